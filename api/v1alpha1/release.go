@@ -156,6 +156,10 @@ type ReleaseSpec struct {
 	// +kubebuilder:default=CreateAndUpdate
 	// +optional
 	CRDs CRDPolicy `json:"crds,omitempty"`
+	// DeleteData consents to deleting what holds data: a bound claim or volume, a Namespace that contains objects
+	// of others, and whatever owns a bound claim. Without it, an upgrade, rollback or uninstall keeps those.
+	// +optional
+	DeleteData bool `json:"deleteData,omitempty"`
 	// DeleteCRDsInUse consents to deleting a templated CRD that still has objects of others, which are deleted with it.
 	// +optional
 	DeleteCRDsInUse bool `json:"deleteCRDsInUse,omitempty"`

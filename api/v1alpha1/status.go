@@ -12,6 +12,8 @@ const (
 	ConditionStalled = "Stalled"
 	// ConditionDrifted is true when someone has changed the release behind its declaration.
 	ConditionDrifted = "Drifted"
+	// ConditionHealthy is false while an object of the deployed revision is not healthy, however its operation ended.
+	ConditionHealthy = "Healthy"
 )
 
 // ReleaseStatus reports the state of a release.

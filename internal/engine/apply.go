@@ -4,11 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"pawl.dev/pawl/internal/cluster"
 	"pawl.dev/pawl/internal/ledger"
@@ -126,8 +122,7 @@ func (o *operation) write(ctx context.Context, writer *writer, object, seen *man
 		}
 		desired, _, err := writer.desired(ctx, object, nil)
 		if err == nil {
-			o.memory.suspect(desired)
-			applied, err = o.client.Apply(ctx, desired, nil, cluster.ApplyOptions{Lenient: o.journal.Options.ClientSide})
+			applied, err = o.create(ctx, desired, o.journal.Options.ClientSide)
 		}
 		return err
 	})
@@ -175,36 +170,6 @@ func (o *operation) update(ctx context.Context, writer *writer, object, live *ma
 func (o *operation) followsUnfinishedWork() bool {
 	return slices.ContainsFunc(o.history.BeforeHead().Live(), func(entry ledger.Entry) bool { return entry.Status == ledger.Failed && entry.Stamped() }) ||
 		o.history.BeforeHead().Head().Status == ledger.Uninstalled
-}
-
-// replace deletes an object, and returns nil if its name is free at once.
-func (o *operation) replace(ctx context.Context, live *manifest.Object) error {
-	var err error
-	switch kind := manifest.KindOf(live); {
-	case isStrayCopy(live):
-		err = dismiss(ctx, o.client, live)
-	case kind == manifest.StatefulSet || isCustom(kind): // What it owns keeps running, and keeps its data.
-		err = o.client.Delete(ctx, live, metav1.DeletePropagationOrphan)
-	case kind == manifest.Job: // The new one must not start beside its pods.
-		err = o.client.Delete(ctx, live, metav1.DeletePropagationForeground)
-	default:
-		err = o.client.Delete(ctx, live, metav1.DeletePropagationBackground)
-	}
-	if err != nil {
-		return err
-	}
-	remaining, err := o.read(ctx, live)
-	switch {
-	case err != nil || remaining == nil:
-		return err
-	case remaining.GetUID() != live.GetUID():
-		return ledger.ErrStale
-	}
-	return leaving{remaining}
-}
-
-func isCustom(kind schema.GroupKind) bool {
-	return strings.Contains(kind.Group, ".") && !strings.HasSuffix(kind.Group, ".k8s.io")
 }
 
 // applyJob makes sure that a Job in the manifest has started, and never starts it again:

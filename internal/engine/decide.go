@@ -84,6 +84,7 @@ const (
 var rules = []func(facts) decision{
 	declarationIsDone,
 	claimIsVoid,
+	anotherControllerWrites,
 	commandWasOvertaken,
 	anotherOwnsIt,
 	operationIsUnfinished,
@@ -206,6 +207,13 @@ func claimIsVoid(f facts) decision {
 		return do(actWithdraw, "revision %d was claimed on a history that has changed", head.Revision)
 	case f.owned() && f.intent.Deleting(), !f.owned() && f.rival == "":
 		return do(actWithdraw, "revision %d was claimed for a deleted declaration", head.Revision)
+	}
+	return decision{}
+}
+
+func anotherControllerWrites(f facts) decision {
+	if f.intent.OtherWriter != "" {
+		return report(Stalled, ReasonOtherWriter, "%s", f.intent.OtherWriter).again(rivalRecheck)
 	}
 	return decision{}
 }

@@ -2,27 +2,16 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
-	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/ledger"
-	"pawl.dev/pawl/internal/manifest"
-	"pawl.dev/pawl/internal/render"
-	"pawl.dev/pawl/internal/values"
 )
 
 // settlePeriod joins edits that are made together to a declaration and to the objects that hold its values.
 const settlePeriod = time.Second
-
-// The values of a record's apply_method, which the helm CLI follows.
-const appliedServerSide, appliedClientSide = "ssa", "csa"
 
 // deploy prepares the next revision and claims it. Until the claim, a failure costs no revision.
 func (p *pass) deploy(ctx context.Context, chosen decision) error {
@@ -83,34 +72,6 @@ func (p *pass) deployChart(ctx context.Context, chart *chart, chosen decision) e
 func (p *pass) headHas(inputs ledger.Inputs) bool {
 	head := p.history.Head()
 	return head.Stamped() && p.facts().owned() && sameContent(head.Stamp.Inputs, inputs) && alreadyOnItsWay(head)
-}
-
-// draft is the next revision, rendered but neither checked nor claimed.
-type draft struct {
-	operation *ledger.Operation
-	request   render.Request
-	rendered  *render.Result
-	plan      *plan
-	encoded   ledger.Encoded
-}
-
-// newDraft uses the pass's own lookup if it is given none.
-func (p *pass) newDraft(ctx context.Context, chart *chart, lookup render.LookupFunc) (*draft, error) {
-	operation, err := p.newOperation(ctx, chart)
-	if err != nil {
-		return nil, err
-	}
-	config, err := p.valuesToDeploy(ctx)
-	if err != nil {
-		return nil, err
-	}
-	next := &draft{operation: operation}
-	next.request = render.Request{Revision: p.history.Head().Revision + 1, IsInstall: operation.Verb == ledger.Install, Values: config, Lookup: lookup}
-	if next.rendered, err = p.render(ctx, chart, next.request); err != nil {
-		return nil, err
-	}
-	next.plan, next.encoded, err = p.newRevision(ctx, next.rendered, config, operation)
-	return next, err
 }
 
 func sameContent(a, b ledger.Inputs) bool { return a.Chart == b.Chart && a.Values == b.Values }
@@ -208,79 +169,4 @@ func (p *pass) succeededInstallHooks(ctx context.Context, head ledger.Entry) ([]
 		}
 	}
 	return succeeded, nil
-}
-
-// render completes a request that has its revision and values.
-func (p *pass) render(ctx context.Context, chart *chart, request render.Request) (*render.Result, error) {
-	snapshot, err := p.client.Snapshot(ctx)
-	if err != nil {
-		return nil, err
-	}
-	request.Chart, request.ReleaseName, request.Namespace = chart.archive, p.intent.Release.Name, p.intent.Release.Namespace
-	request.Capabilities = render.Capabilities{
-		KubeVersion: snapshot.Version.GitVersion, Major: snapshot.Version.Major, Minor: snapshot.Version.Minor, APIVersions: snapshot.APIVersions,
-	}
-	if request.Patches = p.intent.Patches; request.Lookup == nil {
-		request.Lookup = p.lookup
-	}
-	request.Kustomization, request.ForceNamespace = (*render.Kustomization)(p.intent.Kustomization), p.intent.ForceNamespace
-	request.SkipCRDs, request.SkipSchemaValidation = p.skipsCRDs(), p.intent.SkipSchemaValidation
-	if remote := p.memory.remote; remote != nil {
-		// A render holds its process while it waits for a lookup, so a slow cluster may have only one.
-		remote.Rendering.Lock()
-		defer remote.Rendering.Unlock()
-		if err := remote.Reachable(); err != nil {
-			return nil, ledger.ErrStale // The next look says why.
-		}
-	}
-	return p.Renderer.Render(ctx, request)
-}
-
-// newRevision builds the record that a claim will create.
-func (p *pass) newRevision(ctx context.Context, rendered *render.Result, config values.Values, operation *ledger.Operation) (*plan, ledger.Encoded, error) {
-	record := &ledger.Record{Chart: rendered.StoredChart, Manifest: rendered.Manifest, Hooks: rendered.Hooks}
-	record.Info.Notes = rendered.Notes
-	if len(config) > 0 {
-		record.Config, _ = json.Marshal(config) // Their digest was made in the same way.
-	}
-	texts := []string{string(record.Config), record.Manifest, record.Info.Notes}
-	for _, hook := range record.Hooks {
-		texts = append(texts, hook.Manifest)
-	}
-	record.Secrets = p.secrets.Occurring(texts)
-	prepared, encoded, err := p.followHead(ctx, record, operation)
-	if errors.Is(err, ledger.ErrTooLarge) {
-		var largest []string
-		for _, file := range rendered.LargestFiles {
-			largest = append(largest, fmt.Sprintf("%s (%d KiB)", file.Name, file.Bytes>>10))
-		}
-		err = fault.Permanent(ReasonRecordTooLarge, "%w; the largest files are %s; shrink them, leave them out with .helmignore, or split the chart",
-			err, strings.Join(largest, ", "))
-	}
-	return prepared, encoded, err
-}
-
-// followHead completes a record as the pending revision after the head.
-func (p *pass) followHead(ctx context.Context, record *ledger.Record, operation *ledger.Operation) (*plan, ledger.Encoded, error) {
-	head, words := p.history.Head(), wordings[operation.Verb]
-	record.Name, record.Namespace, record.Revision = p.intent.Release.Name, p.intent.Release.Namespace, head.Revision+1
-	if record.ApplyMethod = appliedServerSide; operation.Options.ClientSide {
-		record.ApplyMethod = appliedClientSide
-	}
-	record.Info.Status, record.Info.Description = words.pending, describe(words.underway, record)
-	record.Info.LastDeployed = time.Now()
-	record.Info.FirstDeployed = record.Info.LastDeployed
-	if len(p.history) > 0 && head.Status != ledger.Uninstalled {
-		base, err := p.load(ctx, head)
-		if err != nil {
-			return nil, ledger.Encoded{}, err
-		}
-		record.Info.FirstDeployed = base.Info.FirstDeployed
-	}
-	prepared, err := p.newPlanWith(manifest.Parsed{}, record)
-	if err != nil {
-		return nil, ledger.Encoded{}, err
-	}
-	encoded, err := ledger.Encode(record)
-	return prepared, encoded, err
 }

@@ -98,10 +98,8 @@ func (p *pass) repair(ctx context.Context, writer *writer, found *inspection) (a
 		}
 		inspected = false
 		if live == nil {
-			desired := p.marked(found.object)
 			p.memory.intent = p.intent
-			p.memory.suspect(desired)
-			applied, err = p.client.Apply(ctx, desired, nil, cluster.ApplyOptions{Lenient: true})
+			applied, err = p.create(ctx, p.marked(found.object), true)
 			return err
 		}
 		taken, err := p.client.Confiscate(ctx, live, found.comparison.Additions)

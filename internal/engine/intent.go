@@ -76,6 +76,10 @@ type Intent struct {
 	MaxHistory           int
 	Orphan               bool
 	Suspend              bool
+	// DeleteData consents to deleting the objects that hold data.
+	DeleteData bool
+	// OtherWriter, if set, names another controller that acts on the release, and the remedy. Pawl then leaves the release alone.
+	OtherWriter string
 
 	// Inherited is set if a controller that Pawl replaces has managed this declaration.
 	// An unstamped release is then that controller's work, and so this declaration's.

@@ -42,6 +42,7 @@ const (
 	ReasonForeignOperation   fault.Reason = "ForeignOperation"
 	ReasonForeignRevision    fault.Reason = "ForeignRevision"
 	ReasonReleaseConflict    fault.Reason = "ReleaseConflict"
+	ReasonOtherWriter        fault.Reason = "OtherWriter"
 	ReasonOwnershipConflict  fault.Reason = "OwnershipConflict"
 	ReasonValuesInvalid      fault.Reason = "ValuesInvalid"
 	ReasonReferenceMissing   fault.Reason = "ReferenceMissing"

@@ -52,6 +52,12 @@ func (s *suspects) list() map[manifest.Key]suspect {
 // HasSuspects reports whether Undo has work to do.
 func (s *suspects) HasSuspects() bool { return len(s.list()) > 0 }
 
+// create writes an object of the manifest that does not exist.
+func (p *pass) create(ctx context.Context, desired *manifest.Object, lenient bool) (*manifest.Object, error) {
+	p.memory.suspect(desired)
+	return p.client.Apply(ctx, desired, nil, cluster.ApplyOptions{Lenient: lenient})
+}
+
 // Undo deals with the suspects of an earlier pass, whose declaration may be gone.
 func (e *Engine) Undo(ctx context.Context, memory *Memory) error {
 	p := &pass{Engine: e, memory: memory, intent: memory.intent}

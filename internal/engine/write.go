@@ -2,8 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"pawl.dev/pawl/internal/cluster"
-	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
 )
@@ -95,46 +92,4 @@ func (w *writer) isScaled(ctx context.Context, key manifest.Key) (bool, error) {
 	}
 	w.surveyed[key.Namespace] = true
 	return w.scaled[key], nil
-}
-
-// holdsData reports whether deleting an object destroys more than the object.
-func holdsData(key manifest.Key) bool {
-	switch key.GroupKind() {
-	case manifest.Claim, manifest.Volume, manifest.Namespace, manifest.CRD:
-		return true
-	}
-	return false
-}
-
-// mayRecreate returns nil if an object whose immutable fields change can be replaced.
-// The server's own message is left out, because it quotes whole specs.
-func (w *writer) mayRecreate(ctx context.Context, desired, live *manifest.Object, fields []string) error {
-	key := manifest.KeyOf(desired)
-	remedy := "undo that change, or set onImmutable to Recreate"
-	if holdsData(key) || manifest.Kept(live) {
-		remedy = "undo that change, or move the data and replace the object yourself"
-	} else if w.options.RecreateImmutable {
-		return w.client.CheckCreate(ctx, desired)
-	}
-	if key.GroupKind() == manifest.StatefulSet && slices.Equal(fields, []string{"spec"}) {
-		fields = changedStatefulSetFields(desired, live)
-	}
-	return fault.Permanent(ReasonImmutableField, "%s cannot be updated, because %s is immutable; %s", key, strings.Join(fields, " and "), remedy)
-}
-
-// changedStatefulSetFields narrows down the API server's answer, which names only the spec.
-func changedStatefulSetFields(desired, live *manifest.Object) []string {
-	var changed, dropped []string
-	for _, name := range []string{"selector", "serviceName", "volumeClaimTemplates", "podManagementPolicy"} {
-		declared, current := manifest.Field(desired, "spec", name), manifest.Field(live, "spec", name)
-		if !manifest.Contains(current, declared) {
-			changed = append(changed, "spec."+name)
-		} else if current != nil {
-			dropped = append(dropped, "spec."+name)
-		}
-	}
-	if changed == nil {
-		return []string{"one of " + strings.Join(dropped, ", ")}
-	}
-	return changed
 }

@@ -112,6 +112,7 @@ func IntentOf(ctx context.Context, front FrontEnd, companions client.Reader, obj
 		intent.SkipHooks = strings.Split(names, ",")
 	}
 	intent.Suspend = intent.Suspend || annotations[v1alpha1.SuspendAnnotation] == "true"
+	intent.DeleteData = intent.DeleteData || annotations[v1alpha1.DeleteDataAnnotation] == "true"
 	if policy, set := annotations[v1alpha1.ApprovalAnnotation]; set && policy != string(v1alpha1.ApprovalAutomatic) {
 		intent.Approval.Manual = true
 	}

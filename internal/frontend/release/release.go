@@ -74,6 +74,7 @@ func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (
 		Orphan:               spec.DeletionPolicy == v1alpha1.DeletionOrphan,
 		Approval:             engine.Approval{Manual: spec.Approval == v1alpha1.ApprovalManual},
 		Suspend:              spec.Suspend,
+		DeleteData:           spec.DeleteData,
 	}
 	setChart(&intent, declared)
 	intent.Drift.Mode = cmp.Or(intent.Drift.Mode, v1alpha1.DriftWarn)
