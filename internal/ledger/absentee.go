@@ -1,0 +1,16 @@
+package ledger
+
+import (
+	"time"
+
+	"pawl.dev/pawl/internal/manifest"
+)
+
+// Absentee is an object that should not exist once an operation has ended, and that a create in flight may yet bring back.
+type Absentee struct {
+	Object manifest.Key `json:"object"`
+	// Hook is set for a hook that its policy deletes.
+	Hook bool `json:"hook,omitempty"`
+	// Since is zero in the operation that first lists the object, and then holds when the next one began.
+	Since time.Time `json:"since,omitzero"`
+}
