@@ -9,7 +9,7 @@ import (
 const ConditionReachable = "Reachable"
 
 // Cluster is a place to which the ReleaseSets of its namespace can deploy. They choose it by name or by labels.
-// Deleting it deletes the Releases that they made for it.
+// Deleting it uninstalls nothing: its releases are taken up again when it returns.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status

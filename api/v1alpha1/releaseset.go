@@ -58,7 +58,7 @@ type ReleaseSetList struct {
 // ReleaseSetSpec says what runs where, and how a change spreads.
 type ReleaseSetSpec struct {
 	// Clusters chooses the Clusters that match any entry. An empty list chooses none.
-	// The Release of a Cluster that is no longer chosen is deleted.
+	// A Cluster that is no longer chosen has its release uninstalled, in its wave. If all leave at once, a person must confirm that.
 	// +kubebuilder:validation:MaxItems=256
 	// +listType=atomic
 	Clusters []ClusterMatch `json:"clusters"`
@@ -206,8 +206,8 @@ type Rollout struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxFailingWaves int32 `json:"maxFailingWaves,omitempty"`
-	// OnUnreachable is Skip, the default, which lets the rollout go on without a cluster that cannot be reached,
-	// or Wait, which counts it as unavailable and unfinished.
+	// OnUnreachable is Skip, which lets the rollout go on without a cluster that cannot be reached, or Wait, which counts it
+	// as unavailable and unfinished. By default such a cluster is skipped, unless it was lost after taking the change: that is a failure.
 	// +optional
 	OnUnreachable UnreachablePolicy `json:"onUnreachable,omitempty"`
 }
@@ -265,7 +265,7 @@ type ReleaseSetStatus struct {
 	// Updated is the number whose Release is declared as the set now wants it.
 	// +optional
 	Updated int32 `json:"updated"`
-	// Ready is the number whose Release is updated, and Ready for its current generation.
+	// Ready is the number whose Release is updated, Ready for its current generation, and healthy if it waits for that.
 	// +optional
 	Ready int32 `json:"ready"`
 	// Failed is the number whose Release has failed, or cannot be generated.
@@ -274,6 +274,9 @@ type ReleaseSetStatus struct {
 	// Drifted is the number whose release was changed behind its declaration.
 	// +optional
 	Drifted int32 `json:"drifted"`
+	// Unhealthy is the number whose Release has an object that is not healthy.
+	// +optional
+	Unhealthy int32 `json:"unhealthy"`
 	// Wave names the wave that the rollout is at. It is empty once there is none to wait for.
 	// +optional
 	Wave string `json:"wave,omitempty"`
@@ -281,7 +284,11 @@ type ReleaseSetStatus struct {
 	// +listType=atomic
 	// +optional
 	Lagging []LaggingCluster `json:"lagging,omitempty"`
-	// Conditions are Ready, Reconciling and Stalled.
+	// Outdated names every cluster whose Release is not declared as the set now wants it, however many they are.
+	// +listType=atomic
+	// +optional
+	Outdated []string `json:"outdated,omitempty"`
+	// Conditions are Ready, Reconciling, Stalled and Healthy.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

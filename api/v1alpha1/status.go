@@ -30,14 +30,26 @@ type ReleaseStatus struct {
 	// Chart is the chart of that revision.
 	// +optional
 	Chart ChartStatus `json:"chart,omitzero"`
+	// LastDeployed is the last revision that succeeded. It is set only while the newest has failed or is unfinished.
+	// +optional
+	LastDeployed *DeployedRevision `json:"lastDeployed,omitempty"`
 	// Step is the part of an operation that is running, such as pre-upgrade or wait.
 	// +optional
 	Step string `json:"step,omitempty"`
-	// Conditions are Ready, Reconciling, Stalled and Drifted.
+	// Conditions are Ready, Reconciling, Stalled, Drifted and Healthy.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// DeployedRevision is a revision that succeeded.
+type DeployedRevision struct {
+	// Revision is its number, or 0 if none has succeeded.
+	Revision int32 `json:"revision"`
+	// Chart is its chart.
+	// +optional
+	Chart ChartStatus `json:"chart,omitzero"`
 }
 
 // ChartStatus identifies the chart of a revision.

@@ -47,6 +47,7 @@ Exit codes:
 	addGroup(root, groupChange, "Change a release:",
 		newDiffCommand(cluster),
 		newApproveCommand(cluster),
+		newConfirmCommand(cluster),
 		newApplyCommand(cluster),
 		newRollbackCommand(cluster),
 		newRetryCommand(cluster),

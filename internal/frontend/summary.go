@@ -23,11 +23,32 @@ type Summary struct {
 	Step            string `json:"step,omitempty"`
 	Revision        int32  `json:"revision"`
 	Drifted         bool   `json:"drifted"`
+	// Unhealthy names the objects of the deployed revision that do not work.
+	Unhealthy string `json:"unhealthy,omitempty"`
 	// Suspended is set even while there is no work to hold back, when State does not show it.
 	Suspended bool `json:"suspended"`
 
-	Chart   v1alpha1.ChartStatus `json:"chart,omitzero"`
-	Created metav1.Time          `json:"created"`
+	// Chart is that of the newest revision. If that has not succeeded, Undeployed is set, and LastDeployed is the last that has.
+	Chart        v1alpha1.ChartStatus      `json:"chart,omitzero"`
+	Undeployed   bool                      `json:"undeployed,omitempty"`
+	LastDeployed v1alpha1.DeployedRevision `json:"lastDeployed,omitzero"`
+
+	Created metav1.Time `json:"created"`
+}
+
+// SetLastDeployed takes the field of that name in a status, which may be nil.
+func (s *Summary) SetLastDeployed(deployed *v1alpha1.DeployedRevision) {
+	if s.Undeployed = deployed != nil; s.Undeployed {
+		s.LastDeployed = *deployed
+	}
+}
+
+// Running returns the chart that is deployed, and the one that has been tried since. Either may be zero.
+func (s Summary) Running() (deployed, tried v1alpha1.ChartStatus) {
+	if s.Undeployed && s.LastDeployed.Chart != s.Chart {
+		return s.LastDeployed.Chart, s.Chart
+	}
+	return s.Chart, v1alpha1.ChartStatus{}
 }
 
 // State is one word for where a declaration stands.
@@ -71,6 +92,9 @@ func SummarizeConditions(conditions []metav1.Condition, generation int64) Summar
 		return Summary{State: StatePending, Message: "Pawl has not reported on this generation"}
 	}
 	summary := Summary{State: StateSuspended, Reason: ready.Reason, Message: ready.Message, Drifted: meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionDrifted)}
+	if healthy := meta.FindStatusCondition(conditions, v1alpha1.ConditionHealthy); healthy != nil && healthy.Status == metav1.ConditionFalse {
+		summary.Unhealthy = healthy.Message
+	}
 	switch {
 	case ready.Status == metav1.ConditionTrue:
 		summary.State = StateReady

@@ -336,6 +336,11 @@ spec:
                 description: DeleteCRDsInUse consents to deleting a templated CRD
                   that still has objects of others, which are deleted with it.
                 type: boolean
+              deleteData:
+                description: |-
+                  DeleteData consents to deleting what holds data: a bound claim or volume, a Namespace that contains objects
+                  of others, and whatever owns a bound claim. Without it, an upgrade, rollback or uninstall keeps those.
+                type: boolean
               deletionPolicy:
                 default: Uninstall
                 description: DeletionPolicy says whether deleting this object uninstalls
@@ -851,7 +856,8 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: Conditions are Ready, Reconciling, Stalled and Drifted.
+                description: Conditions are Ready, Reconciling, Stalled, Drifted and
+                  Healthy.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -910,6 +916,34 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastDeployed:
+                description: LastDeployed is the last revision that succeeded. It
+                  is set only while the newest has failed or is unfinished.
+                properties:
+                  chart:
+                    description: Chart is its chart.
+                    properties:
+                      appVersion:
+                        type: string
+                      commit:
+                        description: Commit is the newest Git commit that is known
+                          to give this chart.
+                        type: string
+                      digest:
+                        description: Digest is the SHA-256 of the archive.
+                        type: string
+                      name:
+                        type: string
+                      version:
+                        type: string
+                    type: object
+                  revision:
+                    description: Revision is its number, or 0 if none has succeeded.
+                    format: int32
+                    type: integer
+                required:
+                - revision
+                type: object
               observedGeneration:
                 description: ObservedGeneration is the generation that this report
                   is about.

@@ -87,7 +87,7 @@ spec:
               clusters:
                 description: |-
                   Clusters chooses the Clusters that match any entry. An empty list chooses none.
-                  The Release of a Cluster that is no longer chosen is deleted.
+                  A Cluster that is no longer chosen has its release uninstalled, in its wave. If all leave at once, a person must confirm that.
                 items:
                   description: ClusterMatch matches the Clusters that satisfy all
                     of its fields.
@@ -328,8 +328,8 @@ spec:
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
                   onUnreachable:
                     description: |-
-                      OnUnreachable is Skip, the default, which lets the rollout go on without a cluster that cannot be reached,
-                      or Wait, which counts it as unavailable and unfinished.
+                      OnUnreachable is Skip, which lets the rollout go on without a cluster that cannot be reached, or Wait, which counts it
+                      as unavailable and unfinished. By default such a cluster is skipped, unless it was lost after taking the change: that is a failure.
                     enum:
                     - Skip
                     - Wait
@@ -782,6 +782,11 @@ spec:
                         description: DeleteCRDsInUse consents to deleting a templated
                           CRD that still has objects of others, which are deleted
                           with it.
+                        type: boolean
+                      deleteData:
+                        description: |-
+                          DeleteData consents to deleting what holds data: a bound claim or volume, a Namespace that contains objects
+                          of others, and whatever owns a bound claim. Without it, an upgrade, rollback or uninstall keeps those.
                         type: boolean
                       deletionPolicy:
                         default: Uninstall
@@ -1309,7 +1314,7 @@ spec:
               it.
             properties:
               conditions:
-                description: Conditions are Ready, Reconciling and Stalled.
+                description: Conditions are Ready, Reconciling, Stalled and Healthy.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1415,9 +1420,16 @@ spec:
                 description: ObservedRefresh is the token of the pawl.dev/refresh
                   annotation that the sources were last resolved for.
                 type: string
+              outdated:
+                description: Outdated names every cluster whose Release is not declared
+                  as the set now wants it, however many they are.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               ready:
-                description: Ready is the number whose Release is updated, and Ready
-                  for its current generation.
+                description: Ready is the number whose Release is updated, Ready for
+                  its current generation, and healthy if it waits for that.
                 format: int32
                 type: integer
               sources:
@@ -1445,6 +1457,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              unhealthy:
+                description: Unhealthy is the number whose Release has an object that
+                  is not healthy.
+                format: int32
+                type: integer
               updated:
                 description: Updated is the number whose Release is declared as the
                   set now wants it.

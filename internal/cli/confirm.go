@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/generator"
+)
+
+func newConfirmCommand(cluster connection) *cobra.Command {
+	var output format
+	cmd := &cobra.Command{
+		Use:   "confirm [KIND/]NAME TOKEN",
+		Short: "Let all releases of a source be uninstalled",
+		Long: `Let all releases of a source be uninstalled.
+
+When every cluster leaves a ReleaseSet, every bundle a GitRepo or every chart a
+k0s file, the cause is usually a slip. Pawl then uninstalls nothing, and the
+status names this command with a token for that occasion alone.
+
+It sets the annotation pawl.dev/confirm-removal. Objects that hold data are
+still kept, unless the declaration consents to deleting them.`,
+		Example:           "  pawl confirm -n edge releaseset/web 3f9c2a71be",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: cluster.completeAnyNames,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			all, err := cluster.declarationsAndGenerators()
+			if err != nil {
+				return err
+			}
+			declared, err := all.find(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return confirm(cmd, all.api, declared, generator.RemovalToken(args[1]), output)
+		},
+	}
+	output.addFlag(cmd)
+	return cmd
+}
+
+func confirm(cmd *cobra.Command, api client.Client, declared declaration, token generator.RemovalToken, output format) error {
+	now, object := declared.summary(), declared.object
+	changed := !token.ConfirmedOn(object)
+	text := fullName(now) + " has that token already."
+	if changed {
+		if !asksFor(declared, token) {
+			return fmt.Errorf("%s does not ask for the token %q; see what it waits for with: %s", fullName(now), token, suggestFor(cmd, now, "why"))
+		}
+		confirmed := object.DeepCopyObject().(client.Object)
+		confirmed.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{v1alpha1.ConfirmRemovalAnnotation: string(token)}))
+		if err := api.Patch(cmd.Context(), confirmed, client.MergeFrom(object)); err != nil {
+			return err
+		}
+		text = fmt.Sprintf("Confirmed the removal that %s waits for.", fullName(now))
+	}
+	if output != "" {
+		return output.print(cmd.OutOrStdout(), changeOf(now, changed))
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), text)
+	return err
+}
+
+// asksFor looks for the command in the whole object, since each kind has its own place for a message.
+func asksFor(declared declaration, token generator.RemovalToken) bool {
+	text, err := json.Marshal(declared.object)
+	command := token.Command(declared.kind.Kind().Kind, declared.object)
+	_, rest, found := bytes.Cut(text, []byte(command))
+	return err == nil && token != "" && found && !bytes.ContainsAny(rest[:1], "0123456789abcdef") // Or it is only the token's start.
+}
