@@ -290,6 +290,10 @@ type ValuesSource struct {
 	// Without it, the entry is read as a values file.
 	// +optional
 	TargetPath string `json:"targetPath,omitempty"`
+	// Set reads the entry as assignments in the syntax of Helm's --set, so that whole numbers stay integers.
+	// TargetPath is then ignored.
+	// +optional
+	Set bool `json:"set,omitempty"`
 	// Overrides puts this entry above valuesYAML and values, instead of below them.
 	// +optional
 	Overrides bool `json:"overrides,omitempty"`

@@ -1235,6 +1235,11 @@ spec:
                               description: Overrides puts this entry above valuesYAML
                                 and values, instead of below them.
                               type: boolean
+                            set:
+                              description: |-
+                                Set reads the entry as assignments in the syntax of Helm's --set, so that whole numbers stay integers.
+                                TargetPath is then ignored.
+                              type: boolean
                             targetClusterNamespace:
                               description: |-
                                 TargetClusterNamespace reads the object from that namespace of the cluster where the release runs,
