@@ -20,6 +20,8 @@ type writer struct {
 	release  manifest.Release
 	options  ledger.Options
 	readOnly bool
+	// deleteData consents to recreating an object that holds data.
+	deleteData bool
 
 	mutex sync.Mutex
 	// scaled holds the targets of autoscalers, and surveyed the namespaces whose live ones it includes.
@@ -28,7 +30,10 @@ type writer struct {
 }
 
 func (p *pass) newWriter(objects []*manifest.Object, options ledger.Options) *writer {
-	w := &writer{client: p.client, release: p.intent.Release, options: options, readOnly: p.readOnly, scaled: map[manifest.Key]bool{}, surveyed: map[string]bool{}}
+	w := &writer{
+		client: p.client, release: p.intent.Release, options: options, readOnly: p.readOnly, deleteData: p.intent.DeleteData,
+		scaled: map[manifest.Key]bool{}, surveyed: map[string]bool{},
+	}
 	for _, object := range objects {
 		if manifest.KindOf(object) == manifest.Autoscaler {
 			w.scaled[targetOf(object)] = true
@@ -49,6 +54,7 @@ func (w *writer) desired(ctx context.Context, object, live *manifest.Object) (de
 	if live == nil {
 		return desired, false, nil
 	}
+	manifest.KeepCreationMark(desired, live)
 	if w.options.ClientSide && manifest.KindOf(live) == manifest.Claim {
 		keepGrownSize(desired, live)
 	}
