@@ -106,6 +106,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	shared := &engine.Engine{
 		Cluster: target, Watcher: watcher, Remotes: remotes, Mirrors: mirrored, Fetcher: source.NewFetcher(source.Options{}), Renderer: renderer,
 		FindOwner: frontend.OwnerFinder(live, kinds), ForeignTimeout: options.ForeignTimeout, Log: options.Log,
+		TombstoneNamespace: options.LeaseNamespace, Shard: options.Shard.String(),
 	}
 	remotes.Reached = func(ctx context.Context, remote *cluster.Remote) { go sweepRemote(ctx, shared.In(remote)) }
 	forGenerators := generator.Shared{

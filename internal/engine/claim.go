@@ -21,7 +21,7 @@ func (p *pass) claim(ctx context.Context, prepared *plan, encoded ledger.Encoded
 	}
 	p.log().Info("Claimed a revision", "operation", operation.Verb, "revision", claimed.Revision, "why", why)
 	prepared.uid, prepared.parsed = claimed.UID, nil
-	p.memory.plan, p.memory.crds = prepared, ""
+	p.memory.plan = prepared
 	p.claimed, p.unconfirmed = claimed.UID, false
 	return nil
 }

@@ -398,6 +398,12 @@ func releaseIsSettled(f facts) decision {
 	if needsTidying(f) {
 		return do(actTidy, "revision %d has ended", head.Revision)
 	}
+	if f.takesCRDs() {
+		return do(actDeploy, "takeOwnership now allows replacing a CRD")
+	}
+	if last := head.Operation; last != nil && len(last.ForeignCRDs) > 0 {
+		return report(Ready, ReasonDeployed, "revision %d is deployed; %s", head.Revision, f.intent.explainForeignCRDs(last.ForeignCRDs))
+	}
 	return report(Ready, ReasonDeployed, "revision %d is deployed", head.Revision)
 }
 

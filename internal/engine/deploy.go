@@ -62,7 +62,7 @@ func (p *pass) deployChart(ctx context.Context, chart *chart, chosen decision) e
 	if err := p.claim(ctx, next.plan, next.encoded, stamp, next.operation, chosen.why); err != nil {
 		return err
 	}
-	for _, warning := range slices.Concat(p.inputs.warnings, next.rendered.Warnings) {
+	for _, warning := range next.rendered.Warnings {
 		p.warn(EventInputWarning, "%s", warning)
 	}
 	return nil
@@ -71,7 +71,7 @@ func (p *pass) deployChart(ctx context.Context, chart *chart, chosen decision) e
 // headHas reports whether only the reference changed and not the chart, or the declaration went back to what a rollback restored.
 func (p *pass) headHas(inputs ledger.Inputs) bool {
 	head := p.history.Head()
-	return head.Stamped() && p.facts().owned() && sameContent(head.Stamp.Inputs, inputs) && alreadyOnItsWay(head)
+	return head.Stamped() && p.facts().owned() && sameContent(head.Stamp.Inputs, inputs) && alreadyOnItsWay(head) && !p.facts().takesCRDs()
 }
 
 func sameContent(a, b ledger.Inputs) bool { return a.Chart == b.Chart && a.Values == b.Values }

@@ -42,6 +42,8 @@ type Engine struct {
 	FindOwner      OwnerFinder
 	ForeignTimeout time.Duration
 	Log            *slog.Logger
+	// TombstoneNamespace is where an uninstall leaves its tombstone, or "" for nowhere. Only the same Shard reads that.
+	TombstoneNamespace, Shard string
 
 	// local is nil unless Cluster is another than the one that holds the declarations.
 	local *Engine
@@ -65,6 +67,8 @@ type Memory struct {
 	plan *plan
 	// vigil is nil unless the head's objects are watched for drift.
 	vigil *vigil
+	// health is nil unless the deployed revision's objects are watched.
+	health *healthWatch
 	// chart describes a head whose metadata does not.
 	chart knownChart
 	// crds is the digest of the crds/ files that were written for the coming claim.
@@ -85,6 +89,7 @@ func NewMemory(wake func()) *Memory { return &Memory{waiter: &cluster.Waiter{Wak
 func (e *Engine) Forget(memory *Memory) {
 	e.Watcher.Forget(memory.waiter)
 	memory.endVigil()
+	memory.endHealthWatch()
 	memory.useRemote(nil)
 }
 
@@ -208,6 +213,8 @@ func (p *pass) observe(ctx context.Context) error {
 	if intent == nil {
 		return &pause{state: Gone}
 	}
+	// The hint's verdict holds for the whole pass, since a front end's own work was skipped on its word.
+	intent.OtherWriter = cmp.Or(intent.OtherWriter, p.intent.OtherWriter)
 	moved := intent.Location() != p.intent.Location() || intent.Account != p.intent.Account || intent.Target != p.intent.Target || !ptr.Equal(intent.Remote, p.intent.Remote)
 	if p.intent = intent; moved {
 		return ledger.ErrStale

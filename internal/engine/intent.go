@@ -63,7 +63,10 @@ type Intent struct {
 
 	Options ledger.Options
 	// KeepClientSide sets Options.ClientSide if the head was applied client-side.
-	KeepClientSide       bool
+	KeepClientSide bool
+	// FromFleet is set if the declaration stands in for a bundle of Fleet's. Its records say that they were applied
+	// client-side: Fleet's Helm follows that, and would otherwise conflict with Pawl's fields at each later upgrade.
+	FromFleet            bool
 	CreateNamespace      bool
 	NamespaceMetadata    *v1alpha1.NamespaceMetadata
 	Drift                v1alpha1.Drift

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
@@ -102,6 +103,7 @@ type Outcome struct {
 	// Head describes the newest revision. It is nil if the history could not be read.
 	Head   *Head
 	Drift  Drift
+	Health Health
 	Events []Event
 	Ended  []Ended
 	// After is when to look again even if nothing wakes the release. Zero means never.
@@ -126,6 +128,8 @@ type Head struct {
 	Chart    ledger.Chart
 	// Step is the running part of an operation.
 	Step string
+	// LastDeployed is nil if the head is deployed. Its Revision is 0 if none is.
+	LastDeployed *v1alpha1.DeployedRevision
 }
 
 // Event is something that happened once.

@@ -44,6 +44,8 @@ type Preview struct {
 	// Hooks are in the order in which they would run.
 	Hooks   []PlannedHook       `json:"hooks,omitempty"`
 	Changes []objectdiff.Change `json:"changes,omitempty"`
+	// Data lists the objects that are due for deletion and hold data.
+	Data []PlannedData `json:"data,omitempty"`
 	// Refusals are what the API server says against new objects, and field conflicts. The revision would begin, and is likely to fail.
 	Refusals []string `json:"refusals,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -53,6 +55,14 @@ type Preview struct {
 type PlannedHook struct {
 	Event string `json:"event"`
 	manifest.Key
+}
+
+// PlannedData says what would become of an object that holds data.
+type PlannedData struct {
+	manifest.Key
+	// Deleted is set if the declaration consents. Otherwise the object is kept.
+	Deleted bool   `json:"deleted"`
+	Why     string `json:"why"`
 }
 
 // errDecideAgain means that a preview has imagined a write, and must decide from the result.
@@ -186,7 +196,7 @@ func (p *pass) foreseeDeploy(ctx context.Context, shown *Preview, mayAdopt bool)
 		return err
 	}
 	shown.Digest, shown.NeedsApproval = digest, p.intent.Approval.Manual && !p.intent.Approval.allows(digest)
-	shown.Warnings = slices.Concat(shown.Warnings, p.inputs.warnings, next.rendered.Warnings)
+	shown.Warnings = slices.Concat(shown.Warnings, next.rendered.Warnings)
 	return p.show(ctx, shown, next, crds)
 }
 

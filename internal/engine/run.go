@@ -64,6 +64,7 @@ func (p *pass) run(ctx context.Context, cut bool) error {
 		return err
 	}
 	o.cut, p.fresh, p.memory.intent = cut, false, p.intent
+	p.endOutdatedHealthWatch()
 	if p.vigil() == nil || o.uninstalling() {
 		p.memory.endVigil() // The operation's own writes are no reason to wake it.
 	}

@@ -66,7 +66,9 @@ func (d *Declaration) Blocker(ctx context.Context, commit string) (*engine.Block
 // Hold implements engine.Declaration.
 func (d *Declaration) Hold(ctx context.Context, inventory engine.Inventory) error {
 	return d.patch(ctx, func(object client.Object) {
-		controllerutil.AddFinalizer(object, d.Front.Kind().Finalizer)
+		if kind := d.Front.Kind(); !kind.detaches(object) {
+			controllerutil.AddFinalizer(object, kind.Finalizer)
+		}
 		if pinner, ok := d.Front.(Pinner); ok {
 			pinner.Pin(object)
 		}

@@ -44,7 +44,11 @@ type Kind struct {
 	Finalizer, InheritedFinalizer string
 	// Privileged makes every namespace trusted, as the API's own controller has it.
 	Privileged bool
+	// Detached, if set, picks the objects that get no finalizer from Pawl, so that deleting one leaves its release.
+	Detached func(client.Object) bool
 }
+
+func (k Kind) detaches(object client.Object) bool { return k.Detached != nil && k.Detached(object) }
 
 // Accompanied is a front end whose Spec reads other objects.
 type Accompanied interface {
@@ -83,6 +87,13 @@ type Trust struct {
 	Namespaces []string
 	// Outbound namespaces are trusted only to have their own Secrets and ConfigMaps read, for releases in other clusters.
 	Outbound []string
+	// ForFleet lists those of both that are trusted only for what GitRepos generate.
+	ForFleet []string
+}
+
+// IsFromFleet reports whether a declaration was generated from a GitRepo.
+func IsFromFleet(object client.Object) bool {
+	return object.GetLabels()["fleet.cattle.io/repo-name"] != ""
 }
 
 // DefaultAccount returns the account of a declaration that names none. remote says whether its release is in another cluster.
@@ -101,6 +112,9 @@ func IntentOf(ctx context.Context, front FrontEnd, companions client.Reader, obj
 	}
 	kind := front.Kind()
 	intent.Identity = kind.identityOf(object)
+	if slices.Contains(trust.ForFleet, object.GetNamespace()) && !IsFromFleet(object) {
+		trust = Trust{}
+	}
 	if intent.Account == (cluster.Account{}) && !kind.Privileged {
 		intent.Account = trust.DefaultAccount(object.GetNamespace(), intent.Remote != nil)
 	}
@@ -119,6 +133,9 @@ func IntentOf(ctx context.Context, front FrontEnd, companions client.Reader, obj
 	intent.Approval.Given, intent.Approval.Used = strings.Fields(annotations[v1alpha1.ApproveAnnotation]), ledger.Digest(annotations[v1alpha1.ApprovalUsedAnnotation])
 	intent.Rollback = engine.ParseRollbackRequest(annotations[v1alpha1.RollbackAnnotation])
 	intent.Held = slices.Contains(finalizers, kind.Finalizer) || (intent.Deleting() && slices.Contains(finalizers, kind.InheritedFinalizer))
+	if kind.detaches(object) && !intent.Deleting() {
+		intent.Held = annotations[InventoryAnnotation] != ""
+	}
 	intent.Inventory = engine.ParseInventory(annotations[InventoryAnnotation])
 	return &intent, nil
 }

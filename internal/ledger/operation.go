@@ -60,10 +60,16 @@ type Operation struct {
 	Objects Digest `json:"objects,omitempty"`
 	// ReusesValues is set if the values are not declared, but carried on from before a takeover.
 	ReusesValues bool `json:"reusesValues,omitempty"`
+	// SecretValues is set if the declaration took values from a Secret. It outlasts that reference.
+	SecretValues bool `json:"secretValues,omitempty"`
 	// Approval is the digest of the plan that a person approved.
 	Approval Digest `json:"approval,omitempty"`
 	// Requested is set on a rollback that a person asked for.
 	Requested bool `json:"requested,omitempty"`
+	// Absent lists the objects to look out for once the operation has ended.
+	Absent []Absentee `json:"absent,omitempty"`
+	// ForeignCRDs names the CRDs that differ from the chart's copies, and were left as they were because they are not this release's.
+	ForeignCRDs []string `json:"foreignCRDs,omitempty"`
 
 	Step Step `json:"step"`
 	// BlockedSince is when the current step, or its current hook, first had to wait.

@@ -128,6 +128,8 @@ func unreadiness(declared *v1alpha1.Release) string {
 		return "is not Ready: " + ready.Reason
 	case ready.Reason == string(engine.ReasonRolledBack):
 		return "was rolled back on request; change its declaration, or run pawl retry on it"
+	case Unhealthy(declared) != "":
+		return "is not healthy: " + Unhealthy(declared)
 	}
 	return ""
 }

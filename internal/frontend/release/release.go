@@ -75,6 +75,7 @@ func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (
 		Approval:             engine.Approval{Manual: spec.Approval == v1alpha1.ApprovalManual},
 		Suspend:              spec.Suspend,
 		DeleteData:           spec.DeleteData,
+		FromFleet:            frontend.IsFromFleet(declared),
 	}
 	setChart(&intent, declared)
 	intent.Drift.Mode = cmp.Or(intent.Drift.Mode, v1alpha1.DriftWarn)
@@ -138,6 +139,7 @@ func (FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
 	status.ObservedGeneration, status.ObservedRetry = declared.Generation, declared.Annotations[v1alpha1.RetryAnnotation]
 	if head := outcome.Head; head != nil {
 		status.Revision, status.Chart, status.Step = int32(head.Revision), v1alpha1.ChartStatus(head.Chart), head.Step
+		status.LastDeployed = head.LastDeployed
 	}
 	return frontend.SetConditions(&status.Conditions, declared.Generation, outcome)
 }
@@ -148,6 +150,7 @@ func (FrontEnd) Summarize(object client.Object) frontend.Summary {
 	summary, release := frontend.SummarizeConditions(declared.Status.Conditions, declared.Generation), releaseOf(declared)
 	summary.ReleaseName, summary.TargetNamespace = release.Name, release.Namespace
 	summary.Revision, summary.Chart, summary.Step = declared.Status.Revision, declared.Status.Chart, declared.Status.Step
+	summary.SetLastDeployed(declared.Status.LastDeployed)
 	summary.Suspended = declared.Spec.Suspend
 	return summary
 }
