@@ -29,6 +29,8 @@ type chart struct {
 	archive render.Archive
 	ledger.Chart
 	content ledger.Digest
+	// resolved lists the versions of a Git chart's unlocked dependencies.
+	resolved string
 	// broken is set, in place of the rest, for a commit that gives no chart.
 	broken error
 }
