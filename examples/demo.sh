@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Kills the controller in the middle of a migration. `make demo` runs this against a local control plane.
+# Kills the controller in the middle of a migration, and then misspells the value that enables a volume.
+# `make demo` runs this against a local control plane.
 set -euo pipefail
 pawl=${1:?usage: devcluster -- examples/demo.sh PATH_TO_PAWL}
 examples=$(dirname "$0")
@@ -33,6 +34,12 @@ await() {
 }
 migration_has_started() { (($(starts_of 2) > 0)); }
 migration_has_expired() { [[ -n $(kubectl get job guestbook-migrate --output 'jsonpath={.metadata.deletionTimestamp}') ]]; }
+volume_of() { kubectl get pvc "$1" --output 'jsonpath={.spec.volumeName}'; }
+
+set_values() {
+  kubectl patch release "$1" --type json --patch "[{\"op\": \"replace\", \"path\": \"/spec/values\", \"value\": $2}]"
+  "$pawl" wait "$1"
+}
 
 say "Installing Pawl's CRDs and starting the controller"
 "$pawl" manifests --crds-only | kubectl apply --server-side -f -
@@ -75,4 +82,31 @@ helm history guestbook
 say "Starts of the migration, from the cluster's events"
 echo "install: $(starts_of 1)"
 echo "upgrade: $(starts_of 2)"
-(($(starts_of 1) == 1 && $(starts_of 2) == 1))
+(($(starts_of 1) == 1 && $(starts_of 2) == 1)) || exit
+
+say "Declaring a release with a volume"
+helm package "$examples/archive" --destination "$scratch" >/dev/null
+kubectl apply -f - <<YAML
+apiVersion: pawl.dev/v1alpha1
+kind: Release
+metadata: {name: archive}
+spec:
+  chart: {content: "$(base64 <"$scratch/archive-1.0.0.tgz" | tr -d '\n')"}
+  values: {persistence: true}
+YAML
+"$pawl" wait archive
+kubectl wait --for=jsonpath='{.status.phase}'=Bound pvc/archive
+before=$(volume_of archive)
+
+say "Misspelling the value that enables it"
+set_values archive '{"persistance": true}'
+"$pawl" why archive
+kept=$(volume_of archive)
+
+say "Correcting the value"
+set_values archive '{"persistence": true}'
+
+say "The volume of the claim"
+after=$(volume_of archive)
+printf 'before the slip: %s\nduring it:       %s\nafter it:        %s\n' "$before" "$kept" "$after"
+[[ -n $before && $kept == "$before" && $after == "$before" ]]

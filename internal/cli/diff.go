@@ -35,6 +35,7 @@ func newDiffCommand(cluster connection) *cobra.Command {
 
 It renders the chart, has the API server try each object as a dry run, and lists
 the changes, the deletions and the hooks that would run. Secrets are hidden.
+An object that would go and holds data is listed as keep or as DELETE DATA.
 With -f it needs no controller and no CRDs, and the chart may be local.
 
 It exits with 0 if no operation would run, 3 if one would, and 1 if the plan
@@ -43,7 +44,7 @@ cannot be made or the API server refuses a part of it.
 With -o json, each item has kind, namespace, name, releaseName, targetNamespace,
 and either reason and error, or: action (None, Adopt, Install, Upgrade, Rollback,
 Uninstall or Resume), why, revision, chart, currentChart, digest, needsApproval,
-hooks, changes, refusals and warnings.`,
+hooks, changes, data, refusals and warnings.`,
 		Example:           "  pawl diff -f release.yaml\n  pawl diff web -n apps\n  kustomize build . | pawl diff -f - -o json",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cluster.completeName,

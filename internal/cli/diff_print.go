@@ -28,6 +28,13 @@ func printPlan(out io.Writer, declared *standalone.Declaration, plan *engine.Pre
 		words := changeWords[change.Action]
 		fmt.Fprintf(out, "  %s %s\n", style.Paint(words.color, fmt.Sprintf("%-7s", words.verb)), term.Line(change.String()))
 	}
+	for _, data := range plan.Data {
+		verb := style.Paint(term.Yellow, "keep   ")
+		if data.Deleted {
+			verb = style.Paint(term.Red, "DELETE DATA")
+		}
+		fmt.Fprintf(out, "  %s %s\n", verb, term.Line(fmt.Sprintf("%s (%s)", data.Key, data.Why)))
+	}
 	for _, hook := range plan.Hooks {
 		fmt.Fprintf(out, "  %s %s (%s hook)\n", style.Paint(term.Cyan, "run    "), term.Line(hook.String()), hook.Event)
 	}

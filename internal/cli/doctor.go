@@ -26,7 +26,8 @@ func newDoctorCommand(cluster connection) *cobra.Command {
 It only reads, and needs neither Pawl nor any CRD. It looks at every namespace unless you give -n.
 It exits with 3 if it finds a problem, and with 1 if it finds none but could not check everything.
 
-The JSON has releases, findings (check, subject, problem, fix, commands), unchecked (what, why) and notes.`,
+The JSON has releases, findings (check, subject, problem, fix, commands), unchecked (what, why),
+kept (subject, release, why, command) and notes.`,
 		Example: "  pawl doctor\n  pawl doctor -n apps --stuck-after=5m\n  pawl doctor -o json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -95,6 +96,12 @@ func printExamination(out io.Writer, report doctor.Report, namespace string) err
 			fmt.Fprintf(&text, "    %s\n", style.Paint(term.Cyan, command))
 		}
 		text.WriteString("\n")
+	}
+	for _, kept := range report.Kept {
+		fmt.Fprintf(&text, "%s  %s\n", style.Paint(term.Yellow, "kept"), style.Paint(term.Bold, term.Line(kept.Subject.String())))
+		text.WriteString(paragraph("  ", fmt.Sprintf("Release %s no longer declares it, and it stays because %s. "+
+			"Declare it again to take it up, or delete it and its data:", kept.Release, kept.Why)))
+		fmt.Fprintf(&text, "    %s\n\n", style.Paint(term.Cyan, kept.Command))
 	}
 	for _, note := range report.Notes {
 		text.WriteString(paragraph("", note))

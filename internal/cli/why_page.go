@@ -46,6 +46,12 @@ func (p *whyPage) explain(e inspect.Explanation) {
 	}
 	p.troubles("Blocked by", e.Blocking)
 	p.troubles("Not healthy:", e.Unhealthy)
+	for _, kept := range e.Kept {
+		p.section(term.Yellow, "Kept: %s", kept.Key)
+		p.line("It is no longer declared, and stays because " + kept.Why + ".")
+		p.line("Declare it again to take it up, or delete it and its data in the cluster where the release runs:")
+		fmt.Fprintf(p, "  %s\n", p.style.Paint(term.Cyan, suggest(p.cmd, kept.Command...)))
+	}
 	if e.Rollout != nil {
 		p.rollout(e.Rollout)
 	}

@@ -1,5 +1,5 @@
 // Package doctor looks for the faults that Helm and its controllers leave in a cluster. It
-// only reads, quotes nothing that could be secret, and advises no command that destroys data.
+// only reads, quotes nothing that could be secret, and advises no fix that destroys data.
 package doctor
 
 import (
@@ -46,6 +46,7 @@ type Report struct {
 	Releases  int          `json:"releases"`
 	Findings  []Finding    `json:"findings"`
 	Unchecked []survey.Gap `json:"unchecked"`
+	Kept      []Kept       `json:"kept"`
 	// Notes tell of what is no fault, or not yet.
 	Notes []string `json:"notes"`
 }
@@ -73,7 +74,7 @@ type examination struct {
 
 // Examine runs every check. It fails only if ctx ends.
 func Examine(ctx context.Context, cluster *survey.Cluster, options Options) (Report, error) {
-	report := Report{Findings: []Finding{}, Unchecked: []survey.Gap{}, Notes: []string{}}
+	report := Report{Findings: []Finding{}, Unchecked: []survey.Gap{}, Kept: []Kept{}, Notes: []string{}}
 	e := &examination{Options: options, version: cluster.Version, now: time.Now()}
 	e.served = readServedAPIs(cluster, &report)
 	// What k3s makes for a chart is listed before the charts, or that of a new one would look left over.
@@ -83,6 +84,7 @@ func Examine(ctx context.Context, cluster *survey.Cluster, options Options) (Rep
 
 	e.checkLeftovers(&report)
 	e.checkHeld(ctx, cluster, &report)
+	e.checkKept(ctx, cluster, &report)
 	remote := 0
 	for _, declaration := range e.Declarations {
 		if e.covers(declaration.Namespace) || (!declaration.Remote && e.covers(declaration.TargetNamespace)) {

@@ -76,7 +76,7 @@ func historyOf(t *testing.T, text string) ledger.History {
 func factsOf(t *testing.T, history, declaration string) facts {
 	words := strings.Fields(declaration)
 	f := facts{
-		intent:  &Intent{Identity: Identity{Owner: me, Name: "web"}, Held: true, Inventory: newInventory(nil)},
+		intent:  &Intent{Identity: Identity{Owner: me, Name: "web"}, Held: true, Inventory: newInventory(nil, nil)},
 		history: historyOf(t, history), want: ledger.Inputs{Source: "source", Values: ledger.Digest(strings.Trim(words[0], "?"))},
 		foreignTimeout: DefaultForeignTimeout, now: noon,
 	}

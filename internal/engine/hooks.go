@@ -105,6 +105,10 @@ func (o *operation) beginHook(ctx context.Context, hook hook, run *ledger.Run) e
 	if err != nil {
 		return err
 	}
+	spared, err := o.sparesDataOf(ctx, hook, live)
+	if err != nil {
+		return err
+	}
 	confirm := o.confirm
 	if live == nil && o.savedIn == run.Step {
 		confirm = o.confirmWrite // No write rests on that read, and the last hook's save has only just passed.
@@ -112,7 +116,7 @@ func (o *operation) beginHook(ctx context.Context, hook hook, run *ledger.Run) e
 	if err := confirm(ctx); err != nil {
 		return err
 	}
-	if live != nil && o.mustMakeWay(hook, *run, live) {
+	if live != nil && !spared && o.mustMakeWay(hook, *run, live) {
 		if err := o.makeWay(ctx, hook, live); err != nil {
 			return err
 		}
@@ -138,6 +142,28 @@ func (o *operation) beginHook(ctx context.Context, hook hook, run *ledger.Run) e
 	return o.recordCreated(ctx, *run)
 }
 
+// sparesDataOf reports whether the object that has a hook's name must be updated in place. A delete policy
+// is the chart's consent, but only if the chart states one, and only for an object that was made as a hook.
+func (o *operation) sparesDataOf(ctx context.Context, hook hook, live *manifest.Object) (bool, error) {
+	if live == nil {
+		return false, nil
+	}
+	kind, isHook := manifest.KindOf(live), manifest.Annotation(live, releasev1.HookAnnotation) != ""
+	hasPolicy := manifest.Annotation(hook.object, releasev1.HookDeleteAnnotation) != ""
+	if (isHook && hasPolicy) || kind == manifest.CRD || !(isContainer(kind) || kind == manifest.StatefulSet || mayBeOperated(kind)) {
+		return false, nil
+	}
+	judged, err := o.gate(ctx, []*manifest.Object{live}, nil)
+	if err != nil || (len(judged.kept) == 0 && len(claimsAtRisk(live, judged.claims[live.GetUID()])) == 0) {
+		return false, err
+	}
+	if hasPolicy {
+		return false, fault.Permanent(ReasonOwnershipConflict,
+			"%s holds data and is not a Helm hook, so a hook's delete policy may not remove it; rename the hook, or delete the object", manifest.KeyOf(live))
+	}
+	return true, nil
+}
+
 // mustMakeWay reports whether an existing object must go before the hook can run.
 // A finished Job goes whatever the policy, since applying over it would run nothing.
 func (o *operation) mustMakeWay(hook hook, run ledger.Run, live *manifest.Object) bool {
@@ -152,7 +178,7 @@ func (o *operation) mustMakeWay(hook hook, run ledger.Run, live *manifest.Object
 	// Only the first try at an upgrade is no recovery. An install that finds such an object follows a lost release.
 	base := o.history.BeforeHead().Head()
 	recovering := o.journal.Verb != ledger.Upgrade || run.Try > 0 || base.Status != ledger.Deployed || (base.Stamped() && base.Stamp.IsRollback())
-	if slices.Contains(o.journal.Inherited, run.Content) || (recovering && holdsData(run.Object)) {
+	if slices.Contains(o.journal.Inherited, run.Content) || (recovering && isContainer(run.Object.GroupKind())) {
 		return false
 	}
 	return hook.hasPolicy(releasev1.HookBeforeHookCreation)

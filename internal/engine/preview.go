@@ -228,9 +228,7 @@ func (p *pass) foreseeUninstall(ctx context.Context, shown *Preview) error {
 			return err
 		}
 	}
-	doomed, err := p.wouldDelete(ctx, manifest.HasResourcePolicy)
-	shown.Changes = objectdiff.Compare(doomed, nil, &p.secrets)
-	return err
+	return p.showUninstall(ctx, shown)
 }
 
 // learnLiveSecrets teaches the redactor what the objects in the cluster were made from.

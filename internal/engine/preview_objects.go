@@ -24,11 +24,12 @@ import (
 type effect struct {
 	before, after      *manifest.Object
 	warnings, refusals []string
+	data               []PlannedData
 }
 
 // show fills in the hooks and changes of a draft whose objects have been read.
 func (p *pass) show(ctx context.Context, shown *Preview, next *draft, crds *crdSet) (err error) {
-	operation, objects := next.operation, next.plan.objects
+	operation := next.operation
 	shown.Action, shown.Revision, shown.Chart = plannedVerbs[operation.Verb], next.plan.record.Revision, operation.Chart
 	if head := p.history.Head(); head.Resumable() {
 		shown.Warnings = append(shown.Warnings, fmt.Sprintf("revision %d is unfinished, and would be abandoned", head.Revision))
@@ -46,10 +47,7 @@ func (p *pass) show(ctx context.Context, shown *Preview, next *draft, crds *crdS
 	if err != nil {
 		return err
 	}
-	wanted := keysOf(objects)
-	before, err := p.wouldDelete(ctx, func(object *manifest.Object) bool {
-		return wanted[manifest.KeyOf(object)] || (operation.Verb == ledger.Rollback && holdsData(manifest.KeyOf(object)))
-	})
+	before, err := p.wouldPrune(ctx, shown, next, crds)
 	if err != nil {
 		return err
 	}
@@ -58,6 +56,7 @@ func (p *pass) show(ctx context.Context, shown *Preview, next *draft, crds *crdS
 		if after = append(after, withoutBookkeeping(effect.after)); effect.before != nil {
 			before = append(before, withoutBookkeeping(effect.before))
 		}
+		shown.Data = append(shown.Data, effect.data...)
 		shown.Warnings, shown.Refusals = append(shown.Warnings, effect.warnings...), append(shown.Refusals, effect.refusals...)
 	}
 	shown.Changes = objectdiff.Compare(before, after, &p.secrets)
@@ -169,7 +168,7 @@ func (p *pass) effectsOf(ctx context.Context, next *draft, crds *crdSet) ([]effe
 				p.intent.Release.Own(effects[i].after)
 			}
 			effects[i].refusals = refusals
-			p.explainDryRun(&effects[i], options, err)
+			p.explainDryRun(&effects[i], live, options, err)
 			if live == nil || !options.Replace {
 				return nil
 			}
@@ -209,11 +208,14 @@ func (e *effect) warnOfAdditions(applied *manifest.Object, predecessor string) e
 	return err
 }
 
-func (p *pass) explainDryRun(about *effect, options ledger.Options, err error) {
+func (p *pass) explainDryRun(about *effect, live *manifest.Object, options ledger.Options, err error) {
 	key := manifest.KeyOf(about.after)
 	switch fields := cluster.ImmutableFields(err); {
 	case err == nil, apierrors.IsNotFound(err), errors.Is(err, cluster.ErrUnknownKind): // Its namespace or kind is yet to come.
-	case fields != nil && options.RecreateImmutable && !holdsData(key):
+	case fields != nil && options.RecreateImmutable && live != nil && whyBound(live) != "" && p.intent.DeleteData:
+		about.data = append(about.data, p.plannedData(keptObject{live, whyBound(live)}, true))
+		fallthrough
+	case fields != nil && options.RecreateImmutable && (live == nil || whyBound(live) == ""):
 		about.warnings = append(about.warnings, fmt.Sprintf("%s would be deleted and created again, because %s is immutable", key, strings.Join(fields, " and ")))
 	case fields != nil:
 		about.warnings = append(about.warnings, fmt.Sprintf("%s cannot be updated as it is now, because %s is immutable", key, strings.Join(fields, " and ")))
@@ -222,23 +224,6 @@ func (p *pass) explainDryRun(about *effect, options ledger.Options, err error) {
 	default:
 		about.warnings = append(about.warnings, "not checked: "+p.secrets.Error(err.Error()))
 	}
-}
-
-// wouldDelete returns the release's live objects, as prune and uninstall find them, but for those that stay.
-func (p *pass) wouldDelete(ctx context.Context, stays func(*manifest.Object) bool) ([]*manifest.Object, error) {
-	candidates, err := p.objectsOf(ctx, p.history.Live())
-	if err != nil {
-		return nil, err
-	}
-	candidates = append(candidates, p.intent.Inventory.objects()...)
-	if err := p.place(ctx, candidates); err != nil {
-		return nil, err
-	}
-	doomed, err := p.readRemovable(ctx, slices.DeleteFunc(candidates, stays))
-	for i, live := range doomed {
-		doomed[i] = withoutBookkeeping(live)
-	}
-	return doomed, err
 }
 
 // withoutBookkeeping returns a copy of an object that lacks what the API server keeps for itself.
@@ -250,6 +235,7 @@ func withoutBookkeeping(object *manifest.Object) *manifest.Object {
 	}
 	// This copy can hold secrets that have since been replaced.
 	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", manifest.CreatedUnderAnnotation)
 	if len(object.GetAnnotations()) == 0 {
 		object.SetAnnotations(nil)
 	}

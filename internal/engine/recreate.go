@@ -13,21 +13,21 @@ import (
 	"pawl.dev/pawl/internal/manifest"
 )
 
-// holdsData reports whether deleting an object destroys more than the object.
-func holdsData(key manifest.Key) bool {
-	switch key.GroupKind() {
-	case manifest.Claim, manifest.Volume, manifest.Namespace, manifest.CRD:
-		return true
-	}
-	return false
-}
-
 // mayRecreate returns nil if an object whose immutable fields change can be replaced.
 // The server's own message is left out, because it quotes whole specs.
 func (w *writer) mayRecreate(ctx context.Context, desired, live *manifest.Object, fields []string) error {
 	key := manifest.KeyOf(desired)
 	remedy := "undo that change, or set onImmutable to Recreate"
-	if holdsData(key) || manifest.Kept(live) {
+	// Without its objects or its contents, a CRD or Namespace would not be the same again.
+	stays := manifest.Kept(live) || key.GroupKind() == manifest.CRD || key.GroupKind() == manifest.Namespace
+	if !stays {
+		judged, err := deleteGate{client: w.client, release: w.release, consent: w.deleteData}.judge(ctx, []*manifest.Object{live})
+		if err != nil {
+			return err
+		}
+		stays = len(judged.kept) > 0 && key.GroupKind() != manifest.StatefulSet // Its claims are orphaned with its pods.
+	}
+	if stays {
 		remedy = "undo that change, or move the data and replace the object yourself"
 	} else if w.options.RecreateImmutable {
 		return w.client.CheckCreate(ctx, desired)

@@ -134,6 +134,9 @@ func (p *pass) rollBack(ctx context.Context, why string) error {
 	if err != nil {
 		return err
 	}
+	if err := p.checkScaleDown(ctx, next.plan); err != nil {
+		return err
+	}
 	if startsJobs(next.plan.record, ledger.Rollback) {
 		if err := p.awaitEarlierJobs(ctx, ledger.Inputs{}); err != nil {
 			return err

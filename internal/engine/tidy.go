@@ -102,7 +102,7 @@ func (p *pass) rebuildInventory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	inventory := inventoryOf(objects)
+	inventory := inventoryOf(objects).keeping(p.intent.Inventory.Kept())
 	if !settlesInventory(p.history.Head()) {
 		inventory = inventory.with(p.intent.Inventory)
 	}

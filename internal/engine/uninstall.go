@@ -86,18 +86,6 @@ func (p *pass) cancelUninstall(ctx context.Context) error {
 
 // deleteObjects deletes the release's objects and waits until they are gone.
 func (o *operation) deleteObjects(ctx context.Context) error {
-	objects, err := o.objectsOf(ctx, o.history.Live())
-	if err != nil {
-		return err
-	}
-	objects = append(objects, o.intent.Inventory.objects()...)
-	if err := o.place(ctx, objects); err != nil {
-		return err
-	}
-	kept := map[manifest.Key]bool{}
-	for _, object := range slices.Backward(objects) { // The newest revision has the last word.
-		kept[manifest.KeyOf(object)] = manifest.HasResourcePolicy(object)
-	}
 	confirm := func(ctx context.Context) error {
 		if o.history.Head().Operation.Step != ledger.PreHooks {
 			return o.confirm(ctx)
@@ -108,14 +96,39 @@ func (o *operation) deleteObjects(ctx context.Context) error {
 		}
 		return o.confirmWrite(ctx)
 	}
-	return o.removeAndWait(ctx, confirm, slices.DeleteFunc(objects, func(object *manifest.Object) bool { return kept[manifest.KeyOf(object)] }))
+	return o.removeAndWait(ctx, confirm)
+}
+
+// toUninstall returns the objects that the records and the inventory know of, but for those with a resource policy.
+func (p *pass) toUninstall(ctx context.Context) ([]*manifest.Object, error) {
+	objects, err := p.objectsOf(ctx, p.history.Live())
+	if err != nil {
+		return nil, err
+	}
+	objects = slices.Concat(objects, p.intent.Inventory.objects(), p.intent.Inventory.keptObjects())
+	if err := p.place(ctx, objects); err != nil {
+		return nil, err
+	}
+	spared := map[manifest.Key]bool{}
+	for _, object := range slices.Backward(objects) { // The newest revision has the last word.
+		spared[manifest.KeyOf(object)] = manifest.HasResourcePolicy(object)
+	}
+	return slices.DeleteFunc(objects, func(object *manifest.Object) bool { return spared[manifest.KeyOf(object)] }), nil
 }
 
 // removeAndWait has no timeout: giving up would leave objects behind in silence.
-func (p *pass) removeAndWait(ctx context.Context, confirm func(context.Context) error, objects []*manifest.Object) error {
-	doomed, err := p.readRemovable(ctx, objects)
+func (p *pass) removeAndWait(ctx context.Context, confirm func(context.Context) error) error {
+	objects, err := p.toUninstall(ctx)
+	if err != nil {
+		return err
+	}
+	judged, err := p.judge(ctx, p.uninstallGate(), objects)
 	if err == nil {
-		err = p.remove(ctx, confirm, doomed)
+		err = p.remove(ctx, confirm, judged)
+	}
+	if wait, ok := errors.AsType[unobserved](err); ok {
+		p.watch(ctx, wait.live)
+		return paused(Progressing, ReasonUninstalling, watchFallback, "%s", wait)
 	}
 	if fault.ReasonOf(err) == ReasonCRDInUse {
 		return paused(Stalled, ReasonCRDInUse, blockedRecheck, "%s", err)
@@ -123,13 +136,22 @@ func (p *pass) removeAndWait(ctx context.Context, confirm func(context.Context) 
 	if err != nil {
 		return err
 	}
-	remaining, err := p.readRemovable(ctx, doomed)
+	remaining, err := p.readRemovable(ctx, judged.doomed)
 	// The declaration's own namespace cannot go before the declaration does.
 	own := manifest.NewKey(manifest.Namespace, "", p.intent.Owner.Namespace)
 	remaining = slices.DeleteFunc(remaining, func(live *manifest.Object) bool { return manifest.KeyOf(live) == own })
-	if err != nil || len(remaining) == 0 {
+	if err != nil {
 		return err
 	}
+	if len(remaining) > 0 {
+		return p.awaitDeleted(ctx, remaining)
+	}
+	p.announceKept(judged.kept...)
+	return nil
+}
+
+// awaitDeleted pauses until objects that have been deleted are gone.
+func (p *pass) awaitDeleted(ctx context.Context, remaining []*manifest.Object) (err error) {
 	users := map[*manifest.Object]string{}
 	for _, live := range remaining {
 		p.watch(ctx, live)
@@ -210,11 +232,7 @@ func (p *pass) deleteInventory(ctx context.Context) error {
 	if err := p.awaitTurn(ctx); err != nil {
 		return err
 	}
-	objects := p.intent.Inventory.objects()
-	if err := p.place(ctx, objects); err != nil {
-		return err
-	}
-	if err := p.removeAndWait(ctx, p.confirmIntent, objects); err != nil {
+	if err := p.removeAndWait(ctx, p.confirmIntent); err != nil {
 		return err
 	}
 	if err := p.confirm(ctx); err != nil { // See leave.

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -28,6 +29,8 @@ type Explanation struct {
 	// Blocking holds up the newest operation, or made it fail. Unhealthy holds up nothing.
 	Blocking  []Trouble `json:"blocking,omitempty"`
 	Unhealthy []Trouble `json:"unhealthy,omitempty"`
+	// Kept lists the objects that hold data and are no longer declared.
+	Kept []Kept `json:"kept,omitempty"`
 	// WaitsFor is a chain of dependencies that are not Ready, ending with the one that holds up the others.
 	WaitsFor []frontend.Summary `json:"waitsFor,omitempty"`
 	// Rollout is set for a ReleaseSet or a GitRepo.
@@ -95,7 +98,8 @@ func (r *Release) explain(ctx context.Context, e *Explanation) (err error) {
 	if e.Due, err = r.due(ctx); err != nil {
 		return err
 	}
-	return troubleErr
+	e.Kept, err = r.Kept(ctx)
+	return cmp.Or(troubleErr, err)
 }
 
 // driftOf reads the conditions of any kind.

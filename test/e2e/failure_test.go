@@ -136,7 +136,7 @@ func TestRollbackDoesNotCauseAnotherTryAndKeepsData(t *testing.T) {
 	e.WantText(e.Helm("history", "web"), "Rollback to 1")
 
 	web.Edit("{values: {value: one}, chart: {version: 1.0.0}}").AwaitReady().WantHistory("1 superseded, 2 failed, 3 deployed")
-	web.Delete().AwaitGone()
+	web.Edit("deleteData: true").Delete().AwaitGone()
 	h.Want(e, "the claim is gone after an uninstall", h.Read[corev1.PersistentVolumeClaim](e, "data") == nil, true)
 }
 

@@ -144,7 +144,7 @@ func TestReinstallAfterLostRecordsKeepsAHookClaim(t *testing.T) {
 func TestFinishedHookPodDoesNotHoldAClaimAgainstDeletion(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", h.Claim("data"), h.Pod("chown", h.Hook("post-install"), "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"))
-	e.Declare("web", "").AwaitReady().Delete().AwaitGone()
+	e.Declare("web", "deleteData: true").AwaitReady().Delete().AwaitGone()
 	h.Want(e, "the claim is gone", h.Read[corev1.PersistentVolumeClaim](e, "data") == nil, true)
 }
 

@@ -93,16 +93,24 @@ function section(title, ...content) {
   return el("section", { "data-key": title, "aria-label": title }, el("h2", {}, title), content);
 }
 
-function overview(row, { objects = [], events = [], blocking = [], next = [], caveats = [], notes, notesWithheld }, tree) {
+function overview(row, { objects = [], events = [], blocking = [], next = [], caveats = [], kept = [], notes, notesWithheld }, tree) {
   return [
     row.drifted && section("Drift", el("p.callout.drift.text", {}, row.drift ?? row.message)),
     blocking.length > 0 && section("Blocked by", blocking.map(blocker)),
     caveats.length > 0 && section("Keep in mind", caveats.map((caveat) => el("p.text", {}, caveat))),
     next.length > 0 && section("What to do", el("dl.advice", {}, next.map(({ command, purpose }) => [el("dt.muted", {}, purpose), el("dd", {}, el("code", {}, command))]))),
+    kept.length > 0 && section("Kept", el("dl.advice", {}, kept.map(keptEntry))),
     objects.length > 0 && section("Objects", tree.draw(objects, row)),
     events.length > 0 && section("Events", eventList(events.slice(-latestEvents))),
     notes && section("Notes", el("pre.block.text", {}, notes)),
     notesWithheld && section("Notes", el("p.muted", {}, "Pawl did not render these notes, so it cannot tell what in them is secret. Read them with ", el("code", {}, "helm get notes"), ".")),
+  ];
+}
+
+function keptEntry({ kind, name, why, command }) {
+  return [
+    el("dt.muted", {}, `${kind} ${name} is no longer declared, and stays because ${why}. Declare it again, or delete it and its data:`),
+    el("dd", {}, el("code", {}, command.join(" "))),
   ];
 }
 
