@@ -40,6 +40,9 @@ type Options struct {
 	// Datastore is the etcd URLs, with commas between, that the API server
 	// uses in place of a pawl-store of the cluster's own.
 	Datastore string
+	// Contents are keys that the cluster's own datastore holds before any server
+	// starts, as after a restore. Objects that arrive so keep their UIDs.
+	Contents map[string][]byte
 }
 
 // Cluster is a running control plane.
@@ -68,7 +71,7 @@ type Cluster struct {
 	cleanups []func() error
 }
 
-// Start starts an empty cluster and waits until it can run workloads. ctx
+// Start starts a new cluster and waits until it can run workloads. ctx
 // bounds only the start; the cluster runs until Stop, or until this process ends.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
 	set, err := tools.Ensure(ctx, options.Progress)
@@ -93,20 +96,21 @@ func startWith(ctx context.Context, set tools.Set, options Options) (*Cluster, e
 
 	began := time.Now()
 	fmt.Fprintf(progress, "Starting Kubernetes %s in %s\n", tools.KubernetesVersion, dir.root)
-	if err := c.boot(ctx, options.Datastore); err != nil {
+	if err := c.boot(ctx, options); err != nil {
 		return nil, errors.Join(err, c.cleanUp())
 	}
 	fmt.Fprintf(progress, "Ready at %s after %.1fs\n", c.Config.Host, time.Since(began).Seconds())
 	return c, nil
 }
 
-func (c *Cluster) boot(ctx context.Context, datastoreURL string) error {
+func (c *Cluster) boot(ctx context.Context, options Options) error {
 	keys, err := newPKI(c.dir)
 	if err != nil {
 		return fmt.Errorf("create certificates: %w", err)
 	}
+	datastoreURL := options.Datastore
 	if datastoreURL == "" {
-		if datastoreURL, err = c.startDatastore(ctx); err != nil {
+		if datastoreURL, err = c.startDatastore(ctx, options.Contents); err != nil {
 			return err
 		}
 	}
@@ -174,7 +178,7 @@ func (c *Cluster) startControllers(keys *pki) error {
 }
 
 func (c *Cluster) startNode(ctx context.Context, keys *pki) error {
-	log, err := os.Create(c.dir.log("node"))
+	log, err := c.dir.openLog("node")
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func (c *Cluster) newComponent(name, program string, args []string) *component {
 }
 
 func (c *component) start() error {
-	log, err := os.OpenFile(c.dir.log(c.name), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	log, err := c.dir.openLog(c.name)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -143,9 +144,15 @@ func writeKubeconfig(path string, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	partial := path + ".partial"
-	if err := os.WriteFile(partial, content, 0o600); err != nil {
+	// A new name, since a file that was there would keep its mode.
+	partial, err := os.CreateTemp(filepath.Dir(path), ".kubeconfig-*")
+	if err != nil {
 		return err
 	}
-	return os.Rename(partial, path)
+	defer os.Remove(partial.Name())
+	_, err = partial.Write(content)
+	if err := errors.Join(err, partial.Close()); err != nil {
+		return err
+	}
+	return os.Rename(partial.Name(), path)
 }

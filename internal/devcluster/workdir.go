@@ -85,6 +85,10 @@ func (d *workDir) file(elements ...string) string {
 
 func (d *workDir) log(component string) string { return d.file("logs", component+".log") }
 
+func (d *workDir) openLog(component string) (*os.File, error) {
+	return os.OpenFile(d.log(component), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+}
+
 func (d *workDir) componentKubeconfig(component string) string {
 	return d.file("pki", component+".kubeconfig")
 }

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	defaultListenAddress  = "127.0.0.1:2379"
 	defaultMetricsAddress = "127.0.0.1:8080"
 	defaultMinRetain      = 1000
 )
@@ -32,7 +31,7 @@ type serveFlags struct {
 }
 
 func (f *serveFlags) register(flags *pflag.FlagSet) {
-	flags.Var(newChecked(&f.listen, listenAddress{address: defaultListenAddress}, "address", parseListenAddress),
+	flags.Var(newChecked(&f.listen, listenAddress{"unix", defaultSocket}, "address", parseListenAddress),
 		"listen-address", "where to serve etcd clients: HOST:PORT, unix://PATH or unixs://PATH")
 	flags.BoolVar(&f.allowInsecure, "allow-insecure-listen", false, "serve beyond loopback without client certificates")
 	flags.StringVar(&f.tls.cert, "server-cert-file", "", "certificate to show to clients")

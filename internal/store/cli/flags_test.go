@@ -29,9 +29,9 @@ func settingsOf(args []string, environ ...string) (settings, error) {
 	return flags.settings()
 }
 
-func TestDefaultsStayOnLoopback(t *testing.T) {
+func TestDefaultsAreASocketAndLoopback(t *testing.T) {
 	s, err := settingsOf(nil)
-	if err != nil || s.listen.String() != "127.0.0.1:2379" || s.metrics.address != "127.0.0.1:8080" || s.endpoint.SQLitePath() != "./db/state.db" {
+	if err != nil || s.listen.String() != "unix://kine.sock" || s.metrics.address != "127.0.0.1:8080" || s.endpoint.SQLitePath() != "./db/state.db" {
 		t.Errorf("the defaults are %+v, %v", s, err)
 	}
 }

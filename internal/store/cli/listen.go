@@ -4,22 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/netip"
-	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
+
+	"pawl.dev/pawl/internal/store/private"
 )
 
-const (
-	// kineSocket is what an empty address means to kine.
-	kineSocket    = "unix://kine.sock"
-	socketMode    = 0o600
-	maxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
-)
+// defaultSocket is in the working folder, as the default database is. It is also what an empty address means to kine.
+// No port is the default, since every local user and host-network pod can reach one, even on loopback.
+const defaultSocket = "kine.sock"
 
 // listenAddress is where etcd clients connect.
 type listenAddress struct {
@@ -29,7 +25,7 @@ type listenAddress struct {
 
 func parseListenAddress(text string) (listenAddress, error) {
 	if text == "" {
-		text = kineSocket
+		text = "unix://" + defaultSocket
 	}
 	a := listenAddress{address: text}
 	if scheme, address, found := strings.Cut(text, "://"); found {
@@ -44,8 +40,8 @@ func parseListenAddress(text string) (listenAddress, error) {
 		if strings.HasPrefix(a.address, "@") {
 			return a, errors.New("an abstract socket is open to every user; use unix://PATH")
 		}
-		if len(a.address) > maxSocketPath {
-			return a, fmt.Errorf("a socket's path can have at most %d bytes; use a shorter one", maxSocketPath)
+		if len(a.address) > private.MaxSocketPath {
+			return a, fmt.Errorf("a socket's path can have at most %d bytes; use a shorter one", private.MaxSocketPath)
 		}
 		if a.address != "" {
 			return a, nil
@@ -96,14 +92,14 @@ func (a listenAddress) check(files tlsFiles, allowInsecure bool) error {
 	}
 	if !a.isLocal() && files.clientCA == "" && !allowInsecure {
 		return fmt.Errorf("refusing to listen on %s without client certificates, since anyone who reaches it could read every Secret; "+
-			"give --server-cert-file, --server-key-file and --trusted-ca-file, or use loopback or unix://, or pass --allow-insecure-listen", a)
+			"give --server-cert-file, --server-key-file and --trusted-ca-file, or use unix://, or pass --allow-insecure-listen", a)
 	}
 	return nil
 }
 
 func (a listenAddress) listen(ctx context.Context) (listener net.Listener, err error) {
 	if a.isSocket() {
-		listener, err = listenOnSocket(ctx, a.address)
+		listener, err = private.Listen(ctx, a.address)
 	} else {
 		listener, err = net.Listen("tcp", a.address)
 	}
@@ -113,42 +109,17 @@ func (a listenAddress) listen(ctx context.Context) (listener net.Listener, err e
 	return listener, nil
 }
 
-func listenOnSocket(ctx context.Context, path string) (net.Listener, error) {
-	if err := removeStaleSocket(path); err != nil {
-		return nil, err
+// url is what a client in any folder is given to reach a listener on this address.
+func (a listenAddress) url(listener net.Listener, secure bool) string {
+	scheme, address := "http", listener.Addr().String()
+	if a.isSocket() {
+		scheme = "unix"
+		if absolute, err := filepath.Abs(address); err == nil {
+			address = absolute
+		}
 	}
-	// On Linux this makes the socket private from its first moment. Elsewhere it fails, and Chmod follows.
-	config := net.ListenConfig{Control: func(_, _ string, conn syscall.RawConn) error {
-		return conn.Control(func(fd uintptr) { _ = syscall.Fchmod(int(fd), socketMode) })
-	}}
-	listener, err := config.Listen(ctx, "unix", path)
-	if err != nil {
-		return nil, err
+	if secure {
+		scheme += "s"
 	}
-	if err := os.Chmod(path, socketMode); err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	return listener, nil
-}
-
-// removeStaleSocket deletes what a killed process left behind, and nothing else.
-func removeStaleSocket(path string) error {
-	info, err := os.Lstat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return err
-	case info.Mode().Type() != fs.ModeSocket:
-		return fmt.Errorf("%s exists and is not a socket", path)
-	}
-	conn, err := net.DialTimeout("unix", path, time.Second)
-	switch {
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return os.Remove(path)
-	case err != nil:
-		return fmt.Errorf("cannot tell whether the socket is in use: %w", err)
-	}
-	_ = conn.Close()
-	return fmt.Errorf("another process is listening on %s", path)
+	return scheme + "://" + address
 }

@@ -51,8 +51,9 @@ func serve(ctx context.Context, s settings, log *slog.Logger) error {
 		return err
 	}
 	defer listener.Close()
-	if !s.listen.isLocal() && s.tls.clientCA == "" {
-		log.Warn("anyone who reaches this address can read and change every object", "address", s.listen.String())
+	if !s.listen.isSocket() && s.tls.clientCA == "" {
+		log.Warn("anyone who reaches this address, as every local user does, can read and change every object; "+
+			"use unix://PATH or --trusted-ca-file", "address", s.listen.String())
 	}
 
 	var ready readiness
@@ -74,16 +75,18 @@ func serve(ctx context.Context, s settings, log *slog.Logger) error {
 		return unlessStopped(ctx, err)
 	}
 	defer st.Close()
-	return serveStore(ctx, st, s.api, listener, &ready, log)
+	return serveStore(ctx, st, s, listener, &ready, log)
 }
 
-func serveStore(ctx context.Context, st *store.Store, options etcdapi.Options, listener net.Listener, ready *readiness, log *slog.Logger) error {
-	server := etcdapi.NewServer(st, options)
+func serveStore(ctx context.Context, st *store.Store, s settings, listener net.Listener, ready *readiness, log *slog.Logger) error {
+	server := etcdapi.NewServer(st, s.api)
 	defer server.Stop()
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	ready.serving.Store(st)
-	log.Info("serving the etcd API", "address", listener.Addr().String(), "tls", options.TLS != nil, "revision", st.Revision())
+	secure := s.api.TLS != nil
+	log.Info("serving the etcd API", "address", listener.Addr().String(), "tls", secure, "url", s.listen.url(listener, secure),
+		"revision", st.Revision())
 	notifySystemd(daemon.SdNotifyReady, log)
 
 	select {

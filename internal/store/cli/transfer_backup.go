@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/internal/store/private"
 	"pawl.dev/pawl/internal/store/transfer"
 )
 
@@ -27,14 +30,16 @@ func newBackupCommand(db *databaseFlags) *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Write the store, which may be running, to a file",
 		Long: "Write the store at --endpoint, as of one moment, to FILE, or to standard output if FILE is -.\n\n" +
-			"The store may be running. The file holds the cluster's Secrets, and only its owner can read it.",
-		Args: oneFile,
+			"The store may be running. The file holds the cluster's Secrets, and only its owner can read it. " +
+			"It appears only once it is whole, and is compressed if its name ends in .gz.",
+		Example: "  pawl-store backup /var/backups/store.backup.gz --overwrite",
+		Args:    oneFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options.Progress = progressOf(cmd)
 			return runBackup(cmd, args[0], db, options)
 		},
 	}
-	cmd.Flags().BoolVar(&options.Overwrite, "overwrite", false, "replace FILE if it exists")
+	cmd.Flags().BoolVar(&options.Overwrite, "overwrite", false, "replace FILE, once the new backup is whole")
 	return cmd
 }
 
@@ -57,7 +62,7 @@ func runBackup(cmd *cobra.Command, path string, db *databaseFlags, options trans
 	report := cmd.OutOrStdout()
 	if path == standardStream {
 		report = cmd.ErrOrStderr()
-		summary, err = transfer.Backup(cmd.Context(), store, cmd.OutOrStdout(), options.Progress)
+		summary, err = backupToStream(cmd.Context(), store, cmd.OutOrStdout(), options.Progress)
 	} else {
 		summary, err = transfer.BackupToFile(cmd.Context(), store, path, options)
 	}
@@ -66,6 +71,16 @@ func runBackup(cmd *cobra.Command, path string, db *databaseFlags, options trans
 	}
 	fmt.Fprintf(report, "Backed up %s at revision %d.\n", describe(summary), summary.Revision)
 	return nil
+}
+
+// backupToStream first closes to other users a file that the shell has opened for it.
+func backupToStream(ctx context.Context, store backend.Backend, out io.Writer, progress transfer.Progress) (transfer.Summary, error) {
+	if file, ok := out.(*os.File); ok {
+		if err := private.File(file); err != nil {
+			return transfer.Summary{}, err
+		}
+	}
+	return transfer.Backup(ctx, store, out, progress)
 }
 
 // isPartOf reports whether path is one of the files of a SQLite database.
@@ -88,7 +103,8 @@ func newRestoreCommand(db *databaseFlags) *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Replace the store by a backup",
 		Long: "Replace the store at --endpoint by the backup in FILE, or on standard input if FILE is -.\n\n" +
-			"The backup may come from either kind of database. A damaged one changes nothing. Afterwards every client lists again.",
+			"The backup may come from either kind of database, and be compressed with gzip. " +
+			"A damaged one changes nothing. Afterwards every client lists again.",
 		Args: oneFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options.Progress = progressOf(cmd)

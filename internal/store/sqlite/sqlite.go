@@ -16,6 +16,7 @@ import (
 	sqlitelib "modernc.org/sqlite/lib"
 
 	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/internal/store/private"
 )
 
 const readerConnections = 8
@@ -62,6 +63,10 @@ func (db *DB) open(ctx context.Context, config Config) (err error) {
 			return err
 		}
 		if db.writer, err = openWriter(ctx, db.dsn("rw"), config.NoSync); err != nil {
+			return err
+		}
+		// A file that kine or cp made may be open to all.
+		if err := private.Database(db.path); err != nil {
 			return err
 		}
 	}

@@ -38,6 +38,7 @@ func Backup(ctx context.Context, db backend.Backend, out io.Writer, progress Pro
 }
 
 // BackupToFile is Backup into a private file, which appears only once it is whole and on disk.
+// It is compressed if its name ends in .gz.
 func BackupToFile(ctx context.Context, db backend.Backend, path string, options Options) (Summary, error) {
 	if err := checkTarget(path, options.Overwrite); err != nil {
 		return Summary{}, err
@@ -48,7 +49,11 @@ func BackupToFile(ctx context.Context, db backend.Backend, path string, options 
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
-	summary, err := Backup(ctx, db, file, options.Progress)
+	write := Backup
+	if isCompressedName(path) {
+		write = backupCompressed
+	}
+	summary, err := write(ctx, db, file, options.Progress)
 	if err != nil {
 		return Summary{}, err
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite" // The driver.
+
+	"pawl.dev/pawl/internal/store/private"
 )
 
 const (
@@ -178,7 +180,15 @@ func (s SQLite) transact(ctx context.Context, access access, use func(*sql.Tx) e
 	if err != nil {
 		return err
 	}
-	return transact(ctx, db, nil, use)
+	return transact(ctx, db, nil, func(tx *sql.Tx) error {
+		if access == readWrite {
+			// kine leaves its file open to all.
+			if err := private.Database(path); err != nil {
+				return err
+			}
+		}
+		return use(tx)
+	})
 }
 
 func exists(path string) bool {

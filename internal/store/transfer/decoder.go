@@ -18,7 +18,7 @@ import (
 // readStep is the most that is allocated on the word of a length alone.
 const readStep = 2 << 20
 
-// decoder reads a backup.
+// decoder reads a backup, plain or compressed.
 type decoder struct {
 	in     *bufio.Reader
 	hash   hash.Hash
@@ -33,10 +33,14 @@ type decoder struct {
 
 // newDecoder reads the header.
 func newDecoder(in io.Reader) (*decoder, error) {
-	d := &decoder{in: bufio.NewReaderSize(in, bufferBytes), hash: sha256.New(), seen: map[[16]byte]struct{}{}}
+	d := &decoder{hash: sha256.New(), seen: map[[16]byte]struct{}{}}
+	var err error
+	if d.in, err = unpacked(in); err != nil {
+		return nil, d.explain(err)
+	}
 	start, err := d.read(len(magic))
 	if !strings.HasPrefix(magic, string(start)) {
-		return nil, fmt.Errorf("%w; unpack it if it is compressed, or use import for a database of kine's", ErrNotBackup)
+		return nil, fmt.Errorf("%w; unpack it if anything but gzip compressed it, or use import for a database of kine's", ErrNotBackup)
 	}
 	if err != nil {
 		return nil, err
@@ -130,7 +134,7 @@ func (d *decoder) end() error {
 	case err == nil:
 		return d.corrupt(errors.New("more follows its end"))
 	case !errors.Is(err, io.EOF):
-		return err
+		return d.explain(err)
 	}
 	return nil
 }
@@ -146,10 +150,18 @@ func (d *decoder) read(size int) (data []byte, err error) {
 	}
 	d.hash.Write(data)
 	d.offset += int64(len(data))
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = fmt.Errorf("%w, after %d bytes; copy it again, or use another backup", ErrTruncated, d.offset)
+	return data, d.explain(err)
+}
+
+// explain tells a fault of the backup from a failure to read it.
+func (d *decoder) explain(err error) error {
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("%w, after %d bytes; copy it again, or use another backup", ErrTruncated, d.offset)
+	case isBadCompression(err):
+		return d.corrupt(err)
 	}
-	return data, err
+	return err
 }
 
 func decode[T fixedPart](d *decoder) (part T, err error) {

@@ -134,7 +134,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	}{
 		{nil, ErrTruncated, "after 0 bytes"},
 		{[]byte("SQLite format 3\x00 and so on"), ErrNotBackup, "use import"},
-		{[]byte("\x1f\x8b"), ErrNotBackup, "unpack"},
+		{[]byte("\xfd7zXZ\x00"), ErrNotBackup, "unpack"},
+		{[]byte("\x1f\x8b"), ErrTruncated, "another backup"},
 		{append([]byte(magic), 0, 0, 0, 2), ErrNewer, "upgrade pawl-store"},
 		{append(sealed(one, good), '\n'), ErrCorrupt, "more follows"},
 		{sealed(fileTrailer{Keys: 2}, good), ErrCorrupt, "declares 2 keys"},

@@ -27,6 +27,7 @@ func (e *Env) StartController(flags ...string) *Controller {
 		"controller", "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--log-level=debug",
 		"--shard-selector=" + ShardLabel + "=" + e.Namespace, "--trusted-namespaces=" + e.Namespace,
 	}, flags...)...)
+	cmd.Env = append(cmd.Env, e.Variables...)
 	c := &Controller{}
 	cmd.Stdout, cmd.Stderr = &c.log, &c.log
 	var err error

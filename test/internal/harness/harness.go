@@ -47,8 +47,11 @@ var (
 )
 
 // Main runs a package's tests around one control plane. Call it from TestMain.
-func Main(m *testing.M) {
-	code, err := run(m)
+func Main(m *testing.M) { MainWith(m, nil) }
+
+// MainWith is Main for a control plane whose datastore starts with some keys.
+func MainWith(m *testing.M, contents map[string][]byte) {
+	code, err := run(m, contents)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "harness:", err)
 		code = 1
@@ -56,7 +59,7 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-func run(m *testing.M) (code int, err error) {
+func run(m *testing.M, contents map[string][]byte) (code int, err error) {
 	ctrllog.SetLogger(logr.Discard())
 	if scratch, err = os.MkdirTemp("", "pawl-test-"); err != nil {
 		return 0, err
@@ -64,7 +67,7 @@ func run(m *testing.M) (code int, err error) {
 	defer os.RemoveAll(scratch)
 	built := make(chan error, 1)
 	go func() { built <- build() }()
-	if Cluster, err = devcluster.Start(context.Background(), devcluster.Options{Progress: os.Stderr}); err != nil {
+	if Cluster, err = devcluster.Start(context.Background(), devcluster.Options{Progress: os.Stderr, Contents: contents}); err != nil {
 		return 0, errors.Join(err, <-built)
 	}
 	defer func() { err = errors.Join(err, Cluster.Stop(), stopRemotes()) }()
@@ -130,6 +133,8 @@ type Env struct {
 	// Namespace is new, and is trusted by this test's controllers.
 	Namespace string
 	Repo      *sourcetest.Repository
+	// Variables are added to the environment of this test's controllers.
+	Variables []string
 }
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
