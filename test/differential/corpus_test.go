@@ -87,7 +87,7 @@ func newTrial(t *testing.T, chart chart, c corpusCase) *trial {
 	e.Must(err)
 	e.Repo.Add(chart.name, chart.version, archive)
 	e.StartController()
-	r := &trial{env: e, trace: newTrace(e), chart: chart, install: options{values: c.values}, upgrade: options{values: c.values + c.change}}
+	r := &trial{env: e, trace: newTrace(e), chart: chart, install: options{values: c.values, deleteData: true}, upgrade: options{values: c.values + c.change, deleteData: true}}
 	before := map[types.UID]bool{}
 	for _, o := range r.objects(e) {
 		before[o.GetUID()] = true

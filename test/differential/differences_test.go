@@ -193,6 +193,11 @@ var differences = []difference{
 		name: "fail an install", chart: []h.Files{h.Claim("data"), failingHook}, options: options{rollBack: true}, failing: "verify",
 		differs: []rule{differs("history", "", "1 failed"), onlyPawlHas("revision 1"), onlyPawlHas("live PersistentVolumeClaim data")},
 	}}},
+	{topic: "Data that is dropped", steps: scenario{
+		install(settings, h.Claim("data")),
+		{name: "drop the claim", chart: []h.Files{settings}, options: two, differs: []rule{onlyPawlHas("live PersistentVolumeClaim data")}},
+		{name: "drop it with consent", options: options{values: "value: three", deleteData: true}, want: facts{"live PersistentVolumeClaim data/kind": absent}},
+	}},
 	{topic: "Data in a rollback", steps: scenario{
 		install(settings),
 		{
@@ -222,8 +227,8 @@ var differences = []difference{
 		},
 	}},
 	{topic: "keep on a live object", steps: scenario{
-		install(h.Claim("data")),
-		{name: "uninstall", kubectl: "annotate pvc data helm.sh/resource-policy=keep", uninstall: true, differs: []rule{onlyPawlHas("live PersistentVolumeClaim data")}},
+		install(settings),
+		{name: "uninstall", kubectl: "annotate configmap settings helm.sh/resource-policy=keep", uninstall: true, differs: []rule{onlyPawlHas("live ConfigMap settings")}},
 	}},
 	{topic: "crds/ on upgrade", steps: scenario{
 		install(settings, h.Files{"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size")}),

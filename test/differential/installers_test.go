@@ -22,6 +22,8 @@ type options struct {
 	rollBack, test, waitForJobs bool
 	// hopeless says that Helm's wait cannot succeed. Helm 3 would look at a failed Job for a minute before it gave up.
 	hopeless bool
+	// deleteData gives Pawl the consent that Helm does without.
+	deleteData bool
 }
 
 // An installer reports a failed operation as an error. Trouble with the test itself is fatal.
@@ -76,7 +78,7 @@ func (pawl) deploy(e *h.Env, chart chart, options options) error {
 	}
 	spec, err := json.Marshal(map[string]any{
 		"chart":      map[string]string{"name": chart.name, "version": chart.version},
-		"valuesYAML": options.values, "test": options.test, "waitForJobs": options.waitForJobs,
+		"valuesYAML": options.values, "test": options.test, "waitForJobs": options.waitForJobs, "deleteData": options.deleteData,
 		"onFailure": v1alpha1.OnFailure{Action: onFailure},
 	})
 	e.Must(err)

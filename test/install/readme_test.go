@@ -41,7 +41,7 @@ func TestQuickStartOnTheLocalControlPlane(t *testing.T) {
 	local, _ := quickStart(e)
 	// One of these is running this test, and the other never ends.
 	script := strings.NewReplacer("make test", "make --dry-run test", "make dev", "make --dry-run dev").Replace(local)
-	e.WantText(runScript(e, script), "install: 1\nupgrade: 1\n", "go test", "examples/dev.sh")
+	e.WantText(runScript(e, script), "install: 1\nupgrade: 1\n", "Kept: PersistentVolumeClaim default/archive", "after it:        pvc-", "go test", "examples/dev.sh")
 }
 
 func testQuickStart(t *testing.T) {
