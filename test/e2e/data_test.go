@@ -230,7 +230,7 @@ func TestDroppedNamespaceStaysWhileSomethingInItDoes(t *testing.T) {
 			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace + "-own"}}
 			itself := h.Files{"namespace.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace.Name + "}}"}
 			e.Publish("1.0.0", h.ConfigMap("settings"), inNamespace(namespace.Name, c.declared), enabled(itself, inNamespace(namespace.Name, c.dropped)))
-			web := e.Declare("web", fmt.Sprintf("{deleteData: %t, %s}", c.consent, withPersistence)).AwaitReady()
+			web := e.Declare("web", withPersistence).AwaitReady().Annotate(v1alpha1.DeleteDataAnnotation, fmt.Sprint(c.consent))
 			e.Get(client.ObjectKeyFromObject(namespace), namespace)
 			if c.foreign {
 				e.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: "theirs"}})
