@@ -58,6 +58,7 @@ func (p *pass) adopt(ctx context.Context) error {
 	}
 	head.Stamp = new(p.newStamp(head.Revision, chart))
 	head.Operation = &ledger.Operation{Verb: ledger.Adopt, Step: ledger.Finish, ReusesValues: p.reusesValues(), Chart: chart.Chart, Objects: stored.inventory.digest()}
+	head.Operation.SecretValues = p.intent.hasSecretValues()
 	if err := p.wrote(p.store.Save(ctx, head)); err != nil {
 		return err
 	}

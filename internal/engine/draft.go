@@ -11,6 +11,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/render"
 	"pawl.dev/pawl/internal/values"
 )
@@ -37,12 +38,16 @@ func (p *pass) newDraft(ctx context.Context, chart *chart, lookup render.LookupF
 	if err != nil {
 		return nil, err
 	}
+	if operation.SecretValues = p.intent.hasSecretValues(); operation.SecretValues && operation.ReusesValues {
+		p.secrets.AddValues(config) // Any of them may have come from that Secret.
+	}
 	next := &draft{operation: operation}
 	next.request = render.Request{Revision: p.history.Head().Revision + 1, IsInstall: operation.Verb == ledger.Install, Values: config, Lookup: lookup}
-	if next.rendered, err = p.render(ctx, chart, next.request); err != nil {
+	var trace *redact.Trace
+	if next.rendered, trace, err = p.renderAndTrace(ctx, chart, next.request); err != nil {
 		return nil, err
 	}
-	next.plan, next.encoded, err = p.newRevision(ctx, next.rendered, config, operation)
+	next.plan, next.encoded, err = p.newRevision(ctx, next.rendered, trace, config, operation)
 	return next, err
 }
 
@@ -60,7 +65,7 @@ func (p *pass) render(ctx context.Context, chart *chart, request render.Request)
 		request.Lookup = p.lookup
 	}
 	request.Kustomization, request.ForceNamespace = (*render.Kustomization)(p.intent.Kustomization), p.intent.ForceNamespace
-	request.SkipCRDs, request.SkipSchemaValidation = p.skipsCRDs(), p.intent.SkipSchemaValidation
+	request.SkipCRDs, request.SkipSchemaValidation = p.skipsCRDs(), request.SkipSchemaValidation || p.intent.SkipSchemaValidation
 	if remote := p.memory.remote; remote != nil {
 		// A render holds its process while it waits for a lookup, so a slow cluster may have only one.
 		remote.Rendering.Lock()
@@ -73,8 +78,10 @@ func (p *pass) render(ctx context.Context, chart *chart, request render.Request)
 }
 
 // newRevision builds the record that a claim will create.
-func (p *pass) newRevision(ctx context.Context, rendered *render.Result, config values.Values, operation *ledger.Operation) (*plan, ledger.Encoded, error) {
-	record := &ledger.Record{Chart: rendered.StoredChart, Manifest: rendered.Manifest, Hooks: rendered.Hooks}
+func (p *pass) newRevision(
+	ctx context.Context, rendered *render.Result, trace *redact.Trace, config values.Values, operation *ledger.Operation,
+) (*plan, ledger.Encoded, error) {
+	record := &ledger.Record{Chart: rendered.StoredChart, Manifest: rendered.Manifest, Hooks: rendered.Hooks, Trace: trace}
 	record.Info.Notes = rendered.Notes
 	if len(config) > 0 {
 		record.Config, _ = json.Marshal(config) // Their digest was made in the same way.
@@ -100,7 +107,7 @@ func (p *pass) newRevision(ctx context.Context, rendered *render.Result, config 
 func (p *pass) followHead(ctx context.Context, record *ledger.Record, operation *ledger.Operation) (*plan, ledger.Encoded, error) {
 	head, words := p.history.Head(), wordings[operation.Verb]
 	record.Name, record.Namespace, record.Revision = p.intent.Release.Name, p.intent.Release.Namespace, head.Revision+1
-	if record.ApplyMethod = appliedServerSide; operation.Options.ClientSide {
+	if record.ApplyMethod = appliedServerSide; operation.Options.ClientSide || p.intent.FromFleet {
 		record.ApplyMethod = appliedClientSide
 	}
 	record.Info.Status, record.Info.Description = words.pending, describe(words.underway, record)
@@ -118,5 +125,9 @@ func (p *pass) followHead(ctx context.Context, record *ledger.Record, operation 
 		return nil, ledger.Encoded{}, err
 	}
 	encoded, err := ledger.Encode(record)
+	if errors.Is(err, ledger.ErrTooLarge) && record.Trace != nil && len(record.Trace.Objects) > 0 {
+		record.Trace = &redact.Trace{Failed: true} // It hides more, and takes no room.
+		encoded, err = ledger.Encode(record)
+	}
 	return prepared, encoded, err
 }

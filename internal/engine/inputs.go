@@ -95,6 +95,12 @@ func withShaping(digest ledger.Digest, intent *Intent) ledger.Digest {
 func (p *pass) mergeLayers(ctx context.Context, read *inputs, layers []ValueLayer) (values.Values, error) {
 	merged := values.Values{}
 	for _, layer := range layers {
+		if layer.From != nil && layer.From.Set {
+			if err := p.assignFrom(ctx, merged, layer); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		if layer.Set != "" || layer.SetString != "" {
 			if err := values.Assign(merged, layer.Set, layer.SetString); err != nil {
 				return nil, fault.Permanent(ReasonValuesInvalid, "correct %s: %w", layer.Field, err)

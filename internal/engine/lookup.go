@@ -10,6 +10,7 @@ import (
 	"pawl.dev/pawl/internal/cluster"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/render"
 )
 
@@ -57,4 +58,30 @@ func (p *pass) lookupOthers(ctx context.Context, apiVersion, kind, namespace, na
 		found = map[string]any{}
 	}
 	return found, err
+}
+
+// lookupAnswers keeps what one render looked up, for the renders that trace it.
+type lookupAnswers map[[4]string]map[string]any
+
+func (a lookupAnswers) recording(lookup render.LookupFunc) render.LookupFunc {
+	return func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+		answer, err := lookup(ctx, apiVersion, kind, namespace, name)
+		a[[4]string{apiVersion, kind, namespace, name}] = answer
+		return answer, err
+	}
+}
+
+// replay finds nothing for a question that only a stand-in has led to.
+func (a lookupAnswers) replay(_ context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+	return a[[4]string{apiVersion, kind, namespace, name}], nil
+}
+
+// withStandIns also reports whether any answer held a secret.
+func (a lookupAnswers) withStandIns() (others lookupAnswers, changed bool) {
+	others = lookupAnswers{}
+	for question, answer := range a {
+		other, heldSecret := redact.ObjectWithStandIns(answer)
+		others[question], changed = other, changed || heldSecret
+	}
+	return others, changed
 }

@@ -59,12 +59,7 @@ func (p *pass) newPlanWith(parsed manifest.Parsed, record *ledger.Record) (*plan
 }
 
 func (p *pass) learnSecrets(decoded *plan) {
-	for _, secret := range decoded.record.Secrets {
-		p.secrets.Add(secret)
-	}
-	for _, object := range decoded.everything() {
-		p.secrets.AddObject(object.Object)
-	}
+	LearnSecrets(&p.secrets, p.intent, p.history, decoded.record, decoded.everything())
 }
 
 // planOf returns the plan of a stored revision. An operation is never rendered again.

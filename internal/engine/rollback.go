@@ -114,6 +114,7 @@ func (p *pass) rollbackDraft(ctx context.Context) (next *draft, target ledger.En
 	}
 	record := &ledger.Record{Chart: source.Chart, Config: source.Config, Manifest: source.Manifest, Hooks: source.Hooks, Secrets: source.Secrets}
 	record.Info.Notes, record.Info.RollbackRevision = source.Info.Notes, target.Revision
+	record.Trace = source.Trace
 	operation := &ledger.Operation{Verb: ledger.Rollback, ReusesValues: p.reusesValues(), Requested: requested}
 	if operation.Options, err = p.options(ctx); err != nil {
 		return nil, target, err

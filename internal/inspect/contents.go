@@ -16,10 +16,11 @@ func (r *Release) Notes(ctx context.Context) (notes string, withheld bool, _ err
 		return "", false, err
 	}
 	head := r.History[len(r.History)-1]
-	if notes = r.records[head.Revision].Info.Notes; !renderedByPawl(head) {
+	body := r.records[head.Revision]
+	if notes = body.Info.Notes; body.Trace == nil && !renderedByPawl(head) {
 		return "", notes != "", nil
 	}
-	return r.secrets.Text(notes), false, nil
+	return r.secrets.Notes(notes), false, nil
 }
 
 // Compare returns how the objects of two revisions differ. Revision 0 has none.
@@ -36,7 +37,7 @@ func (r *Release) Compare(ctx context.Context, from, to int) ([]objectdiff.Chang
 		if err != nil {
 			return nil, err
 		}
-		if r.undeclared != nil && !renderedByPawl(r.History[at]) {
+		if r.undeclared != nil && r.records[revision].Trace == nil && !renderedByPawl(r.History[at]) {
 			return nil, fmt.Errorf("the secrets in revision %d cannot be hidden without the declared values: %w", revision, r.undeclared)
 		}
 		if sides[side], err = r.Manifest(ctx, revision); err != nil {

@@ -102,7 +102,7 @@ func (r *Release) unknownValues() error {
 		}
 		// A rollback or an uninstall has the list of the revision that it took up, and Helm makes none.
 		loaded := r.records[entry.Revision]
-		return !renderedByPawl(entry) && (loaded == nil || len(loaded.Secrets) == 0)
+		return !renderedByPawl(entry) && (loaded == nil || (loaded.Trace == nil && len(loaded.Secrets) == 0))
 	})
 	if byOthers && r.undeclared != nil {
 		return fmt.Errorf("it could show values that cannot be read: %w", r.undeclared)

@@ -115,14 +115,12 @@ func (r *Release) load(ctx context.Context, entry ledger.Entry) (*record, error)
 	} else if err != nil {
 		return nil, err
 	}
-	for _, secret := range body.Secrets {
-		r.secrets.Add(secret)
-	}
 	texts := []string{body.Manifest}
 	for _, hook := range body.Hooks {
 		texts = append(texts, hook.Manifest)
 	}
 	loaded := &record{Record: body}
+	var all []*manifest.Object
 	for i, text := range texts {
 		objects, err := manifest.Parse(text, "the manifest")
 		if err != nil {
@@ -132,10 +130,9 @@ func (r *Release) load(ctx context.Context, entry ledger.Entry) (*record, error)
 		if i == 0 {
 			loaded.objects = objects
 		}
-		for _, object := range objects {
-			r.secrets.AddObject(object.Object)
-		}
+		all = append(all, objects...)
 	}
+	engine.LearnSecrets(&r.secrets, r.Intent, r.History, body, all)
 	r.records[entry.Revision] = loaded
 	return loaded, nil
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+
+	"pawl.dev/pawl/internal/redact"
 )
 
 // Status is the state of a revision, in Helm's words.
@@ -56,6 +58,8 @@ type Record struct {
 	ApplyMethod string            `json:"apply_method,omitempty"`
 	// Secrets repeats the texts in this record that came from a Secret, which may since have changed. Helm ignores it.
 	Secrets []string `json:"pawl_secrets,omitempty"`
+	// Trace says what in this record depends on a secret. It is nil if Helm or an early Pawl wrote the record.
+	Trace *redact.Trace `json:"pawl_trace,omitempty"`
 }
 
 // Chart identifies the chart of a revision.

@@ -56,7 +56,7 @@ func Compare(before, after []*manifest.Object, secrets *redact.Redactor) []Chang
 	}
 	var changes []Change
 	add := func(action Action, key manifest.Key, old, updated *manifest.Object) {
-		hider := newMask(secrets, old, updated)
+		hider := &mask{secrets: secrets, numbers: map[string]int{}}
 		if hunks := hunksOf(linesOf(hider.object(old)), linesOf(hider.object(updated))); len(hunks) > 0 {
 			key.Name, key.Namespace = secrets.Text(key.Name), secrets.Text(key.Namespace)
 			changes = append(changes, Change{Key: key, Action: action, Hunks: hunks})

@@ -1,4 +1,5 @@
-// Package redact removes the values of Secrets from text that people will see.
+// Package redact removes the values of Secrets from what people will see. In a chart's output it finds
+// them by their effect: see Trace. In messages and logs it looks for their text, and for what was made from them.
 package redact
 
 import (
@@ -6,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -30,9 +32,26 @@ const (
 // Redactor collects secrets. The zero value is ready, and it is safe for concurrent use.
 type Redactor struct {
 	mutex   sync.Mutex
-	secrets map[string]bool
+	secrets map[string]origin
 	public  map[string]bool
+	// values are the chart values that came from a Secret.
+	values map[leaf]bool
+	// objects holds each revision's version of an object.
+	objects map[string][]traced
+	// derived holds the texts in those that depend on a secret, and says whether each is a name or a key.
+	derived map[string]bool
 }
+
+// origin says why a text is hidden.
+type origin int
+
+const (
+	// input went into a chart, so a trace says where it came out.
+	input origin = iota
+	// stored is in a Secret object, and may have reached the chart in the open.
+	stored
+	derived
+)
 
 // Allow exempts texts that readers see anyway, such as the release's own name.
 func (r *Redactor) Allow(texts ...string) {
@@ -50,40 +69,51 @@ func (r *Redactor) Allow(texts ...string) {
 func (r *Redactor) Add(secret string) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if r.secrets == nil {
-		r.secrets = map[string]bool{}
-	}
-	r.secrets[secret] = true
+	r.add(secret, input)
 }
 
-// AddAll registers the secrets that another Redactor has.
+func (r *Redactor) add(secret string, from origin) {
+	if r.secrets == nil {
+		r.secrets = map[string]origin{}
+	}
+	r.secrets[secret] = max(r.secrets[secret], from)
+}
+
+// AddAll registers the secrets that another Redactor has, but not its revisions.
 func (r *Redactor) AddAll(other *Redactor) {
 	other.mutex.Lock()
-	secrets := slices.Collect(maps.Keys(other.secrets))
+	secrets := maps.Clone(other.secrets)
 	other.mutex.Unlock()
-	for _, secret := range secrets {
-		r.Add(secret)
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for secret, from := range secrets {
+		r.add(secret, from)
 	}
 }
 
-// AddValues registers each text and number in a tree of chart values.
+// AddValues registers a tree of chart values that came from a Secret: each text and number, and where it is.
 func (r *Redactor) AddValues(values any) {
-	switch value := values.(type) {
-	case map[string]any:
-		for _, child := range value {
-			r.AddValues(child)
-		}
-	case []any:
-		for _, child := range value {
-			r.AddValues(child)
-		}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.values == nil {
+		r.values = map[leaf]bool{}
+	}
+	mapLeaves(values, "", func(at leaf, value any) any {
+		r.values[at] = true
+		r.addScalar(value, input)
+		return nil
+	})
+}
+
+func (r *Redactor) addScalar(value any, from origin) {
+	switch value := value.(type) {
 	case string:
-		r.Add(value)
+		r.add(value, from)
 	case int64:
-		r.Add(strconv.FormatInt(value, 10))
+		r.add(strconv.FormatInt(value, 10), from)
 	case float64:
-		r.Add(strconv.FormatFloat(value, 'f', -1, 64))
-		r.Add(strconv.FormatFloat(value, 'g', -1, 64))
+		r.add(strconv.FormatFloat(value, 'f', -1, 64), from)
+		r.add(strconv.FormatFloat(value, 'g', -1, 64), from)
 	}
 }
 
@@ -102,13 +132,17 @@ func (r *Redactor) AddObject(object map[string]any) {
 }
 
 func (r *Redactor) addSecret(secret map[string]any) {
-	r.AddValues(secret["stringData"])
-	r.AddValues(secret["data"])
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	mapLeaves([]any{secret["stringData"], secret["data"]}, "", func(_ leaf, value any) any {
+		r.addScalar(value, stored)
+		return nil
+	})
 	data, _ := secret["data"].(map[string]any)
 	for _, value := range data {
 		encoded, _ := value.(string)
 		if plain, err := base64.StdEncoding.DecodeString(encoded); err == nil {
-			r.Add(string(plain))
+			r.add(string(plain), stored)
 		}
 	}
 }
@@ -160,36 +194,53 @@ func (r *Redactor) Error(text string) string {
 func (r *Redactor) redact(text string, formsOf func(secret string) []string) string {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	hidden := make([]bool, len(text))
-	for secret := range r.secrets {
-		for _, form := range formsOf(secret) {
-			if form != "" && !r.public[form] {
-				hide(hidden, text, form)
+	hidden := make(cover, len(text))
+	for _, next := range r.patternsIn(text, formsOf) {
+		next.hide(hidden, text)
+	}
+	return hidden.apply(text, plainMark)
+}
+
+// pattern is one spelling of a text that is hidden.
+type pattern struct {
+	text   string
+	origin origin
+	isName bool
+}
+
+func (r *Redactor) patternsIn(text string, formsOf func(secret string) []string) []pattern {
+	var all []pattern
+	add := func(next pattern, forms ...string) {
+		for _, next.text = range forms {
+			if next.text != "" && strings.Contains(text, next.text) && !r.public[next.text] {
+				all = append(all, next)
 			}
 		}
 	}
-	if !slices.Contains(hidden, true) {
-		return text
+	for secret, from := range r.secrets {
+		add(pattern{origin: from}, formsOf(secret)...)
 	}
-	var result strings.Builder
-	for i := range len(text) {
-		if !hidden[i] {
-			result.WriteByte(text[i])
-		} else if i == 0 || !hidden[i-1] {
-			result.WriteString(Mark)
+	for piece, isName := range r.derived {
+		next := pattern{origin: derived, isName: isName}
+		if add(next, piece); isName || strings.ContainsAny(piece, "\"\\\t") {
+			add(next, unquoted(strconv.Quote(piece)), inPointer.Replace(piece))
 		}
 	}
-	return result.String()
+	return all
 }
+
+// inPointer spells a key as a drift report does.
+var inPointer = strings.NewReplacer("~", "~0", "/", "~1")
+
+func unquoted(quoted string) string { return quoted[1 : len(quoted)-1] }
 
 // formsOf lists the ways in which an error might spell a secret.
 func formsOf(secret string) []string {
-	unquoted := func(quoted string) string { return quoted[1 : len(quoted)-1] }
 	asJSON, _ := json.Marshal(secret)
 	escaped := unquoted(strconv.Quote(secret))
 	forms := []string{
 		secret, strings.TrimSpace(secret), strings.Join(strings.Fields(secret), " "), escaped, unquoted(strconv.Quote(escaped)), unquoted(string(asJSON)),
-		base64.StdEncoding.EncodeToString([]byte(secret)),
+		base64.StdEncoding.EncodeToString([]byte(secret)), strings.ReplaceAll(secret, "'", "''"), url.QueryEscape(secret),
 	}
 	if strings.Contains(secret, "\n") {
 		for line := range strings.Lines(secret) {
@@ -204,32 +255,38 @@ func formsOf(secret string) []string {
 
 func inWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 
-func hide(hidden []bool, text, form string) {
+func (p pattern) hide(hidden cover, text string) {
 	for from := 0; ; {
-		offset := strings.Index(text[from:], form)
+		offset := strings.Index(text[from:], p.text)
 		if offset < 0 {
 			return
 		}
-		start, end := from+offset, from+offset+len(form)
-		before, _ := utf8.DecodeLastRuneInString(text[:start])
-		after, _ := utf8.DecodeRuneInString(text[end:])
-		if standsOut(form, before, after) {
-			for i := start; i < end; i++ {
-				hidden[i] = true
-			}
+		start, end := from+offset, from+offset+len(p.text)
+		if p.standsOut(text[:start], text[end:]) {
+			hidden.hide(start, end)
 		}
 		from = start + 1
 	}
 }
 
+func (p pattern) isIn(text string) bool {
+	hidden := make(cover, len(text))
+	p.hide(hidden, text)
+	return slices.Contains(hidden, true)
+}
+
 // standsOut tells a quoted secret from a coincidence. Hiding every "1" would
 // ruin a message, and would itself give the secret away.
-func standsOut(form string, before, after rune) bool {
+func (p pattern) standsOut(front, back string) bool {
+	before, _ := utf8.DecodeLastRuneInString(front)
+	after, _ := utf8.DecodeRuneInString(back)
 	switch {
-	case len(form) < shortSecret:
-		return strings.ContainsRune("\"'`", before) && strings.ContainsRune("\"'`\\", after)
-	case len(form) < wholeWordSecret:
+	case len(p.text) >= wholeWordSecret:
+		return true
+	case len(p.text) >= shortSecret:
 		return !inWord(before) && !inWord(after)
+	case p.isName && (before == '/' || (front == "" && back == "")):
+		return !inWord(after)
 	}
-	return true
+	return strings.ContainsRune("\"'`", before) && strings.ContainsRune("\"'`\\", after)
 }
