@@ -36,6 +36,8 @@ type Options struct {
 	ServiceAccount string
 	// Named is set if the user chose each release, and so vouches that no controller out of sight has it.
 	Named bool
+	// InlineValues puts the values that do not look secret in the Release. Otherwise all go in its Secret.
+	InlineValues bool
 }
 
 // Draft is the result for one release.
@@ -45,8 +47,9 @@ type Draft struct {
 	Skipped error
 
 	Release *v1alpha1.Release
-	// Secret holds the values at SecretPaths. It is nil if there are none.
-	Secret      *corev1.Secret
+	// Secret holds the values that are not in the Release, or is nil if there are none.
+	Secret *corev1.Secret
+	// SecretPaths names those values, if others are inline.
 	SecretPaths []string
 	// Notes tell what to check before applying.
 	Notes []string
@@ -146,7 +149,7 @@ func (d *Draft) write(ctx context.Context, release *survey.Release, name string,
 	if stamp := release.History.LastStamp(); stamp != nil && stamp.Owner.Kind == ledger.FileOwner {
 		d.note("It was applied from a file. Prefer that file, whose patches and settings are not in this Release.")
 	}
-	return d.writeValues(record, rendered)
+	return d.writeValues(record, rendered, options.InlineValues)
 }
 
 // otherController names one that the survey cannot ask, or returns "".

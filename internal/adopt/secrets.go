@@ -19,10 +19,10 @@ const shortText = 4
 const secretWord = `(passw(or)?d|passphrase|[_.-](pass|pwd)\b|secret|token|credential|(api|access|private)[_.-]?key)`
 
 var (
-	secretKey = regexp.MustCompile(`(?i)passw(or)?d|passphrase|(pass|pwd|.keys?|salt|dsn)$|secret|token|credential`)
+	secretKey = regexp.MustCompile(`(?i)passw(or)?d|passphrase|(pass|pwd?|.auth|.keys?|salt|dsn)$|secret|token|credential`)
 	// referenceKey names a Secret or one of its keys, and so holds nothing secret.
 	referenceKey = regexp.MustCompile(`(?i)^existing|(secrets?|account)(names?|refs?|keyref|keys)$|^imagePullSecrets$|^topologyKeys?$|LabelKeys$`)
-	secretText   = regexp.MustCompile(`PRIVATE KEY-----|://[^/\s]*:[^/\s]+@`)
+	secretText   = regexp.MustCompile(`PRIVATE KEY-----|://[^/\s]*:[^/\s]+@|:\S+@\w+\(`)
 	// secretSetting finds a secret's name inside a text: assigned to, as the name of a variable with a value, or as a flag.
 	// A bare colon does not count, or the tag of an image such as external-secrets would.
 	secretSetting = regexp.MustCompile(`(?i)` + secretWord + `[\w-]*(["']?\s*(=|:\s)|["']\s*:|["']?[\s,]+["']?value["']?\s*:)|(^|\s)--?[\w.-]*` + secretWord + `(\s|$)`)

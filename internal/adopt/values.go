@@ -22,35 +22,50 @@ import (
 // escapeKey makes a key one step of a path for helm --set.
 var escapeKey = strings.NewReplacer(`\`, `\\`, ".", `\.`, ",", `\,`, "=", `\=`, "[", `\[`).Replace
 
-func (d *Draft) writeValues(record *ledger.Record, rendered rendered) (err error) {
-	var open values.Values
+// The keys of the Secret of values.
+const valuesKey, integersKey = "values.yaml", "integers"
+
+func (d *Draft) writeValues(record *ledger.Record, rendered rendered, inline bool) (err error) {
+	var all values.Values
 	decoder := json.NewDecoder(bytes.NewReader(record.Config))
 	decoder.UseNumber()
-	if len(record.Config) > 0 && decoder.Decode(&open) != nil {
+	if len(record.Config) > 0 && decoder.Decode(&all) != nil {
 		return errors.New("the values in its record are not a map")
 	}
-	spec := &d.Release.Spec
-	hidden := d.takeSecrets(open, "", false, rendered)
-	spec.Set = takeIntegers(open, "", rendered)
-	if len(spec.Set) > 0 {
+	if !inline {
+		return d.writeSecret(all, rendered)
+	}
+	spec, hidden := &d.Release.Spec, d.takeSecrets(all, "", false, rendered)
+	if spec.Set = takeIntegers(all, "", rendered); len(spec.Set) > 0 {
 		d.note("spec.set has the integers that were given with --set. From YAML, a template would print them as floats.")
 	}
-	if spec.ValuesYAML, err = textOf(open); err != nil || len(hidden) == 0 {
+	if spec.ValuesYAML, err = textOf(all); err != nil {
 		return err
 	}
+	return d.writeSecret(hidden, rendered)
+}
+
+func (d *Draft) writeSecret(hidden values.Values, rendered rendered) error {
+	if len(hidden) == 0 {
+		return nil
+	}
+	integers := takeIntegers(hidden, "", rendered)
 	text, err := textOf(hidden)
 	if err != nil {
 		return err
 	}
-	if len(takeIntegers(hidden, "", rendered)) > 0 {
-		d.note("A secret value is a large integer, which a template would print as a float. Quote it in the Secret, and expect one upgrade.")
-	}
 	d.Secret = &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: d.Release.Namespace, Name: secretPrefix + d.Release.Name},
-		Data:       map[string][]byte{"values.yaml": []byte(text)},
+		Data:       map[string][]byte{valuesKey: []byte(text)},
 	}
+	spec := &d.Release.Spec
 	spec.ValuesFrom = []v1alpha1.ValuesSource{{Kind: "Secret", Name: d.Secret.Name}}
+	if len(integers) > 0 {
+		d.Secret.Data[integersKey] = []byte(strings.Join(integers, ","))
+		spec.ValuesFrom = append(spec.ValuesFrom, v1alpha1.ValuesSource{Kind: "Secret", Name: d.Secret.Name, Key: integersKey, Set: true})
+		d.note("The Secret's key %q has the integers that were given with --set. From YAML, a template would print them as floats.", integersKey)
+	}
 	return nil
 }
 

@@ -37,9 +37,10 @@ func newAdoptCommand(cluster connection) *cobra.Command {
 It only reads. Applying its output adds no revision, given the same chart and no post-renderer. Comments say what it
 cannot know. Releases that are declared already, or not deployed, are skipped and named on standard error.
 
-Values that are in a rendered Secret, or look like credentials, are left out. The Release reads them from a Secret,
-which --secrets-file or --include-secrets gives you, and changes nothing until that exists.`,
-		Example: `  pawl adopt web -n apps --repo https://charts.example.com --service-account deployer
+Helm does not record which values are secret, so none is printed. The Release reads them from a Secret, which
+--secrets-file or --include-secrets gives you, and changes nothing until that exists. --inline-values moves those that
+do not look secret into the Release. That is a guess, so read the output before you commit it.`,
+		Example: `  pawl adopt web -n apps --repo https://charts.example.com --service-account deployer --secrets-file secrets.yaml
   pawl adopt -A --into pawl-system --repo redis=oci://registry.example.com/charts --secrets-file secrets.yaml > releases.yaml
   pawl adopt web -n apps --into pawl-system --repo https://charts.example.com --include-secrets | kubectl create -f -`,
 		RunE: func(cmd *cobra.Command, names []string) error { return o.run(cmd, cluster, names) },
@@ -51,6 +52,7 @@ which --secrets-file or --include-secrets gives you, and changes nothing until t
 	flags.StringVar(&o.ServiceAccount, "service-account", "", "`name` of the account beside the Releases that they act as")
 	flags.StringVar(&o.secretsFile, "secrets-file", "", "write the Secrets to this new `file`, which only you can read")
 	flags.BoolVar(&o.includeSecrets, "include-secrets", false, "print the Secrets along with the Releases")
+	flags.BoolVar(&o.InlineValues, "inline-values", false, "print the values that do not look secret, in the Releases")
 	cmd.MarkFlagsMutuallyExclusive("secrets-file", "include-secrets")
 	o.output.addFlag(cmd)
 	return cmd
@@ -142,7 +144,7 @@ func (o *adoptOptions) print(cmd *cobra.Command, drafts []adopt.Draft) error {
 	for _, draft := range drafts {
 		notes := draft.Notes
 		if draft.Secret != nil {
-			notes = append(notes, fmt.Sprintf("These values are secret, or look so, and are read from Secret %s: %s.", draft.Secret.Name, strings.Join(draft.SecretPaths, ", ")))
+			notes = append(notes, whereValuesAre(draft))
 			if o.includeSecrets {
 				objects = append(objects, draft.Secret)
 				text.WriteString(document(draft.Secret))
@@ -175,9 +177,17 @@ func (o *adoptOptions) print(cmd *cobra.Command, drafts []adopt.Draft) error {
 		cmd.PrintErrf("The repository is missing from %s. Pass --repo, or replace %s.\n", counted(unknown, "Release"), adopt.UnknownRepo)
 	}
 	if withheld > 0 {
-		cmd.PrintErrf("Secret values were left out of %s, which cannot be Ready without them. Pass --secrets-file FILE or --include-secrets.\n", counted(withheld, "Release"))
+		cmd.PrintErrf("Values were left out of %s, which cannot be Ready without them. Pass --secrets-file FILE or --include-secrets.\n", counted(withheld, "Release"))
 	}
 	return err
+}
+
+func whereValuesAre(draft adopt.Draft) string {
+	if len(draft.SecretPaths) == 0 {
+		return fmt.Sprintf("Any of the values may be secret, so all are read from Secret %s. Diffs hide what depends on them: move the harmless ones here.",
+			draft.Secret.Name)
+	}
+	return fmt.Sprintf("These values are secret, or look so, and are read from Secret %s: %s.", draft.Secret.Name, strings.Join(draft.SecretPaths, ", "))
 }
 
 // document is YAML with a comment for each note.

@@ -44,7 +44,7 @@ func TestAdoptingAddsNoRevisionAndPrintsNoSecret(t *testing.T) {
 	h.Want(e, "numbers", numbers(), asHelmPrints)
 
 	proxy, kubeconfig := e.Proxy()
-	printed, advice := runPawl(e, 0, []string{"adopt", kubeconfig})
+	printed, advice := runPawl(e, 0, []string{"adopt", "--inline-values", kubeconfig})
 	wantNoWrites(e, proxy)
 	e.WantText(printed, "repo: REPOSITORY", "user: ann", "cpu: null", "# These values are secret")
 	e.WantText(advice, "--repo", "--secrets-file")
@@ -57,7 +57,7 @@ func TestAdoptingAddsNoRevisionAndPrintsNoSecret(t *testing.T) {
 	// Until its Secret exists, a Release must leave the release alone.
 	secrets := filepath.Join(t.TempDir(), "secrets.yaml")
 	printed, _ = runPawl(e, 0, []string{"adopt", "four", "--repo", e.Repo.URL, "--secrets-file", secrets})
-	wantNoText(e, printed, "kind: Secret\nmetadata")
+	wantNoText(e, printed, "kind: Secret\nmetadata", "valuesYAML", "1000000", "9007199254740993")
 	e.Kubectl(printed, "apply", "-f", "-")
 	e.Kubectl("", "label", "releases.pawl.dev", "four", h.ShardLabel+"="+e.Namespace)
 	four := e.Release("four")
@@ -68,7 +68,7 @@ func TestAdoptingAddsNoRevisionAndPrintsNoSecret(t *testing.T) {
 	e.Kubectl("", "create", "-f", secrets)
 	four.AwaitReady().WantHistory("1 superseded, 2 deployed")
 
-	printed, advice = runPawl(e, 0, []string{"adopt", "--repo", "app=" + e.Repo.URL, "--include-secrets", "-o", "json"})
+	printed, advice = runPawl(e, 0, []string{"adopt", "--repo", "app=" + e.Repo.URL, "--include-secrets", "--inline-values", "-o", "json"})
 	e.WantText(advice, "Skipped "+e.Namespace+"/four: Release "+e.Namespace+"/four declares it already")
 	e.Kubectl(printed, "create", "-f", "-")
 	e.Kubectl("", "label", "releases.pawl.dev", "three", h.ShardLabel+"="+e.Namespace)
@@ -95,4 +95,24 @@ func TestAdoptRefusesWhatItCannotTakeOver(t *testing.T) {
 	e.CreateNamespace(home)
 	e.DeclareIn(home, "web", "")
 	e.WantText(exits(e, 0, "adopt", "--into", home), "name: "+e.Namespace+"-web\n", "releaseName: web\n", "targetNamespace: "+e.Namespace+"\n", "Skipped")
+}
+
+func TestAdoptPrintsNoValueByDefault(t *testing.T) {
+	e, _ := start(t)
+	chart := e.Publish("1.0.0", h.Files{"all.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: all},
+  data: {value: "{{ .Values.pw }} {{ .Values.basicAuth }} {{ .Values.db }} {{ .Values.greeting }} {{ .Values.code }} {{ .Values.users }}"}}`})
+	values := saved(e, `{pw: hunter2, basicAuth: "ann:letmein", db: "app:opensesame@tcp(db)/app", greeting: swordfish, users: {tr0ub4dor: 1}}`)
+	e.Helm("install", "web", chart, "-f", values, "--set=code=73519284")
+	adopt := []string{"adopt", "web", "--repo", e.Repo.URL}
+	file := filepath.Join(t.TempDir(), "secrets.yaml")
+	printed, advice := runPawl(e, 0, append(adopt, "--secrets-file", file))
+	all := printed + advice + exits(e, 0, adopt...) + exits(e, 0, append(adopt, "-o", "json")...)
+	wantNoText(e, all, "hunter2", "letmein", "opensesame", "swordfish", "tr0ub4dor", "73519284")
+
+	e.Kubectl("", "create", "-f", file)
+	e.Kubectl(printed, "create", "-f", "-")
+	e.Kubectl("", "label", "releases.pawl.dev", "web", h.ShardLabel+"="+e.Namespace)
+	web := e.Release("web").AwaitReady().WantHistory("1 deployed")
+	web.Edit("values: {greeting: hello}").AwaitRevision(2)
+	e.WantText(e.Value("all"), "hunter2 ann:letmein app:opensesame@tcp(db)/app hello 73519284")
 }
