@@ -31,6 +31,7 @@ type answer struct {
 	Revisions     []inspect.Revision  `json:"revisions,omitempty"`
 	Objects       []inspect.Object    `json:"objects,omitempty"`
 	Events        []inspect.Event     `json:"events,omitempty"`
+	Kept          []inspect.Kept      `json:"kept,omitempty"`
 	Notes         string              `json:"notes,omitempty"`
 	NotesWithheld bool                `json:"notesWithheld,omitempty"`
 	Blocking      []inspect.Trouble   `json:"blocking,omitempty"`
@@ -89,11 +90,12 @@ func statusOf(err error) int {
 func (s *Server) detail(r *http.Request, about subject) (found answer, _ error) {
 	ctx := r.Context()
 	// The history and then the objects teach the redactor what the later texts must not show.
-	var historyErr, objectsErr, notesErr error
+	var historyErr, objectsErr, notesErr, keptErr error
 	found.Revisions, historyErr = about.Revisions(ctx)
 	found.Objects, objectsErr = about.Objects(ctx)
 	found.Notes, found.NotesWithheld, notesErr = about.Notes(ctx)
 	found.Events = about.Events(ctx)
+	found.Kept, keptErr = about.Kept(ctx)
 	if !about.Summary.Ready || about.Summary.Drifted {
 		why := s.inspector.Explain(ctx, about.front, about.object)
 		found.Blocking, found.Caveats = why.Blocking, why.Notes
@@ -101,7 +103,7 @@ func (s *Server) detail(r *http.Request, about subject) (found answer, _ error) 
 			found.Next = append(found.Next, suggestion{s.options.Spell(advice.Command...), advice.Purpose})
 		}
 	}
-	return found, cmp.Or(historyErr, objectsErr, notesErr)
+	return found, cmp.Or(historyErr, objectsErr, notesErr, keptErr)
 }
 
 func diff(r *http.Request, about subject) (found answer, err error) {
