@@ -199,7 +199,7 @@ spec:
               targetNamespace:
                 description: |-
                   TargetNamespace holds the release and its records. The default is the HelmChart's namespace.
-                  A change makes a second release and leaves the first.
+                  Once there is a release, a change stops the chart until it is undone.
                 type: string
               timeout:
                 description: Timeout is a duration that bounds the wait for each hook.
@@ -257,7 +257,7 @@ spec:
                 type: object
               conditions:
                 description: Conditions are Ready, Reconciling, Stalled, Drifted,
-                  Failed and JobCreated.
+                  Healthy, Observed, Failed and JobCreated.
                 items:
                   description: Condition is metav1.Condition without its validation,
                     which the built-in controller's conditions would fail.
@@ -295,6 +295,34 @@ spec:
                 description: JobName is written by the built-in controller, and removed
                   once Pawl has taken over.
                 type: string
+              lastDeployed:
+                description: LastDeployed is the last revision that succeeded. It
+                  is set only while the newest has failed or is unfinished.
+                properties:
+                  chart:
+                    description: Chart is its chart.
+                    properties:
+                      appVersion:
+                        type: string
+                      commit:
+                        description: Commit is the newest Git commit that is known
+                          to give this chart.
+                        type: string
+                      digest:
+                        description: Digest is the SHA-256 of the archive.
+                        type: string
+                      name:
+                        type: string
+                      version:
+                        type: string
+                    type: object
+                  revision:
+                    description: Revision is its number, or 0 if none has succeeded.
+                    format: int32
+                    type: integer
+                required:
+                - revision
+                type: object
               revision:
                 description: Revision is the number of the newest Helm revision.
                 format: int32
@@ -302,6 +330,9 @@ spec:
               step:
                 description: Step is the part of an operation that is running, such
                   as pre-upgrade.
+                type: string
+              targetNamespace:
+                description: TargetNamespace is where the release is.
                 type: string
             type: object
         type: object

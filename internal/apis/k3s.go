@@ -1,14 +1,22 @@
 package apis
 
 import (
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/internal/frontend/k3s"
+	"pawl.dev/pawl/internal/generator"
 	"pawl.dev/pawl/internal/install"
 )
 
-// k3sAPI replaces a controller that has been switched off.
+// k3sAPI replaces a controller once that has been switched off.
 func k3sAPI(options Options) API {
-	return API{FrontEnd: helmCharts(options), AddToScheme: helmv1.AddToScheme, CRDs: install.CRDs(helmv1.GroupVersion.Group)}
+	front := helmCharts(options)
+	front.Lookout = &k3s.Lookout{}
+	return API{
+		FrontEnd: front, AddToScheme: helmv1.AddToScheme, CRDs: install.CRDs(helmv1.GroupVersion.Group),
+		AddGenerators: func(mgr manager.Manager, _ generator.Shared) error { return front.Lookout.Join(mgr) },
+	}
 }
 
 // rke2API works beside a controller that cannot be switched off, and that keeps its own CRDs in place.

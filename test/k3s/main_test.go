@@ -3,6 +3,7 @@ package k3s
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
+	"pawl.dev/pawl/internal/frontend"
 	"pawl.dev/pawl/internal/install"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
@@ -188,6 +190,14 @@ func (c chart) remove() chart {
 	c.e.T.Helper()
 	c.e.Delete(c.stub())
 	return c.awaitGone()
+}
+
+// state is what pawl get says.
+func (c chart) state() string {
+	c.e.T.Helper()
+	var summary frontend.Summary
+	c.e.Must(json.Unmarshal([]byte(c.e.Pawl("get", "helmchart/"+c.name, "-o=json")), &summary))
+	return string(summary.State)
 }
 
 // events returns the messages of those with a reason.

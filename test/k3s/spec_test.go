@@ -20,7 +20,7 @@ import (
 func TestTargetNamespaceAndDriver(t *testing.T) {
 	e := start(t)
 	e.Publish("1.0.0", own)
-	first, second := e.Namespace+"-a", e.Namespace+"-b"
+	first := e.Namespace + "-a"
 	exists := func(namespace, name string) bool {
 		return e.Get(client.ObjectKey{Namespace: namespace, Name: name}, &corev1.ConfigMap{})
 	}
@@ -29,13 +29,8 @@ func TestTargetNamespaceAndDriver(t *testing.T) {
 	h.Want(e, "the record is a ConfigMap", exists(first, "sh.helm.release.v1.web.v1"), true)
 	err := h.Client.Patch(context.Background(), web.stub(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"driver":"secret"}}`)))
 	e.WantText(fmt.Sprint(err), "driver cannot change")
-
-	// The release of the same name in the first namespace neither confuses the second, nor goes with it.
-	web.edit("targetNamespace: " + second).awaitRevision(1)
-	h.Want(e, "the second release", exists(second, "web"), true)
 	web.remove()
-	h.Want(e, "the second release", exists(second, "web") || exists(second, "sh.helm.release.v1.web.v1"), false)
-	h.Want(e, "the first release", exists(first, "web") && exists(first, "sh.helm.release.v1.web.v1"), true)
+	h.Want(e, "the release", exists(first, "web") || exists(first, "sh.helm.release.v1.web.v1"), false)
 }
 
 func TestStatusEventsAndIgnoredCharts(t *testing.T) {

@@ -8,8 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -257,9 +260,8 @@ func TestRKE2HandsOverOneChartAndTakesItBack(t *testing.T) {
 	h.Want(e, "value", e.Value("web"), "old")
 }
 
-func TestTheDistributionsSchemaCausesNoWriteLoop(t *testing.T) {
-	e := prepareAlone(t)
-	e.Publish("1.0.0", own)
+// useTheDistributionsSchema makes the CRD keep as little of a status as that of k3s does.
+func useTheDistributionsSchema(e *h.Env) {
 	probe := declare(e, "probe", "chart: ''")
 	awaitSchema := func(keeps bool) {
 		e.Eventually("the schema to change", func() bool { return (probe.patchStatus("step: any").get().Status.Step != "") == keeps })
@@ -274,8 +276,46 @@ func TestTheDistributionsSchemaCausesNoWriteLoop(t *testing.T) {
       conditions:
         type: array
         items: {type: object, properties: {type: {type: string}, status: {type: string}, reason: {type: string}, message: {type: string}}}`))
-	t.Cleanup(func() { e.Must(applyCRDs()); awaitSchema(true) })
+	e.T.Cleanup(func() { e.Must(applyCRDs()); awaitSchema(true) })
 	awaitSchema(false)
+}
+
+func TestUnderTheDistributionsSchemaReadyIsNeverAboutThePreviousSpec(t *testing.T) {
+	e := prepareAlone(t)
+	e.Publish("1.0.0", own)
+	useTheDistributionsSchema(e)
+	controller := e.StartController(k3s)
+	web := declare(e, "web", "").awaitRevision(1)
+	controller.Kill()
+
+	e.Publish("2.0.0", own)
+	e.WantText(web.edit("version: 2.0.0").state(), "Pending")
+	asked, answer := make(chan struct{}), make(chan struct{})
+	noteRequest := sync.OnceFunc(func() { close(asked) })
+	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		noteRequest()
+		<-answer
+		e.Repo.ServeHTTP(w, r)
+	}))
+	defer slow.Close()
+	letGo := sync.OnceFunc(func() { close(answer) })
+	defer letGo()
+	web.edit("repo: " + slow.URL)
+	e.StartController(k3s)
+	select {
+	case <-asked:
+	case <-time.After(h.Patience):
+		t.Fatal("the chart was never asked for")
+	}
+	h.Want(e, "Ready during the download", condition(web.get(), "Ready").Status, metav1.ConditionUnknown)
+	letGo()
+	e.WantText(web.awaitRevision(2).state(), "Ready")
+}
+
+func TestTheDistributionsSchemaCausesNoWriteLoop(t *testing.T) {
+	e := prepareAlone(t)
+	e.Publish("1.0.0", own)
+	useTheDistributionsSchema(e)
 	web, _ := inherit(e, "web", "jobImage: any")
 	proxy := startBehindProxy(e, k3s)
 	web.awaitRevision(1).edit("set: {value: new}").awaitRevision(2)

@@ -54,7 +54,7 @@ type HelmChartSpec struct {
 	ChartContent string `json:"chartContent,omitempty"`
 
 	// TargetNamespace holds the release and its records. The default is the HelmChart's namespace.
-	// A change makes a second release and leaves the first.
+	// Once there is a release, a change stops the chart until it is undone.
 	TargetNamespace string `json:"targetNamespace,omitempty"`
 	// CreateNamespace makes the target namespace if it is missing.
 	CreateNamespace bool `json:"createNamespace,omitempty"`

@@ -14,19 +14,26 @@ const (
 	ConditionFailed = "Failed"
 )
 
+// ConditionObserved has, as its message, the generation that Pawl's conditions are about.
+const ConditionObserved = "Observed"
+
 // HelmChartStatus reports the state of a release. The distributions' own
 // schema keeps only jobName and the text of the conditions.
 type HelmChartStatus struct {
 	// JobName is written by the built-in controller, and removed once Pawl has taken over.
 	JobName string `json:"jobName,omitempty"`
+	// TargetNamespace is where the release is.
+	TargetNamespace string `json:"targetNamespace,omitempty"`
 	// Revision is the number of the newest Helm revision.
 	Revision int32 `json:"revision,omitempty"`
 	// Chart is the chart of that revision.
 	// +optional
 	Chart v1alpha1.ChartStatus `json:"chart,omitzero"`
+	// LastDeployed is the last revision that succeeded. It is set only while the newest has failed or is unfinished.
+	LastDeployed *v1alpha1.DeployedRevision `json:"lastDeployed,omitempty"`
 	// Step is the part of an operation that is running, such as pre-upgrade.
 	Step string `json:"step,omitempty"`
-	// Conditions are Ready, Reconciling, Stalled, Drifted, Failed and JobCreated.
+	// Conditions are Ready, Reconciling, Stalled, Drifted, Healthy, Observed, Failed and JobCreated.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []Condition `json:"conditions,omitempty"`

@@ -18,13 +18,13 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/frontend"
 	"pawl.dev/pawl/internal/ledger"
-	"pawl.dev/pawl/internal/manifest"
 )
 
 // Reasons for a HelmChart that cannot be translated.
 const (
 	ReasonSpecInvalid        fault.Reason = "SpecInvalid"
 	ReasonUnsupportedVersion fault.Reason = "UnsupportedVersion"
+	ReasonReleaseMoved       fault.Reason = "ReleaseMoved"
 )
 
 const (
@@ -36,10 +36,12 @@ const (
 	maxReleaseName = 53
 )
 
-// FrontEnd implements frontend.FrontEnd, frontend.Accompanied and frontend.Successor.
+// FrontEnd implements frontend.FrontEnd, frontend.Accompanied, frontend.Pinner and frontend.Successor.
 type FrontEnd struct {
 	// BesideBuiltIn says that the distribution's controller still runs, so Pawl serves only the charts that name it.
 	BesideBuiltIn bool
+	// Lookout may be nil.
+	Lookout *Lookout
 	// Confined applies Pawl's own rules of trust.
 	Confined bool
 	// Connection supplies the cluster's CA. It may be nil.
@@ -96,7 +98,11 @@ func (f FrontEnd) Spec(ctx context.Context, companions client.Reader, object cli
 	if err := companions.Get(ctx, client.ObjectKeyFromObject(object), config); client.IgnoreNotFound(err) != nil {
 		return engine.Intent{}, fmt.Errorf("read the HelmChartConfig: %w", err)
 	}
-	return f.translate(object.(*helmv1.HelmChart), config.Spec), nil
+	chart := object.(*helmv1.HelmChart)
+	builtIn, err := f.Lookout.look(ctx, chart)
+	intent := f.translate(chart, config.Spec)
+	intent.OtherWriter = builtIn.running
+	return intent, err
 }
 
 func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConfigSpec) engine.Intent {
@@ -107,7 +113,7 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 	interval, intervalErr := parseDuration("annotation "+helmv1.IntervalAnnotation, chart.Annotations[helmv1.IntervalAnnotation])
 	intent := engine.Intent{
 		Release:  releaseOf(chart),
-		Invalid:  cmp.Or(checkHelmVersion(spec), checkName(chart.Name), refErr, timeoutErr, intervalErr),
+		Invalid:  cmp.Or(checkHelmVersion(spec), checkName(chart.Name), checkNotMoved(chart), refErr, timeoutErr, intervalErr),
 		Chart:    ref,
 		Interval: interval,
 		Values:   valueLayers(chart, config),
@@ -136,10 +142,6 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 		intent.Access, intent.AccessFrom = access.credentials, access.references()
 	}
 	return intent
-}
-
-func releaseOf(chart *helmv1.HelmChart) manifest.Release {
-	return manifest.Release{Namespace: cmp.Or(chart.Spec.TargetNamespace, chart.Namespace), Name: chart.Name}
 }
 
 func retries(spec helmv1.HelmChartSpec, config helmv1.HelmChartConfigSpec) int {

@@ -1,9 +1,13 @@
 package k3s
 
 import (
+	"cmp"
+	"context"
 	"slices"
+	"strconv"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,25 +18,26 @@ import (
 	"pawl.dev/pawl/internal/frontend"
 )
 
-const reasonNoJobNeeded = "NoJobNeeded"
+const (
+	reasonNoJobNeeded = "NoJobNeeded"
+	reasonGeneration  = "Generation"
+)
 
 // Report implements frontend.FrontEnd.
 func (FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
 	chart := object.(*helmv1.HelmChart)
 	before, conditions := chart.Status, conditionsOf(chart)
 	changed := frontend.SetConditions(&conditions, chart.Generation, outcome)
-	failed := *meta.FindStatusCondition(conditions, v1alpha1.ConditionStalled)
-	failed.Type = helmv1.ConditionFailed
-	meta.SetStatusCondition(&conditions, failed)
-
+	meta.SetStatusCondition(&conditions, metav1.Condition{
+		Type: helmv1.ConditionObserved, Status: metav1.ConditionTrue, ObservedGeneration: chart.Generation,
+		Reason: reasonGeneration, Message: strconv.FormatInt(chart.Generation, 10),
+	})
 	status := &chart.Status
-	// Only the engine reports a head, and it runs only after Clear has finished.
-	if head := outcome.Head; head != nil {
-		status.Revision, status.Chart, status.Step = int32(head.Revision), v1alpha1.ChartStatus(head.Chart), head.Step
-		meta.SetStatusCondition(&conditions, jobCondition(chart))
-		if slices.Contains(chart.Finalizers, v1alpha1.Finalizer) {
-			status.JobName = ""
-		}
+	if outcome.Reason == engine.ReasonOtherWriter {
+		// Failed and the rest are the built-in controller's again, and what it makes must be cleared when it stops.
+		conditions = slices.DeleteFunc(conditions, showsHandOver)
+	} else {
+		reportRelease(chart, &conditions, outcome.Head)
 	}
 	status.Conditions = nil
 	for _, condition := range conditions {
@@ -43,6 +48,39 @@ func (FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
 		return false
 	}
 	return changed
+}
+
+func reportRelease(chart *helmv1.HelmChart, conditions *[]metav1.Condition, head *engine.Head) {
+	failed := *meta.FindStatusCondition(*conditions, v1alpha1.ConditionStalled)
+	failed.Type = helmv1.ConditionFailed
+	meta.SetStatusCondition(conditions, failed)
+	// Only the engine reports a head, and it runs only after Clear has finished.
+	if head == nil {
+		return
+	}
+	status := &chart.Status
+	status.Revision, status.Chart, status.Step = int32(head.Revision), v1alpha1.ChartStatus(head.Chart), head.Step
+	status.LastDeployed = head.LastDeployed
+	meta.SetStatusCondition(conditions, jobCondition(chart))
+	if isHeld(chart) {
+		status.JobName, status.TargetNamespace = "", head.Release.Namespace
+	}
+}
+
+// withdrawReady comes before the work on an edit, which may begin with a slow download. Under the
+// distributions' schema, kubectl wait cannot see that Ready is about an earlier generation.
+func (f FrontEnd) withdrawReady(ctx context.Context, live client.Client, chart *helmv1.HelmChart) error {
+	ready := meta.FindStatusCondition(conditionsOf(chart), v1alpha1.ConditionReady)
+	if !wasPruned(chart.Status) || ready.Status != metav1.ConditionTrue || ready.ObservedGeneration == 0 || ready.ObservedGeneration == chart.Generation {
+		return nil
+	}
+	before := chart.DeepCopy()
+	f.Report(chart, engine.Outcome{Reason: engine.ReasonPreparing, Message: "the HelmChart has changed"})
+	err := live.Status().Patch(ctx, chart, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	if apierrors.IsConflict(err) {
+		return nil // That change brings another pass.
+	}
+	return client.IgnoreNotFound(err)
 }
 
 // wasPruned recognizes a status that Pawl wrote and the distributions' schema has cut down.
@@ -71,6 +109,11 @@ func jobCondition(chart *helmv1.HelmChart) metav1.Condition {
 	return condition
 }
 
+func showsHandOver(condition metav1.Condition) bool {
+	return condition.Type == helmv1.ConditionJobCreated &&
+		(condition.Reason == reasonNoJobNeeded || condition.Reason == string(ReasonUnsupportedVersion))
+}
+
 // jobFields lists the fields in use that only shape a Job.
 func jobFields(spec helmv1.HelmChartSpec) (fields []string) {
 	for name, set := range map[string]bool{
@@ -85,8 +128,16 @@ func jobFields(spec helmv1.HelmChartSpec) (fields []string) {
 	return fields
 }
 
+// conditionsOf puts back the generation that the distributions' schema drops.
 func conditionsOf(chart *helmv1.HelmChart) (conditions []metav1.Condition) {
+	var generation int64
 	for _, condition := range chart.Status.Conditions {
+		if condition.Type == helmv1.ConditionObserved {
+			generation, _ = strconv.ParseInt(condition.Message, 10, 64) // Other text counts as no generation.
+		}
+	}
+	for _, condition := range chart.Status.Conditions {
+		condition.ObservedGeneration = cmp.Or(condition.ObservedGeneration, generation)
 		conditions = append(conditions, metav1.Condition(condition))
 	}
 	return conditions
@@ -102,5 +153,6 @@ func (f FrontEnd) Summarize(object client.Object) frontend.Summary {
 	release := releaseOf(chart)
 	summary.ReleaseName, summary.TargetNamespace = release.Name, release.Namespace
 	summary.Revision, summary.Chart, summary.Step = chart.Status.Revision, chart.Status.Chart, chart.Status.Step
+	summary.SetLastDeployed(chart.Status.LastDeployed)
 	return summary
 }

@@ -6,23 +6,26 @@ import (
 	"slices"
 	"strings"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
+	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/cluster"
 	"pawl.dev/pawl/internal/ledger"
 )
 
 // How the built-in controller names and marks what it makes for a chart.
 const (
+	installJobPrefix = "helm-install-"
 	valuesCopyPrefix = "chart-values-"
 	chartLabel       = "helmcharts.helm.cattle.io/chart"
 	markPrefix       = "objectset.rio.cattle.io/"
@@ -32,14 +35,42 @@ const (
 
 const eventFieldsIgnored = "FieldsIgnored"
 
-// Clear implements frontend.Successor. It also runs once for a new chart, since a delete Job can outlive an earlier one of that name.
-func (FrontEnd) Clear(ctx context.Context, _ client.Reader, live client.Client, object client.Object) (string, error) {
-	chart := object.(*helmv1.HelmChart)
+// Clear implements frontend.Successor.
+func (f FrontEnd) Clear(ctx context.Context, _ client.Reader, live client.Client, object client.Object) (string, error) {
+	chart := object.(*helmv1.HelmChart).DeepCopy()
+	builtIn, err := f.Lookout.look(ctx, chart)
+	if err != nil {
+		return "", err
+	}
+	if err := updateMarks(ctx, live, chart, builtIn); err != nil || builtIn.running != "" {
+		return "", err
+	}
+	if waitingFor, err := takeOver(ctx, live, chart); waitingFor != "" || err != nil {
+		return waitingFor, err
+	}
+	return "", f.withdrawReady(ctx, live, chart)
+}
+
+// updateMarks gives a chart back to a built-in controller that has returned. That one can then finish
+// a deletion, and what it deploys is adopted if Pawl takes over again.
+func updateMarks(ctx context.Context, live client.Client, chart *helmv1.HelmChart, builtIn sighting) error {
+	before := chart.DeepCopy()
+	if builtIn.running != "" && builtIn.certain && slices.Contains(chart.Finalizers, helmv1.BuiltInFinalizer) {
+		controllerutil.RemoveFinalizer(chart, v1alpha1.Finalizer)
+	}
+	if matchPinToFinalizer(chart); equality.Semantic.DeepEqual(before, chart) {
+		return nil
+	}
+	return client.IgnoreNotFound(live.Patch(ctx, chart, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+}
+
+// takeOver also runs once for a new chart, since a delete Job can outlive an earlier one of that name.
+func takeOver(ctx context.Context, live client.Client, chart *helmv1.HelmChart) (waitingFor string, err error) {
 	if len(chart.Name) > maxReleaseName {
 		return "", nil // It can never have had a Job.
 	}
 	reported, due := meta.FindStatusCondition(conditionsOf(chart), helmv1.ConditionJobCreated), jobCondition(chart)
-	handedOver := reported != nil && (reported.Reason == reasonNoJobNeeded || reported.Reason == string(ReasonUnsupportedVersion))
+	handedOver := reported != nil && showsHandOver(*reported)
 	if !handedOver {
 		if waitingFor, err := (leftovers{live, chart}).clear(ctx); waitingFor != "" || err != nil {
 			return waitingFor, err
@@ -76,7 +107,7 @@ type leftovers struct {
 // clear removes the account last, because a Job that lost it would stop in the middle of an operation.
 func (l leftovers) clear(ctx context.Context) (waitingFor string, err error) {
 	namespace, name := l.chart.Namespace, l.chart.Name
-	for _, job := range []string{"helm-install-" + name, "helm-delete-" + name} {
+	for _, job := range []string{installJobPrefix + name, "helm-delete-" + name} {
 		if waitingFor, err := l.endJob(ctx, job); waitingFor != "" || err != nil {
 			return waitingFor, err
 		}
@@ -90,7 +121,7 @@ func (l leftovers) clear(ctx context.Context) (waitingFor string, err error) {
 		if err := l.read(ctx, object); err != nil {
 			return "", err
 		}
-		if l.isMarked(object) {
+		if isMarked(object, l.chart) {
 			if err := l.remove(ctx, object); err != nil {
 				return "", err
 			}
@@ -101,8 +132,8 @@ func (l leftovers) clear(ctx context.Context) (waitingFor string, err error) {
 
 // endJob looks at pods even if their Job is gone: they ignore the signal to stop.
 func (l leftovers) endJob(ctx context.Context, name string) (waitingFor string, err error) {
-	job := stub(batchv1.SchemeGroupVersion.WithKind("Job"), l.chart.Namespace, name)
-	if err := l.read(ctx, job); err != nil || (job.UID != "" && !l.isMarked(job)) {
+	job := stub(jobKind, l.chart.Namespace, name)
+	if err := l.read(ctx, job); err != nil || (job.UID != "" && !isMarked(job, l.chart)) {
 		return "", err
 	}
 	pods, err := l.unfinishedPods(ctx, name)
@@ -145,10 +176,10 @@ func hasRunningContainer(pod corev1.Pod) bool {
 }
 
 // isMarked guards against a namesake: someone's own object, or the binding of chart b-c in namespace a when this is c in a-b.
-func (l leftovers) isMarked(object *metav1.PartialObjectMetadata) bool {
+func isMarked(object *metav1.PartialObjectMetadata, chart *helmv1.HelmChart) bool {
 	mark := func(name string) string { return object.Annotations[markPrefix+name] }
 	return strings.HasSuffix(mark("id"), "-chart-registration") && mark("owner-gvk") == helmv1.GroupVersion.WithKind(kindName).String() &&
-		mark("owner-namespace") == l.chart.Namespace && mark("owner-name") == l.chart.Name
+		mark("owner-namespace") == chart.Namespace && mark("owner-name") == chart.Name
 }
 
 // read leaves the stub of a missing object as it is.
