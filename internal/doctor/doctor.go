@@ -88,6 +88,7 @@ func Examine(ctx context.Context, cluster *survey.Cluster, options Options) (Rep
 	remote := 0
 	for _, declaration := range e.Declarations {
 		if e.covers(declaration.Namespace) || (!declaration.Remote && e.covers(declaration.TargetNamespace)) {
+			e.checkOtherWriter(declaration, &report)
 			e.checkK0sName(ctx, declaration, &report)
 			if declaration.Remote {
 				remote++
@@ -105,7 +106,7 @@ func Examine(ctx context.Context, cluster *survey.Cluster, options Options) (Rep
 			}
 		}
 	}
-	order := []Check{StuckPending, NameInUse, ForcedUpgrade, LeftoverDeleteJob, LeftoverBinding, SkippedUninstall, RemovedAPI, RecordSize, UnreadableRecord}
+	order := []Check{OtherWriter, StuckPending, NameInUse, ForcedUpgrade, LeftoverDeleteJob, LeftoverBinding, SkippedUninstall, RemovedAPI, RecordSize, UnreadableRecord}
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
 		return cmp.Or(slices.Index(order, a.Check)-slices.Index(order, b.Check), a.Subject.Compare(b.Subject))
 	})

@@ -62,7 +62,7 @@ func TestChartsAreLeftToARunningHelmControllerUntilItStops(t *testing.T) {
 	fresh.wantHistory("")
 	wantExisting(e, made, true)
 	advice, _ := h.Run("", h.Pawl, "doctor", "--namespace="+e.Namespace)
-	e.WantText(advice, "built-in-controller", "helm-controller still runs")
+	e.WantText(advice, "other-writer", "helm-controller still runs")
 
 	stop()
 	web.awaitRevision(2).wantHistory("1 superseded, 2 deployed")
