@@ -136,6 +136,13 @@ type ApplyOptions struct {
 // Apply makes an object as desired, provided that it is still as live was read.
 // A nil live means that it must not exist. Otherwise the error satisfies IsRace.
 func (c *Client) Apply(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
+	if manifest.KindOf(desired) == manifest.Secret {
+		return c.applySecret(ctx, desired, live, options)
+	}
+	return c.applyLeniently(ctx, desired, live, options)
+}
+
+func (c *Client) applyLeniently(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
 	applied, err := c.apply(ctx, desired, live, options)
 	if !options.Lenient || !isMalformed(err) {
 		return applied, err

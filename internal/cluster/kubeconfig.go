@@ -4,10 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"pawl.dev/pawl/internal/egress"
 )
 
 // ErrUntrustedKubeconfig marks a kubeconfig that would use Pawl's own files or programs.
@@ -58,7 +62,32 @@ func parseKubeconfig(text []byte, trusted bool) (*rest.Config, error) {
 	if parsed.ExecProvider != nil {
 		parsed.ExecProvider.StdinUnavailable = true
 	}
-	return parsed, nil
+	return parsed, confine(parsed, egress.For(trusted))
+}
+
+// confine has a client connect only where policy allows.
+func confine(config *rest.Config, policy egress.Policy) error {
+	if policy == egress.Unrestricted {
+		return nil
+	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return errors.New("its server is not a URL; write https://host:port")
+	}
+	findProxy := config.Proxy
+	if findProxy == nil {
+		findProxy = http.ProxyFromEnvironment
+	}
+	proxy, err := findProxy(&http.Request{URL: server})
+	if err != nil {
+		return errors.New("the environment's proxy cannot be used; check HTTPS_PROXY and HTTP_PROXY")
+	}
+	// Whoever runs Pawl chose the environment's proxy, which may be beside it.
+	if proxy == nil || config.Proxy != nil {
+		config.Dial = (&net.Dialer{Timeout: probeTimeout, Control: policy.Control}).DialContext
+	}
+	config.Proxy = policy.Through(proxy)
+	return nil
 }
 
 // localField names a setting that runs a program or reads a file, or returns "".

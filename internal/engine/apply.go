@@ -16,11 +16,17 @@ func (o *operation) apply(ctx context.Context) error {
 	if o.cut {
 		return errCutShort
 	}
-	objects, seen := o.plan.objects, o.plan.seen
+	seen := o.plan.seen
 	if seen == nil {
-		err := o.place(ctx, objects)
+		err := o.placeObjects(ctx, o.plan)
 		if err == nil {
-			seen, err = o.readAll(ctx, objects)
+			seen, err = o.readAll(ctx, o.plan.objects)
+		}
+		if err == nil {
+			o.plan.leftCRDs, err = o.crdsToLeave(ctx, o.plan, seen, o.journal, o.history.BeforeHead())
+		}
+		if err == nil && o.journal.Verb == ledger.Rollback {
+			err = o.returnToCRDs(ctx)
 		}
 		if err == nil {
 			err = o.confirm(ctx)
@@ -29,6 +35,7 @@ func (o *operation) apply(ctx context.Context) error {
 			return err
 		}
 	}
+	objects := o.plan.objects
 	writer := o.newWriter(objects, o.journal.Options)
 	o.applied = make([]*manifest.Object, 0, len(objects))
 	for _, sameKind := range manifest.ByKind(objects) {
@@ -39,6 +46,9 @@ func (o *operation) apply(ctx context.Context) error {
 		o.applied = append(o.applied, applied...)
 	}
 	o.watchApplied(ctx)
+	if v := o.vigil(); v != nil && len(o.plan.leftCRDs) > 0 {
+		v.complete = false // Those are not as declared.
+	}
 	if o.endsAfterApply() {
 		return nil // The write that ends it serves as well, and spares a list.
 	}
@@ -131,7 +141,7 @@ func (o *operation) write(ctx context.Context, writer *writer, object, seen *man
 
 // update returns nil if it has deleted the object so that it can be created anew.
 func (o *operation) update(ctx context.Context, writer *writer, object, live *manifest.Object) (*manifest.Object, error) {
-	if owner := manifest.ReleaseOf(live); owner.Name != "" && owner != o.intent.Release && !o.journal.Options.TakeOwnership {
+	if owner := holderOf(live); owner.Name != "" && owner != o.intent.Release && !o.journal.Options.TakeOwnership {
 		return nil, ownershipConflict(live)
 	}
 	if isStrayCopy(live) {
@@ -139,6 +149,9 @@ func (o *operation) update(ctx context.Context, writer *writer, object, live *ma
 	}
 	if live.GetDeletionTimestamp() != nil {
 		return nil, leaving{live}
+	}
+	if o.plan.leftCRDs[manifest.KeyOf(object)] {
+		return live, nil
 	}
 	options := o.journal.Options
 	desired, leaveReplicas, err := writer.desired(ctx, object, live)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -138,7 +139,7 @@ func (p *pass) chartToDeploy(ctx context.Context) (*chart, error) {
 		pinned := ref
 		pinned.Version = version
 		found, err := p.fetch(ctx, pinned, pinnedMaxAge)
-		if fault.ReasonOf(err) != source.ReasonChartNotFound {
+		if !source.IsUnlisted(err) {
 			return found, err
 		}
 		if !p.facts().owned() {
@@ -146,10 +147,15 @@ func (p *pass) chartToDeploy(ctx context.Context) (*chart, error) {
 		}
 		p.memory.poll.withdrawn = version
 	}
+	maxAge := pinnedMaxAge
 	if ref.Floating() {
-		return p.fetch(ctx, ref, floatingMaxAge)
+		maxAge = floatingMaxAge
 	}
-	return p.fetch(ctx, ref, pinnedMaxAge)
+	found, err := p.fetch(ctx, ref, maxAge)
+	if _, slow := errors.AsType[*pause](err); !slow {
+		p.memory.poll.withdrawn = "" // It may be listed again by the next try.
+	}
+	return found, err
 }
 
 // versionToKeep returns the release's version if it is one of KeepVersions, or what the declared range has been resolved to, or "".

@@ -4,7 +4,11 @@ import (
 	"fmt"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/fault"
 )
+
+// EventForeignCRD tells of a CRD that was left as it was.
+const EventForeignCRD fault.Reason = "ForeignCRD"
 
 // takesCRDs reports whether the declaration now consents to replacing the CRDs that its head had to leave.
 func (f facts) takesCRDs() bool {
@@ -18,6 +22,6 @@ func (i *Intent) explainForeignCRDs(names []string) string {
 	if i.CRDs == v1alpha1.CRDsCreateAndUpdate && !i.Options.TakeOwnership {
 		remedy = "set takeOwnership"
 	}
-	return fmt.Sprintf("CRD %s differs from the chart's copy and is not this release's, so it was left as it is; to replace it, %s",
+	return fmt.Sprintf("CRD %s differs from the chart's copy and is not this release's, so it is left alone; to replace it, %s",
 		listed(names, ", "), remedy)
 }

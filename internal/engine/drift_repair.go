@@ -102,6 +102,9 @@ func (p *pass) repair(ctx context.Context, writer *writer, found *inspection) (a
 			applied, err = p.create(ctx, p.marked(found.object), true)
 			return err
 		}
+		if err := p.checkCRDRepair(ctx, live, found.comparison.Desired); err != nil {
+			return err
+		}
 		taken, err := p.client.Confiscate(ctx, live, found.comparison.Additions)
 		if err != nil {
 			return err

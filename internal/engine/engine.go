@@ -70,9 +70,7 @@ type Memory struct {
 	// health is nil unless the deployed revision's objects are watched.
 	health *healthWatch
 	// chart describes a head whose metadata does not.
-	chart knownChart
-	// crds is the digest of the crds/ files that were written for the coming claim.
-	crds       ledger.Digest
+	chart      knownChart
 	placedCRDs *placedCRDs
 	// troubles counts the passes in a row that ended in an error that may pass.
 	troubles     int

@@ -88,7 +88,7 @@ func (p *pass) commitToDeploy(ctx context.Context) (*chart, error) {
 	if p.intent.Refresh != "" && p.refreshToken() != p.headRefresh() {
 		query.since = time.Now()
 	}
-	found, err := p.fetchIn(ctx, &p.memory.download, p.inputs.chart, p.fromGit(query))
+	found, err := p.fetchIn(ctx, &p.memory.download, p.inputs.chart, p.fromGit(p.inputs.chart, query))
 	if err != nil {
 		return nil, err
 	}
@@ -146,8 +146,8 @@ func commitInUse(history ledger.History, want ledger.Inputs) string {
 	return ""
 }
 
-func (p *pass) fromGit(query commitQuery) getChart {
-	engine, ref := p.Engine, p.inputs.chart
+func (p *pass) fromGit(ref source.Ref, query commitQuery) getChart {
+	engine := p.Engine
 	return func(ctx context.Context, credentials source.Credentials) (*chart, error) {
 		git := gitAccess{engine, ref, credentials}
 		if query.keep != "" {
@@ -195,10 +195,11 @@ func (g gitAccess) resolve(ctx context.Context, query commitQuery) (commit strin
 
 // build returns a broken chart if the commit is at fault, and an error if a server or the renderer was.
 func (g gitAccess) build(ctx context.Context, commit string, tree *source.Tree) (*chart, error) {
-	archive, err := gitchart.Builder{Fetcher: g.Fetcher, Renderer: g.Renderer}.Build(ctx, tree, *g.ref.Git, g.credentials)
+	packed, err := gitchart.Builder{Fetcher: g.Fetcher, Renderer: g.Renderer}.Build(ctx, tree, *g.ref.Git, g.credentials, "")
 	if err == nil {
 		var built *chart
-		if built, err = g.inspect(ctx, archive, commit); err == nil {
+		if built, err = g.inspect(ctx, packed.Archive, commit); err == nil {
+			built.resolved = packed.Resolved
 			return built, nil
 		}
 	}

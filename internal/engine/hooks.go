@@ -126,7 +126,11 @@ func (o *operation) beginHook(ctx context.Context, hook hook, run *ledger.Run) e
 		return o.beginJob(ctx, hook.object, run, live)
 	}
 	run.Started = time.Now().UTC()
-	if live == nil || markOf(live) != o.markFor(*run) {
+	left, err := o.leavesCRD(ctx, hook.object, live)
+	if err != nil {
+		return err
+	}
+	if !left && (live == nil || markOf(live) != o.markFor(*run)) {
 		desired := hook.object.DeepCopy()
 		o.markFor(*run).put(desired)
 		if live, err = o.createMarked(ctx, desired, live); err != nil {

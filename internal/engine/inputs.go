@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
@@ -25,9 +26,8 @@ const defaultValuesKey = "values.yaml"
 type inputs struct {
 	values values.Values
 	// watched is values without the layers whose changes cause no upgrade, or nil if there are none.
-	watched  values.Values
-	digests  ledger.Inputs
-	warnings []string
+	watched values.Values
+	digests ledger.Inputs
 	// err is set if the values cannot be read. That stops neither a running operation nor an uninstall.
 	err error
 
@@ -47,24 +47,30 @@ func (p *pass) readInputs(ctx context.Context) inputs {
 	if p.intent.Access != nil {
 		read.accessErr = p.addAccess(ctx, &read)
 	}
+	read.credentials = read.credentials.Within(egress.For(p.intent.mayUseMachine()))
 	if read.digests.Source = sourceDigest(read.chart); p.intent.KeepVersions != "" {
 		read.digests.Source = ledger.DigestOf(string(read.digests.Source), p.intent.KeepVersions)
 	}
-	if read.values, read.err = p.mergeLayers(ctx, &read, p.intent.Values); read.err != nil {
+	if read.values, read.err = p.mergeLayers(ctx, p.intent.Values); read.err != nil {
 		return read
 	}
 	watched := read.values
 	if layers := slices.DeleteFunc(slices.Clone(p.intent.Values), func(layer ValueLayer) bool { return layer.Unwatched }); len(layers) < len(p.intent.Values) {
-		if watched, read.err = p.mergeLayers(ctx, &inputs{}, layers); read.err != nil {
+		if watched, read.err = p.mergeLayers(ctx, layers); read.err != nil {
 			return read
 		}
 		read.watched = watched
 	}
-	read.digests.Values, read.err = valuesDigest(watched, p.intent.Patches, p.intent.Force)
-	if read.err == nil {
-		read.digests.Values = withShaping(read.digests.Values, p.intent)
-	}
+	read.digests.Values, read.err = p.digestOfValues(watched)
 	return read
+}
+
+func (p *pass) digestOfValues(merged values.Values) (ledger.Digest, error) {
+	digest, err := valuesDigest(merged, p.intent.Patches, p.intent.Force)
+	if err != nil {
+		return "", err
+	}
+	return withShaping(digest, p.intent), nil
 }
 
 // withShaping adds the settings that change a revision's objects as patches do. Where none is set, it changes nothing.
@@ -92,7 +98,7 @@ func withShaping(digest ledger.Digest, intent *Intent) ledger.Digest {
 	return ledger.DigestOf(append(parts, string(digest))...)
 }
 
-func (p *pass) mergeLayers(ctx context.Context, read *inputs, layers []ValueLayer) (values.Values, error) {
+func (p *pass) mergeLayers(ctx context.Context, layers []ValueLayer) (values.Values, error) {
 	merged := values.Values{}
 	for _, layer := range layers {
 		if layer.From != nil && layer.From.Set {
@@ -105,9 +111,12 @@ func (p *pass) mergeLayers(ctx context.Context, read *inputs, layers []ValueLaye
 			if err := values.Assign(merged, layer.Set, layer.SetString); err != nil {
 				return nil, fault.Permanent(ReasonValuesInvalid, "correct %s: %w", layer.Field, err)
 			}
+			if err := checkDecrypted(merged, layer.Field); err != nil {
+				return nil, err
+			}
 			continue
 		}
-		parsed, err := p.readLayer(ctx, read, layer)
+		parsed, err := p.readLayer(ctx, layer)
 		if err != nil {
 			return nil, err
 		}
@@ -132,7 +141,7 @@ func valuesDigest(merged values.Values, patches []render.Patch, force string) (l
 	return ledger.DigestOf(append(parts, values.IntegerPaths(merged)...)...), nil
 }
 
-func (p *pass) readLayer(ctx context.Context, read *inputs, layer ValueLayer) (values.Values, error) {
+func (p *pass) readLayer(ctx context.Context, layer ValueLayer) (values.Values, error) {
 	text, origin := layer.Text, layer.Field
 	if from := layer.From; from != nil {
 		var found bool
@@ -148,12 +157,12 @@ func (p *pass) readLayer(ctx context.Context, read *inputs, layer ValueLayer) (v
 		parsed, err = values.At(layer.From.TargetPath, string(text))
 	} else {
 		parsed, err = values.Parse(text)
-		for _, path := range values.Imprecise(text) {
-			read.warnings = append(read.warnings, fmt.Sprintf("%s: the number at %s loses digits, because Helm reads numbers as float64; quote it to keep them", origin, path))
-		}
 	}
 	if err != nil {
 		return nil, fault.Permanent(ReasonValuesInvalid, "correct %s: %w", origin, err)
+	}
+	if err := checkDecrypted(parsed, origin); err != nil {
+		return nil, err
 	}
 	if layer.From != nil && layer.From.Kind == manifest.Secret.Kind {
 		p.secrets.Add(string(text))
@@ -197,22 +206,4 @@ func (p *pass) addAccess(ctx context.Context, read *inputs) error {
 	read.credentialsVersion = string(ledger.DigestOf(parts...))
 	read.credentials, err = source.CredentialsFromSecret(entries)
 	return err
-}
-
-// reusesValues reports whether the head's values carry on. Given none, the controller
-// before Pawl reused the last ones, so those stay until someone declares values.
-func (p *pass) reusesValues() bool {
-	last := p.history.Head().Operation
-	return p.intent.Inherited && len(p.inputs.values) == 0 && len(p.history.Live()) > 0 && (last == nil || last.ReusesValues)
-}
-
-func (p *pass) valuesToDeploy(ctx context.Context) (values.Values, error) {
-	if !p.reusesValues() {
-		return p.inputs.values, nil
-	}
-	head, err := p.load(ctx, p.history.Head())
-	if err != nil {
-		return nil, err
-	}
-	return head.Values(), nil
 }

@@ -26,6 +26,8 @@ type plan struct {
 	seen []*manifest.Object
 	// settled marks the objects that need no apply unless someone has changed them. Only the process that prepared knows it.
 	settled map[manifest.Key]bool
+	// leftCRDs marks the CRDs that stay as they are. It goes with seen.
+	leftCRDs map[manifest.Key]bool
 }
 
 // hook is one object of a hook document.
@@ -44,7 +46,7 @@ func (p *pass) newPlanWith(parsed manifest.Parsed, record *ledger.Record) (*plan
 	if err != nil {
 		return nil, err
 	}
-	decoded := &plan{record: record, objects: objects, inventory: inventoryOf(objects), parsed: parsed}
+	decoded := &plan{record: record, objects: manifest.LastOfEach(objects, p.intent.Release.Namespace), inventory: inventoryOf(objects), parsed: parsed}
 	for _, document := range record.Hooks {
 		parts, err := manifest.Parse(document.Manifest, document.Path)
 		if err != nil {
@@ -126,6 +128,13 @@ func (p *pass) place(ctx context.Context, objects []*manifest.Object) error {
 	return nil
 }
 
+// placeObjects is place for a manifest. Only then does a cluster-scoped object that was given two namespaces show as one.
+func (p *pass) placeObjects(ctx context.Context, planned *plan) error {
+	err := p.place(ctx, planned.objects)
+	planned.objects = manifest.LastOfEach(planned.objects, p.intent.Release.Namespace)
+	return err
+}
+
 // objectsOf returns the manifest objects of revisions, the newest revision's first, without placing them.
 func (p *pass) objectsOf(ctx context.Context, revisions ledger.History) ([]*manifest.Object, error) {
 	return p.objectsWith(ctx, nil, revisions)
@@ -143,7 +152,7 @@ func (p *pass) objectsWith(ctx context.Context, known manifest.Parsed, revisions
 		if err != nil {
 			return nil, err
 		}
-		objects = append(objects, parsed...)
+		objects = append(objects, manifest.LastOfEach(parsed, p.intent.Release.Namespace)...)
 	}
 	return objects, nil
 }

@@ -156,7 +156,7 @@ func (p *pass) pollChart(ctx context.Context) error {
 func (p *pass) newest() getChart {
 	maxAge := p.intent.Interval / 2
 	if p.inputs.chart.Git != nil {
-		return p.fromGit(p.pollQuery(maxAge))
+		return p.fromGit(p.inputs.chart, p.pollQuery(maxAge))
 	}
 	if p.asksForRefresh() {
 		maxAge = 0

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,12 +29,29 @@ func (p *pass) clearTheWay(ctx context.Context, prepared *plan, crdFiles []rende
 	if err := p.prepareNamespace(ctx); err != nil {
 		return err
 	}
-	return p.writeCRDs(ctx, crds)
+	if err := p.writeCRDs(ctx, crds, prepared); err != nil {
+		return err
+	}
+	if len(operation.ForeignCRDs) > 0 {
+		p.warn(EventForeignCRD, "%s", p.intent.explainForeignCRDs(operation.ForeignCRDs))
+	}
+	return nil
 }
 
 // check writes nothing if the pass is readOnly. Otherwise it may take over fields that were applied client-side.
 func (p *pass) check(ctx context.Context, prepared *plan, crds *crdSet, operation *ledger.Operation) (err error) {
-	if err := p.checkObjects(ctx, prepared, crds.desired, operation); err != nil {
+	if err := p.checkContent(ctx, prepared); err != nil {
+		return err
+	}
+	if err := p.placeObjects(ctx, prepared); err != nil {
+		return err
+	}
+	past := p.crdPastOf(p.history, operation)
+	past.files, past.fetches = crds.desired, true
+	if err := p.judgeCRDs(ctx, crds, prepared, past); err != nil {
+		return err
+	}
+	if err := p.checkObjects(ctx, prepared, crds.afterwards(), operation); err != nil {
 		return err
 	}
 	if err := p.checkNamespaced(ctx, prepared); err != nil {
@@ -49,10 +67,13 @@ func (p *pass) check(ctx context.Context, prepared *plan, crds *crdSet, operatio
 	if err != nil {
 		return err
 	}
-	if err := p.checkOwnership(prepared, keysOf(earlier)); err != nil {
+	if err := p.checkOwnership(ctx, prepared, keysOf(earlier), past); err != nil {
 		return err
 	}
-	if err := p.checkDroppedCRDs(ctx, prepared.objects, earlier); err != nil {
+	if err := p.checkCRDs(ctx, prepared, crds, earlier, operation); err != nil {
+		return err
+	}
+	if err := p.checkScaleDown(ctx, prepared); err != nil {
 		return err
 	}
 	var unchanged map[manifest.Key]bool
@@ -60,10 +81,53 @@ func (p *pass) check(ctx context.Context, prepared *plan, crds *crdSet, operatio
 		unchanged = unchangedSince(earlier, prepared.objects)
 	}
 	prepared.markSettled(unchanged, operation.Options)
-	return p.dryRun(ctx, prepared, crds, unchanged)
+	err = p.dryRun(ctx, prepared, crds, unchanged)
+	if cluster.IsRejected(err) && len(operation.ForeignCRDs) > 0 {
+		return fault.Permanent(ReasonRejected, "%w; %s", err, p.intent.explainForeignCRDs(operation.ForeignCRDs))
+	}
+	return err
 }
 
-// unchangedSince leaves out an object that is listed twice, unless both entries are as it was last applied.
+// checkCRDs looks at the CRDs among the templates and hooks, and notes on the operation those that are another's.
+func (p *pass) checkCRDs(ctx context.Context, prepared *plan, crds *crdSet, earlier []*manifest.Object, operation *ledger.Operation) error {
+	hooks, foreign := onlyCRDs(p.dueHooks(prepared, operation)), slices.Clone(crds.foreign)
+	if err := p.checkDroppedCRDs(ctx, slices.Concat(prepared.objects, crds.desired, hooks), earlier); err != nil {
+		return err
+	}
+	live, err := p.readAll(ctx, hooks)
+	for i := 0; i < len(hooks) && err == nil; i++ {
+		var verdict crdVerdict
+		if live[i] != nil {
+			verdict, err = p.judgeCRDHook(ctx, prepared, hooks[i], live[i], operation, p.history)
+		}
+		if verdict == leaveForeignCRD {
+			foreign = append(foreign, hooks[i].GetName())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	slices.Sort(foreign)
+	if operation.ForeignCRDs = slices.Compact(foreign); p.readOnly && p.memory.command != nil && len(foreign) > 0 {
+		p.warn(EventForeignCRD, "%s", p.intent.explainForeignCRDs(operation.ForeignCRDs))
+	}
+	prepared.leftCRDs, err = p.crdsToLeave(ctx, prepared, prepared.seen, operation, p.history)
+	return err
+}
+
+func (p *pass) dueHooks(prepared *plan, operation *ledger.Operation) (objects []*manifest.Object) {
+	steps := []ledger.Step{ledger.PreHooks, ledger.PostHooks}
+	if p.intent.Options.Test {
+		steps = append(steps, ledger.Test)
+	}
+	for _, step := range steps {
+		for _, hook := range prepared.hooksFor(eventOf(operation.Verb, step)) {
+			objects = append(objects, hook.object)
+		}
+	}
+	return objects
+}
+
 func unchangedSince(earlier, objects []*manifest.Object) map[manifest.Key]bool {
 	deployed, unchanged := map[manifest.Key]*manifest.Object{}, map[manifest.Key]bool{}
 	for _, object := range earlier {
@@ -71,8 +135,7 @@ func unchangedSince(earlier, objects []*manifest.Object) map[manifest.Key]bool {
 	}
 	for _, object := range objects {
 		key := manifest.KeyOf(object)
-		soFar, listed := unchanged[key]
-		unchanged[key] = (soFar || !listed) && manifest.Equal(object, deployed[key])
+		unchanged[key] = manifest.Equal(object, deployed[key])
 	}
 	return unchanged
 }
@@ -88,16 +151,7 @@ func (p *plan) markSettled(unchanged map[manifest.Key]bool, options ledger.Optio
 
 // checkObjects looks at the objects that this operation will write, without the cluster's help.
 func (p *pass) checkObjects(ctx context.Context, prepared *plan, crds []*manifest.Object, operation *ledger.Operation) error {
-	objects := slices.Clone(prepared.objects)
-	steps := []ledger.Step{ledger.PreHooks, ledger.PostHooks}
-	if p.intent.Options.Test {
-		steps = append(steps, ledger.Test)
-	}
-	for _, step := range steps {
-		for _, hook := range prepared.hooksFor(eventOf(operation.Verb, step)) {
-			objects = append(objects, hook.object)
-		}
-	}
+	objects := slices.Concat(prepared.objects, p.dueHooks(prepared, operation))
 	if err := p.place(ctx, objects); err != nil {
 		return err
 	}
@@ -122,22 +176,35 @@ func (p *pass) checkObjects(ctx context.Context, prepared *plan, crds []*manifes
 
 // checkOwnership refuses to take an object from someone else. Those that the
 // release already lists may have lost their marks, but not gained another release's.
-func (p *pass) checkOwnership(prepared *plan, listed map[manifest.Key]bool) error {
+func (p *pass) checkOwnership(ctx context.Context, prepared *plan, listed map[manifest.Key]bool, past *crdPast) error {
 	for _, live := range prepared.seen {
 		if live == nil || p.intent.Options.TakeOwnership {
 			continue
 		}
-		owner := manifest.ReleaseOf(live)
-		if owner != p.intent.Release && (owner.Name != "" || !listed[manifest.KeyOf(live)]) {
+		owner := holderOf(live)
+		if owner == p.intent.Release || (owner.Name == "" && listed[manifest.KeyOf(live)]) {
+			continue
+		}
+		if !isCRD(live) {
 			return ownershipConflict(live)
+		}
+		if owned, err := past.owns(ctx, live); !owned {
+			return cmp.Or(err, ownershipConflict(live))
 		}
 	}
 	return nil
 }
 
+func holderOf(live *manifest.Object) manifest.Release {
+	if isCRD(live) || crdMarkOf(live).Release != "" {
+		return releaseOfCRD(live)
+	}
+	return manifest.ReleaseOf(live)
+}
+
 func ownershipConflict(live *manifest.Object) error {
 	holder := "no Helm release"
-	if owner := manifest.ReleaseOf(live); owner.Name != "" {
+	if owner := holderOf(live); owner.Name != "" {
 		holder = "Helm release " + owner.String()
 	}
 	return fault.Permanent(ReasonOwnershipConflict, "%s exists and belongs to %s; remove it, rename it in the chart, or set takeOwnership", manifest.KeyOf(live), holder)
@@ -153,9 +220,6 @@ func (p *pass) dryRun(ctx context.Context, prepared *plan, crds *crdSet, unchang
 	changed := func(object *manifest.Object) bool { return !unchanged[manifest.KeyOf(object)] }
 	for i, object := range prepared.objects {
 		if live := prepared.seen[i]; live != nil && manifest.KindOf(object) == manifest.CRD && changed(object) {
-			if err := checkStoredVersions(live, object); err != nil {
-				return err
-			}
 			changing[manifest.DefinedKind(object)] = true
 		}
 	}
@@ -165,7 +229,7 @@ func (p *pass) dryRun(ctx context.Context, prepared *plan, crds *crdSet, unchang
 	writer := p.newWriter(prepared.objects, p.intent.Options)
 	return inParallel(len(prepared.objects), func(i int) error {
 		object := prepared.objects[i]
-		if changing[manifest.KindOf(object)] || (prepared.seen[i] != nil && !changed(object)) {
+		if changing[manifest.KindOf(object)] || prepared.leftCRDs[manifest.KeyOf(object)] || (prepared.seen[i] != nil && !changed(object)) {
 			return nil
 		}
 		if prepared.seen[i] == nil {

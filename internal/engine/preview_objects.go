@@ -127,6 +127,9 @@ func (p *pass) effectsOf(ctx context.Context, next *draft, crds *crdSet) ([]effe
 	if err == nil {
 		err = p.place(ctx, earlier)
 	}
+	if err == nil && next.operation.Verb == ledger.Rollback { // It has had no checks.
+		next.plan.leftCRDs, err = p.crdsToLeave(ctx, next.plan, next.plan.seen, next.operation, p.history)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -139,6 +142,10 @@ func (p *pass) effectsOf(ctx context.Context, next *draft, crds *crdSet) ([]effe
 	writer, effects := p.newWriter(objects, options), make([]effect, len(objects))
 	return effects, inParallel(len(objects), func(i int) error {
 		object := objects[i]
+		if next.plan.leftCRDs[manifest.KeyOf(object)] {
+			effects[i] = effect{before: next.plan.seen[i], after: next.plan.seen[i]}
+			return nil
+		}
 		return p.fenced(ctx, p.confirm, object, next.plan.seen[i], func(live *manifest.Object) error {
 			desired, _, err := writer.desired(ctx, object, live)
 			if err != nil {

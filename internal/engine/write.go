@@ -4,10 +4,8 @@ import (
 	"context"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"pawl.dev/pawl/internal/cluster"
 	"pawl.dev/pawl/internal/ledger"
@@ -16,6 +14,7 @@ import (
 
 // writer works out what to send for a manifest object. A dry run and the real write share it.
 type writer struct {
+	cluster  *cluster.Cluster
 	client   *cluster.Client
 	release  manifest.Release
 	options  ledger.Options
@@ -24,14 +23,14 @@ type writer struct {
 	deleteData bool
 
 	mutex sync.Mutex
-	// scaled holds the targets of autoscalers, and surveyed the namespaces whose live ones it includes.
+	// scaled holds the targets of autoscalers, and surveyed says whether it includes the live ones of a namespace.
 	scaled   map[manifest.Key]bool
 	surveyed map[string]bool
 }
 
 func (p *pass) newWriter(objects []*manifest.Object, options ledger.Options) *writer {
 	w := &writer{
-		client: p.client, release: p.intent.Release, options: options, readOnly: p.readOnly, deleteData: p.intent.DeleteData,
+		cluster: p.Cluster, client: p.client, release: p.intent.Release, options: options, readOnly: p.readOnly, deleteData: p.intent.DeleteData,
 		scaled: map[manifest.Key]bool{}, surveyed: map[string]bool{},
 	}
 	for _, object := range objects {
@@ -40,11 +39,6 @@ func (p *pass) newWriter(objects []*manifest.Object, options ledger.Options) *wr
 		}
 	}
 	return w
-}
-
-func targetOf(autoscaler *manifest.Object) manifest.Key {
-	target := func(field string) string { return manifest.Text(autoscaler, "spec", "scaleTargetRef", field) }
-	return manifest.NewKey(schema.FromAPIVersionAndKind(target("apiVersion"), target("kind")).GroupKind(), autoscaler.GetNamespace(), target("name"))
 }
 
 // desired returns the object as it is to be applied, and whether its replicas are left to an autoscaler.
@@ -64,7 +58,7 @@ func (w *writer) desired(ctx context.Context, object, live *manifest.Object) (de
 	if !scalable || (isDeclared && (declared == current || declared == 0 || current == 0)) {
 		return desired, false, nil
 	}
-	if leaveReplicas, err = w.isScaled(ctx, manifest.KeyOf(object)); leaveReplicas {
+	if leaveReplicas, err = w.isScaled(ctx, live); leaveReplicas {
 		unstructured.RemoveNestedField(desired.Object, "spec", "replicas")
 	}
 	return desired, leaveReplicas, err
@@ -78,24 +72,4 @@ func keepGrownSize(desired, live *manifest.Object) {
 	if declaredErr == nil && currentErr == nil && current.Cmp(declared) > 0 {
 		_ = unstructured.SetNestedField(desired.Object, current.String(), path...) // The path has just been read.
 	}
-}
-
-func (w *writer) isScaled(ctx context.Context, key manifest.Key) (bool, error) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	if w.scaled[key] || w.surveyed[key.Namespace] || key.Namespace == "" {
-		return w.scaled[key], nil
-	}
-	err := w.client.Each(ctx, manifest.Autoscaler.WithVersion("v2"), key.Namespace, "", func(autoscaler *manifest.Object) error {
-		// One of this release's own that the manifest lacks is about to be pruned.
-		if manifest.ReleaseOf(autoscaler) != w.release {
-			w.scaled[targetOf(autoscaler)] = true
-		}
-		return nil
-	})
-	if err != nil && !apierrors.IsForbidden(err) {
-		return false, err
-	}
-	w.surveyed[key.Namespace] = true
-	return w.scaled[key], nil
 }

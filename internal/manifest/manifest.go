@@ -193,6 +193,20 @@ func checkMetadata(object *Object) error {
 	return nil
 }
 
+// LastOfEach leaves out each object that a later one replaces. One that names no namespace is in defaultNamespace.
+func LastOfEach(objects []*Object, defaultNamespace string) []*Object {
+	seen := make(map[Key]bool, len(objects))
+	kept := make([]*Object, 0, len(objects))
+	for _, object := range slices.Backward(objects) {
+		key := KeyOf(object)
+		if key.Namespace = cmp.Or(key.Namespace, defaultNamespace); !seen[key] {
+			seen[key], kept = true, append(kept, object)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
 // ByKind splits objects into runs of one kind, keeping their order.
 func ByKind(objects []*Object) [][]*Object {
 	var runs [][]*Object

@@ -1,6 +1,10 @@
 package manifest
 
-import "strings"
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
 
 // The marks by which Helm knows the objects of a release.
 const (
@@ -35,6 +39,12 @@ func (r Release) Own(object *Object) {
 	SetLabel(object, managedByLabel, managedByHelm)
 	SetAnnotation(object, releaseNameAnnotation, r.Name)
 	SetAnnotation(object, releaseNamespaceAnnotation, r.Namespace)
+}
+
+// Disown removes the marks that name an object's release.
+func Disown(object *Object) {
+	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", releaseNameAnnotation)
+	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", releaseNamespaceAnnotation)
 }
 
 // Kept reports whether an object asks to outlive its place in a release.

@@ -37,7 +37,7 @@ func (f *Fetcher) Build(ctx context.Context, tree *Tree, recipe string, creds Cr
 	if creds.secret != nil {
 		fingerprint = creds.secret.fingerprint
 	}
-	key, since := fmt.Sprintf("build %q %q %s", tree.key, fingerprint, recipe), anyAge
+	key, since := fmt.Sprintf("build %q %q %d %s", tree.key, fingerprint, creds.policy, recipe), anyAge
 	if earlier, _ := f.cache.get(key).value.(built); earlier.fetched {
 		since = f.cache.now().Add(-dependencyMaxAge)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -35,6 +36,7 @@ type client struct {
 	// home is the server that the credentials belong to.
 	home                                 origin
 	plainHTTP, insecure, passCredentials bool
+	policy                               egress.Policy
 	environmentProxy                     func(*url.URL) (*url.URL, error)
 
 	http     *http.Client
@@ -50,6 +52,7 @@ func newClient(ref Ref, home *url.URL, creds Credentials, environmentProxy func(
 		plainHTTP:        ref.PlainHTTP,
 		insecure:         ref.InsecureSkipTLSVerify,
 		passCredentials:  ref.PassCredentials,
+		policy:           creds.policy,
 		environmentProxy: environmentProxy,
 		transports:       map[origin]*http.Transport{},
 	}
@@ -63,8 +66,8 @@ func newClient(ref Ref, home *url.URL, creds Credentials, environmentProxy func(
 		c.login.username = home.User.Username()
 		c.login.password, _ = home.User.Password()
 	}
-	c.identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %t %t",
-		c.fingerprint, c.login, c.home, c.plainHTTP, c.insecure, c.passCredentials)))
+	c.identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %t %t %d",
+		c.fingerprint, c.login, c.home, c.plainHTTP, c.insecure, c.passCredentials, c.policy)))
 	c.http = &http.Client{Transport: c, CheckRedirect: c.checkRedirect}
 	c.registry = &auth.Client{Client: c.http, Credential: c.registryLogin, Cache: auth.NewCache(), ClientID: userAgent}
 	c.registry.SetUserAgent(userAgent)
@@ -146,17 +149,19 @@ func (c *client) transportFor(u *url.URL) (*http.Transport, error) {
 		return transport, nil
 	}
 
-	proxy := c.proxy
+	proxy, dialer := c.proxy, c.dialer()
 	if proxy == nil {
 		var err error
 		if proxy, err = c.environmentProxy(u); err != nil {
 			return nil, fault.Transient(ReasonSourceUnavailable, "the environment's proxy cannot be used; check HTTPS_PROXY and HTTP_PROXY")
 		}
+		if proxy != nil {
+			dialer.Control = nil // Whoever runs Pawl chose this proxy, which may be beside it.
+		}
 	}
-	dialer := &net.Dialer{Timeout: connectTimeout}
 	anonymous := &tls.Config{RootCAs: c.roots, InsecureSkipVerify: c.insecure}
 	transport := &http.Transport{
-		Proxy:                  http.ProxyURL(proxy),
+		Proxy:                  c.policy.Through(proxy),
 		OnProxyConnectResponse: checkTunnel,
 		DialContext:            dialer.DialContext,
 		TLSClientConfig:        anonymous.Clone(),
@@ -175,6 +180,10 @@ func (c *client) transportFor(u *url.URL) (*http.Transport, error) {
 	}
 	c.transports[server] = transport
 	return transport, nil
+}
+
+func (c *client) dialer() *net.Dialer {
+	return &net.Dialer{Timeout: connectTimeout, Control: c.policy.Control}
 }
 
 func checkTunnel(_ context.Context, proxy *url.URL, request *http.Request, response *http.Response) error {

@@ -19,6 +19,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
 
+	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -47,10 +48,22 @@ var secretKeys = []string{keyUsername, keyPassword, keyToken, keyDockerConfig, k
 type Credentials struct {
 	// A pointer, so that printing Credentials shows an address.
 	secret, dependencies *secret
+	policy               egress.Policy
 }
 
+// Within returns credentials that reach only the addresses that policy allows, for the chart and its dependencies.
+func (c Credentials) Within(policy egress.Policy) Credentials {
+	c.policy = policy
+	return c
+}
+
+// Anonymous returns credentials that reach the same addresses, with no Secret.
+func (c Credentials) Anonymous() Credentials { return Credentials{policy: c.policy} }
+
 // ForDependencies returns the credentials for the dependencies of a chart in Git.
-func (c Credentials) ForDependencies() Credentials { return Credentials{secret: c.dependencies} }
+func (c Credentials) ForDependencies() Credentials {
+	return Credentials{secret: c.dependencies, policy: c.policy}
+}
 
 type secret struct {
 	// fingerprint is equal for equal Secrets.

@@ -68,7 +68,7 @@ func (h *httpUploadPack) send(ctx context.Context, method string, u *url.URL, bo
 	}
 	h.last = response
 	switch {
-	case response.StatusCode == http.StatusNotFound:
+	case response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone:
 		// Not ChartNotFound, which says that the repository has answered and lacks the commit.
 		return fault.Transient(ReasonSourceUnavailable, "cannot fetch %s: the server answered %s; check the address, and that the credentials may read the repository",
 			h.subject, statusName(response.StatusCode))

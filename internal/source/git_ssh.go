@@ -79,9 +79,12 @@ func (r *gitRemote) dialSSH(ctx context.Context, address string) (net.Conn, erro
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if r.client.proxy == nil {
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
+		return r.client.dialer().DialContext(ctx, "tcp", address)
 	}
-	through, _ := proxy.FromURL(r.client.proxy, proxy.Direct)
+	if err := r.client.policy.CheckHost(ctx, r.url.Hostname()); err != nil {
+		return nil, err
+	}
+	through, _ := proxy.FromURL(r.client.proxy, r.client.dialer())
 	socks, ok := through.(proxy.ContextDialer)
 	if !ok {
 		return nil, invalidSecret("has a proxy that cannot carry SSH; use a socks5:// proxy, or an https:// repository")

@@ -104,7 +104,7 @@ func (r *retrieval) pullEquivalent(ctx context.Context, chart artifact, missing 
 		return manifest{}, missing
 	}
 	chosen := versions.choose(tags.versions)
-	if chosen < 0 || versions.wantsOtherBuild(tags.versions[chosen]) {
+	if chosen < 0 {
 		return manifest{}, versions.notFound(chart.at("").String(), tags.versions)
 	}
 	return r.pullManifest(ctx, chart.at(tagOfVersion(tags.versions[chosen])))

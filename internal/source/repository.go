@@ -43,14 +43,10 @@ func (r *retrieval) fromRepository(ctx context.Context, t target) (Archive, erro
 // suggestsStaleIndex reports whether a newer index might give a better outcome.
 // A range that matches nothing waits for the index to age, like any other range.
 func suggestsStaleIndex(versions selector, chosen indexEntry, err error) bool {
-	switch {
-	case chosen == indexEntry{}:
+	if chosen == (indexEntry{}) {
 		return versions.exact != nil
-	case err != nil:
-		return fault.ReasonOf(err) == ReasonChartNotFound || fault.ReasonOf(err) == ReasonDigestMismatch
-	default:
-		return versions.wantsOtherBuild(chosen.version)
 	}
+	return fault.ReasonOf(err) == ReasonChartNotFound || fault.ReasonOf(err) == ReasonDigestMismatch
 }
 
 func (r *retrieval) loadIndex(ctx context.Context, repo *url.URL, since time.Time) (loaded[*document[*index]], error) {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 // suggestions is how many existing versions or charts an error lists.
 const suggestions = 5
 
-// selector chooses among a chart's versions as Helm does.
+// selector chooses among a chart's versions as Helm does, but takes no build for another.
 type selector struct {
 	text       string
 	constraint *semver.Constraints
@@ -51,7 +52,7 @@ func (s selector) choose(versions []string) int {
 	var highest *semver.Version
 	for i, text := range versions {
 		version, err := semver.NewVersion(text)
-		if err != nil || !s.constraint.Check(version) {
+		if err != nil || !s.constraint.Check(version) || IsOtherBuild(text, s.text) {
 			continue
 		}
 		if s.exact != nil && s.exact.Metadata() == version.Metadata() {
@@ -64,9 +65,10 @@ func (s selector) choose(versions []string) int {
 	return chosen
 }
 
-// wantsOtherBuild reports whether s names a build (1.2.3+abc) that version is not.
-func (s selector) wantsOtherBuild(version string) bool {
-	return s.exact != nil && s.exact.Metadata() != "" && !strings.HasSuffix(version, "+"+s.exact.Metadata())
+// IsOtherBuild reports whether wanted names a build, as 1.2.3+abc does, that version is not. Ranges take no notice of builds.
+func IsOtherBuild(version, wanted string) bool {
+	exact := fullVersion(strings.TrimLeft(wanted, "= "))
+	return exact != nil && exact.Metadata() != "" && !strings.HasSuffix(version, "+"+exact.Metadata())
 }
 
 // notFound explains that none of a chart's versions fits.
@@ -82,7 +84,19 @@ func (s selector) notFound(chart string, versions []string) error {
 	case s.text == "":
 		problem = "no stable version"
 	}
-	return fault.Transient(ReasonChartNotFound, "%s has %s; publish it, or set version to one that exists (nearest: %s)", chart, problem, strings.Join(near, ", "))
+	return unlisted{fault.Transient(ReasonChartNotFound, "%s has %s; publish it, or set version to one that exists (nearest: %s)",
+		chart, problem, strings.Join(near, ", "))}
+}
+
+type unlisted struct{ error }
+
+func (u unlisted) Unwrap() error { return u.error }
+
+// IsUnlisted reports that a repository has listed a chart's versions, and lacks the one that was asked for.
+// Any other ChartNotFound, such as a missing index or archive, may be an outage.
+func IsUnlisted(err error) bool {
+	_, found := errors.AsType[unlisted](err)
+	return found
 }
 
 // nearest returns, in ascending order, the versions around the first one that s

@@ -6,14 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/big"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	yamlv3 "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
@@ -35,6 +33,9 @@ func Parse(text []byte) (Values, error) {
 		return parsed, nil
 	}
 	parsed, err = loader.LoadValues(bytes.NewReader(text))
+	if err != nil && HasLFSPointer(string(text)) {
+		return nil, errors.New("it is a Git LFS pointer, and not the file; supply the file itself")
+	}
 	if err != nil {
 		return nil, withoutContent(err)
 	}
@@ -93,46 +94,6 @@ func At(path, text string) (Values, error) {
 		tree = Values{keys[i]: tree}
 	}
 	return tree.(Values), nil
-}
-
-// Imprecise returns the paths of the integers in a values file that lose
-// digits, because Helm reads every number as a float64.
-func Imprecise(text []byte) []string {
-	if !longNumber.Match(text) {
-		return nil
-	}
-	var paths []string
-	decoder := yamlv3.NewDecoder(bytes.NewReader(text))
-	for {
-		var document yamlv3.Node
-		if err := decoder.Decode(&document); err != nil {
-			return paths
-		}
-		paths = appendImprecise(paths, &document, "")
-	}
-}
-
-var longNumber = regexp.MustCompile(`\d{16}`)
-
-func appendImprecise(paths []string, node *yamlv3.Node, path string) []string {
-	for i, child := range node.Content {
-		switch {
-		case node.Kind == yamlv3.DocumentNode:
-			paths = appendImprecise(paths, child, path)
-		case node.Kind == yamlv3.SequenceNode:
-			paths = appendImprecise(paths, child, path+"["+strconv.Itoa(i)+"]")
-		case i%2 == 1:
-			paths = appendImprecise(paths, child, strings.TrimPrefix(path+"."+node.Content[i-1].Value, "."))
-		}
-	}
-	if node.Kind == yamlv3.ScalarNode && node.Style == 0 {
-		if integer, isInteger := new(big.Int).SetString(node.Value, 10); isInteger {
-			if _, accuracy := integer.Float64(); accuracy != big.Exact {
-				paths = append(paths, path)
-			}
-		}
-	}
-	return paths
 }
 
 // Assign applies Helm's --set and then its --set-string to values, in place. Either may be empty.

@@ -3,7 +3,6 @@ package values
 import (
 	"encoding/json"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -61,13 +60,6 @@ func TestAtPlacesTextUnderAnyKeys(t *testing.T) {
 		if _, err := At(path, "x"); err == nil {
 			t.Errorf("%q was accepted", path)
 		}
-	}
-}
-
-func TestImpreciseFindsOnlyIntegersThatLoseDigits(t *testing.T) {
-	got := Imprecise([]byte(`{exact: 9007199254740992, quoted: "9007199254740993", a: {b: [1, -9007199254740993]}}`))
-	if !slices.Equal(got, []string{"a.b[1]"}) {
-		t.Errorf("got %v", got)
 	}
 }
 

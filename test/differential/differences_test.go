@@ -110,6 +110,7 @@ var differences = []difference{
 		differs("live */metadata/annotations/pawl.dev/run", absent, "*"),
 		differs("live */managers/pawl", absent, "Update"),
 	}},
+	{topic: "Mark on crds/", everywhere: []rule{differs("live */metadata/annotations/pawl.dev/crds", absent, "*")}},
 	{topic: "Mark after a failed revision", everywhere: []rule{differs("live */managers/pawl-fence", absent, "Update")}},
 	{topic: "Secret values in a record", everywhere: []rule{onlyPawlHas("revision */pawl_secrets")}},
 	{topic: "Cause of a failure", everywhere: []rule{
@@ -234,6 +235,13 @@ var differences = []difference{
 		install(settings, h.Files{"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size")}),
 		{name: "add a field", chart: []h.Files{settings, {"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size", "shape")}}, differs: []rule{
 			differs("live CustomResourceDefinition */properties/shape/type", absent, "string"),
+		}},
+	}},
+	{topic: "CRD that would lose a field", steps: scenario{
+		install(h.Files{"widgets.yaml": h.CRD(widgetGroup, "v1", "size")}),
+		{name: "drop a field in use", kubectl: "create --filename=-\n" + widget("foreign"), chart: []h.Files{{"widgets.yaml": h.CRD(widgetGroup, "v1")}}, differs: []rule{
+			onlyPawlFails, differs("history", "1 superseded, 2 deployed", "1 deployed"), statusDiffers("1", "superseded", "deployed"), onlyHelmHas("revision 2"),
+			differs("live CustomResourceDefinition */properties/spec/properties*", "*", "*"), differs("live Widget foreign/spec*", "*", "*"),
 		}},
 	}},
 	{topic: "CRD in use", steps: scenario{

@@ -6,13 +6,16 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/ignore"
 	"sigs.k8s.io/yaml"
 
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/render"
+	"pawl.dev/pawl/internal/values"
 )
 
 const (
@@ -21,6 +24,8 @@ const (
 	maxMetadataBytes = 256 << 10
 	// maxIgnoreLines bounds .helmignore, since each line is tried on each file.
 	maxIgnoreLines = 1000
+	// maxPointerBytes is from the specification of Git LFS.
+	maxPointerBytes = 1024
 )
 
 // metadata is the part of Chart.yaml, or of a lock, that dependencies need.
@@ -43,11 +48,30 @@ func (b build) chart(ctx context.Context, dir string, depth int) ([]render.File,
 	if !slices.ContainsFunc(files, func(file render.File) bool { return file.Name == chartFile }) {
 		return nil, invalid("%s has no %s, or it is excluded; correct the path or the format", dir, chartFile)
 	}
+	if name := pointerInUse(files); name != "" {
+		return nil, invalid("%s is a Git LFS pointer, and those are not fetched; commit the file itself, or list it in .helmignore", path.Join(dir, name))
+	}
 	if b.spec.Dependencies.Skip {
 		return files, nil
 	}
 	return b.addDependencies(ctx, dir, files, depth)
 }
+
+// pointerInUse returns the name of a Git LFS pointer that may affect the release, or "". A logo that no template can read does not.
+func pointerInUse(files []render.File) string {
+	readsFiles := slices.ContainsFunc(files, func(file render.File) bool {
+		return strings.Contains(file.Name, "templates/") && bytes.Contains(file.Data, []byte(".Files"))
+	})
+	for _, file := range files {
+		isPointer := len(file.Data) < maxPointerBytes && bytes.HasPrefix(file.Data, []byte("version ")) && values.HasLFSPointer(string(file.Data))
+		if isPointer && (readsFiles || readByHelm.MatchString(file.Name)) {
+			return file.Name
+		}
+	}
+	return ""
+}
+
+var readByHelm = regexp.MustCompile(`(^|/)(templates/|crds/|values\.(yaml|schema\.json)$|charts/[^/]+\.tgz$)`)
 
 func (b build) helmIgnore(dir string) (*ignore.Rules, error) {
 	name := path.Join(dir, ignore.HelmIgnore)

@@ -24,7 +24,7 @@ type dependency struct {
 }
 
 func (d dependency) accepts(name, version string) bool {
-	return name == d.Name && (d.Version == "" || chartutil.IsCompatibleRange(d.Version, version))
+	return name == d.Name && (d.Version == "" || chartutil.IsCompatibleRange(d.Version, version)) && !source.IsOtherBuild(version, d.Version)
 }
 
 // subchart is a folder or an archive in charts/.
@@ -108,7 +108,7 @@ func (b build) dependency(ctx context.Context, dir string, wanted dependency, pl
 	if !strings.Contains(wanted.Repository, "://") {
 		return nil, subchart{}, invalid("its repository is a name that only your helm knows; write the address")
 	}
-	ref, creds := source.Ref{Repo: wanted.Repository, Name: wanted.Name, Version: wanted.Version}, source.Credentials{}
+	ref, creds := source.Ref{Repo: wanted.Repository, Name: wanted.Name, Version: wanted.Version}, b.credentials.Anonymous()
 	settings := b.spec.Dependencies
 	pattern, err := regexp.Compile(settings.URLPattern)
 	if err != nil {
@@ -121,7 +121,7 @@ func (b build) dependency(ctx context.Context, dir string, wanted dependency, pl
 			creds = b.credentials
 		}
 	}
-	fetched, err := b.turn.Fetch(ctx, ref, creds)
+	fetched, err := b.fetch(ctx, ref, creds)
 	if err != nil {
 		return nil, subchart{}, err
 	}

@@ -35,23 +35,33 @@ type build struct {
 	*reader
 	spec        v1alpha1.GitSource
 	credentials source.Credentials
+	versions    *resolution
+}
+
+// Chart is a packed folder.
+type Chart struct {
+	render.Archive
+	// Resolved lists what the ranges of unlocked dependencies were resolved to.
+	Resolved string
 }
 
 // Build packs the folder of repository that spec names. Of creds, only those for dependencies are used.
+// Dependencies stay at the versions in keep, which is empty or the Resolved of an earlier build.
 // Equal calls share one build, and so the archive must not be changed.
-func (b Builder) Build(ctx context.Context, repository *source.Tree, spec v1alpha1.GitSource, creds source.Credentials) (render.Archive, error) {
+func (b Builder) Build(ctx context.Context, repository *source.Tree, spec v1alpha1.GitSource, creds source.Credentials, keep string) (Chart, error) {
 	// These only lead to the commit.
 	spec.URL, spec.Ref, spec.WebhookSecretRef = "", v1alpha1.GitRef{}, nil
 	recipe, _ := json.Marshal(spec) // It holds only plain values.
 	creds = creds.ForDependencies()
-	archive, err := b.Fetcher.Build(ctx, repository, string(recipe), creds, func(ctx context.Context, turn *source.Build) (source.Archive, error) {
-		return b.run(ctx, turn, repository, spec, creds)
+	archive, err := b.Fetcher.Build(ctx, repository, string(recipe)+keep, creds, func(ctx context.Context, turn *source.Build) (source.Archive, error) {
+		return build{Builder: b, turn: turn, spec: spec, credentials: creds, versions: newResolution(keep)}.run(ctx, repository)
 	})
-	return render.Archive{Data: archive.Data, Digest: archive.Digest}, err
+	return Chart{render.Archive{Data: archive.Data, Digest: archive.Digest}, archive.Version}, err
 }
 
-func (b Builder) run(ctx context.Context, turn *source.Build, repository *source.Tree, spec v1alpha1.GitSource, creds source.Credentials) (source.Archive, error) {
-	dirs, err := cleanPaths(slices.Concat([]string{spec.Root, spec.Path}, spec.Overlays))
+// run gives the versions of the dependencies as the archive's.
+func (b build) run(ctx context.Context, repository *source.Tree) (source.Archive, error) {
+	dirs, err := cleanPaths(slices.Concat([]string{b.spec.Root, b.spec.Path}, b.spec.Overlays))
 	if err != nil {
 		return source.Archive{}, err
 	}
@@ -60,17 +70,20 @@ func (b Builder) run(ctx context.Context, turn *source.Build, repository *source
 	if err != nil {
 		return source.Archive{}, err
 	}
-	if tree, err = tree.Without(spec.Exclude, dir, overlays...); err != nil {
+	if tree, err = tree.Without(b.spec.Exclude, dir, overlays...); err != nil {
 		return source.Archive{}, err
 	}
 	if _, err := folder(tree, dir); err != nil {
 		return source.Archive{}, err
 	}
-	files, err := build{b, turn, &reader{tree: tree}, spec, creds}.files(ctx, dir, overlays)
+	b.reader = &reader{tree: tree}
+	files, err := b.files(ctx, dir, overlays)
 	if err != nil {
 		return source.Archive{}, err
 	}
-	return pack(files)
+	packed, err := pack(files)
+	packed.Version = b.versions.String()
+	return packed, err
 }
 
 func cleanPaths(written []string) (clean []string, err error) {

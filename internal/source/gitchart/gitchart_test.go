@@ -49,7 +49,8 @@ func buildOf(t *testing.T, content files, spec string, creds source.Credentials)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return builder.Build(t.Context(), tree, git, creds)
+	built, err := builder.Build(t.Context(), tree, git, creds, "")
+	return built.Archive, err
 }
 
 // outcomeOf gives "NAME=VALUE" for each object and "hook NAME" for each hook, or the fault.
