@@ -6,6 +6,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"pawl.dev/pawl/internal/manifest"
 )
 
 // Attention says which changes of an object are worth reading it again. A change of status alone never is.
@@ -91,14 +93,25 @@ func latest(a, b time.Time) time.Time {
 type sighting struct {
 	metav1.PartialObjectMetadata
 	fingerprint fingerprint
+	// release and verdict are set only by a watch of whole objects.
+	release manifest.Release
+	verdict Verdict
 }
 
 func keepFingerprint(object any) (any, error) {
-	full, isNew := object.(*metav1.PartialObjectMetadata)
-	if !isNew {
-		return object, nil
+	switch full := object.(type) {
+	case *metav1.PartialObjectMetadata:
+		return sightingOf(full), nil
+	case *manifest.Object:
+		seen := sightingOf(full)
+		seen.release, seen.verdict = manifest.ReleaseOf(full), verdictOf(full)
+		return seen, nil
 	}
-	seen := &sighting{fingerprint: fingerprintOf(full)}
-	seen.Namespace, seen.Name, seen.ResourceVersion = full.Namespace, full.Name, full.ResourceVersion
-	return seen, nil
+	return object, nil
+}
+
+func sightingOf(object metav1.Object) *sighting {
+	seen := &sighting{fingerprint: fingerprintOf(object)}
+	seen.Namespace, seen.Name, seen.ResourceVersion = object.GetNamespace(), object.GetName(), object.GetResourceVersion()
+	return seen
 }

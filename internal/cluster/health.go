@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"pawl.dev/pawl/internal/manifest"
 )
@@ -30,6 +32,19 @@ func HasHealth(key manifest.Key) bool {
 	return true
 }
 
+// hasLastingHealth reports whether objects of a kind can stop working after their operation. Jobs only run to an end.
+func hasLastingHealth(resource schema.GroupResource) bool {
+	switch resource.Group {
+	case "apps":
+		return resource.Resource != "controllerrevisions"
+	case "":
+		return resource.Resource == "pods" || resource.Resource == "persistentvolumeclaims"
+	case manifest.CRD.Group, "apiregistration.k8s.io":
+		return false
+	}
+	return !scheme.Scheme.IsGroupRegistered(resource.Group)
+}
+
 // Assess judges an object as Helm's wait does, and says why.
 func Assess(live *manifest.Object) (Health, string) {
 	if live == nil {
@@ -37,6 +52,9 @@ func Assess(live *manifest.Object) (Health, string) {
 	}
 	if live.GetKind() == "Deployment" && manifest.Field(live, "spec", "paused") == true {
 		return Healthy, ""
+	}
+	if stalled := manifest.TrueCondition(live, "Stalled"); stalled != nil && manifest.Text(stalled, "reason") == "ReleaseConflict" {
+		return Progressing, manifest.Text(stalled, "message") // The declaration that it replaces may be about to go.
 	}
 	result, err := status.Compute(live)
 	switch {

@@ -54,13 +54,7 @@ func (t *Tracker) Expect(ctx context.Context, declared, live *manifest.Object, a
 	w := t.watcher
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if live != nil && manifest.ReleaseOf(live).Name != "" {
-		next.stream = w.stream(streamKey{resource: resource.GroupVersionResource, selector: manifest.OwnedSelector})
-	}
-	// Helm's label may be missing, and a kubeconfig's rights may end at the namespace.
-	if next.stream == nil || next.stream.refused() != nil {
-		next.stream = w.stream(streamKey{resource: resource.GroupVersionResource, namespace: key.Namespace, temporary: true})
-	}
+	next.stream = w.streamFor(resource.GroupVersionResource, key.Namespace, live != nil && manifest.ReleaseOf(live).Name != "")
 	next.stream.tracked[next.name] = append(next.stream.tracked[next.name], next)
 	if last := t.objects[key]; last != nil {
 		if last.stream == next.stream {
@@ -85,7 +79,7 @@ func (o *tracked) catchUp(pause time.Duration) {
 		return
 	}
 	w := o.tracker.watcher
-	if o.version == "" || o.cached() != nil || w.lifetime.Err() != nil {
+	if _, seen := o.stream.lookUp(o.name); o.version == "" || seen != nil || w.lifetime.Err() != nil {
 		return
 	}
 	time.AfterFunc(pause, func() {
@@ -97,16 +91,9 @@ func (o *tracked) catchUp(pause time.Duration) {
 	})
 }
 
-func (o *tracked) cached() *sighting {
-	item, _, _ := o.stream.informer.GetStore().GetByKey(o.name.String())
-	seen, _ := item.(*sighting)
-	return seen
-}
-
 // sign names what shows that the object has changed since it was read, or returns "".
 func (o *tracked) sign() string {
-	// In the other order, the object could arrive between the two.
-	reached, seen := o.stream.informer.GetStore().LastStoreSyncResourceVersion(), o.cached()
+	reached, seen := o.stream.lookUp(o.name)
 	switch {
 	case o.stream.ended:
 		return "ended"
@@ -188,7 +175,5 @@ func (t *Tracker) drop(key manifest.Key) {
 	if s.tracked[object.name] = slices.DeleteFunc(s.tracked[object.name], func(other *tracked) bool { return other == object }); len(s.tracked[object.name]) == 0 {
 		delete(s.tracked, object.name)
 	}
-	if s.key.temporary && len(s.tracked) == 0 {
-		t.watcher.end(s)
-	}
+	t.watcher.endIfUnused(s)
 }

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
@@ -16,12 +18,13 @@ import (
 	"pawl.dev/pawl/internal/manifest"
 )
 
-// Watcher tells waiters when an object changes. It keeps one watch, of
-// metadata only, for each kind and label selector that anyone has waited on.
+// Watcher tells waiters when an object changes. It keeps one watch for each kind and label selector
+// that anyone has waited on. That is of metadata only, unless it has to show health.
 type Watcher struct {
 	lifetime context.Context
 	catalog  *catalog
 	client   metadata.Interface
+	whole    dynamic.Interface
 
 	mutex   sync.Mutex
 	streams map[streamKey]*stream
@@ -42,11 +45,12 @@ type streamKey struct {
 }
 
 type stream struct {
-	key      streamKey
-	informer cache.SharedIndexInformer
-	stop     context.CancelFunc
-	waiters  map[cache.ObjectName]map[*Waiter]bool
-	tracked  map[cache.ObjectName][]*tracked
+	key       streamKey
+	informer  cache.SharedIndexInformer
+	stop      context.CancelFunc
+	waiters   map[cache.ObjectName]map[*Waiter]bool
+	tracked   map[cache.ObjectName][]*tracked
+	monitored map[cache.ObjectName][]*monitored
 	// refusal is the API server's last denial of the watch, and refusedAt the version that it had then reached.
 	refusal   error
 	refusedAt string
@@ -62,11 +66,15 @@ type interest struct {
 // Watch returns a Watcher that uses Pawl's own rights until ctx ends. From then
 // on, the cluster's discovery snapshot follows CRDs and APIServices.
 func (c *Cluster) Watch(ctx context.Context) (*Watcher, error) {
-	client, err := metadata.NewForConfigAndClient(c.config, &http.Client{Transport: c.transport})
+	connection := &http.Client{Transport: c.transport}
+	client, err := metadata.NewForConfigAndClient(c.config, connection)
 	if err != nil {
 		return nil, err
 	}
 	w := &Watcher{lifetime: ctx, catalog: c.catalog, client: client, streams: map[streamKey]*stream{}, interests: map[*Waiter][]interest{}}
+	if w.whole, err = dynamic.NewForConfigAndClient(c.config, connection); err != nil {
+		return nil, err
+	}
 	for _, resource := range []schema.GroupVersionResource{
 		{Group: manifest.CRD.Group, Version: "v1", Resource: "customresourcedefinitions"},
 		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
@@ -135,10 +143,12 @@ func (w *Watcher) stream(key streamKey) *stream {
 	if running, found := w.streams[key]; found {
 		return running
 	}
-	selected := func(options *metav1.ListOptions) { options.LabelSelector = key.selector }
-	informer := metadatainformer.NewFilteredMetadataInformer(w.client, key.resource, key.namespace, 0, cache.Indexers{}, selected).Informer()
+	informer := w.informerFor(key)
 	ctx, stop := context.WithCancel(w.lifetime)
-	started := &stream{key: key, informer: informer, stop: stop, waiters: map[cache.ObjectName]map[*Waiter]bool{}, tracked: map[cache.ObjectName][]*tracked{}}
+	started := &stream{
+		key: key, informer: informer, stop: stop, waiters: map[cache.ObjectName]map[*Waiter]bool{},
+		tracked: map[cache.ObjectName][]*tracked{}, monitored: map[cache.ObjectName][]*monitored{},
+	}
 	w.streams[key] = started
 
 	// These fail only on an informer that has started.
@@ -155,7 +165,49 @@ func (w *Watcher) stream(key streamKey) *stream {
 		started.wake(name)
 	})
 	go informer.RunWithContext(ctx)
+	go w.announceList(ctx, started)
 	return started
+}
+
+func (w *Watcher) informerFor(key streamKey) cache.SharedIndexInformer {
+	selected := func(options *metav1.ListOptions) { options.LabelSelector = key.selector }
+	if (key.temporary || key.selector == manifest.OwnedSelector) && hasLastingHealth(key.resource.GroupResource()) {
+		return dynamicinformer.NewFilteredDynamicInformer(w.whole, key.resource, key.namespace, 0, cache.Indexers{}, selected).Informer()
+	}
+	return metadatainformer.NewFilteredMetadataInformer(w.client, key.resource, key.namespace, 0, cache.Indexers{}, selected).Informer()
+}
+
+// announceList tells monitors of the objects that a watch's first list lacks, for which there is no event.
+func (w *Watcher) announceList(ctx context.Context, s *stream) {
+	select {
+	case <-ctx.Done():
+	case <-s.informer.HasSyncedChecker().Done():
+		w.mutex.Lock()
+		defer w.mutex.Unlock()
+		for name := range s.monitored {
+			s.wakeMonitors(name)
+		}
+	}
+}
+
+// streamFor returns the widest watch that can show an object. Helm's label may be missing,
+// and a kubeconfig's rights may end at the namespace. The caller holds the mutex.
+func (w *Watcher) streamFor(resource schema.GroupVersionResource, namespace string, labelled bool) *stream {
+	if labelled {
+		if shared := w.stream(streamKey{resource: resource, selector: manifest.OwnedSelector}); shared.refused() == nil {
+			return shared
+		}
+	}
+	return w.stream(streamKey{resource: resource, namespace: namespace, temporary: true})
+}
+
+// lookUp returns the version that the watch has reached, and what it holds of an object or nil.
+func (s *stream) lookUp(name cache.ObjectName) (reached string, seen *sighting) {
+	// In the other order, the object could arrive between the two.
+	reached = s.informer.GetStore().LastStoreSyncResourceVersion()
+	item, _, _ := s.informer.GetStore().GetByKey(name.String())
+	seen, _ = item.(*sighting)
+	return reached, seen
 }
 
 func (w *Watcher) failed(s *stream, err error) {
@@ -172,6 +224,15 @@ func (w *Watcher) failed(s *stream, err error) {
 	}
 	for name := range s.tracked {
 		s.wakeTrackers(name)
+	}
+	for name := range s.monitored {
+		s.wakeMonitors(name)
+	}
+}
+
+func (w *Watcher) endIfUnused(s *stream) {
+	if s.key.temporary && len(s.tracked) == 0 && len(s.monitored) == 0 {
+		w.end(s)
 	}
 }
 
@@ -195,6 +256,7 @@ func (s *stream) wake(name cache.ObjectName) {
 		waiter.Wake()
 	}
 	s.wakeTrackers(name)
+	s.wakeMonitors(name)
 }
 
 func onEvent(informer cache.SharedIndexInformer, changed func(cache.ObjectName)) {

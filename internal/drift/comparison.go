@@ -37,6 +37,7 @@ func Compare(declared, live *manifest.Object, scope Scope) (*Comparison, error) 
 		return nil, err
 	}
 	c := &Comparison{Desired: manifest.AsStored(declared).DeepCopy(), Additions: fieldpath.NewSet(), scope: scope, live: live, managers: managers}
+	manifest.KeepCreationMark(c.Desired, live)
 	c.scope.ignored = slices.Concat(scope.ignored, filledIn(c.Desired, live), c.declaredOf(cluster.ControlPlane))
 	c.shared = slices.ContainsFunc(c.declaredOf(cluster.Outsider), func(field Pointer) bool { return !c.ignores(field) })
 	c.surplus = c.helmOwnsSurplus()

@@ -71,11 +71,13 @@ func (i *Intent) watchesDrift() bool {
 	return i.Drift.Mode == v1alpha1.DriftWarn || i.Drift.Mode == v1alpha1.DriftCorrect
 }
 
-func (p *pass) driftBasis() driftBasis {
+func (p *pass) driftBasis() driftBasis { return p.basisFor(p.history.Head()) }
+
+func (p *pass) basisFor(revision ledger.Entry) driftBasis {
 	options := p.intent.Drift
 	options.Mode = ""
 	encoded, _ := json.Marshal(options) // It holds only plain values.
-	return driftBasis{head: p.history.Head().UID, rules: ledger.DigestOf(string(encoded), p.intent.Retry), client: p.client}
+	return driftBasis{head: revision.UID, rules: ledger.DigestOf(string(encoded), p.intent.Retry), client: p.client}
 }
 
 // vigil returns the one that is about the head, or nil.
@@ -95,8 +97,9 @@ func (p *pass) beginVigil() *vigil {
 	return p.memory.vigil
 }
 
-// watchApplied starts the vigil from what the apply step returned, so that a new revision is not read again.
+// watchApplied starts the vigil and the watch of health from what the apply step returned, so that a new revision is not read again.
 func (o *operation) watchApplied(ctx context.Context) {
+	o.noteHealth(o.applied)
 	rules, err := drift.Compile(o.intent.Drift)
 	if !o.intent.watchesDrift() || err != nil {
 		return

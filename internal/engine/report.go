@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/cluster"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/ledger"
@@ -36,9 +37,11 @@ func (p *pass) outcome(ctx context.Context, chosen decision) Outcome {
 		p.memory.setback, p.memory.settling = setback{}, settling{}
 	}
 	drift, untilDrift := p.reportDrift(chosen)
+	health, untilHealth := p.reportHealth(ctx, chosen)
 	outcome := Outcome{
-		State: chosen.state, Reason: chosen.reason, Message: p.printable(chosen.why), Drift: drift,
-		NextTry: chosen.nextTry, Events: p.events, Ended: p.ended, After: soonest(chosen.after, p.recheck, untilDrift, max(p.untilPoll(), 0)),
+		State: chosen.state, Reason: chosen.reason, Message: p.printable(chosen.why), Drift: drift, Health: health,
+		NextTry: chosen.nextTry, Events: p.events, Ended: p.ended,
+		After: soonest(chosen.after, p.recheck, untilDrift, untilHealth, max(p.untilPoll(), 0)),
 	}
 	if p.memory.HasSuspects() && chosen.state != Progressing {
 		outcome.After = soonest(outcome.After, time.Second)
@@ -48,13 +51,29 @@ func (p *pass) outcome(ctx context.Context, chosen decision) Outcome {
 	}
 	outcome.Head = &Head{Release: p.intent.Release}
 	if head := p.history.Head(); len(p.history) > 0 && p.rival == "" {
-		outcome.Head.Revision = head.Revision
+		outcome.Head.Revision, outcome.Head.LastDeployed = head.Revision, p.lastDeployed(ctx)
 		outcome.Head.Chart, _ = p.chartOf(ctx, head) // The report is worth more than this detail.
 		if head.Resumable() {
 			outcome.Head.Step = stepName(head.Operation.Verb, head.Operation.Step)
 		}
 	}
 	return outcome
+}
+
+// lastDeployed returns nil if the head is deployed.
+func (p *pass) lastDeployed(ctx context.Context) *v1alpha1.DeployedRevision {
+	entry, found := p.history.LastDeployed()
+	switch head := p.history.Head(); {
+	case head.Status == ledger.Deployed || head.Status == ledger.Uninstalling:
+		return nil
+	case !found:
+		return &v1alpha1.DeployedRevision{}
+	}
+	chart, known := p.chartWithoutReading(entry)
+	if !known && !p.history.Head().Busy() { // An operation's passes are spared the read.
+		chart, _ = p.chartOf(ctx, entry) // The report is worth more than this detail.
+	}
+	return &v1alpha1.DeployedRevision{Revision: int32(entry.Revision), Chart: v1alpha1.ChartStatus(chart)}
 }
 
 // explain turns the error that ended a pass into a report.

@@ -111,6 +111,7 @@ func (o *operation) surveyObjects(ctx context.Context, into *survey) error {
 	if err != nil {
 		return err
 	}
+	o.noteHealth(live)
 	for i, object := range unsure {
 		switch health, detail := cluster.Assess(live[i]); {
 		case health == cluster.Progressing, health == cluster.Broken && o.journal.Options.WaitWithoutLimit:

@@ -40,12 +40,29 @@ func SetConditions(conditions *[]metav1.Condition, generation int64, outcome eng
 	changed := set(v1alpha1.ConditionReady, ready, reason, outcome.Message)
 	flag(v1alpha1.ConditionReconciling, outcome.State == engine.Progressing || outcome.State == engine.Retrying)
 	flag(v1alpha1.ConditionStalled, outcome.State == engine.Stalled)
-	drifted := metav1.ConditionFalse
-	if outcome.Drift.Found() {
-		drifted = metav1.ConditionTrue
-	} else if outcome.Drift.Reason == engine.ReasonNotCompared {
-		drifted = metav1.ConditionUnknown
+	switch drift := outcome.Drift; {
+	case drift.Found():
+		set(v1alpha1.ConditionDrifted, metav1.ConditionTrue, string(drift.Reason), drift.Message)
+	case drift.Reason == engine.ReasonNoDrift:
+		set(v1alpha1.ConditionDrifted, metav1.ConditionFalse, string(drift.Reason), "")
+	default:
+		set(v1alpha1.ConditionDrifted, metav1.ConditionUnknown,
+			cmp.Or(string(drift.Reason), reasonNoForeignRevision), cmp.Or(drift.Message, "the objects are not being compared"))
 	}
-	set(v1alpha1.ConditionDrifted, drifted, cmp.Or(string(outcome.Drift.Reason), reasonNoForeignRevision), outcome.Drift.Message)
+	if health := outcome.Health; health.Reason != "" {
+		set(v1alpha1.ConditionHealthy, healthStatus(health), string(health.Reason), health.Message)
+	} else if last := meta.FindStatusCondition(*conditions, v1alpha1.ConditionHealthy); last != nil {
+		last.ObservedGeneration = generation
+	}
 	return changed
+}
+
+func healthStatus(health engine.Health) metav1.ConditionStatus {
+	switch health.Reason {
+	case engine.ReasonObjectsHealthy:
+		return metav1.ConditionTrue
+	case engine.ReasonUnhealthy:
+		return metav1.ConditionFalse
+	}
+	return metav1.ConditionUnknown
 }

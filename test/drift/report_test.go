@@ -203,7 +203,7 @@ func TestABadRuleStopsRepairsAndSaysWhich(t *testing.T) {
 	}
 
 	web.Edit(`drift: {mode: "Off"}`).AwaitReady()
-	awaitDrift(web, metav1.ConditionFalse, "NoForeignRevision")
+	awaitDrift(web, metav1.ConditionUnknown, "NoForeignRevision")
 	mark := s.settle()
 	s.setValue("settings", "three", "someone")
 	s.settle()
