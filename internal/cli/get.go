@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/frontend"
 	"pawl.dev/pawl/internal/term"
 )
@@ -104,7 +105,7 @@ func (o *getOptions) printer(out io.Writer) func(...frontend.Summary) error {
 	return func(summaries ...frontend.Summary) error {
 		for _, s := range summaries {
 			if o.output == "" {
-				o.row(table, s.Namespace, shortName(s), s.State, fmt.Sprint(s.Revision), chartName(s.Chart.Name, s.Chart.Version), age(s.Created.Time), remark(s))
+				o.row(table, s.Namespace, shortName(s), s.State, fmt.Sprint(s.Revision), runningChart(s), age(s.Created.Time), remark(s))
 				continue
 			}
 			if o.output == "yaml" {
@@ -118,8 +119,26 @@ func (o *getOptions) printer(out io.Writer) func(...frontend.Summary) error {
 	}
 }
 
+// runningChart names the chart that is deployed, and one that has only been tried.
+func runningChart(s frontend.Summary) string {
+	deployed, tried := s.Running()
+	name := chartName(deployed.Name, deployed.Version)
+	switch {
+	case tried == v1alpha1.ChartStatus{}:
+		return name
+	case tried.Name != deployed.Name:
+		return fmt.Sprintf("%s (tried %s)", name, chartName(tried.Name, tried.Version))
+	case tried.Version == deployed.Version && tried.Commit != deployed.Commit:
+		return fmt.Sprintf("%s (tried commit %.7s)", name, tried.Commit)
+	}
+	return fmt.Sprintf("%s (tried %s)", name, tried.Version)
+}
+
 // remark adds to a message what the state does not show.
 func remark(s frontend.Summary) string {
+	if s.Unhealthy != "" {
+		s.Message += " (unhealthy: " + s.Unhealthy + ")"
+	}
 	if s.Drifted {
 		s.Message += " (drifted)"
 	}

@@ -50,6 +50,9 @@ func (o *getOptions) showSets(cmd *cobra.Command, all *declarations, name string
 	sets := make([]setSummary, len(list.Items))
 	for i, set := range list.Items {
 		report := frontend.SummarizeConditions(set.Status.Conditions, set.Generation)
+		if report.State == frontend.StateReady {
+			report.Message = remark(report)
+		}
 		sets[i] = setSummary{set.Namespace, set.Name, report.State, set.Status, report.Message, set.CreationTimestamp.Time}
 	}
 	switch out := cmd.OutOrStdout(); {

@@ -22,5 +22,5 @@ type Standing struct {
 	// PollFailing is set while its source cannot be asked for a newer version.
 	PollFailing bool
 	// These count its releases.
-	Desired, Ready, Failed, Drifted int
+	Desired, Ready, Failed, Drifted, Unhealthy int
 }

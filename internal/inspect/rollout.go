@@ -78,7 +78,7 @@ func (r *Rollout) add(sets []v1alpha1.ReleaseSet, releases []v1alpha1.Release) {
 		r.Desired, r.Updated, r.Ready, r.Failed = r.Desired+status.Desired, r.Updated+status.Updated, r.Ready+status.Ready, r.Failed+status.Failed
 		for _, cluster := range status.Lagging {
 			lag := Lag{Set: set.Name, LaggingCluster: cluster}
-			if release, exists := summaries[releaseset.ReleaseName(set.Name, cluster.Cluster)]; exists && !release.Ready {
+			if release, exists := summaries[releaseset.ReleaseName(set.Name, cluster.Cluster)]; exists && (!release.Ready || release.Unhealthy != "") {
 				lag.Release = release.Name
 			}
 			r.Lagging = append(r.Lagging, lag)

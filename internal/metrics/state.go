@@ -25,12 +25,13 @@ func perDeclaration(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	stateGauge    = perDeclaration("state", "1 for the state that a declaration is in.", "state", "reason")
-	driftedGauge  = perDeclaration("drifted", "1 if a release has been changed behind its declaration, else 0.")
-	revisionGauge = perDeclaration("revision", "The number of the release's newest Helm revision.")
-	infoGauge     = perDeclaration("info", "1, with the release and the chart of its newest revision.", "release", "target_namespace", "chart", "chart_version")
-	releasesGauge = perDeclaration("releases", "The releases of a ReleaseSet or GitRepo that are desired, ready, failed or drifted.", "status")
-	pollGauge     = perDeclaration("poll_failing", "1 while the source of a ReleaseSet or GitRepo cannot be asked for a newer version, else 0.")
+	stateGauge     = perDeclaration("state", "1 for the state that a declaration is in.", "state", "reason")
+	driftedGauge   = perDeclaration("drifted", "1 if a release has been changed behind its declaration, else 0.")
+	unhealthyGauge = perDeclaration("unhealthy", "1 if an object of a deployed release is not healthy, else 0.")
+	revisionGauge  = perDeclaration("revision", "The number of the release's newest Helm revision.")
+	infoGauge      = perDeclaration("info", "1, with the release and the chart of its newest revision.", "release", "target_namespace", "chart", "chart_version")
+	releasesGauge  = perDeclaration("releases", "The releases of a ReleaseSet or GitRepo that are desired, ready, failed or drifted.", "status")
+	pollGauge      = perDeclaration("poll_failing", "1 while the source of a ReleaseSet or GitRepo cannot be asked for a newer version, else 0.")
 )
 
 // State collects the standing of each declaration from a cache, at each scrape.
@@ -44,7 +45,7 @@ type State struct {
 
 // Describe implements prometheus.Collector.
 func (s *State) Describe(out chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{stateGauge, driftedGauge, revisionGauge, infoGauge, releasesGauge, pollGauge} {
+	for _, gauge := range []*prometheus.Desc{stateGauge, driftedGauge, unhealthyGauge, revisionGauge, infoGauge, releasesGauge, pollGauge} {
 		out <- gauge
 	}
 }
@@ -93,6 +94,7 @@ type series struct {
 func (s series) ofRelease(summary frontend.Summary) {
 	s.send(stateGauge, 1, string(summary.State), summary.Reason)
 	s.send(driftedGauge, oneIf(summary.Drifted))
+	s.send(unhealthyGauge, oneIf(summary.Unhealthy != ""))
 	s.send(revisionGauge, int(summary.Revision))
 	s.send(infoGauge, 1, summary.ReleaseName, summary.TargetNamespace, summary.Chart.Name, summary.Chart.Version)
 }
@@ -100,6 +102,7 @@ func (s series) ofRelease(summary frontend.Summary) {
 func (s series) ofGenerator(standing generator.Standing) {
 	s.send(stateGauge, 1, string(standing.State), standing.Reason)
 	s.send(driftedGauge, oneIf(standing.Drifted > 0))
+	s.send(unhealthyGauge, oneIf(standing.Unhealthy > 0))
 	s.send(pollGauge, oneIf(standing.PollFailing))
 	s.send(releasesGauge, standing.Desired, "desired")
 	s.send(releasesGauge, standing.Ready, "ready")

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"encoding/json"
 	"path"
 
@@ -21,6 +22,8 @@ type row struct {
 	Drift    string      `json:"drift,omitempty"`
 	Deleting bool        `json:"deleting,omitempty"`
 	Since    metav1.Time `json:"since"`
+	// Tried is the chart of a revision that has not succeeded. The row's own Chart is then the one that runs.
+	Tried v1alpha1.ChartStatus `json:"tried,omitzero"`
 	// Repo, Set and Cluster say what generated it, and for where.
 	Repo    string `json:"repo,omitempty"`
 	Set     string `json:"set,omitempty"`
@@ -46,6 +49,10 @@ func describe(reporter frontend.Reporter, object client.Object) row {
 		if described.Drift = drifted.Message; described.Ready && !drifted.LastTransitionTime.IsZero() {
 			described.Since = drifted.LastTransitionTime
 		}
+	}
+	described.Chart, described.Tried = described.Running()
+	if healthy := meta.FindStatusCondition(conditions, v1alpha1.ConditionHealthy); healthy != nil && described.Ready && described.Unhealthy != "" {
+		described.Since = cmp.Or(healthy.LastTransitionTime, described.Since)
 	}
 	switch rollout := object.(type) {
 	case *v1alpha1.ReleaseSet:

@@ -69,6 +69,56 @@ func TestRolloutIsShownByWaveAndByCluster(t *testing.T) {
 	p.awaitParts("main", "See all rollouts")
 }
 
+func TestThePageShowsWhatRunsAndWhatWasTried(t *testing.T) {
+	e := prepare(t)
+	e.StartController()
+	e.Publish("1.0.0", h.ConfigMap("{{ .Release.Name }}"))
+	e.Publish("2.0.0", h.ConfigMap("{{ .Release.Name }}"), h.Job("migrate", h.Hook("pre-upgrade")))
+	defer h.Cluster.Node.Fail(e.Namespace, "migrate")()
+	web := declareSet(e, e.Namespace, "web", h.ChartName, "test-1", "prod-1")
+	e.Release("web.prod-1").AwaitReady()
+
+	e.Patch(web, `{"spec": {"template": {"spec": {"chart": {"version": "2.0.0"}}}}}`)
+	e.Release("web.test-1").AwaitStalled("HookFailed")
+	e.WantText(e.Pawl("get", "web.test-1"), "app 1.0.0 (tried 2.0.0)")
+	p := browse(serve(e, "-n", e.Namespace))
+	p.press("3")
+	p.await(".matrix tbody tr", "test-1 Stalled 1.0.0, tried 2.0.0 | prod-1 Waiting 1.0.0")
+	p.visit("#/rollouts/ReleaseSet/" + e.Namespace + "/web")
+	p.awaitParts(".facts", "Running 1.0.0 on 2", "Tried 2.0.0")
+	p.visit("#/releases/Release/" + e.Namespace + "/web.test-1")
+	p.awaitParts(".facts", "Chart app 1.0.0", "Tried app 2.0.0")
+}
+
+func TestNoLaggingClusterIsShownAsReady(t *testing.T) {
+	e := prepare(t)
+	e.StartController()
+	e.Publish("1.0.0", h.ConfigMap("{{ .Release.Name }}"))
+	clusters := make([]string, 21)
+	for i := range clusters {
+		clusters[i] = fmt.Sprint("prod-", i)
+	}
+	web := declareSet(e, e.Namespace, "web", h.ChartName, clusters...)
+	p := browse(serve(e, "-n", e.Namespace))
+	p.press("3")
+	p.awaitParts(".matrix thead", "21 of 21 ready")
+	e.Patch(web, `{"spec": {"rollout": {"maxUnavailable": 0}, "template": {"spec": {"values": {"value": "two"}}}}}`)
+	p.await(".matrix .cell b", strings.Repeat("Waiting | ", len(clusters)-1)+"Waiting")
+}
+
+func TestAnUnhealthyReleaseIsShownAsThat(t *testing.T) {
+	e := prepare(t)
+	e.StartController()
+	e.Publish("1.0.0", h.Deployment("web"))
+	declareSet(e, e.Namespace, "web", h.ChartName, "prod-1")
+	p := browse(serve(e, "-n", e.Namespace))
+	p.await(".rows .state", "Ready")
+	defer e.Crash("web")()
+	p.await(".rows :is(.state, .message)", "Unhealthy | Deployment "+e.Namespace+"/web is not ready")
+	p.press("3")
+	p.await(".matrix tr", "Cluster web 0 of 1 ready | prod-1 Unhealthy 1.0.0")
+}
+
 func TestEveryKindIsListed(t *testing.T) {
 	e := prepare(t)
 	e.Must(compatibleCRDs())

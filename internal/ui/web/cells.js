@@ -1,7 +1,7 @@
 // A cell is one ReleaseSet on one cluster. Both grids are made of them.
 
 import { el } from "./dom.js";
-import { version } from "./format.js";
+import { versions } from "./format.js";
 import { linkTo } from "./route.js";
 import { store } from "./store.js";
 import { toneOf } from "./states.js";
@@ -9,8 +9,8 @@ import { toneOf } from "./states.js";
 // What a set's own reasons mean for a cluster whose Release has nothing to complain of.
 const lagStates = new Map(
   Object.entries({
-    WaitingForWave: "Waiting", WaitingForBudget: "Waiting", RolloutStopped: "Waiting", DependencyNotReady: "Waiting",
-    Paused: "Suspended", ClusterPaused: "Suspended", NotPruned: "Suspended",
+    WaitingForWave: "Waiting", WaitingForBudget: "Waiting", RolloutStopped: "Waiting", DependencyNotReady: "Waiting", Outdated: "Waiting",
+    Paused: "Suspended", ClusterPaused: "Suspended", NotPruned: "Suspended", RemovalUnconfirmed: "Stalled",
     Pending: "Pending", Resolving: "Pending", Rendering: "Pending",
   }),
 );
@@ -21,6 +21,10 @@ export function cellsOf(sets) {
   return sets.filter((set) => set.kind === "ReleaseSet").flatMap((set) => {
     const releases = new Map(made.get(set.id)?.map((release) => [release.cluster, release]));
     const lags = new Map(set.status.lagging?.map((lag) => [lag.cluster, lag]));
+    // The set gives a reason for only so many.
+    for (const cluster of set.status.outdated ?? []) {
+      if (!lags.has(cluster)) lags.set(cluster, { reason: "Outdated", message: "The rollout has not reached it" });
+    }
     const waves = new Map(set.stages?.flatMap((stage) => stage.clusters.map((cluster) => [cluster, stage.name])));
     return [...new Set([...waves.keys(), ...releases.keys(), ...lags.keys()])].map((cluster) => ({
       name: set.name, repo: set.repo, namespace: set.namespace, shown: "Pending", message: "It has no Release yet",
@@ -33,17 +37,17 @@ export function cellsOf(sets) {
 
 /** A Release can be Ready and still be behind, which only its set knows. */
 function heldBack(release, lag, { failed }) {
-  if (!lag || (release && release.state !== "Ready")) return {};
+  if (!lag || (release && (release.state !== "Ready" || release.unhealthy))) return {};
   // Any other reason is a failure to write the Release, or else old news from the Release itself.
   const shown = lagStates.get(lag.reason) ?? (failed > 0 ? "Stalled" : "Pending");
   return { shown, reason: lag.reason, message: lag.message };
 }
 
 export function cellLink(cell, ...content) {
-  const description = `${cell.set} on ${cell.cluster}: ${cell.shown} ${version(cell.chart)}`.trim();
+  const description = `${cell.set} on ${cell.cluster}: ${cell.shown} ${versions(cell)}`.trim();
   return el(
     `a.cell.${toneOf(cell.shown)}`,
-    { href: cell.href, tabindex: -1, "data-key": `${cell.rollout.id}/${cell.cluster}`, "aria-label": description, title: `${description}\n${cell.message ?? ""}` },
+    { href: cell.href, tabindex: -1, "data-key": `${cell.rollout.id}/${cell.cluster}`, "aria-label": description, title: `${description}\n${cell.unhealthy ?? cell.message ?? ""}` },
     content,
   );
 }

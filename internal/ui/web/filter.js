@@ -17,7 +17,7 @@ const fields = new Map(
 );
 
 function everything(row) {
-  return [...[...fields.values()].flatMap((read) => read(row)), `${row.namespace}/${row.name}`, row.shown, row.reason, row.message, row.drift];
+  return [...[...fields.values()].flatMap((read) => read(row)), `${row.namespace}/${row.name}`, row.shown, row.reason, row.message, row.drift, row.unhealthy];
 }
 
 function matcher(search) {
@@ -30,9 +30,10 @@ function matcher(search) {
   return (row) => terms.every(({ excludes, read, text }) => read(row).join("\n").toLowerCase().includes(text) !== excludes);
 }
 
-// A release can be drifted or suspended and have something else to show.
+// A release can be drifted, unhealthy or suspended and have something else to show.
 function isIn(state, row) {
-  return row.shown === state || (state === "Drifted" && row.drifted) || (state === "Suspended" && row.suspended);
+  return row.shown === state || (state === "Drifted" && row.drifted) || (state === "Unhealthy" && row.unhealthy) ||
+    (state === "Suspended" && row.suspended);
 }
 
 export class Filter {

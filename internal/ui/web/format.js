@@ -31,5 +31,10 @@ export function version(chart) {
   return chart?.commit?.slice(0, 7) ?? chart?.version ?? "";
 }
 
+/** Names what a release runs, and what has been tried since. */
+export function versions({ chart, tried }) {
+  return [version(chart), tried && `tried ${version(tried)}`].filter(Boolean).join(", ");
+}
+
 /** Orders names so that edge-2 comes before edge-10. */
 export const byName = new Intl.Collator("en", { numeric: true }).compare;

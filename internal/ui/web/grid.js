@@ -3,7 +3,7 @@
 import { cellLink, cellsOf, keepTabStop, moveAmongCells } from "./cells.js";
 import { el, patch } from "./dom.js";
 import { Filter, nothingMatches } from "./filter.js";
-import { byName, count, version } from "./format.js";
+import { byName, count, versions } from "./format.js";
 import { noRollouts } from "./lists.js";
 import { amended, link, linkTo } from "./route.js";
 import { badge, icon, rank } from "./states.js";
@@ -60,5 +60,5 @@ function clusterRow({ name, cells }, sets) {
 }
 
 function drawCell(cell) {
-  return cellLink(cell, icon(cell.shown), cell.shown !== "Ready" && el("b", {}, cell.shown), el("span.detail.clip", {}, version(cell.chart)));
+  return cellLink(cell, icon(cell.shown), cell.shown !== "Ready" && el("b", {}, cell.shown), el("span.detail.clip", {}, versions(cell)));
 }

@@ -2,7 +2,7 @@
 
 import { el, patch, placeholder } from "./dom.js";
 import { Filter, nothingMatches } from "./filter.js";
-import { age, moment, number } from "./format.js";
+import { age, moment, number, version } from "./format.js";
 import { flags } from "./headline.js";
 import { linkTo } from "./route.js";
 import { badge } from "./states.js";
@@ -10,11 +10,11 @@ import { store } from "./store.js";
 import { Table } from "./table.js";
 
 function messageOf(row) {
-  return row.shown === "Drifted" ? (row.drift ?? row.message) : row.message;
+  return { Drifted: row.drift, Unhealthy: row.unhealthy }[row.shown] ?? row.message;
 }
 
-function chartOf({ chart = {} }) {
-  return [chart.name, " ", el("span.muted", {}, chart.version)];
+function chartOf({ chart = {}, tried }) {
+  return [chart.name, " ", el("span.muted", {}, chart.version, tried && ` (tried ${version(tried)})`)];
 }
 
 const state = { title: "State", name: "state", cell: (row) => badge(row.shown) };

@@ -3,7 +3,7 @@
 import { cellLink, cellsOf, keepTabStop, moveAmongCells } from "./cells.js";
 import { el, patch, placeholder } from "./dom.js";
 import { Filter, nothingMatches } from "./filter.js";
-import { byName, count, number, version } from "./format.js";
+import { byName, count, number, version, versions } from "./format.js";
 import { matrix } from "./grid.js";
 import { headline } from "./headline.js";
 import { progress } from "./lists.js";
@@ -26,7 +26,7 @@ export function rolloutView([kind, namespace, name]) {
       }
       const isRepo = kind === "GitRepo";
       const cells = cellsOf(isRepo ? store.rollouts.filter((row) => row.repo === name && row.namespace === namespace) : [set]), found = filter.apply(cells);
-      patch(top, summary(set));
+      patch(top, summary(set, isRepo ? [] : cells));
       if (cells.length === 0) patch(waves, placeholder("It has no releases", "A rollout chooses among the Clusters of its own namespace."));
       else if (found.length === 0) patch(waves, nothingMatches());
       else patch(waves, isRepo ? el("div.matrices", { "data-key": "matrix" }, matrix(namespace, found, query)) : drawWaves(set, found));
@@ -35,12 +35,21 @@ export function rolloutView([kind, namespace, name]) {
   };
 }
 
-function summary(set) {
-  const { desired, updated, failed, sources = [] } = set.status;
+/** Counts the clusters that run each version, the most common first. */
+function running(cells) {
+  const byVersion = Map.groupBy(cells.filter((cell) => version(cell.chart)), (cell) => version(cell.chart));
+  return [...byVersion].sort((a, b) => b[1].length - a[1].length).map(([name, own]) => `${name} on ${number(own.length)}`).join(", ");
+}
+
+function summary(set, cells) {
+  const { desired, updated, failed, unhealthy, sources = [] } = set.status;
   return headline(set, [
     ["Releases ready", progress(set.status)],
+    ["Running", running(cells)],
+    ["Tried", [...new Set(cells.map((cell) => version(cell.tried)))].filter(Boolean).join(", ")],
     ["Updated", `${number(updated)} of ${number(desired)}`],
     ["Failed", number(failed)],
+    ["Unhealthy", unhealthy > 0 && number(unhealthy)],
     ["Commit", set.chart?.commit && el("code", {}, version(set.chart))],
     ["GitRepo", set.repo && el("a", { href: link(`rollouts/GitRepo/${set.namespace}/${set.repo}`) }, set.repo)],
     ...sources.map(({ reference, resolved, error }) => [reference, error ?? el("code", {}, resolved?.replace(/^([0-9a-f]{7})[0-9a-f]{33,}$/, "$1"))]),
@@ -49,8 +58,8 @@ function summary(set) {
 
 function drawWaves(set, cells) {
   const byWave = Map.groupBy(cells, (cell) => cell.wave), names = set.stages?.map((stage) => stage.name) ?? [];
-  const { desired, ready, lagging = [], wave: current } = set.status;
-  const sections = [...new Set([...names, undefined])].filter((wave) => byWave.has(wave)).map((wave) => {
+  const current = set.status.wave;
+  return [...new Set([...names, undefined])].filter((wave) => byWave.has(wave)).map((wave) => {
     const members = byWave.get(wave).sort((a, b) => rank(a.shown) - rank(b.shown) || byName(a.cluster, b.cluster));
     const title = wave ? `Wave ${wave}` : wave === undefined && names.length > 0 ? "No longer chosen" : "Clusters";
     return el(
@@ -59,10 +68,8 @@ function drawWaves(set, cells) {
       el("div.tiles", {}, members.map(tile)),
     );
   });
-  const unnamed = desired - ready - lagging.length;
-  return [unnamed > 0 && el("p.muted", {}, `The set names only ${lagging.length} of the clusters that are behind. Of the other ${number(unnamed)}, each shows the state of the version that it has.`), sections];
 }
 
 function tile(cell) {
-  return cellLink(cell, icon(cell.shown), el("b.clip", {}, cell.cluster), el("span.detail.clip", {}, [cell.shown, version(cell.chart)].filter(Boolean).join(" · ")));
+  return cellLink(cell, icon(cell.shown), el("b.clip", {}, cell.cluster), el("span.detail.clip", {}, [cell.shown, versions(cell)].filter(Boolean).join(" · ")));
 }

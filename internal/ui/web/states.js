@@ -7,6 +7,7 @@ const ring = "M8 1.75a6.25 6.25 0 100 12.5 6.25 6.25 0 000-12.5Z";
 const looks = {
   Stalled: { tone: "bad", path: "M5.3 1.5h5.4l3.8 3.8v5.4l-3.8 3.8H5.3l-3.8-3.8V5.3ZM5.8 5.8l4.4 4.4m0-4.4-4.4 4.4" },
   Retrying: { tone: "warn", path: "M8 1.8 14.7 13.7H1.3ZM8 6.3v3.2m0 2v.1" },
+  Unhealthy: { tone: "warn", path: "M1.5 8.5h3l2-5.5 3 10 2-4.5h3" },
   Drifted: { tone: "drift", path: "M2.5 6h11m-11 4h11M11 2.5l-6 11" },
   Progressing: { tone: "busy", path: `${ring}M5 8h6M8.5 5.5 11 8l-2.5 2.5` },
   Pending: { tone: "idle", path: `${ring}M8 4.7V8l2.2 1.5` },
@@ -17,8 +18,9 @@ const looks = {
 
 export const states = Object.keys(looks);
 
-/** A release that is Ready and has drifted is shown as Drifted. */
+/** A release that is Ready and is not healthy, or has drifted, is shown as that. So is a rollout that waits for such a one. */
 export function stateOf(row) {
+  if (row.unhealthy && (row.state === "Ready" || row.reason === "Unhealthy" && row.status)) return "Unhealthy";
   return row.state === "Ready" && (row.drifted || row.status?.drifted > 0) ? "Drifted" : row.state;
 }
 
