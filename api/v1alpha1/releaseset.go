@@ -210,6 +210,9 @@ type Rollout struct {
 	// as unavailable and unfinished. By default such a cluster is skipped, unless it was lost after taking the change: that is a failure.
 	// +optional
 	OnUnreachable UnreachablePolicy `json:"onUnreachable,omitempty"`
+	// WaitForPaused makes a paused Cluster that lacks the change hold its wave. By default the rollout goes on without it.
+	// +optional
+	WaitForPaused bool `json:"waitForPaused,omitempty"`
 }
 
 // Wave is one stage of a rollout.

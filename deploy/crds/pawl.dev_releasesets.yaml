@@ -346,6 +346,11 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a number from 0, or a percentage such as 25%
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  waitForPaused:
+                    description: WaitForPaused makes a paused Cluster that lacks the
+                      change hold its wave. By default the rollout goes on without
+                      it.
+                    type: boolean
                   waves:
                     description: |-
                       Waves take a change one after another. A cluster belongs to the first that matches it,

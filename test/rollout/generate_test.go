@@ -144,7 +144,8 @@ func TestOwnershipAndDeletion(t *testing.T) {
 
 	s.Kubectl("", "delete", "clusters.pawl.dev", "b1")
 	db.release("b1").AwaitGone()
-	web.wantRunning("one@1 -@0 -@0")
+	web.release("b1").AwaitGone()
+	web.wantRunning("one@1 one@1 -@0")
 
 	// The set outlasts its Releases.
 	web.release("a1").Annotate(v1alpha1.SuspendAnnotation, "true")
@@ -152,7 +153,7 @@ func TestOwnershipAndDeletion(t *testing.T) {
 	web.await("Deleting a1=Suspended")
 	web.release("a1").Annotate(v1alpha1.SuspendAnnotation, "false")
 	s.Eventually("the set to go", func() bool { return web.get() == nil })
-	web.wantRunning("-@0 -@0 -@0")
+	web.wantRunning("-@0 one@1 -@0")
 	harness.Want(s.Env, "the foreign Release's generation", foreign.Get().Generation, 1)
 
 	s.Kubectl("", "delete", "releaseset", "db", "--cascade=orphan", "--wait=false")
@@ -161,7 +162,7 @@ func TestOwnershipAndDeletion(t *testing.T) {
 		return set == nil || !slices.Contains(set.Finalizers, v1alpha1.ReleaseSetFinalizer)
 	})
 	harness.Want(s.Env, "owners", len(db.release("a1").Get().OwnerReferences), 0)
-	db.wantRunning("one@1 -@0 one@1")
+	db.wantRunning("one@1 one@1 one@1")
 	harness.Want(s.Env, "kept", db.release("a1").Get().DeletionTimestamp == nil, true)
 }
 

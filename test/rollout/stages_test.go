@@ -185,7 +185,8 @@ func TestPause(t *testing.T) {
 	web.wantRunning("one@1 one@1 one@1")
 
 	s.editCluster("a1", "spec: {paused: true}")
-	web.edit("paused: false").await("ClusterPaused a1=ClusterPaused")
+	web.edit("paused: false\nrollout: {waitForPaused: true}").await("ClusterPaused a1=ClusterPaused b1=WaitingForWave c1=WaitingForWave")
+	web.edit("rollout: {waitForPaused: false}").await("ClusterPaused a1=ClusterPaused")
 	web.wantRunning("one@1 two@2 -@0")
 
 	s.editCluster("a1", "spec: {paused: false}")
@@ -208,6 +209,7 @@ func TestAnUnreachableClusterDelaysNoOtherAndCatchesUp(t *testing.T) {
 	proxy, deadEnd := s.ProxyTo(harness.Remote(t, 0).Config)
 	proxy.Close()
 	s.StoreKubeconfig("a1", deadEnd)
+	web.await("ClusterUnreachable a1=ClusterUnreachable")
 	web.push("two")
 	web.await("ClusterUnreachable a1=ClusterUnreachable")
 	web.wantRunning("two@2 one@1 two@2")

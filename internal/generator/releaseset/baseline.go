@@ -50,8 +50,8 @@ func (b *baseline) isAheadOf(v *view) bool {
 // A new change, a deletion and any sign of another writer, who would report in the set's status, need a live view.
 func (b *baseline) allows(ctx context.Context, live client.Reader, s *survey) bool {
 	writes := s.writes()
-	if s.set.ResourceVersion != b.setVersion || !slices.Equal(s.pins(), b.pins) || s.set.DeletionTimestamp != nil || len(s.prune) > 0 ||
-		slices.ContainsFunc(writes, func(t *target) bool { return t.replaced }) {
+	if s.set.ResourceVersion != b.setVersion || !slices.Equal(s.pins(), b.pins) || s.ending() || len(s.dueStrays()) > 0 ||
+		s.departureIsNews() || len(s.outdatedConsents()) > 0 || slices.ContainsFunc(writes, func(t *target) bool { return t.replaced }) {
 		return false
 	}
 	set := &v1alpha1.ReleaseSet{}

@@ -189,7 +189,7 @@ func (r *reconciler) step(ctx context.Context, m *memory, key client.ObjectKey) 
 			return m.carryOut(ctx, s)
 		}
 	}
-	if v, err = read(ctx, r.shared.Live, key, client.MatchingLabels{v1alpha1.ReleaseSetLabel: key.Name}); err != nil || !r.serves(v) {
+	if v, err = readLive(ctx, r.shared.Live, key); err != nil || !r.serves(v) {
 		return nil, err
 	}
 	return m.carryOut(ctx, m.survey(ctx, v))
@@ -236,6 +236,9 @@ func (s *survey) nextPass() (soonest time.Duration) {
 	}
 	if len(s.strays) > 0 {
 		within(recheck)
+	}
+	if s.strayWait > 0 {
+		within(s.strayWait)
 	}
 	for i := range s.targets {
 		if t := &s.targets[i]; errors.Is(t.obstacle, errNotRendered) {

@@ -22,6 +22,7 @@ var Kind = generator.Kind{
 			State: summary.State, Reason: summary.Reason,
 			PollFailing: slices.ContainsFunc(status.Sources, func(source v1alpha1.ResolvedSource) bool { return source.Error != "" }),
 			Desired:     int(status.Desired), Ready: int(status.Ready), Failed: int(status.Failed), Drifted: int(status.Drifted),
+			Unhealthy: int(status.Unhealthy),
 		}
 	},
 }

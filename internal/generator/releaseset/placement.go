@@ -9,17 +9,21 @@ import (
 
 // place returns the numbers of the overrides that apply to a Cluster, and that of its wave.
 func (d *drafter) place(cluster *v1alpha1.Cluster) (overrides []int, wave int, excluded bool) {
-	overrides, wave = d.overrides.lists(cluster), len(d.set.Spec.Rollout.Waves)
+	overrides = d.overrides.lists(cluster)
 	if last := slices.IndexFunc(overrides, func(i int) bool { return d.set.Spec.Overrides[i].Final }); last >= 0 {
 		overrides = overrides[:last+1]
 	}
 	if len(d.chosen.lists(cluster)) == 0 || slices.ContainsFunc(overrides, func(i int) bool { return d.set.Spec.Overrides[i].Exclude }) {
-		return nil, wave, true
+		return nil, len(d.set.Spec.Rollout.Waves), true
 	}
+	return overrides, d.waveOf(cluster), false
+}
+
+func (d *drafter) waveOf(cluster *v1alpha1.Cluster) int {
 	if waves := d.waves.lists(cluster); len(waves) > 0 {
-		wave = waves[0]
+		return waves[0]
 	}
-	return overrides, wave, false
+	return len(d.set.Spec.Rollout.Waves)
 }
 
 // Stage is a wave with the names of its Clusters.

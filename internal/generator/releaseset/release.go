@@ -16,6 +16,7 @@ import (
 	"pawl.dev/pawl/internal/engine"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/frontend"
+	front "pawl.dev/pawl/internal/frontend/release"
 	"pawl.dev/pawl/internal/ledger"
 )
 
@@ -87,12 +88,13 @@ func (w *wanted) build(set *v1alpha1.ReleaseSet, existing *v1alpha1.Release) *v1
 	if release == nil {
 		release = &v1alpha1.Release{ObjectMeta: metav1.ObjectMeta{
 			Namespace: set.Namespace, Name: ReleaseName(set.Name, w.cluster),
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, v1alpha1.GroupVersion.WithKind("ReleaseSet"))},
+			OwnerReferences: []metav1.OwnerReference{controllerRef(set)},
 		}}
 	}
 	metadata, generation := metadataOf(set), strconv.FormatInt(release.Generation+1, 10)
 	release.Labels = labels.Merge(metadata.Labels, labels.Set{v1alpha1.ClusterLabel: w.cluster})
-	for _, key := range append(strings.Fields(release.Annotations[keysAnnotation]), keysAnnotation, pinAnnotation, failedAnnotation) {
+	dropConsent(release)
+	for _, key := range append(strings.Fields(release.Annotations[keysAnnotation]), keysAnnotation, pinAnnotation, failedAnnotation, writtenAnnotation) {
 		delete(release.Annotations, key)
 	}
 	own := labels.Set{digestAnnotation: string(w.digest), generationAnnotation: generation}
@@ -105,6 +107,8 @@ func (w *wanted) build(set *v1alpha1.ReleaseSet, existing *v1alpha1.Release) *v1
 		pinChart(&release.Spec.Chart, w.pin.resolved)
 	}
 	release.Annotations = labels.Merge(labels.Merge(release.Annotations, metadata.Annotations), own)
+	passConsent(set, release)
+	noteReach(set, release, existing)
 	release.Spec.KubeConfig = w.kubeConfig.DeepCopy()
 	release.Spec.Values = &runtime.RawExtension{Raw: slices.Clone(w.values)}
 	// The number makes each write a new generation, even one for a force token alone, so an
@@ -114,6 +118,10 @@ func (w *wanted) build(set *v1alpha1.ReleaseSet, existing *v1alpha1.Release) *v1
 		confine(&release.Spec.DependsOn[i], w.cluster)
 	}
 	return release
+}
+
+func controllerRef(set *v1alpha1.ReleaseSet) metav1.OwnerReference {
+	return *metav1.NewControllerRef(set, v1alpha1.GroupVersion.WithKind("ReleaseSet"))
 }
 
 // confine turns a dependency on sets into one on their Releases for a cluster.
@@ -148,6 +156,9 @@ func reportedHealth(release *v1alpha1.Release) (health, frontend.Summary) {
 		// It serves, but not what the set wants. A canary that was rolled back must not let the change go on.
 		summary.State = frontend.StateSuspended
 		return suspended, summary
+	case summary.State == frontend.StateReady && front.Unhealthy(release) != "":
+		summary.State, summary.Reason, summary.Message = frontend.StateRetrying, string(engine.ReasonUnhealthy), summary.Unhealthy
+		return unhealthy, summary
 	case summary.State == frontend.StateReady:
 		return ready, summary
 	case summary.State == frontend.StateSuspended:

@@ -21,6 +21,8 @@ const (
 	// unsure may be working well: it has not reported, or is only connecting or fetching, as after a restart.
 	unsure
 	progressing
+	// unhealthy is as declared, and has an object that has since stopped working, perhaps only for a moment.
+	unhealthy
 	failed
 	unreachable
 )
@@ -34,6 +36,8 @@ type member struct {
 	updated bool
 	// replaced means that writing it begins with deleting its Release.
 	replaced bool
+	// leaving means that nothing follows that.
+	leaving bool
 	// skipped is neither written nor waited for.
 	skipped bool
 	// busy cannot be written yet, and is waited for.
@@ -166,7 +170,9 @@ func (r *rollout) countUnavailable(members []member) {
 	for _, m := range members {
 		// A cluster that still waits for its first Release has lost nothing.
 		serving := m.health == ready || m.health == suspended || (m.health == absent && (m.broken || !r.reached(m)))
-		if r.counts(m) && !serving {
+		// These wait for their wave even when they are down, so they must not keep the change from the waves before.
+		queued := !r.reached(m) && (m.health == unhealthy || (m.leaving && !m.updated))
+		if r.counts(m) && !serving && !queued {
 			r.waves[m.wave].unavailable++
 			r.all.unavailable++
 		}
@@ -181,7 +187,7 @@ func (r *rollout) moveOf(m member) move {
 	switch {
 	case m.updated || m.skipped || m.busy || m.broken:
 		return stay
-	case r.stopped && !r.reached(m), inStoppedWave && m.health == unreachable:
+	case r.stopped && !r.reached(m), inStoppedWave && (m.health == unreachable || m.health == unhealthy):
 		return waitForFix
 	case m.health == failed && !m.replaced:
 		return write // It has nothing to lose, and this may be its fix.
@@ -199,6 +205,21 @@ func (r *rollout) moveOf(m member) move {
 	wave.unavailable++
 	r.all.unavailable++
 	return write
+}
+
+// withRoomForOne lifts the limits of zero, under which a deleted set would never go.
+func withRoomForOne(policy v1alpha1.Rollout) v1alpha1.Rollout {
+	lifted := policy.DeepCopy()
+	limits := []*intstr.IntOrString{lifted.MaxUnavailable}
+	for _, wave := range lifted.Waves {
+		limits = append(limits, wave.MaxUnavailable)
+	}
+	for _, limit := range limits {
+		if share(limit, 1, 1) == 0 {
+			*limit = intstr.FromInt32(1)
+		}
+	}
+	return *lifted
 }
 
 // share turns a number or percentage of total into a number. The CRD has checked its form.

@@ -93,18 +93,23 @@ func (s *survey) status() v1alpha1.ReleaseSetStatus {
 		status.Ready += count(done)
 		status.Failed += count(t.health == failed || fault.IsPermanent(t.obstacle))
 		status.Drifted += count(t.report.Drifted)
+		status.Unhealthy += count(t.report.Unhealthy != "")
+		if !t.updated {
+			status.Outdated = append(status.Outdated, t.cluster)
+		}
 		if !done {
-			lags = append(lags, s.lagOf(t, s.plan.moves[i]))
+			lags = append(lags, s.lagOf(t, t.move))
 		}
 	}
-	for _, stray := range s.strays {
-		lags = append(lags, lagOfStray(stray))
+	for i := range s.strays {
+		lags = append(lags, s.lagOfStray(&s.strays[i]))
 	}
 	slices.SortStableFunc(lags, func(a, b lag) int { return cmp.Compare(a.trouble, b.trouble) })
 	for _, l := range lags[:min(len(lags), maxLagging)] {
 		status.Lagging = append(status.Lagging, v1alpha1.LaggingCluster{Cluster: l.cluster, Reason: string(l.reason), Message: shorten(l.message)})
 	}
 	s.verdict(lags, fmt.Sprintf("%d of %d clusters are ready", status.Ready, status.Desired)).set(&status.Conditions, s.set.Generation)
+	meta.SetStatusCondition(&status.Conditions, s.healthCondition())
 	return status
 }
 
@@ -117,7 +122,7 @@ func count(condition bool) int32 {
 
 func (s *survey) waveName() string {
 	switch waves := s.set.Spec.Rollout.Waves; {
-	case len(s.targets) == 0 || len(waves) == 0 || s.plan.wave == noWave:
+	case len(s.plan.moves) == 0 || len(waves) == 0 || s.plan.wave == noWave:
 		return ""
 	case s.plan.wave < len(waves):
 		return waves[s.plan.wave].Name
@@ -132,7 +137,7 @@ func (s *survey) lagOf(t *target, next move) lag {
 	switch {
 	case t.updated, t.release != nil && t.release.DeletionTimestamp != nil:
 		return lagOfRelease(t.cluster, t.report)
-	case t.paused:
+	case t.home.Spec.Paused:
 		return because(held, reasonClusterPaused, "the Cluster is paused; set its spec.paused to false to go on")
 	case fault.IsPermanent(t.obstacle):
 		return because(stalled, fault.ReasonOf(t.obstacle), t.obstacle.Error())
@@ -142,14 +147,21 @@ func (s *survey) lagOf(t *target, next move) lag {
 		return because(retrying, cmp.Or(fault.ReasonOf(t.obstacle), reasonRendering), t.obstacle.Error())
 	case s.set.Spec.Paused:
 		return because(held, reasonPaused, "the set is paused")
-	case next == waitForFix:
-		return because(queued, reasonStopped, "it does not take a change that has failed elsewhere")
-	case next == waitForWave:
-		return because(queued, reasonWaitingForWave, "it waits for wave "+s.waveName())
-	case next == waitForBudget:
-		return because(queued, reasonWaitingForBudget, "maxUnavailable allows no more changes at once")
 	}
-	return because(moving, reasonPending, "its Release is about to be written")
+	return s.lagOfMove(t.cluster, next, "its Release is about to be written")
+}
+
+func (s *survey) lagOfMove(cluster string, next move, imminent string) lag {
+	switch next {
+	case waitForFix:
+		return lag{queued, cluster, reasonStopped, "it does not take a change that has failed elsewhere"}
+	case waitForWave:
+		return lag{queued, cluster, reasonWaitingForWave, "it waits for wave " + s.waveName()}
+	case waitForBudget:
+		return lag{queued, cluster, reasonWaitingForBudget, "maxUnavailable allows no more changes at once"}
+	default:
+		return lag{moving, cluster, reasonPending, imminent}
+	}
 }
 
 func lagOfRelease(cluster string, report frontend.Summary) lag {
@@ -165,13 +177,39 @@ func lagOfRelease(cluster string, report frontend.Summary) lag {
 	return lag{how, cluster, cmp.Or(fault.Reason(report.Reason), reasonPending), report.Message}
 }
 
-func lagOfStray(stray *v1alpha1.Release) lag {
-	cluster := stray.Labels[v1alpha1.ClusterLabel]
-	if stray.DeletionTimestamp == nil {
+func (s *survey) lagOfStray(found *stray) lag {
+	cluster := found.clusterName()
+	switch {
+	case found.deleted():
+		_, report := healthOf(found.release)
+		return lagOfRelease(cluster, report)
+	case found.hold == heldByPause:
 		return lag{held, cluster, reasonNotPruned, "its Release is no longer wanted, and stays while the set or the Cluster is paused or a source cannot be read"}
+	case found.hold == heldForConfirmation:
+		return lag{stalled, cluster, generator.ReasonRemovalUnconfirmed, "it left with every other cluster, and stays until a person confirms that"}
 	}
-	_, report := healthOf(stray)
-	return lagOfRelease(cluster, report)
+	return s.lagOfMove(cluster, found.move, "its Release is about to be deleted")
+}
+
+// healthCondition sums up the Releases' own. What they cannot tell, it cannot either.
+func (s *survey) healthCondition() metav1.Condition {
+	condition := metav1.Condition{
+		Type: v1alpha1.ConditionHealthy, Status: metav1.ConditionTrue, ObservedGeneration: s.set.Generation, Reason: string(engine.ReasonObjectsHealthy),
+	}
+	if len(s.targets) == 0 {
+		condition.Status, condition.Reason = metav1.ConditionUnknown, string(engine.ReasonNotAssessed)
+	}
+	for i := range s.targets {
+		switch t := &s.targets[i]; {
+		case t.report.Unhealthy != "":
+			condition.Status, condition.Reason = metav1.ConditionFalse, string(engine.ReasonUnhealthy)
+			condition.Message = shorten(lag{cluster: t.cluster, message: t.report.Unhealthy}.String())
+			return condition
+		case t.release == nil || !meta.IsStatusConditionTrue(t.release.Status.Conditions, v1alpha1.ConditionHealthy) || t.report.State == frontend.StatePending:
+			condition.Status, condition.Reason = metav1.ConditionUnknown, string(engine.ReasonNotAssessed)
+		}
+	}
+	return condition
 }
 
 // verdict is where a set or a Cluster stands.
@@ -193,10 +231,14 @@ func (s *survey) verdict(lags []lag, progress string) verdict {
 	}
 	worst := lags[0]
 	switch {
-	case s.set.DeletionTimestamp != nil:
+	case s.ending():
 		return verdict{frontend.StateProgressing, reasonDeleting, fmt.Sprintf("%d Releases are left; %s", len(lags), worst)}
 	case s.set.Spec.Paused:
 		return verdict{frontend.StateSuspended, reasonPaused, progress + "; set spec.paused to false to go on"}
+	case slices.ContainsFunc(s.strays, func(found stray) bool { return found.hold == heldForConfirmation }):
+		return verdict{frontend.StateStalled, generator.ReasonRemovalUnconfirmed, fmt.Sprintf(
+			"every cluster has left the set at once (%d in all), so nothing is uninstalled; correct spec.clusters or the Clusters' labels, or run: %s",
+			len(s.departure.Clusters), s.departure.Token.Command(Kind.Name, s.set))}
 	case s.plan.stopped:
 		return s.stoppedVerdict(progress)
 	case slices.ContainsFunc(lags, func(l lag) bool { return l.trouble == moving }):

@@ -3,12 +3,11 @@ package releaseset
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
@@ -32,6 +31,9 @@ type memory struct {
 	// refusals are keyed by cluster.
 	refusals map[string]refusal
 	baseline baseline
+	// strays holds those of the last survey, and lastStray is when the newest was first seen.
+	strays    map[types.UID]bool
+	lastStray time.Time
 	// watchesOthers is set while the set may be waiting for the Releases of another.
 	watchesOthers atomic.Bool
 }
@@ -52,8 +54,10 @@ type survey struct {
 	targets   []target
 	plan      plan
 	followers []*follower
-	// strays are the Releases that are no longer wanted, prune those to delete now, and orphans those to set free.
-	strays, prune, orphans []*v1alpha1.Release
+	strays    []stray
+	departure departure
+	// strayWait is what is left of strayPatience.
+	strayWait time.Duration
 }
 
 // target is a cluster that should have a Release.
@@ -63,32 +67,65 @@ type target struct {
 	// release may be nil. report is what it says of itself.
 	release *v1alpha1.Release
 	report  frontend.Summary
-	paused  bool
+	home    *v1alpha1.Cluster
+	move    move
 	// obstacle says why it cannot be written. A permanent one is a failure of its wave.
 	obstacle error
 }
 
 func (m *memory) survey(ctx context.Context, v *view) *survey {
 	s := &survey{view: v}
-	if v.set.DeletionTimestamp == nil {
-		if m.drafter == nil || m.drafter.set.UID != v.set.UID || m.drafter.set.Generation != v.set.Generation {
-			if m.drafter, s.invalid = newDrafter(v.set, m.shared); s.invalid != nil {
-				return s
-			}
+	if m.drafter == nil || m.drafter.set.UID != v.set.UID || m.drafter.set.Generation != v.set.Generation {
+		var invalid error
+		if m.drafter, invalid = newDrafter(v.set, m.shared); invalid != nil && !v.ending() {
+			s.invalid = invalid
+			return s
 		}
+	}
+	if !v.ending() {
 		s.findTargets(m.drafter.draftAll(ctx, v.clusters, time.Now().Add(renderPatience)))
 		m.follow(ctx, s)
 	}
-	metadata, members := digestOf(metadataOf(v.set)), make([]member, len(s.targets))
+	metadata := digestOf(metadataOf(v.set))
 	// It is set again before those are read, so no change to them is missed.
 	m.watchesOthers.Store(false)
 	for i := range s.targets {
 		m.assess(ctx, v.set, &s.targets[i], metadata)
-		members[i] = s.targets[i].member
 	}
-	s.plan = decide(v.set.Spec.Rollout, members)
-	s.findStrays()
+	s.findCutOffs()
+	m.findStrays(ctx, s)
+	s.schedule(m.drafter)
 	return s
+}
+
+// schedule plans the targets and the uninstalls as one rollout. d is nil if the set is deleted and invalid.
+func (s *survey) schedule(d *drafter) {
+	type seat struct {
+		member
+		move *move
+	}
+	seats := make([]seat, 0, len(s.targets)+len(s.strays))
+	for i := range s.targets {
+		seats = append(seats, seat{s.targets[i].member, &s.targets[i].move})
+	}
+	for i := range s.strays {
+		if m, takesPart := s.strays[i].member(d); takesPart {
+			seats = append(seats, seat{m, &s.strays[i].move})
+		}
+	}
+	slices.SortStableFunc(seats, func(a, b seat) int { return cmp.Compare(a.wave, b.wave) })
+	members := make([]member, len(seats))
+	for i := range seats {
+		members[i] = seats[i].member
+	}
+	policy := s.set.Spec.Rollout
+	if s.ending() {
+		policy = withRoomForOne(policy)
+	}
+	s.plan = decide(policy, members)
+	for i := range seats {
+		*seats[i].move = s.plan.moves[i]
+	}
 }
 
 func (s *survey) findTargets(drafts map[string]*draft) {
@@ -97,7 +134,7 @@ func (s *survey) findTargets(drafts map[string]*draft) {
 		if made := drafts[cluster.Name]; !made.excluded {
 			s.targets = append(s.targets, target{
 				wanted: wanted{draft: made, cluster: cluster.Name}, member: member{wave: made.waveIndex},
-				release: s.releases[ReleaseName(s.set.Name, cluster.Name)], paused: cluster.Spec.Paused,
+				release: s.releases[ReleaseName(s.set.Name, cluster.Name)], home: cluster,
 			})
 		}
 	}
@@ -148,10 +185,12 @@ func (m *memory) assess(ctx context.Context, set *v1alpha1.ReleaseSet, t *target
 		t.obstacle = m.awaitDependencies(ctx, set, t)
 	}
 	leaving := t.release != nil && t.release.DeletionTimestamp != nil
-	if leaving && (t.health == ready || t.health == suspended) {
+	if leaving && (t.health == ready || t.health == suspended || t.health == unhealthy) {
 		t.health = progressing
 	}
-	t.skipped, t.broken, t.busy = t.paused, fault.IsPermanent(t.obstacle), leaving || t.obstacle != nil
+	paused := t.home.Spec.Paused
+	t.skipped = paused && (t.updated || !set.Spec.Rollout.WaitForPaused)
+	t.broken, t.busy = fault.IsPermanent(t.obstacle), leaving || paused || t.obstacle != nil
 }
 
 // offer returns the pin to compare with, and a reason if it may not be written.
@@ -166,34 +205,9 @@ func (f *follower) offer() (pin, error) {
 	return f.chosen, nil
 }
 
-func (s *survey) findStrays() {
-	unwanted := maps.Clone(s.releases)
-	for _, t := range s.targets {
-		if t.release != nil {
-			delete(unwanted, t.release.Name)
-		}
-	}
-	held := map[string]bool{}
-	for i := range s.clusters {
-		held[ReleaseName(s.set.Name, s.clusters[i].Name)] = s.clusters[i].Spec.Paused
-	}
-	mayPrune := !s.set.Spec.Paused && !slices.ContainsFunc(s.followers, func(f *follower) bool { return !f.answered() || f.err != nil })
-	ending := s.set.DeletionTimestamp != nil
-	orphaning := ending && slices.Contains(s.set.Finalizers, metav1.FinalizerOrphanDependents)
-	for _, name := range slices.Sorted(maps.Keys(unwanted)) {
-		stray := unwanted[name]
-		s.strays = append(s.strays, stray)
-		if orphaning {
-			s.orphans = append(s.orphans, stray)
-		} else if stray.DeletionTimestamp == nil && (ending || (mayPrune && !held[name])) {
-			s.prune = append(s.prune, stray)
-		}
-	}
-}
-
 // unmarked returns the targets whose failedAnnotation is out of date. Only a staged rollout needs it.
 func (s *survey) unmarked() []*target {
-	if policy := s.set.Spec.Rollout; len(policy.Waves) == 0 && policy.MaxUnavailable == nil {
+	if !isStaged(s.set.Spec.Rollout) {
 		return nil
 	}
 	var due []*target
@@ -209,7 +223,7 @@ func (s *survey) unmarked() []*target {
 func (s *survey) writes() []*target {
 	var due []*target
 	for i := range s.targets {
-		if s.plan.moves[i] == write && !s.set.Spec.Paused {
+		if s.targets[i].move == write && !s.set.Spec.Paused {
 			due = append(due, &s.targets[i])
 		}
 	}

@@ -15,7 +15,6 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/frontend"
 	front "pawl.dev/pawl/internal/frontend/release"
-	"pawl.dev/pawl/internal/generator"
 )
 
 const (
@@ -32,7 +31,7 @@ var errStale = errors.New("an object changed since it was read")
 
 // hasWork reports whether act would write.
 func (s *survey) hasWork() bool {
-	return len(s.prune) > 0 || len(s.orphans) > 0 || len(s.writes()) > 0 || len(s.unmarked()) > 0 ||
+	return len(s.dueStrays()) > 0 || len(s.writes()) > 0 || len(s.unmarked()) > 0 || len(s.outdatedConsents()) > 0 || s.departureIsNews() ||
 		s.wantsFinalizer() != controllerutil.ContainsFinalizer(s.set, v1alpha1.ReleaseSetFinalizer)
 }
 
@@ -45,14 +44,22 @@ func (m *memory) act(ctx context.Context, s *survey) error {
 	if err := m.setFinalizer(ctx, s); err != nil {
 		return err
 	}
-	unmarked, writes := s.unmarked(), s.writes()
+	if s.departureIsNews() {
+		if err := m.patchSet(ctx, s.view, s.departure.storeOn); err != nil {
+			return err
+		}
+	}
+	if outdated := s.outdatedConsents(); len(outdated) > 0 {
+		return m.passConsents(ctx, s.view, outdated) // Nothing is deleted before that.
+	}
+	unmarked, writes, strays, remover := s.unmarked(), s.writes(), s.dueStrays(), m.newRemover(ctx, s.view)
 	for _, t := range unmarked[:min(len(unmarked), maxWrites)] {
 		if err := m.mark(ctx, s.view, t); err != nil {
 			return err
 		}
 	}
 	for _, t := range writes[:min(len(writes), maxWrites)] {
-		switch err := m.write(ctx, s.view, t); {
+		switch err := m.write(ctx, s.view, t, remover); {
 		case fault.IsPermanent(err):
 			m.refusals[t.cluster] = refusal{t.digest, err, time.Now().Add(refusalLifetime)}
 		case errors.Is(err, errStale):
@@ -65,16 +72,21 @@ func (m *memory) act(ctx context.Context, s *survey) error {
 			delete(m.refusals, t.cluster)
 		}
 	}
-	for _, stray := range s.prune[:min(len(s.prune), maxWrites)] {
-		if err := m.delete(ctx, s.view, stray, s.set.Spec.Template.Spec.DeletionPolicy, "it is no longer wanted"); err != nil {
+	for _, found := range strays[:min(len(strays), maxWrites)] {
+		if err := remover.remove(ctx, found); err != nil {
 			return err
 		}
 	}
-	for _, orphan := range s.orphans[:min(len(s.orphans), maxWrites)] {
-		if _, err := m.patch(ctx, orphan, func(r *v1alpha1.Release) { generator.Disown(s.set, r) }); err != nil {
+	return nil
+}
+
+func (m *memory) passConsents(ctx context.Context, v *view, releases []*v1alpha1.Release) error {
+	for _, release := range releases[:min(len(releases), maxWrites)] {
+		changed, err := m.patch(ctx, release, func(r *v1alpha1.Release) { passConsent(v.set, r) })
+		if err != nil {
 			return err
 		}
-		delete(s.releases, orphan.Name)
+		v.releases[changed.Name] = changed
 	}
 	return nil
 }
@@ -87,18 +99,22 @@ func (m *memory) setFinalizer(ctx context.Context, s *survey) error {
 		// Either way, the set is no longer as it was read.
 		return cmp.Or(staleIfOvertaken(frontend.DropFinalizers(ctx, m.shared.Live, s.set, v1alpha1.ReleaseSetFinalizer)), errStale)
 	}
-	changed := s.set.DeepCopy()
-	controllerutil.AddFinalizer(changed, v1alpha1.ReleaseSetFinalizer)
-	err := m.shared.Live.Patch(ctx, changed, client.MergeFromWithOptions(s.set, client.MergeFromWithOptimisticLock{}))
+	return m.patchSet(ctx, s.view, func(set *v1alpha1.ReleaseSet) { controllerutil.AddFinalizer(set, v1alpha1.ReleaseSetFinalizer) })
+}
+
+func (m *memory) patchSet(ctx context.Context, v *view, change func(*v1alpha1.ReleaseSet)) error {
+	changed := v.set.DeepCopy()
+	change(changed)
+	err := m.shared.Live.Patch(ctx, changed, client.MergeFromWithOptions(v.set, client.MergeFromWithOptimisticLock{}))
 	if err == nil {
-		s.set = changed
+		v.set = changed
 	}
 	return staleIfOvertaken(err)
 }
 
-func (m *memory) write(ctx context.Context, v *view, t *target) error {
+func (m *memory) write(ctx context.Context, v *view, t *target, remover *remover) error {
 	if t.replaced {
-		return m.replace(ctx, v, t)
+		return m.replace(ctx, v, t, remover)
 	}
 	var err error
 	release := t.build(v.set, t.release)
@@ -106,6 +122,8 @@ func (m *memory) write(ctx context.Context, v *view, t *target) error {
 		err = m.shared.Live.Update(ctx, release)
 	} else if err = m.shared.Live.Create(ctx, release); apierrors.IsAlreadyExists(err) {
 		return m.reclaim(ctx, v.set, release)
+	} else if apierrors.IsNotFound(err) {
+		return err // The CRD is gone, which no new view mends.
 	}
 	if err != nil {
 		return refusedIfInvalid(err)
@@ -116,13 +134,13 @@ func (m *memory) write(ctx context.Context, v *view, t *target) error {
 }
 
 // replace deletes the old Release first, as the two may have objects in common. That cannot be undone, so it makes sure that the rest can follow.
-func (m *memory) replace(ctx context.Context, v *view, t *target) error {
+func (m *memory) replace(ctx context.Context, v *view, t *target, remover *remover) error {
 	if err := m.shared.Live.Create(ctx, t.build(v.set, nil), client.DryRunAll); err != nil && !apierrors.IsAlreadyExists(err) {
 		return refusedIfInvalid(err)
 	}
 	if t.crossesOver(t.release) {
 		// It may well be the same cluster, where the next Release takes over what it finds.
-		return m.delete(ctx, v, t.release, v1alpha1.DeletionOrphan, "its cluster is reached in another way")
+		return remover.delete(ctx, t.release, v1alpha1.DeletionOrphan, "its cluster is reached in another way")
 	}
 	blocker, err := front.FrontEnd{}.Blocker(ctx, m.cache, m.shared.Live, asDeleted(t.release), "")
 	if err != nil {
@@ -131,7 +149,11 @@ func (m *memory) replace(ctx context.Context, v *view, t *target) error {
 	if blocker != nil {
 		return fault.Permanent(reasonDependedOn, "its Release must be replaced, and would be %s", blocker.Message)
 	}
-	return m.delete(ctx, v, t.release, t.variant.spec.DeletionPolicy, "its name or namespace has changed")
+	const why = "its name or namespace has changed"
+	if t.variant.spec.DeletionPolicy == v1alpha1.DeletionOrphan {
+		return remover.delete(ctx, t.release, v1alpha1.DeletionOrphan, why)
+	}
+	return remover.uninstall(ctx, t.release, t.home, why)
 }
 
 func (m *memory) mark(ctx context.Context, v *view, t *target) error {
@@ -153,10 +175,15 @@ func (m *memory) patch(ctx context.Context, release *v1alpha1.Release, change fu
 }
 
 // reclaim looks at what holds a Release's name. If that is the set's own, someone may have removed the label that it is listed by.
+// One that an earlier set of this name has let go is taken up again.
 func (m *memory) reclaim(ctx context.Context, set *v1alpha1.ReleaseSet, release *v1alpha1.Release) error {
 	holder := &v1alpha1.Release{}
 	if err := m.shared.Live.Get(ctx, client.ObjectKeyFromObject(release), holder); err != nil {
 		return staleIfOvertaken(err)
+	}
+	if metav1.GetControllerOfNoCopy(holder) == nil && holder.Labels[v1alpha1.ReleaseSetLabel] == set.Name && holder.Annotations[digestAnnotation] != "" {
+		_, err := m.patch(ctx, holder, func(r *v1alpha1.Release) { r.OwnerReferences = append(r.OwnerReferences, controllerRef(set)) })
+		return cmp.Or(err, errStale)
 	}
 	if !metav1.IsControlledBy(holder, set) {
 		return fault.Permanent(reasonNameTaken, "Release %s exists and is not this set's; delete it, with deletionPolicy Orphan to keep it running", release.Name)
@@ -167,28 +194,6 @@ func (m *memory) reclaim(ctx context.Context, set *v1alpha1.ReleaseSet, release 
 		}
 	}
 	return errStale
-}
-
-// delete honours a policy of Orphan that the rollout has not brought to the Release yet.
-func (m *memory) delete(ctx context.Context, v *view, release *v1alpha1.Release, policy v1alpha1.DeletionPolicy, why string) (err error) {
-	if policy == v1alpha1.DeletionOrphan && release.Spec.DeletionPolicy != policy {
-		if release, err = m.patch(ctx, release, func(r *v1alpha1.Release) { r.Spec.DeletionPolicy = policy }); err != nil {
-			return err
-		}
-	}
-	if err := m.shared.Live.Delete(ctx, release, client.Preconditions{UID: &release.UID, ResourceVersion: &release.ResourceVersion}); err != nil {
-		return staleIfOvertaken(err)
-	}
-	v.releases[release.Name] = asDeleted(release)
-	m.shared.Log.Info("Deleted a Release", "kind", Kind.Name, "namespace", v.set.Namespace, "name", v.set.Name, "object", "Release "+release.Name, "why", why)
-	return nil
-}
-
-// asDeleted returns a Release as it is while its deletion waits, which the API server counts as a generation.
-func asDeleted(release *v1alpha1.Release) *v1alpha1.Release {
-	leaving := release.DeepCopy()
-	leaving.DeletionTimestamp, leaving.Generation = new(metav1.Now()), release.Generation+1
-	return leaving
 }
 
 func staleIfOvertaken(err error) error {
