@@ -1,0 +1,4 @@
+defaultNamespace: released
+helm:
+  releaseName: bundle
+  values: {value: one}
