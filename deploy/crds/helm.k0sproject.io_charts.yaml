@@ -146,7 +146,8 @@ spec:
                 description: AppVersion is that of the same chart.
                 type: string
               conditions:
-                description: Conditions are Ready, Reconciling, Stalled and Drifted.
+                description: Conditions are Ready, Reconciling, Stalled, Drifted and
+                  Healthy.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -225,8 +226,9 @@ spec:
                 format: int64
                 type: integer
               status:
-                description: 'Status is the whole report in one line: "STATE (REASON)
-                  at generation N: MESSAGE".'
+                description: |-
+                  Status is the whole report in one line: "STATE (REASON) at generation N: MESSAGE".
+                  A second line, "Unhealthy: MESSAGE", follows while the release's objects do not work.
                 type: string
               updated:
                 description: Updated is when the rest of this status last changed.

@@ -12,11 +12,13 @@ import (
 
 func k0sAPI(options Options) API {
 	repositories := k0s.NewRepositories()
+	front := &k0s.FrontEnd{Confined: options.Confined, Repositories: repositories}
 	return API{
-		FrontEnd:    &k0s.FrontEnd{Confined: options.Confined, Repositories: repositories},
+		FrontEnd:    front,
 		AddToScheme: v1beta1.AddToScheme,
 		CRDs:        install.CRDs(v1beta1.GroupVersion.Group),
 		AddGenerators: func(mgr manager.Manager, _ generator.Shared) error {
+			front.Cache = mgr.GetCache()
 			return k0sgenerator.Add(mgr, options.K0sConfig, repositories)
 		},
 	}

@@ -17,7 +17,7 @@ import (
 	"pawl.dev/pawl/internal/survey"
 )
 
-const k0sCharts = "charts.helm.k0sproject.io"
+const k0sCharts = v1beta1.CRDName
 
 // nameInUse has the spellings of Helm 3 and of Helm 4.
 var nameInUse = regexp.MustCompile(`cannot re-?use a name`)

@@ -38,7 +38,7 @@ spec:
 func TestFileGeneratesTakesOverAndPrunesOnlyWhenWhole(t *testing.T) {
 	e := parallel(t)
 	e.Repo.RequireBasicAuth("reader", "listed-password")
-	asK0s(e, "install", "old", e.Publish("1.10.0", namedSettings), "--set=value=listed")
+	asK0s(e, "install", "old", e.Publish("1.10.0", namedSettings, namedClaim), "--set=value=listed")
 	old := draft(e, "old", `{version: "1.10", timeout: 0s, values: "\nvalue: listed\n", repository: {username: reader, password: listed-password}}`)
 	old.Name, old.Finalizers, old.Labels = generatedPrefix+"old", []string{v1beta1.Finalizer}, map[string]string{v1beta1.StackLabel: v1beta1.Stack}
 	create(e, old).patchStatus(statusOfK0s(e, "old"))
@@ -67,9 +67,11 @@ func TestFileGeneratesTakesOverAndPrunesOnlyWhenWhole(t *testing.T) {
 		e.Must(os.Remove(path))
 		h.Want(e, "the Chart is being deleted", generated(e, "old").get().DeletionTimestamp != nil, false)
 	}
-	writeFile(e, path, configuration(e, "new"))
+	claim := awaitBound(e, "old")
+	writeFile(e, path, whole[:strings.Index(whole, "        - name: old")])
 	generated(e, "old").awaitGone()
 	generated(e, "old").wantHistory("")
+	wantKept(e, claim)
 	generated(e, "new").wantHistory("1 deployed")
 	dependant.wantHistory("1 deployed")
 	h.Want(e, "a password is logged", strings.Contains(controller.Log(), "listed-password"), false)
@@ -86,16 +88,20 @@ spec:
     - {name: v1beta1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `
 
+func useDynamicConfiguration(e *h.Env) (apply func(text string)) {
+	e.Must(applyCRD(clusterConfigCRD))
+	e.T.Cleanup(func() { e.Kubectl(clusterConfigCRD, "delete", "-f", "-") })
+	return func(text string) {
+		e.Kubectl(strings.ReplaceAll(text, "version: 1.10\n", "version: 1.10.0\n"), "apply", "--namespace=kube-system", "-f", "-")
+	}
+}
+
 func TestClusterConfigIsFollowedOnceItsKindExists(t *testing.T) {
 	e := alone(t)
 	e.Publish("1.10.0", namedSettings)
 	controller := e.StartController(compat, "--shard-selector=")
 	awaitLog(e, controller, "it does not exist")
-	e.Must(applyCRD(clusterConfigCRD))
-	t.Cleanup(func() { e.Kubectl(clusterConfigCRD, "delete", "-f", "-") })
-	apply := func(text string) {
-		e.Kubectl(strings.ReplaceAll(text, "1.10", "1.10.0"), "apply", "--namespace=kube-system", "-f", "-")
-	}
+	apply := useDynamicConfiguration(e)
 	apply(configuration(e, "dynamic"))
 	generated(e, "dynamic").ready()
 	h.Want(e, "value", e.Value("dynamic"), "listed")
@@ -108,6 +114,6 @@ func TestClusterConfigIsFollowedOnceItsKindExists(t *testing.T) {
 	misled.Kill()
 
 	apply(configuration(e))
-	generated(e, "dynamic").awaitGone()
+	generated(e, "dynamic").confirmRemoval().awaitGone()
 	h.Want(e, "value", e.Value("dynamic"), "absent")
 }

@@ -92,6 +92,12 @@ func declare(e *h.Env, release, spec string) chart {
 	return create(e, draft(e, release, spec))
 }
 
+// withFinalizer makes deleting a hand-written Chart uninstall its release.
+func withFinalizer(object *v1beta1.Chart) *v1beta1.Chart {
+	object.Finalizers = []string{v1beta1.Finalizer}
+	return object
+}
+
 func (c chart) stub() *v1beta1.Chart {
 	return &v1beta1.Chart{ObjectMeta: metav1.ObjectMeta{Namespace: v1beta1.Namespace, Name: c.name}}
 }

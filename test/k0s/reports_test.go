@@ -47,7 +47,7 @@ func TestEachDeletionOfANameUninstalls(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", h.ConfigMap("settings"), h.Job("backup", h.Hook("pre-delete")))
 	for cycle := 1; cycle <= 3; cycle++ {
-		web := declare(e, "web", "").ready().wantHistory("1 deployed")
+		web := create(e, withFinalizer(draft(e, "web", ""))).ready().wantHistory("1 deployed")
 		web.remove()
 		web.wantHistory("")
 		h.Want(e, "runs of the hook", len(e.Started()), cycle)

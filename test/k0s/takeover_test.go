@@ -50,14 +50,13 @@ func TestTakeoverAddsNoRevisionAndRestartsNoPod(t *testing.T) {
 	// The spec was edited under k0s, which moved nothing, and its version floats.
 	object := draft(e, "web", `{version: "", forceUpgrade: false, values: "\nvalue: one\ndropped: soon\n"}`)
 	object.Spec.ReleaseName, object.Spec.Namespace = "renamed", "elsewhere"
-	web := create(e, object).patchStatus(statusOfK0s(e, "web"))
+	web := create(e, withFinalizer(object)).patchStatus(statusOfK0s(e, "web"))
 	web.release = e.Release("web")
 
 	e.StartController(compat)
 	web.ready().wantHistory("1 deployed")
 	h.Want(e, "pods started", len(h.Cluster.Node.Starts(e.Namespace)), 2)
 	h.Want(e, "version", web.patchStatus("null").ready().get().Status.Version, "1.0.0")
-	h.Want(e, "finalizers", fmt.Sprint(web.get().Finalizers), "["+v1beta1.Finalizer+"]")
 
 	web.edit("values: 'value: two'").ready().wantHistory("1 superseded, 2 deployed")
 	h.Want(e, "data, without the key that k0s wrote", fmt.Sprint(h.Read[corev1.ConfigMap](e, "settings").Data), "map[value:two]")

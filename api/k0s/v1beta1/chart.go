@@ -108,10 +108,11 @@ type ChartStatus struct {
 	// Error is the last failure. It is cleared when the release is Ready.
 	Error string `json:"error,omitempty"`
 	// Status is the whole report in one line: "STATE (REASON) at generation N: MESSAGE".
+	// A second line, "Unhealthy: MESSAGE", follows while the release's objects do not work.
 	Status string `json:"status,omitempty"`
 	// ObservedGeneration is the generation that this report is about.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Ready, Reconciling, Stalled and Drifted.
+	// Conditions are Ready, Reconciling, Stalled, Drifted and Healthy.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

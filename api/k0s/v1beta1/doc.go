@@ -16,11 +16,16 @@ var GroupVersion = schema.GroupVersion{Group: "helm.k0sproject.io", Version: "v1
 // Namespace is the only one whose Charts are served.
 const Namespace = "kube-system"
 
+// CRDName names the CRD of Chart.
+const CRDName = "charts.helm.k0sproject.io"
+
 // The marks of k0s.
 const (
-	// Finalizer holds a Chart until its release has been uninstalled. Pawl uses it too, so either controller can finish a deletion.
+	// Finalizer makes deleting a Chart uninstall its release. Pawl uses it too, so either controller can finish a deletion.
 	Finalizer = "helm.k0sproject.io/uninstall-helm-release"
-	// StackLabel has the value Stack on the Charts that k0s generated.
+	// GeneratedPrefix begins the name of a Chart that stands for an entry of the configuration.
+	GeneratedPrefix = "k0s-addon-chart-"
+	// StackLabel has the value Stack on the CRD and the Charts that k0s has applied, and that it may prune.
 	StackLabel = "k0s.k0sproject.io/stack"
 	Stack      = "helm"
 	// ChecksumAnnotation and LastAppliedAnnotation describe what k0s last generated.
@@ -38,6 +43,14 @@ const (
 	InheritedAnnotation = "pawl.dev/inherited"
 	// RepositoriesAnnotation changes with the configured repositories, which wakes a Chart that may use them.
 	RepositoriesAnnotation = "pawl.dev/repositories-changed"
+	// ConfiguredAnnotation holds a digest of what the configuration says about a generated Chart.
+	ConfiguredAnnotation = "pawl.dev/configured"
+	// UnlistedAnnotation holds the command that confirms the removal of a generated Chart.
+	UnlistedAnnotation = "pawl.dev/unlisted"
+	// BuiltInAnnotation, on the CRD, says what is known about the Helm controller of k0s.
+	BuiltInAnnotation = "pawl.dev/k0s-controller"
+	// ProbeName is that of a Chart which installs nothing, and which only k0s answers.
+	ProbeName = "pawl-probe"
 	// GeneratorLabel has the value Generator on the Charts that Pawl generates.
 	GeneratorLabel = "pawl.dev/generated-by"
 	Generator      = "k0s-config"

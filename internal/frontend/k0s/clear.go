@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
+	"pawl.dev/pawl/internal/frontend"
 )
 
 const (
@@ -24,12 +25,40 @@ const (
 // Clear implements frontend.Successor.
 func (f *FrontEnd) Clear(ctx context.Context, cached client.Reader, live client.Client, object client.Object) (string, error) {
 	chart := object.(*v1beta1.Chart)
-	if reportedByK0s(chart.Status) && chart.Annotations[v1beta1.InheritedAnnotation] != "true" {
-		// Pawl's first report overwrites the evidence, and may come before anything is pinned.
-		marked := chart.DeepCopy()
-		metav1.SetMetaDataAnnotation(&marked.ObjectMeta, v1beta1.InheritedAnnotation, "true")
-		return "", client.IgnoreNotFound(live.Patch(ctx, marked, client.MergeFromWithOptions(chart, client.MergeFromWithOptimisticLock{})))
+	builtIn, err := ReadBuiltIn(ctx, cached)
+	if err == nil && reportedByK0s(chart.Status) {
+		builtIn, err = noteWorkOfK0s(ctx, live, chart, builtIn)
 	}
+	switch {
+	case err != nil || builtIn == BuiltInRunning:
+		return "", err
+	case builtIn == BuiltInSuspected:
+		return "the check that the Helm controller of k0s is off", nil
+	case chart.DeletionTimestamp == nil && checkListed(chart) == nil && !IsConfigured(chart):
+		return "the k0s configuration to confirm what k0s or a person wrote into this Chart; if this lasts, see Pawl's log", nil
+	}
+	return f.awaitTurn(ctx, cached, chart)
+}
+
+// noteWorkOfK0s saves what Pawl's next report overwrites. Without an inventory, the engine adopts a revision that k0s has made.
+func noteWorkOfK0s(ctx context.Context, live client.Client, chart *v1beta1.Chart, builtIn BuiltIn) (BuiltIn, error) {
+	_, wasPawls := chart.Annotations[frontend.InventoryAnnotation]
+	if wasPawls && chart.Status.Status != "" && builtIn == BuiltInOff {
+		builtIn = BuiltInSuspected
+		if err := builtIn.Record(ctx, live); err != nil {
+			return builtIn, err
+		}
+	}
+	if !wasPawls && chart.Annotations[v1beta1.InheritedAnnotation] == "true" {
+		return builtIn, nil
+	}
+	marked := chart.DeepCopy()
+	metav1.SetMetaDataAnnotation(&marked.ObjectMeta, v1beta1.InheritedAnnotation, "true")
+	delete(marked.Annotations, frontend.InventoryAnnotation)
+	return builtIn, client.IgnoreNotFound(live.Patch(ctx, marked, client.MergeFromWithOptions(chart, client.MergeFromWithOptimisticLock{})))
+}
+
+func (f *FrontEnd) awaitTurn(ctx context.Context, cached client.Reader, chart *v1beta1.Chart) (waitingFor string, err error) {
 	if hasStarted(chart) || f.turns.waited(chart.UID, time.Now()) >= orderPatience {
 		return "", nil
 	}
@@ -45,9 +74,15 @@ func (f *FrontEnd) Clear(ctx context.Context, cached client.Reader, live client.
 	return "", nil
 }
 
+// MayHaveRelease is false for a Chart that neither controller has installed anything for.
+func MayHaveRelease(chart *v1beta1.Chart) bool {
+	_, pinned := frontend.Pinned(chart)
+	return pinned || chart.Status.ReleaseName != ""
+}
+
 // hasStarted is also true of a Chart that has tried and failed.
 func hasStarted(chart *v1beta1.Chart) bool {
-	return chart.Annotations[v1beta1.ReleaseAnnotation] != "" || chart.Status.ReleaseName != "" || chart.Status.Error != "" || chart.DeletionTimestamp != nil
+	return MayHaveRelease(chart) || chart.Status.Error != "" || chart.DeletionTimestamp != nil
 }
 
 // turns remembers when each Chart first asked to start. Its creation would not

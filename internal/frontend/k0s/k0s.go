@@ -8,7 +8,6 @@ import (
 	"time"
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,12 +32,14 @@ const (
 	fieldManager     = "k0s"
 )
 
-// FrontEnd implements frontend.FrontEnd, frontend.Pinner and frontend.Successor.
+// FrontEnd implements frontend.FrontEnd, frontend.Accompanied, frontend.Pinner and frontend.Successor.
 type FrontEnd struct {
 	// Confined applies Pawl's own rules of trust.
 	Confined bool
 	// Repositories serve the Charts that have none of their own.
 	Repositories *Repositories
+	// Cache is the controller's. A command has none, and reads the controller's verdicts in the status.
+	Cache client.Reader
 
 	turns turns
 }
@@ -50,15 +51,18 @@ func (f *FrontEnd) Kind() frontend.Kind {
 		NewObject:        func() client.Object { return &v1beta1.Chart{} },
 		NewList:          func() client.ObjectList { return &v1beta1.ChartList{} },
 		Finalizer:        v1beta1.Finalizer,
+		Detached:         func(object client.Object) bool { return !IsGenerated(object.(*v1beta1.Chart)) },
 		Privileged:       !f.Confined,
 	}
 }
 
 // Serves implements frontend.FrontEnd. The namespace is all that guards the rights of a Chart.
-func (*FrontEnd) Serves(object client.Object) bool { return object.GetNamespace() == v1beta1.Namespace }
+func (*FrontEnd) Serves(object client.Object) bool {
+	return object.GetNamespace() == v1beta1.Namespace && object.GetName() != v1beta1.ProbeName
+}
 
 // Spec implements frontend.FrontEnd.
-func (f *FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (engine.Intent, error) {
+func (f *FrontEnd) Spec(ctx context.Context, _ client.Reader, object client.Object) (engine.Intent, error) {
 	chart := object.(*v1beta1.Chart)
 	intent := engine.Intent{
 		Release: releaseOf(chart),
@@ -74,6 +78,7 @@ func (f *FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object
 		RollBack:        true,
 		Retries:         retries,
 		MaxHistory:      maxHistory,
+		Orphan:          outlivesChart(chart),
 		Inherited:       isInherited(chart),
 	}
 	if timeout, err := time.ParseDuration(chart.Spec.Timeout); err == nil && timeout > 0 {
@@ -87,7 +92,15 @@ func (f *FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object
 		// Records cannot be looked up under such a name, so the engine is given one that has none.
 		intent.Invalid, intent.Release = err, manifest.Release{Namespace: chart.Namespace, Name: "invalid-" + string(chart.UID)}
 	}
-	return intent, nil
+	if f.Cache == nil {
+		return intent, nil
+	}
+	intent.Invalid = cmp.Or(checkListed(chart), checkConfigured(chart), intent.Invalid)
+	builtIn, err := ReadBuiltIn(ctx, f.Cache)
+	if builtIn == BuiltInRunning {
+		intent.OtherWriter = builtInRemedy
+	}
+	return intent, err
 }
 
 // CheckRelease refuses a name or namespace that no release can have.
@@ -102,14 +115,11 @@ func CheckRelease(release manifest.Release) error {
 }
 
 // Pin implements frontend.Pinner. It keeps the release in place through an edit of the spec and a loss of status.
-func (*FrontEnd) Pin(object client.Object) {
-	release := releaseOf(object.(*v1beta1.Chart))
-	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{v1beta1.ReleaseAnnotation: release.Namespace + "/" + release.Name}))
-}
+func (*FrontEnd) Pin(object client.Object) { frontend.Pin(object, releaseOf(object.(*v1beta1.Chart))) }
 
 func releaseOf(chart *v1beta1.Chart) manifest.Release {
-	if namespace, name, pinned := strings.Cut(chart.Annotations[v1beta1.ReleaseAnnotation], "/"); pinned {
-		return manifest.Release{Namespace: namespace, Name: name}
+	if release, pinned := frontend.Pinned(chart); pinned {
+		return release
 	}
 	declared := manifest.Release{Namespace: cmp.Or(chart.Spec.Namespace, defaultNamespace), Name: cmp.Or(chart.Spec.ReleaseName, chart.Name)}
 	if status := chart.Status; status.ReleaseName != "" {
@@ -138,7 +148,8 @@ func isInherited(chart *v1beta1.Chart) bool {
 		chart.Labels[v1beta1.StackLabel] == v1beta1.Stack || chart.Annotations[v1beta1.ChecksumAnnotation] != ""
 }
 
-// reportedByK0s relies on status.status, which Pawl always writes and k0s never does.
+// reportedByK0s tells who wrote last. k0s never sets status.status, and only its times end in a monotonic clock reading.
 func reportedByK0s(status v1beta1.ChartStatus) bool {
-	return status.Status == "" && cmp.Or(status.Updated, status.ReleaseName, status.ValuesHash, status.Error) != ""
+	return strings.Contains(status.Updated, " m=") ||
+		(status.Status == "" && cmp.Or(status.Updated, status.ReleaseName, status.ValuesHash, status.Error) != "")
 }

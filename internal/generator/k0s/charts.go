@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,15 +16,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
+	"pawl.dev/pawl/api/v1alpha1"
+	front "pawl.dev/pawl/internal/frontend/k0s"
 )
-
-// namePrefix is the one that k0s uses, so each controller finds the other's Charts.
-const namePrefix = "k0s-addon-chart-"
 
 // charts writes the generated Charts.
 type charts struct {
-	api client.Client
-	log *slog.Logger
+	api   client.Client
+	cache client.Reader
+	log   *slog.Logger
 }
 
 // errLater is for a Chart that is busy: it changed since it was listed, or is being deleted.
@@ -56,41 +55,39 @@ func (c charts) sync(ctx context.Context, wanted []v1beta1.ChartSpec, permit per
 			err = errors.Join(err, fmt.Errorf("write Chart %s: %w", name, failure))
 		}
 	}
-	byOrder := func(a, b v1beta1.ChartSpec) int { return cmp.Compare(a.Order, b.Order) }
-	for _, spec := range slices.SortedStableFunc(slices.Values(wanted), byOrder) {
-		name := namePrefix + spec.ReleaseName
-		if existing[name] == nil || permit >= mayChange {
-			note(name, c.write(ctx, name, spec, existing[name]))
-		}
-		delete(existing, name)
+	// Before new Charts hide that none of the old ones stays.
+	dropped, err := c.findDropped(ctx, wanted, existing)
+	if errors.Is(err, errLater) {
+		return false, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(existing)) {
-		switch chart := existing[name]; {
-		case !isGenerated(chart) || chart.DeletionTimestamp != nil:
-		case permit == mayPrune:
-			note(name, c.prune(ctx, chart))
-		default:
-			c.log.Info("A Chart is no longer listed, and will be deleted if the file stays as it is", "kind", "Chart", "namespace", v1beta1.Namespace, "name", name)
+	byOrder := func(a, b v1beta1.ChartSpec) int { return cmp.Compare(a.Order, b.Order) }
+	for _, spec := range slices.SortedStableFunc(slices.Values(wanted), byOrder) {
+		name := v1beta1.GeneratedPrefix + spec.ReleaseName
+		note(name, c.write(ctx, name, spec, existing[name], permit))
+	}
+	if err != nil {
+		return false, err
+	}
+	for _, chart := range dropped {
+		if permit == mayPrune {
+			note(chart.Name, c.prune(ctx, chart))
+		} else {
+			c.log.Info("A Chart is no longer listed, and will be deleted if the file stays as it is", "kind", "Chart", "namespace", v1beta1.Namespace, "name", chart.Name)
 		}
 	}
 	return done, err
 }
 
-// isGenerated spares a copy of a generated Chart that was saved under another name, labels and all.
-func isGenerated(chart *v1beta1.Chart) bool {
-	return chart.Name == namePrefix+chart.Spec.ReleaseName && len(chart.OwnerReferences) == 0 &&
-		(chart.Labels[v1beta1.GeneratorLabel] == v1beta1.Generator || chart.Labels[v1beta1.StackLabel] == v1beta1.Stack)
-}
-
-func (c charts) write(ctx context.Context, name string, spec v1beta1.ChartSpec, live *v1beta1.Chart) error {
+func (c charts) write(ctx context.Context, name string, spec v1beta1.ChartSpec, live *v1beta1.Chart, permit permit) error {
 	if live == nil {
 		// The answer is decoded into the object, which must not reach the configuration.
-		return c.api.Create(ctx, &v1beta1.Chart{Spec: *spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
-			Namespace: v1beta1.Namespace, Name: name, Labels: map[string]string{v1beta1.GeneratorLabel: v1beta1.Generator},
-		}})
+		chart := &v1beta1.Chart{ObjectMeta: metav1.ObjectMeta{Namespace: v1beta1.Namespace, Name: name}, Spec: *spec.DeepCopy()}
+		claim(chart)
+		front.MarkConfigured(chart)
+		return c.api.Create(ctx, chart)
 	}
 	if live.DeletionTimestamp != nil {
 		return errLater
@@ -98,25 +95,79 @@ func (c charts) write(ctx context.Context, name string, spec v1beta1.ChartSpec, 
 	if strings.TrimLeft(live.Spec.Values, "\n") == strings.TrimLeft(spec.Values, "\n") {
 		spec.Values = live.Spec.Values // k0s begins them with a line break.
 	}
-	changed := live.DeepCopy()
-	metav1.SetMetaDataLabel(&changed.ObjectMeta, v1beta1.GeneratorLabel, v1beta1.Generator)
-	if !reflect.DeepEqual(spec, live.Spec) {
-		changed.Spec = *spec.DeepCopy()
-		// Were k0s to return, a checksum that still matched would make it skip this Chart.
-		delete(changed.Annotations, v1beta1.ChecksumAnnotation)
-	}
-	if reflect.DeepEqual(changed, live) {
+	if permit < mayChange && !reflect.DeepEqual(spec, live.Spec) {
 		return nil
 	}
-	return c.api.Patch(ctx, changed, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}))
+	return c.patch(ctx, live, func(chart *v1beta1.Chart) {
+		chart.Spec = *spec.DeepCopy()
+		claim(chart)
+		front.MarkConfigured(chart)
+		delete(chart.Annotations, v1beta1.UnlistedAnnotation)
+		delete(chart.Annotations, v1alpha1.ConfirmRemovalAnnotation)
+	})
 }
 
-func (c charts) prune(ctx context.Context, chart *v1beta1.Chart) error {
-	err := c.api.Delete(ctx, chart, client.Preconditions{UID: &chart.UID, ResourceVersion: &chart.ResourceVersion})
-	if err == nil {
-		c.log.Info("Deleted a Chart that is no longer listed", "kind", "Chart", "namespace", v1beta1.Namespace, "name", chart.Name)
+// claim makes a generated Chart Pawl's, and no longer one that k0s prunes.
+func claim(chart *v1beta1.Chart) {
+	if front.InStack(chart) {
+		metav1.SetMetaDataAnnotation(&chart.ObjectMeta, v1beta1.InheritedAnnotation, "true")
 	}
-	return client.IgnoreNotFound(err)
+	leaveStack(chart)
+	metav1.SetMetaDataLabel(&chart.ObjectMeta, v1beta1.GeneratorLabel, v1beta1.Generator)
+}
+
+// leaveStack keeps LastAppliedAnnotation. k0s patches only what differs from that, so when it applies
+// an old file again, it changes nothing but these two marks.
+func leaveStack(object client.Object) {
+	delete(object.GetLabels(), v1beta1.StackLabel)
+	delete(object.GetAnnotations(), v1beta1.ChecksumAnnotation)
+}
+
+// patch writes nothing if change makes no difference, and otherwise leaves the answer in chart.
+func (c charts) patch(ctx context.Context, chart *v1beta1.Chart, change func(*v1beta1.Chart)) error {
+	before := chart.DeepCopy()
+	if change(chart); reflect.DeepEqual(before, chart) {
+		return nil
+	}
+	return c.api.Patch(ctx, chart, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+// generated returns those of this shard that are not being deleted. It costs no request.
+func (c charts) generated(ctx context.Context) ([]v1beta1.Chart, error) {
+	list := &v1beta1.ChartList{}
+	err := c.cache.List(ctx, list, client.InNamespace(v1beta1.Namespace))
+	return slices.DeleteFunc(list.Items, func(chart v1beta1.Chart) bool { return !front.IsGenerated(&chart) || chart.DeletionTimestamp != nil }), err
+}
+
+// unsettled returns the resource versions of the Charts that k0s or a person has written to in a way that calls for a sync.
+func (c charts) unsettled(ctx context.Context) (versions []string, err error) {
+	all, err := c.generated(ctx)
+	for _, chart := range all {
+		if front.InStack(&chart) || !front.IsConfigured(&chart) || chart.Annotations[v1beta1.UnlistedAnnotation] != "" {
+			versions = append(versions, chart.ResourceVersion)
+		}
+	}
+	slices.Sort(versions)
+	return versions, err
+}
+
+// setFree is for a Pawl without a configuration, under which each generated Chart speaks for itself.
+func (c charts) setFree(ctx context.Context) error {
+	if builtIn, err := front.ReadBuiltIn(ctx, c.cache); err != nil || builtIn != front.BuiltInOff {
+		return err
+	}
+	all, err := c.generated(ctx)
+	for _, chart := range all {
+		failure := c.patch(ctx, &chart, func(chart *v1beta1.Chart) {
+			claim(chart)
+			delete(chart.Annotations, v1beta1.ConfiguredAnnotation)
+			delete(chart.Annotations, v1beta1.UnlistedAnnotation)
+		})
+		if !apierrors.IsConflict(failure) {
+			err = errors.Join(err, client.IgnoreNotFound(failure))
+		}
+	}
+	return err
 }
 
 // wakeDependants touches the Charts that may take their repository from the configuration.

@@ -2,11 +2,13 @@
 package k0s
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -18,12 +20,12 @@ import (
 )
 
 const (
-	// resyncPeriod is how soon a generated Chart that was edited or deleted is put back.
+	// resyncPeriod is how soon a generated Chart that was deleted is put back.
 	resyncPeriod = time.Minute
 	stepTimeout  = 30 * time.Second
 )
 
-// Add runs the generator while the manager leads. An empty path selects the ClusterConfig object.
+// Add runs the generator and the prober while the manager leads. An empty path selects the ClusterConfig object.
 func Add(mgr manager.Manager, path string, repositories *front.Repositories) error {
 	// The manager's cache holds one shard only, and may be stale.
 	live, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: "pawl"})
@@ -38,8 +40,12 @@ func Add(mgr manager.Manager, path string, repositories *front.Repositories) err
 	if path != "" {
 		from, rival = &file{path: path}, object{api}
 	}
-	log := slog.New(logr.ToSlogHandler(mgr.GetLogger())).With("configuration", from.String())
-	return mgr.Add(&generator{origin: from, rival: rival, charts: charts{live, log}, repositories: repositories, log: log})
+	log := slog.New(logr.ToSlogHandler(mgr.GetLogger()))
+	if err := mgr.Add(&prober{api: live, cache: mgr.GetCache(), log: log}); err != nil {
+		return err
+	}
+	log = log.With("configuration", from.String())
+	return mgr.Add(&generator{origin: from, rival: rival, charts: charts{live, mgr.GetCache(), log}, repositories: repositories, log: log})
 }
 
 type generator struct {
@@ -56,6 +62,8 @@ type generator struct {
 	synced       *config
 	syncedPermit permit
 	syncedAt     time.Time
+	// unsettled is what charts.unsettled said then.
+	unsettled []string
 	// problem is the last that was logged.
 	problem string
 }
@@ -67,10 +75,8 @@ func (g *generator) Start(ctx context.Context) error {
 		if ctx.Err() == nil {
 			g.report(err)
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep(ctx, g.origin.period()) {
 			return nil
-		case <-time.After(g.origin.period()):
 		}
 	}
 }
@@ -89,6 +95,9 @@ func (g *generator) step(ctx context.Context) error {
 		g.repositories.Set(list)
 		g.started = true
 	}
+	if errors.Is(err, errNoObject) {
+		return cmp.Or(g.charts.setFree(ctx), err)
+	}
 	if err != nil || permit == mayNotAct {
 		return err
 	}
@@ -101,7 +110,15 @@ func (g *generator) step(ctx context.Context) error {
 	if wanted.charts == nil {
 		return errNoCharts
 	}
-	if reflect.DeepEqual(wanted, g.synced) && permit == g.syncedPermit && now.Sub(g.syncedAt) < resyncPeriod {
+	if builtIn, err := front.ReadBuiltIn(ctx, g.charts.cache); err != nil || builtIn != front.BuiltInOff {
+		g.synced = nil
+		return err // k0s may be writing the Charts itself.
+	}
+	unsettled, err := g.charts.unsettled(ctx)
+	if err != nil {
+		return err
+	}
+	if reflect.DeepEqual(wanted, g.synced) && permit == g.syncedPermit && slices.Equal(unsettled, g.unsettled) && now.Sub(g.syncedAt) < resyncPeriod {
 		return nil
 	}
 	if g.rival != nil {
@@ -114,7 +131,7 @@ func (g *generator) step(ctx context.Context) error {
 	}
 	done, err := g.charts.sync(ctx, wanted.charts, permit)
 	if g.synced = nil; done {
-		g.synced, g.syncedPermit, g.syncedAt = wanted, permit, now
+		g.synced, g.syncedPermit, g.syncedAt, g.unsettled = wanted, permit, now, unsettled
 	}
 	return err
 }
