@@ -62,7 +62,7 @@ func (d *Draft) writeSecret(hidden values.Values, rendered rendered) error {
 	spec := &d.Release.Spec
 	spec.ValuesFrom = []v1alpha1.ValuesSource{{Kind: "Secret", Name: d.Secret.Name}}
 	if len(integers) > 0 {
-		d.Secret.Data[integersKey] = []byte(strings.Join(integers, ","))
+		d.Secret.Data[integersKey] = []byte(strings.Join(integers, "\n"))
 		spec.ValuesFrom = append(spec.ValuesFrom, v1alpha1.ValuesSource{Kind: "Secret", Name: d.Secret.Name, Key: integersKey, Set: true})
 		d.note("The Secret's key %q has the integers that were given with --set. From YAML, a template would print them as floats.", integersKey)
 	}

@@ -1,15 +1,13 @@
 package engine
 
 import (
-	"context"
 	"encoding/json"
 	"regexp"
 	"slices"
-	"strings"
+	"strconv"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 
-	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
 	"pawl.dev/pawl/internal/redact"
@@ -84,6 +82,7 @@ func (c storedChart) texts() []string {
 // sourcesOf returns the texts that a record was rendered from. It has the stored values only if the record lists the secret ones.
 func sourcesOf(record *ledger.Record, intent *Intent) []string {
 	texts := slices.Concat(storedChartOf(record).texts(), sourceComment.FindAllString(record.Manifest, -1))
+	texts = append(texts, strconv.Itoa(record.Revision))
 	for _, layer := range intent.Values {
 		texts = append(texts, string(layer.Text), layer.Set, layer.SetString)
 	}
@@ -107,22 +106,4 @@ func sourcesOf(record *ledger.Record, intent *Intent) []string {
 	}
 	add(record.Values())
 	return texts
-}
-
-// assignFrom applies a layer whose assignments are in a Secret or ConfigMap.
-func (p *pass) assignFrom(ctx context.Context, merged values.Values, layer ValueLayer) error {
-	text, _, err := p.readValuesKey(ctx, layer)
-	if err != nil {
-		return err
-	}
-	own := values.Values{}
-	for _, tree := range []values.Values{merged, own} {
-		if err := values.Assign(tree, strings.TrimSpace(string(text)), ""); err != nil {
-			return fault.Permanent(ReasonValuesInvalid, "correct %s (%s %s): %w", layer.Field, layer.From.Kind, layer.From.Name, err)
-		}
-	}
-	if layer.From.Kind == manifest.Secret.Kind {
-		p.secrets.AddValues(own)
-	}
-	return nil
 }
