@@ -1,9 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"regexp"
-	"strings"
+	"slices"
 
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/manifest"
@@ -20,79 +21,90 @@ func (p *pass) renderAndTrace(ctx context.Context, chart *chart, request render.
 	}
 	request.Lookup = answers.recording(request.Lookup)
 	rendered, err := p.render(ctx, chart, request)
-
-	request.SkipSchemaValidation = true
-	standIns, flipped := request, request
-	standInAnswers, secretAnswers := answers.withStandIns()
-	standIns.Lookup, flipped.Lookup = standInAnswers.replay, answers.replay
-	var secretValues, secretSwitches bool
-	standIns.Values, secretValues = p.secrets.WithStandIns(request.Values)
-	flipped.Values, secretSwitches = p.secrets.WithSwitchesFlipped(request.Values)
-
-	trace := &redact.Trace{}
-	switch {
-	case fault.ReasonOf(err) == render.ReasonTemplateFailed && (secretValues || secretAnswers):
-		return nil, nil, p.traceFailure(ctx, chart, standIns, err)
-	case err != nil || (!secretValues && !secretAnswers && !secretSwitches):
-		return rendered, trace, err
+	standIns, flipped := p.variantsOf(request, answers)
+	if standIns == nil && flipped == nil {
+		return rendered, &redact.Trace{}, err
 	}
-	output, err := outputOf(rendered)
+	output, err := outputOf(rendered, err)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, p.traceFailure(ctx, chart, standIns, err)
 	}
-	if secretValues || secretAnswers {
-		other, refused, err := p.renderOther(ctx, chart, standIns)
-		if refused || err != nil {
-			return rendered, &redact.Trace{Failed: true}, err
+	trace := &redact.Trace{}
+	if standIns != nil {
+		other, err := outputOf(p.render(ctx, chart, *standIns))
+		if err != nil {
+			return rendered, &redact.Trace{Failed: true}, ignore(err, fault.IsPermanent)
 		}
 		trace.Follow(output, other)
 	}
-	if !secretSwitches {
-		return rendered, trace, nil
-	}
-	other, refused, err := p.renderOther(ctx, chart, flipped)
-	if refused {
-		trace.FollowUnknownSwitches(output)
-	} else {
+	if flipped != nil {
+		other, err := outputOf(p.render(ctx, chart, *flipped))
+		if err != nil {
+			trace.FollowUnknownSwitches(output)
+			return rendered, trace, ignore(err, fault.IsPermanent)
+		}
 		trace.FollowSwitches(output, other)
 	}
-	return rendered, trace, err
+	return rendered, trace, nil
 }
 
-// renderOther tells a chart that refuses other values from trouble that may pass, which is its only error.
-func (p *pass) renderOther(ctx context.Context, chart *chart, request render.Request) (output redact.Output, refused bool, _ error) {
-	rendered, err := p.render(ctx, chart, request)
-	if err == nil {
-		output, err = outputOf(rendered)
+// variantsOf returns a request with stand-ins for its secret texts and numbers, and with its secret booleans
+// flipped. Each is nil if it would change nothing. Booleans go apart, since they turn whole objects on and off.
+func (p *pass) variantsOf(request render.Request, answers lookupAnswers) (standIns, flipped *render.Request) {
+	request.SkipSchemaValidation = true
+	otherAnswers, secretAnswers := answers.withStandIns()
+	if others, secretValues := p.secrets.WithStandIns(request.Values); secretValues || secretAnswers {
+		standIns = new(request)
+		standIns.Values, standIns.Lookup = others, otherAnswers.replay
 	}
-	return output, fault.IsPermanent(err), ignore(err, fault.IsPermanent)
+	if others, secretSwitches := p.secrets.WithSwitchesFlipped(request.Values); secretSwitches {
+		flipped = new(request)
+		flipped.Values, flipped.Lookup = others, answers.replay
+	}
+	return standIns, flipped
 }
 
-func outputOf(rendered *render.Result) (redact.Output, error) {
+// outputOf decodes the result of a render, or passes its error on.
+func outputOf(rendered *render.Result, err error) (redact.Output, error) {
+	if err != nil {
+		return redact.Output{}, err
+	}
 	objects, err := manifest.Parse(rendered.Manifest, "the manifest")
-	for _, hook := range rendered.Hooks {
-		if err == nil {
-			var parts []*manifest.Object
-			parts, err = manifest.Parse(hook.Manifest, hook.Path)
-			objects = append(objects, parts...)
-		}
+	if err != nil {
+		return redact.Output{}, err
 	}
-	return redact.Output{Objects: objects, Notes: rendered.Notes}, err
+	for _, hook := range rendered.Hooks {
+		parts, err := manifest.Parse(hook.Manifest, hook.Path)
+		if err != nil {
+			return redact.Output{}, err
+		}
+		objects = append(objects, parts...)
+	}
+	return redact.Output{Objects: objects, Notes: rendered.Notes}, nil
 }
 
-var templatePosition = regexp.MustCompile(`[\w./-]+/templates/[\w./-]+(:\d+)*`)
+var (
+	// quotingFailures are those whose message can hold what a template has made.
+	quotingFailures = []fault.Reason{
+		render.ReasonTemplateFailed, render.ReasonPatchFailed, render.ReasonKustomizeFailed, render.ReasonYAMLInvalid, manifest.ReasonInvalid,
+	}
+	templatePosition = regexp.MustCompile(`[\w./-]+/templates/[\w./-]+(:\d+)*`)
+)
 
-// traceFailure hides what a template's error has made of a secret.
-func (p *pass) traceFailure(ctx context.Context, chart *chart, standIns render.Request, failure error) error {
-	_, other := p.render(ctx, chart, standIns)
+// traceFailure hides the words of a failure that stand-ins change, and all of them if the chart then fails elsewhere or not at all.
+func (p *pass) traceFailure(ctx context.Context, chart *chart, standIns *render.Request, failure error) error {
+	reason := fault.ReasonOf(failure)
+	if standIns == nil || !slices.Contains(quotingFailures, reason) {
+		return failure
+	}
+	_, other := outputOf(p.render(ctx, chart, *standIns))
 	if other != nil && !fault.IsPermanent(other) {
 		return other
 	}
 	where := templatePosition.FindString(failure.Error())
-	if other != nil && templatePosition.FindString(other.Error()) == where {
-		return fault.Permanent(render.ReasonTemplateFailed, "%s", redact.Differing(failure.Error(), other.Error()))
+	if fault.ReasonOf(other) == reason && templatePosition.FindString(other.Error()) == where {
+		return fault.Permanent(reason, "%s", redact.Differing(failure.Error(), other.Error()))
 	}
-	return fault.Permanent(render.ReasonTemplateFailed,
-		"%s fails because of a value from a Secret, which its message may quote; correct that value, or read the message with helm template",
-		strings.TrimSpace("the template "+where))
+	return fault.Permanent(reason, "%s fails with a message that may quote a Secret; read it with helm template and the same values",
+		cmp.Or(where, "the chart"))
 }

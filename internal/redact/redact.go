@@ -219,6 +219,7 @@ func (r *Redactor) patternsIn(text string, formsOf func(secret string) []string)
 	}
 	for secret, from := range r.secrets {
 		add(pattern{origin: from}, formsOf(secret)...)
+		add(pattern{origin: from}, foldedIn(text, secret)...)
 	}
 	for piece, isName := range r.derived {
 		next := pattern{origin: derived, isName: isName}
@@ -227,6 +228,26 @@ func (r *Redactor) patternsIn(text string, formsOf func(secret string) []string)
 		}
 	}
 	return all
+}
+
+// foldedIn returns the spellings of a secret in text that YAML has broken between its words.
+func foldedIn(text, secret string) []string {
+	if len(secret) < wholeWordSecret || !strings.Contains(secret, " ") || !strings.Contains(text, "\n") {
+		return nil
+	}
+	var words []string
+	for word := range strings.FieldsSeq(secret) {
+		front, _, _ := strings.Cut(word, "'")
+		if !strings.Contains(text, front) {
+			return nil
+		}
+		words = append(words, strings.ReplaceAll(regexp.QuoteMeta(word), "'", "''?"))
+	}
+	folded, err := regexp.Compile(strings.Join(words, `\s+`))
+	if err != nil { // It is no UTF-8, which YAML does not fold.
+		return nil
+	}
+	return folded.FindAllString(text, -1)
 }
 
 // inPointer spells a key as a drift report does.

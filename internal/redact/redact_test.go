@@ -26,6 +26,14 @@ func TestEachSpellingOfASecretIsHidden(t *testing.T) {
 	})
 }
 
+func TestASecretThatYAMLHasFoldedIsHidden(t *testing.T) {
+	var redactor Redactor
+	redactor.Add("it's one (long) phrase")
+	if got := redactor.Text("a: 'it''s one\n  (long) phrase'\nb: one"); got != "a: '[redacted]'\nb: one" {
+		t.Error(got)
+	}
+}
+
 func TestShortSecretsAreHiddenWithoutRuiningTheMessage(t *testing.T) {
 	var redactor Redactor
 	redactor.Allow("guestbook")

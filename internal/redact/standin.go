@@ -8,6 +8,11 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"pawl.dev/pawl/internal/manifest"
 )
 
 // separators stay inside a stand-in, so that a chart can still split it or parse it as a URL.
@@ -102,6 +107,10 @@ func ObjectWithStandIns(object map[string]any) (_ map[string]any, changed bool) 
 		}
 		if changed = len(data) > 0; changed {
 			replaced["data"] = others
+		}
+		if copied := manifest.Annotation(&manifest.Object{Object: object}, corev1.LastAppliedConfigAnnotation); copied != "" {
+			replaced["metadata"] = runtime.DeepCopyJSONValue(object["metadata"])
+			manifest.SetAnnotation(&manifest.Object{Object: replaced}, corev1.LastAppliedConfigAnnotation, standIn(copied))
 		}
 	}
 	return replaced, changed
