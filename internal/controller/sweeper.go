@@ -72,6 +72,7 @@ func sweepLocal(ctx context.Context, in *engine.Engine) error {
 		for driver := range in.Mirrors {
 			changed(driver, ledger.Change{})
 		}
+		go sweepTombstones(ctx, in)
 		s.run(ctx)
 	}
 	return nil

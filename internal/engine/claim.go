@@ -10,6 +10,7 @@ import (
 // claim creates the record that follows the head. The claim binds only once
 // confirmClaim has passed, which is the first step of running it.
 func (p *pass) claim(ctx context.Context, prepared *plan, encoded ledger.Encoded, stamp ledger.Stamp, operation *ledger.Operation, why string) error {
+	operation.Absent = p.absentees(prepared)
 	if err := p.hold(ctx, p.intent.Inventory.with(prepared.inventory)); err != nil {
 		return err
 	}

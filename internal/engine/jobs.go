@@ -79,7 +79,7 @@ func (o *operation) createMarked(ctx context.Context, desired, live *manifest.Ob
 	if live != nil {
 		live, err = o.client.TakeOverFields(ctx, live, cluster.Takeover{Predecessor: o.journal.Options.Predecessor})
 	} else {
-		o.memory.suspect(desired)
+		o.beginCreate(desired)
 	}
 	if err == nil {
 		live, err = o.client.Apply(ctx, desired, live, cluster.ApplyOptions{Force: true, Lenient: o.journal.Options.ClientSide})

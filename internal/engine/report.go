@@ -27,6 +27,7 @@ const (
 
 // outcome is the one exit of a pass.
 func (p *pass) outcome(ctx context.Context, chosen decision) Outcome {
+	p.lookOut(ctx)
 	if chosen.state != Retrying {
 		p.memory.troubles = 0
 	}

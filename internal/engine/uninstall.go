@@ -39,6 +39,7 @@ func (p *pass) beginUninstall(ctx context.Context) error {
 		}
 	}
 	operation := &ledger.Operation{Verb: ledger.Uninstall, Step: ledger.PreHooks, PriorStatus: head.Status, Chart: stored.ChartMetadata()}
+	operation.Absent = p.stillAbsent()
 	if operation.Options, err = p.options(ctx); err != nil {
 		return err
 	}
@@ -215,6 +216,9 @@ func (o *operation) purge(ctx context.Context) error {
 		if err := o.save(ctx); err != nil {
 			return err
 		}
+	}
+	if err := o.leaveTombstone(ctx); err != nil {
+		return err
 	}
 	for _, entry := range o.history {
 		if err := o.store.Delete(ctx, entry); err != nil {

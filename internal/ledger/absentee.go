@@ -11,6 +11,6 @@ type Absentee struct {
 	Object manifest.Key `json:"object"`
 	// Hook is set for a hook that its policy deletes.
 	Hook bool `json:"hook,omitempty"`
-	// Since is zero in the operation that first lists the object, and then holds when the next one began.
+	// Since is when a revision was first claimed without the object.
 	Since time.Time `json:"since,omitzero"`
 }

@@ -111,6 +111,7 @@ var differences = []difference{
 		differs("live */managers/pawl", absent, "Update"),
 	}},
 	{topic: "Mark on crds/", everywhere: []rule{differs("live */metadata/annotations/pawl.dev/crds", absent, "*")}},
+	{topic: "Mark on created objects", everywhere: []rule{differs("live */metadata/annotations/pawl.dev/created-under", absent, "*")}},
 	{topic: "Mark after a failed revision", everywhere: []rule{differs("live */managers/pawl-fence", absent, "Update")}},
 	{topic: "Secret values in a record", everywhere: []rule{onlyPawlHas("revision */pawl_secrets")}},
 	{topic: "Cause of a failure", everywhere: []rule{

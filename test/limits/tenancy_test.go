@@ -341,5 +341,6 @@ func isSharedWatch(request faultproxy.Request) bool {
 
 func needsNoAccount(request faultproxy.Request) bool {
 	isDiscovery := request.Resource == "" && request.Verb == "get"
-	return isDiscovery || isSharedWatch(request) || (request.Resource == "releases" && request.Name == "web") || (request.Resource == "events" && request.Verb == "create")
+	isTombstone := request.Resource == "secrets" && request.Namespace == "kube-system"
+	return isDiscovery || isTombstone || isSharedWatch(request) || (request.Resource == "releases" && request.Name == "web") || (request.Resource == "events" && request.Verb == "create")
 }
