@@ -18,7 +18,7 @@ import (
 	"pawl.dev/pawl/internal/survey"
 )
 
-// LeftoverFinalizer is the check for what a stopped pawl apply leaves where no controller sweeps.
+// LeftoverFinalizer is the check for what a controller leaves if it is removed during a hook.
 const LeftoverFinalizer Check = "leftover-finalizer"
 
 // unholdPatch leaves the finalizers of others.

@@ -240,7 +240,7 @@ func (o *operation) inheritJob(ctx context.Context, run ledger.Run, live *manife
 	case health == cluster.Broken:
 		run.State, run.Detail = ledger.RunFailed, o.printable(detail)
 	case o.journal.Options.WaitForJobs:
-		_, err := o.client.Amend(ctx, live, func(live *manifest.Object) { o.markFor(run).put(live); hold(live) })
+		_, err := o.client.Amend(ctx, live, func(live *manifest.Object) { o.markFor(run).put(live); o.holdOutcome(live) })
 		if err != nil {
 			return staleIfRaced(err)
 		}

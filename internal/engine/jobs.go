@@ -26,7 +26,7 @@ func (o *operation) beginJob(ctx context.Context, declared *manifest.Object, run
 		desired := declared.DeepCopy()
 		keepDefaultLabels(desired)
 		o.markFor(*run).put(desired)
-		hold(desired)
+		o.holdOutcome(desired)
 		if canGate(desired) {
 			gate(desired)
 		} else if err := o.announceUngated(ctx, desired, run); err != nil {

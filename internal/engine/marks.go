@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,17 +20,23 @@ const (
 	operationLabel = "pawl.dev/operation"
 	// runAnnotation holds a mark.
 	runAnnotation = "pawl.dev/run"
-	// HeldLabel is present as long as outcomeFinalizer is, so that the sweeper can watch for it.
+	// HeldLabel is present until a Job or Pod has been let go, so that the sweeper can watch for it.
 	HeldLabel = "pawl.dev/held"
 	// outcomeFinalizer keeps a Job or Pod until its outcome is on the record, whatever its TTL.
 	outcomeFinalizer = "pawl.dev/outcome"
-	// gateAnnotation is present until the object is started, and proves that it never was.
+	// ttlAnnotation holds the chart's TTL of a Job that has heldTTL in its place.
+	ttlAnnotation = "pawl.dev/ttl"
+	// gateAnnotation is present until the object is started. A Job has it on its pod template too.
 	gateAnnotation = "pawl.dev/gated"
 	// schedulingGate keeps a hook Pod from starting.
 	schedulingGate = "pawl.dev/start"
 
 	markFormat = 1
+	// heldTTL is how many seconds a finished Job waits for the next pawl apply to read its outcome.
+	heldTTL int64 = 30 * 24 * 60 * 60
 )
+
+var templateGate = []string{"spec", "template", "metadata", "annotations", gateAnnotation}
 
 // mark says which run an object was created for.
 type mark struct {
@@ -79,7 +86,27 @@ func canGate(object *manifest.Object) bool {
 	return manifest.KindOf(object) == manifest.Job || manifest.Text(object, "spec", "nodeName") == ""
 }
 
-func isGated(live *manifest.Object) bool { return manifest.Annotation(live, gateAnnotation) != "" }
+// isGated reports whether an object has Pawl's gate, and has never started.
+func isGated(live *manifest.Object) bool {
+	if manifest.Annotation(live, gateAnnotation) == "" {
+		return false
+	}
+	if manifest.KindOf(live) == manifest.Job {
+		return manifest.Field(live, "spec", "suspend") == true && manifest.Field(live, "status", "startTime") == nil
+	}
+	return slices.ContainsFunc(manifest.Items(live, "spec", "schedulingGates"), func(gate *manifest.Object) bool {
+		return manifest.Text(gate, "name") == schedulingGate
+	})
+}
+
+// wasBornGated is isGated for marks that someone may have forged: it rests on what only an object's creator can set.
+// No gate can be added to a Pod, and a Job's first generation has the spec that it was created with.
+func wasBornGated(live *manifest.Object) bool {
+	if manifest.KindOf(live) == manifest.Job && (live.GetGeneration() != 1 || manifest.Text(live, templateGate...) == "") {
+		return false
+	}
+	return isGated(live)
+}
 
 func isHeld(live *manifest.Object) bool {
 	return slices.Contains(live.GetFinalizers(), outcomeFinalizer)
@@ -91,6 +118,21 @@ func isStrayCopy(live *manifest.Object) bool {
 	return manifest.KeyOf(live).RunsToCompletion() && isGated(live)
 }
 
+// holdOutcome keeps a Job or Pod until its outcome is on the record. A command sets no finalizer, since
+// nothing may come after it to remove one, and puts off the Job's TTL instead.
+func (o *operation) holdOutcome(object *manifest.Object) {
+	if !o.intent.inFile() {
+		hold(object)
+		return
+	}
+	manifest.SetLabel(object, HeldLabel, "true")
+	awaited := o.journal.Step != ledger.Apply || o.journal.Options.WaitForJobs
+	if ttl, expires := manifest.Field(object, "spec", "ttlSecondsAfterFinished").(int64); awaited && expires && ttl < heldTTL {
+		manifest.SetAnnotation(object, ttlAnnotation, strconv.FormatInt(ttl, 10))
+		setSpec(object, "ttlSecondsAfterFinished", heldTTL)
+	}
+}
+
 func hold(object *manifest.Object) {
 	manifest.SetLabel(object, HeldLabel, "true")
 	if !isHeld(object) {
@@ -100,6 +142,11 @@ func hold(object *manifest.Object) {
 
 func unhold(object *manifest.Object) {
 	unstructured.RemoveNestedField(object.Object, "metadata", "labels", HeldLabel)
+	ttl, err := strconv.ParseUint(manifest.Annotation(object, ttlAnnotation), 10, 31)
+	if err == nil && manifest.Field(object, "spec", "ttlSecondsAfterFinished") == heldTTL {
+		setSpec(object, "ttlSecondsAfterFinished", int64(ttl))
+	}
+	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", ttlAnnotation)
 	if isHeld(object) {
 		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == outcomeFinalizer }))
 	}
@@ -109,16 +156,33 @@ func gate(object *manifest.Object) {
 	manifest.SetAnnotation(object, gateAnnotation, "true")
 	if manifest.KindOf(object) == manifest.Job {
 		setSpec(object, "suspend", true)
+		annotateTemplate(object)
 		return
 	}
 	gates, _ := manifest.Field(object, "spec", "schedulingGates").([]any)
 	setSpec(object, "schedulingGates", append(gates, map[string]any{"name": schedulingGate}))
 }
 
+// annotateTemplate allows for charts that render a null in place of an empty map.
+func annotateTemplate(job *manifest.Object) {
+	fields := job.Object
+	for _, name := range templateGate[:len(templateGate)-1] {
+		if fields[name] == nil {
+			fields[name] = map[string]any{}
+		}
+		var isMap bool
+		if fields, isMap = fields[name].(map[string]any); !isMap {
+			return // The API server refuses the Job anyway.
+		}
+	}
+	fields[gateAnnotation] = "true"
+}
+
 // ungate starts live, unless the chart itself has it suspended.
 func ungate(live, declared *manifest.Object) {
 	unstructured.RemoveNestedField(live.Object, "metadata", "annotations", gateAnnotation)
 	if manifest.KindOf(live) == manifest.Job {
+		unstructured.RemoveNestedField(live.Object, templateGate...)
 		setSpec(live, "suspend", manifest.Field(declared, "spec", "suspend") == true)
 		return
 	}
@@ -157,7 +221,7 @@ func dismiss(ctx context.Context, client *cluster.Client, live *manifest.Object)
 				return err
 			}
 		}
-		// After a delete this races with it, and is repeated on the terminating object.
+		// After a delete this races with it, and is repeated on the terminating object, if a finalizer has kept that.
 		_, err := client.Amend(ctx, live, unhold)
 		return err
 	})

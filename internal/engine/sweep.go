@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"pawl.dev/pawl/internal/cluster"
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
 )
 
-// SweepJob frees a Job or Pod that Pawl holds for no operation, and deletes it
-// if it never started. It reports whether the object is still held.
+// SweepJob frees a Job or Pod that Pawl holds for no operation, and deletes it if it never started. It reports whether
+// the object is still held. Freeing takes no more than the right to patch, which whoever forges a mark has already.
 func (e *Engine) SweepJob(ctx context.Context, key manifest.Key) (held bool, err error) {
 	client, err := e.Cluster.As(cluster.Account{})
 	if err != nil {
@@ -23,7 +26,7 @@ func (e *Engine) SweepJob(ctx context.Context, key manifest.Key) (held bool, err
 	var history ledger.History
 	if marked := markOf(live); marked.Format > markFormat {
 		return false, nil
-	} else if marked.Release != "" {
+	} else if len(validation.IsDNS1123Label(marked.Namespace)) == 0 && len(validation.IsValidLabelValue(marked.Release)) == 0 {
 		at := ledger.Location{Driver: marked.Driver, Namespace: marked.Namespace, Name: marked.Release}
 		if history, err = ledger.NewStore(client.Core, client.Metadata, at).History(ctx); err != nil {
 			return false, err
@@ -38,7 +41,7 @@ func sweep(ctx context.Context, client *cluster.Client, live *manifest.Object, h
 		return nil
 	}
 	// A later operation may have taken the object on since, so only the state that was judged is touched.
-	if isGated(live) {
+	if wasBornGated(live) {
 		return dismiss(ctx, client, live)
 	}
 	_, err := client.Amend(ctx, live, unhold)
@@ -96,9 +99,18 @@ func (e *Engine) SweepClaims(ctx context.Context, at ledger.Location) (found boo
 		}
 		owner, findErr := e.FindOwner(ctx, entry.Stamp.Owner)
 		if findErr == nil && owner == "" {
-			findErr = store.Delete(ctx, entry)
+			findErr = deleteVoidClaim(ctx, store, entry)
 		}
 		found, err = true, errors.Join(err, findErr)
 	}
 	return found, err
+}
+
+// deleteVoidClaim spares a finished revision whose labels someone has changed to those of a claim.
+func deleteVoidClaim(ctx context.Context, store *ledger.Store, entry ledger.Entry) error {
+	record, err := store.Load(ctx, entry)
+	if err != nil || !record.Info.Status.IsPending() {
+		return ignore(err, fault.IsPermanent)
+	}
+	return store.Delete(ctx, entry)
 }

@@ -12,7 +12,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
-	"pawl.dev/pawl/internal/devcluster/child"
 	"pawl.dev/pawl/internal/standalone"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
@@ -82,16 +81,13 @@ func TestApplyAndDiffReachAnotherCluster(t *testing.T) {
 }
 
 // It runs alone, since the controller of any other test would sweep these Jobs.
-func TestTheFinalizerOfAStoppedApplyIsFoundAndRemoved(t *testing.T) {
+func TestALeftoverFinalizerIsFoundAndRemoved(t *testing.T) {
 	e := h.New(t)
 	e.Publish("1.0.0", h.Job("{{ .Release.Name }}-setup", h.Hook("pre-install")))
 	defer hold(e, "")()
 	for _, name := range []string{"db", "web"} {
-		run, err := child.Start(h.Command(h.Pawl, "apply", "-n", e.Namespace, "-f", saved(e, releaseFile(e, name, "1.0.0", ""))))
-		e.Must(err)
-		t.Cleanup(run.Kill)
-		e.AwaitStart(name+"-setup", 1)
-		run.Kill()
+		stopInHook(e, saved(e, releaseFile(e, name, "1.0.0", "")), name+"-setup")
+		e.Kubectl("", "patch", "job", name+"-setup", "-p", `{"metadata": {"finalizers": ["pawl.dev/outcome"]}}`) // As a controller leaves it.
 	}
 	wantFindings(e, "")
 	e.Helm("uninstall", "db", "web")
