@@ -37,6 +37,14 @@ groups:
           description: "Pawl is still waiting or trying. See: kubectl --namespace={{ $labels.namespace }} describe {{ $labels.kind }} {{ $labels.name }}"
 
       # The releases of a ReleaseSet or GitRepo have alerts of their own.
+      - alert: PawlUnhealthy
+        expr: max by (kind, namespace, name) (pawl_declaration_unhealthy{kind!~"ReleaseSet|GitRepo"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "An object of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has stopped working."
+          description: "See which, and why: pawl why --namespace={{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
+
       - alert: PawlDrifted
         expr: max by (kind, namespace, name) (pawl_declaration_drifted{kind!~"ReleaseSet|GitRepo"}) == 1
         for: 1h

@@ -28,6 +28,7 @@ tests:
       - {series: 'pawl_declaration_drifted{kind="ReleaseSet",namespace="apps",name="edited"}', values: 1x90}
       - {series: 'pawl_declaration_revision{kind="Release",namespace="apps",name="busy"}', values: 1+1x90}
       - {series: 'pawl_declaration_poll_failing{kind="GitRepo",namespace="apps",name="all"}', values: 1x90}
+      - {series: 'pawl_declaration_unhealthy{kind="Release",namespace="apps",name="crashing"}', values: 1x90}
       - {series: 'pawl_leader{pod="c",shard="north"}', values: 1x60 stale}
       - {series: 'pawl_poll_failures_total{kind="Release"}', values: 0x39 1x9 2x9 3x9 4x9 5x9}
     promql_expr_test:
@@ -39,6 +40,7 @@ tests:
           - {labels: '{alertname="PawlPollsFailing"}', value: 1}
           - {labels: '{alertname="PawlStalled",name="stalled"}', value: 1}
           - {labels: '{alertname="PawlNotReady",name="slow"}', value: 1}
+          - {labels: '{alertname="PawlUnhealthy",name="crashing"}', value: 1}
           - {labels: '{alertname="PawlDrifted",name="edited"}', value: 1}
           - {labels: '{alertname="PawlUpgradeLoop",name="busy"}', value: 1}
           - {labels: '{alertname="PawlSourceUnreachable",name="all"}', value: 1}

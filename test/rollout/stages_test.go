@@ -132,6 +132,25 @@ func TestOneCommitReachesADependencyFirst(t *testing.T) {
 	web.wantRunning("three@2 three@2")
 }
 
+func TestOneCommitReachesADependencyInAnotherShardFirst(t *testing.T) {
+	s := newScene(t, "a1")
+	db := s.declare("db", "paused: true")
+	s.merge(db.stub(), "metadata: {labels: {"+harness.ShardLabel+": "+s.Namespace+"-b}}\nspec: {paused: false}")
+	s.StartController()
+	s.StartController("--shard-selector=" + harness.ShardLabel + "=" + s.Namespace + "-b")
+	db.await("RolledOut")
+	web := s.declare("web", "template: {spec: {dependsOn: [{name: db}]}}")
+	web.await("RolledOut")
+
+	commit := web.push("two")
+	s.WantText(web.await("RollingOut a1=DependencyNotReady").Lagging[0].Message, "Release db.a1", "must first take")
+	db.refresh(commit)
+	db.await("RolledOut")
+	web.refresh("again")
+	web.await("RolledOut")
+	web.wantRunning("two@2")
+}
+
 func TestAnAnnotatedCommitOrdersSetsOfAnyChart(t *testing.T) {
 	s := newScene(t, "a1")
 	s.Publish("1.0.0", harness.ConfigMap("{{ .Release.Name }}"))

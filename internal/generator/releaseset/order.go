@@ -61,13 +61,13 @@ func (m *memory) awaitDependencies(ctx context.Context, set *v1alpha1.ReleaseSet
 		return nil
 	}
 	m.watchesOthers.Store(true)
-	var beside v1alpha1.ReleaseList
-	if err := m.cache.List(ctx, &beside, client.InNamespace(set.Namespace), client.MatchingFields{v1alpha1.ClusterLabel: t.cluster}, client.UnsafeDisableDeepCopy); err != nil {
+	beside, err := m.releasesBeside(ctx, set, t)
+	if err != nil {
 		return fault.Transient(engine.ReasonDependencyNotReady, "cannot read its dependencies: %w", err)
 	}
-	slices.SortFunc(beside.Items, func(a, b v1alpha1.Release) int { return strings.Compare(a.Name, b.Name) })
-	for i := range beside.Items {
-		other := &beside.Items[i]
+	slices.SortFunc(beside, func(a, b v1alpha1.Release) int { return strings.Compare(a.Name, b.Name) })
+	for i := range beside {
+		other := &beside[i]
 		if metav1.IsControlledBy(other, set) || other.DeletionTimestamp != nil || !t.dependsOn(other) {
 			continue
 		}
@@ -81,13 +81,30 @@ func (m *memory) awaitDependencies(ctx context.Context, set *v1alpha1.ReleaseSet
 	return nil
 }
 
+// releasesBeside returns those of a target's cluster. The cache holds one shard, so a dependency that it lacks is looked for live.
+func (m *memory) releasesBeside(ctx context.Context, set *v1alpha1.ReleaseSet, t *target) ([]v1alpha1.Release, error) {
+	var cached, live v1alpha1.ReleaseList
+	namespace := client.InNamespace(set.Namespace)
+	err := m.cache.List(ctx, &cached, namespace, client.MatchingFields{v1alpha1.ClusterLabel: t.cluster}, client.UnsafeDisableDeepCopy)
+	isUnseen := func(dependency v1alpha1.Dependency) bool {
+		return !slices.ContainsFunc(cached.Items, func(other v1alpha1.Release) bool { return t.means(dependency, &other) })
+	}
+	if err != nil || m.shared.Shard.Empty() || !slices.ContainsFunc(t.variant.spec.DependsOn, isUnseen) {
+		return cached.Items, err
+	}
+	err = m.shared.Live.List(ctx, &live, namespace, client.MatchingLabels{v1alpha1.ClusterLabel: t.cluster})
+	return live.Items, err
+}
+
 // dependsOn is for a Release of the same cluster.
 func (w *wanted) dependsOn(other *v1alpha1.Release) bool {
-	return slices.ContainsFunc(w.variant.spec.DependsOn, func(dependency v1alpha1.Dependency) bool {
-		if dependency.Selector == nil {
-			return other.Name == ReleaseName(dependency.Name, w.cluster)
-		}
-		selector, err := metav1.LabelSelectorAsSelector(dependency.Selector)
-		return err == nil && selector.Matches(labels.Set(other.Labels))
-	})
+	return slices.ContainsFunc(w.variant.spec.DependsOn, func(dependency v1alpha1.Dependency) bool { return w.means(dependency, other) })
+}
+
+func (w *wanted) means(dependency v1alpha1.Dependency, other *v1alpha1.Release) bool {
+	if dependency.Selector == nil {
+		return other.Name == ReleaseName(dependency.Name, w.cluster)
+	}
+	selector, err := metav1.LabelSelectorAsSelector(dependency.Selector)
+	return err == nil && selector.Matches(labels.Set(other.Labels))
 }
