@@ -7,7 +7,5 @@ spec:
   chart: {repo: oci://registry.example.com/charts, name: pawl, version: 0.1.0}
   values:
     image: registry.example.com/pawl:0.1.0
-  # Pawl cannot finish an uninstall that deletes its own pod and rights.
-  deletionPolicy: Orphan
   # The old pod runs until the new one is ready, so it can undo an upgrade to an image that does not start.
   onFailure: {action: Rollback}

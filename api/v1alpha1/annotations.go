@@ -26,6 +26,12 @@ const (
 	ApprovalUsedAnnotation = "pawl.dev/approval-used"
 	// RollbackAnnotation holds "REVISION@UID": go back to that revision, if the newest record still has that UID.
 	RollbackAnnotation = "pawl.dev/rollback"
+	// TakeOverAnnotation consents to taking the release from a Pawl in another hub. It holds the text that the status gives.
+	TakeOverAnnotation = "pawl.dev/take-over"
+	// ClusterIDAnnotation is where Pawl notes which cluster a kubeconfig led to. A person changes it to move to another.
+	ClusterIDAnnotation = "pawl.dev/cluster-id"
+	// RecordsLostAnnotation is where Pawl notes that it waits for a retry, because Helm's records are missing.
+	RecordsLostAnnotation = "pawl.dev/records-lost"
 )
 
 // Finalizer holds a declaration until its release has been uninstalled.

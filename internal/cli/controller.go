@@ -69,6 +69,7 @@ func newControllerCommand(cluster connection) *cobra.Command {
 	flags.StringVar(&shard, "shard-selector", "", "serve only the declarations that match this label `selector`")
 	flags.IntVar(&options.Workers, "workers", controller.DefaultWorkers, "releases to work on at once; one that is waiting takes no worker")
 	flags.DurationVar(&options.ForeignTimeout, "foreign-pending-timeout", engine.DefaultForeignTimeout, "how long someone else's pending revision may go without a write before it is marked as failed")
+	flags.DurationVar(&options.RenameWindow, "rename-window", engine.DefaultRenameWindow, "how long a deleted declaration waits for another of the same release before it uninstalls")
 	flags.IntVar(&options.Render.Workers, "render-workers", render.DefaultWorkers, "processes that render charts")
 	flags.DurationVar(&options.Render.Timeout, "render-timeout", render.DefaultTimeout, "longest time for one render")
 	flags.Var(&renderMemory, "render-memory", "most memory for one render process")

@@ -47,6 +47,7 @@ type Options struct {
 	Shard          labels.Selector
 	Workers        int
 	ForeignTimeout time.Duration
+	RenameWindow   time.Duration
 	Render         render.Options
 
 	LeaderElect    bool
@@ -103,9 +104,16 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	for _, api := range apis.All() {
 		kinds = append(kinds, api.FrontEnd.Kind())
 	}
+	var served frontEnds
+	for _, api := range options.APIs {
+		if api.FrontEnd != nil {
+			served = append(served, api.FrontEnd)
+		}
+	}
 	shared := &engine.Engine{
 		Cluster: target, Watcher: watcher, Remotes: remotes, Mirrors: mirrored, Fetcher: source.NewFetcher(source.Options{}), Renderer: renderer,
 		FindOwner: frontend.OwnerFinder(live, kinds), ForeignTimeout: options.ForeignTimeout, Log: options.Log,
+		FindHeir: served.heirFinder(mgr.GetCache()), Serves: served.serves, Hub: &engine.Hub{}, RenameWindow: options.RenameWindow,
 		TombstoneNamespace: options.LeaseNamespace, Shard: options.Shard.String(),
 	}
 	remotes.Reached = func(ctx context.Context, remote *cluster.Remote) { go sweepRemote(ctx, shared.In(remote)) }

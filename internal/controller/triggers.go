@@ -39,6 +39,9 @@ func addReconciler(ctx context.Context, mgr manager.Manager, r *reconciler) erro
 	r.known, r.readers = map[reconcile.Request]*known{}, map[manifest.Key]map[reconcile.Request]bool{}
 	kind := r.front.Kind()
 	r.lanes = newLanes(r.options.Workers, func(request reconcile.Request) { r.queue.Add(request) })
+	if err := mgr.GetFieldIndexer().IndexField(ctx, kind.NewObject(), releaseIndex, indexByRelease(r.front)); err != nil {
+		return err
+	}
 	if ordered, ok := r.front.(frontend.Ordered); ok {
 		for name, index := range ordered.Indexes() {
 			if err := mgr.GetFieldIndexer().IndexField(ctx, kind.NewObject(), name, index); err != nil {

@@ -83,6 +83,7 @@ func Examine(ctx context.Context, cluster *survey.Cluster, options Options) (Rep
 	report.Releases, report.Unchecked = len(e.Releases), slices.Insert(report.Unchecked, 0, e.Gaps...)
 
 	e.checkLeftovers(&report)
+	e.checkUnreportedWriters(ctx, cluster, &report)
 	e.checkHeld(ctx, cluster, &report)
 	e.checkKept(ctx, cluster, &report)
 	remote := 0

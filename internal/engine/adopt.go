@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -57,11 +56,14 @@ func (p *pass) adopt(ctx context.Context) error {
 		return err
 	}
 	head.Stamp = new(p.newStamp(head.Revision, chart))
-	head.Operation = &ledger.Operation{Verb: ledger.Adopt, Step: ledger.Finish, ReusesValues: p.reusesValues(), Chart: chart.Chart, Objects: stored.inventory.digest()}
-	head.Operation.SecretValues = p.intent.hasSecretValues()
+	head.Operation = &ledger.Operation{
+		Verb: ledger.Adopt, Step: ledger.Finish, Chart: chart.Chart, Resolved: chart.resolved, Objects: stored.inventory.digest(),
+		ReusesValues: p.reusesValues(), SecretValues: p.intent.hasSecretValues(),
+	}
 	if err := p.wrote(p.store.Save(ctx, head)); err != nil {
 		return err
 	}
+	p.rival, p.rivalIsElsewhere = "", false
 	p.announce(EventAdopted, "adopted revision %d, which is as declared", head.Revision)
 	return nil
 }
@@ -108,12 +110,7 @@ func (p *pass) reproduces(ctx context.Context, chart *chart, stored *plan) (bool
 }
 
 func madeByFleet(record *ledger.Record) bool {
-	var stored struct {
-		Metadata struct {
-			Annotations map[string]string `json:"annotations"`
-		} `json:"metadata"`
-	}
-	return json.Unmarshal(record.Chart, &stored) == nil && stored.Metadata.Annotations[fleetBundleAnnotation] != ""
+	return chartAnnotations(record)[fleetBundleAnnotation] != ""
 }
 
 func (p *pass) renderPlan(ctx context.Context, chart *chart, request render.Request) (*plan, error) {
@@ -173,24 +170,6 @@ func (p *pass) renderedAs(ctx context.Context, record *ledger.Record) (revision 
 		}
 	}
 	return target, target == 1, nil
-}
-
-// takeOver puts this declaration's name on a head whose owner is gone, as after a restore from backup.
-func (p *pass) takeOver(ctx context.Context) error {
-	if err := p.hold(ctx, p.intent.Inventory.with(Inventory{})); err != nil {
-		return err
-	}
-	head := p.history.Head()
-	stamp, origin := *head.Stamp, "whose owner no longer exists"
-	if stamp.Owner.Kind == ledger.FileOwner {
-		origin = "which was applied from a file"
-	}
-	stamp.Owner, head.Stamp = p.intent.Owner, &stamp
-	if err := p.wrote(p.store.Save(ctx, head)); err != nil {
-		return err
-	}
-	p.announce(EventAdopted, "adopted revision %d, %s", head.Revision, origin)
-	return nil
 }
 
 // failForeign ends someone else's operation that has gone quiet.

@@ -79,6 +79,9 @@ func (p *pass) checkWithoutWriting(ctx context.Context, next *draft) (*crdSet, e
 	if err == nil {
 		_, err = p.missingNamespace(ctx)
 	}
+	if err == nil {
+		err = p.checkNotRunning(ctx, next)
+	}
 	return crds, err
 }
 

@@ -24,6 +24,7 @@ func (p *pass) claim(ctx context.Context, prepared *plan, encoded ledger.Encoded
 	prepared.uid, prepared.parsed = claimed.UID, nil
 	p.memory.plan = prepared
 	p.claimed, p.unconfirmed = claimed.UID, false
+	p.rival, p.rivalIsElsewhere = "", false
 	return nil
 }
 
@@ -66,6 +67,9 @@ func (p *pass) withdraw(ctx context.Context, claimed ledger.Entry, why string) e
 
 // hold gives the declaration its finalizer and inventory, before anything exists that would need them.
 func (p *pass) hold(ctx context.Context, inventory Inventory) error {
+	if err := p.noteCluster(ctx); err != nil {
+		return err
+	}
 	if p.intent.Held && p.intent.Inventory.stored && p.intent.Inventory.digest() == inventory.digest() {
 		return nil
 	}

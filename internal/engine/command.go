@@ -17,29 +17,55 @@ import (
 type command struct {
 	// ran is the stamp of the last unfinished operation that was as the command declares, or nil.
 	ran *ledger.Stamp
+	// began is when it was started, as in a stamp.
+	began int64
+	// looked is set once it has seen the records. skewed is the Began that they had then, if that was yet to come.
+	looked bool
+	skewed int64
 }
 
 // NewCommandMemory is NewMemory for a command. Its passes resolve a range or branch
 // at once, wait for downloads, and do not wait for further edits.
-func NewCommandMemory(wake func()) *Memory {
+func NewCommandMemory(wake func(), began time.Time) *Memory {
 	memory := NewMemory(wake)
-	memory.command, memory.poll.last = &command{}, time.Unix(0, 0)
+	memory.command, memory.poll.last = &command{began: began.UnixMilli()}, time.Unix(0, 0)
 	return memory
 }
 
+// beganAt returns 0 if c is nil.
+func (c *command) beganAt() int64 {
+	if c == nil {
+		return 0
+	}
+	return c.began
+}
+
 func (p *pass) noteOwnOperation() {
-	if head := p.history.Head(); p.memory.command != nil && head.Resumable() && p.facts().owned() && sameDeclaration(head.Stamp.Tried(), p.inputs.digests) {
-		p.memory.command.ran = head.Stamp
+	c := p.memory.command
+	if c == nil {
+		return
+	}
+	// A machine whose clock is ahead must not lock the others out.
+	if stamp := p.history.LastStamp(); !c.looked && stamp != nil && stamp.Began > time.Now().UnixMilli() {
+		c.skewed = stamp.Began
+	}
+	c.looked = true
+	if head := p.history.Head(); head.Resumable() && p.facts().owned() && sameDeclaration(head.Stamp.Tried(), p.inputs.digests) {
+		c.ran = head.Stamp
 	}
 }
 
 func sameDeclaration(a, b ledger.Inputs) bool { return a.Source == b.Source && a.Values == b.Values }
 
-// overtaken keeps two commands with different files from replacing each other's revisions for ever. c may be nil.
+// overtaken lets the later of two commands with different files have the last word. c may be nil.
 func (c *command) overtaken(history ledger.History, owner ledger.Owner, want ledger.Inputs) bool {
 	stamp, last := history.LastStamp(), history.Head().Operation
 	switch {
-	case c == nil || c.ran == nil || stamp == nil:
+	case c == nil || stamp == nil:
+		return false
+	case stamp.Began > c.began && stamp.Began != c.skewed && !sameDeclaration(stamp.Tried(), want):
+		return true
+	case c.ran == nil:
 		return false
 	case stamp.Revision < c.ran.Revision:
 		return false // A sweeper has withdrawn the claim, as it may with any from a file.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,8 +19,7 @@ type facts struct {
 	// want holds the digests of the declared inputs. Values is empty if they could
 	// not be read, and Chart unless a poll has resolved it since the head was made.
 	want ledger.Inputs
-	// rival is the name of the living declaration that owns the release, if that is not this one.
-	rival   string
+	circumstances
 	pollDue bool
 	// driftDue is set if some of the head's objects may have changed, and repairable if some are known to have.
 	driftDue, repairable bool
@@ -29,6 +29,18 @@ type facts struct {
 	tidied         bool
 	foreignTimeout time.Duration
 	now            time.Time
+}
+
+// circumstances are the facts that neither the records nor the declaration give.
+type circumstances struct {
+	whereabouts whereabouts
+	// rival is the name of the living declaration that owns the release, if that is not this one.
+	rival string
+	// rivalIsElsewhere is set if another Pawl serves it.
+	rivalIsElsewhere bool
+	// otherWriter is like Intent.OtherWriter, for a controller that the front end does not know of.
+	otherWriter string
+	heirWait    heirWait
 }
 
 // action names what the engine does next.
@@ -47,6 +59,10 @@ const (
 	actLetGo           action = "let-go"
 	actWithdraw        action = "withdraw"
 	actTakeOver        action = "take-over"
+	actOffer           action = "offer"
+	actInherit         action = "inherit"
+	actNote            action = "note"
+	actNoteLoss        action = "note-loss"
 	actFailForeign     action = "fail-foreign"
 	actTidy            action = "tidy"
 	actPoll            action = "poll"
@@ -83,15 +99,20 @@ const (
 // rules are in order of priority. Each may rely on those before it having passed.
 var rules = []func(facts) decision{
 	declarationIsDone,
+	clusterHasChanged,
 	claimIsVoid,
 	anotherControllerWrites,
 	commandWasOvertaken,
+	anotherHubOwnsIt,
 	anotherOwnsIt,
+	releaseAwaitsAnHeir,
 	operationIsUnfinished,
 	declarationIsDeleted,
 	someoneElseIsAtWork,
+	notesAreDue,
 	rollbackIsRequested,
 	inputsAreUnreadable,
+	headIsLost,
 	nothingIsStamped,
 	pollIsDue,
 	inputsChanged,
@@ -110,7 +131,11 @@ func decide(f facts) decision {
 		}
 	}
 	switch chosen.action {
-	case actDeploy, actAdopt, actRollBack, actUninstall, actDeleteInventory, actTakeOver, actFailForeign:
+	case actTakeOver:
+		if f.intent.Suspend {
+			chosen = report(Suspended, ReasonSuspended, "suspended, although the release is free to be taken over; end the suspension to let Pawl act")
+		}
+	case actDeploy, actAdopt, actRollBack, actUninstall, actDeleteInventory, actFailForeign:
 		if f.intent.Suspend {
 			chosen = report(Suspended, ReasonSuspended, "suspended, although %s; end the suspension to let Pawl act", chosen.why)
 		}
@@ -211,20 +236,20 @@ func claimIsVoid(f facts) decision {
 	return decision{}
 }
 
-func anotherControllerWrites(f facts) decision {
-	if f.intent.OtherWriter != "" {
-		return report(Stalled, ReasonOtherWriter, "%s", f.intent.OtherWriter).again(rivalRecheck)
-	}
-	return decision{}
-}
-
 func anotherOwnsIt(f facts) decision {
 	stamp := f.history.LastStamp()
-	switch {
+	switch _, offered := f.history.Offer(); {
 	case stamp == nil || f.owned():
 		return decision{}
 	case f.intent.Deleting():
 		return do(actLetGo, "the release belongs to another declaration")
+	case f.inherits():
+		return do(actInherit, "which its %s in namespace %s has left", stamp.Owner.Kind, stamp.Owner.Namespace)
+	case offered: // A person has changed the release since, so it is compared with the declaration.
+		return decision{}
+	case f.rival != "" && f.uninstalling():
+		return report(Progressing, ReasonReleaseConflict, "waiting for %s %s/%s to finish uninstalling Helm release %s",
+			stamp.Owner.Kind, stamp.Owner.Namespace, f.rival, f.intent.Release).again(rivalRecheck)
 	case f.rival != "" && f.intent.inFile():
 		return report(Stalled, ReasonReleaseConflict, "Helm release %s belongs to %s %s/%s in the cluster; change that object instead, or delete it with deletionPolicy Orphan",
 			f.intent.Release, stamp.Owner.Kind, stamp.Owner.Namespace, f.rival)
@@ -233,8 +258,10 @@ func anotherOwnsIt(f facts) decision {
 			f.intent.Release, stamp.Owner.Kind, stamp.Owner.Namespace, f.rival).again(rivalRecheck)
 	case f.repackaged():
 		return do(actAdopt, "revision %d was made from a file", f.history.Head().Revision)
+	case f.history.Head().Stamped() && stamp.Owner.Kind == ledger.FileOwner:
+		return do(actTakeOver, "which was applied from a file")
 	case f.history.Head().Stamped():
-		return do(actTakeOver, "the release's owner no longer exists")
+		return do(actTakeOver, "whose owner no longer exists")
 	}
 	return decision{}
 }
@@ -255,7 +282,7 @@ func declarationIsDeleted(f facts) decision {
 	case !f.intent.Deleting():
 		return decision{}
 	case f.intent.Orphan:
-		return do(actLetGo, "the deletion policy is Orphan")
+		return do(actLetGo, "%s", cmp.Or(f.intent.spared, "the deletion policy is Orphan"))
 	case len(f.history) == 0:
 		return do(actDeleteInventory, "the declaration was deleted")
 	case !f.owned() && !f.intent.Inherited:
@@ -373,14 +400,15 @@ func lastTryFailed(f facts) decision {
 	return retry
 }
 
+func failureOf(entry ledger.Entry) ledger.Failure {
+	if entry.Operation == nil || entry.Operation.Failure == nil {
+		return ledger.Failure{Reason: ReasonOperationFailed, Message: "see helm history"}
+	}
+	return *entry.Operation.Failure
+}
+
 // failure returns what went wrong with the declared inputs, and a sentence about it.
 func (f facts) failure() (ledger.Failure, string) {
-	failureOf := func(entry ledger.Entry) ledger.Failure {
-		if entry.Operation == nil || entry.Operation.Failure == nil {
-			return ledger.Failure{Reason: ReasonOperationFailed, Message: "see helm history"}
-		}
-		return *entry.Operation.Failure
-	}
 	head := f.history.Head()
 	own := failureOf(head)
 	if !head.Stamp.IsRollback() {

@@ -61,6 +61,10 @@ func historyOf(t *testing.T, text string) ledger.History {
 				entry.Stamp.Owner = ledger.Owner{Kind: ledger.FileOwner}
 			case "retried":
 				entry.Stamp.Retry = ledger.DigestOf(value)
+			case "offered":
+				entry.Offer = ledger.Offer{By: entry.Stamp.Owner.UID, Inventory: "{}"}
+			case "followed":
+				entry.Followed = true
 			case "old":
 				entry.LastWrite = noon.Add(-time.Hour)
 			default:
@@ -100,6 +104,16 @@ func factsOf(t *testing.T, history, declaration string) facts {
 			f.intent.Rollback = ParseRollbackRequest(value)
 		case "rival":
 			f.rival = "other"
+		case "elsewhere":
+			f.rival, f.rivalIsElsewhere = "other", true
+		case "takeover":
+			f.intent.TakeOver = value
+		case "window":
+			f.heirWait.left = time.Second
+		case "flux":
+			f.otherWriter = "Flux keeps it"
+		case "lost":
+			f.intent.RecordsLost = string(ledger.DigestOf(value))
 		case "correct":
 			f.intent.Drift.Mode = v1alpha1.DriftCorrect
 		case "touched":
@@ -201,7 +215,7 @@ func TestDecide(t *testing.T) {
 		deployed a                                        | b touched correct   | deploy
 		deployed a                                        | a touched correct suspended | compare
 		deployed a                                        | b drifted correct suspended | Suspended
-		deployed a                                        | a touched correct deleted suspended | Suspended
+		deployed a offered                                | a touched correct deleted suspended | Suspended
 		deployed a theirs                                 | a touched correct rival | ReleaseConflict
 		deployed a; failed b                              | b touched correct   | OperationFailed
 		deployed a; pending-upgrade a copied              | a touched correct   | ForeignOperation
@@ -211,14 +225,36 @@ func TestDecide(t *testing.T) {
 		superseded a; deployed a copied                   | a correct suspended | ForeignRevision
 		superseded a; failed b; deployed a copied         | b drifted correct   | ForeignRevision
 
-		deployed a                                        | a deleted           | uninstall
-		deployed a                                        | ? deleted           | uninstall
-		deployed a                                        | a deleted suspended | Suspended
-		deployed a                                        | a deleted orphan    | let-go
+		deployed a theirs offered                         | a rival             | inherit
+		deployed a theirs offered                         | b rival suspended   | inherit
+		superseded a theirs; deployed a theirs copied offered | a rival             | inherit
+		uninstalling a theirs offered uninstall           | a rival             | ReleaseConflict
+		deployed a theirs                                 | a elsewhere         | OtherWriter
+		deployed a theirs                                 | a elsewhere takeover=hub-local-0 | take-over
+		deployed a theirs                                 | a elsewhere takeover=hub-local-1 | OtherWriter
+		deployed a theirs offered                         | a elsewhere         | inherit
+		deployed a theirs                                 | a elsewhere deleted | let-go
+		deployed -                                        | a flux              | OtherWriter
+		superseded a; deployed a copied                   | a flux deleted      | let-go
+
+		superseded a                                      | b                   | note-loss
+		superseded a                                      | b retry=1 lost=1    | RecordsMissing
+		superseded a                                      | b retry=2 lost=1    | deploy
+		failed a followed                                 | b retries lost=     | RecordsMissing
+		deployed a                                        | a lost=             | note
+		superseded b; deployed a undoes=b rewritten       | b retries           | RolledBack
+
+		deployed a                                        | a deleted           | offer
+		deployed a                                        | a deleted orphan    | offer
+		deployed a offered                                | a deleted window    | HandingOver
+		deployed a offered                                | a deleted           | uninstall
+		deployed a offered                                | ? deleted           | uninstall
+		deployed a offered                                | a deleted suspended | Suspended
+		deployed a offered                                | a deleted orphan window | let-go
 		deployed a theirs                                 | a deleted rival     | let-go
 		deployed -                                        | a deleted           | let-go
 		                                                  | a deleted           | delete-inventory
-		pending-install a                                 | a deleted           | resume
+		pending-install a offered                         | a deleted           | resume
 		uninstalling a uninstall                          | a deleted           | resume
 		uninstalling a uninstall                          | a deleted orphan    | cancel-uninstall
 		uninstalling a uninstall                          | a                   | cancel-uninstall`

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -36,22 +37,11 @@ func (p *pass) deployChart(ctx context.Context, chart *chart, chosen decision) e
 	if err := p.awaitTurnAt(ctx, chart.Commit); err != nil {
 		return err
 	}
-	var next *draft
-	var err error
-	if p.intent.Approval.Manual { // Before the wait for Jobs, which may delete one.
-		if next, err = p.approvedDraft(ctx, chart, chosen.why); err != nil {
-			return err
-		}
+	next, err := p.prepare(ctx, chart, stamp.Inputs, chosen.why)
+	if errors.Is(err, errTakeUp) {
+		next, err = p.prepare(ctx, chart, stamp.Inputs, chosen.why)
 	}
-	if err := p.awaitEarlierJobs(ctx, stamp.Inputs); err != nil {
-		return err
-	}
-	if next == nil {
-		if next, err = p.newDraft(ctx, chart, nil); err != nil {
-			return err
-		}
-	}
-	if err := p.clearTheWay(ctx, next.plan, next.rendered.CRDs, next.operation); err != nil {
+	if err != nil {
 		return err
 	}
 	if head.Resumable() {
@@ -66,6 +56,27 @@ func (p *pass) deployChart(ctx context.Context, chart *chart, chosen decision) e
 		p.warn(EventInputWarning, "%s", warning)
 	}
 	return nil
+}
+
+// prepare returns the next revision once nothing stands in the way of its claim.
+func (p *pass) prepare(ctx context.Context, chart *chart, inputs ledger.Inputs, why string) (next *draft, err error) {
+	if p.intent.Approval.Manual { // Before the wait for Jobs, which may delete one.
+		if next, err = p.approvedDraft(ctx, chart, why); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.awaitEarlierJobs(ctx, inputs); err != nil {
+		return nil, err
+	}
+	if next == nil {
+		if next, err = p.newDraft(ctx, chart, nil); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.clearTheWay(ctx, next.plan, next.rendered.CRDs, next.operation); err != nil {
+		return nil, err
+	}
+	return next, p.checkNotRunning(ctx, next)
 }
 
 // headHas reports whether only the reference changed and not the chart, or the declaration went back to what a rollback restored.
@@ -83,7 +94,10 @@ func alreadyOnItsWay(head ledger.Entry) bool {
 func (p *pass) newStamp(revision int, chart *chart) ledger.Stamp {
 	inputs := p.inputs.digests
 	inputs.Chart = chart.content
-	return ledger.Stamp{Owner: p.intent.Owner, Revision: revision, Inputs: inputs, Attempt: 1, Retry: p.intent.retryToken()}
+	return ledger.Stamp{
+		Owner: p.intent.Owner, Hub: p.hubToStamp(), Began: p.memory.command.beganAt(),
+		Revision: revision, Inputs: inputs, Attempt: 1, Retry: p.intent.retryToken(),
+	}
 }
 
 // settling remembers when the inputs last changed.
@@ -111,13 +125,13 @@ func (p *pass) newOperation(ctx context.Context, chart *chart) (*ledger.Operatio
 	if err != nil {
 		return nil, err
 	}
-	operation := &ledger.Operation{Verb: ledger.Upgrade, Options: options, ReusesValues: p.reusesValues(), Chart: chart.Chart, Refresh: p.memory.poll.refresh}
+	operation := &ledger.Operation{Verb: ledger.Upgrade, Options: options, ReusesValues: p.reusesValues(), Chart: chart.Chart, Resolved: chart.resolved, Refresh: p.memory.poll.refresh}
 	if p.intent.asksForRetry(p.history.LastStamp()) {
 		operation.SkipHooks = p.intent.SkipHooks
 	}
 	head := p.history.Head()
-	_, deployed := p.history.LastDeployed()
-	if retryingInstall := head.Operation != nil && head.Operation.Verb == ledger.Install && head.Status != ledger.Deployed; deployed && !retryingInstall {
+	retryingInstall := head.Operation != nil && head.Operation.Verb == ledger.Install && !succeeded(head) && !head.Followed
+	if p.takesUp || (p.hasBeenInstalled() && !retryingInstall) {
 		return operation, nil
 	}
 	operation.Verb = ledger.Install
@@ -144,7 +158,7 @@ func (p *pass) options(ctx context.Context) (ledger.Options, error) {
 
 // succeededInstallHooks lists what an unfinished install has already done.
 func (p *pass) succeededInstallHooks(ctx context.Context, head ledger.Entry) ([]ledger.Digest, error) {
-	if earlier := head.Operation; earlier != nil {
+	if earlier := head.Operation; earlier != nil && !earlier.Abridged() {
 		succeeded := slices.Clone(earlier.Inherited)
 		for _, run := range earlier.Runs {
 			if run.State == ledger.RunSucceeded && run.Content != "" && run.Step != ledger.Test && !slices.Contains(succeeded, run.Content) {

@@ -16,6 +16,7 @@ import (
 
 	"pawl.dev/pawl/internal/cluster"
 	"pawl.dev/pawl/internal/ledger"
+	"pawl.dev/pawl/internal/manifest"
 	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/render"
 	"pawl.dev/pawl/internal/source"
@@ -36,10 +37,15 @@ type Engine struct {
 	Watcher *cluster.Watcher
 	Remotes *cluster.Remotes
 	// Mirrors may be nil. They only spare requests.
-	Mirrors        map[ledger.Driver]*ledger.Mirror
-	Fetcher        *source.Fetcher
-	Renderer       *render.Pool
-	FindOwner      OwnerFinder
+	Mirrors   map[ledger.Driver]*ledger.Mirror
+	Fetcher   *source.Fetcher
+	Renderer  *render.Pool
+	FindOwner OwnerFinder
+	// FindHeir may be nil. So may Serves, which tells Pawl's own HelmCharts and Charts from those of another controller.
+	FindHeir       HeirFinder
+	Serves         func(*manifest.Object) bool
+	Hub            *Hub
+	RenameWindow   time.Duration
 	ForeignTimeout time.Duration
 	Log            *slog.Logger
 	// TombstoneNamespace is where an uninstall leaves its tombstone, or "" for nowhere. Only the same Shard reads that.
@@ -76,6 +82,12 @@ type Memory struct {
 	troubles     int
 	refusedSince time.Time
 	awaited      awaitedPlan
+	identified   identified
+	// offered is when this process first saw a deleted declaration's offer.
+	offered struct {
+		by    types.UID
+		since time.Time
+	}
 	// command is nil in a controller.
 	command *command
 }
@@ -112,7 +124,9 @@ type pass struct {
 	store          *ledger.Store
 	history        ledger.History
 	inputs         inputs
-	rival          string
+	circumstances
+	// takesUp is set once a person has asked for a release that runs without records to be upgraded.
+	takesUp bool
 	// observed is set once history has been read, and fresh until an operation has run since.
 	observed, fresh bool
 	// unconfirmed is set while history is a forecast's.
@@ -217,22 +231,35 @@ func (p *pass) observe(ctx context.Context) error {
 	if p.intent = intent; moved {
 		return ledger.ErrStale
 	}
-	if historyErr != nil {
-		return historyErr
+	if err := cmp.Or(p.spareIfKindGoes(ctx, history), historyErr); err != nil {
+		return err
 	}
-	p.rival = ""
-	if stamp := history.LastStamp(); stamp != nil && stamp.Owner != intent.Owner {
-		if p.rival, err = p.FindOwner(ctx, stamp.Owner); err != nil {
-			return err
-		}
+	if err := p.lookAround(ctx, history); err != nil {
+		return err
 	}
 	inputs := p.readInputs(ctx)
 	if err := p.confirmRemote(ctx); err != nil {
 		return err
 	}
 	p.history, p.inputs = history, inputs
-	p.observed, p.fresh = true, true
+	p.observed, p.fresh, p.takesUp = true, true, false
+	p.awaitHeir(ctx)
 	return nil
+}
+
+// lookAround finds out where the release is, and who else has a hand in it. For a settled one it sends no request.
+func (p *pass) lookAround(ctx context.Context, history ledger.History) (err error) {
+	p.circumstances = circumstances{}
+	if p.whereabouts, err = p.locate(ctx, history); err != nil {
+		return err
+	}
+	if p.rival, p.rivalIsElsewhere, err = p.findRival(ctx, history.LastStamp()); err != nil {
+		return err
+	}
+	if p.otherWriter, err = p.findOtherWriter(ctx, history); err != nil {
+		return err
+	}
+	return p.spareIfOwn(ctx, history)
 }
 
 func (p *pass) facts() facts {
@@ -244,7 +271,7 @@ func (p *pass) facts() facts {
 	return facts{
 		overtaken: p.memory.command.overtaken(p.history, p.intent.Owner, want),
 		driftDue:  driftDue, repairable: repairable,
-		intent: p.intent, history: p.history, want: want, rival: p.rival,
+		intent: p.intent, history: p.history, want: want, circumstances: p.circumstances,
 		pollDue: p.untilPoll() < 0 && !p.pollInFlight, foreignTimeout: p.ForeignTimeout, now: time.Now(),
 	}
 }
@@ -277,8 +304,14 @@ func (p *pass) act(ctx context.Context, chosen decision) error {
 		return p.leave(ctx, chosen.why)
 	case actWithdraw:
 		return p.withdraw(ctx, p.history.Head(), chosen.why)
-	case actTakeOver:
-		return p.takeOver(ctx)
+	case actOffer:
+		return p.offer(ctx)
+	case actTakeOver, actInherit:
+		return p.takeOver(ctx, chosen.why)
+	case actNote:
+		return p.writeNotes(ctx)
+	case actNoteLoss:
+		return p.noteLoss(ctx)
 	case actFailForeign:
 		return p.failForeign(ctx, chosen.why)
 	case actTidy:

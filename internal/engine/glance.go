@@ -23,6 +23,11 @@ func (e *Engine) Glance(ctx context.Context, intent *Intent, memory *Memory) (Ou
 	if !mirrored || history.Head().Busy() || p.connect(ctx) != nil {
 		return Outcome{}, false
 	}
+	if p.awaitHeir(ctx); p.heirWait.left > 0 {
+		if chosen := decide(p.facts()); chosen.reason == ReasonHandingOver {
+			return p.outcome(ctx, chosen), true
+		}
+	}
 	if len(history) == 0 || intent.Deleting() {
 		memory.foreseen = &forecast{intent, history}
 		return Outcome{}, false
@@ -84,7 +89,7 @@ func (p *pass) mayActOnForecast(chosen action) bool {
 	if len(p.history) == 0 {
 		return chosen == actDeploy && !p.intent.Held
 	}
-	return chosen == actDeploy || chosen == actUninstall
+	return chosen == actDeploy || chosen == actOffer || chosen == actUninstall
 }
 
 // historySinceWrite returns the history as it was at some moment after this pass's last write to

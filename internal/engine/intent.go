@@ -83,6 +83,8 @@ type Intent struct {
 	DeleteData bool
 	// OtherWriter, if set, names another controller that acts on the release, and the remedy. Pawl then leaves the release alone.
 	OtherWriter string
+	// TakeOver, ClusterID and RecordsLost hold the annotations of those names.
+	TakeOver, ClusterID, RecordsLost string
 
 	// Inherited is set if a controller that Pawl replaces has managed this declaration.
 	// An unstamped release is then that controller's work, and so this declaration's.
@@ -90,6 +92,9 @@ type Intent struct {
 	// Held is set once the declaration has its finalizer.
 	Held      bool
 	Inventory Inventory
+
+	// spared says why the engine has set Orphan.
+	spared string
 }
 
 // Remote says how to reach a release in another cluster.
@@ -208,6 +213,10 @@ type Declaration interface {
 	Hold(ctx context.Context, inventory Inventory) error
 	// UseApproval notes that an approved plan has begun.
 	UseApproval(ctx context.Context, plan ledger.Digest) error
+	// Note sets an annotation, or removes it if value is "".
+	Note(ctx context.Context, annotation, value string) error
+	// KindIsBeingRemoved reports whether the object's CRD is being deleted.
+	KindIsBeingRemoved(ctx context.Context) (bool, error)
 	// LetGo removes the finalizer.
 	LetGo(ctx context.Context) error
 }

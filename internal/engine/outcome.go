@@ -44,6 +44,8 @@ const (
 	ReasonForeignRevision    fault.Reason = "ForeignRevision"
 	ReasonReleaseConflict    fault.Reason = "ReleaseConflict"
 	ReasonOtherWriter        fault.Reason = "OtherWriter"
+	ReasonHandingOver        fault.Reason = "HandingOver"
+	ReasonRecordsMissing     fault.Reason = "RecordsMissing"
 	ReasonOwnershipConflict  fault.Reason = "OwnershipConflict"
 	ReasonValuesInvalid      fault.Reason = "ValuesInvalid"
 	ReasonReferenceMissing   fault.Reason = "ReferenceMissing"

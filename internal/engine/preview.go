@@ -83,7 +83,7 @@ func (e *Engine) Preview(ctx context.Context, declaration Declaration, hint *Int
 		}
 		if errors.Is(err, ledger.ErrStale) {
 			p.observed = false
-		} else if !errors.Is(err, errDecideAgain) {
+		} else if !errors.Is(err, errDecideAgain) && !errors.Is(err, errTakeUp) {
 			break
 		}
 	}
@@ -108,8 +108,11 @@ func (p *pass) foresee(ctx context.Context, shown *Preview) (err error) {
 		p.intent.Suspend = false
 		shown.Warnings = append(shown.Warnings, "the declaration is suspended, so nothing begins until it is resumed")
 	}
+	if p.otherWriter != "" && !p.intent.Deleting() {
+		shown.Warnings, p.otherWriter = append(shown.Warnings, "nothing begins while "+p.otherWriter), ""
+	}
 	now, head := p.facts(), p.history.Head()
-	now.tidied = true
+	now.tidied, now.overtaken = true, false
 	chosen := decide(now)
 	if shown.Why, shown.Revision = chosen.why, head.Revision; len(p.history) > 0 && p.rival == "" {
 		if shown.CurrentChart, err = p.chartOf(ctx, head); err != nil {
@@ -121,7 +124,8 @@ func (p *pass) foresee(ctx context.Context, shown *Preview) (err error) {
 	case actReportInputs:
 		return p.inputs.err
 	case actReport:
-		if chosen.reason == ReasonReleaseConflict || chosen.reason == ReasonForeignOperation {
+		switch chosen.reason {
+		case ReasonReleaseConflict, ReasonOtherWriter, ReasonForeignOperation, ReasonClusterChanged, ReasonRecordsMissing:
 			return paused(chosen.state, chosen.reason, 0, "%s", chosen.why)
 		}
 		return nil
@@ -147,10 +151,9 @@ func (p *pass) foresee(ctx context.Context, shown *Preview) (err error) {
 		if err := p.pollChart(ctx); err != nil {
 			return err
 		}
-	case actTakeOver:
-		stamp := *head.Stamp
-		stamp.Owner, head.Stamp = p.intent.Owner, &stamp
-		shown.Action, p.history = PlanAdopt, p.history.With(head)
+	case actTakeOver, actInherit:
+		shown.Action, p.history = PlanAdopt, p.history.With(p.restamped())
+		p.rival, p.rivalIsElsewhere = "", false
 	case actFailForeign:
 		shown.Warnings = append(shown.Warnings, chosen.why+", and would be marked as failed")
 		head.Status = ledger.Failed

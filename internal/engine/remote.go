@@ -22,6 +22,7 @@ const (
 	ReasonKubeConfigInvalid  fault.Reason = "KubeConfigInvalid"
 	ReasonKubeConfigMissing  fault.Reason = "KubeConfigMissing"
 	ReasonClusterUnreachable fault.Reason = "ClusterUnreachable"
+	ReasonClusterChanged     fault.Reason = "ClusterChanged"
 )
 
 // In returns an engine for the releases in another cluster, which must have answered.
@@ -166,6 +167,9 @@ func (m *Memory) useRemote(remote *cluster.Remote) {
 // One that may come back is waited for. Without a kubeconfig, as in a deleted namespace, it never will.
 // Nothing has been read, so only the declaration's own compare-and-swap shows that the intent is current.
 func (p *pass) withoutCluster(ctx context.Context, cause error) error {
+	if err := p.spareIfKindGoes(ctx, nil); err != nil {
+		return err
+	}
 	wait, _ := errors.AsType[*pause](cause)
 	switch {
 	case !p.intent.Held, p.intent.Orphan && (fault.IsPermanent(cause) || (wait != nil && wait.reason == ReasonClusterUnreachable)):

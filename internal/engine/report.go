@@ -146,7 +146,7 @@ func (p *pass) chartWithoutReading(entry ledger.Entry) (ledger.Chart, bool) {
 	if entry.Operation != nil && entry.Operation.Chart.Name != "" {
 		return entry.Operation.Chart, true
 	}
-	return p.memory.chart.Chart, entry.UID != "" && p.memory.chart.record == entry.UID
+	return entry.Complete(p.memory.chart.Chart), entry.UID != "" && p.memory.chart.record == entry.UID
 }
 
 func (p *pass) chartOf(ctx context.Context, entry ledger.Entry) (ledger.Chart, error) {
@@ -158,7 +158,7 @@ func (p *pass) chartOf(ctx context.Context, entry ledger.Entry) (ledger.Chart, e
 		return ledger.Chart{}, err
 	}
 	p.memory.chart = knownChart{entry.UID, record.ChartMetadata()}
-	return p.memory.chart.Chart, nil
+	return entry.Complete(p.memory.chart.Chart), nil
 }
 
 // setback remembers a failure to prepare, so that being woken does not repeat the work before its time.

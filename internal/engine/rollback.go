@@ -83,16 +83,25 @@ func rollbackIsRequested(f facts) decision {
 	return decision{}
 }
 
+// rollbackWasRequested allows for a head that has lost its operation. Pawl itself only rolls back from a failure.
+func (f facts) rollbackWasRequested() bool {
+	if operation := f.history.Head().Operation; operation != nil {
+		return operation.Requested
+	}
+	return f.history.BeforeHead().Head().Status != ledger.Failed
+}
+
 // rollbackHolds keeps the declaration's retries from undoing a person's rollback.
 func rollbackHolds(f facts) decision {
 	head := f.history.Head()
-	if !head.Stamp.IsRollback() || head.Operation == nil || !head.Operation.Requested || f.intent.asksForRetry(head.Stamp) {
+	if !head.Stamp.IsRollback() || !f.rollbackWasRequested() || f.intent.asksForRetry(head.Stamp) {
 		return decision{}
 	}
 	if needsTidying(f) {
 		return do(actTidy, "revision %d has ended", head.Revision)
 	}
-	if failure := head.Operation.Failure; failure != nil {
+	if head.Status != ledger.Deployed {
+		failure := failureOf(head)
 		return report(Stalled, failure.Reason, "revision %d, a rollback that was asked for, failed: %s; roll back again, change the declaration or run: %s",
 			head.Revision, failure.Message, f.intent.retryCommand())
 	}

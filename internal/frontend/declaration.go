@@ -78,9 +78,23 @@ func (d *Declaration) Hold(ctx context.Context, inventory engine.Inventory) erro
 
 // UseApproval implements engine.Declaration.
 func (d *Declaration) UseApproval(ctx context.Context, plan ledger.Digest) error {
+	return d.Note(ctx, v1alpha1.ApprovalUsedAnnotation, string(plan))
+}
+
+// Note implements engine.Declaration.
+func (d *Declaration) Note(ctx context.Context, annotation, value string) error {
 	return d.patch(ctx, func(object client.Object) {
-		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{v1alpha1.ApprovalUsedAnnotation: string(plan)}))
+		annotations := labels.Merge(object.GetAnnotations(), labels.Set{annotation: value})
+		if value == "" {
+			delete(annotations, annotation)
+		}
+		object.SetAnnotations(annotations)
 	})
+}
+
+// KindIsBeingRemoved implements engine.Declaration.
+func (d *Declaration) KindIsBeingRemoved(ctx context.Context) (bool, error) {
+	return KindIsBeingRemoved(ctx, d.Client, d.Front.Kind().GroupKind())
 }
 
 // LetGo implements engine.Declaration.

@@ -131,6 +131,8 @@ func IntentOf(ctx context.Context, front FrontEnd, companions client.Reader, obj
 		intent.Approval.Manual = true
 	}
 	intent.Approval.Given, intent.Approval.Used = strings.Fields(annotations[v1alpha1.ApproveAnnotation]), ledger.Digest(annotations[v1alpha1.ApprovalUsedAnnotation])
+	intent.TakeOver, intent.ClusterID = annotations[v1alpha1.TakeOverAnnotation], annotations[v1alpha1.ClusterIDAnnotation]
+	intent.RecordsLost = annotations[v1alpha1.RecordsLostAnnotation]
 	intent.Rollback = engine.ParseRollbackRequest(annotations[v1alpha1.RollbackAnnotation])
 	intent.Held = slices.Contains(finalizers, kind.Finalizer) || (intent.Deleting() && slices.Contains(finalizers, kind.InheritedFinalizer))
 	if kind.detaches(object) && !intent.Deleting() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,15 +18,16 @@ import (
 // The CRD is marked before its objects are, so ask after seeing an object go, and with a client that has no cache.
 func KindIsBeingRemoved(ctx context.Context, live client.Client, kind schema.GroupKind) (bool, error) {
 	mapping, err := live.RESTMapper().RESTMapping(kind)
-	if err == nil {
-		crd := &metav1.PartialObjectMetadata{}
-		crd.SetGroupVersionKind(manifest.CRD.WithVersion("v1"))
-		if err = live.Get(ctx, client.ObjectKey{Name: mapping.Resource.GroupResource().String()}, crd); err == nil {
-			return crd.DeletionTimestamp != nil, nil
-		}
-	}
-	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+	if meta.IsNoMatchError(err) {
 		return true, nil
 	}
-	return false, fmt.Errorf("read the CRD of %s: %w", kind.Kind, err)
+	crds := &metav1.PartialObjectMetadataList{}
+	crds.SetGroupVersionKind(schema.GroupVersionKind{Group: manifest.CRD.Group, Version: "v1", Kind: manifest.CRD.Kind + "List"})
+	if err == nil {
+		err = live.List(ctx, crds, client.MatchingFields{"metadata.name": mapping.Resource.GroupResource().String()})
+	}
+	if err != nil {
+		return false, fmt.Errorf("read the CRD of %s: %w", kind.Kind, err)
+	}
+	return len(crds.Items) == 0 || crds.Items[0].DeletionTimestamp != nil, nil
 }

@@ -38,8 +38,14 @@ type Entry struct {
 	LastWrite       time.Time
 	// Stamp may be a copy that Helm made from another revision; see Stamped.
 	Stamp *Stamp
-	// Operation is nil unless Pawl was the last to write the record.
+	// Operation is nil unless Pawl was the last to write the record. Where helm test has followed, it is Abridged.
 	Operation *Operation
+	// LacksGist is set if the record was written without the gist of its operation, and has something to lose.
+	LacksGist bool
+	// Offer may be an earlier owner's; see History.Offer.
+	Offer Offer
+	// Followed is set on a failed install once a later one has succeeded.
+	Followed bool
 
 	meta metav1.ObjectMeta
 }
@@ -51,7 +57,9 @@ func (e Entry) Stamped() bool { return e.Stamp != nil && e.Stamp.Revision == e.R
 func (e Entry) Busy() bool { return e.Status.IsPending() || e.Status == Uninstalling }
 
 // Resumable reports whether this revision holds an unfinished operation of Pawl's.
-func (e Entry) Resumable() bool { return e.Busy() && e.Stamped() && e.Operation != nil }
+func (e Entry) Resumable() bool {
+	return e.Busy() && e.Stamped() && e.Operation != nil && !e.Operation.Abridged()
+}
 
 // Unconfirmed reports whether this is a claim that may have been made on a stale read.
 func (e Entry) Unconfirmed() bool { return e.Resumable() && e.Operation.Step == Claimed }
@@ -84,6 +92,13 @@ func parseEntry(meta metav1.ObjectMeta) (Entry, error) {
 	if err != nil {
 		return Entry{}, fault.Permanent(ReasonUnreadable, "cannot use the Helm record %s/%s: %w", meta.Namespace, meta.Name, err)
 	}
+	if whole := entry.Operation; whole != nil {
+		entry.LacksGist = meta.Labels[labelReusesValues] == "" && (whole.Requested || whole.Chart.Commit != "")
+	} else if entry.Stamped() && !entry.Busy() {
+		entry.Operation = parseGist(meta.Labels)
+	}
+	entry.Offer = Offer{By: types.UID(meta.Labels[labelOfferedBy]), Inventory: meta.Annotations[inventoryAnnotation]}
+	entry.Followed = meta.Labels[labelFollowed] == meta.Labels[labelVersion]
 	return entry, nil
 }
 

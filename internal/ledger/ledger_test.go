@@ -44,7 +44,7 @@ func TestRecordOfFormat1Opens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := Stamp{Owner{"Release", "ops", "u"}, 3, Inputs{"s", "c", "v"}, Inputs{"fs", "fc", "fv"}, 2, "r"}
+	want := Stamp{Owner{"Release", "ops", "u"}, 3, Inputs{"s", "c", "v"}, Inputs{"fs", "fc", "fv"}, 2, "r", Hub{}, 0}
 	if *entry.Stamp != want || !entry.Resumable() {
 		t.Errorf("stamp: got %+v", *entry.Stamp)
 	}
@@ -79,6 +79,25 @@ func TestStampSurvivesItsLabels(t *testing.T) {
 			t.Fatalf("got %+v, %v", got, err)
 		}
 	})
+}
+
+func TestGistOfAnOperationOutlivesItsAnnotation(t *testing.T) {
+	entry, err := parseEntry(recordOfFormat1())
+	if err != nil {
+		t.Fatal(err)
+	}
+	chart := Chart{Digest: "sha256:" + strings.Repeat("f0", 32), Commit: strings.Repeat("c", 40)}
+	resolved := strings.Repeat("db@1.2.0+build ", 9)
+	entry.Operation.Chart, entry.Operation.Requested, entry.Operation.Resolved = chart, true, resolved
+	meta := entry.metaFor(&Record{}, labelModifiedAt)
+	meta.Annotations, meta.Labels[labelStatus] = nil, string(Failed)
+	if entry, err = parseEntry(meta); err != nil {
+		t.Fatal(err)
+	}
+	got := entry.Operation
+	if !got.Abridged() || !got.Requested || !got.ReusesValues || got.Chart != chart || got.Resolved != resolved || got.Failure.Reason != "HookFailed" {
+		t.Errorf("got %+v", got)
+	}
 }
 
 func TestRecordSurvivesItsEncoding(t *testing.T) {

@@ -54,6 +54,8 @@ type Operation struct {
 	PriorStatus Status  `json:"priorStatus,omitempty"`
 	Options     Options `json:"options,omitzero"`
 	Chart       Chart   `json:"chart,omitzero"`
+	// Resolved lists what a Git chart's unlocked dependencies were resolved to, as in "db@1.2.0 cache@3.1.4".
+	Resolved string `json:"resolved,omitempty"`
 	// Refresh is the digest of the last refresh token that has been served.
 	Refresh Digest `json:"refresh,omitempty"`
 	// Objects is the digest of the manifest's inventory.

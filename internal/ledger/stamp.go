@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -23,6 +24,10 @@ const (
 	labelOwnerUID       = labelPrefix + "owner-uid"
 	labelAttempt        = labelPrefix + "attempt"
 	labelRetry          = labelPrefix + "retry"
+	labelOwnerName      = labelPrefix + "owner-name"
+	labelHub            = labelPrefix + "hub"
+	labelMoves          = labelPrefix + "moves"
+	labelBegan          = labelPrefix + "began"
 
 	inputsPrefix       = labelPrefix
 	failedInputsPrefix = labelPrefix + "failed-"
@@ -57,6 +62,22 @@ type Owner struct {
 // FileOwner is the Kind of a declaration that is only in a file. It never counts as living, so any other may take over.
 const FileOwner = "File"
 
+// Hub says where the owner of a release is. Its UID is "" if that is the release's own cluster, or is not known.
+type Hub struct {
+	// UID is that of the hub's namespace kube-system.
+	UID string
+	// Declaration is the owner's name, for those who cannot look it up. It is "" if it does not fit in a label.
+	Declaration string
+	// Moves counts how often the release has gone from one hub to another.
+	Moves int
+}
+
+// NewHub returns the Hub of a declaration.
+func NewHub(uid, declaration string) Hub { return Hub{UID: uid, Declaration: ifFits(declaration)} }
+
+// Tenure names this hub's time as the owner, so that consent to end it is void if the release ever moves back.
+func (h Hub) Tenure() string { return fmt.Sprintf("hub-%.8s-%d", cmp.Or(h.UID, "local"), h.Moves) }
+
 // Stamp says who made a revision, and from what.
 type Stamp struct {
 	Owner Owner
@@ -69,6 +90,9 @@ type Stamp struct {
 	Attempt int
 	// Retry is the digest of the last retry token that has been used up.
 	Retry Digest
+	Hub   Hub
+	// Began is when the command that made the revision was started, in Unix milliseconds. It is 0 for a controller.
+	Began int64
 }
 
 // Tried returns the inputs that were declared when the revision was made.
@@ -91,6 +115,10 @@ func (s Stamp) labels() map[string]string {
 		labelOwnerUID:       string(s.Owner.UID),
 		labelAttempt:        strconv.Itoa(s.Attempt),
 		labelRetry:          string(s.Retry),
+		labelHub:            s.Hub.UID,
+		labelOwnerName:      s.Hub.Declaration,
+		labelMoves:          unlessZero(int64(s.Hub.Moves)),
+		labelBegan:          unlessZero(s.Began),
 	}
 	for prefix, inputs := range map[string]Inputs{inputsPrefix: s.Inputs, failedInputsPrefix: s.Failed} {
 		labels[prefix+"source"] = string(inputs.Source)
@@ -98,6 +126,13 @@ func (s Stamp) labels() map[string]string {
 		labels[prefix+"values"] = string(inputs.Values)
 	}
 	return labels
+}
+
+func unlessZero(number int64) string {
+	if number == 0 {
+		return ""
+	}
+	return strconv.FormatInt(number, 10)
 }
 
 // parseStamp returns nil if the labels hold no stamp.
@@ -115,6 +150,8 @@ func parseStamp(labels map[string]string) (*Stamp, error) {
 	// A damaged number reads as 0, which matches no revision.
 	revision, _ := strconv.Atoi(labels[labelRevision])
 	attempt, _ := strconv.Atoi(labels[labelAttempt])
+	moves, _ := strconv.Atoi(labels[labelMoves])
+	began, _ := strconv.ParseInt(labels[labelBegan], 10, 64)
 	return &Stamp{
 		Owner:    Owner{Kind: labels[labelOwnerKind], Namespace: labels[labelOwnerNamespace], UID: types.UID(labels[labelOwnerUID])},
 		Revision: revision,
@@ -122,5 +159,7 @@ func parseStamp(labels map[string]string) (*Stamp, error) {
 		Failed:   inputs(failedInputsPrefix),
 		Attempt:  attempt,
 		Retry:    Digest(labels[labelRetry]),
+		Hub:      Hub{UID: labels[labelHub], Declaration: labels[labelOwnerName], Moves: moves},
+		Began:    began,
 	}, nil
 }

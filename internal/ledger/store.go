@@ -103,7 +103,9 @@ func (s *Store) Create(ctx context.Context, encoded Encoded, base Entry, stamp S
 		Name:   secretPrefix + s.name + ".v" + revision,
 		Labels: merged(base.meta.Labels, map[string]string{labelName: s.name, labelOwner: ownerHelm, labelVersion: revision}),
 	}}
-	delete(entry.meta.Labels, labelModifiedAt)
+	for _, name := range []string{labelModifiedAt, labelOfferedBy, labelFollowed} {
+		delete(entry.meta.Labels, name)
+	}
 	created, err := s.bodies.put(ctx, entry.metaFor(encoded.record, labelCreatedAt), encoded.data)
 	if apierrors.IsAlreadyExists(err) {
 		return Entry{}, s.whyTaken(ctx, entry.meta.Name)
@@ -130,17 +132,22 @@ func (s *Store) whyTaken(ctx context.Context, name string) error {
 
 // Save writes the stamp and operation of entry, and leaves the body alone.
 func (s *Store) Save(ctx context.Context, entry Entry) (Entry, error) {
-	changes := map[string]*string{labelModifiedAt: new(unixNow())}
-	for name, value := range entry.Stamp.labels() {
-		if changes[name] = nil; value != "" {
-			changes[name] = &value
-		}
-	}
-	fields := map[string]any{"uid": entry.UID, "resourceVersion": entry.ResourceVersion, "labels": changes}
+	labels, annotations := merged(entry.Stamp.labels(), map[string]string{labelModifiedAt: unixNow()}), map[string]string{}
 	if entry.Operation != nil {
-		fields["annotations"] = map[string]string{operationAnnotation: entry.Operation.annotation()}
+		labels, annotations[operationAnnotation] = merged(labels, entry.Operation.gist()), entry.Operation.annotation()
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": fields})
+	if entry.Offer.By != "" && entry.Offer.By != entry.Stamp.Owner.UID {
+		labels[labelOfferedBy], annotations[inventoryAnnotation] = "", ""
+	}
+	return s.patch(ctx, entry, labels, annotations)
+}
+
+// patch changes the metadata of a revision that is still as it was read. An empty text removes a key.
+func (s *Store) patch(ctx context.Context, entry Entry, labels, annotations map[string]string) (Entry, error) {
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
+		"uid": entry.UID, "resourceVersion": entry.ResourceVersion,
+		"labels": changes(entry.meta.Labels, labels), "annotations": changes(entry.meta.Annotations, annotations),
+	}})
 	if err != nil {
 		return Entry{}, err
 	}
@@ -150,6 +157,21 @@ func (s *Store) Save(ctx context.Context, entry Entry) (Entry, error) {
 		return Entry{}, staleOr(err, "save progress on", entry)
 	}
 	return parseEntry(saved.ObjectMeta)
+}
+
+// changes returns a merge patch for those of the wanted entries that differ.
+func changes(stored, wanted map[string]string) map[string]*string {
+	patch := map[string]*string{}
+	for name, value := range wanted {
+		switch value {
+		case stored[name]:
+		case "":
+			patch[name] = nil
+		default:
+			patch[name] = &value
+		}
+	}
+	return patch
 }
 
 // Rewrite replaces the body of a revision, along with the stamp and operation of entry.
@@ -180,11 +202,12 @@ func (e Entry) metaFor(record *Record, timeLabel string) metav1.ObjectMeta {
 	meta.Labels = merged(meta.Labels, map[string]string{labelStatus: string(record.Info.Status), timeLabel: unixNow()})
 	if e.Stamp != nil {
 		meta.Labels = merged(meta.Labels, e.Stamp.labels())
-		maps.DeleteFunc(meta.Labels, func(name, value string) bool { return value == "" && strings.HasPrefix(name, labelPrefix) })
 	}
 	if e.Operation != nil {
+		meta.Labels = merged(meta.Labels, e.Operation.gist())
 		meta.Annotations = merged(meta.Annotations, map[string]string{operationAnnotation: e.Operation.annotation()})
 	}
+	maps.DeleteFunc(meta.Labels, func(name, value string) bool { return value == "" && strings.HasPrefix(name, labelPrefix) })
 	return meta
 }
 

@@ -83,7 +83,7 @@ func (s *Session) Apply(ctx context.Context, all []*Declaration, progress Progre
 
 func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(engine.Event)) Result {
 	woken := make(alarm, 1)
-	memory := engine.NewCommandMemory(woken.ring)
+	memory := engine.NewCommandMemory(woken.ring, s.began)
 	defer s.engine.Forget(memory)
 	result := Result{Verdict: Unfinished, Reason: engine.ReasonPreparing, Message: "preparing"}
 	tell(engine.Event{Reason: result.Reason, Message: "reading the release and its chart"})
@@ -139,7 +139,7 @@ func (s *Session) removeStrays(ctx context.Context, declared *Declaration, memor
 			return err
 		}
 	}
-	if last.Reason == engine.ReasonReleaseConflict { // Its owner's controller sweeps it.
+	if last.Reason == engine.ReasonReleaseConflict || last.Reason == engine.ReasonOtherWriter { // Its owner's controller sweeps it.
 		return nil
 	}
 	return s.engine.SweepRelease(ctx, declared.Intent, memory)

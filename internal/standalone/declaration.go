@@ -189,6 +189,12 @@ func (d *Declaration) UseApproval(context.Context, ledger.Digest) error {
 	return nil
 }
 
+// Note implements engine.Declaration. A file keeps no notes.
+func (*Declaration) Note(context.Context, string, string) error { return nil }
+
+// KindIsBeingRemoved implements engine.Declaration. A command never uninstalls, so it assumes that a deletion is meant.
+func (*Declaration) KindIsBeingRemoved(context.Context) (bool, error) { return false, nil }
+
 // LetGo implements engine.Declaration.
 func (d *Declaration) LetGo(context.Context) error {
 	d.Intent.Held = false

@@ -43,6 +43,7 @@ type Session struct {
 	api     client.Client
 	fronts  map[string]frontend.FrontEnd
 	options Options
+	began   time.Time
 	// loadRepositories must be called before the engine meets a k0s Chart.
 	loadRepositories func() error
 }
@@ -60,7 +61,7 @@ func Open(ctx context.Context, config *rest.Config, options Options) (*Session, 
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{fronts: map[string]frontend.FrontEnd{}, options: options}
+	s := &Session{fronts: map[string]frontend.FrontEnd{}, options: options, began: time.Now()}
 	if s.api, err = client.New(config, client.Options{Scheme: scheme}); err != nil {
 		return nil, err
 	}
@@ -86,6 +87,7 @@ func Open(ctx context.Context, config *rest.Config, options Options) (*Session, 
 	s.engine = &engine.Engine{
 		Cluster: target, Watcher: watcher, Remotes: remotes, Fetcher: source.NewFetcher(source.Options{}), Renderer: render.NewPool(render.Options{}),
 		FindOwner: frontend.OwnerFinder(s.api, kinds), ForeignTimeout: cmp.Or(options.ForeignTimeout, engine.DefaultForeignTimeout), Log: slog.New(slog.DiscardHandler),
+		Hub: &engine.Hub{},
 	}
 	return s, nil
 }
@@ -124,7 +126,7 @@ func connected[T any](ctx context.Context, s *Session, declared *Declaration, as
 		return answer, err
 	}
 	woken := make(alarm, 1)
-	memory := engine.NewCommandMemory(woken.ring)
+	memory := engine.NewCommandMemory(woken.ring, s.began)
 	defer s.engine.Forget(memory)
 	for {
 		if answer, err = ask(intent, memory); fault.ReasonOf(err) != engine.ReasonConnecting {

@@ -46,7 +46,7 @@ func TestOnlyTheApprovedPlanRunsAndOnlyOnce(t *testing.T) {
 	h.Want(e, "starts", len(h.Cluster.Node.Starts(web.Target)), 1)
 
 	// With the records gone, all is as it was when the plan was approved.
-	e.Delete(&web.Records()[0])
+	e.Helm("uninstall", "web", "--namespace="+web.Target)
 	web.AwaitMessage("awaits approval")
 	web.WantHistory("")
 	e.WantText(exits(e, 3, "approve", "web", third), "used once")

@@ -145,7 +145,7 @@ func TestRotatedCredentialsAreUsedAtOnceAndAddNoRevision(t *testing.T) {
 	}
 }
 
-func TestAKubeconfigForADifferentClusterLeavesTheOldOneAlone(t *testing.T) {
+func TestAKubeconfigForADifferentClusterWaitsForAPerson(t *testing.T) {
 	e, _ := start(t)
 	edge := h.Remote(t, 0).Join(e, "edge")
 	e.Publish("1.0.0", h.ConfigMap("settings"))
@@ -162,7 +162,17 @@ func TestAKubeconfigForADifferentClusterLeavesTheOldOneAlone(t *testing.T) {
 	e.Must(edge.Client.Delete(t.Context(), &corev1.ConfigMap{ObjectMeta: e.Meta("settings")}))
 	web.AwaitEvent("DriftCorrected")
 
-	web.Edit("kubeConfig: {secretRef: {key: different}}\nvalues: {value: two}").AwaitReady()
+	// A new address, and a release that was uninstalled meanwhile, are still the same cluster.
+	behindProxy(e, edge, "proxy")
+	web.Edit("kubeConfig: {secretRef: {name: proxy, key: value}}").AwaitReady()
+	before := web.Records()[0].UID
+	edge.Run(e, edge.Tools.Helm4, "uninstall", "web")
+	e.Eventually("another install", func() bool { return web.History() == "1 deployed" && web.Records()[0].UID != before })
+
+	refusal := awaitClusterChanged(e, web.Edit("kubeConfig: {secretRef: {name: both, key: different}}\nvalues: {value: two}"))
+	_, command, _ := strings.Cut(refusal, "run: kubectl ")
+	e.Kubectl("", strings.Fields(command)...)
+	web.AwaitReady()
 	h.Want(e, "the value in the new cluster", e.Value("settings"), "two")
 	web.Delete().AwaitGone()
 	h.Want(e, "the value in the new cluster", e.Value("settings"), "absent")

@@ -131,12 +131,12 @@ stringData:
 	}
 }
 
-func TestReinstallAfterLostRecordsKeepsAHookClaim(t *testing.T) {
+func TestReinstallKeepsAHookClaim(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", h.ConfigMap("settings"), h.Claim("data", h.Hook("pre-install")...))
 	web := e.Declare("web", "").AwaitReady()
-	claim, record := h.Read[corev1.PersistentVolumeClaim](e, "data").UID, web.Records()[0]
-	e.Delete(&record)
+	claim := h.Read[corev1.PersistentVolumeClaim](e, "data").UID
+	e.Helm("uninstall", "web")
 	web.AwaitHistory("1 deployed")
 	h.Want(e, "the claim's UID", h.Read[corev1.PersistentVolumeClaim](e, "data").UID, claim)
 }

@@ -39,11 +39,12 @@ func testPawlUpgradesItsOwnChart(t *testing.T) {
 	example := strings.ReplaceAll(read(e, "examples/pawl.yaml"), "registry.example.com", charts.host)
 	self := e.Release("pawl")
 
-	// A Release whose deletion would uninstall the controller is refused, and deleting it does no harm.
-	kubectl(e, strings.Replace(example, "deletionPolicy: Orphan", "", 1), "apply", "-f", "-")
-	self.AwaitMessage("set deletionPolicy: Orphan")
-	self.Delete().AwaitGone()
+	// Whatever its name and its policy, deleting the Release leaves Pawl installed.
+	kubectl(e, strings.Replace(example, "{name: pawl,", "{name: manager,", 1)+"  releaseName: pawl\n", "apply", "-f", "-")
+	manager := e.Release("manager").AwaitReady()
+	manager.Delete().AwaitGone()
 	self.WantHistory("1 deployed")
+	e.WantText(manager.AwaitEvent("Orphaned"), "it holds Pawl itself")
 
 	kubectl(e, example, "apply", "-f", "-")
 	self.AwaitReady().WantHistory("1 deployed")

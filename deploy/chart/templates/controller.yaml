@@ -1,4 +1,3 @@
-{{- include "pawl.refuseSelfUninstall" . }}
 {{- $bootstrap := .Values.bootstrap.enabled -}}
 apiVersion: apps/v1
 kind: Deployment
