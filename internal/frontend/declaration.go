@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -102,8 +103,17 @@ func (d *Declaration) LetGo(ctx context.Context) error {
 	return d.dropFinalizers(ctx, d.Front.Kind().Finalizer, d.Front.Kind().InheritedFinalizer)
 }
 
-// HandBack takes Pawl's own finalizer off an object that it no longer serves.
+// HandBack takes Pawl's own report and finalizer off an object that it no longer serves.
 func (d *Declaration) HandBack(ctx context.Context) error {
+	if retractor, ok := d.Front.(Retractor); ok {
+		retracted := d.Object.DeepCopyObject().(client.Object)
+		if retractor.Retract(retracted); !equality.Semantic.DeepEqual(d.Object, retracted) {
+			if err := d.Client.Status().Patch(ctx, retracted, client.MergeFromWithOptions(d.Object, client.MergeFromWithOptimisticLock{})); err != nil {
+				return staleIfChanged(err)
+			}
+			d.Object = retracted
+		}
+	}
 	return d.dropFinalizers(ctx, v1alpha1.Finalizer)
 }
 

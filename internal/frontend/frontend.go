@@ -82,6 +82,12 @@ type Pinner interface {
 	Pin(object client.Object)
 }
 
+// Retractor is a front end whose objects can pass to another controller, under which Pawl's last report would turn untrue.
+type Retractor interface {
+	// Retract takes what Report wrote out of the object's status.
+	Retract(object client.Object)
+}
+
 // Trust says whose declarations may act with Pawl's own rights.
 type Trust struct {
 	Namespaces []string
