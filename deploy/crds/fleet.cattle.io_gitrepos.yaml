@@ -373,11 +373,21 @@ spec:
                       ready.
                     type: string
                 type: object
+              lastPollingTriggered:
+                description: LastPollingTime is when Fleet last polled. A recent one
+                  shows that it runs.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the generation that this report
                   is about.
                 format: int64
                 type: integer
+              pollingCommit:
+                description: PollingCommit is the last that Fleet's polls saw. Pawl
+                  clears it, since Fleet would go back to it.
+                type: string
               readyClusters:
                 description: ReadyClusters counts the targeted Clusters on which every
                   bundle is ready.
@@ -434,6 +444,14 @@ spec:
                     description: WaitApplied counts those whose change is under way.
                     type: integer
                 type: object
+              updateGeneration:
+                description: UpdateGeneration is kept apart from spec.forceSyncGeneration,
+                  so that a Fleet that returns reads the repository again.
+                format: int64
+                type: integer
+              webhookCommit:
+                description: WebhookCommit is the same for Fleet's webhook.
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
         type: object

@@ -48,10 +48,12 @@ func newControllerCommand(cluster connection) *cobra.Command {
 			if options.APIs, err = apis.Select(compat, compatOptions); err != nil {
 				return err
 			}
+			given := options.Trust.Namespaces
 			for _, api := range options.APIs {
 				options.Trust.Namespaces = append(options.Trust.Namespaces, api.Trusted...)
 				options.Trust.Outbound = append(options.Trust.Outbound, api.Outbound...)
 			}
+			options.Trust.ForFleet = slices.DeleteFunc(slices.Clone(options.Trust.Outbound), func(name string) bool { return slices.Contains(given, name) })
 			options.Log = log.start(cmd.ErrOrStderr())
 			if err = controller.Run(cmd.Context(), config, options); err != nil && log.format == jsonLog {
 				options.Log.Error("Stopped", "error", err)

@@ -86,6 +86,7 @@ func Examine(ctx context.Context, cluster *survey.Cluster, options Options) (Rep
 	e.checkUnreportedWriters(ctx, cluster, &report)
 	e.checkHeld(ctx, cluster, &report)
 	e.checkKept(ctx, cluster, &report)
+	e.checkFleet(ctx, cluster, &report)
 	remote := 0
 	for _, declaration := range e.Declarations {
 		if e.covers(declaration.Namespace) || (!declaration.Remote && e.covers(declaration.TargetNamespace)) {

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/apis"
 	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
@@ -41,7 +44,7 @@ type Cluster struct {
 func Connect(config *rest.Config) (*Cluster, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{} // Each bounds the requests in flight.
-	scheme, err := apis.Scheme(apis.All(), batchv1.AddToScheme, rbacv1.AddToScheme)
+	scheme, err := apis.Scheme(apis.All(), batchv1.AddToScheme, rbacv1.AddToScheme, appsv1.AddToScheme, coordinationv1.AddToScheme, fleetv1.AddToScheme)
 	if err != nil {
 		return nil, err
 	}

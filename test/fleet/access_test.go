@@ -156,8 +156,9 @@ func TestChangesToAClusterUninstallNothing(t *testing.T) {
 	harness.Want(w.Env, "the ConfigMap", after.UID, before.UID)
 	edge.wantRevision("apps-web", 1)
 
-	// Only a cluster that the targets no longer match loses the bundle.
+	// Only a cluster that the targets no longer match loses the bundle, and the last one only on a person's word.
 	w.Patch(cluster, `{"metadata":{"labels":{"env":"b"}}}`)
+	w.run(apps.awaitCommand(edge, "web"))
 	edge.awaitData("web", "absent")
 }
 

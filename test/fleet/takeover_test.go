@@ -113,7 +113,7 @@ func TestTakeover(t *testing.T) {
 	}
 	edge.wantData("behind", "v=one")
 	harness.Want(w.Env, "pod starts", len(edge.cluster.Node.Starts(w.Namespace)), starts)
-	harness.Want(w.Env, "Fleet's own status", w.Kubectl("", "get", "gitrepo", "apps", "-o=jsonpath={.status.updateGeneration}{.status.resourceCounts}"), "7")
+	harness.Want(w.Env, "what a returning Fleet reads", w.Kubectl("", "get", "gitrepo", "apps", "-o=jsonpath={.status.updateGeneration}{.status.resourceCounts}"), "6")
 
 	// The first upgrade owns what Fleet wrote, server-side or client-side. It starts the Job and no other pod.
 	apps.awaitReady(w.commit(plain("raw", "two"), files{"chart/templates/map.yaml": configMap("chart", "v: two")}), 5)

@@ -17,13 +17,14 @@ var GroupVersion = schema.GroupVersion{Group: "fleet.cattle.io", Version: "v1alp
 // AddToScheme registers this API's types.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion, &GitRepo{}, &GitRepoList{}, &Cluster{}, &ClusterList{}, &ClusterGroup{}, &ClusterGroupList{},
-		&GitRepoRestriction{}, &GitRepoRestrictionList{}, &Policy{}, &PolicyList{})
+		&GitRepoRestriction{}, &GitRepoRestrictionList{}, &Policy{}, &PolicyList{}, &Schedule{}, &ScheduleList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }
 
 // The finalizers of Fleet's own controllers.
 const (
-	GitRepoFinalizer = "fleet.cattle.io/gitrepo-finalizer"
-	ClusterFinalizer = "fleet.cattle.io/cluster-finalizer"
+	GitRepoFinalizer  = "fleet.cattle.io/gitrepo-finalizer"
+	ClusterFinalizer  = "fleet.cattle.io/cluster-finalizer"
+	ScheduleFinalizer = "fleet.cattle.io/schedule-finalizer"
 )

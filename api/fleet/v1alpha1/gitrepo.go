@@ -173,6 +173,17 @@ type GitRepoStatus struct {
 	Display GitRepoDisplay `json:"display,omitzero"`
 	// Conditions are Ready, Accepted, GitPolling, Stalled and Supported.
 	Conditions []Condition `json:"conditions,omitempty"`
+
+	// UpdateGeneration is kept apart from spec.forceSyncGeneration, so that a Fleet that returns reads the repository again.
+	UpdateGeneration int64 `json:"updateGeneration,omitempty"`
+	// PollingCommit is the last that Fleet's polls saw. Pawl clears it, since Fleet would go back to it.
+	PollingCommit string `json:"pollingCommit,omitempty"`
+	// WebhookCommit is the same for Fleet's webhook.
+	WebhookCommit string `json:"webhookCommit,omitempty"`
+	// LastPollingTime is when Fleet last polled. A recent one shows that it runs.
+	// +nullable
+	// +optional
+	LastPollingTime metav1.Time `json:"lastPollingTriggered,omitzero"`
 }
 
 // GitRepoDisplay is a GitRepo's status in short.

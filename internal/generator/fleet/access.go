@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/generator/fleet/bundle"
 	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/source"
@@ -77,6 +78,7 @@ func (s *service) gitAccess(ctx context.Context, repo *fleetv1.GitRepo) (access 
 	if access.credentials, err = source.CredentialsFromSecret(access.entries); err != nil {
 		return access, fmt.Errorf("spec.clientSecretName or spec.caBundle: %w", err)
 	}
+	access.credentials = access.credentials.Within(egress.For(slices.Contains(s.Trust.Namespaces, repo.Namespace)))
 	return access, nil
 }
 

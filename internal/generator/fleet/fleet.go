@@ -1,7 +1,7 @@
 // Package fleet serves Fleet's GitRepo, Cluster and ClusterGroup by writing ReleaseSets and Pawl's own Clusters.
 //
-// Four controllers share the work, so that none waits for another's network: poll pins each GitRepo to a commit,
-// generate writes the ReleaseSets of that commit, mirror writes the Clusters, and report writes every status.
+// Five controllers share the work, so that none waits for another's network: poll pins each GitRepo to a commit, generate writes
+// the ReleaseSets of that commit, mirror writes the Clusters, schedule keeps to the Schedules, and report writes the other statuses.
 package fleet
 
 import (
@@ -9,14 +9,19 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -46,28 +51,32 @@ const (
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// service is what the four controllers share.
+// service is what the controllers share.
 type service struct {
 	generator.Shared
 	options Options
-	cache   client.Reader
-	notes   notebook
+	cache   cache.Cache
+	// system caches what shows whether Fleet runs, and the names of all CRDs.
+	system cache.Cache
+	notes  notebook
+	// told holds, by namespace, the versions of the unserved objects that have been reported.
+	told sync.Map
 	// writers holds a token for each GitRepo whose sets are being written.
 	writers chan struct{}
 }
 
 // Add runs the controllers while the manager leads.
 func Add(mgr manager.Manager, shared generator.Shared, options Options) error {
-	installed := func(kind string) bool {
-		_, err := mgr.GetRESTMapper().RESTMapping(fleetv1.GroupVersion.WithKind(kind).GroupKind())
-		return !meta.IsNoMatchError(err)
-	}
 	for _, kind := range []string{"GitRepo", "Cluster", "ClusterGroup"} {
-		if !installed(kind) {
+		if _, err := mgr.GetRESTMapper().RESTMapping(fleetv1.GroupVersion.WithKind(kind).GroupKind()); meta.IsNoMatchError(err) {
 			return errors.New("the cluster lacks Fleet's CRDs; install them: pawl manifests --crds-only --compat=fleet | kubectl apply --server-side -f -")
 		}
 	}
-	s := &service{Shared: shared, options: options, cache: mgr.GetCache(), writers: make(chan struct{}, apiWorkers)}
+	system, err := addSystemCache(mgr)
+	if err != nil {
+		return err
+	}
+	s := &service{Shared: shared, options: options, cache: mgr.GetCache(), system: system, writers: make(chan struct{}, apiWorkers)}
 	named := func(name string, workers int) *builder.Builder {
 		return builder.ControllerManagedBy(mgr).Named("fleet-" + name).WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
@@ -85,34 +94,53 @@ func Add(mgr manager.Manager, shared generator.Shared, options Options) error {
 	})
 	all := s.repos(func(*fleetv1.GitRepo, client.Object) bool { return true })
 
+	polledByFleet := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(update event.UpdateEvent) bool {
+		return changesDeclaration(update) || PolledByFleet(update.ObjectNew.(*fleetv1.GitRepo), time.Now())
+	}})
+	created := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }})
+	itsNamespace := handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { wakeReport(q, e.Object.GetNamespace()) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { wakeReport(q, e.ObjectNew.GetNamespace()) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { wakeReport(q, e.Object.GetNamespace()) },
+	}
+	clustersBeside := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) []reconcile.Request {
+		return s.requests(ctx, &fleetv1.ClusterList{}, client.InNamespace(changed.GetNamespace()))
+	})
+
 	poller := named("poll", gitWorkers).For(&fleetv1.GitRepo{}, declared).WatchesMetadata(secret, readers)
-	writer := named("generate", gitWorkers).For(&fleetv1.GitRepo{}, declared).WatchesMetadata(secret, readers).
+	writer := named("generate", gitWorkers).For(&fleetv1.GitRepo{}, polledByFleet).WatchesMetadata(secret, readers).
 		Watches(&fleetv1.Cluster{}, all, declared).Watches(&fleetv1.ClusterGroup{}, all, declared).Watches(&v1alpha1.Cluster{}, all, declared).
 		// A set that goes frees its name for another GitRepo's bundle.
 		Watches(&v1alpha1.ReleaseSet{}, owner, declared).Watches(&v1alpha1.ReleaseSet{}, all, deleted)
-	reported := []client.Object{&fleetv1.GitRepo{}, &fleetv1.Cluster{}, &fleetv1.ClusterGroup{}, &v1alpha1.Cluster{}, &v1alpha1.ReleaseSet{}, &v1alpha1.Release{}}
-	// Fleet's own CRDs have one or both of these, depending on its version.
-	for kind, object := range map[string]client.Object{"GitRepoRestriction": &fleetv1.GitRepoRestriction{}, "Policy": &fleetv1.Policy{}} {
-		if installed(kind) {
-			poller.Watches(object, all)
-			writer.Watches(object, all)
-			reported = append(reported, object)
-		}
+	mirrorer := named("mirror", apiWorkers).For(&fleetv1.Cluster{}, declared).
+		Watches(&v1alpha1.Cluster{}, &handler.EnqueueRequestForObject{}, declared).Watches(&fleetv1.ClusterGroup{}, clustersBeside, declared).
+		WatchesRawSource(s.onceInstalled(scheduleKind, &fleetv1.Schedule{}, clustersBeside, predicate.GenerationChangedPredicate{}))
+	scheduler := named("schedule", apiWorkers).Watches(&v1alpha1.Release{}, itsNamespace, created).
+		Watches(&fleetv1.Cluster{}, itsNamespace, declared).Watches(&fleetv1.ClusterGroup{}, itsNamespace, declared).
+		WatchesRawSource(s.onceInstalled(scheduleKind, &fleetv1.Schedule{}, itsNamespace))
+	reporter := named("report", apiWorkers).WatchesRawSource(source.Func(s.notes.wakeReports)).
+		WatchesRawSource(s.onceInstalled(scheduleKind, &fleetv1.Schedule{}, itsNamespace))
+	for _, object := range []client.Object{
+		&fleetv1.GitRepo{}, &fleetv1.Cluster{}, &fleetv1.ClusterGroup{}, &v1alpha1.Cluster{}, &v1alpha1.ReleaseSet{}, &v1alpha1.Release{},
+	} {
+		reporter.Watches(object, itsNamespace)
 	}
-	reporter := named("report", apiWorkers).WatchesRawSource(source.Func(s.notes.wakeReports))
-	for _, kind := range reported {
-		reporter.Watches(kind, handler.Funcs{
-			CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { wakeReport(q, e.Object.GetNamespace()) },
-			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { wakeReport(q, e.ObjectNew.GetNamespace()) },
-			DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { wakeReport(q, e.Object.GetNamespace()) },
-		})
+	for _, kind := range unservedKinds {
+		reporter.WatchesRawSource(s.onceInstalled(kind, kind.metadata(), itsNamespace))
+	}
+	for kind, object := range map[optionalKind]client.Object{restrictionKind: &fleetv1.GitRepoRestriction{}, policyKind: &fleetv1.Policy{}} {
+		poller.WatchesRawSource(s.onceInstalled(kind, object, all))
+		writer.WatchesRawSource(s.onceInstalled(kind, object, all))
+		reporter.WatchesRawSource(s.onceInstalled(kind, object, itsNamespace))
+	}
+	for _, sign := range []client.Object{&appsv1.Deployment{}, &coordinationv1.Lease{}} {
+		writer.WatchesRawSource(s.whenFleetRuns(sign, &fleetv1.GitRepoList{}))
+		mirrorer.WatchesRawSource(s.whenFleetRuns(sign, &fleetv1.ClusterList{}))
 	}
 	return errors.Join(
-		poller.Complete(retrying(s.poll)),
-		writer.Complete(retrying(s.generate)),
-		named("mirror", apiWorkers).For(&fleetv1.Cluster{}, declared).
-			Watches(&v1alpha1.Cluster{}, &handler.EnqueueRequestForObject{}, declared).Complete(retrying(s.mirror)),
-		reporter.Complete(retrying(s.report)),
+		mgr.Add(manager.RunnableFunc(s.guardNamespaces)),
+		poller.Complete(retrying(s.poll)), writer.Complete(retrying(s.generate)), mirrorer.Complete(retrying(s.mirror)),
+		scheduler.Complete(retrying(s.schedule)), reporter.Complete(retrying(s.report)),
 	)
 }
 
@@ -199,6 +227,18 @@ func (s *service) repos(concerned func(*fleetv1.GitRepo, client.Object) bool) ha
 		}
 		return requests
 	})
+}
+
+// requests wakes the cached objects of a kind.
+func (s *service) requests(ctx context.Context, kind client.ObjectList, options ...client.ListOption) (all []reconcile.Request) {
+	list := kind.DeepCopyObject().(client.ObjectList)
+	// Only an ending manager has no cache.
+	_ = s.cache.List(ctx, list, append(options, client.UnsafeDisableDeepCopy)...)
+	_ = meta.EachListItem(list, func(item runtime.Object) error {
+		all = append(all, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(item.(client.Object))})
+		return nil
+	})
+	return all
 }
 
 func (s *service) inShard(object client.Object) bool {

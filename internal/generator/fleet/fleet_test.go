@@ -73,7 +73,11 @@ func TestSpared(t *testing.T) {
 		Clusters: []v1alpha1.ClusterMatch{{Names: []string{"b"}}}, Spec: &runtime.RawExtension{Raw: []byte(`{"releaseName":"web"}`)},
 	}}
 	spared := func(gone *v1alpha1.ReleaseSet, staying []*v1alpha1.ReleaseSet) []string {
-		return removals(&fleetv1.GitRepo{}, []*v1alpha1.ReleaseSet{gone}, staying)[0].spared
+		wanted := claims{}
+		for _, set := range staying {
+			wanted.add(set)
+		}
+		return removals(&fleetv1.GitRepo{}, []*v1alpha1.ReleaseSet{gone}, wanted)[0].spared
 	}
 	for name, test := range map[string]struct {
 		got  []string
@@ -121,6 +125,9 @@ func TestStateOf(t *testing.T) {
 	} {
 		set := &v1alpha1.ReleaseSet{Spec: v1alpha1.ReleaseSetSpec{Template: v1alpha1.ReleaseTemplate{Spec: deployed.Spec}}}
 		set.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: test.setReady}}
+		if test.release != nil && test.release.Spec.Chart.Git.Ref.Commit == "old" {
+			set.Status.Outdated = []string{"edge"}
+		}
 		if test.unseen {
 			set.Generation++
 		}

@@ -33,6 +33,15 @@ func (s *service) generate(ctx context.Context, key client.ObjectKey) (time.Dura
 	if repo == nil {
 		return 0, err
 	}
+	if fleet, err := s.presence(ctx); err != nil {
+		return 0, err
+	} else if fleet.at(repo) != "" {
+		s.notes.announce(repo.Namespace)
+		return presenceRecheck, s.standDown(ctx, repo)
+	}
+	if err := s.passOnConsent(ctx, repo); err != nil {
+		return 0, err
+	}
 	if !repo.DeletionTimestamp.IsZero() {
 		return s.finalize(ctx, repo)
 	}
@@ -69,6 +78,9 @@ func (s *service) generate(ctx context.Context, key client.ObjectKey) (time.Dura
 	}
 	s.notes.write(repo, func(n *note) { n.result = outcome })
 	s.notes.announce(repo.Namespace)
+	if outcome.awaited != "" {
+		return deletionRecheck, nil
+	}
 	if outcome.err == nil && len(outcome.problems) > 0 {
 		return time.Minute, nil // A refusal by the API server, or a name that another shard holds, can pass unseen.
 	}
@@ -94,8 +106,11 @@ func (s *service) generateAt(ctx context.Context, repo *fleetv1.GitRepo, outcome
 	if err != nil {
 		return err
 	}
-	if d, err := s.draft(ctx, s.cache, from, sets, outcome); err != nil || !d.hasWork() {
+	if err := s.retireBundles(ctx, repo); err != nil {
 		return err
+	}
+	if d, err := s.draft(ctx, s.cache, from, sets, outcome); err != nil || !d.hasWork() {
+		return cmp.Or(err, from.empty)
 	}
 	// The sets are read before what they are made from. If that has changed since, their writes conflict or are followed by another pass.
 	if sets, err = s.liveSets(ctx, repo); err != nil {
@@ -105,7 +120,7 @@ func (s *service) generateAt(ctx context.Context, repo *fleetv1.GitRepo, outcome
 	if err != nil {
 		return err
 	}
-	return s.carryOut(ctx, d)
+	return cmp.Or(s.carryOut(ctx, d), from.empty)
 }
 
 func admittedBy(ctx context.Context, from client.Reader, repo *fleetv1.GitRepo) (rules, error) {
@@ -123,7 +138,9 @@ func (s *service) gather(ctx context.Context, repo *fleetv1.GitRepo, at pin) (fr
 		return from, err
 	}
 	from.repo, from.gitSecret = repo, access.secret
-	if from.bundles, err = s.scan(ctx, repo, access, at); err != nil {
+	if from.bundles, err = s.scan(ctx, repo, access, at); errors.Is(err, bundle.ErrNoBundles) {
+		from.empty = err
+	} else if err != nil {
 		return from, err
 	}
 	if len(repo.Spec.CABundle) > 0 {
@@ -137,6 +154,9 @@ func (s *service) gather(ctx context.Context, repo *fleetv1.GitRepo, at pin) (fr
 
 // carryOut writes a draft that was made from live reads.
 func (s *service) carryOut(ctx context.Context, d *draft) error {
+	if err := s.markVanished(ctx, d.vanishing, d.outcome.pin); err != nil {
+		return err
+	}
 	var narrowed []removal
 	for _, c := range d.changes {
 		if c.live != nil && c.live.DeletionTimestamp.IsZero() {
@@ -156,7 +176,7 @@ func (s *service) carryOut(ctx context.Context, d *draft) error {
 			d.accept(c.wanted)
 		}
 	}
-	return s.deleteSets(ctx, d.repo, d.removals())
+	return s.deleteSets(ctx, d.repo, d.settleRemovals())
 }
 
 // scan reads a commit's bundles once for each generation.

@@ -5,6 +5,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/engine"
 	"pawl.dev/pawl/internal/frontend"
 	"pawl.dev/pawl/internal/generator"
 )
@@ -29,9 +30,11 @@ func standingOf(object client.Object) generator.Standing {
 	}
 	switch {
 	case ready.Reason == stateUpdating:
+	case conditionOf(conditions, fleetv1.ConditionSupported).Reason == string(engine.ReasonOtherWriter):
+		standing.State, standing.Reason = frontend.StateStalled, string(engine.ReasonOtherWriter)
 	case ready.Status == "" || repo.Status.ObservedGeneration != repo.Generation:
 		standing.State, standing.Reason = frontend.StatePending, ""
-	case conditionOf(conditions, fleetv1.ConditionStalled).Status == metav1.ConditionTrue || sum.ErrApplied > 0:
+	case conditionOf(conditions, fleetv1.ConditionStalled).Status == metav1.ConditionTrue || sum.ErrApplied > 0 || ready.Reason == reasonOutOfReach:
 		standing.State = frontend.StateStalled
 	case ready.Status == metav1.ConditionTrue || (ready.Reason == string(fleetv1.StateModified) && standing.Ready == standing.Desired):
 		standing.State = frontend.StateReady

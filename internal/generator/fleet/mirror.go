@@ -21,7 +21,6 @@ import (
 )
 
 // mirrorAnnotation marks a pawl.dev Cluster that stands for Fleet's Cluster of the same name.
-// An owner reference would not do: the garbage collector would delete the mirror, and that uninstalls.
 const mirrorAnnotation = "pawl.dev/mirror-of"
 
 // mirrorFinalizer keeps a mirror that someone deletes in its sets until it has been detached.
@@ -115,10 +114,18 @@ func kubeConfigSecretOf(mirror *v1alpha1.Cluster) string {
 	return mirror.Spec.KubeConfig.SecretRef.Name
 }
 
-// mirror keeps one pawl.dev Cluster for each of Fleet's that can be reached.
-func (s *service) mirror(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+// mirror keeps one pawl.dev Cluster for each of Fleet's that can be reached, paused outside its windows. While Fleet runs there is none.
+func (s *service) mirror(ctx context.Context, key client.ObjectKey) (again time.Duration, err error) {
 	if !s.options.serves(key.Namespace) {
 		return 0, nil
+	}
+	fleet, err := s.presence(ctx)
+	if err != nil {
+		return 0, err
+	} else if fleet != "" {
+		if again = presenceRecheck; apierrors.IsNotFound(s.cache.Get(ctx, key, &v1alpha1.Cluster{})) {
+			return again, nil
+		}
 	}
 	live, err := readOrNil[v1alpha1.Cluster](ctx, s.Live, key)
 	if err != nil {
@@ -129,19 +136,24 @@ func (s *service) mirror(ctx context.Context, key client.ObjectKey) (time.Durati
 		return 0, err
 	}
 	var wanted *v1alpha1.Cluster
-	if cluster != nil && s.options.outOfReach(cluster, live) == nil {
-		wanted = s.options.mirrorOf(cluster)
+	if cluster != nil && fleet == "" && s.options.outOfReach(cluster, live) == nil {
+		windows, err := s.timetable(ctx, key.Namespace, []fleetv1.Cluster{*cluster})
+		if err != nil {
+			return 0, err
+		}
+		wanted, again = s.options.mirrorOf(cluster), windows.nextEdgeOf(cluster.Name)
+		wanted.Spec.Paused = wanted.Spec.Paused || windows.forbids(cluster.Name) != ""
 	}
-	if cluster != nil && !cluster.DeletionTimestamp.IsZero() && controllerutil.ContainsFinalizer(cluster, fleetv1.ClusterFinalizer) {
+	if cluster != nil && fleet == "" && !cluster.DeletionTimestamp.IsZero() && controllerutil.ContainsFinalizer(cluster, fleetv1.ClusterFinalizer) {
 		if err := frontend.DropFinalizers(ctx, s.Live, cluster, fleetv1.ClusterFinalizer); client.IgnoreNotFound(err) != nil {
 			return 0, err
 		}
 	}
 	switch {
 	case live == nil && wanted != nil:
-		return 0, s.Live.Create(ctx, wanted)
+		return again, s.Live.Create(ctx, wanted)
 	case live == nil, !isMirror(live) && !controllerutil.ContainsFinalizer(live, mirrorFinalizer):
-		return 0, nil
+		return again, nil
 	case !live.DeletionTimestamp.IsZero():
 		if detached, err := s.detach(ctx, live); !detached {
 			return deletionRecheck, err
@@ -158,9 +170,9 @@ func (s *service) mirror(ctx context.Context, key client.ObjectKey) (time.Durati
 		}
 	case equality.Semantic.DeepEqual(live.Spec, wanted.Spec) && maps.Equal(live.Labels, wanted.Labels) && maps.Equal(live.Annotations, wanted.Annotations) &&
 		controllerutil.ContainsFinalizer(live, mirrorFinalizer):
-		return 0, nil
+		return again, nil
 	}
-	return 0, swap(ctx, s.Live, live, func(live *v1alpha1.Cluster) error {
+	return again, swap(ctx, s.Live, live, func(live *v1alpha1.Cluster) error {
 		live.Spec, live.Labels, live.Annotations = *wanted.Spec.DeepCopy(), maps.Clone(wanted.Labels), maps.Clone(wanted.Annotations)
 		controllerutil.AddFinalizer(live, mirrorFinalizer)
 		return s.Live.Update(ctx, live)

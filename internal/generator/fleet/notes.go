@@ -27,6 +27,8 @@ type note struct {
 
 	// behindSince is when the sets began to wait for a mirror, or zero.
 	behindSince time.Time
+	// deletionAwaits says which other GitRepo keeps this one, which is being deleted, from uninstalling.
+	deletionAwaits string
 	// result is nil until the sets have been written, or that has failed.
 	result *result
 }
@@ -40,6 +42,12 @@ type result struct {
 	warnings []string
 	// digests has that of each set that is as its bundle says, by name.
 	digests map[string]string
+	// claims has the releases that its bundles want, even where no set could be written.
+	claims claims
+	// unreached names the targeted Clusters that are out of reach.
+	unreached []string
+	// unconfirmed and awaited say why a set that is gone has not been deleted: for want of a person, or of another GitRepo.
+	unconfirmed, awaited string
 }
 
 // notebook holds the notes, and has each change reported.

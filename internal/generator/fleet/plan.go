@@ -67,19 +67,23 @@ func overwrite(live, wanted *v1alpha1.ReleaseSet) {
 	if live.Annotations == nil {
 		live.Annotations = map[string]string{}
 	}
-	delete(live.Annotations, bundle.FileAnnotation)
-	delete(live.Annotations, bundle.KeptAnnotation)
+	for _, key := range []string{bundle.FileAnnotation, bundle.KeptAnnotation, bundle.GroupsAnnotation, vanishedAnnotation} {
+		delete(live.Annotations, key)
+	}
 	maps.Copy(live.Annotations, wanted.Annotations)
 	live.Spec, live.Labels, live.OwnerReferences = *wanted.Spec.DeepCopy(), maps.Clone(wanted.Labels), slices.Clone(wanted.OwnerReferences)
+}
+
+// origin is where a bundle lies in its repository.
+type origin struct{ dir, file string }
+
+func originOf(set *v1alpha1.ReleaseSet) origin {
+	return origin{set.Annotations[bundle.DirAnnotation], set.Annotations[bundle.FileAnnotation]}
 }
 
 // obsolete returns the sets whose bundle is known to be gone. found are all the
 // bundles of a complete scan, and stopped those of them for which no set could be written.
 func obsolete(sets []v1alpha1.ReleaseSet, found, stopped []bundle.Bundle) (gone []*v1alpha1.ReleaseSet) {
-	type origin struct{ dir, file string }
-	originOf := func(set *v1alpha1.ReleaseSet) origin {
-		return origin{set.Annotations[bundle.DirAnnotation], set.Annotations[bundle.FileAnnotation]}
-	}
 	known, held, named := map[origin]bool{}, map[origin]bool{}, map[string]bool{}
 	for i := range sets {
 		known[originOf(&sets[i])] = true
@@ -106,6 +110,10 @@ type placement struct {
 	ReleaseName     string                  `json:"releaseName"`
 	TargetNamespace string                  `json:"targetNamespace"`
 	DeletionPolicy  v1alpha1.DeletionPolicy `json:"deletionPolicy"`
+}
+
+func (p placement) on(cluster string) helmRelease {
+	return helmRelease{cluster, p.TargetNamespace, p.ReleaseName}
 }
 
 // placementsOf returns them by cluster.
@@ -135,24 +143,19 @@ type removal struct {
 // isDue reports whether the set's deletion may need a write.
 func (r removal) isDue() bool { return r.set.DeletionTimestamp.IsZero() || len(r.spared) > 0 }
 
+// uninstalls reports whether deleting the set would begin to uninstall something.
+func (r removal) uninstalls() bool {
+	return r.set.DeletionTimestamp.IsZero() && len(r.spared) < len(clustersOf(r.set))
+}
+
 // removals plans the deletion of sets. It spares the clusters where one has keepResources, rolled out
-// or not, and those where a set that stays wants the same release, as after a folder has been renamed.
-func removals(repo *fleetv1.GitRepo, gone, staying []*v1alpha1.ReleaseSet) (all []removal) {
-	if len(gone) == 0 {
-		return nil
-	}
-	type release struct{ cluster, namespace, name string }
-	wanted := map[release]bool{}
-	for _, set := range staying {
-		for cluster, at := range placementsOf(set) {
-			wanted[release{cluster, at.TargetNamespace, at.ReleaseName}] = true
-		}
-	}
+// or not, and those where another bundle wants the same release, as after a folder or a GitRepo has been renamed.
+func removals(repo *fleetv1.GitRepo, gone []*v1alpha1.ReleaseSet, wanted claims) (all []removal) {
 	for _, set := range gone {
 		placements := placementsOf(set)
 		all = append(all, removal{set, slices.DeleteFunc(clustersOf(set), func(cluster string) bool {
 			at := placements[cluster]
-			return !repo.Spec.KeepResources && at.DeletionPolicy != v1alpha1.DeletionOrphan && !wanted[release{cluster, at.TargetNamespace, at.ReleaseName}]
+			return !repo.Spec.KeepResources && at.DeletionPolicy != v1alpha1.DeletionOrphan && !wanted[at.on(cluster)]
 		})})
 	}
 	return all

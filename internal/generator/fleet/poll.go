@@ -51,6 +51,9 @@ func (s *service) poll(ctx context.Context, key client.ObjectKey) (time.Duration
 	if repo == nil || !repo.DeletionTimestamp.IsZero() || s.options.refusal(repo) != nil {
 		return 0, err
 	}
+	if fleet, err := s.presence(ctx); err != nil || fleet.at(repo) != "" {
+		return presenceRecheck, err
+	}
 	if admitted, err := s.admit(ctx, s.cache, repo); !admitted {
 		return 0, err
 	}

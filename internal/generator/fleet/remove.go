@@ -39,7 +39,12 @@ func (s *service) finalize(ctx context.Context, repo *fleetv1.GitRepo) (time.Dur
 	}
 	left := dependents(repo, sets)
 	if len(left) > 0 && !orphaning {
-		return deletionRecheck, s.deleteSets(ctx, repo, removals(repo, left, nil))
+		// Deleting the CRD deletes every GitRepo, and says nothing about their releases.
+		if orphaning, err = frontend.KindIsBeingRemoved(ctx, s.Live, fleetv1.GroupVersion.WithKind(Kind.Name).GroupKind()); err != nil {
+			return 0, err
+		} else if !orphaning {
+			return s.uninstall(ctx, repo, left)
+		}
 	}
 	for _, set := range left {
 		if err := edit(ctx, s.Live, set, func(set *v1alpha1.ReleaseSet) { generator.Disown(repo, set) }); err != nil {
@@ -49,6 +54,25 @@ func (s *service) finalize(ctx context.Context, repo *fleetv1.GitRepo) (time.Dur
 	return 0, swap(ctx, s.Live, repo, func(repo *fleetv1.GitRepo) error {
 		return frontend.DropFinalizers(ctx, s.Live, repo, finalizer, fleetv1.GitRepoFinalizer)
 	})
+}
+
+// uninstall deletes the sets of a deleted GitRepo, once it is known which of their releases another is to take over.
+func (s *service) uninstall(ctx context.Context, repo *fleetv1.GitRepo, sets []*v1alpha1.ReleaseSet) (time.Duration, error) {
+	others, err := s.successorsOf(ctx, repo, "")
+	if err != nil {
+		return 0, err
+	}
+	s.notes.write(repo, func(n *note) { n.deletionAwaits = others.awaited })
+	s.notes.announce(repo.Namespace)
+	going := removals(repo, sets, others.claims)
+	if slices.ContainsFunc(going, removal.uninstalls) {
+		if left := renameGrace - time.Since(repo.DeletionTimestamp.Time); left > 0 {
+			return min(left, renameGrace), nil
+		} else if others.awaited != "" {
+			return deletionRecheck, nil
+		}
+	}
+	return deletionRecheck, s.deleteSets(ctx, repo, going)
 }
 
 // dependents returns the sets that a GitRepo controls.

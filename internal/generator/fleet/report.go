@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -18,6 +19,7 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/engine"
 	"pawl.dev/pawl/internal/generator/fleet/bundle"
 	"pawl.dev/pawl/internal/ledger"
 )
@@ -31,57 +33,75 @@ func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Durati
 	if err := s.cache.List(ctx, &repos, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return 0, err
 	}
-	world, err := readClusters(ctx, s.cache, key.Namespace)
-	if err != nil || len(repos.Items)+len(world.clusters)+len(world.groups) == 0 {
-		return 0, err
-	}
-	digests, deployments, err := s.readDeployments(ctx, key.Namespace)
+	fleet, err := s.presence(ctx)
 	if err != nil {
 		return 0, err
 	}
-	limits, err := readRules(ctx, s.cache, key.Namespace)
+	// The statuses of the other kinds are Fleet's too if it serves any GitRepo here.
+	fleetIsHere := fleet != "" || slices.ContainsFunc(repos.Items, func(repo fleetv1.GitRepo) bool { return fleet.at(&repo) != "" })
+	found, err := s.survey(ctx, key.Namespace, fleetIsHere)
 	if err != nil {
 		return 0, err
 	}
-	byRepo, byCluster := map[string][]deployment{}, map[string][]deployment{}
-	for _, d := range deployments {
-		byRepo[d.repo], byCluster[d.cluster] = append(byRepo[d.repo], d), append(byCluster[d.cluster], d)
-	}
-
 	now := time.Now()
 	for i := range repos.Items {
-		if repo := &repos.Items[i]; s.inShard(repo) {
-			facts := repoFacts{refusal: cmp.Or(s.options.refusal(repo), limits.refusal(repo.Spec)), note: s.notes.read(repo), deployments: byRepo[repo.Name]}
-			if facts.refusal != nil || !awaitsCache(repo, facts.note.result, digests) {
+		switch repo := &repos.Items[i]; {
+		case !s.inShard(repo):
+		case fleet.at(repo) != "":
+			err = errors.Join(err, s.reportFleet(ctx, repo, fleet.at(repo), now))
+		default:
+			facts := repoFacts{
+				refusal: cmp.Or(s.options.refusal(repo), found.limits.refusal(repo.Spec)), note: s.notes.read(repo),
+				deployments: found.byRepo[repo.Name], deserted: desertedOf(found.sets[repo.Name]).message(repo), unserved: found.unserved,
+			}
+			if facts.refusal != nil || !awaitsCache(repo, facts.note.result, found.digests) {
 				err = errors.Join(err, s.reportRepo(ctx, repo, facts, now))
 			}
 		}
 	}
-	members := make([]member, len(world.clusters))
-	for i := range world.clusters {
-		cluster := &world.clusters[i]
-		members[i] = member{cluster, s.options.outOfReach(cluster, world.mirrors[cluster.Name]), byCluster[cluster.Name]}
-		if s.inShard(cluster) {
-			err = errors.Join(err, publish(ctx, s.Live, cluster, cluster.Status, clusterStatus(members[i], now)))
-		}
+	if fleetIsHere {
+		return presenceRecheck, err
 	}
-	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.Name, b.Name) })
-	for i := range world.groups {
-		if group := &world.groups[i]; s.inShard(group) {
-			err = errors.Join(err, publish(ctx, s.Live, group, group.Status, groupStatus(group, members, now)))
-		}
-	}
-	return 0, err
+	return 0, errors.Join(err, s.reportClusters(ctx, found, now))
 }
 
-// readDeployments also returns the digest of each generated set.
-func (s *service) readDeployments(ctx context.Context, namespace string) (digests map[string]string, all []deployment, err error) {
+// findings are what the caches hold of one namespace, beside its GitRepos.
+type findings struct {
+	clusterWorld
+	limits   rules
+	unserved []string
+	// sets are by GitRepo, and digests by set.
+	sets              map[string][]*v1alpha1.ReleaseSet
+	digests           map[string]string
+	byRepo, byCluster map[string][]deployment
+}
+
+func (s *service) survey(ctx context.Context, namespace string, fleetIsHere bool) (found findings, err error) {
+	if found.clusterWorld, err = readClusters(ctx, s.cache, namespace); err != nil {
+		return found, err
+	}
+	if found.limits, err = readRules(ctx, s.cache, namespace); err != nil {
+		return found, err
+	}
+	if s.options.serves(namespace) && !fleetIsHere {
+		if found.unserved, err = s.reportUnserved(ctx, namespace); err != nil {
+			return found, err
+		}
+	}
+	return found, s.addDeployments(ctx, namespace, &found)
+}
+
+func (s *service) addDeployments(ctx context.Context, namespace string, found *findings) error {
 	var sets v1alpha1.ReleaseSetList
 	var releases v1alpha1.ReleaseList
 	for _, list := range []client.ObjectList{&sets, &releases} {
 		if err := s.cache.List(ctx, list, client.InNamespace(namespace), client.HasLabels{bundle.RepoLabel}, client.UnsafeDisableDeepCopy); err != nil {
-			return nil, nil, err
+			return err
 		}
+	}
+	windows, err := s.timetable(ctx, namespace, found.clusters)
+	if err != nil {
+		return err
 	}
 	bySet := map[string]map[string]*v1alpha1.Release{}
 	for i := range releases.Items {
@@ -92,13 +112,55 @@ func (s *service) readDeployments(ctx context.Context, namespace string) (digest
 		}
 		bySet[set][release.Labels[v1alpha1.ClusterLabel]] = release
 	}
-	digests = map[string]string{}
+	found.sets, found.digests = map[string][]*v1alpha1.ReleaseSet{}, map[string]string{}
+	found.byRepo, found.byCluster = map[string][]deployment{}, map[string][]deployment{}
 	for i := range sets.Items {
-		if set := &sets.Items[i]; s.inShard(set) {
-			digests[set.Name], all = set.Annotations[digestAnnotation], append(all, deploymentsOf(set, bySet[set.Name])...)
+		set := &sets.Items[i]
+		if !s.inShard(set) {
+			continue
+		}
+		found.sets[repoOf(set)], found.digests[set.Name] = append(found.sets[repoOf(set)], set), set.Annotations[digestAnnotation]
+		for _, d := range deploymentsOf(set, bySet[set.Name]) {
+			if d.state == fleetv1.StateOutOfSync || d.state == fleetv1.StatePending {
+				d.message = cmp.Or(windows.forbids(d.cluster), d.message)
+			}
+			found.byRepo[d.repo], found.byCluster[d.cluster] = append(found.byRepo[d.repo], d), append(found.byCluster[d.cluster], d)
 		}
 	}
-	return digests, all, nil
+	return nil
+}
+
+func (s *service) reportClusters(ctx context.Context, found findings, now time.Time) (err error) {
+	members := make([]member, len(found.clusters))
+	for i := range found.clusters {
+		cluster := &found.clusters[i]
+		members[i] = member{cluster, s.options.outOfReach(cluster, found.mirrors[cluster.Name]), found.byCluster[cluster.Name]}
+		if s.inShard(cluster) {
+			err = errors.Join(err, publish(ctx, s.Live, cluster, cluster.Status, clusterStatus(members[i], now)))
+		}
+	}
+	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.Name, b.Name) })
+	for i := range found.groups {
+		if group := &found.groups[i]; s.inShard(group) {
+			err = errors.Join(err, publish(ctx, s.Live, group, group.Status, groupStatus(group, members, now)))
+		}
+	}
+	return err
+}
+
+// reportFleet leaves the rest of the status to Fleet. That puts its own Ready back at once, so Ready is written only along with Supported.
+func (s *service) reportFleet(ctx context.Context, repo *fleetv1.GitRepo, fleet presence, now time.Time) error {
+	why := objection{string(engine.ReasonOtherWriter), fleet.message()}
+	if conditionOf(repo.Status.Conditions, fleetv1.ConditionSupported).Message == why.message {
+		return nil
+	}
+	s.warn(ctx, Kind.Name, repo, why.reason, why.message)
+	status := *repo.Status.DeepCopy()
+	for _, condition := range dated(status.Conditions, now, why.condition(fleetv1.ConditionReady), why.condition(fleetv1.ConditionSupported)) {
+		others := slices.DeleteFunc(status.Conditions, func(other fleetv1.Condition) bool { return other.Type == condition.Type })
+		status.Conditions = slices.Concat(others, []fleetv1.Condition{condition})
+	}
+	return publish(ctx, s.Live, repo, repo.Status, status)
 }
 
 // awaitsCache keeps the Ready of the last commit's sets from being reported beside a new commit.
@@ -121,13 +183,13 @@ func (s *service) reportRepo(ctx context.Context, repo *fleetv1.GitRepo, facts r
 		return condition, condition.Message != "" && condition.Message != conditionOf(repo.Status.Conditions, conditionType).Message
 	}
 	if _, changed := news(fleetv1.ConditionSupported); changed {
-		s.warn(ctx, repo, reasonUnsupported, facts.warnings(repo)...)
+		s.warn(ctx, Kind.Name, repo, reasonUnsupported, facts.warnings(repo)...)
 	}
 	for _, conditionType := range []string{fleetv1.ConditionStalled, fleetv1.ConditionGitPolling} {
 		if condition, changed := news(conditionType); changed && condition.Reason == ReasonBundleStopped && facts.note.result != nil {
-			s.warn(ctx, repo, condition.Reason, facts.note.result.problems...)
+			s.warn(ctx, Kind.Name, repo, condition.Reason, facts.note.result.problems...)
 		} else if changed {
-			s.warn(ctx, repo, condition.Reason, condition.Message)
+			s.warn(ctx, Kind.Name, repo, condition.Reason, condition.Message)
 		}
 	}
 	return publish(ctx, s.Live, repo, repo.Status, status)
@@ -159,15 +221,17 @@ func publish[S any](ctx context.Context, live client.Client, object client.Objec
 }
 
 // warn records events. Their names follow from their content, so that a second replica or a repeated pass adds no copy.
-func (s *service) warn(ctx context.Context, repo *fleetv1.GitRepo, reason string, messages ...string) {
-	log, now := s.Log.With("kind", Kind.Name, "namespace", repo.Namespace, "name", repo.Name), metav1.Now()
+func (s *service) warn(ctx context.Context, kind string, object client.Object, reason string, messages ...string) {
+	log, now := s.Log.With("kind", kind, "namespace", object.GetNamespace(), "name", object.GetName()), metav1.Now()
 	for _, message := range messages[:min(len(messages), maxEvents)] {
 		message = shorten(message)
 		log.Warn(reason, "message", message)
 		err := s.Live.Create(ctx, &corev1.Event{
-			ObjectMeta: metav1.ObjectMeta{Namespace: repo.Namespace, Name: "gitrepo." + string(ledger.DigestOf(string(repo.UID), reason, message))},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: object.GetNamespace(), Name: strings.ToLower(kind) + "." + string(ledger.DigestOf(string(object.GetUID()), reason, message)),
+			},
 			InvolvedObject: corev1.ObjectReference{
-				APIVersion: fleetv1.GroupVersion.String(), Kind: "GitRepo", Namespace: repo.Namespace, Name: repo.Name, UID: repo.UID,
+				APIVersion: fleetv1.GroupVersion.String(), Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
 			},
 			Type: corev1.EventTypeWarning, Reason: reason, Message: message,
 			Source: corev1.EventSource{Component: "pawl"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,

@@ -58,7 +58,7 @@ func stateOf(set *v1alpha1.ReleaseSet, cluster string, release *v1alpha1.Release
 	}
 	i := slices.IndexFunc(set.Status.Lagging, func(lag v1alpha1.LaggingCluster) bool { return lag.Cluster == cluster })
 	if i < 0 {
-		if own == fleetv1.StateReady && behind(release, set) { // A set lists only so many.
+		if own == fleetv1.StateReady && slices.Contains(set.Status.Outdated, cluster) { // A set lists only so many.
 			return fleetv1.StateOutOfSync, "the rollout has not reached it"
 		}
 		return own, message
@@ -66,6 +66,8 @@ func stateOf(set *v1alpha1.ReleaseSet, cluster string, release *v1alpha1.Release
 	switch lag := set.Status.Lagging[i]; {
 	case slices.Contains(holding, lag.Reason):
 		return unlessAbsent(fleetv1.StateOutOfSync), lag.Message
+	case lag.Reason == string(engine.ReasonUnhealthy):
+		return fleetv1.StateNotReady, lag.Message
 	case release != nil && own != fleetv1.StateReady && lag.Reason == frontend.SummarizeConditions(release.Status.Conditions, release.Generation).Reason:
 		return own, message
 	case lag.Reason != "Pending" && meta.IsStatusConditionFalse(set.Status.Conditions, v1alpha1.ConditionReady) && own != fleetv1.StateWaitApplied:
@@ -75,16 +77,12 @@ func stateOf(set *v1alpha1.ReleaseSet, cluster string, release *v1alpha1.Release
 	}
 }
 
-func behind(release *v1alpha1.Release, set *v1alpha1.ReleaseSet) bool {
-	has, wanted := release.Spec.Chart.Git, set.Spec.Template.Spec.Chart.Git
-	return (has != nil && wanted != nil && has.URL == wanted.URL && wanted.Ref.Commit != "" && has.Ref.Commit != wanted.Ref.Commit) ||
-		release.Annotations[v1alpha1.ForceAnnotation] != set.Spec.Template.Metadata.Annotations[v1alpha1.ForceAnnotation]
-}
-
 func stateOfRelease(release *v1alpha1.Release) (fleetv1.State, string) {
 	report := frontend.SummarizeConditions(release.Status.Conditions, release.Generation)
 	drift := meta.FindStatusCondition(release.Status.Conditions, v1alpha1.ConditionDrifted)
 	switch {
+	case report.State == frontend.StateReady && report.Unhealthy != "":
+		return fleetv1.StateNotReady, report.Unhealthy
 	case report.State == frontend.StateReady && report.Drifted:
 		return fleetv1.StateModified, drift.Message
 	case report.State == frontend.StateReady:

@@ -97,33 +97,44 @@ type repoFacts struct {
 	note    note
 	// deployments are those of the sets that exist.
 	deployments []deployment
+	// deserted is set while sets that have lost all their clusters wait for a person.
+	deserted string
+	// unserved tells of the objects in its namespace that have no effect.
+	unserved []string
 }
 
 // warnings lists what is set and not supported.
 func (f repoFacts) warnings(repo *fleetv1.GitRepo) []string {
 	if f.note.result == nil {
-		return unsupported(repo.Spec)
+		return slices.Concat(unsupported(repo.Spec), f.unserved)
 	}
-	return append(unsupported(repo.Spec), f.note.result.warnings...)
+	return slices.Concat(unsupported(repo.Spec), f.note.result.warnings, f.unserved)
 }
 
 // repoStatus returns the present status while nothing is known that it does not say, as after a restart.
 func repoStatus(repo *fleetv1.GitRepo, f repoFacts, now time.Time) fleetv1.GitRepoStatus {
 	refused := objectionTo(reasonNotAccepted, f.refusal)
-	var polling, stalled, updating objection
+	var polling, stalled, updating, unreached objection
 	if f.note.polled.Generation == repo.Generation {
 		polling = objectionTo(reasonPollFailed, f.note.pollErr)
 	}
-	status := fleetv1.GitRepoStatus{ObservedGeneration: repo.Generation, Commit: repo.Status.Commit}
+	status := fleetv1.GitRepoStatus{ObservedGeneration: repo.Generation, Commit: repo.Status.Commit, UpdateGeneration: repo.Spec.ForceSyncGeneration - 1}
 	_, pinned := pinOf(repo)
 	switch outcome := f.note.result; {
 	case !repo.DeletionTimestamp.IsZero():
-		updating = objection{"Deleting", "waiting for its ReleaseSets to go; see: kubectl get releasesets -n " + repo.Namespace}
+		updating = objection{"Deleting", cmp.Or(f.note.deletionAwaits, "waiting for its ReleaseSets to go; see: kubectl get releasesets -n "+repo.Namespace)}
 	case refused != objection{}:
 		stalled = refused
 	case outcome != nil && outcome.pin.Generation == repo.Generation:
 		status.Commit = outcome.pin.Commit
 		stalled = cmp.Or(objectionTo(reasonScanFailed, outcome.err), objectionToAll(ReasonBundleStopped, outcome.problems))
+		if unconfirmed := cmp.Or(outcome.unconfirmed, f.deserted); unconfirmed != "" {
+			stalled = objection{string(generator.ReasonRemovalUnconfirmed), strings.TrimPrefix(stalled.message+"; "+unconfirmed, "; ")}
+		}
+		if outcome.awaited != "" {
+			updating = objection{stateUpdating, outcome.awaited}
+		}
+		unreached = objectionToUnreached(repo, outcome.unreached, len(f.deployments) > 0)
 	case polling != objection{} && !pinned:
 		stalled = polling
 	case repo.Status.ObservedGeneration == repo.Generation:
@@ -138,16 +149,28 @@ func repoStatus(repo *fleetv1.GitRepo, f repoFacts, now time.Time) fleetv1.GitRe
 	status.ReadyClusters, status.DesiredReadyClusters = countBy(f.deployments, func(d deployment) string { return d.cluster })
 	status.Display = fleetv1.GitRepoDisplay{
 		ReadyBundleDeployments: sum.fraction(), State: cmp.Or(updating.reason, string(sum.state)),
-		Message: cmp.Or(stalled, polling, updating, lagging).message, Error: cmp.Or(stalled, polling) != objection{},
+		Message: cmp.Or(stalled, polling, updating, lagging, unreached).message, Error: cmp.Or(stalled, polling) != objection{},
 	}
 	// A failed look for a newer commit leaves the releases as declared.
-	ready := cmp.Or(stalled, updating, lagging).condition(fleetv1.ConditionReady)
+	ready := cmp.Or(stalled, updating, lagging, unreached).condition(fleetv1.ConditionReady)
 	if ready.Status == metav1.ConditionTrue && len(f.deployments) == 0 {
-		ready.Reason, ready.Message = reasonNoClusters, "no Cluster that Pawl can reach matches the targets; see: kubectl get clusters.fleet.cattle.io -n "+repo.Namespace
+		ready.Reason, ready.Message = reasonNoClusters, "no Cluster matches the targets; see: kubectl get clusters.fleet.cattle.io -n "+repo.Namespace
 	}
 	status.Conditions = dated(repo.Status.Conditions, now, ready, refused.condition(fleetv1.ConditionAccepted), polling.condition(fleetv1.ConditionGitPolling),
 		stalled.conditionThat(fleetv1.ConditionStalled, stalled != objection{}), objectionToAll(reasonUnsupported, f.warnings(repo)).condition(fleetv1.ConditionSupported))
 	return status
+}
+
+func objectionToUnreached(repo *fleetv1.GitRepo, clusters []string, hasOthers bool) objection {
+	if len(clusters) == 0 {
+		return objection{}
+	}
+	lead := "no Cluster that Pawl can reach matches the targets"
+	if hasOthers {
+		lead = "some targets get nothing"
+	}
+	return objection{reasonOutOfReach, fmt.Sprintf("%s: %d out of reach (%s); each says why in: kubectl get clusters.fleet.cattle.io -n %s",
+		lead, len(clusters), strings.Join(clusters[:min(len(clusters), maxListed)], ", "), repo.Namespace)}
 }
 
 // member is a Cluster with what runs there.

@@ -37,6 +37,9 @@ type Bundle struct {
 	kustomizations map[string]map[string]string
 }
 
+// ErrNoBundles is the one error of Discover that follows a complete scan.
+var ErrNoBundles = errors.New("the repository has nothing to deploy at the GitRepo's paths; check spec.paths and spec.bundles")
+
 // Discover finds and reads a GitRepo's bundles, and returns them in order of name. An error in one of them is its Err.
 // Discover's own error means that nothing is known, and so nothing may be pruned.
 // Symlinks are followed only if files is an fs.ReadLinkFS.
@@ -54,7 +57,7 @@ func Discover(files fs.FS, repo *fleetv1.GitRepo) ([]Bundle, error) {
 		}
 	}
 	if len(bundles) == 0 {
-		return nil, errors.New("the repository has nothing to deploy at the GitRepo's paths; check spec.paths and spec.bundles, or delete the GitRepo to uninstall")
+		return nil, ErrNoBundles
 	}
 	slices.SortStableFunc(bundles, func(a, b Bundle) int { return cmp.Compare(a.Name, b.Name) })
 	refuseCollisions(bundles)

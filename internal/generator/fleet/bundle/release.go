@@ -100,9 +100,9 @@ func (b *Bundle) gitChart(layout layout, o options, in Input) v1alpha1.Chart {
 		git.Dependencies = dependencyAccess(in)
 		git.Dependencies.Skip = o.helm().DisableDependencyUpdate
 	case v1alpha1.FormatKustomize:
-		git.ChartName = b.Name
+		git.ChartName = cmp.Or(in.ChartName, b.Name)
 	case v1alpha1.FormatYAML:
-		git.ChartName, git.RenderTemplates = b.Name, true
+		git.ChartName, git.RenderTemplates = cmp.Or(in.ChartName, b.Name), true
 		git.Exclude.Paths = append(git.Exclude.Paths, configNames[1], overlaysDir)
 		git.Exclude.FoldersWith = append(slices.Clone(configNames), chartName)
 		for _, name := range o.YAML.Overlays {

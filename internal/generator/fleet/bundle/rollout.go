@@ -65,7 +65,7 @@ type stage struct {
 }
 
 // rollout gives each wave one number as both its limit and its tolerance, for Fleet uses maxUnavailable as both.
-func (b *Bundle) rollout(targets []target, warnings *problems) (v1alpha1.Rollout, error) {
+func (b *Bundle) rollout(targets []target) (v1alpha1.Rollout, error) {
 	strategy := b.config.RolloutStrategy
 	if len(targets) == 0 || strategy.MaxUnavailable == nil && len(strategy.Partitions) == 0 {
 		return v1alpha1.Rollout{}, nil
@@ -73,12 +73,12 @@ func (b *Bundle) rollout(targets []target, warnings *problems) (v1alpha1.Rollout
 	stages := strategy.automaticStages(names(targets))
 	if len(strategy.Partitions) > 0 {
 		var err error
-		if stages, err = b.declaredStages(targets, warnings); err != nil {
+		if stages, err = b.declaredStages(targets); err != nil {
 			return v1alpha1.Rollout{}, err
 		}
 	}
 
-	rollout := v1alpha1.Rollout{OnUnreachable: v1alpha1.UnreachableWait}
+	rollout := v1alpha1.Rollout{OnUnreachable: v1alpha1.UnreachableWait, WaitForPaused: true}
 	if strategy.MaxUnavailable != nil {
 		rollout.MaxUnavailable = new(intstr.FromInt(portion(strategy.MaxUnavailable, len(targets))))
 	}
@@ -114,11 +114,8 @@ func (s rolloutStrategy) automaticStages(clusters []string) []stage {
 	return stages
 }
 
-// declaredStages ends with the clusters that no partition has. Fleet never deploys to those,
-// but leaving them out would uninstall what it deployed before the partitions changed.
-func (b *Bundle) declaredStages(targets []target, warnings *problems) ([]stage, error) {
+func (b *Bundle) declaredStages(targets []target) ([]stage, error) {
 	var stages []stage
-	placed := map[string]bool{}
 	for _, partition := range b.config.RolloutStrategy.Partitions {
 		compiled, err := compile([]fleetv1.GitTarget{partition.GitTarget})
 		if err != nil {
@@ -127,17 +124,37 @@ func (b *Bundle) declaredStages(targets []target, warnings *problems) ([]stage, 
 		next := stage{name: partition.Name, budget: partition.MaxUnavailable}
 		for _, target := range targets {
 			if compiled[0].matches(target.member) {
-				next.clusters, placed[target.Name] = append(next.clusters, target.Name), true
+				next.clusters = append(next.clusters, target.Name)
 			}
 		}
 		stages = append(stages, next)
 	}
-	rest := slices.DeleteFunc(names(targets), func(name string) bool { return placed[name] })
-	if len(rest) > 0 {
-		warnings.add(b.origin.key("rolloutStrategy").key("partitions").that(
-			"leave out %s: Fleet skips such clusters, and Pawl deploys to them last; add a partition, or doNotDeploy", some(rest)))
+	return stages, nil
+}
+
+// partitioned leaves out the clusters that no partition has, since Fleet never deploys to those.
+// If one has the bundle already, that would uninstall it, so the bundle stops. existing may be nil.
+func (b *Bundle) partitioned(targets []target, existing *v1alpha1.ReleaseSet, warnings *problems) ([]target, error) {
+	stages, err := b.declaredStages(targets)
+	if err != nil || len(stages) == 0 {
+		return targets, err
 	}
-	return append(stages, stage{name: "unpartitioned", clusters: rest}), nil
+	placed := map[string]bool{}
+	for _, stage := range stages {
+		for _, name := range stage.clusters {
+			placed[name] = true
+		}
+	}
+	at, rest := b.origin.key("rolloutStrategy").key("partitions"), slices.DeleteFunc(names(targets), func(name string) bool { return placed[name] })
+	for _, name := range rest {
+		if existing != nil && slices.ContainsFunc(existing.Spec.Clusters, func(match v1alpha1.ClusterMatch) bool { return slices.Contains(match.Names, name) }) {
+			return nil, at.that("leave out cluster %s, which has the bundle; add a partition to go on changing it there, or doNotDeploy to uninstall it", name)
+		}
+	}
+	if len(rest) > 0 {
+		warnings.add(at.that("leave out %s, and as in Fleet such a cluster does not get the bundle; add a partition, or doNotDeploy", some(rest)))
+	}
+	return slices.DeleteFunc(targets, func(t target) bool { return !placed[t.Name] }), nil
 }
 
 // some names the first of the clusters and counts the others.

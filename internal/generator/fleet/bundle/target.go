@@ -19,19 +19,19 @@ type member struct {
 	groups []*fleetv1.ClusterGroup
 }
 
-// members returns the clusters of the GitRepo's namespace in order of name.
+// members returns the clusters of a namespace in order of name.
 // A group that cannot be evaluated is an error, since taking it for empty would uninstall from its clusters.
-func members(in Input, used []fleetv1.GitTarget) ([]member, error) {
+func members(namespace string, clusters []fleetv1.Cluster, groups []fleetv1.ClusterGroup, used []fleetv1.GitTarget) ([]member, error) {
 	var all []member
-	for i := range in.Clusters {
-		if in.Clusters[i].Namespace == in.Repo.Namespace {
-			all = append(all, member{Cluster: &in.Clusters[i]})
+	for i := range clusters {
+		if clusters[i].Namespace == namespace {
+			all = append(all, member{Cluster: &clusters[i]})
 		}
 	}
 	slices.SortFunc(all, func(a, b member) int { return cmp.Compare(a.Name, b.Name) })
-	for i := range in.Groups {
-		group := &in.Groups[i]
-		if group.Namespace != in.Repo.Namespace {
+	for i := range groups {
+		group := &groups[i]
+		if group.Namespace != namespace {
 			continue
 		}
 		selector, err := metav1.LabelSelectorAsSelector(group.Spec.Selector)
@@ -83,6 +83,21 @@ func (c criteria) matches(m member) bool {
 	})
 }
 
+// Select names, in order, the clusters of a namespace that match any of the targets.
+func Select(namespace string, targets []fleetv1.GitTarget, clusters []fleetv1.Cluster, groups []fleetv1.ClusterGroup) (names []string, err error) {
+	choosers, choosersErr := compile(targets)
+	candidates, membersErr := members(namespace, clusters, groups, targets)
+	for _, candidate := range candidates {
+		if slices.ContainsFunc(choosers, func(c criteria) bool { return c.matches(candidate) }) {
+			names = append(names, candidate.Name)
+		}
+	}
+	if err := cmp.Or(choosersErr, membersErr); err != nil {
+		return nil, err
+	}
+	return names, nil
+}
+
 // target is a cluster that gets the bundle.
 type target struct {
 	member
@@ -90,28 +105,49 @@ type target struct {
 	customizations []int
 }
 
-func (b *Bundle) targets(in Input) ([]target, error) {
-	var customized, partitioned []fleetv1.GitTarget
+// selection holds all the criteria of a bundle.
+type selection struct {
+	chosen, customized, partitioned []fleetv1.GitTarget
+	// onlyFirst lets no more than one customization apply.
+	onlyFirst bool
+}
+
+func (s selection) all() []fleetv1.GitTarget {
+	return slices.Concat(s.chosen, s.customized, s.partitioned)
+}
+
+func (b *Bundle) selection(repo *fleetv1.GitRepo) selection {
+	s := selection{chosen: repo.Spec.Targets, onlyFirst: b.config.Mode != allMatches}
 	for _, customization := range b.config.Customizations {
-		customized = append(customized, customization.GitTarget)
+		s.customized = append(s.customized, customization.GitTarget)
 	}
 	for _, partition := range b.config.RolloutStrategy.Partitions {
-		partitioned = append(partitioned, partition.GitTarget)
+		s.partitioned = append(s.partitioned, partition.GitTarget)
 	}
-	chosen, onlyFirst := in.Repo.Spec.Targets, b.config.Mode != allMatches
 	if override := b.config.OverrideTargets; len(override) > 0 {
-		chosen = override
+		s.chosen = override
 	} else if override != nil {
 		// An empty list lifts Fleet's restriction, and so the customizations become the targets.
-		chosen, onlyFirst = customized, true
+		s.chosen, s.onlyFirst = s.customized, true
 	}
-	if len(chosen) == 0 {
-		chosen = []fleetv1.GitTarget{{ClusterGroup: "default"}}
+	if len(s.chosen) == 0 {
+		s.chosen = []fleetv1.GitTarget{{ClusterGroup: "default"}}
 	}
+	return s
+}
 
-	choosers, choosersErr := compile(chosen)
-	customizers, customizersErr := compile(customized)
-	candidates, membersErr := members(in, slices.Concat(chosen, customized, partitioned))
+// Targeted names those of some other clusters than the input's that a bundle is meant for.
+func Targeted(b Bundle, in Input, clusters []fleetv1.Cluster) []string {
+	in.Clusters = clusters
+	targets, _ := b.targets(in) // Translate reports it.
+	return names(targets)
+}
+
+func (b *Bundle) targets(in Input) ([]target, error) {
+	s := b.selection(in.Repo)
+	choosers, choosersErr := compile(s.chosen)
+	customizers, customizersErr := compile(s.customized)
+	candidates, membersErr := members(in.Repo.Namespace, in.Clusters, in.Groups, s.all())
 	if err := cmp.Or(choosersErr, customizersErr, membersErr); err != nil {
 		return nil, err
 	}
@@ -124,7 +160,7 @@ func (b *Bundle) targets(in Input) ([]target, error) {
 		for i, customizer := range customizers {
 			if customizer.matches(candidate) {
 				next.customizations = append(next.customizations, i)
-				if excluded = b.config.Customizations[i].DoNotDeploy; excluded || onlyFirst {
+				if excluded = b.config.Customizations[i].DoNotDeploy; excluded || s.onlyFirst {
 					break
 				}
 			}

@@ -101,8 +101,8 @@ func TestRollout(t *testing.T) {
 		{name: "size 0", clusters: 200, strategy: "{maxUnavailable: 3, autoPartitionSize: 0}", waves: []string{"all 200 3"}},
 		{name: "partitions fall back to all at once", clusters: 8, strategy: "{partitions: [" + canary + ", {name: none, clusterName: x}, {name: canary, clusterSelector: {}}]}",
 			waves: []string{"canary 1 0", "canary-3 8 8"}, want: "maxUnavailable: null"},
-		{name: "clusters in no partition go last", clusters: 8, strategy: "{maxUnavailable: 2, partitions: [" + canary + "]}",
-			waves: []string{"canary 1 0", "unpartitioned 7 2"}, warning: "fleet.yaml:1: rolloutStrategy.partitions leave out cluster c0000 and 6 more"},
+		{name: "clusters in no partition are left out", clusters: 8, strategy: "{maxUnavailable: 2, partitions: [" + canary + "]}",
+			waves: []string{"canary 1 0"}, warning: "fleet.yaml:1: rolloutStrategy.partitions leave out cluster c0000 and 6 more"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			set, warnings := translate(t, "rolloutStrategy: "+test.strategy, nil, many(test.clusters))

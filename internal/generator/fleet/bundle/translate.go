@@ -20,14 +20,17 @@ const (
 	// RepoLabel holds the GitRepo's name.
 	RepoLabel = "fleet.cattle.io/repo-name"
 	// NameLabel holds the bundle's name.
-	NameLabel      = "fleet.cattle.io/bundle-name"
-	namespaceLabel = "fleet.cattle.io/bundle-namespace"
+	NameLabel = "fleet.cattle.io/bundle-name"
+	// NamespaceLabel holds the GitRepo's namespace.
+	NamespaceLabel = "fleet.cattle.io/bundle-namespace"
 	// DirAnnotation holds Bundle.Dir.
 	DirAnnotation = "pawl.dev/bundle-dir"
 	// FileAnnotation holds Bundle.File, unless that is empty.
 	FileAnnotation = "pawl.dev/bundle-file"
 	// KeptAnnotation holds the refresh token that a set was created with, until it gets another.
 	KeptAnnotation = "pawl.dev/keeps-versions"
+	// ChartNameAnnotation holds Input.ChartName, unless that is empty.
+	ChartNameAnnotation = "pawl.dev/chart-name"
 
 	ownPrefix = "pawl.dev/"
 )
@@ -49,7 +52,9 @@ type Input struct {
 	Digests map[string]string
 	// Existing is the bundle's set, or nil if it has none yet.
 	Existing *v1alpha1.ReleaseSet
-	Policy   Policy
+	// ChartName, if set, takes the place of the bundle's name in the chart that is made of plain YAML or a Kustomization.
+	ChartName string
+	Policy    Policy
 	// GitSecret names the Secret with which the repository is read, if any.
 	GitSecret string
 	Helm      ChartAccess
@@ -108,7 +113,14 @@ func Translate(b Bundle, in Input) (*v1alpha1.ReleaseSet, []Problem, error) {
 		return nil, nil, err
 	}
 	var warnings problems
+	groups, err := b.groupsInUse(in)
+	if err != nil {
+		return nil, nil, err
+	}
 	targets, err := b.targets(in)
+	if err == nil {
+		targets, err = b.partitioned(targets, in.Existing, &warnings)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -117,10 +129,13 @@ func Translate(b Bundle, in Input) (*v1alpha1.ReleaseSet, []Problem, error) {
 		ObjectMeta: b.metadata(in),
 		Spec:       v1alpha1.ReleaseSetSpec{Clusters: named(names(targets)), Paused: b.config.Paused || in.Repo.Spec.Paused},
 	}
+	if groups != "" {
+		set.Annotations[GroupsAnnotation] = groups
+	}
 	if err := b.fill(&set.Spec, targets, in, &warnings); err != nil {
 		return nil, nil, err
 	}
-	if set.Spec.Rollout, err = b.rollout(targets, &warnings); err != nil {
+	if set.Spec.Rollout, err = b.rollout(targets); err != nil {
 		return nil, nil, err
 	}
 	if generation := in.Repo.Spec.ForceSyncGeneration; generation != 0 {
@@ -141,11 +156,14 @@ func (b *Bundle) metadata(in Input) metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{
 		Name:        b.Name,
 		Namespace:   in.Repo.Namespace,
-		Labels:      overlaid(labels, map[string]string{RepoLabel: in.Repo.Name, NameLabel: b.Name, namespaceLabel: in.Repo.Namespace}),
+		Labels:      overlaid(labels, map[string]string{RepoLabel: in.Repo.Name, NameLabel: b.Name, NamespaceLabel: in.Repo.Namespace}),
 		Annotations: map[string]string{DirAnnotation: b.Dir},
 	}
 	if b.File != "" {
 		meta.Annotations[FileAnnotation] = b.File
+	}
+	if in.ChartName != "" {
+		meta.Annotations[ChartNameAnnotation] = in.ChartName
 	}
 	for _, block := range b.blocks() {
 		if helm := block.helm(); helm.Repo != "" || strings.HasPrefix(helm.Chart, ociScheme) {
