@@ -53,8 +53,10 @@ var k0sAPI = &api{
 	declare: func(a *app) *unstructured.Unstructured {
 		path := filepath.Join(a.T.TempDir(), "chart.tgz")
 		a.Must(os.WriteFile(path, a.chart, 0o600))
-		return a.declaration(observer.Charts, observer.Charts.Namespace, a.Namespace,
+		chart := a.declaration(observer.Charts, observer.Charts.Namespace, a.Namespace,
 			map[string]any{"chartName": path, "releaseName": releaseName, "namespace": a.Namespace, "timeout": "1h"})
+		chart.SetFinalizers([]string{"helm.k0sproject.io/uninstall-helm-release"}) // Without it, a deletion leaves the release.
+		return chart
 	},
 }
 

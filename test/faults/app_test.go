@@ -32,6 +32,10 @@ type app struct {
 	template *v1alpha1.Release
 	// release is the last one that was created, as of the last write to it.
 	release *unstructured.Unstructured
+	// former is the one that release was renamed from, or nil.
+	former *unstructured.Unstructured
+	// values are the last that were declared.
+	values  observer.Values
 	api     *api
 	removed bool
 	chart   []byte
@@ -42,7 +46,8 @@ func (s *stage) newApp(t *testing.T, namespace, shard string, chart []byte) *app
 	t.Cleanup(a.Close)
 	a.CreateNamespace(namespace)
 	a.template = &v1alpha1.Release{ObjectMeta: a.Meta(releaseName), Spec: v1alpha1.ReleaseSpec{
-		Chart: v1alpha1.Chart{Content: base64.StdEncoding.EncodeToString(chart)}, WaitForJobs: true, OnFailure: v1alpha1.OnFailure{Action: v1alpha1.FailureRollback},
+		ReleaseName: releaseName,
+		Chart:       v1alpha1.Chart{Content: base64.StdEncoding.EncodeToString(chart)}, WaitForJobs: true, OnFailure: v1alpha1.OnFailure{Action: v1alpha1.FailureRollback},
 		// No hook may time out because a test holds it.
 		Timeout: &metav1.Duration{Duration: time.Hour},
 	}}
@@ -58,7 +63,7 @@ func (a *app) encode(values observer.Values) []byte {
 
 func (a *app) create(values observer.Values) {
 	a.Note("create with %s", a.encode(values))
-	a.release, a.removed = a.api.declare(a), false
+	a.release, a.removed, a.values = a.api.declare(a), false, values
 	a.release.Object["spec"].(map[string]any)["values"] = a.api.values(a.encode(values))
 	a.Create(a.release)
 }
@@ -68,6 +73,7 @@ func (a *app) edit(values observer.Values) {
 		a.annotate(v1alpha1.ApprovalAnnotation, string(v1alpha1.ApprovalAutomatic)) // Only the scenario's own plan waits for a person.
 	}
 	a.Note("edit to %s", a.encode(values))
+	a.values = values
 	patch, err := json.Marshal([]map[string]any{{"op": "replace", "path": "/spec/values", "value": a.api.values(a.encode(values))}})
 	a.Must(err)
 	a.Must(h.Client.Patch(a.T.Context(), a.release, client.RawPatch(types.JSONPatchType, patch)))
@@ -77,6 +83,18 @@ func (a *app) annotate(key, value string) {
 	a.Note("annotate with %s=%s", key, value)
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, key, value)
 	a.Must(h.Client.Patch(a.T.Context(), a.release, client.RawPatch(types.MergePatchType, patch)))
+}
+
+// rename replaces the Release with one that differs only in its name.
+func (a *app) rename(deleteFirst bool) {
+	a.former, a.template.Name = a.release, a.template.Name+"x"
+	a.Note("rename to %s", a.template.Name)
+	if deleteFirst {
+		a.Delete(a.former)
+	}
+	if a.create(a.values); !deleteFirst {
+		a.Delete(a.former)
+	}
 }
 
 var awaitedPlan = regexp.MustCompile(`plan (\S+) awaits`)

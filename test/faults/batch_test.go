@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/internal/source/sourcetest"
@@ -71,6 +72,7 @@ func (s *stage) runBatch(t *testing.T, points []point) []result {
 		}
 		e := &h.Env{T: unlogged{t}, Namespace: b.shard}
 		flags := []string{"--trusted-namespaces=" + strings.Join(slices.Collect(maps.Keys(traps)), ","), fmt.Sprint("--workers=", len(points)), "--compat=" + s.api.compat}
+		flags = append(flags, "--rename-window=0s") // A renamed Release is there before the old one is deleted.
 		var throughProxy string
 		b.proxy, throughProxy = e.Proxy()
 		b.proxy.SetPolicy(func(request faultproxy.Request) faultproxy.Fault {
@@ -179,9 +181,13 @@ func (t *trial) wantOutcome() {
 func (t *trial) callSecondReplica() {
 	t.Note("a second replica takes over")
 	t.template.Labels[secondLabel] = "true"
-	patch := client.MergeFrom(t.release.DeepCopy())
-	t.release.SetLabels(t.template.Labels)
-	t.Must(client.IgnoreNotFound(h.Client.Patch(t.T.Context(), t.release, patch)))
+	for _, declaration := range []*unstructured.Unstructured{t.release, t.former} { // The heir must be seen first.
+		if declaration != nil {
+			patch := client.MergeFrom(declaration.DeepCopy())
+			declaration.SetLabels(t.template.Labels)
+			t.Must(client.IgnoreNotFound(h.Client.Patch(t.T.Context(), declaration, patch)))
+		}
+	}
 }
 
 // changeLater upgrades the release, or installs another of its name. The hooks have the names that a stale write aims at.

@@ -34,6 +34,8 @@ var kinds = []kind{
 	{name: "late", set: late},
 	{name: "held-watches", set: holdWatches},
 	{name: "pause-delete", set: pause((*trial).deleteLater)},
+	{name: "posthumous", suits: mayCreate, set: posthumous((*trial).changeLater)},
+	{name: "posthumous-delete", suits: mayCreate, set: posthumous((*trial).deleteLater)},
 	{name: "crash-edit", crashes: true, set: crash(true, (*trial).editWhileDown)},
 	{name: "crash-delete", crashes: true, set: crash(true, (*trial).remove)},
 }
@@ -101,35 +103,35 @@ func pause(later func(*trial)) func(*trial) func() {
 			t.wantOutcome()
 			later(t)
 			t.awaitConcluded()
-			t.Note("the first replica goes on")
+			t.Note("the first replica's write goes on")
 			resume()
 			<-landed
 		}
 	}
 }
 
-// late fails the write and delivers it after a later change. An apply may be a
-// create, which nothing can fence, and which its sender cannot undo once it has
-// looked and found nothing. So that one lands just after its retry, unless it is
-// of a Job or Pod, whose stray copies any replica removes.
+// posthumous is pause for a replica that never goes on, so that another must undo its write.
+func posthumous(later func(*trial)) func(*trial) func() {
+	return func(t *trial) func() {
+		then, ended := pause(later)(t), t.T.Context().Done()
+		t.trap.afterwards = func(faultproxy.Request, write) faultproxy.Fault {
+			<-ended
+			return faultproxy.Drop()
+		}
+		return then
+	}
+}
+
+// late fails the write and delivers it after a later change, when its sender has long given up on it.
 func late(t *trial) func() {
 	due, landed := make(chan struct{}), make(chan struct{})
-	deliver := sync.OnceFunc(func() { close(due) })
 	t.trap.spring = func() faultproxy.Fault { return faultproxy.LateThen(due, func() { close(landed) }) }
-	if w := t.write; w.verb == "apply" && w.resource != "jobs" && w.resource != "pods" {
-		t.trap.afterwards = func(_ faultproxy.Request, retry write) faultproxy.Fault {
-			if retry.sameTarget(w) {
-				return t.trap.forward(deliver, func() { <-landed })
-			}
-			return t.trap.forward()
-		}
-	}
 	return func() {
 		t.wantOutcome()
 		t.changeLater()
 		t.awaitConcluded()
 		t.Note("the late write is due")
-		deliver()
+		close(due)
 		<-landed
 	}
 }

@@ -21,6 +21,8 @@ type scenario struct {
 	history string
 	// ownAPIOnly leaves it out of the sweeps through the other APIs.
 	ownAPIOnly bool
+	// noCRDs is set if CRDs would add no write that another scenario lacks.
+	noCRDs bool
 }
 
 // plain has every object that outlasts an operation, and nothing that runs a pod.
@@ -32,6 +34,13 @@ func (t *trial) plain(value string) observer.Values {
 func (t *trial) full(value string) observer.Values {
 	values := t.plain(value)
 	values.Hooks, values.UndoHooks, values.Job = true, true, true
+	return values
+}
+
+// misspelt is plain, with a slip in the value that enables the claim.
+func (t *trial) misspelt(value string) observer.Values {
+	values := t.plain(value)
+	values.Claim, values.Misspelt = false, true
 	return values
 }
 
@@ -100,6 +109,27 @@ var scenarios = []scenario{
 		t.Helm("install", releaseName, chart, "--values", values)
 		t.awaitStart("task-v1", 1)
 		return func() { t.create(t.full("v1")) }
+	}},
+	{name: "keep", history: "1 superseded, 2 deployed", noCRDs: true, prepare: func(t *trial) func() {
+		t.install(t.plain("v1"))
+		return func() { t.edit(t.misspelt("v2")) }
+	}},
+	// The claim is that of an earlier release of the name.
+	{name: "take-up", history: "1 deployed", noCRDs: true, prepare: func(t *trial) func() {
+		t.install(t.plain("v1"))
+		t.remove()
+		t.awaitConcluded()
+		return func() { t.create(t.plain("v2")) }
+	}},
+	{name: "delete-data", history: "1 superseded, 2 deployed", noCRDs: true, prepare: func(t *trial) func() {
+		t.install(t.plain("v1"))
+		t.annotate(v1alpha1.DeleteDataAnnotation, "true")
+		return func() { t.edit(t.misspelt("v2")) }
+	}},
+	// The other kinds are named after their release, or their namespace.
+	{name: "rename", history: "1 deployed", ownAPIOnly: true, noCRDs: true, prepare: func(t *trial) func() {
+		t.install(t.plain("v1"))
+		return func() { t.rename(false) }
 	}},
 	{name: "uninstall", prepare: func(t *trial) func() {
 		first, second := t.plain("v1"), t.plain("v2")

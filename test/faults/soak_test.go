@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/source/sourcetest"
 	h "pawl.dev/pawl/test/internal/harness"
 	"pawl.dev/pawl/test/internal/observer"
@@ -18,6 +19,9 @@ import (
 const (
 	defaultOperations = 400
 	soakReleases      = 24
+	// soakSets of the releases are declared through a ReleaseSet.
+	soakSets     = 2
+	renameWindow = 2 * time.Second
 	// stepsPerRound is how many things a user does between two judgements. More could hide a leak behind its repair.
 	stepsPerRound = 8
 )
@@ -34,17 +38,18 @@ type soak struct {
 
 	mutex    sync.Mutex
 	subjects []*observer.Subject
+	slips    map[string]int
 }
 
-// TestSoak edits, deletes and re-creates releases at random, while replicas without leader election are killed and stopped.
+// TestSoak edits, deletes and re-creates releases at random, and makes slips, while replicas without leader election are killed and stopped.
 func TestSoak(t *testing.T) {
-	s := &soak{stage: newStage(t, ownAPI), target: numberFrom(t, "PAWL_SOAK_OPERATIONS", defaultOperations)}
+	s := &soak{stage: newStage(t, ownAPI), target: numberFrom(t, "PAWL_SOAK_OPERATIONS", defaultOperations), slips: map[string]int{}}
 	shard := fmt.Sprint("soak", batches.Add(1))
 	namespaces := make([]string, soakReleases)
 	for i := range namespaces {
 		namespaces[i] = fmt.Sprint(shard, "-", i)
 	}
-	s.fleet = startFleet(&h.Env{T: unlogged{t}, Namespace: shard}, "--trusted-namespaces="+strings.Join(namespaces, ","))
+	s.fleet = startFleet(&h.Env{T: unlogged{t}, Namespace: shard}, "--trusted-namespaces="+strings.Join(namespaces, ","), "--rename-window="+renameWindow.String())
 	began := time.Now()
 
 	// The first user to finish or fail ends the trouble, and the others' rounds.
@@ -55,13 +60,22 @@ func TestSoak(t *testing.T) {
 	for i, namespace := range namespaces {
 		users.Go(func() {
 			defer enough()
-			t.Run(namespace, func(t *testing.T) { s.use(troubled, s.newUser(t, namespace, shard, i)) })
+			t.Run(namespace, func(t *testing.T) { s.use(troubled, s.newUser(t, namespace, shard, i), i >= soakReleases-soakSets) })
 		})
 	}
 	counts := s.makeTrouble(troubled, rand.New(rand.NewPCG(uint64(s.seed), soakReleases)))
 	users.Wait()
 	t.Logf("%d operations on %d releases in %s, with %d kills, %d stops and %d restarts of the API server",
 		s.operations.Load(), soakReleases, time.Since(began).Round(time.Second), counts.kills, counts.stops, counts.restarts)
+	var claims observer.Tally
+	for _, subject := range s.subjects {
+		one := subject.Tally()
+		claims.Kept, claims.TakenUp, claims.Deleted = claims.Kept+one.Kept, claims.TakenUp+one.TakenUp, claims.Deleted+one.Deleted
+	}
+	t.Logf("slips: %v; bound claims: %+v", s.slips, claims)
+	if !t.Failed() && s.target >= defaultOperations && min(claims.Kept, claims.TakenUp, claims.Deleted) == 0 {
+		t.Error("claims were not kept, taken up and deleted, which proves too little")
+	}
 }
 
 func (s *soak) noteEverywhere(format string, args ...any) {
@@ -87,7 +101,7 @@ func (s *soak) newUser(t *testing.T, namespace, shard string, index int) *user {
 	u := &user{
 		app:    s.newApp(t, namespace, shard, sourcetest.Archive(t, observer.Chart())),
 		random: rand.New(rand.NewPCG(uint64(s.seed), uint64(index))),
-		keeps:  observer.Values{Claim: index%6 == 0, CRD: index == 0},
+		keeps:  observer.Values{Claim: index%4 == 0 || index >= soakReleases-soakSets, CRD: index == 0},
 	}
 	u.removed = true
 	u.template.Spec.MaxHistory = new(int32(3)) // Pruning frees the names that a stale replica may claim.
@@ -97,7 +111,7 @@ func (s *soak) newUser(t *testing.T, namespace, shard string, index int) *user {
 	return u
 }
 
-func (s *soak) use(ctx context.Context, u *user) {
+func (s *soak) use(ctx context.Context, u *user, throughSet bool) {
 	defer func() {
 		if u.T.Failed() {
 			u.T.Logf("PAWL_SEED=%d\ntimeline:\n%s%s", s.seed, u.Timeline(400), s.fleet.logsAbout(u.Namespace))
@@ -110,24 +124,50 @@ func (s *soak) use(ctx context.Context, u *user) {
 		s.operations.Add(int64(now - counted))
 		counted = now
 	}
+	step, finish := func() { s.step(u) }, func() { s.finish(u) }
+	if throughSet {
+		set := s.newSetUser(u)
+		step, finish = set.step, set.finish
+	}
 	for goesOn() {
-		for step := 0; step < stepsPerRound && goesOn(); step++ {
-			s.step(u)
+		for steps := 0; steps < stepsPerRound && goesOn(); steps++ {
+			step()
 			count()
 		}
 		u.wantPromisesKept()
 	}
+	finish()
+	u.wantPromisesKept()
+	count()
+}
+
+// finish has a claim that is still kept taken up, and then deletes the release with its data.
+func (s *soak) finish(u *user) {
 	if u.release == nil {
 		return
 	}
-	s.calmly(u.wipeStatus)
+	mended := u.keeps
+	if mended.Value = "last"; u.keeps.Claim && u.removed {
+		s.change(u, func() { u.create(mended) })
+	} else if u.keeps.Claim && u.Tally().Kept > u.Tally().TakenUp {
+		s.change(u, func() { u.edit(mended) })
+	} else {
+		s.calmly(u.wipeStatus)
+	}
 	u.wantPromisesKept()
 	if u.keeps.Claim {
 		s.calmly(u.wantHelmToRead)
+		s.change(u, func() { u.consent(true) })
 	}
 	s.change(u, u.remove)
-	u.wantPromisesKept()
-	count()
+}
+
+// consent gives or withdraws it. It is given in either form.
+func (u *user) consent(given bool) {
+	inSpec := given && u.random.IntN(2) == 0
+	u.Note("consent: %t", given)
+	u.Patch(u.release, fmt.Sprintf(`{"metadata": {"annotations": {%q: "%t"}}, "spec": {"deleteData": %t}}`,
+		v1alpha1.DeleteDataAnnotation, given && !inSpec, inSpec))
 }
 
 func (s *soak) calmly(write func()) {
@@ -155,13 +195,21 @@ func (s *soak) step(u *user) {
 		if u.release != nil {
 			u.awaitConcluded()
 		}
-		s.change(u, func() { u.create(u.nextValues()) })
+		s.change(u, func() { u.create(s.nextValues(u)) })
 	case draw < 10:
 		s.change(u, u.remove)
 	case draw < 15:
 		s.calmly(u.wipeStatus)
+	case draw < 18:
+		s.rename(u)
+	case draw < 22:
+		s.rollBack(u)
+	case draw < 24:
+		s.loseRecords(u)
+	case draw < 34 && u.keeps.Claim:
+		s.change(u, func() { u.consent(u.random.IntN(2) == 0) })
 	default:
-		s.change(u, func() { u.edit(u.nextValues()) })
+		s.change(u, func() { u.edit(s.nextValues(u)) })
 	}
 	// One change in four is followed by the next while Pawl may still be at work on it.
 	if hurry, pause := u.random.IntN(4) == 0, u.random.IntN(1500); hurry {
@@ -172,11 +220,15 @@ func (s *soak) step(u *user) {
 }
 
 // nextValues has pods in only some revisions, since one Job costs as much as the rest of an operation.
-func (u *user) nextValues() observer.Values {
+func (s *soak) nextValues(u *user) observer.Values {
 	u.changes++
 	values := u.keeps
 	percent := func(chance int) bool { return u.random.IntN(100) < chance }
 	values.Value = fmt.Sprint("v", u.changes)
 	values.Pruned, values.Hooks, values.UndoHooks, values.Job, values.Fail = percent(40), percent(8), percent(25), percent(4), percent(3)
+	if values.Claim && percent(30) {
+		values.Claim, values.Misspelt = false, true
+		s.count(slipMisspelt)
+	}
 	return values
 }

@@ -39,15 +39,21 @@ func TestK0sSweep(t *testing.T) { newStage(t, k0sAPI).sweep(t) }
 func (s *stage) sweep(t *testing.T) {
 	var discovery, all []point
 	for _, scenario := range s.api.scenarios() {
-		discovery = append(discovery, point{scenario: scenario}, point{scenario: scenario, crds: true})
+		if discovery = append(discovery, point{scenario: scenario}); !scenario.noCRDs {
+			discovery = append(discovery, point{scenario: scenario, crds: true})
+		}
 	}
 	choose := s.chooser(t)
 	discovered := s.runBatch(t, discovery)
 	if t.Failed() {
 		t.Fatal("a scenario fails without any fault")
 	}
-	for pair := range slices.Chunk(discovered, 2) {
-		all = append(all, s.pointsOf(t, pair[0], pair[1])...)
+	for i, with := range discovered {
+		if with.crds {
+			all = append(all, s.pointsOf(t, discovered[i-1], with)...)
+		} else if with.scenario.noCRDs {
+			all = append(all, s.pointsOf(t, with, with)...)
+		}
 	}
 	slices.SortFunc(all, func(a, b point) int { return cmp.Compare(s.rank(a), s.rank(b)) })
 	chosen := choose(all)
@@ -95,7 +101,7 @@ func (s *stage) rank(p point) uint64 {
 // pointsOf joins the writes that a scenario makes without CRDs and with them. A
 // point has CRDs if its write was seen only with them, and otherwise by a small chance.
 func (s *stage) pointsOf(t *testing.T, without, with result) []point {
-	extra := slices.DeleteFunc(with.writes, func(w write) bool { return slices.Contains(without.writes, w) })
+	extra := slices.DeleteFunc(slices.Clone(with.writes), func(w write) bool { return slices.Contains(without.writes, w) })
 	t.Logf("%s makes %d writes: %v, and with CRDs also %v", with.scenario.name, len(without.writes)+len(extra), without.writes, extra)
 	var points []point
 	for _, w := range slices.Concat(without.writes, extra) {

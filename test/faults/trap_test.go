@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -49,13 +50,15 @@ type trap struct {
 	lastActive time.Time
 }
 
+var tombstonePrefix = regexp.MustCompile(`^pawl-tombstone-\w+-`)
+
 // namespaceOf finds the release that a request is for. The chart's CRDs are named PLURAL.NAMESPACE.test.pawl.dev.
 func namespaceOf(request faultproxy.Request) string {
 	if parts := strings.Split(request.Name, "."); request.Resource == "customresourcedefinitions" && len(parts) > 1 {
 		return parts[1]
 	}
-	if request.Namespace == observer.Charts.Namespace { // A Chart, or an event about one.
-		name, _, _ := strings.Cut(request.Name, ".")
+	if request.Namespace == observer.Charts.Namespace { // A Chart, an event about one, or a tombstone.
+		name, _, _ := strings.Cut(tombstonePrefix.ReplaceAllString(request.Name, ""), ".")
 		return name
 	}
 	return request.Namespace
@@ -63,7 +66,9 @@ func namespaceOf(request faultproxy.Request) string {
 
 func (t *trap) identify(request faultproxy.Request) write {
 	w := write{verb: request.Verb, resource: strings.ReplaceAll(path.Join(request.Resource, request.Subresource), "/", "-"), name: request.Name, occurrence: 1}
-	if request.Namespace == observer.Charts.Namespace {
+	if tombstonePrefix.MatchString(request.Name) {
+		w.name = "tombstone"
+	} else if request.Namespace == observer.Charts.Namespace {
 		w.name = releaseName
 	}
 	switch request.Resource {

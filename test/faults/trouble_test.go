@@ -14,9 +14,6 @@ import (
 
 const (
 	replicas = 3
-	// timeToUndo is how long a replica that may have fallen behind is spared from
-	// kills. Only the replica that sent a stale create can undo it.
-	timeToUndo = 8 * time.Second
 	// The API server is restarted early once, so that a short soak has it too, and then about every second minute.
 	firstRestart, restartEvery = 4, 50
 )
@@ -25,9 +22,8 @@ const (
 type fleet struct {
 	env   *h.Env
 	flags []string
-	// running and sparedUntil belong to makeTrouble.
-	running     [replicas]*h.Controller
-	sparedUntil [replicas]time.Time
+	// running belongs to makeTrouble.
+	running [replicas]*h.Controller
 
 	mutex sync.Mutex
 	// recent holds the last few processes, dead or alive, for their logs.
@@ -84,17 +80,13 @@ func (s *soak) makeTrouble(ctx context.Context, random *rand.Rand) (counts troub
 		case turn%restartEvery == firstRestart:
 			s.restartAPIServer()
 			counts.restarts++
-			for i := range replicas {
-				f.sparedUntil[i] = time.Now().Add(timeToUndo)
-			}
 		case !kill:
 			s.noteEverywhere("SIGSTOP replica %d for %s", victim, stopFor.Round(time.Millisecond))
 			f.running[victim].Signal(syscall.SIGSTOP)
 			time.Sleep(stopFor)
 			f.running[victim].Signal(syscall.SIGCONT)
-			f.sparedUntil[victim] = time.Now().Add(timeToUndo)
 			counts.stops++
-		case time.Now().After(f.sparedUntil[victim]):
+		default:
 			s.noteEverywhere("kill -9 replica %d", victim)
 			f.running[victim].Kill()
 			f.start(victim)

@@ -15,6 +15,9 @@ const (
 	NamespaceLabel = "test.pawl.dev/namespace"
 )
 
+// SpareCluster names a Cluster whose Releases are not observed.
+const SpareCluster = "spare"
+
 //go:embed all:chart
 var chartFiles embed.FS
 
@@ -32,7 +35,11 @@ type Values struct {
 	Fail bool `json:"fail,omitempty"`
 	// Pruned adds a ConfigMap that is named after Value, so that the next revision prunes it.
 	Pruned bool `json:"pruned,omitempty"`
-	Claim  bool `json:"claim,omitempty"`
+	// Claim adds a PersistentVolumeClaim. Misspelt is a slip for it, which the chart ignores.
+	Claim    bool `json:"claim,omitempty"`
+	Misspelt bool `json:"calim,omitempty"`
+	// HookClaim adds a claim that its delete policy removes after the hooks that come before an install or upgrade.
+	HookClaim bool `json:"hookClaim,omitempty"`
 	// CRD adds a templated CRD in the group NAMESPACE.test.pawl.dev.
 	CRD bool `json:"crd,omitempty"`
 }

@@ -1,21 +1,23 @@
-// Package observer checks Pawl's six promises from the outside. It knows only
+// Package observer checks Pawl's promises from the outside. It knows only
 // what watches, Helm's records and the simulated node show, and shares no code
 // with the engine, so that a mistake there cannot excuse itself here.
 //
 // It judges releases of its own Chart, one to a namespace, each declared by a
-// Release in that namespace. It orders events across kinds by resourceVersion,
-// which holds for a cluster with one datastore.
+// Release in that namespace, or by two during a rename. It orders events
+// across kinds by resourceVersion, which holds for a cluster with one datastore.
 package observer
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -27,13 +29,14 @@ import (
 // Promise is one of the things that Pawl guarantees.
 type Promise string
 
-// The promises. AsDeclared is the purpose that the other six serve.
+// The promises. AsDeclared is the purpose that the others serve.
 const (
 	OneRevision  Promise = "one change, one revision"
 	Resumes      Promise = "an interrupted operation resumes"
 	StartsOnce   Promise = "a Job starts once"
 	LeavesNone   Promise = "nothing is left behind"
 	KeepsData    Promise = "no remedy destroys data"
+	NeedsConsent Promise = "data goes only with consent"
 	OrdinaryHelm Promise = "an ordinary Helm release"
 	AsDeclared   Promise = "the release is as declared"
 )
@@ -163,13 +166,34 @@ func (s *Subject) Concluded(uid types.UID, generation int64) bool {
 }
 
 // Message returns what the declaration's Ready condition says.
-func (s *Subject) Message() string {
-	return read(s, func(story *story) string {
+func (s *Subject) Message() string { return s.ready().Message }
+
+// Reason returns the reason of that condition.
+func (s *Subject) Reason() string { return s.ready().Reason }
+
+func (s *Subject) ready() metav1.Condition {
+	return read(s, func(story *story) metav1.Condition {
 		if story.release == nil {
-			return ""
+			return metav1.Condition{}
 		}
-		return conditionOf(story.release, "Ready").Message
+		return conditionOf(story.release, "Ready")
 	})
+}
+
+// Declared returns the values that are asked for now. It reports false if there is no declaration, or it is being deleted.
+func (s *Subject) Declared() (Values, bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	declared, stands := s.story.declaredAt(math.MaxUint64)
+	return declared.values, stands
+}
+
+// ExpectLossOfRecords says that a person is about to delete all the records of a quiet release.
+func (s *Subject) ExpectLossOfRecords() {
+	s.Note("delete Helm's records")
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.story.revisions[len(s.story.revisions)-1].lost = true
 }
 
 // Saw reports whether the declaration with that UID has been seen at that generation, or being deleted if that is 0.

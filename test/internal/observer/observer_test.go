@@ -32,7 +32,7 @@ func newScene(t *testing.T, values observer.Values) *scene {
 	watching, err := observer.Start(t.Context(), h.Cluster.Config, h.Cluster.Node, observer.Releases)
 	e.Must(err)
 	e.Namespace += "-observed"
-	s := &scene{Env: e, Subject: watching.Observe(e.Namespace), controller: e.StartController()}
+	s := &scene{Env: e, Subject: watching.Observe(e.Namespace), controller: e.StartController("--rename-window=0s")}
 	e.CreateNamespace(e.Namespace)
 	e.Repo.Add("probe", "1.0.0", sourcetest.Archive(t, observer.Chart()))
 	spec := func(value string) string {
@@ -66,7 +66,7 @@ func (s *scene) wantCaught(promise observer.Promise, part string) {
 func helm(args ...string) (string, error) { return h.Run("", h.Cluster.Tools.Helm4, args...) }
 
 func TestASoundLifePasses(t *testing.T) {
-	s := newScene(t, observer.Values{Hooks: true, UndoHooks: true, Job: true, Pruned: true, Claim: true, CRD: true})
+	s := newScene(t, observer.Values{Hooks: true, UndoHooks: true, Job: true, Pruned: true, Claim: true, HookClaim: true, CRD: true})
 	s.Must(s.CheckHelm(helm))
 	s.release.Edit("{onFailure: {action: Rollback}, values: {value: v3, fail: true}}")
 	s.wantSound()
@@ -124,6 +124,54 @@ func TestDamageIsCaught(t *testing.T) {
 
 	s.Patch(&s.release.Records()[0], `{"metadata": {"labels": {"status": "deployed"}}}`)
 	s.wantCaught(observer.OrdinaryHelm, "Helm cannot use Secret sh.helm.release.v1.app.v1")
+}
+
+func TestAClaimThatIsKeptTakenUpAndThenGivenUpPasses(t *testing.T) {
+	s := newScene(t, observer.Values{Claim: true})
+	for _, edit := range []string{"values: {value: v3, claim: null, calim: true}", "values: {value: v4, claim: true}"} {
+		s.release.Edit(edit).AwaitReady()
+		s.wantSound()
+	}
+	s.release.Edit("{deleteData: true, values: {value: v5, claim: null}}").AwaitReady()
+	s.wantSound()
+	h.Want(s.Env, "the tally", s.Tally(), observer.Tally{Kept: 1, TakenUp: 1, Deleted: 1})
+}
+
+func TestMistreatmentOfAKeptClaimIsCaught(t *testing.T) {
+	s := newScene(t, observer.Values{Claim: true})
+	s.release.Edit("deleteData: true").AwaitReady() // Consent that is withdrawn excuses nothing.
+	s.release.Edit("{deleteData: false, values: {value: v3, claim: null, calim: true}}").AwaitReady()
+	s.wantSound()
+	s.controller.Kill()
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: s.Meta("data")}
+	s.Patch(claim, `{"metadata": {"labels": {"pawl.dev/kept": null}}}`)
+	s.wantCaught(observer.LeavesNone, "kept without the label")
+	s.Patch(claim, `{"metadata": {"annotations": {"meta.helm.sh/release-name": null}}}`)
+	s.wantCaught(observer.NeedsConsent, "kept without the ownership marks")
+	s.Delete(claim)
+	s.wantCaught(observer.NeedsConsent, "PersistentVolumeClaim data was bound, and was deleted without consent")
+}
+
+func TestAControllerThatSparesDataByDoingNothingIsCaught(t *testing.T) {
+	s := newScene(t, observer.Values{Claim: true})
+	s.controller.Kill()
+	s.release.Annotate("pawl.dev/rollback", "1@"+string(s.release.Records()[1].UID))
+	s.wantCaught(observer.AsDeclared, "the rollback from revision 2 to revision 1 has not happened")
+	s.release.Edit("values: {value: v3, claim: null, calim: true}")
+	s.wantCaught(observer.AsDeclared, "revision 2 has the values")
+	s.release.Delete()
+	s.wantCaught(observer.LeavesNone, "Release app is stuck in deletion")
+}
+
+func TestAnInstallOverLostRecordsIsCaught(t *testing.T) {
+	s := newScene(t, observer.Values{})
+	s.controller.Kill()
+	s.ExpectLossOfRecords()
+	for _, record := range s.release.Records() {
+		s.Delete(&record)
+	}
+	s.Helm("install", "app", "probe", "--repo", s.Repo.URL, "--set=value=v2")
+	s.wantCaught(observer.StartsOnce, "revision 1 installs a running release again")
 }
 
 func TestItSharesNoCodeWithTheEngine(t *testing.T) {

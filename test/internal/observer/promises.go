@@ -24,13 +24,18 @@ func (s *story) judge(starts []node.Start) Violations {
 }
 
 // checkRevisions finds a cause for each revision: a declaration that no other
-// has used, later than that of the one before, a failure to roll back, or a request to.
+// has used, later than that of the one before, a failure to roll back, a request to, or the loss of the records.
 func (s *story) checkRevisions(found *Violations) {
 	unused := s.declarations
 	var previous, lastDeployed *revision
 	var cause declaration
 	for _, r := range s.revisions {
-		if previous != nil && previous.uninstalling != 0 {
+		if previous != nil && previous.lost {
+			if unused = append([]declaration{cause}, unused...); r.verb == verbInstall {
+				found.add(StartsOnce, "revision %d installs a running release again", r.Version)
+			}
+		}
+		if previous != nil && (previous.uninstalling != 0 || previous.lost) {
 			previous, lastDeployed = nil, nil
 		}
 		if previous == nil && r.Version != 1 {
@@ -38,7 +43,9 @@ func (s *story) checkRevisions(found *Violations) {
 		} else if previous != nil && r.Version != previous.Version+1 {
 			found.add(OneRevision, "revision %d follows revision %d", r.Version, previous.Version)
 		}
-		index := slices.IndexFunc(unused, func(d declaration) bool { return d.values == r.Config && (r.byHelm || d.at < r.created) })
+		index := slices.IndexFunc(unused, func(d declaration) bool {
+			return d.values == r.Config && (r.byHelm || d.at < r.created) && (!d.renames || previous == nil)
+		})
 		switch {
 		case r.verb == verbRollback && previous != nil && s.wantedBack[previous.uid] != "":
 			wanted := s.wantedBack[previous.uid]
@@ -50,7 +57,7 @@ func (s *story) checkRevisions(found *Violations) {
 				found.add(OneRevision, "revision %d is not a rollback from a failure to the last deployed revision", r.Version)
 			}
 		case index >= 0:
-			if previous != nil && cause.uid != "" && cause.uid != unused[index].uid {
+			if previous != nil && cause.uid != "" && cause.line != unused[index].line {
 				found.add(LeavesNone, "revision %d continues a release whose declaration was deleted", r.Version)
 			}
 			cause, unused = unused[index], unused[index+1:]
@@ -159,25 +166,6 @@ func (s *story) checkUpdates(found *Violations) {
 				break
 			}
 			later = later[index+1:]
-		}
-	}
-}
-
-// checkLosses allows data to go only with its declaration, or because a newer one leaves it out.
-func (s *story) checkLosses(found *Violations) {
-	for _, lost := range s.losses {
-		var head *revision
-		for _, r := range s.revisions {
-			if r.created < lost.at && (r.removed == 0 || lost.at < r.removed) {
-				head = r
-			}
-		}
-		_, stands := s.declaredAt(lost.at)
-		switch {
-		case !slices.ContainsFunc(s.revisions, func(r *revision) bool { return r.has(lost.name) }):
-			found.add(KeepsData, "%s was deleted, and no manifest had it", lost.name)
-		case stands && head != nil && (head.has(lost.name) || head.verb == verbRollback):
-			found.add(KeepsData, "%s was deleted under revision %d", lost.name, head.Version)
 		}
 	}
 }

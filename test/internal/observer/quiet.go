@@ -29,6 +29,9 @@ func (s *story) checkOutcome(found *Violations) {
 			found.add(OneRevision, "revision %d is %s behind revision %d", r.Version, r.Info.Status, head.Version)
 		}
 	}
+	if to := s.wantedBack[head.uid]; to != "" {
+		found.add(AsDeclared, "the rollback from revision %d to revision %s has not happened", head.Version, to)
+	}
 	tried, verdict := head, "Ready"
 	if head.verb == verbRollback && len(stored) > 1 {
 		if tried = stored[len(stored)-2]; s.wantedBack[tried.uid] == "" {
@@ -49,6 +52,8 @@ func (s *story) checkOutcome(found *Violations) {
 		switch expires := field(declared, "spec", "ttlSecondsAfterFinished") != nil; {
 		case live == nil && !expires:
 			found.add(AsDeclared, "%s is missing", nameOf(declared))
+		case live != nil && isMarkedKept(live):
+			found.add(NeedsConsent, "%s is declared again, and has not been taken up", nameOf(declared))
 		case live != nil && !includes(live.Object, declared.Object):
 			found.add(AsDeclared, "%s is not as revision %d has it, but as %s", nameOf(declared), head.Version, originOf(live.GetLabels()))
 		}
@@ -82,7 +87,7 @@ func (s *story) checkLeaks(found *Violations, starts []node.Start) {
 		switch {
 		case live.GetDeletionTimestamp() != nil:
 			found.add(LeavesNone, "%s is stuck in deletion, with finalizers %v", name, live.GetFinalizers())
-		case live == s.release || isRecord(live) || isFixture(live):
+		case isDeclaration(live.GetKind()) || isRecord(live) || isFixture(live):
 		case slices.ContainsFunc(live.GetFinalizers(), func(finalizer string) bool { return strings.HasPrefix(finalizer, "pawl.dev/") }):
 			found.add(LeavesNone, "%s still has the finalizers %v", name, live.GetFinalizers())
 		case metav1.GetControllerOf(live) != nil:
@@ -90,6 +95,8 @@ func (s *story) checkLeaks(found *Violations, starts []node.Start) {
 		case runsPods(live) && !hasStarted:
 			found.add(LeavesNone, "%s is a copy that never started", name)
 		case len(stored) > 0 && stored[len(stored)-1].has(name), s.isKeptHook(live):
+		case live.GetKind() == kindClaim && slices.ContainsFunc(s.revisions, func(r *revision) bool { return r.has(name) }):
+			s.checkKept(found, live)
 		default:
 			found.add(LeavesNone, "%s has leaked: %s", name, originOf(live.GetLabels()))
 		}

@@ -27,6 +27,8 @@ type revision struct {
 	byHelm bool
 	// written is set by any write after the creation.
 	written bool
+	// lost is set on the head of a history that a person deleted.
+	lost bool
 
 	created, deployed, failed, uninstalling, removed instant
 }

@@ -17,7 +17,8 @@ import (
 // story is all that has been seen in one namespace. Each kind arrives in order,
 // but kinds overtake one another, so facts that span kinds are left to judge.
 type story struct {
-	live    map[string]*object
+	live map[string]*object
+	// release is the newest declaration that exists.
 	release *object
 	// declarations are the distinct things that were asked for, oldest first.
 	declarations []declaration
@@ -31,8 +32,7 @@ type story struct {
 	values map[types.UID][]origin
 	// appeared holds every origin that an object has had.
 	appeared map[origin]bool
-	// losses are the deletions of objects that hold data.
-	losses []loss
+	data     data
 	// broken holds the violations that one event was enough to show.
 	broken   Violations
 	timeline []moment
@@ -40,16 +40,15 @@ type story struct {
 }
 
 type declaration struct {
-	at              instant
-	uid             types.UID
+	at   instant
+	name string
+	// line is the UID that it had before any rename.
+	uid, line       types.UID
 	values          Values
 	force           string
 	test, rollsBack bool
-}
-
-type loss struct {
-	at   instant
-	name string
+	// renames is set if it asks, under a new name, for what an existing declaration does.
+	renames bool
 }
 
 type moment struct {
@@ -60,7 +59,7 @@ type moment struct {
 func newStory() *story {
 	return &story{
 		live: map[string]*object{}, deletions: map[types.UID]instant{}, values: map[types.UID][]origin{}, appeared: map[origin]bool{},
-		wantedBack: map[types.UID]string{},
+		wantedBack: map[types.UID]string{}, data: data{born: map[types.UID]instant{}},
 	}
 }
 
@@ -83,7 +82,7 @@ func (s *story) take(now *object, gone bool) {
 	switch {
 	case isDeclaration(now.GetKind()):
 		detail = s.takeRelease(now, leaving)
-		s.release = s.live[name]
+		s.release = s.newestDeclaration()
 	case isRecord(now):
 		detail = s.takeRecord(now, gone)
 	default:
@@ -107,7 +106,7 @@ func (s *story) takeRelease(now *object, leaving bool) string {
 		s.deletions[now.GetUID()] = instantOf(now)
 	}
 	declared := declaration{
-		at: instantOf(now), uid: now.GetUID(), force: now.GetAnnotations()["pawl.dev/force"],
+		at: instantOf(now), name: nameOf(now), uid: now.GetUID(), line: now.GetUID(), force: now.GetAnnotations()["pawl.dev/force"],
 		test: field(now, "spec", "test") == true, rollsBack: text(now, "spec", "onFailure", "action") == "Rollback",
 	}
 	values, _ := field(now, "spec", "values").(map[string]any)
@@ -118,8 +117,8 @@ func (s *story) takeRelease(now *object, leaving bool) string {
 	if err != nil {
 		s.broken.add(AsDeclared, "the values are not the chart's: %v", err)
 	}
-	if last := len(s.declarations) - 1; last < 0 || !s.declarations[last].asksSameAs(declared) {
-		s.declarations = append(s.declarations, declared)
+	if s.declare(declared); s.declarations[len(s.declarations)-1].uid == now.GetUID() {
+		s.data.takeConsent(now)
 	}
 	if to, from, asked := strings.Cut(now.GetAnnotations()["pawl.dev/rollback"], "@"); asked {
 		s.wantedBack[types.UID(from)] = to
@@ -128,8 +127,36 @@ func (s *story) takeRelease(now *object, leaving bool) string {
 	return fmt.Sprintf("generation %d, value %s, finalizers %v, %s: %s", now.GetGeneration(), declared.values.Value, now.GetFinalizers(), ready.Reason, ready.Message)
 }
 
-func (d declaration) asksSameAs(other declaration) bool {
-	return d.uid == other.uid && d.values == other.values && d.force == other.force
+// declare adds a declaration, unless its object has asked for the same before.
+func (s *story) declare(declared declaration) {
+	earlier, known := s.lastDeclaration(declared.uid)
+	if !known && s.release != nil && nameOf(s.release) != declared.name {
+		earlier, _ = s.lastDeclaration(s.release.GetUID())
+	}
+	same := earlier.values == declared.values && earlier.force == declared.force
+	if known && same {
+		return
+	}
+	declared.line, declared.renames = cmp.Or(earlier.line, declared.line), same && earlier.line != ""
+	s.declarations = append(s.declarations, declared)
+}
+
+func (s *story) lastDeclaration(uid types.UID) (declaration, bool) {
+	for _, declared := range slices.Backward(s.declarations) {
+		if declared.uid == uid {
+			return declared, true
+		}
+	}
+	return declaration{}, false
+}
+
+func (s *story) newestDeclaration() *object {
+	for _, declared := range slices.Backward(s.declarations) {
+		if live := s.live[declared.name]; live != nil {
+			return live
+		}
+	}
+	return nil
 }
 
 func (s *story) takeObject(before, now *object, leaving bool) string {
@@ -146,11 +173,11 @@ func (s *story) takeObject(before, now *object, leaving bool) string {
 			s.broken.add(StartsOnce, "%s was suspended after it had started, so its pod would run again", nameOf(now))
 		}
 	}
-	holdsData := slices.Contains([]string{kindClaim, kindNamespace, kindCRD}, now.GetKind())
-	if holdsData && leaving && (before == nil || before.GetDeletionTimestamp() == nil) {
-		s.losses = append(s.losses, loss{instantOf(now), nameOf(now)})
-	}
+	s.data.take(before, now, leaving)
 	words := []string{from.value, text(now, "status", "phase")}
+	if isMarkedKept(now) {
+		words = append(words, "kept")
+	}
 	if isHeldBack(now) {
 		words = append(words, "held back")
 	}
@@ -180,7 +207,11 @@ func conditionOf(live *object, conditionType string) metav1.Condition {
 }
 
 // verdictOf returns Ready or Stalled if a Release reports that of its present generation, and otherwise "".
+// A conflict is no verdict, since a renamed Release has one until the old name has gone.
 func verdictOf(release *object) string {
+	if conditionOf(release, "Ready").Reason == "ReleaseConflict" {
+		return ""
+	}
 	for _, verdict := range []string{"Ready", "Stalled"} {
 		if found := conditionOf(release, verdict); found.Status == metav1.ConditionTrue && found.ObservedGeneration == release.GetGeneration() {
 			return verdict

@@ -32,6 +32,13 @@ type kind struct {
 	resource schema.GroupVersionResource
 }
 
+func (k kind) selector() string {
+	if isDeclaration(k.name) {
+		return "pawl.dev/cluster!=" + SpareCluster
+	}
+	return ""
+}
+
 // Declarations is the kind of object that declares the observed releases.
 type Declarations struct {
 	Kind     string
@@ -86,7 +93,8 @@ func (o *Observer) follow(ctx context.Context, watched kind, version string) {
 }
 
 func (o *Observer) watch(ctx context.Context, watched kind, version *string) error {
-	stream, err := o.objects.Resource(watched.resource).Watch(ctx, metav1.ListOptions{ResourceVersion: *version, AllowWatchBookmarks: true})
+	options := metav1.ListOptions{LabelSelector: watched.selector(), ResourceVersion: *version, AllowWatchBookmarks: true}
+	stream, err := o.objects.Resource(watched.resource).Watch(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -106,7 +114,7 @@ func (o *Observer) watch(ctx context.Context, watched kind, version *string) err
 
 // list bridges a gap in a watch with the difference that it made.
 func (o *Observer) list(ctx context.Context, watched kind) (version string, err error) {
-	list, err := o.objects.Resource(watched.resource).List(ctx, metav1.ListOptions{})
+	list, err := o.objects.Resource(watched.resource).List(ctx, metav1.ListOptions{LabelSelector: watched.selector()})
 	if err != nil {
 		return "", err
 	}
@@ -156,7 +164,7 @@ func (o *Observer) deliver(changed *object, gone bool) {
 // checkCurrent returns an error unless the watches have delivered all that the API server has.
 func (s *Subject) checkCurrent(ctx context.Context) error {
 	for _, watched := range s.observer.kinds {
-		namespace, options := s.namespace, metav1.ListOptions{}
+		namespace, options := s.namespace, metav1.ListOptions{LabelSelector: watched.selector()}
 		switch watched.name {
 		case kindNamespace:
 			namespace, options.FieldSelector = "", "metadata.name="+s.namespace

@@ -10,6 +10,18 @@ metadata:
 {{- include "hookPod" (list . "after" "post-install,post-upgrade" "hook-succeeded") }}
 {{- include "hookPod" (list . "check" "test" "before-hook-creation") }}
 {{- end }}
+{{- if .Values.hookClaim }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: workspace
+  labels: {{ include "labels" (list . "workspace") }}
+  annotations: {helm.sh/hook: "pre-install,pre-upgrade", helm.sh/hook-weight: "-1", helm.sh/hook-delete-policy: hook-succeeded}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: 1Gi}}
+{{- end }}
 {{- if .Values.undoHooks }}
 {{- include "hookJob" (list . "pre-rollback" "pre-rollback" "before-hook-creation") }}
 {{- include "hookPod" (list . "post-rollback" "post-rollback" "before-hook-creation") }}
