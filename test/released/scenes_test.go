@@ -34,7 +34,7 @@ var scenes = []scene{
 	installed("Git chart", ref{releaseKind, "git"}, "git", refresh),
 	installed("HelmChart", ref{helmChartKind, "k3s"}, "k3s", "spec: {version: 1.1.0}"),
 	installed("k0s Chart", ref{k0sChartKind, "k0s"}, "k0s", "spec: {version: 1.1.0}"),
-	installed("ReleaseSet", ref{releaseSetKind, "set"}, "set", refresh),
+	pinnedByASet(),
 	installed("GitRepo", ref{gitRepoKind, "fleet"}, "bundle", refresh),
 }
 
@@ -77,6 +77,20 @@ func settled() scene {
 		h.Want(w.Env, "the claim", w.get(ref{claimKind, "settled"}).GetUID(), claim)
 		w.WantText(w.text(ref{crdKind, "widgets.released.example"}), "A widget of chart 1.1.0")
 		w.WantText(w.text(ref{configMapKind, "settled"}), "second-password")
+	}
+	return s
+}
+
+// pinnedByASet shows that the set knows the released pin for its source's, since it numbers the next one after it.
+func pinnedByASet() scene {
+	s := installed("ReleaseSet", ref{releaseSetKind, "set"}, "set", refresh)
+	upgrade := s.upgrade
+	s.upgrade = func(w world) {
+		upgrade(w)
+		const pin = "pawl.dev/set-pin"
+		generated := ref{releaseKind, "set.here"}
+		source, _, _ := strings.Cut(left.find(generated).GetAnnotations()[pin], " ")
+		h.Want(w.Env, "the pin", w.get(generated).GetAnnotations()[pin], source+" 2 1.1.0")
 	}
 	return s
 }

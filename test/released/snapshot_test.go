@@ -37,7 +37,8 @@ var (
 
 	declarationKinds = []schema.GroupVersionKind{releaseKind, releaseSetKind, helmChartKind, k0sChartKind, gitRepoKind}
 	otherKinds       = []schema.GroupVersionKind{
-		clusterKind, fleetClusterKind, namespaceKind, configMapKind, secretKind, claimKind, volumeKind, podKind, jobKind, crdKind, widgetKind,
+		clusterKind, fleetClusterKind, namespaceKind, configMapKind, secretKind,
+		claimKind, volumeKind, podKind, jobKind, crdKind, widgetKind,
 	}
 )
 

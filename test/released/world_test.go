@@ -166,7 +166,8 @@ func readyCondition(object *unstructured.Unstructured) map[string]any {
 	conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
 	for _, item := range conditions {
 		condition, _ := item.(map[string]any)
-		if generation, has := condition["observedGeneration"]; condition["type"] == "Ready" && (!has || generation == object.GetGeneration()) {
+		generation, has := condition["observedGeneration"]
+		if condition["type"] == "Ready" && (!has || generation == object.GetGeneration()) {
 			return condition
 		}
 	}
