@@ -67,6 +67,8 @@ func settled() scene {
 	s.upgrade = func(w world) {
 		claim := w.get(ref{claimKind, "settled"}).GetUID()
 		w.patch(db, "metadata: {annotations: {"+v1alpha1.SuspendAnnotation+": 'true'}}")
+		// A number of 2^53 or more has kept running, but a new revision needs it quoted.
+		w.patch(db, `spec: {valuesYAML: "numbers: ['1e21', '9007199254740992']"}`)
 		w.patch(ref{secretKind, "credentials"}, "stringData: {password: second-password}")
 		// Only the record knows by now that the first password was a secret.
 		diff, _ := w.pawl("", "diff", "settled")
