@@ -110,13 +110,14 @@ func (r *Release) describe(ctx context.Context, at int) (Revision, error) {
 		Started: entry.Created.UTC(), Updated: entry.LastWrite.UTC(), Description: r.secrets.Error(body.Info.Description),
 	}
 	operation := entry.Operation
-	if operation == nil || operation.Verb == ledger.Adopt {
+	byHelm := operation == nil || operation.Abridged()
+	if byHelm || operation.Verb == ledger.Adopt {
 		revision.Hooks = r.hooksRunByHelm(body.Hooks)
 		if r.undeclared != nil { // Helm's account of a failure can quote a value.
 			revision.Description = "Helm's description is withheld, since the declared values cannot be read"
 		}
 	}
-	if operation == nil {
+	if byHelm {
 		return revision, nil
 	}
 	revision.Operation, revision.Steps = operation.Verb, stepsOf(entry, body.Record)
@@ -136,7 +137,7 @@ func chartOf(entry ledger.Entry, body *record) ledger.Chart {
 	if entry.Operation != nil && entry.Operation.Chart.Name != "" {
 		return entry.Operation.Chart
 	}
-	return body.ChartMetadata()
+	return entry.Complete(body.ChartMetadata())
 }
 
 // stepsOf leaves out the steps that had nothing to do.
