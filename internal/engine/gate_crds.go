@@ -76,10 +76,3 @@ func (p *pass) checkDroppedCRDs(ctx context.Context, objects, earlier []*manifes
 	}
 	return err
 }
-
-func (p *pass) spareCRDsInUse(ctx context.Context, doomed []*manifest.Object) ([]*manifest.Object, error) {
-	judged, err := p.uninstallGate().judge(ctx, doomed)
-	return judged.doomed, err
-}
-
-func holdsData(key manifest.Key) bool { return isContainer(key.GroupKind()) }
