@@ -46,5 +46,5 @@ func Matches(live, copied *manifest.Object) bool {
 
 // Restores reports whether writing a chart's copy would put back fields that live has lost, and change nothing that it has.
 func Restores(live, copied *manifest.Object) bool {
-	return len(Narrowings(copied, live)) > 0 && manifest.Contains(definitionOf(copied), definitionOf(live))
+	return !Matches(live, copied) && len(Narrowings(copied, live)) > 0 && manifest.Contains(definitionOf(copied), definitionOf(live))
 }

@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"pawl.dev/pawl/internal/cluster"
 	"pawl.dev/pawl/internal/manifest"
@@ -35,8 +36,14 @@ func (w *writer) isScaled(ctx context.Context, live *manifest.Object) (bool, err
 		return w.scaled[key], nil
 	}
 	// No account may look. An autoscaler writes through the scale subresource.
-	managers, err := cluster.ManagersOf(live)
-	return slices.ContainsFunc(managers, func(manager cluster.Manager) bool { return manager.Subresource == "scale" }), err
+	return slices.ContainsFunc(replicaManagers(live), func(manager cluster.Manager) bool { return manager.Subresource == "scale" }), nil
+}
+
+func replicaManagers(live *manifest.Object) []cluster.Manager {
+	managers, _ := cluster.ManagersOf(live) // The API server stores only entries that parse.
+	return slices.DeleteFunc(managers, func(manager cluster.Manager) bool {
+		return !manager.Fields.Has(fieldpath.MakePathOrDie("spec", "replicas"))
+	})
 }
 
 // surveyAutoscalers asks as Pawl first, since a tenant needs no right to autoscalers. It learns only what becomes of its own object.

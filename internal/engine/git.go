@@ -147,9 +147,9 @@ func commitInUse(history ledger.History, want ledger.Inputs) string {
 }
 
 func (p *pass) fromGit(ref source.Ref, query commitQuery) getChart {
-	engine := p.Engine
+	engine, resolved := p.Engine, resolvedIn(p.history)
 	return func(ctx context.Context, credentials source.Credentials) (*chart, error) {
-		git := gitAccess{engine, ref, credentials}
+		git := gitAccess{engine, ref, credentials, resolved}
 		if query.keep != "" {
 			if tree, err := engine.Fetcher.Checkout(ctx, ref, credentials, query.keep); err == nil {
 				return git.build(ctx, query.keep, tree)
@@ -178,6 +178,19 @@ type gitAccess struct {
 	*Engine
 	ref         source.Ref
 	credentials source.Credentials
+	// resolved holds, by commit, the versions that unlocked dependencies must keep.
+	resolved map[string]string
+}
+
+// resolvedIn returns what the unlocked dependencies of each commit were last resolved to. Only another commit moves them.
+func resolvedIn(history ledger.History) map[string]string {
+	resolved := map[string]string{}
+	for _, entry := range history {
+		if entry.Operation != nil && entry.Operation.Resolved != "" {
+			resolved[commitOf(entry)] = entry.Operation.Resolved
+		}
+	}
+	return resolved
 }
 
 func (g gitAccess) resolve(ctx context.Context, query commitQuery) (commit string, err error) {
@@ -195,7 +208,7 @@ func (g gitAccess) resolve(ctx context.Context, query commitQuery) (commit strin
 
 // build returns a broken chart if the commit is at fault, and an error if a server or the renderer was.
 func (g gitAccess) build(ctx context.Context, commit string, tree *source.Tree) (*chart, error) {
-	packed, err := gitchart.Builder{Fetcher: g.Fetcher, Renderer: g.Renderer}.Build(ctx, tree, *g.ref.Git, g.credentials, "")
+	packed, err := gitchart.Builder{Fetcher: g.Fetcher, Renderer: g.Renderer}.Build(ctx, tree, *g.ref.Git, g.credentials, g.resolved[commit])
 	if err == nil {
 		var built *chart
 		if built, err = g.inspect(ctx, packed.Archive, commit); err == nil {

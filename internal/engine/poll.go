@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -183,6 +184,7 @@ func (p *pass) confirmedAt(entry ledger.Entry, equal *chart) ledger.Entry {
 	if entry.Operation != nil {
 		entry.Operation = entry.Operation.Clone()
 		entry.Operation.Chart.Commit, entry.Operation.Refresh = equal.Commit, p.memory.poll.refresh
+		entry.Operation.Resolved = cmp.Or(equal.resolved, entry.Operation.Resolved)
 	}
 	return entry
 }

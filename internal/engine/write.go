@@ -58,6 +58,9 @@ func (w *writer) desired(ctx context.Context, object, live *manifest.Object) (de
 	if !scalable || (isDeclared && (declared == current || declared == 0 || current == 0)) {
 		return desired, false, nil
 	}
+	if !isDeclared && len(replicaManagers(live)) == 0 {
+		return desired, false, nil // The count is a default, which no apply changes.
+	}
 	if leaveReplicas, err = w.isScaled(ctx, live); leaveReplicas {
 		unstructured.RemoveNestedField(desired.Object, "spec", "replicas")
 	}

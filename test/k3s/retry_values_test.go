@@ -15,7 +15,7 @@ func TestRetryUndoesValuesSetByHandOnAChartThatDeclaresNone(t *testing.T) {
 	for name, want := range map[string]string{"fresh": "none", "inherited": "before"} {
 		web := declare(e, name, "").awaitRevision(1)
 		e.Helm("upgrade", name, archive, "--set=value=by-hand")
-		web.awaitRevision(2).annotate(v1alpha1.RetryAnnotation, "1").awaitRevision(3)
+		web.awaitMessage("revision 2 was made outside Pawl").annotate(v1alpha1.RetryAnnotation, "1").awaitRevision(3)
 		h.Want(e, name, e.Value(name), want)
 	}
 }

@@ -60,5 +60,11 @@ func TestTenantCannotReachLoopbackInPawlsPod(t *testing.T) {
 		})
 		e.WantText(h.Current(judged, v1alpha1.ConditionReady).Message, "is a loopback address of Pawl's pod")
 	}
+	shop.Kubectl("{apiVersion: pawl.dev/v1alpha1, kind: Cluster, metadata: {name: here}, spec: {}}", "create", "-f", "-")
+	shop.Kubectl(fmt.Sprintf(`{apiVersion: pawl.dev/v1alpha1, kind: ReleaseSet, metadata: {name: set, labels: {%s: %s}},
+  spec: {clusters: [{selector: {}}], template: {spec: {chart: {repo: %q, name: app}}}}}`, h.ShardLabel, e.Namespace, server.URL), "create", "-f", "-")
+	e.Eventually("the set's refusal", func() bool {
+		return strings.Contains(shop.Kubectl("", "get", "releaseset", "set", "-o=jsonpath={.status}"), "is a loopback address")
+	})
 	h.Want(e, "requests for the tenant", requests.Load()-before, 0)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/cluster"
+	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/frontend/release"
 	"pawl.dev/pawl/internal/generator"
 	"pawl.dev/pawl/internal/ledger"
@@ -28,6 +30,7 @@ type origin struct {
 	interval          time.Duration
 	namespace, secret string
 	account           cluster.Account
+	namesAccount      bool
 }
 
 // originOf returns nil for a chart that does not float. account is that of a Release that names none.
@@ -40,8 +43,8 @@ func originOf(namespace string, spec v1alpha1.ReleaseSpec, account cluster.Accou
 		// All folders of a repository move together.
 		ref.Git = &v1alpha1.GitSource{URL: ref.Git.URL, Ref: ref.Git.Ref}
 	}
-	o := &origin{ref: ref, interval: release.Interval(spec.Chart), namespace: namespace}
-	if spec.ServiceAccountName != "" {
+	o := &origin{ref: ref, interval: release.Interval(spec.Chart), namespace: namespace, namesAccount: spec.ServiceAccountName != ""}
+	if o.namesAccount {
 		account = cluster.Account{Namespace: namespace, Name: spec.ServiceAccountName}
 	}
 	if spec.Chart.SecretRef != nil {
@@ -57,7 +60,8 @@ func (o *origin) resolve(ctx context.Context, shared generator.Shared, since tim
 	if err != nil {
 		return "", err
 	}
-	resolved, err := o.ask(ctx, shared.Fetcher, entries, since)
+	trusted := !o.namesAccount && slices.Contains(shared.Trust.Namespaces, o.namespace)
+	resolved, err := o.ask(ctx, shared.Fetcher, entries, egress.For(trusted), since)
 	if err != nil {
 		var secrets redact.Redactor
 		for _, value := range entries {
@@ -68,13 +72,14 @@ func (o *origin) resolve(ctx context.Context, shared generator.Shared, since tim
 	return resolved, nil
 }
 
-func (o *origin) ask(ctx context.Context, fetcher *source.Fetcher, entries map[string][]byte, since time.Time) (_ string, err error) {
+func (o *origin) ask(ctx context.Context, fetcher *source.Fetcher, entries map[string][]byte, policy egress.Policy, since time.Time) (_ string, err error) {
 	var credentials source.Credentials
 	if o.secret != "" {
 		if credentials, err = source.CredentialsFromSecret(entries); err != nil {
 			return "", err
 		}
 	}
+	credentials = credentials.Within(policy)
 	if o.ref.Git != nil {
 		return fetcher.ResolveSince(ctx, o.ref, credentials, since)
 	}
