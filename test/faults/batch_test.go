@@ -71,8 +71,11 @@ func (s *stage) runBatch(t *testing.T, points []point) []result {
 			traps[namespace(i)] = &trap{namespace: namespace(i), target: p.write}
 		}
 		e := &h.Env{T: unlogged{t}, Namespace: b.shard}
-		flags := []string{"--trusted-namespaces=" + strings.Join(slices.Collect(maps.Keys(traps)), ","), fmt.Sprint("--workers=", len(points)), "--compat=" + s.api.compat}
-		flags = append(flags, "--rename-window=0s") // A renamed Release is there before the old one is deleted.
+		flags := []string{
+			"--trusted-namespaces=" + strings.Join(slices.Collect(maps.Keys(traps)), ","), "--compat=" + s.api.compat,
+			fmt.Sprint("--workers=", 2*len(points)), // A trap holds a worker for each of a rename's Releases.
+			"--rename-window=0s",                    // The new one is there before the old one is deleted.
+		}
 		var throughProxy string
 		b.proxy, throughProxy = e.Proxy()
 		b.proxy.SetPolicy(func(request faultproxy.Request) faultproxy.Fault {

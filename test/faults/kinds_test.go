@@ -11,7 +11,7 @@ import (
 // kind is one thing that can go wrong at a write.
 type kind struct {
 	name string
-	// everywhere kinds are tried at each write. Each write also gets one of the others.
+	// everywhere kinds are tried at each write that suits them. Each write also gets one of the others.
 	everywhere bool
 	// suits is nil for a kind that can strike any write.
 	suits func(write) bool
@@ -26,6 +26,8 @@ var kinds = []kind{
 	{name: "crash-after", everywhere: true, crashes: true, set: crash(true, nil)},
 	{name: "lost-reply", everywhere: true, set: answer(faultproxy.LoseReply())},
 	{name: "pause", everywhere: true, set: pause((*trial).changeLater)},
+	{name: "posthumous", everywhere: true, suits: mayLeak, set: posthumous((*trial).changeLater)},
+	{name: "posthumous-delete", everywhere: true, suits: mayLeak, set: posthumous((*trial).deleteLater)},
 
 	{name: "409", set: answer(faultproxy.Status(http.StatusConflict))},
 	{name: "429", set: answer(faultproxy.Status(http.StatusTooManyRequests))},
@@ -34,13 +36,16 @@ var kinds = []kind{
 	{name: "late", set: late},
 	{name: "held-watches", set: holdWatches},
 	{name: "pause-delete", set: pause((*trial).deleteLater)},
-	{name: "posthumous", suits: mayCreate, set: posthumous((*trial).changeLater)},
-	{name: "posthumous-delete", suits: mayCreate, set: posthumous((*trial).deleteLater)},
 	{name: "crash-edit", crashes: true, set: crash(true, (*trial).editWhileDown)},
 	{name: "crash-delete", crashes: true, set: crash(true, (*trial).remove)},
 }
 
 func mayCreate(w write) bool { return w.verb == "create" || w.verb == "apply" }
+
+// mayLeak picks out the applies whose objects a later change or a deletion removes, and that nothing holds.
+func mayLeak(w write) bool {
+	return w.verb == "apply" && (w.resource == "configmaps" || w.resource == "secrets")
+}
 
 func answer(fault faultproxy.Fault) func(*trial) func() {
 	return func(t *trial) func() {
