@@ -3,7 +3,6 @@ package faults
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -114,7 +113,7 @@ func (u *setUser) misspellSelector() {
 		u.await("the set to ask for a confirmation", func() bool {
 			set := h.Read[v1alpha1.ReleaseSet](u.Env, u.set.Name)
 			ready := meta.FindStatusCondition(set.Status.Conditions, v1alpha1.ConditionReady)
-			return ready != nil && ready.ObservedGeneration == set.Generation && strings.Contains(ready.Message, v1alpha1.ConfirmRemovalAnnotation)
+			return ready != nil && ready.ObservedGeneration == set.Generation && ready.Reason == "RemovalUnconfirmed"
 		})
 		u.Must(u.CatchUp(u.T.Context()))
 		_, stands := u.Declared()
