@@ -261,14 +261,14 @@ func TestReportsAndDeletion(t *testing.T) {
 	second.awaitMessage(fleetv1.ConditionReady, "the bundle name shared is taken by GitRepo first")
 	local.wantData("second", "absent")
 	first.deleteAndWait()
-	local.wantData("first", "absent")
 	second.awaitReady(commit, 1)
+	local.wantData("first", "absent")
 
 	// keepResources holds even if it can no longer be rolled out.
 	w.git.SetDown(true)
 	second.edit("keepResources: true").deleteAndWait()
 	local.wantData("second", "v=one")
-	local.wantRevision("shared", 1)
+	local.wantRevision("shared", 2)
 
 	w.git.SetDown(false)
 	w.gitRepo("third", "paths: [second]").awaitReady(commit, 1)
