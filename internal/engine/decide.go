@@ -254,7 +254,7 @@ func anotherOwnsIt(f facts) decision {
 		return report(Stalled, ReasonReleaseConflict, "Helm release %s belongs to %s %s/%s in the cluster; change that object instead, or delete it with deletionPolicy Orphan",
 			f.intent.Release, stamp.Owner.Kind, stamp.Owner.Namespace, f.rival)
 	case f.rival != "":
-		return report(Stalled, ReasonReleaseConflict, "Helm release %s belongs to %s %s/%s; delete this one, which leaves the release, or use another release name",
+		return report(Stalled, ReasonReleaseConflict, "Helm release %s belongs to %s %s/%s; delete either one, which leaves the release to the other, or use another release name",
 			f.intent.Release, stamp.Owner.Kind, stamp.Owner.Namespace, f.rival).again(rivalRecheck)
 	case f.repackaged():
 		return do(actAdopt, "revision %d was made from a file", f.history.Head().Revision)

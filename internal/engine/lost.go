@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
@@ -86,40 +85,46 @@ func (p *pass) checkNotRunning(ctx context.Context, next *draft) error {
 
 // runningObject returns one that neither an uninstall nor the deletion of the release's namespace would have left, or nil.
 func (p *pass) runningObject(ctx context.Context, prepared *plan) (*manifest.Object, error) {
-	var inside, outside *manifest.Object
-	var livesInside bool
-	for i, live := range prepared.seen {
-		object := prepared.objects[i]
-		if manifest.HasResourcePolicy(object) || mayOutliveUninstall(manifest.KindOf(object)) {
-			continue
-		}
-		isInside := object.GetNamespace() == p.intent.Release.Namespace
-		livesInside = livesInside || isInside
-		switch {
-		case !p.removable(live) || live.GetDeletionTimestamp() != nil || live.GetLabels()[KeptLabel] != "" || isStrayCopy(live):
-		case isInside:
-			inside = live
-		default:
-			outside = live
-		}
-	}
-	if inside == nil && (outside == nil || livesInside) {
+	witnesses := p.witnesses(prepared)
+	i := slices.IndexFunc(witnesses, func(live *manifest.Object) bool {
+		return p.removable(live) && live.GetDeletionTimestamp() == nil && live.GetLabels()[KeptLabel] == "" && !isStrayCopy(live)
+	})
+	if i < 0 {
 		return nil, nil
 	}
+	running := witnesses[i]
 	namespace, err := p.client.Core.Namespaces().Get(ctx, p.intent.Release.Namespace, metav1.GetOptions{})
 	switch {
 	case apierrors.IsForbidden(err):
 	case err != nil || namespace.DeletionTimestamp != nil:
 		return nil, ignore(err, apierrors.IsNotFound)
-	case inside == nil && outside.GetCreationTimestamp().Time.Before(namespace.CreationTimestamp.Time):
+	case running.GetCreationTimestamp().Time.Before(namespace.CreationTimestamp.Time):
 		return nil, nil // It has outlived an earlier namespace of that name.
 	}
-	if inside == nil {
-		return outside, nil
-	}
-	return inside, nil
+	return running, nil
 }
 
-func mayOutliveUninstall(kind schema.GroupKind) bool {
-	return kind == manifest.Claim || kind == manifest.Volume || kind == manifest.Namespace || kind == manifest.CRD
+// witnesses returns the live forms, or nil for each that is absent, of those of a plan's objects that best show whether it runs.
+func (p *pass) witnesses(prepared *plan) []*manifest.Object {
+	var inside, outside, claims []*manifest.Object
+	for i, live := range prepared.seen {
+		object := prepared.objects[i]
+		switch kind := manifest.KindOf(object); {
+		case manifest.HasResourcePolicy(object), kind == manifest.Volume, kind == manifest.Namespace, kind == manifest.CRD:
+		case kind == manifest.Claim:
+			claims = append(claims, live)
+		case object.GetNamespace() == p.intent.Release.Namespace:
+			inside = append(inside, live)
+		default:
+			outside = append(outside, live)
+		}
+	}
+	// What is outside the namespace outlives its deletion, and a claim may have been spared without a mark.
+	switch {
+	case len(inside) > 0:
+		return inside
+	case len(outside) > 0:
+		return outside
+	}
+	return claims
 }

@@ -36,6 +36,9 @@ func (i *Intent) AwaitsRetry(history ledger.History) bool {
 	return i.asksForRetry(history.LastStamp())
 }
 
+// AwaitsTakeUp reports whether the declaration has a retry that answers the loss of its records.
+func (i *Intent) AwaitsTakeUp() bool { return i.asksToTakeUp() }
+
 // AwaitsRollback reports whether the declaration asks for a rollback that has not begun.
 func (i *Intent) AwaitsRollback(history ledger.History) bool {
 	return facts{intent: i, history: history}.asksForRollback()

@@ -63,6 +63,9 @@ func outdated(summary frontend.Summary, news string) frontend.Summary {
 
 func (r *Release) current() frontend.Summary {
 	summary, head := checkAnnotations(r.Summary, r.object), r.History.Head()
+	if summary.Reason == string(engine.ReasonRecordsMissing) && r.Intent.AwaitsTakeUp() {
+		return outdated(summary, "the retry")
+	}
 	stamp := r.History.LastStamp()
 	if stamp == nil || stamp.Owner != r.Intent.Owner {
 		return summary

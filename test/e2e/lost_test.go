@@ -48,6 +48,16 @@ func TestNewDeclarationDoesNotInstallOverAReleaseWithoutRecords(t *testing.T) {
 	e.WantStarted("setup")
 }
 
+func TestChartOfOnlyAClaimIsRunningUnlessTheClaimWasKept(t *testing.T) {
+	e, _ := start(t)
+	e.Publish("1.0.0", h.Claim("data"), h.Job("format", h.Hook("post-install")))
+	e.Declare("web", "").AwaitReady().Delete().AwaitGone()
+	web := e.Declare("web", "").AwaitReady()
+	e.Kubectl("", "delete", "secrets", "--selector=owner=helm")
+	awaitMissingRecords(e, web, "")
+	e.WantStarted("format format")
+}
+
 func TestDeletedHeadRunsNoInstallHook(t *testing.T) {
 	for _, first := range []string{"superseded", "failed"} {
 		t.Run(first, func(t *testing.T) {
