@@ -84,3 +84,19 @@ func TestAHelmChartShowsHealthAfterItsOperation(t *testing.T) {
 	awaitHealth(web, metav1.ConditionFalse)
 	e.WantText(e.Pawl("get", "helmchart/web", "-o=json"), `"unhealthy"`, "server")
 }
+
+func TestAHelmChartThatMovesToAnotherNamespaceKeepsItsRelease(t *testing.T) {
+	e := start(t)
+	e.Publish("1.0.0", own, h.Claim("data"), h.Job("setup", h.Hook("pre-install,pre-delete")))
+	old := declare(e, "web", "").awaitRevision(1)
+	claim := awaitBound(e, "data")
+	other := &h.Env{T: t, Namespace: e.Namespace + "-addons", Repo: e.Repo}
+	e.CreateNamespace(other.Namespace)
+
+	e.Delete(old.stub())
+	moved := declare(other, "web", "targetNamespace: "+e.Namespace, func(object *helmv1.HelmChart) { object.Labels[h.ShardLabel] = e.Namespace })
+	moved.awaitRevision(1)
+	old.awaitGone().wantHistory("1 deployed")
+	wantKept(e, claim)
+	e.WantStarted("setup")
+}

@@ -202,6 +202,9 @@ func TestDamagedReleasesRecoverWithoutAnUninstall(t *testing.T) {
 			damage(e, name, 1, common.StatusDeployed)
 			head = 2
 		}
+		if status == common.StatusUninstalled {
+			e.Delete(&corev1.ConfigMap{ObjectMeta: e.Meta(name)})
+		}
 		damage(e, name, head, status)
 		declared, _ := inherit(e, name, "set: {value: recovered}")
 		all = append(all, damaged{declared, h.Read[corev1.PersistentVolumeClaim](e, name), head + 1})
@@ -251,11 +254,16 @@ func TestRKE2HandsOverOneChartAndTakesItBack(t *testing.T) {
 	web.annotate(helmv1.ManagedByAnnotation, helmv1.ManagedByBuiltIn).await("only the old finalizer", func(object *helmv1.HelmChart) bool {
 		return slices.Equal(object.Finalizers, []string{helmv1.BuiltInFinalizer})
 	}).wantHistory("1 deployed")
+	h.Want(e, "Ready after the way back", condition(web.get(), "Ready").Status, "")
 	h.Want(e, "the unclaimed chart is held", slices.Contains(unclaimed.wantHistory("").get().Finalizers, v1alpha1.Finalizer), false)
 
 	// The built-in controller upgrades what it gets back. A second handover adopts that, and keeps reusing the values.
+	// Its write of the status may have lost to Pawl's, so only its Job shows that.
+	finish = leaveRunningJob(e, "web", "helm-install-web")
+	web.annotate(helmv1.ManagedByAnnotation, helmv1.ManagedByPawl).awaitMessage("still running")
 	e.Helm3("upgrade", "web", e.Publish("1.0.0", own))
-	web.annotate(helmv1.ManagedByAnnotation, helmv1.ManagedByPawl).awaitMessage("revision 2 is deployed")
+	finish()
+	web.awaitMessage("revision 2 is deployed")
 	web.wantHistory("1 superseded, 2 deployed").annotate(v1alpha1.ForceAnnotation, "once").awaitMessage("revision 3 is deployed")
 	h.Want(e, "value", e.Value("web"), "old")
 }

@@ -36,7 +36,7 @@ const (
 	maxReleaseName = 53
 )
 
-// FrontEnd implements frontend.FrontEnd, frontend.Accompanied, frontend.Pinner and frontend.Successor.
+// FrontEnd implements frontend.FrontEnd, frontend.Accompanied, frontend.Pinner, frontend.Retractor and frontend.Successor.
 type FrontEnd struct {
 	// BesideBuiltIn says that the distribution's controller still runs, so Pawl serves only the charts that name it.
 	BesideBuiltIn bool

@@ -36,6 +36,9 @@ func (FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
 	if outcome.Reason == engine.ReasonOtherWriter {
 		// Failed and the rest are the built-in controller's again, and what it makes must be cleared when it stops.
 		conditions = slices.DeleteFunc(conditions, showsHandOver)
+		if !isHeld(chart) {
+			*status = helmv1.HelmChartStatus{JobName: status.JobName}
+		}
 	} else {
 		reportRelease(chart, &conditions, outcome.Head)
 	}
@@ -48,6 +51,14 @@ func (FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
 		return false
 	}
 	return changed
+}
+
+// Retract implements frontend.Retractor. The built-in controller writes a status only when it makes a Job, and does not repeat a write that lost.
+func (FrontEnd) Retract(object client.Object) {
+	status := &object.(*helmv1.HelmChart).Status
+	if slices.ContainsFunc(status.Conditions, func(condition helmv1.Condition) bool { return condition.Type == v1alpha1.ConditionReady }) {
+		*status = helmv1.HelmChartStatus{JobName: status.JobName}
+	}
 }
 
 func reportRelease(chart *helmv1.HelmChart, conditions *[]metav1.Condition, head *engine.Head) {
