@@ -105,6 +105,7 @@ func TestClusterConfigIsFollowedOnceItsKindExists(t *testing.T) {
 	apply(configuration(e, "dynamic"))
 	generated(e, "dynamic").ready()
 	h.Want(e, "value", e.Value("dynamic"), "listed")
+	h.Want(e, "values, in the form whose hash k0s compares", generated(e, "dynamic").get().Spec.Values, "\nvalue: listed\n")
 
 	// A file that k0s no longer reads must not prune what the object lists.
 	stale := filepath.Join(t.TempDir(), "k0s.yaml")

@@ -176,3 +176,22 @@ func TestAChartShowsHealthAfterItsOperation(t *testing.T) {
 	h.Want(e, "error, on which k0s would upgrade", status.Error, "")
 	e.WantText(web.summary().Unhealthy, "server")
 }
+
+func TestARenamedChartTakesItsReleaseOverAndACopyDoesNot(t *testing.T) {
+	e, _ := start(t)
+	e.Publish("1.0.0", namedSettings, namedClaim, h.Job("{{ .Release.Name }}-hook", h.Hook("pre-install,pre-delete")))
+	old := create(e, withFinalizer(draft(e, "web", ""))).ready()
+	claim := awaitBound(e, "web")
+
+	copied := draft(e, "copy", "")
+	copied.Annotations = old.get().Annotations
+	create(e, copied).ready().wantHistory("1 deployed")
+
+	renamed := draft(e, "web", "")
+	renamed.Name += "-renamed"
+	e.Delete(old.stub())
+	create(e, renamed).ready().wantHistory("1 deployed")
+	old.awaitGone()
+	wantKept(e, claim)
+	e.WantStarted("web-hook copy-hook")
+}

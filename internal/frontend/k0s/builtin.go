@@ -44,10 +44,10 @@ func BuiltInOf(crd client.Object) BuiltIn {
 	return BuiltInOff
 }
 
-// ReadBuiltIn is BuiltInOf for the CRD in a cache.
-func ReadBuiltIn(ctx context.Context, cache client.Reader) (BuiltIn, error) {
+// ReadBuiltIn reads the CRD for BuiltInOf.
+func ReadBuiltIn(ctx context.Context, reader client.Reader) (BuiltIn, error) {
 	crd := CRDStub()
-	if err := cache.Get(ctx, client.ObjectKeyFromObject(crd), crd); client.IgnoreNotFound(err) != nil {
+	if err := reader.Get(ctx, client.ObjectKeyFromObject(crd), crd); client.IgnoreNotFound(err) != nil {
 		return BuiltInSuspected, fmt.Errorf("read the CRD of Chart: %w", err)
 	}
 	return BuiltInOf(crd), nil

@@ -77,6 +77,24 @@ func TestReportSurvivesTheLossOfConditions(t *testing.T) {
 	}
 }
 
+func TestHealthSurvivesTheLossOfConditions(t *testing.T) {
+	front, chart := &FrontEnd{}, newChart()
+	for _, step := range []struct {
+		health engine.Health
+		want   string
+	}{
+		{engine.Health{Reason: engine.ReasonUnhealthy, Message: "web is not ready"}, "web is not ready"},
+		{engine.Health{}, "web is not ready"},
+		{engine.Health{Reason: engine.ReasonObjectsHealthy}, ""},
+	} {
+		front.Report(chart, engine.Outcome{State: engine.Ready, Reason: engine.ReasonDeployed, Message: "deployed", Health: step.health})
+		chart.Status = keptByEveryCRD(chart.Status)
+		if got := front.Summarize(chart); got.Unhealthy != step.want || got.Message != "deployed" {
+			t.Errorf("after %+v: got %+v", step.health, got)
+		}
+	}
+}
+
 func TestSecretOverridesEachFile(t *testing.T) {
 	folder := t.TempDir()
 	for _, name := range []string{"cert", "key"} {

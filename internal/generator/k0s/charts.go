@@ -42,8 +42,22 @@ func (c charts) list(ctx context.Context) (map[string]*v1beta1.Chart, error) {
 	return byName, nil
 }
 
+// alone reports whether the Helm controller of k0s is off. The cache is believed only when it says no:
+// k0s restarts the API server with itself, and a watch may take longer to come back than that controller.
+func (c charts) alone(ctx context.Context) (bool, error) {
+	for _, reader := range []client.Reader{c.cache, c.api} {
+		if builtIn, err := front.ReadBuiltIn(ctx, reader); err != nil || builtIn != front.BuiltInOff {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
 // sync makes the Charts match, and returns whether nothing is left to try again. One that fails does not stop the others.
 func (c charts) sync(ctx context.Context, wanted []v1beta1.ChartSpec, permit permit) (done bool, err error) {
+	if alone, err := c.alone(ctx); !alone {
+		return false, err
+	}
 	existing, err := c.list(ctx)
 	if err != nil {
 		return false, err
@@ -82,6 +96,9 @@ func (c charts) sync(ctx context.Context, wanted []v1beta1.ChartSpec, permit per
 }
 
 func (c charts) write(ctx context.Context, name string, spec v1beta1.ChartSpec, live *v1beta1.Chart, permit permit) error {
+	if spec.Values != "" {
+		spec.Values = "\n" + spec.Values // As k0s writes them, or it would upgrade the release when it takes the Chart back.
+	}
 	if live == nil {
 		// The answer is decoded into the object, which must not reach the configuration.
 		chart := &v1beta1.Chart{ObjectMeta: metav1.ObjectMeta{Namespace: v1beta1.Namespace, Name: name}, Spec: *spec.DeepCopy()}
@@ -93,7 +110,7 @@ func (c charts) write(ctx context.Context, name string, spec v1beta1.ChartSpec, 
 		return errLater
 	}
 	if strings.TrimLeft(live.Spec.Values, "\n") == strings.TrimLeft(spec.Values, "\n") {
-		spec.Values = live.Spec.Values // k0s begins them with a line break.
+		spec.Values = live.Spec.Values
 	}
 	if permit < mayChange && !reflect.DeepEqual(spec, live.Spec) {
 		return nil
@@ -153,11 +170,17 @@ func (c charts) unsettled(ctx context.Context) (versions []string, err error) {
 
 // setFree is for a Pawl without a configuration, under which each generated Chart speaks for itself.
 func (c charts) setFree(ctx context.Context) error {
-	if builtIn, err := front.ReadBuiltIn(ctx, c.cache); err != nil || builtIn != front.BuiltInOff {
+	bound, err := c.generated(ctx)
+	bound = slices.DeleteFunc(bound, func(chart v1beta1.Chart) bool {
+		return !front.InStack(&chart) && chart.Annotations[v1beta1.ConfiguredAnnotation]+chart.Annotations[v1beta1.UnlistedAnnotation] == ""
+	})
+	if err != nil || len(bound) == 0 {
 		return err
 	}
-	all, err := c.generated(ctx)
-	for _, chart := range all {
+	if alone, err := c.alone(ctx); !alone {
+		return err
+	}
+	for _, chart := range bound {
 		failure := c.patch(ctx, &chart, func(chart *v1beta1.Chart) {
 			claim(chart)
 			delete(chart.Annotations, v1beta1.ConfiguredAnnotation)

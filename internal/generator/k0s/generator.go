@@ -110,10 +110,6 @@ func (g *generator) step(ctx context.Context) error {
 	if wanted.charts == nil {
 		return errNoCharts
 	}
-	if builtIn, err := front.ReadBuiltIn(ctx, g.charts.cache); err != nil || builtIn != front.BuiltInOff {
-		g.synced = nil
-		return err // k0s may be writing the Charts itself.
-	}
 	unsettled, err := g.charts.unsettled(ctx)
 	if err != nil {
 		return err
