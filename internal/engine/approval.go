@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"pawl.dev/pawl/internal/cluster"
@@ -88,7 +87,8 @@ func (p *pass) checkWithoutWriting(ctx context.Context, next *draft) (*crdSet, e
 // draftWithDigest also names the plan. Any process gets the same digest for the same plan, since the objects
 // enter it from a second render, with the same answers to lookup, but with the clock stopped and nothing random.
 func (p *pass) draftWithDigest(ctx context.Context, chart *chart) (*draft, ledger.Digest, error) {
-	next, err := p.newDraft(ctx, chart, remembering(p.lookup))
+	answers := lookupAnswers{}
+	next, err := p.newDraft(ctx, chart, answers.remembering(p.lookup))
 	if err != nil {
 		return nil, "", err
 	}
@@ -101,15 +101,15 @@ func (p *pass) draftWithDigest(ctx context.Context, chart *chart) (*draft, ledge
 		string(p.history.Head().UID), string(intent.Approval.Used), string(chart.content), chart.Commit,
 		string(p.inputs.digests.Values), string(next.plan.record.Config), string(settings),
 	}
-	request := next.request
+	request, found := next.request, answers.digests()
 	request.Repeatable = true
 	steady, err := p.render(ctx, chart, request)
 	if err != nil {
-		// A chart may refuse the stand-ins for random values. Its inputs alone then name the plan.
+		// A chart may refuse the stand-ins for random values. Its inputs alone then name the plan, and those include what it looked up.
 		if fault.ReasonOf(err) == render.ReasonLimitExceeded || !fault.IsPermanent(err) {
 			return nil, "", err
 		}
-		return next, ledger.DigestOf(parts...), nil
+		return next, ledger.DigestOf(append(parts, found...)...), nil
 	}
 	parts = append(parts, steady.Manifest)
 	for _, hook := range steady.Hooks {
@@ -131,21 +131,6 @@ func (p *pass) remoteHost() string {
 		return ""
 	}
 	return p.memory.remote.Host
-}
-
-func remembering(lookup render.LookupFunc) render.LookupFunc {
-	var answers sync.Map
-	return func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
-		question := [...]string{apiVersion, kind, namespace, name}
-		if answer, known := answers.Load(question); known {
-			return answer.(map[string]any), nil
-		}
-		answer, err := lookup(ctx, apiVersion, kind, namespace, name)
-		if err == nil {
-			answers.Store(question, answer)
-		}
-		return answer, err
-	}
 }
 
 // useApproval comes after the claim is confirmed, since a withdrawn claim must leave its approval good.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 
 	"pawl.dev/pawl/internal/cluster"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
 	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/render"
@@ -60,13 +62,20 @@ func (p *pass) lookupOthers(ctx context.Context, apiVersion, kind, namespace, na
 	return found, err
 }
 
-// lookupAnswers keeps what one render looked up, for the renders that trace it.
+// lookupAnswers keeps what one render looked up, for the renders that are compared with it.
 type lookupAnswers map[[4]string]map[string]any
 
-func (a lookupAnswers) recording(lookup render.LookupFunc) render.LookupFunc {
+// remembering asks each question once.
+func (a lookupAnswers) remembering(lookup render.LookupFunc) render.LookupFunc {
 	return func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+		question := [4]string{apiVersion, kind, namespace, name}
+		if answer, known := a[question]; known {
+			return answer, nil
+		}
 		answer, err := lookup(ctx, apiVersion, kind, namespace, name)
-		a[[4]string{apiVersion, kind, namespace, name}] = answer
+		if err == nil {
+			a[question] = answer
+		}
 		return answer, err
 	}
 }
@@ -84,4 +93,20 @@ func (a lookupAnswers) withStandIns() (others lookupAnswers, changed bool) {
 		others[question], changed = other, changed || heldSecret
 	}
 	return others, changed
+}
+
+// digests names each object that was found. It leaves out status and the like, which change by themselves.
+func (a lookupAnswers) digests() (all []string) {
+	for _, answer := range a {
+		found := []*manifest.Object{{Object: answer}}
+		if found[0].IsList() {
+			found = manifest.Items(found[0], "items")
+		}
+		for _, object := range found {
+			text, _ := json.Marshal(withoutBookkeeping(object).Object) // It came from JSON.
+			all = append(all, string(ledger.DigestOf(string(text))))
+		}
+	}
+	slices.Sort(all)
+	return all
 }

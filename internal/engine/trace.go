@@ -19,7 +19,7 @@ func (p *pass) renderAndTrace(ctx context.Context, chart *chart, request render.
 	if request.Lookup == nil {
 		request.Lookup = p.lookup
 	}
-	request.Lookup = answers.recording(request.Lookup)
+	request.Lookup = answers.remembering(request.Lookup)
 	rendered, err := p.render(ctx, chart, request)
 	standIns, flipped := p.variantsOf(request, answers)
 	if standIns == nil && flipped == nil {

@@ -125,3 +125,17 @@ func TestTheCommandsThatArePrintedForARetryRunIt(t *testing.T) {
 	web.AwaitRevision(2)
 	e.WantStarted("setup-file setup-web")
 }
+
+func TestLookupVoidsTheApprovalOfAChartThatNeedsRandomValues(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Publish("1.0.0", h.Files{"page.yaml": `{{ if eq (randAlphaNum 16) (randAlphaNum 16) }}{{ fail "not random" }}{{ end }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: page}, data: {found: "{{ (lookup "v1" "ConfigMap" "` + e.Namespace + `" "input").data }}"}}`})
+	e.Declare("web", "approval: Manual")
+	input := &corev1.ConfigMap{ObjectMeta: e.Meta("input"), Data: map[string]string{"a": "first"}}
+	e.Create(input)
+	first := planOf(e, "web").Digest
+	h.Want(e, "the digest of the same plan", planOf(e, "web").Digest, first)
+	e.Patch(input, `{"data":{"a":"second"}}`)
+	h.Want(e, "the digest is the same after what lookup finds has changed", planOf(e, "web").Digest == first, false)
+}
