@@ -164,11 +164,12 @@ func TestRollbackAndRepairEraseNoField(t *testing.T) {
 		w.wantFields("colour size")
 		w.WantText(web.AwaitEvent("CRDFieldInUse"), "Widget "+w.Namespace+"/users")
 		if place == inTemplates {
+			w.applyByHand("colour", "shape")
 			web.Await("the refused repair", func(object *v1alpha1.Release) bool {
 				drifted := h.Current(object, v1alpha1.ConditionDrifted)
 				return drifted != nil && strings.Contains(drifted.Message, "would erase it from Widget")
 			})
-			w.wantFields("colour size")
+			w.wantFields("colour shape size")
 		}
 	})
 }
