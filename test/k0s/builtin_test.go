@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
+	"pawl.dev/pawl/internal/install"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -70,4 +71,18 @@ func TestChartsAreLeftToARunningK0sUntilItStops(t *testing.T) {
 	fresh.ready().wantHistory("1 deployed")
 	h.Want(e, "the CRD's labels, by which k0s would prune it", e.Kubectl("", "get", crd, "-o=jsonpath={.metadata.labels}"), "")
 	h.Want(e, "the probe is left", strings.Contains(e.Kubectl("", "get", "charts", "-A", "-o=name"), "probe"), false)
+}
+
+// k0s before 1.36 does this if manifests/helm is removed just after it has started.
+func TestACRDThatK0sPrunesGoesAndLeavesEveryRelease(t *testing.T) {
+	e := alone(t)
+	e.Publish("1.0.0", namedSettings)
+	e.StartController(compat, "--shard-selector=")
+	web := create(e, withFinalizer(draft(e, "web", ""))).ready()
+	t.Cleanup(func() { e.Must(applyCRD(install.CRDs(v1beta1.GroupVersion.Group))) })
+
+	e.Kubectl("", "patch", crd, "--type=merge", "-p", stackMarks)
+	e.Kubectl("", "delete", crd, "--timeout="+h.Patience.String())
+	web.wantHistory("1 deployed")
+	h.Want(e, "value", e.Value("web"), "none")
 }

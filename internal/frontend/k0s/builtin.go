@@ -36,6 +36,8 @@ func CRDStub() *metav1.PartialObjectMetadata {
 // BuiltInOf reads the CRD. k0s puts that in its stack whenever its controller starts, and Pawl takes it out once it is off.
 func BuiltInOf(crd client.Object) BuiltIn {
 	switch recorded := BuiltIn(crd.GetAnnotations()[v1beta1.BuiltInAnnotation]); {
+	case crd.GetDeletionTimestamp() != nil:
+		return BuiltInOff // No probe can be created, and all that is left to do is to let the Charts go.
 	case recorded == BuiltInRunning:
 		return BuiltInRunning
 	case recorded != BuiltInOff || InStack(crd):
