@@ -34,14 +34,29 @@ func (p *pass) absentees(prepared *plan) []ledger.Absentee {
 			staying[p.unplacedKey(hook.object)] = true
 		}
 	}
-	absent := p.mayComeBack(prepared.hooks, time.Now().UTC().Truncate(time.Second))
+	absent := p.mayComeBack(p.inventoryBefore(prepared), prepared.hooks, time.Now().UTC().Truncate(time.Second))
 	absent = slices.DeleteFunc(absent, func(absentee ledger.Absentee) bool { return staying[absentee.Object] })
 	return absent[:min(len(absent), maxAbsentees)]
 }
 
+// inventoryBefore makes up for a declaration that stores no inventory, as a file does, from the records that preparing has read.
+func (p *pass) inventoryBefore(prepared *plan) Inventory {
+	inventory := p.intent.Inventory
+	if inventory.stored {
+		return inventory
+	}
+	for _, entry := range p.history.Live() {
+		if record, loaded := p.records[bodyOf(entry)]; loaded {
+			objects, _ := prepared.parsed.Parse(record.Manifest, "the manifest") // Preparing has done so without an error.
+			inventory = inventory.with(inventoryOf(objects))
+		}
+	}
+	return inventory
+}
+
 // mayComeBack lists the hooks that their policy deletes, the inventory, and what the head looks out for.
 // Jobs and hook Pods are left out, since a late copy of one is held, and so is swept.
-func (p *pass) mayComeBack(hooks []hook, now time.Time) (absent []ledger.Absentee) {
+func (p *pass) mayComeBack(inventory Inventory, hooks []hook, now time.Time) (absent []ledger.Absentee) {
 	listed := map[ledger.Absentee]bool{}
 	add := func(absentee ledger.Absentee, since time.Time) {
 		if !listed[absentee] {
@@ -54,7 +69,7 @@ func (p *pass) mayComeBack(hooks []hook, now time.Time) (absent []ledger.Absente
 			add(ledger.Absentee{Object: key, Hook: true}, now)
 		}
 	}
-	for _, object := range p.intent.Inventory.objects() {
+	for _, object := range inventory.objects() {
 		if key := p.unplacedKey(object); key.GroupKind() != manifest.Job {
 			add(ledger.Absentee{Object: key}, now)
 		}

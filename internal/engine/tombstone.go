@@ -61,7 +61,7 @@ func (e *Engine) IsTombstone(namespace, name string) bool {
 
 // leaveTombstone comes before the records are deleted. An uninstall that may not leave one finishes without.
 func (o *operation) leaveTombstone(ctx context.Context) error {
-	home, intent, absent := o.home(), o.intent, o.mayComeBack(o.plan.hooks, time.Time{})
+	home, intent, absent := o.home(), o.intent, o.mayComeBack(o.intent.Inventory, o.plan.hooks, time.Time{})
 	if home.TombstoneNamespace == "" || len(absent) == 0 {
 		return nil
 	}
@@ -94,7 +94,9 @@ func (e *Engine) Tombstones(ctx context.Context) (names []string, err error) {
 	}
 	secrets := own.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(e.TombstoneNamespace)
 	list, err := secrets.List(ctx, metav1.ListOptions{FieldSelector: "type=" + tombstoneType})
-	if err != nil {
+	if apierrors.IsForbidden(err) {
+		return nil, nil // An uninstall warns of that.
+	} else if err != nil {
 		return nil, fmt.Errorf("list the tombstones: %w", err)
 	}
 	for _, secret := range list.Items {

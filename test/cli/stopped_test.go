@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"sync/atomic"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -8,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/internal/devcluster/child"
+	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -62,4 +64,28 @@ func TestJobDeletedWhileApplyIsStoppedWaitsForAPerson(t *testing.T) {
 	e.Delete(&batchv1.Job{ObjectMeta: e.Meta("setup")})
 	e.WantText(exits(e, 3, "apply", "-f", file), "OutcomeUnknown")
 	e.WantStarted("setup")
+}
+
+func TestApplyRemovesACreateThatOutlivedAnEarlierRun(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Publish("1.0.0", h.ConfigMap("page"), h.ConfigMap("late"))
+	e.Publish("2.0.0", h.ConfigMap("page"))
+	proxy, flag := e.Proxy()
+	var sent atomic.Bool
+	due := make(chan struct{})
+	proxy.SetPolicy(func(request faultproxy.Request) faultproxy.Fault {
+		if request.IsWrite() && request.Name == "late" && !sent.Swap(true) {
+			return faultproxy.Late(due)
+		}
+		return nil
+	})
+	exits(e, 0, "apply", "-f", saved(e, releaseFile(e, "web", "1.0.0", "")), flag)
+	without := saved(e, releaseFile(e, "web", "2.0.0", ""))
+	exits(e, 0, "apply", "-f", without)
+	close(due)
+	e.Must(proxy.Drain(t.Context()))
+	h.Want(e, "the object once it has landed", e.Value("late"), "none")
+	exits(e, 0, "apply", "-f", without)
+	h.Want(e, "the object", e.Value("late"), "absent")
 }

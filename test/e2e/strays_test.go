@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,6 +78,27 @@ func TestCreateOfADeadReplicaIsRemoved(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestLateCreateInAnotherClusterIsRemovedAfterAnUninstall(t *testing.T) {
+	e, first := start(t)
+	e.Publish("1.0.0", h.ConfigMap("late"))
+	proxy, kubeconfig := e.ProxyTo(h.Cluster.Config)
+	e.StoreKubeconfig("edge", kubeconfig)
+	var sent atomic.Bool
+	due := make(chan struct{})
+	proxy.SetPolicy(func(request faultproxy.Request) faultproxy.Fault {
+		if request.IsWrite() && request.Name == "late" && !sent.Swap(true) {
+			return faultproxy.Late(due)
+		}
+		return nil
+	})
+	e.Declare("web", "kubeConfig: {secretRef: {name: edge}}").AwaitReady().Delete().AwaitGone()
+	first.Kill()
+	close(due)
+	e.Eventually("the create to land", func() bool { return e.Value("late") == "none" })
+	e.StartController()
+	e.Eventually("its removal", func() bool { return e.Value("late") == "absent" })
 }
 
 func TestWhatOnlyResemblesALateCreateStays(t *testing.T) {
