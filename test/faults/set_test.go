@@ -44,6 +44,11 @@ func (s *soak) newSetUser(u *user) *setUser {
 		u.Create(su.set)
 		su.awaitDeclared()
 	})
+	// Until the spare has its release, the other cluster is the set's last.
+	u.await("both releases", func() (ready bool) {
+		s.calmly(func() { ready = h.Read[v1alpha1.ReleaseSet](u.Env, su.set.Name).Status.Ready == 2 })
+		return ready
+	})
 	return su
 }
 
