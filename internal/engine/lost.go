@@ -85,9 +85,11 @@ func (p *pass) checkNotRunning(ctx context.Context, next *draft) error {
 
 // runningObject returns one that neither an uninstall nor the deletion of the release's namespace would have left, or nil.
 func (p *pass) runningObject(ctx context.Context, prepared *plan) (*manifest.Object, error) {
-	witnesses := p.witnesses(prepared)
+	// An uninstall that is on record accounts for whatever it left.
+	witnesses, uninstalled := p.witnesses(prepared), p.history.Head().LastWrite
 	i := slices.IndexFunc(witnesses, func(live *manifest.Object) bool {
-		return p.removable(live) && live.GetDeletionTimestamp() == nil && live.GetLabels()[KeptLabel] == "" && !isStrayCopy(live)
+		return p.removable(live) && live.GetDeletionTimestamp() == nil && live.GetLabels()[KeptLabel] == "" && !isStrayCopy(live) &&
+			live.GetCreationTimestamp().After(uninstalled)
 	})
 	if i < 0 {
 		return nil, nil

@@ -202,9 +202,6 @@ func TestDamagedReleasesRecoverWithoutAnUninstall(t *testing.T) {
 			damage(e, name, 1, common.StatusDeployed)
 			head = 2
 		}
-		if status == common.StatusUninstalled {
-			e.Delete(&corev1.ConfigMap{ObjectMeta: e.Meta(name)})
-		}
 		damage(e, name, head, status)
 		declared, _ := inherit(e, name, "set: {value: recovered}")
 		all = append(all, damaged{declared, h.Read[corev1.PersistentVolumeClaim](e, name), head + 1})
