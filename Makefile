@@ -10,7 +10,8 @@ export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := true
 
 # Tests under test/ mostly wait on a control plane, so many run at once, but only one package at a time.
-CLUSTER_TEST := PAWL_BINARY="$(BIN)/pawl" PAWL_STORE_BINARY="$(BIN)/pawl-store" go test -count=1 -p 1 -parallel 8
+# GOGC trades that control plane's memory for its time.
+CLUSTER_TEST := GOGC=400 PAWL_BINARY="$(BIN)/pawl" PAWL_STORE_BINARY="$(BIN)/pawl-store" go test -count=1 -p 1 -parallel 8
 
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.0.0-devel)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

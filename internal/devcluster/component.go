@@ -47,8 +47,8 @@ func (c *component) start() error {
 	defer log.Close()
 	cmd := exec.Command(c.program, c.args...)
 	cmd.Stdout, cmd.Stderr = log, log
-	// Nothing is inherited, so that no proxy setting or kubeconfig of the user applies.
-	cmd.Env = []string{"HOME=" + c.dir.file()}
+	// Little is inherited, so that no proxy setting or kubeconfig of the user applies.
+	cmd.Env = []string{"HOME=" + c.dir.file(), "GOGC=" + os.Getenv("GOGC")}
 	cmd.Dir = c.dir.file()
 	// A group of its own spares it from Ctrl-C, so that its users can shut down first.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
