@@ -54,7 +54,9 @@ func TestOlderApplyDoesNotReplaceANewerOne(t *testing.T) {
 			t.Parallel()
 			e := h.New(t)
 			e.Publish("1.0.0", h.ConfigMap("page"))
-			with := func(value string) string { return saved(e, releaseFile(e, "web", "1.0.0", "values: {value: "+value+"},")) }
+			with := func(value string) string {
+				return saved(e, releaseFile(e, "web", "1.0.0", "values: {value: "+value+"},"))
+			}
 			exits(e, 0, "apply", "-f", with("first"))
 			proxy, flag := e.Proxy()
 			held, resume := make(chan struct{}), make(chan struct{})

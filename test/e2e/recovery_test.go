@@ -20,7 +20,7 @@ func TestLateWritesOfAnAbandonedUpgradeMissARevert(t *testing.T) {
 			proxy, stale := startBehindProxy(e)
 			e.Publish("1.0.0", h.ConfigMap("settings"), h.Claim("data"))
 			e.Publish("2.0.0", h.ConfigMap("settings"))
-			web := e.Declare("web", "values: {value: one}").AwaitReady()
+			web := e.Declare("web", "{deleteData: true, values: {value: one}}").AwaitReady()
 			claim := h.Read[corev1.PersistentVolumeClaim](e, "data").UID
 
 			sent, deliver := make(chan struct{}), make(chan struct{})
