@@ -169,7 +169,10 @@ func retry(s situation) []Advice {
 	}
 	skip := "go on without it"
 	if s.Blocking[0].Hook == string(releasev1.HookPreDelete) {
-		skip = "uninstall without it, which deletes the release's objects"
+		skip = "uninstall without it, which deletes the release's objects and keeps its volumes"
+		if s.release.Intent.DeleteData {
+			skip = "uninstall without it, which deletes the release's objects and volumes"
+		}
 		if _, isRelease := s.object.(*v1alpha1.Release); isRelease && !s.generated() && s.release.Intent.Deleting() {
 			advice = append(advice, s.patchSpec("call off the uninstall, and leave the release running with no Release", `{"deletionPolicy":"Orphan"}`))
 		}

@@ -125,7 +125,9 @@ func TestWhyOffersWaysPastAStuckDeletion(t *testing.T) {
 	web.Delete()
 	exits(e, 3, "wait", "web", "--for=deleted")
 
-	e.WantText(exits(e, 0, "why", "web"), `{"spec":{"deletionPolicy":"Orphan"}}`, "deletes the release's objects and volumes")
+	e.WantText(exits(e, 0, "why", "web"), `{"spec":{"deletionPolicy":"Orphan"}}`, "deletes the release's objects and keeps its volumes")
+	e.Kubectl("", "annotate", "releases.pawl.dev/web", "pawl.dev/delete-data=true")
+	e.WantText(exits(e, 0, "why", "web"), "deletes the release's objects and volumes")
 	next := decoded[explanation](e, 0, "why", "web").Next
 	skip := next[len(next)-1].Command
 	h.Want(e, "the last advice", strings.Join(skip, " "), "pawl retry release/web -n "+e.Namespace+" --skip-hook backup")
