@@ -70,7 +70,9 @@ func suspension(cluster connection, suspend bool, cmd *cobra.Command) *cobra.Com
 		var changes []change
 		for _, declared := range found {
 			before := declared.summary()
-			if changes = append(changes, changeOf(before, before.Suspended != suspend)); before.Suspended != suspend {
+			// A Schedule ends its own suspension, so a person's must replace that.
+			differs := before.Suspended != suspend || (suspend && declared.object.GetAnnotations()[bundle.OffScheduleAnnotation] != "")
+			if changes = append(changes, changeOf(before, differs)); differs {
 				if err := setSuspended(cmd.Context(), all.api, declared.object, suspend); err != nil {
 					return err
 				}
@@ -126,6 +128,9 @@ func setSuspended(ctx context.Context, api client.Client, object client.Object, 
 		patch.Spec = map[string]*bool{"paused": flag}
 	default:
 		patch.Metadata.Annotations = map[string]*string{v1alpha1.SuspendAnnotation: text}
+		if suspend {
+			patch.Metadata.Annotations[bundle.OffScheduleAnnotation] = nil
+		}
 		if suspendsBySpec(object) && !suspend {
 			patch.Spec = map[string]*bool{"suspend": nil}
 		}

@@ -57,11 +57,6 @@ func (p *pass) uninstallGate() deleteGate {
 	return deleteGate{client: p.client, release: p.intent.Release, consent: p.intent.DeleteData, crdsInUse: p.intent.CRDsInUse}
 }
 
-// gate judges live objects of a release that goes on.
-func (p *pass) gate(ctx context.Context, doomed, staying []*manifest.Object) (verdict, error) {
-	return p.newGate(staying).judge(ctx, doomed)
-}
-
 // inRollback keeps a remedy from destroying data, and from stalling on a CRD. Consent counts only if a person asked for it.
 func (g deleteGate) inRollback(requested bool) deleteGate {
 	if !requested || !g.consent {
@@ -81,10 +76,13 @@ type judgement struct {
 	going      map[types.UID]bool
 	goingKinds map[schema.GroupKind]bool
 	volumes    volumeOwners
+	// dependents has, for each CRD, an object that goes only if its owner's kind does.
+	dependents map[*manifest.Object]map[schema.GroupKind]manifest.Key
 }
 
 func (g deleteGate) begin(due []*manifest.Object) *judgement {
 	j := &judgement{deleteGate: g, going: map[types.UID]bool{}, goingKinds: map[schema.GroupKind]bool{}}
+	j.dependents = map[*manifest.Object]map[schema.GroupKind]manifest.Key{}
 	j.verdict.claims = map[types.UID][]*manifest.Object{}
 	for _, live := range due {
 		if j.going[live.GetUID()] = true; manifest.KindOf(live) == manifest.CRD {
@@ -113,8 +111,7 @@ func (g deleteGate) judge(ctx context.Context, due []*manifest.Object) (_ verdic
 			return verdict{}, err
 		}
 		if why != "" {
-			delete(j.going, live.GetUID())
-			j.verdict.kept = append(j.verdict.kept, keptObject{live, why})
+			j.keep(live, why)
 			continue
 		}
 		j.verdict.doomed = append(j.verdict.doomed, live)
@@ -122,7 +119,13 @@ func (g deleteGate) judge(ctx context.Context, due []*manifest.Object) (_ verdic
 			j.verdict.claims[live.GetUID()] = j.volumes.claimsOf(live)
 		}
 	}
+	j.keepCRDsOfDependents()
 	return j.verdict, nil
+}
+
+func (j *judgement) keep(live *manifest.Object, why string) {
+	delete(j.going, live.GetUID())
+	j.verdict.kept = append(j.verdict.kept, keptObject{live, why})
 }
 
 // reasonToKeep returns "" if an object may go.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/manifest"
 )
@@ -21,10 +23,11 @@ func (j *judgement) reasonToKeepCRD(ctx context.Context, crd *manifest.Object) (
 		return "", nil
 	}
 	var own, foreign *manifest.Object
+	j.dependents[crd] = map[schema.GroupKind]manifest.Key{}
 	err := j.client.Each(ctx, kind.WithVersion(""), "", "", func(object *manifest.Object) error {
 		switch {
 		case object.GetDeletionTimestamp() != nil || j.going[object.GetUID()]:
-		case j.goesWithOwnerOrHooks(object):
+		case j.goesWithOwnerOrHooks(crd, object):
 			if len(j.volumes.owned[object.GetUID()]) > 0 {
 				own = object
 			}
@@ -52,13 +55,31 @@ func (j *judgement) reasonToKeepCRD(ctx context.Context, crd *manifest.Object) (
 }
 
 // goesWithOwnerOrHooks reports whether an object is a hook, or has an owner that is doomed or is judged itself.
-func (j *judgement) goesWithOwnerOrHooks(object *manifest.Object) bool {
+func (j *judgement) goesWithOwnerOrHooks(crd, object *manifest.Object) bool {
 	for _, owner := range object.GetOwnerReferences() {
-		if j.going[owner.UID] || j.goingKinds[kindOfOwner(owner)] {
+		if j.going[owner.UID] {
+			return true
+		}
+		if kind := kindOfOwner(owner); j.goingKinds[kind] {
+			j.dependents[crd][kind] = manifest.KeyOf(object)
 			return true
 		}
 	}
 	return j.isOwnHook(object)
+}
+
+// keepCRDsOfDependents follows each kept CRD, and each that this adds, to those whose objects it owns.
+func (j *judgement) keepCRDsOfDependents() {
+	for i := 0; i < len(j.verdict.kept); i++ {
+		owners := j.verdict.kept[i].live
+		j.verdict.doomed = slices.DeleteFunc(j.verdict.doomed, func(crd *manifest.Object) bool {
+			dependent, stays := j.dependents[crd][manifest.DefinedKind(owners)]
+			if stays {
+				j.keep(crd, "deleting it would also delete "+dependent.String())
+			}
+			return stays
+		})
+	}
 }
 
 // checkDroppedCRDs refuses an upgrade that would stall on pruning a CRD that others still use.

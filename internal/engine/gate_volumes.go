@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/cluster"
@@ -73,17 +74,26 @@ func findVolumeOwners(ctx context.Context, client *cluster.Client, due []*manife
 			break // It sorts first, and covers the others.
 		}
 	}
+	var namespaces []*manifest.Object
 	if mayOwnVolumes {
 		err := client.Each(ctx, manifest.Volume.WithVersion("v1"), "", "", func(volume *manifest.Object) error {
 			v.addIfBound(volume)
 			return nil
 		})
+		if err == nil {
+			namespaces, err = client.ListMetadata(ctx, manifest.Namespace.WithVersion("v1"), "", "")
+		}
 		if v.unseen[""] = v.unseen[""] || cannotLook(err); err != nil && !cannotLook(err) {
 			return v, err
 		}
 	}
 	for _, bound := range v.bound {
-		if err := v.climb(ctx, client, known, bound, bound); err != nil {
+		err := v.climb(ctx, client, known, bound, bound)
+		// Whatever owns a claim's namespace takes the claim along too.
+		if i := slices.IndexFunc(namespaces, func(n *manifest.Object) bool { return n.GetName() == bound.GetNamespace() }); i >= 0 && err == nil {
+			err = v.climb(ctx, client, known, bound, namespaces[i])
+		}
+		if err != nil {
 			return v, err
 		}
 	}
@@ -114,9 +124,10 @@ func (v *volumeOwners) climb(ctx context.Context, client *cluster.Client, known 
 		}
 		v.owned[reference.UID] = append(v.owned[reference.UID], bound)
 		owner, read := known[reference.UID]
-		if !read {
+		// The claim may be anyone's, so nothing about its owners may hold this release up.
+		if !read && len(rest.IsValidPathSegmentName(reference.Name)) == 0 {
 			var err error
-			if owner, err = client.Get(ctx, manifest.NewKey(kindOfOwner(reference), bound.GetNamespace(), reference.Name)); cannotLook(err) {
+			if owner, err = client.Get(ctx, manifest.NewKey(kindOfOwner(reference), bound.GetNamespace(), reference.Name)); cluster.IsObstructed(err) {
 				v.unseen[bound.GetNamespace()], v.unseen[""] = true, true
 			} else if err != nil {
 				return err

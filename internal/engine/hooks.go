@@ -105,7 +105,7 @@ func (o *operation) beginHook(ctx context.Context, hook hook, run *ledger.Run) e
 	if err != nil {
 		return err
 	}
-	spared, err := o.sparesDataOf(ctx, hook, live)
+	spared, err := o.sparesDataOf(ctx, hook, *run, live)
 	if err != nil {
 		return err
 	}
@@ -148,16 +148,15 @@ func (o *operation) beginHook(ctx context.Context, hook hook, run *ledger.Run) e
 
 // sparesDataOf reports whether the object that has a hook's name must be updated in place. A delete policy
 // is the chart's consent, but only if the chart states one, and only for an object that was made as a hook.
-func (o *operation) sparesDataOf(ctx context.Context, hook hook, live *manifest.Object) (bool, error) {
-	if live == nil {
+func (o *operation) sparesDataOf(ctx context.Context, hook hook, run ledger.Run, live *manifest.Object) (bool, error) {
+	if live == nil || run.Object.RunsToCompletion() || isCRD(live) {
 		return false, nil
 	}
-	kind, isHook := manifest.KindOf(live), manifest.Annotation(live, releasev1.HookAnnotation) != ""
 	hasPolicy := manifest.Annotation(hook.object, releasev1.HookDeleteAnnotation) != ""
-	if (isHook && hasPolicy) || kind == manifest.CRD || !(isContainer(kind) || kind == manifest.StatefulSet || mayBeOperated(kind)) {
+	if manifest.Annotation(live, releasev1.HookAnnotation) != "" && (hasPolicy || !o.mustMakeWay(hook, run, live)) {
 		return false, nil
 	}
-	judged, err := o.gate(ctx, []*manifest.Object{live}, nil)
+	judged, err := o.newGate(nil).judge(ctx, []*manifest.Object{live})
 	if err != nil || (len(judged.kept) == 0 && len(claimsAtRisk(live, judged.claims[live.GetUID()])) == 0) {
 		return false, err
 	}

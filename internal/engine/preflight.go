@@ -73,7 +73,7 @@ func (p *pass) check(ctx context.Context, prepared *plan, crds *crdSet, operatio
 	if err := p.checkCRDs(ctx, prepared, crds, earlier, operation); err != nil {
 		return err
 	}
-	if err := p.checkScaleDown(ctx, prepared); err != nil {
+	if err := p.checkScaleDown(ctx, prepared, operation); err != nil {
 		return err
 	}
 	var unchanged map[manifest.Key]bool

@@ -144,7 +144,7 @@ func (p *pass) rollBack(ctx context.Context, why string) error {
 	if err != nil {
 		return err
 	}
-	if err := p.checkScaleDown(ctx, next.plan); err != nil {
+	if err := p.checkScaleDown(ctx, next.plan, next.operation); err != nil {
 		return err
 	}
 	if startsJobs(next.plan.record, ledger.Rollback) {

@@ -11,6 +11,7 @@ import (
 
 	"pawl.dev/pawl/internal/cluster"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
 )
 
@@ -86,8 +87,8 @@ func (p *pass) secureClaims(ctx context.Context, confirm func(context.Context) e
 }
 
 // checkScaleDown refuses a revision on which Kubernetes would delete the bound claims of a StatefulSet's last pods.
-func (p *pass) checkScaleDown(ctx context.Context, prepared *plan) error {
-	if p.intent.DeleteData {
+func (p *pass) checkScaleDown(ctx context.Context, prepared *plan, operation *ledger.Operation) error {
+	if p.gateFor(prepared, operation).consent {
 		return nil
 	}
 	for i, object := range prepared.objects {
@@ -138,8 +139,11 @@ func (p *pass) checkPodsOf(ctx context.Context, writer *writer, object, live *ma
 	if err != nil || (!lost && !owners.unseen[live.GetNamespace()]) {
 		return err
 	}
-	return fault.Permanent(ReasonDataAtRisk, "%s would lose pods, and with whenScaled: Delete their claims too; "+
-		"correct the number of replicas, set whenScaled to Retain, or consent with deleteData", manifest.KeyOf(live))
+	remedy := "correct the number of replicas, set whenScaled to Retain, or consent with deleteData"
+	if p.intent.DeleteData {
+		remedy = "an automatic rollback deletes no data, so ask for it with pawl rollback, or change the declaration"
+	}
+	return fault.Permanent(ReasonDataAtRisk, "%s would lose pods, and with whenScaled: Delete their claims too; %s", manifest.KeyOf(live), remedy)
 }
 
 // ordinals are the numbers of a StatefulSet's pods, from start up to but without end.

@@ -136,14 +136,14 @@ func (e *Engine) SweepTombstone(ctx context.Context, lookout *Lookout) (after ti
 		}
 		var stone tombstone
 		if secret.Type != tombstoneType || json.Unmarshal(secret.Data[tombstoneKey], &stone) != nil || stone.Format != tombstoneFormat {
-			return 0, nil
+			return 0, nil //nolint:nilerr // It is not a tombstone that this version wrote.
 		}
 		lookout.stone, lookout.until = &stone, secret.CreationTimestamp.Add(longestFlight)
 	}
 	over := time.Now().After(lookout.until)
 	p := &pass{Engine: e, memory: lookout.memory, intent: lookout.stone.intent()}
 	if err := p.connect(ctx); err != nil && !over {
-		return watchFallback, nil //nolint:nilerr // The cluster may come back, and no one is left to tell.
+		return watchFallback, nil // The cluster may come back, and no one is left to tell.
 	} else if err == nil {
 		if err := p.sweepAbsentees(ctx, lookout, over); err != nil && !over {
 			return 0, err

@@ -113,7 +113,7 @@ var differences = []difference{
 	{topic: "Mark on crds/", everywhere: []rule{differs("live */metadata/annotations/pawl.dev/crds", absent, "*")}},
 	{topic: "Mark on created objects", everywhere: []rule{differs("live */metadata/annotations/pawl.dev/created-under", absent, "*")}},
 	{topic: "Mark after a failed revision", everywhere: []rule{differs("live */managers/pawl-fence", absent, "Update")}},
-	{topic: "Secret values in a record", everywhere: []rule{onlyPawlHas("revision */pawl_secrets")}},
+	{topic: "Secret values in a record", everywhere: []rule{onlyPawlHas("revision */pawl_secrets"), onlyPawlHas("revision */pawl_trace")}},
 	{topic: "Cause of a failure", everywhere: []rule{
 		{path: "revision */info/cause", helm: "*", pawl: "*", when: func(d delta) bool { return d.helm != absent && d.pawl != absent }},
 	}},

@@ -27,8 +27,8 @@ func enabled(all ...h.Files) h.Files {
 }
 
 const (
-	withPersistence = "values: {persistence: true, persistance: null}"
-	misspelt        = "values: {persistence: null, persistance: true}"
+	withPersistence = "values: {persistence: true, persist: null}"
+	misspelt        = "values: {persistence: null, persist: true}"
 )
 
 // database is a StatefulSet whose claims are deleted with it, or with their pods.
@@ -252,7 +252,7 @@ func TestWhatOwnsAClaimStaysWithItsCRD(t *testing.T) {
 	widget := func(name string) h.Files {
 		return h.Files{name + ".yaml": fmt.Sprintf("{apiVersion: %s/v1, kind: Widget, metadata: {name: %s}}", group, name)}
 	}
-	e.Publish("1.0.0", h.Files{"crd.yaml": h.CRD(group, "v1")}, widget("database"), widget("plain"))
+	e.Publish("1.0.0", h.Files{"backups.yaml": h.CRD("backup."+group, "v1"), "crd.yaml": h.CRD(group, "v1")}, widget("database"), widget("plain"))
 	web := e.Declare("web", "").AwaitReady()
 	// As an operator would: the Widget owns an object, which owns the claim.
 	uid := e.Kubectl("", "get", "widgets."+group+"/database", "-o=jsonpath={.metadata.uid}")
@@ -263,11 +263,45 @@ func TestWhatOwnsAClaimStaysWithItsCRD(t *testing.T) {
   metadata: {name: data, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: between, uid: %s}]},
   spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, between.UID), "create", "-f", "-")
 	claim := boundClaim(e, e.Key("data"), 1)
+	e.Kubectl(fmt.Sprintf(`{apiVersion: backup.%s/v1, kind: Widget,
+  metadata: {name: nightly, ownerReferences: [{apiVersion: %[1]s/v1, kind: Widget, name: database, uid: %s}]}}`, group, uid), "create", "-f", "-")
 
 	web.Delete().AwaitGone()
+	h.Want(e, "the backups", e.Kubectl("", "get", "widgets.backup."+group, "-o=jsonpath={.items[*].metadata.name}"), "nightly")
 	h.Want(e, "the Widgets", e.Kubectl("", "get", "widgets."+group, "-o=jsonpath={.items[*].metadata.uid}"), uid)
 	wantSame(e, claim)
 	e.WantText(e.Pawl("doctor"), "kubectl delete widget."+group+"/database", "kubectl delete customresourcedefinition.apiextensions.k8s.io/widgets."+group)
+}
+
+func TestWhatOwnsTheNamespaceOfAClaimStays(t *testing.T) {
+	e, _ := start(t)
+	group, tenant := e.Namespace+".example", e.Namespace+"-tenant"
+	e.Publish("1.0.0", h.Files{"crds/widgets.yaml": strings.Replace(h.CRD(group, "v1"), "Namespaced", "Cluster", 1)},
+		enabled(h.Files{"tenant.yaml": "{apiVersion: " + group + "/v1, kind: Widget, metadata: {name: tenant}}"}))
+	web := e.Declare("web", withPersistence).AwaitReady()
+	uid := e.Kubectl("", "get", "widgets."+group+"/tenant", "-o=jsonpath={.metadata.uid}")
+	// The claim's own reference is one that no request could follow.
+	_, err := h.Run(fmt.Sprintf(`{apiVersion: v1, kind: Namespace,
+  metadata: {name: %s, ownerReferences: [{apiVersion: %s/v1, kind: Widget, name: tenant, uid: %s}]}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim,
+  metadata: {name: data, namespace: %[1]s, ownerReferences: [{apiVersion: unserved.example/v1, kind: Owner, name: a/b, uid: "1"}]},
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, tenant, group, uid), h.Cluster.Tools.Kubectl, "create", "-f", "-")
+	e.Must(err)
+	boundClaim(e, client.ObjectKey{Namespace: tenant, Name: "data"}, 1)
+	web.Edit(misspelt).AwaitReady()
+	h.Want(e, "the Widgets", e.Kubectl("", "get", "widgets."+group, "-o=jsonpath={.items[*].metadata.uid}"), uid)
+	e.WantText(web.AwaitEvent("DataKept"), "owns PersistentVolumeClaim "+tenant+"/data")
+}
+
+func TestAutomaticRollbackDeletesNoClaimByScalingDown(t *testing.T) {
+	e, _ := start(t)
+	e.Publish("1.0.0", database("whenScaled"), h.Job("check", h.Hook("post-upgrade")))
+	fail(e, "check")
+	web := e.Declare("web", "{deleteData: true, onFailure: {action: Rollback}}").AwaitReady().Edit("values: {replicas: 2}")
+	e.WantText(web.AwaitStalled("DataAtRisk"), "pawl rollback")
+	web.WantHistory("1 deployed, 2 failed")
+	boundClaim(e, e.Key("data-db-1"), 0)
 }
 
 func TestBoundVolumeIsKept(t *testing.T) {

@@ -55,8 +55,13 @@ func TestScheduleHoldsChangesUntilItsWindow(t *testing.T) {
 	apps.awaitMessage(fleetv1.ConditionReady, "Schedule nights allows no change until it is corrected")
 	canary.wantData("web", "v=one")
 
+	// A person's suspension outlasts the Schedule's.
+	w.Pawl("suspend", "release/apps-web.edge-0")
 	w.Patch(schedule, `{"metadata":{"finalizers":["fleet.cattle.io/schedule-finalizer"]}}`)
 	w.Delete(schedule)
+	w.Release("apps-staged.edge-0").Await("the end of its suspension", func(r *v1alpha1.Release) bool { return r.Annotations[v1alpha1.SuspendAnnotation] == "" })
+	harness.Want(w.Env, "the person's suspension", w.Release("apps-web.edge-0").Get().Annotations[v1alpha1.SuspendAnnotation], "true")
+	w.Pawl("resume", "release/apps-web.edge-0")
 	apps.awaitReady(commit, 4)
 	canary.wantData("web", "v=two")
 	w.Eventually("the Schedule to go", func() bool { return harness.Read[fleetv1.Schedule](w.Env, "nights") == nil })

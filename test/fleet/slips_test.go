@@ -131,6 +131,24 @@ func TestLosingEveryTargetWaitsForAPerson(t *testing.T) {
 	apps.awaitReady(commit, 0)
 }
 
+func TestASecondSlipDoesNotEndTheWaitForAPerson(t *testing.T) {
+	w := newWorld(t)
+	local := w.local("")
+	commit := w.commit(plain("web", "one"))
+	w.start()
+	apps := w.gitRepo("apps", "targets: [{clusterName: local}]")
+	apps.awaitReady(commit, 1)
+	apps.edit("targets: [{clusterName: lcoal}]").awaitCommand(local, "web")
+	apps.edit("paths: [nowhere]")
+	w.Eventually("the bundle to be missed", func() bool {
+		set := harness.Read[v1alpha1.ReleaseSet](w.Env, "apps-web")
+		harness.Want(w.Env, "the set is deleted", set == nil || set.DeletionTimestamp != nil, false)
+		return set.Annotations["pawl.dev/vanished"] != ""
+	})
+	apps.edit("{paths: null, targets: [{clusterName: local}]}").awaitReady(commit, 1)
+	local.wantRevision("apps-web", 1)
+}
+
 func TestDeletedClusterGroupUninstallsNothing(t *testing.T) {
 	w := newWorld(t)
 	local, edge := w.local(""), w.edge(0, "env: prod", "")

@@ -40,9 +40,7 @@ func (c chart) awaitQuestion() []string {
 	status := c.await("a question", func(object *v1beta1.Chart) bool {
 		return object == nil || strings.Contains(object.Status.Status, "RemovalUnconfirmed")
 	})
-	if status == nil {
-		c.env.T.Fatalf("%s was deleted without a question", c.name)
-	}
+	h.Want(c.env, c.name+" was deleted without a question", status == nil, false)
 	_, command, _ := strings.Cut(status.Status.Error, "with: pawl ")
 	return strings.Fields(command)
 }

@@ -41,7 +41,7 @@ func TestChartsAreLeftToARunningHelmControllerUntilItStops(t *testing.T) {
 	e.Helm("install", "web", archive)
 	e.Helm("install", "going", archive)
 	web, made := inherit(e, "web", "set: {value: edited}")
-	made = append(made, leaveFinishedJob(e, "web", "helm-install-web"))
+	made = append(made, leaveFinishedJob(e, "helm-install-web"))
 	going, _ := inherit(e, "going", "")
 	e.Delete(going.stub())
 	stop := holdLease(e)
@@ -81,7 +81,7 @@ func TestWhatAReturningHelmControllerDeploysIsAdopted(t *testing.T) {
 	web.awaitRevision(1)
 
 	stop := holdLease(e)
-	job := leaveFinishedJob(e, "web", "helm-install-web")
+	job := leaveFinishedJob(e, "helm-install-web")
 	web.edit("set: {value: edited}").awaitOtherWriter()
 	h.Want(e, "a deletion would wait for Pawl", slices.Contains(web.get().Finalizers, v1alpha1.Finalizer), false)
 	e.Helm("upgrade", "web", archive, "--set-string=value=edited")
@@ -121,7 +121,7 @@ func TestAJobThatComesBackShowsAControllerOnAServerThatIsNoNode(t *testing.T) {
 	e.StartController(k3s)
 	web.awaitRevision(1)
 
-	job := leaveFinishedJob(e, "web", "helm-install-web")
+	job := leaveFinishedJob(e, "helm-install-web")
 	web.patchStatus(`{jobName: helm-install-web, conditions: [{type: JobCreated, status: "True", reason: Job created}]}`)
 	e.WantText(web.edit("set: {value: edited}").awaitOtherWriter(), "has made Job helm-install-web")
 	web.wantHistory("1 deployed")

@@ -51,10 +51,10 @@ func TestALeftoverDeleteJobSkipsNoUninstall(t *testing.T) {
 	e.Publish("1.0.0", own, h.Job("backup", h.Hook("pre-delete")))
 	for cycle := 1; cycle <= 2; cycle++ {
 		// One is there before the chart, and another when it is deleted.
-		leaveFinishedJob(e, "web", "helm-delete-web")
+		leaveFinishedJob(e, "helm-delete-web")
 		web := declare(e, "web", "").awaitReady().wantHistory("1 deployed")
 		h.Want(e, "the leftover is gone", h.Read[batchv1.Job](e, "helm-delete-web") == nil, true)
-		leftover := leaveFinishedJob(e, "web", "helm-delete-web")
+		leftover := leaveFinishedJob(e, "helm-delete-web")
 		web.remove().wantHistory("")
 		h.Want(e, "value", e.Value("web"), "absent")
 		e.AwaitStart("backup", cycle)

@@ -52,8 +52,8 @@ func oldJob(e *h.Env, chart, name string) *batchv1.Job {
 	return job
 }
 
-func leaveFinishedJob(e *h.Env, chart, name string) *batchv1.Job {
-	job := oldJob(e, chart, name)
+func leaveFinishedJob(e *h.Env, name string) *batchv1.Job {
+	job := oldJob(e, "web", name)
 	e.Create(job)
 	e.Eventually(name+" to finish", func() bool { return h.Read[batchv1.Job](e, name).Status.Succeeded == 1 })
 	return job
@@ -219,7 +219,7 @@ func TestAChartDeletedBeforeTheTakeoverIsUninstalled(t *testing.T) {
 	e := prepare(t)
 	e.Helm("install", "web", e.Publish("1.0.0", own))
 	web, made := inherit(e, "web", "helmVersion: v2")
-	leaveFinishedJob(e, "web", "helm-delete-web")
+	leaveFinishedJob(e, "helm-delete-web")
 	e.Delete(web.stub())
 	e.StartController(k3s)
 	web.awaitGone().wantHistory("")

@@ -146,6 +146,17 @@ func TestAMisspeltSelectorUninstallsNothingUntilItIsConfirmed(t *testing.T) {
 	web.wantClaims(claims...)
 }
 
+func TestPuttingLabelsBackOneByOneUninstallsNothing(t *testing.T) {
+	s := newScene(t, "a1", "b1")
+	web := s.withClaims("")
+	web.edit(strings.Replace(byEnv, "prod", "production", 1)).awaitHeld()
+	s.relabel("a1", "production")
+	web.await("RemovalUnconfirmed b1=RemovalUnconfirmed")
+	s.relabel("b1", "production")
+	web.await("RolledOut")
+	web.wantRunning("one@1 one@1")
+}
+
 func TestAConfirmationCountsOnceEvenForOneCluster(t *testing.T) {
 	s := newScene(t, "a1")
 	web := s.withClaims("")

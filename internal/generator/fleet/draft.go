@@ -110,7 +110,7 @@ func (s *service) draft(ctx context.Context, reader client.Reader, from material
 		switch wanted, problem := s.translate(b, input, outcome); {
 		case problem != nil:
 			d.stop(b, problem)
-		case live != nil && live.DeletionTimestamp.IsZero() && upToDate(live, wanted):
+		case live != nil && live.DeletionTimestamp.IsZero() && vanishedToken(live) == "" && upToDate(live, wanted):
 			d.accept(wanted)
 		default:
 			d.changes = append(d.changes, change{b, wanted, live})

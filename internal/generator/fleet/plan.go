@@ -13,6 +13,7 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/generator/fleet/bundle"
+	"pawl.dev/pawl/internal/generator/releaseset"
 	"pawl.dev/pawl/internal/ledger"
 	"pawl.dev/pawl/internal/manifest"
 )
@@ -145,7 +146,7 @@ func (r removal) isDue() bool { return r.set.DeletionTimestamp.IsZero() || len(r
 
 // uninstalls reports whether deleting the set would begin to uninstall something.
 func (r removal) uninstalls() bool {
-	return r.set.DeletionTimestamp.IsZero() && len(r.spared) < len(clustersOf(r.set))
+	return r.set.DeletionTimestamp.IsZero() && (len(r.spared) < len(clustersOf(r.set)) || releaseset.AwaitedRemoval(r.set) != "")
 }
 
 // removals plans the deletion of sets. It spares the clusters where one has keepResources, rolled out

@@ -17,9 +17,6 @@ import (
 	"pawl.dev/pawl/internal/generator/fleet/bundle"
 )
 
-// offScheduleAnnotation tells a Schedule's suspension of a Release from a person's.
-const offScheduleAnnotation = "pawl.dev/off-schedule"
-
 // schedule suspends a namespace's Releases outside their windows, and reports on its Schedules.
 // A paused mirror keeps new commits away, but a Release also acts by itself: when a dependency gets ready, or on drift.
 func (s *service) schedule(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
@@ -53,12 +50,12 @@ func (s *service) schedule(ctx context.Context, key client.ObjectKey) (time.Dura
 
 // suspend leaves a person's suspension as it is.
 func (s *service) suspend(ctx context.Context, release *v1alpha1.Release, forbidden bool) error {
-	suspended, ours := release.Annotations[v1alpha1.SuspendAnnotation] == "true", release.Annotations[offScheduleAnnotation] != ""
+	suspended, ours := release.Annotations[v1alpha1.SuspendAnnotation] == "true", release.Annotations[bundle.OffScheduleAnnotation] != ""
 	if (forbidden && (suspended || ours)) || (!forbidden && !ours) {
 		return nil
 	}
 	return edit(ctx, s.Live, release.DeepCopy(), func(release *v1alpha1.Release) {
-		setFlags(&release.ObjectMeta, forbidden, v1alpha1.SuspendAnnotation, offScheduleAnnotation)
+		setFlags(&release.ObjectMeta, forbidden, v1alpha1.SuspendAnnotation, bundle.OffScheduleAnnotation)
 	})
 }
 

@@ -64,8 +64,12 @@ func (s *service) successorsOf(ctx context.Context, repo *fleetv1.GitRepo, commi
 			maps.Copy(found.claims, known.result.claims)
 		}
 		if mayYetClaim(other, known, repo, commit) {
+			awaited := fmt.Sprintf("waiting to uninstall until GitRepo %s has been read, since a release may have moved there", other.Name)
+			if known.pollErr != nil {
+				awaited += "; its poll fails, so correct or delete it"
+			}
 			// The greatest, so that the status does not follow the cache's order.
-			found.awaited = max(found.awaited, fmt.Sprintf("waiting to uninstall until GitRepo %s has been read, since a release may have moved there", other.Name))
+			found.awaited = max(found.awaited, awaited)
 		}
 	}
 	return found, nil

@@ -41,7 +41,8 @@ func (d departure) holds(set *v1alpha1.ReleaseSet, cluster string) bool {
 	return !d.Token.ConfirmedOn(set) && d.includes(cluster)
 }
 
-// findDeparture returns the stored one until one of its clusters is chosen again or all have gone, or else any that begins now.
+// findDeparture returns the stored one for as long as one of its clusters is still to go, or else any that begins now.
+// A person who puts the labels back one by one must not end it with the first.
 func (s *survey) findDeparture() departure {
 	var leaving []string
 	for i := range s.strays {
@@ -53,7 +54,8 @@ func (s *survey) findDeparture() departure {
 		return departure{}
 	}
 	stored := storedDeparture(s.set)
-	if slices.ContainsFunc(s.targets, func(t target) bool { return stored.includes(t.cluster) }) || !slices.ContainsFunc(leaving, stored.includes) {
+	someAreBack := slices.ContainsFunc(s.targets, func(t target) bool { return stored.includes(t.cluster) })
+	if (someAreBack && stored.Token.ConfirmedOn(s.set)) || !slices.ContainsFunc(leaving, stored.includes) {
 		stored = departure{}
 	}
 	someStay := slices.ContainsFunc(s.targets, func(t target) bool { return t.release != nil })
