@@ -145,7 +145,7 @@ func TestASecondSlipDoesNotEndTheWaitForAPerson(t *testing.T) {
 		harness.Want(w.Env, "the set is deleted", set == nil || set.DeletionTimestamp != nil, false)
 		return set.Annotations["pawl.dev/vanished"] != ""
 	})
-	apps.edit("{paths: null, targets: [{clusterName: local}]}").awaitReady(commit, 1)
+	apps.edit("paths: null, targets: [{clusterName: local}]").awaitReady(commit, 1)
 	local.wantRevision("apps-web", 1)
 }
 
