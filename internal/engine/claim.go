@@ -35,6 +35,10 @@ func (p *pass) confirmClaim(ctx context.Context) error {
 	if claimed.UID != p.claimed {
 		return nil // This pass found it, and so read the history and the owner after it was made.
 	}
+	if claimed.Operation.TakesUp {
+		p.claimed = "" // One loss of records looks like the next, so the whole declaration must be read again.
+		return ledger.ErrStale
+	}
 	live, err := p.historySinceWrite(ctx)
 	if err != nil {
 		return err

@@ -232,6 +232,8 @@ func claimIsVoid(f facts) decision {
 		return do(actWithdraw, "revision %d was claimed on a history that has changed", head.Revision)
 	case f.owned() && f.intent.Deleting(), !f.owned() && f.rival == "":
 		return do(actWithdraw, "revision %d was claimed for a deleted declaration", head.Revision)
+	case head.Operation.TakesUp && f.owned() && !f.intent.asksToTakeUp():
+		return do(actWithdraw, "revision %d was claimed on the answer to an earlier loss of records", head.Revision)
 	}
 	return decision{}
 }

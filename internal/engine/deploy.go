@@ -129,6 +129,7 @@ func (p *pass) newOperation(ctx context.Context, chart *chart) (*ledger.Operatio
 	if p.intent.asksForRetry(p.history.LastStamp()) {
 		operation.SkipHooks = p.intent.SkipHooks
 	}
+	operation.TakesUp = p.takesUp || (p.history.LacksHead() && p.intent.asksToTakeUp())
 	head := p.history.Head()
 	retryingInstall := head.Operation != nil && head.Operation.Verb == ledger.Install && !succeeded(head) && !head.Followed
 	if p.takesUp || (p.hasBeenInstalled() && !retryingInstall) {

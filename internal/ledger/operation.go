@@ -66,6 +66,8 @@ type Operation struct {
 	SecretValues bool `json:"secretValues,omitempty"`
 	// Approval is the digest of the plan that a person approved.
 	Approval Digest `json:"approval,omitempty"`
+	// TakesUp is set on an upgrade by which a person answered a loss of records.
+	TakesUp bool `json:"takesUp,omitempty"`
 	// Requested is set on a rollback that a person asked for.
 	Requested bool `json:"requested,omitempty"`
 	// Absent lists the objects to look out for once the operation has ended.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -35,6 +37,43 @@ func TestDeletedRecordsRunNoInstallHook(t *testing.T) {
 		e.WantStarted(started)
 	}
 	h.Want(e, "the ConfigMap's UID", uidOfSettings(e), before)
+}
+
+func TestOneRetryAnswersOneLossOfRecords(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	publishWithEveryHook(e)
+	proxy, _ := startBehindProxy(e)
+	web := e.Declare("web", "").AwaitReady()
+	loseRecords := func() {
+		e.Kubectl("", "delete", "secrets", "--selector=owner=helm")
+		awaitMissingRecords(e, web, "")
+	}
+	loseRecords()
+
+	var held, withdrawn atomic.Bool
+	deliver := make(chan struct{})
+	proxy.SetPolicy(func(request faultproxy.Request) faultproxy.Fault {
+		switch {
+		case request.Resource != "secrets":
+		case request.Verb == "create" && !held.Swap(true):
+			return faultproxy.Hold(deliver)
+		case request.Verb == "delete":
+			withdrawn.Store(true)
+		}
+		return nil
+	})
+	e.Pawl("retry", "web")
+	e.Eventually("the first replica's claim", held.Load)
+	other := e.StartController()
+	web.AwaitReady().WantHistory("1 deployed")
+	loseRecords()
+	other.Kill()
+
+	close(deliver)
+	e.Eventually("the late claim to end", func() bool { return withdrawn.Load() || web.History() == "1 deployed" })
+	e.WantStarted("setup migrate")
+	web.AwaitHistory("")
 }
 
 func TestNewDeclarationDoesNotInstallOverAReleaseWithoutRecords(t *testing.T) {
