@@ -84,6 +84,9 @@ func (p *pass) hold(ctx context.Context, inventory Inventory) error {
 	return nil
 }
 
+// passingTries is how often the API server may fail a newer intent before the running operation goes on without it.
+const passingTries = 3
+
 // resume carries on the head's operation, whoever began it, and gives way to a newer intent.
 func (p *pass) resume(ctx context.Context) error {
 	if err := p.pollWhileRunning(ctx); err != nil {
@@ -118,7 +121,10 @@ func (p *pass) resume(ctx context.Context) error {
 		if obstacle == nil || errors.Is(obstacle, ledger.ErrStale) || !p.history.Head().Resumable() {
 			return obstacle
 		}
-		if wait, _ := errors.AsType[*pause](obstacle); wait.state == Progressing && wait.reason != ReasonDependencyNotReady && wait.reason != ReasonAwaitingApproval {
+		wait, _ := errors.AsType[*pause](obstacle)
+		preparing := wait.state == Progressing && wait.reason != ReasonDependencyNotReady && wait.reason != ReasonAwaitingApproval
+		// One failed request is no reason to go on with what is no longer declared.
+		if preparing || (wait.reason == ReasonClusterUnavailable && p.memory.setback.tries <= passingTries) {
 			return obstacle
 		}
 	}
