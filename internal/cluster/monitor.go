@@ -17,7 +17,7 @@ type Verdict int
 
 // The verdicts.
 const (
-	// Awaited means that the watch has yet to list the object's kind.
+	// Awaited means that the watch has yet to list the object's kind, or Kubernetes to look at a workload's new spec.
 	Awaited Verdict = iota
 	Working
 	NotReady
@@ -39,8 +39,16 @@ func verdictOf(live *manifest.Object) Verdict {
 		return Working
 	case health == Broken:
 		return Failed
+	case isUnobserved(live):
+		return Awaited
 	}
 	return NotReady
+}
+
+// isUnobserved reports whether a workload's status is still about its last spec, and so is no news.
+func isUnobserved(live *manifest.Object) bool {
+	observed, reported := manifest.Field(live, "status", "observedGeneration").(int64)
+	return manifest.KindOf(live).Group == "apps" && reported && observed < live.GetGeneration()
 }
 
 // Monitor follows the health of a release's objects, from the shared watches alone.

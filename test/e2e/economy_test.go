@@ -136,3 +136,30 @@ func TestRecordsAreMirroredWithoutStreamedLists(t *testing.T) {
 		return request.Verb == "list" && request.Resource == "secrets" && request.Namespace == ""
 	}), true)
 }
+
+// docs/performance.md accounts for each of them.
+func TestUpgradeOfTwoObjectsInFiveCostsEighteenRequests(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Publish("1.0.0", h.ConfigMap("settings"), h.Deployment("web", "replicas: 0"), h.Files{"fixed.yaml": `
+{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {a: b}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: web}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}
+`})
+	proxy, _ := startBehindProxy(e)
+	web := e.Declare("web", "wait: false").AwaitReady()
+	// A race with Kubernetes' own writes, or a slow watch, can only add to the count.
+	var counts []int
+	for i := range 5 {
+		before := len(proxy.Requests())
+		web.Edit(fmt.Sprintf("values: {value: v%d, image: v%[1]d}", i)).AwaitReady()
+		counts = append(counts, len(slices.DeleteFunc(slices.Clone(proxy.Requests()[before:]), func(request faultproxy.Request) bool {
+			return request.Verb == "watch" || request.Namespace != e.Namespace
+		})))
+	}
+	if t.Log("requests:", counts); slices.Min(counts) > 18 {
+		t.Error("each upgrade took more than 18")
+	}
+}
