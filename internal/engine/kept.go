@@ -144,6 +144,8 @@ func (o *operation) takeUp(ctx context.Context) error {
 		return ignore(o.amend(ctx, o.confirm, marked[i], func(live *manifest.Object) {
 			unstructured.RemoveNestedField(live.Object, "metadata", "labels", KeptLabel)
 			unstructured.RemoveNestedField(live.Object, "metadata", "annotations", KeptLabel)
+			// With that mark, it would pass for a late create of the release that was uninstalled.
+			unstructured.RemoveNestedField(live.Object, "metadata", "annotations", manifest.CreatedUnderAnnotation)
 		}), cannotLook)
 	})
 }

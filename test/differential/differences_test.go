@@ -26,10 +26,11 @@ func TestDifferencesAreAsListed(t *testing.T) {
 	t.Parallel()
 	subtests := map[string]func(*testing.T){"Everywhere": scenario{
 		{name: "install", kubectl: "create secret generic source --from-literal=pin=48151623", chart: []h.Files{settings, h.Job("migrate", h.Hook("pre-upgrade")), {
-			"copy.yaml":     `{apiVersion: v1, kind: Secret, metadata: {name: copy}, data: {{ toJson (lookup "v1" "Secret" .Release.Namespace "source").data }}}`,
-			"webhooks.yaml": "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: none.NAMESPACE.test}}",
-			"lease.yaml":    "apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: unranked}\nspec: {{- toYaml .Values.lease | nindent 2 }}\n",
-			"values.yaml":   "lease: {holderIdentity: null, leaseDurationSeconds: 5}",
+			"copy.yaml":         `{apiVersion: v1, kind: Secret, metadata: {name: copy}, data: {{ toJson (lookup "v1" "Secret" .Release.Namespace "source").data }}}`,
+			"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size"),
+			"webhooks.yaml":     "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: none.NAMESPACE.test}}",
+			"lease.yaml":        "apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: unranked}\nspec: {{- toYaml .Values.lease | nindent 2 }}\n",
+			"values.yaml":       "lease: {holderIdentity: null, leaseDurationSeconds: 5}",
 		}}},
 		{name: "fail and roll back", options: options{values: "value: two", rollBack: true}, failing: "migrate", differs: toleratedEverywhere()},
 	}.check}

@@ -92,6 +92,7 @@ func TestChartOfOnlyAClaimIsRunningUnlessTheClaimWasKept(t *testing.T) {
 	e.Publish("1.0.0", h.Claim("data"), h.Job("format", h.Hook("post-install")))
 	e.Declare("web", "").AwaitReady().Delete().AwaitGone()
 	web := e.Declare("web", "").AwaitReady()
+	h.Want(e, "the mark of the first install", e.Kubectl("", "get", "pvc/data", `-o=jsonpath={.metadata.annotations.pawl\.dev/created-under}`), "")
 	e.Kubectl("", "delete", "secrets", "--selector=owner=helm")
 	awaitMissingRecords(e, web, "")
 	e.WantStarted("format format")
