@@ -7,8 +7,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/cli"
-	"pawl.dev/pawl/internal/render"
 )
 
 func main() {

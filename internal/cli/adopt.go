@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
-	"pawl.dev/pawl/internal/adopt"
-	"pawl.dev/pawl/internal/survey"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/report/adopt"
+	"pawl.dev/pawl/internal/report/survey"
 )
 
 type adoptOptions struct {

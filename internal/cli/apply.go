@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/standalone"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/standalone"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/release/engine"
 )
 
 // applyReport is one item of `pawl apply -o json`.

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/standalone"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/standalone"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/release/engine"
 )
 
 var planDigest = regexp.MustCompile(`^[0-9a-f]{40}$`)
@@ -78,7 +78,7 @@ It exits with 3, and approves nothing, if DIGEST is no longer the plan or you de
 // planToApprove returns "" if there is none. given may be "".
 func planToApprove(cmd *cobra.Command, live *liveDeclaration, given string, yes bool) (string, error) {
 	// The controller checks again in any case, so an approver needs no rights to the chart or the values.
-	if now := frontend.Summarize(live.front, live.Object); given != "" && now.Reason == string(engine.ReasonAwaitingApproval) && strings.Contains(now.Message, given) {
+	if now := kinds.Summarize(live.front, live.Object); given != "" && now.Reason == string(engine.ReasonAwaitingApproval) && strings.Contains(now.Message, given) {
 		return given, nil
 	}
 	plan, err := live.session.Preview(cmd.Context(), live.Declaration)

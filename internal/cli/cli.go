@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
 )
 
 // The headings under which help lists the commands.

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
 
-	"pawl.dev/pawl/internal/inspect"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 // completionPatience keeps a cluster that does not answer from freezing the shell.

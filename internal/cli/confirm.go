@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/generator"
+	"pawl.dev/pawl/internal/kinds/generator"
 )
 
 func newConfirmCommand(cluster connection) *cobra.Command {

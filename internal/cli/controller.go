@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"pawl.dev/pawl/internal/apis"
+	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/controller"
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/render"
+	"pawl.dev/pawl/internal/kinds/apis"
+	"pawl.dev/pawl/internal/release/engine"
 )
 
 func newControllerCommand(cluster connection) *cobra.Command {

@@ -15,27 +15,27 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
-	"pawl.dev/pawl/internal/apis"
 	"pawl.dev/pawl/internal/controller"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/inspect"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/apis"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 // declarations finds the objects of every kind that Pawl can serve.
 type declarations struct {
 	api   client.WithWatch
-	kinds []frontend.Reporter
+	kinds []kinds.Reporter
 	scope client.ListOptions
 }
 
 type declaration struct {
-	kind   frontend.Reporter
+	kind   kinds.Reporter
 	object client.Object
 }
 
 type identity struct{ kind, namespace, name string }
 
-func (d declaration) summary() frontend.Summary { return frontend.Summarize(d.kind, d.object) }
+func (d declaration) summary() kinds.Summary { return kinds.Summarize(d.kind, d.object) }
 
 func (d declaration) identity() identity {
 	return identity{d.kind.Kind().Kind, d.object.GetNamespace(), d.object.GetName()}
@@ -101,7 +101,7 @@ func (d *declarations) narrow(reference string) error {
 // that the cluster lacks or the user may not read, unless that is all of them.
 func (d *declarations) list(ctx context.Context) ([]declaration, error) {
 	var found []declaration
-	var readable []frontend.Reporter
+	var readable []kinds.Reporter
 	obstacle := controller.ErrNoCRDs
 	for _, kind := range d.kinds {
 		list := kind.Kind().NewList()
@@ -155,12 +155,12 @@ func (d *declarations) find(ctx context.Context, reference string) (declaration,
 }
 
 // one is find for a search that has no generators.
-func (d *declarations) one(ctx context.Context, reference string) (frontend.FrontEnd, client.Object, error) {
+func (d *declarations) one(ctx context.Context, reference string) (kinds.FrontEnd, client.Object, error) {
 	found, err := d.find(ctx, reference)
 	if err != nil {
 		return nil, nil, err
 	}
-	return found.kind.(frontend.FrontEnd), found.object, nil
+	return found.kind.(kinds.FrontEnd), found.object, nil
 }
 
 // selection is the flags that choose many declarations.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pawl.dev/pawl/internal/engine"
+	"pawl.dev/pawl/internal/cli/standalone"
+	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/fault"
-	"pawl.dev/pawl/internal/standalone"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/release/engine"
 )
 
 // planReport is one item of `pawl diff -o json`. It has either a preview or an error.

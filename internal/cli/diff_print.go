@@ -5,11 +5,11 @@ import (
 	"io"
 	"strings"
 
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/ledger"
-	"pawl.dev/pawl/internal/objectdiff"
-	"pawl.dev/pawl/internal/standalone"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/standalone"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/kube/objectdiff"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 var changeWords = map[objectdiff.Action]struct {
@@ -82,7 +82,7 @@ func headline(plan *engine.Preview) string {
 	return fmt.Sprintf("would %s as revision %d (%s), because %s", verb, plan.Revision, chart, plan.Why)
 }
 
-func chartWords(chart ledger.Chart) string {
+func chartWords(chart records.Chart) string {
 	if chart.Commit != "" {
 		return fmt.Sprintf("%s %s at %.12s", chart.Name, chart.Version, chart.Commit)
 	}

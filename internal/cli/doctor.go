@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pawl.dev/pawl/internal/doctor"
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/survey"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/report/doctor"
+	"pawl.dev/pawl/internal/report/survey"
 )
 
 func newDoctorCommand(cluster connection) *cobra.Command {

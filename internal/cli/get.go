@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/kinds"
 )
 
 type getOptions struct {
@@ -64,9 +64,9 @@ func (o *getOptions) run(cmd *cobra.Command, cluster connection, name string) er
 			return err
 		}
 		if o.output != "" {
-			return o.output.print(out, frontend.Summarize(front, object))
+			return o.output.print(out, kinds.Summarize(front, object))
 		}
-		return o.printer(out)(frontend.Summarize(front, object))
+		return o.printer(out)(kinds.Summarize(front, object))
 	}
 	if name != "" {
 		if err := all.narrow(name); err != nil {
@@ -77,7 +77,7 @@ func (o *getOptions) run(cmd *cobra.Command, cluster connection, name string) er
 	if err != nil {
 		return err
 	}
-	summaries := make([]frontend.Summary, len(found))
+	summaries := make([]kinds.Summary, len(found))
 	for i, declared := range found {
 		summaries[i] = declared.summary()
 	}
@@ -97,12 +97,12 @@ func (o *getOptions) run(cmd *cobra.Command, cluster connection, name string) er
 }
 
 // printer returns a function that prints a stream of summaries, as a table whose columns stay aligned.
-func (o *getOptions) printer(out io.Writer) func(...frontend.Summary) error {
+func (o *getOptions) printer(out io.Writer) func(...kinds.Summary) error {
 	table := term.NewTable(out, term.For(out))
 	if o.output == "" {
 		o.header(table, "NAME", "STATE", "REVISION", "CHART", "AGE", "MESSAGE")
 	}
-	return func(summaries ...frontend.Summary) error {
+	return func(summaries ...kinds.Summary) error {
 		for _, s := range summaries {
 			if o.output == "" {
 				o.row(table, s.Namespace, shortName(s), s.State, fmt.Sprint(s.Revision), runningChart(s), age(s.Created.Time), remark(s))
@@ -120,7 +120,7 @@ func (o *getOptions) printer(out io.Writer) func(...frontend.Summary) error {
 }
 
 // runningChart names the chart that is deployed, and one that has only been tried.
-func runningChart(s frontend.Summary) string {
+func runningChart(s kinds.Summary) string {
 	deployed, tried := s.Running()
 	name := chartName(deployed.Name, deployed.Version)
 	switch {
@@ -135,14 +135,14 @@ func runningChart(s frontend.Summary) string {
 }
 
 // remark adds to a message what the state does not show.
-func remark(s frontend.Summary) string {
+func remark(s kinds.Summary) string {
 	if s.Unhealthy != "" {
 		s.Message += " (unhealthy: " + s.Unhealthy + ")"
 	}
 	if s.Drifted {
 		s.Message += " (drifted)"
 	}
-	if s.Suspended && s.State != frontend.StateSuspended {
+	if s.Suspended && s.State != kinds.StateSuspended {
 		s.Message += " (suspended)"
 	}
 	return s.Message
@@ -155,7 +155,7 @@ func (o *getOptions) header(table *term.Table, headings ...string) {
 	table.Header(headings...)
 }
 
-func (o *getOptions) row(table *term.Table, namespace, name string, state frontend.State, rest ...string) {
+func (o *getOptions) row(table *term.Table, namespace, name string, state kinds.State, rest ...string) {
 	cells := append([]term.Cell{{Text: namespace}, {Text: name}, {Text: string(state), Color: stateColor(state)}}, term.Cells(rest...)...)
 	if !o.everywhere {
 		cells = cells[1:]
@@ -164,11 +164,11 @@ func (o *getOptions) row(table *term.Table, namespace, name string, state fronte
 }
 
 // follow prints each change until ctx ends.
-func (d *declarations) follow(ctx context.Context, initial []frontend.Summary, show func(...frontend.Summary) error) error {
+func (d *declarations) follow(ctx context.Context, initial []kinds.Summary, show func(...kinds.Summary) error) error {
 	if err := show(initial...); err != nil {
 		return err
 	}
-	shown := map[identity]frontend.Summary{}
+	shown := map[identity]kinds.Summary{}
 	for _, s := range initial {
 		shown[identity{s.Kind, s.Namespace, s.Name}] = s
 	}

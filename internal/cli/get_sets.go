@@ -11,16 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/controller"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/kinds"
 )
 
 // setSummary is what `pawl get` says of a ReleaseSet. It holds no values, and programs rely on its JSON.
 type setSummary struct {
 	Namespace string                    `json:"namespace"`
 	Name      string                    `json:"name"`
-	State     frontend.State            `json:"state"`
+	State     kinds.State               `json:"state"`
 	Status    v1alpha1.ReleaseSetStatus `json:"status"`
 
 	message string
@@ -49,8 +49,8 @@ func (o *getOptions) showSets(cmd *cobra.Command, all *declarations, name string
 	}
 	sets := make([]setSummary, len(list.Items))
 	for i, set := range list.Items {
-		report := frontend.SummarizeConditions(set.Status.Conditions, set.Generation)
-		if report.State == frontend.StateReady {
+		report := kinds.SummarizeConditions(set.Status.Conditions, set.Generation)
+		if report.State == kinds.StateReady {
 			report.Message = remark(report)
 		}
 		sets[i] = setSummary{set.Namespace, set.Name, report.State, set.Status, report.Message, set.CreationTimestamp.Time}

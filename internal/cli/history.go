@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pawl.dev/pawl/internal/inspect"
-	"pawl.dev/pawl/internal/ledger"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 func newHistoryCommand(cluster connection) *cobra.Command {
@@ -72,7 +72,7 @@ func printHistory(out io.Writer, revisions []inspect.Revision) error {
 		}
 		if revision.Failure != nil {
 			cause += "; " + revision.Failure.Message
-		} else if revision.Status == ledger.Failed {
+		} else if revision.Status == records.Failed {
 			cause += "; " + revision.Description
 		}
 		table.Row(term.Cell{Text: fmt.Sprint(revision.Revision)}, term.Cell{Text: string(revision.Status), Color: statusColor(revision.Status)},
@@ -89,13 +89,13 @@ func changedPaths(changes []inspect.ValueChange, limit int) string {
 	return someOf(paths, limit)
 }
 
-func statusColor(status ledger.Status) term.Color {
+func statusColor(status records.Status) term.Color {
 	switch status {
-	case ledger.Deployed:
+	case records.Deployed:
 		return term.Green
-	case ledger.Failed:
+	case records.Failed:
 		return term.Red
-	case ledger.Superseded, ledger.Uninstalled:
+	case records.Superseded, records.Uninstalled:
 		return term.Dim
 	}
 	return term.Yellow

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/inspect"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 // The names under which kubectl looks for a plugin and for its completion.
@@ -71,6 +71,6 @@ func suggest(cmd *cobra.Command, words ...string) string {
 }
 
 // suggestFor is suggest for a pawl command about one declaration.
-func suggestFor(cmd *cobra.Command, s frontend.Summary, verb string) string {
+func suggestFor(cmd *cobra.Command, s kinds.Summary, verb string) string {
 	return suggest(cmd, "pawl", verb, inspect.Reference(s.Kind, s.Name), "-n", s.Namespace)
 }

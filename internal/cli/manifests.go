@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pawl.dev/pawl/internal/apis"
 	"pawl.dev/pawl/internal/install"
+	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/version"
 )
 

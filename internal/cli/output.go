@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/yaml"
 
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/inspect"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 // format is the value of an --output flag. The zero format is for people.
@@ -56,25 +56,25 @@ type itemList[T any] struct {
 
 func listOf[T any](items []T) itemList[T] { return itemList[T]{append([]T{}, items...)} }
 
-func stateColor(state frontend.State) term.Color {
+func stateColor(state kinds.State) term.Color {
 	switch state {
-	case frontend.StateReady:
+	case kinds.StateReady:
 		return term.Green
-	case frontend.StateStalled, frontend.StateRetrying:
+	case kinds.StateStalled, kinds.StateRetrying:
 		return term.Red
-	case frontend.StateProgressing, frontend.StatePending:
+	case kinds.StateProgressing, kinds.StatePending:
 		return term.Yellow
 	}
 	return term.Dim
 }
 
 // shortName leaves out the most common kind.
-func shortName(s frontend.Summary) string {
+func shortName(s kinds.Summary) string {
 	return strings.TrimPrefix(inspect.Reference(s.Kind, s.Name), "release/")
 }
 
 // fullName is how a sentence names an object.
-func fullName(s frontend.Summary) string { return s.Kind + " " + s.Namespace + "/" + s.Name }
+func fullName(s kinds.Summary) string { return s.Kind + " " + s.Namespace + "/" + s.Name }
 
 func chartName(name, version string) string { return cmp.Or(term.Line(name+" "+version), "-") }
 
@@ -90,7 +90,7 @@ type change struct {
 	Changed bool `json:"changed"`
 }
 
-func changeOf(s frontend.Summary, changed bool) change {
+func changeOf(s kinds.Summary, changed bool) change {
 	return change{s.Kind, s.Namespace, s.Name, changed}
 }
 

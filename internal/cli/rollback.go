@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/ledger"
-	"pawl.dev/pawl/internal/standalone"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/standalone"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 const rollbackPollPeriod = 300 * time.Millisecond
@@ -86,7 +86,7 @@ func rollbackRequest(cmd *cobra.Command, live *liveDeclaration, revision int) (r
 	}
 	// Run twice, the command must neither add a revision nor go back to what it has just undone.
 	head, last := history.Head(), live.Intent.Rollback
-	stands := head.Stamped() && head.Stamp.IsRollback() && head.Status != ledger.Failed
+	stands := head.Stamped() && head.Stamp.IsRollback() && head.Status != records.Failed
 	if stands && answers(head, last) && (revision == 0 || revision == last.Revision) {
 		return last, nil
 	}
@@ -99,7 +99,7 @@ func rollbackRequest(cmd *cobra.Command, live *liveDeclaration, revision int) (r
 	return request, nil
 }
 
-func answers(entry ledger.Entry, request engine.RollbackRequest) bool {
+func answers(entry records.Entry, request engine.RollbackRequest) bool {
 	return entry.Operation != nil && entry.Operation.Requested && entry.Operation.Base == request.From
 }
 
@@ -115,7 +115,7 @@ func awaitRollback(cmd *cobra.Command, live *liveDeclaration, request engine.Rol
 		if err != nil {
 			return fmt.Errorf("stopped waiting for the rollback, which is still asked for: %w", err)
 		}
-		i := slices.IndexFunc(history, func(entry ledger.Entry) bool { return answers(entry, request) })
+		i := slices.IndexFunc(history, func(entry records.Entry) bool { return answers(entry, request) })
 		switch head := history.Head(); {
 		case i < 0 && head.UID != request.From && !head.Unconfirmed():
 			return exitf(ExitFound, "the release changed before the rollback began, which voids it; see: %s", live.command(cmd, "history"))

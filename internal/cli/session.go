@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/standalone"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/standalone"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/kinds"
 )
 
 // session runs the engine in this process. The caller closes it.
@@ -60,7 +60,7 @@ func (c connection) readFiles(cmd *cobra.Command, paths []string) (*standalone.F
 type liveDeclaration struct {
 	*standalone.Declaration
 	session *standalone.Session
-	front   frontend.FrontEnd
+	front   kinds.FrontEnd
 	api     client.Client
 	// reference is how the user named it.
 	reference string

@@ -12,8 +12,8 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/generator/fleet/bundle"
-	"pawl.dev/pawl/internal/inspect"
+	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 func newSuspendCommand(cluster connection) *cobra.Command {

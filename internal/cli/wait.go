@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/inspect"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 // firstLookPatience gives even a short wait something to report.
@@ -55,7 +55,7 @@ last state of each under "items".`,
 }
 
 func (o *waitOptions) run(cmd *cobra.Command, cluster connection, names []string) error {
-	goal, known := map[string]frontend.State{"ready": frontend.StateReady, "deleted": frontend.StateDeleted}[strings.ToLower(o.goal)]
+	goal, known := map[string]kinds.State{"ready": kinds.StateReady, "deleted": kinds.StateDeleted}[strings.ToLower(o.goal)]
 	switch many := o.all || o.selector != ""; {
 	case !known:
 		return exitf(ExitUsage, "--for is %q; use ready or deleted", o.goal)
@@ -82,7 +82,7 @@ func (o *waitOptions) run(cmd *cobra.Command, cluster connection, names []string
 	}
 	w := newWaiter(all, inspector, goal, found)
 	w.mayGo = len(names) == 0
-	w.report = func(s frontend.Summary) {
+	w.report = func(s kinds.Summary) {
 		state := term.For(cmd.ErrOrStderr()).Paint(stateColor(s.State), term.Line(string(s.State)))
 		cmd.PrintErrln(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", fullName(s), state, term.Line(inOwnName(cmd, s.Message))), ": "))
 	}
@@ -98,24 +98,24 @@ func (o *waitOptions) run(cmd *cobra.Command, cluster connection, names []string
 }
 
 // chooseAwaited refuses to find nothing, since a wrong name or namespace would then pass for success.
-func chooseAwaited(ctx context.Context, cmd *cobra.Command, all *declarations, names []string, goal frontend.State) (found []declaration, err error) {
+func chooseAwaited(ctx context.Context, cmd *cobra.Command, all *declarations, names []string, goal kinds.State) (found []declaration, err error) {
 	if len(names) == 0 {
 		found, err = all.list(ctx)
 		found = slices.DeleteFunc(slices.DeleteFunc(found, isLeftAlone), func(declared declaration) bool {
-			neverReady := goal == frontend.StateReady && inspect.ServedByDistribution(declared.object)
+			neverReady := goal == kinds.StateReady && inspect.ServedByDistribution(declared.object)
 			if neverReady {
 				cmd.PrintErrf("Passing over %s, which the distribution's own controller serves. To wait for Pawl to take it over, name it.\n", fullName(declared.summary()))
 			}
 			return neverReady
 		})
-		if err == nil && len(found) == 0 && goal != frontend.StateDeleted {
+		if err == nil && len(found) == 0 && goal != kinds.StateDeleted {
 			err = errors.New("there is nothing to wait for; list what there is with: pawl get -A")
 		}
 		return found, err
 	}
 	for _, name := range names {
 		var more []declaration
-		if goal == frontend.StateDeleted {
+		if goal == kinds.StateDeleted {
 			more, err = all.named(ctx, name)
 		} else {
 			more = make([]declaration, 1)
@@ -133,14 +133,14 @@ func chooseAwaited(ctx context.Context, cmd *cobra.Command, all *declarations, n
 }
 
 func isLeftAlone(declared declaration) bool {
-	front, declaresRelease := declared.kind.(frontend.FrontEnd)
+	front, declaresRelease := declared.kind.(kinds.FrontEnd)
 	return declaresRelease && !front.Serves(declared.object)
 }
 
 func (o *waitOptions) conclude(cmd *cobra.Command, w *waiter) error {
 	failed, unfinished := w.summaries(w.hasFailed), w.summaries(w.isUnfinished)
 	switch {
-	case len(failed) > 0 && failed[0].State == frontend.StateDeleted:
+	case len(failed) > 0 && failed[0].State == kinds.StateDeleted:
 		return exitf(ExitFound, "%s was deleted", fullName(failed[0]))
 	case len(failed) > 0:
 		return exitf(ExitFound, "%s is %s; find out more with: %s", fullName(failed[0]), failed[0].State, suggestFor(cmd, failed[0], "why"))

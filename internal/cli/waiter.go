@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/inspect"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 const (
@@ -25,11 +25,11 @@ const (
 type waiter struct {
 	all       *declarations
 	inspector *inspect.Inspector
-	goal      frontend.State
+	goal      kinds.State
 	// mayGo is set if the objects were not named, so that one which is deleted just drops out.
 	mayGo bool
 	// report hears of each new state and message.
-	report func(frontend.Summary)
+	report func(kinds.Summary)
 
 	awaited []*awaited
 	index   map[identity]*awaited
@@ -37,12 +37,12 @@ type waiter struct {
 
 type awaited struct {
 	sighting
-	now frontend.Summary
+	now kinds.Summary
 	// watched is set once the watch has delivered it. Until then, its deletion could pass unseen.
 	watched bool
 }
 
-func newWaiter(all *declarations, inspector *inspect.Inspector, goal frontend.State, found []declaration) *waiter {
+func newWaiter(all *declarations, inspector *inspect.Inspector, goal kinds.State, found []declaration) *waiter {
 	// Only the kinds in use are watched, and with no selector: losing a label is not being deleted.
 	narrowed := declarations{api: all.api, scope: client.ListOptions{Namespace: all.scope.Namespace}}
 	w := &waiter{all: &narrowed, inspector: inspector, goal: goal, index: map[identity]*awaited{}}
@@ -51,9 +51,9 @@ func newWaiter(all *declarations, inspector *inspect.Inspector, goal frontend.St
 			continue
 		}
 		one := &awaited{sighting: sighting{declaration: declared}, now: declared.summary()}
-		one.now.State, one.now.Ready, one.now.Message = frontend.StatePending, false, "" // Until it has been judged.
+		one.now.State, one.now.Ready, one.now.Message = kinds.StatePending, false, "" // Until it has been judged.
 		w.awaited, w.index[declared.identity()] = append(w.awaited, one), one
-		if !slices.ContainsFunc(narrowed.kinds, func(kind frontend.Reporter) bool { return kind.Kind().Kind == declared.identity().kind }) {
+		if !slices.ContainsFunc(narrowed.kinds, func(kind kinds.Reporter) bool { return kind.Kind().Kind == declared.identity().kind }) {
 			narrowed.kinds = append(narrowed.kinds, declared.kind)
 		}
 	}
@@ -64,21 +64,21 @@ func newWaiter(all *declarations, inspector *inspect.Inspector, goal frontend.St
 }
 
 func (w *waiter) isUnfinished(one *awaited) bool {
-	return one.now.State != w.goal && (!w.mayGo || one.now.State != frontend.StateDeleted)
+	return one.now.State != w.goal && (!w.mayGo || one.now.State != kinds.StateDeleted)
 }
 
 func (w *waiter) hasFailed(one *awaited) bool {
 	switch {
 	case !w.isUnfinished(one), inspect.AwaitsApproval(one.now):
 		return false
-	case w.goal == frontend.StateDeleted && one.object.GetDeletionTimestamp() == nil:
+	case w.goal == kinds.StateDeleted && one.object.GetDeletionTimestamp() == nil:
 		return false // Its trouble is not that of a deletion.
 	}
-	return one.now.State == frontend.StateStalled || one.now.State == frontend.StateSuspended || one.now.State == frontend.StateDeleted
+	return one.now.State == kinds.StateStalled || one.now.State == kinds.StateSuspended || one.now.State == kinds.StateDeleted
 }
 
 // summaries returns those that match, or all.
-func (w *waiter) summaries(matches func(*awaited) bool) (found []frontend.Summary) {
+func (w *waiter) summaries(matches func(*awaited) bool) (found []kinds.Summary) {
 	for _, one := range w.awaited {
 		if matches == nil || matches(one) {
 			found = append(found, one.now)
@@ -148,7 +148,7 @@ func (w *waiter) lookAgain(ctx context.Context) (again []*awaited) {
 		if !one.watched && !one.gone {
 			one.gone = apierrors.IsNotFound(w.all.api.Get(ctx, client.ObjectKeyFromObject(one.object), one.kind.Kind().NewObject()))
 		}
-		if one.now.State != frontend.StateDeleted && (one.gone || one.now.State != one.summary().State) {
+		if one.now.State != kinds.StateDeleted && (one.gone || one.now.State != one.summary().State) {
 			again = append(again, one)
 		}
 	}
@@ -157,7 +157,7 @@ func (w *waiter) lookAgain(ctx context.Context) (again []*awaited) {
 
 // judge finds out where some stand, and reports those that have moved.
 func (w *waiter) judge(ctx context.Context, some []*awaited) {
-	verdicts := make([]frontend.Summary, len(some))
+	verdicts := make([]kinds.Summary, len(some))
 	var judges errgroup.Group
 	judges.SetLimit(parallelJudgements)
 	for i, one := range some {

@@ -10,7 +10,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pawl.dev/pawl/internal/frontend"
+	"pawl.dev/pawl/internal/kinds"
 )
 
 // sighting is a declaration as a watch has delivered it.
@@ -19,8 +19,8 @@ type sighting struct {
 	gone bool
 }
 
-func deleted(s frontend.Summary) frontend.Summary {
-	s.State, s.Ready, s.Reason, s.Message, s.Step = frontend.StateDeleted, false, "", "", ""
+func deleted(s kinds.Summary) kinds.Summary {
+	s.State, s.Ready, s.Reason, s.Message, s.Step = kinds.StateDeleted, false, "", "", ""
 	return s
 }
 
@@ -34,7 +34,7 @@ func (d *declarations) watch(ctx context.Context) <-chan sighting {
 }
 
 // watchKind uses an informer, which carries it over broken connections.
-func (d *declarations) watchKind(ctx context.Context, reporter frontend.Reporter, changes chan<- sighting) {
+func (d *declarations) watchKind(ctx context.Context, reporter kinds.Reporter, changes chan<- sighting) {
 	kind := reporter.Kind()
 	within := func(raw metav1.ListOptions) *client.ListOptions {
 		options := d.scope

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
 )
 
 func newWhyCommand(cluster connection) *cobra.Command {

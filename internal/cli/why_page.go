@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/inspect"
-	"pawl.dev/pawl/internal/ledger"
-	"pawl.dev/pawl/internal/term"
+	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 const (
@@ -97,12 +97,12 @@ func (p *whyPage) verdict(e inspect.Explanation) {
 	}
 	p.WriteString("\n")
 	p.line(e.Message)
-	if e.Suspended && e.State != frontend.StateSuspended {
+	if e.Suspended && e.State != kinds.StateSuspended {
 		p.line("It is suspended, so Pawl acts on no change.")
 	}
 }
 
-func (p *whyPage) dependencies(chain []frontend.Summary) {
+func (p *whyPage) dependencies(chain []kinds.Summary) {
 	p.section(term.Bold, "Waits for")
 	table := p.table("  ")
 	for _, s := range chain {
@@ -119,7 +119,7 @@ func (p *whyPage) origin(origin inspect.Origin) {
 func (p *whyPage) revision(r inspect.Revision) {
 	fmt.Fprintf(p, "\n%s: %s, chart %s, started %s ago\n", p.style.Paint(term.Bold, fmt.Sprint("Revision ", r.Revision)),
 		p.style.Paint(statusColor(r.Status), term.Line(string(r.Status))), chartName(r.Chart.Name, r.Chart.Version), age(r.Started))
-	if r.Operation == ledger.Uninstall {
+	if r.Operation == records.Uninstall {
 		p.field("Cause", "the declaration was deleted")
 	} else {
 		p.origin(r.Origin)

@@ -21,16 +21,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"pawl.dev/pawl/internal/apis"
-	"pawl.dev/pawl/internal/cluster"
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/generator"
-	"pawl.dev/pawl/internal/manifest"
-	"pawl.dev/pawl/internal/render"
-	"pawl.dev/pawl/internal/source"
+	"pawl.dev/pawl/internal/chart/render"
+	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/apis"
+	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/kinds/webhook"
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/engine"
 	"pawl.dev/pawl/internal/version"
-	"pawl.dev/pawl/internal/webhook"
 )
 
 // DefaultWorkers is how many releases are worked on at once. Waiting takes no worker.
@@ -42,7 +42,7 @@ var ErrNoCRDs = errors.New("the cluster lacks Pawl's CRDs; install them, with th
 // Options configure a controller.
 type Options struct {
 	APIs  []apis.API
-	Trust frontend.Trust
+	Trust kinds.Trust
 	// Shard selects the declarations that this controller serves.
 	Shard          labels.Selector
 	Workers        int
@@ -100,9 +100,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	}
 	renderer := render.NewPool(options.Render)
 	defer renderer.Close()
-	var kinds []frontend.Kind
+	var known []kinds.Kind
 	for _, api := range apis.All() {
-		kinds = append(kinds, api.FrontEnd.Kind())
+		known = append(known, api.FrontEnd.Kind())
 	}
 	var served frontEnds
 	for _, api := range options.APIs {
@@ -112,7 +112,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	}
 	shared := &engine.Engine{
 		Cluster: target, Watcher: watcher, Remotes: remotes, Mirrors: mirrored, Fetcher: source.NewFetcher(source.Options{}), Renderer: renderer,
-		FindOwner: frontend.OwnerFinder(live, kinds), ForeignTimeout: options.ForeignTimeout, Log: options.Log,
+		FindOwner: kinds.OwnerFinder(live, known), ForeignTimeout: options.ForeignTimeout, Log: options.Log,
 		FindHeir: served.heirFinder(mgr.GetCache()), Serves: served.serves, Hub: &engine.Hub{}, RenameWindow: options.RenameWindow,
 		TombstoneNamespace: options.LeaseNamespace, Shard: options.Shard.String(),
 	}

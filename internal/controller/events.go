@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pawl.dev/pawl/internal/cluster"
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/ledger"
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 // maxEventPrefix leaves room in an event's name for its digest.
@@ -30,7 +30,7 @@ func (r *reconciler) emit(ctx context.Context, object client.Object, event engin
 	log := r.options.Log.With("kind", kind.Kind, "namespace", object.GetNamespace(), "name", object.GetName())
 	log.Log(ctx, level, string(event.Reason), "message", event.Message)
 
-	digest := ledger.DigestOf(string(object.GetUID()), fmt.Sprint(object.GetGeneration()), string(event.Reason), event.Message)
+	digest := records.DigestOf(string(object.GetUID()), fmt.Sprint(object.GetGeneration()), string(event.Reason), event.Message)
 	prefix := strings.TrimRight(object.GetName()[:min(len(object.GetName()), maxEventPrefix)], ".-")
 	now := metav1.Now()
 	err := r.live.Create(ctx, &corev1.Event{

@@ -9,19 +9,19 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pawl.dev/pawl/internal/engine"
 	"pawl.dev/pawl/internal/fault"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/engine"
 )
 
 // releaseIndex finds declarations by the Helm release that they name.
 const releaseIndex = "helmRelease"
 
 // frontEnds are those that a controller serves.
-type frontEnds []frontend.FrontEnd
+type frontEnds []kinds.FrontEnd
 
-func indexByRelease(front frontend.FrontEnd) client.IndexerFunc {
+func indexByRelease(front kinds.FrontEnd) client.IndexerFunc {
 	return func(object client.Object) []string {
 		summary := front.Summarize(object)
 		return []string{manifest.Release{Namespace: summary.TargetNamespace, Name: summary.ReleaseName}.String()}
@@ -44,7 +44,7 @@ func (f frontEnds) heirFinder(cached client.Reader) engine.HeirFinder {
 					return nil
 				}
 				summary := front.Summarize(object)
-				if summary.State == frontend.StatePending || slices.Contains(onItsWay, fault.Reason(summary.Reason)) {
+				if summary.State == kinds.StatePending || slices.Contains(onItsWay, fault.Reason(summary.Reason)) {
 					heir = max(heir, fmt.Sprintf("%s %s", front.Kind().Kind, client.ObjectKeyFromObject(object)))
 				}
 				return nil
@@ -56,7 +56,7 @@ func (f frontEnds) heirFinder(cached client.Reader) engine.HeirFinder {
 
 // serves reports whether an object of any kind is one of Pawl's own declarations.
 func (f frontEnds) serves(object *manifest.Object) bool {
-	return slices.ContainsFunc(f, func(front frontend.FrontEnd) bool {
+	return slices.ContainsFunc(f, func(front kinds.FrontEnd) bool {
 		typed := front.Kind().NewObject()
 		return front.Kind().GroupKind() == manifest.KindOf(object) &&
 			runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) == nil && front.Serves(typed)

@@ -7,9 +7,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/engine"
 )
 
 // known is what this process keeps about a name between passes.
@@ -50,7 +50,7 @@ func (r *reconciler) recall(request reconcile.Request, object client.Object) (st
 		queue := r.queue
 		r.known[request] = &known{since: time.Now(), memory: engine.NewMemory(func() { queue.Add(request) })}
 		// Status decides only which lane is taken.
-		if object != nil && object.GetDeletionTimestamp() == nil && r.front.Summarize(object).State == frontend.StateReady {
+		if object != nil && object.GetDeletionTimestamp() == nil && r.front.Summarize(object).State == kinds.StateReady {
 			r.known[request].routineAt = object.GetResourceVersion()
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"pawl.dev/pawl/internal/engine"
+	"pawl.dev/pawl/internal/release/engine"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/transport"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"pawl.dev/pawl/internal/ledger"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 const (
@@ -41,7 +41,7 @@ func electLeader(config *rest.Config, settings *manager.Options, options Options
 	host, _ := os.Hostname() // It only helps people to tell who leads.
 	name := "pawl"
 	if !options.Shard.Empty() {
-		name += "-" + string(ledger.DigestOf(options.Shard.String()))[:10]
+		name += "-" + string(records.DigestOf(options.Shard.String()))[:10]
 	}
 	lock := &fencingLock{Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: options.LeaseNamespace, Name: name},

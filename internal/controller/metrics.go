@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"pawl.dev/pawl/internal/metrics"
+	"pawl.dev/pawl/internal/controller/metrics"
 	"pawl.dev/pawl/internal/version"
 )
 

@@ -11,10 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/manifest"
-	"pawl.dev/pawl/internal/metrics"
+	"pawl.dev/pawl/internal/controller/metrics"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/engine"
 )
 
 // conflictDelay follows a status write that lost to another write.
@@ -22,7 +22,7 @@ const conflictDelay = 50 * time.Millisecond
 
 // reconciler serves the declarations of one front end.
 type reconciler struct {
-	front   frontend.FrontEnd
+	front   kinds.FrontEnd
 	engine  *engine.Engine
 	cache   client.Reader
 	live    client.Client
@@ -50,7 +50,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		defer state.newest(object) // What the cache has already is not kept twice.
 		if object = state.newest(object); r.front.Serves(object) {
 			var err error
-			if intent, err = frontend.IntentOf(ctx, r.front, r.cache, object, r.options.Trust); err != nil {
+			if intent, err = kinds.IntentOf(ctx, r.front, r.cache, object, r.options.Trust); err != nil {
 				return reconcile.Result{}, err
 			}
 			r.follow(request, state, intent)
@@ -79,7 +79,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.forget(request, state)
 		return reconcile.Result{}, client.IgnoreNotFound(found)
 	}
-	declaration := &frontend.Declaration{Front: r.front, Client: r.live, Cache: r.cache, Trust: r.options.Trust, Shard: r.options.Shard, Object: object}
+	declaration := &kinds.Declaration{Front: r.front, Client: r.live, Cache: r.cache, Trust: r.options.Trust, Shard: r.options.Shard, Object: object}
 	if !r.front.Serves(object) {
 		r.forget(request, state)
 		return reconcile.Result{}, declaration.HandBack(ctx)
@@ -90,7 +90,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if after, settled := r.glance(ctx, object, state); settled {
 		return reconcile.Result{RequeueAfter: after}, nil
 	}
-	if successor, ok := r.front.(frontend.Successor); ok {
+	if successor, ok := r.front.(kinds.Successor); ok {
 		waitingFor, err := successor.Clear(ctx, r.cache, r.live, object)
 		if err != nil {
 			return reconcile.Result{}, err
@@ -105,7 +105,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, nil // Shutting down is no failure of the release.
 	}
 	// After a restart, what was last reported stands until the cluster has been tried.
-	if outcome.Reason == engine.ReasonConnecting && r.front.Summarize(declaration.Object).State != frontend.StatePending {
+	if outcome.Reason == engine.ReasonConnecting && r.front.Summarize(declaration.Object).State != kinds.StatePending {
 		return reconcile.Result{}, nil
 	}
 	return r.publish(ctx, state, declaration.Object, outcome)

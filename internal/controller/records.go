@@ -5,26 +5,26 @@ import (
 
 	"k8s.io/client-go/metadata"
 
-	"pawl.dev/pawl/internal/ledger"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 // mirrors follow Helm's records. The kinds that hold records also hold values, so one watch of each serves both.
-type mirrors map[ledger.Driver]*ledger.Mirror
+type mirrors map[records.Driver]*records.Mirror
 
 // startMirrors does not wait for the lease, so that a replica on standby can take over at once.
 func startMirrors(ctx context.Context, client metadata.Interface) mirrors {
 	started := mirrors{}
-	for _, driver := range []ledger.Driver{ledger.Secrets, ledger.ConfigMaps} {
-		started[driver] = ledger.NewMirror(client, driver)
+	for _, driver := range []records.Driver{records.Secrets, records.ConfigMaps} {
+		started[driver] = records.NewMirror(client, driver)
 		go started[driver].Run(ctx)
 	}
 	return started
 }
 
 // listen calls changed for each later change, and returns once the mirrors are filled.
-func (m mirrors) listen(ctx context.Context, changed func(ledger.Driver, ledger.Change)) error {
+func (m mirrors) listen(ctx context.Context, changed func(records.Driver, records.Change)) error {
 	for driver, mirror := range m {
-		mirror.Listen(func(change ledger.Change) { changed(driver, change) })
+		mirror.Listen(func(change records.Change) { changed(driver, change) })
 	}
 	return m.await(ctx)
 }

@@ -11,9 +11,9 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/ledger"
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 const (
@@ -54,15 +54,15 @@ func sweepLocal(ctx context.Context, in *engine.Engine) error {
 	s.claimOf = func(key manifest.Key) string {
 		at := locationOf(key, key.Name)
 		history, _ := in.Mirrors[at.Driver].History(at) // One that cannot be read holds no claim of Pawl's.
-		if !slices.ContainsFunc(history, ledger.Entry.Unconfirmed) {
+		if !slices.ContainsFunc(history, records.Entry.Unconfirmed) {
 			return ""
 		}
 		return at.Name
 	}
-	changed := func(driver ledger.Driver, change ledger.Change) {
+	changed := func(driver records.Driver, change records.Change) {
 		if change.Release != "" {
-			s.due.AddAfter(recordsKey(ledger.Location{Driver: driver, Namespace: change.Namespace, Name: change.Release}), sweepDelay)
-		} else if change == (ledger.Change{}) {
+			s.due.AddAfter(recordsKey(records.Location{Driver: driver, Namespace: change.Namespace, Name: change.Release}), sweepDelay)
+		} else if change == (records.Change{}) {
 			for _, at := range in.Mirrors[driver].Releases() {
 				s.due.AddAfter(recordsKey(at), sweepDelay)
 			}
@@ -70,7 +70,7 @@ func sweepLocal(ctx context.Context, in *engine.Engine) error {
 	}
 	if mirrors(in.Mirrors).listen(ctx, changed) == nil {
 		for driver := range in.Mirrors {
-			changed(driver, ledger.Change{})
+			changed(driver, records.Change{})
 		}
 		go sweepTombstones(ctx, in)
 		s.run(ctx)
@@ -86,7 +86,7 @@ func sweepRemote(ctx context.Context, in *engine.Engine) {
 		if !pending(toolscache.ObjectName{Namespace: key.Namespace, Name: key.Name}) {
 			return ""
 		}
-		return ledger.ReleaseByName(key.Name)
+		return records.ReleaseByName(key.Name)
 	}
 	s.run(ctx)
 }
@@ -122,10 +122,10 @@ func (s *sweeper) sweep(ctx context.Context, key manifest.Key) (again bool, err 
 	return s.engine.SweepClaims(ctx, locationOf(key, release))
 }
 
-func locationOf(records manifest.Key, release string) ledger.Location {
-	at := ledger.Location{Namespace: records.Namespace, Name: release}
-	if records.Kind == ledger.ConfigMaps.Kind() {
-		at.Driver = ledger.ConfigMaps
+func locationOf(key manifest.Key, release string) records.Location {
+	at := records.Location{Namespace: key.Namespace, Name: release}
+	if key.Kind == records.ConfigMaps.Kind() {
+		at.Driver = records.ConfigMaps
 	}
 	return at
 }

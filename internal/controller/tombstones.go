@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/ledger"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 // everyTombstone stands in the queue for a list of them.
@@ -18,8 +18,8 @@ const everyTombstone = ""
 func sweepTombstones(ctx context.Context, in *engine.Engine) {
 	due := workqueue.NewTypedDelayingQueue[string]()
 	context.AfterFunc(ctx, due.ShutDown)
-	in.Mirrors[ledger.Secrets].Listen(func(change ledger.Change) {
-		if change == (ledger.Change{}) || in.IsTombstone(change.Namespace, change.Name) {
+	in.Mirrors[records.Secrets].Listen(func(change records.Change) {
+		if change == (records.Change{}) || in.IsTombstone(change.Namespace, change.Name) {
 			due.AddAfter(change.Name, sweepDelay)
 		}
 	})

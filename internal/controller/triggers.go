@@ -18,10 +18,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"pawl.dev/pawl/internal/engine"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/ledger"
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 const (
@@ -42,7 +42,7 @@ func addReconciler(ctx context.Context, mgr manager.Manager, r *reconciler) erro
 	if err := mgr.GetFieldIndexer().IndexField(ctx, kind.NewObject(), releaseIndex, indexByRelease(r.front)); err != nil {
 		return err
 	}
-	if ordered, ok := r.front.(frontend.Ordered); ok {
+	if ordered, ok := r.front.(kinds.Ordered); ok {
 		for name, index := range ordered.Indexes() {
 			if err := mgr.GetFieldIndexer().IndexField(ctx, kind.NewObject(), name, index); err != nil {
 				return err
@@ -65,7 +65,7 @@ func addReconciler(ctx context.Context, mgr manager.Manager, r *reconciler) erro
 		Watches(kind.NewObject(), handler.Funcs{UpdateFunc: func(_ context.Context, update event.UpdateEvent, wakes queue) {
 			wakes.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(update.ObjectNew)}, statusEcho)
 		}})
-	if accompanied, ok := r.front.(frontend.Accompanied); ok {
+	if accompanied, ok := r.front.(kinds.Accompanied); ok {
 		for _, companion := range accompanied.Companions() {
 			wiring.Watches(companion.Object, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
 				for _, key := range companion.Affects(ctx, r.cache, changed) {
@@ -85,7 +85,7 @@ func changesIntent(update event.UpdateEvent) bool {
 }
 
 // recordsKey stands for all the records of a release.
-func recordsKey(at ledger.Location) manifest.Key {
+func recordsKey(at records.Location) manifest.Key {
 	return manifest.Key{Group: "helm.sh", Kind: at.Driver.Kind(), Namespace: at.Namespace, Name: at.Name}
 }
 
@@ -112,13 +112,13 @@ func (r *reconciler) follow(request reconcile.Request, state *known, intent *eng
 }
 
 // wakeReaders wakes the declarations that a change to a Secret or ConfigMap concerns.
-func (r *reconciler) wakeReaders(driver ledger.Driver, change ledger.Change) {
+func (r *reconciler) wakeReaders(driver records.Driver, change records.Change) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	keys := []manifest.Key{{Kind: driver.Kind(), Namespace: change.Namespace, Name: change.Name}}
 	if change.Release != "" {
-		keys = append(keys, recordsKey(ledger.Location{Driver: driver, Namespace: change.Namespace, Name: change.Release}))
-	} else if change == (ledger.Change{}) {
+		keys = append(keys, recordsKey(records.Location{Driver: driver, Namespace: change.Namespace, Name: change.Release}))
+	} else if change == (records.Change{}) {
 		keys = slices.DeleteFunc(slices.Collect(maps.Keys(r.readers)), func(key manifest.Key) bool { return key.Kind != driver.Kind() })
 	}
 	for _, key := range keys {

@@ -11,7 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // place says where a text is in an object. It holds for the live object too, whose lists may have

@@ -4,7 +4,7 @@ import (
 	"encoding/base64"
 	"strings"
 
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // shortNumber is the length up to which a number is everywhere, so that to hide it by its text would give it away.

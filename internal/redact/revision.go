@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // Revision is a render whose text people may be shown.

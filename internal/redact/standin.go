@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // separators stay inside a stand-in, so that a chart can still split it or parse it as a URL.

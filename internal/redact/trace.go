@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // Output is what a chart has rendered.

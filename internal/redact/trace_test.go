@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"pawl.dev/pawl/internal/manifest"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 func outputWith(t *testing.T, spec string) Output {

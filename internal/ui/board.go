@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/generator/releaseset"
+	"pawl.dev/pawl/internal/kinds/releaseset"
 )
 
 // board holds the latest rows, which the watches write and every open page reads.

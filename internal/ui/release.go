@@ -12,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/inspect"
-	"pawl.dev/pawl/internal/objectdiff"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kube/objectdiff"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 const readTimeout = 30 * time.Second
@@ -22,7 +22,7 @@ const readTimeout = 30 * time.Second
 // subject is the declaration that a request is about.
 type subject struct {
 	*inspect.Release
-	front  frontend.FrontEnd
+	front  kinds.FrontEnd
 	object client.Object
 }
 

@@ -11,14 +11,14 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/generator/fleet/bundle"
-	"pawl.dev/pawl/internal/generator/releaseset"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/kinds/releaseset"
 )
 
 // row is all that the page learns of an object from a watch. It holds nothing of the spec, and so no values.
 type row struct {
-	frontend.Summary
+	kinds.Summary
 	Drift    string      `json:"drift,omitempty"`
 	Deleting bool        `json:"deleting,omitempty"`
 	Since    metav1.Time `json:"since"`
@@ -39,10 +39,10 @@ func idOf(kind string, object client.Object) string {
 	return path.Join(kind, object.GetNamespace(), object.GetName())
 }
 
-func describe(reporter frontend.Reporter, object client.Object) row {
+func describe(reporter kinds.Reporter, object client.Object) row {
 	conditions, labels := conditionsOf(object), object.GetLabels()
 	described := row{
-		Summary: frontend.Summarize(reporter, object), Deleting: object.GetDeletionTimestamp() != nil, Since: since(object, conditions),
+		Summary: kinds.Summarize(reporter, object), Deleting: object.GetDeletionTimestamp() != nil, Since: since(object, conditions),
 		Repo: labels[bundle.RepoLabel], Set: labels[v1alpha1.ReleaseSetLabel], Cluster: labels[v1alpha1.ClusterLabel],
 	}
 	if drifted := meta.FindStatusCondition(conditions, v1alpha1.ConditionDrifted); drifted != nil && described.Drifted {

@@ -20,10 +20,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
-	"pawl.dev/pawl/internal/apis"
 	"pawl.dev/pawl/internal/controller"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/inspect"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/apis"
+	"pawl.dev/pawl/internal/report/inspect"
 )
 
 //go:embed web
@@ -60,14 +60,14 @@ type Server struct {
 	api       client.WithWatch
 	inspector *inspect.Inspector
 	// fronts are keyed by kind.
-	fronts   map[string]frontend.FrontEnd
+	fronts   map[string]kinds.FrontEnd
 	board    *board
 	watchers []*watcher
 }
 
 // Listen reads the cluster once, and takes the port. It fails if there is no kind of declaration that the user may list.
 func Listen(ctx context.Context, config *rest.Config, options Options) (*Server, error) {
-	s := &Server{options: options, token: rand.Text(), fronts: map[string]frontend.FrontEnd{}, board: newBoard()}
+	s := &Server{options: options, token: rand.Text(), fronts: map[string]kinds.FrontEnd{}, board: newBoard()}
 	if err := s.connect(config); err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/frontend"
+	"pawl.dev/pawl/internal/kinds"
 )
 
 const (
@@ -32,10 +32,10 @@ type watchedKind struct {
 	name    string
 	newList func() client.ObjectList
 	// reporter is nil for Clusters, which have no row.
-	reporter frontend.Reporter
+	reporter kinds.Reporter
 }
 
-func watchedKinds(reporters []frontend.Reporter) []watchedKind {
+func watchedKinds(reporters []kinds.Reporter) []watchedKind {
 	var kinds []watchedKind
 	for _, reporter := range reporters {
 		kinds = append(kinds, watchedKind{reporter.Kind().Kind, reporter.Kind().NewList, reporter})

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"pawl.dev/pawl/internal/engine"
+	"pawl.dev/pawl/internal/release/engine"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 

@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"pawl.dev/pawl/internal/devcluster/child"
-	"pawl.dev/pawl/internal/doctor"
+	"pawl.dev/pawl/internal/report/doctor"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )

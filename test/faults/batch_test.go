@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 	"pawl.dev/pawl/test/internal/observer"

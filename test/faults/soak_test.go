@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	h "pawl.dev/pawl/test/internal/harness"
 	"pawl.dev/pawl/test/internal/observer"
 )

@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	"pawl.dev/pawl/internal/devcluster"
-	"pawl.dev/pawl/internal/source/sourcetest"
 	"pawl.dev/pawl/test/internal/harness"
 )
 

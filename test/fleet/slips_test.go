@@ -12,7 +12,7 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	"pawl.dev/pawl/test/internal/harness"
 )
 

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 

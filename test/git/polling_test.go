@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"pawl.dev/pawl/internal/source"
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 

@@ -17,9 +17,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	"pawl.dev/pawl/internal/devcluster/child"
 	"pawl.dev/pawl/internal/devcluster/port"
-	"pawl.dev/pawl/internal/source/sourcetest"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 

@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
-	"pawl.dev/pawl/internal/frontend"
 	"pawl.dev/pawl/internal/install"
+	"pawl.dev/pawl/internal/kinds"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -178,10 +178,10 @@ func (c chart) isReadyByCondition() bool {
 }
 
 // summary is what pawl get says.
-func (c chart) summary() frontend.Summary {
+func (c chart) summary() kinds.Summary {
 	c.env.T.Helper()
 	output := c.env.Pawl("get", "--namespace="+v1beta1.Namespace, "chart/"+c.name, "--output=json")
-	var summaries []frontend.Summary
+	var summaries []kinds.Summary
 	c.env.Must(json.Unmarshal([]byte("["+strings.Trim(strings.TrimSpace(output), "[]")+"]"), &summaries))
 	h.Want(c.env, "summaries", len(summaries), 1)
 	return summaries[0]

@@ -14,8 +14,8 @@ import (
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/frontend"
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
+	"pawl.dev/pawl/internal/kinds"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -161,7 +161,7 @@ func TestFailedUpgradeRollsBackAndCanBeRetried(t *testing.T) {
 	mend()
 	web.ready()
 	summary := web.summary()
-	h.Want(e, "summary", fmt.Sprintln(summary.State, summary.ReleaseName, summary.Chart.Name, summary.Chart.Version), fmt.Sprintln(frontend.StateReady, "web app 2.0.0"))
+	h.Want(e, "summary", fmt.Sprintln(summary.State, summary.ReleaseName, summary.Chart.Name, summary.Chart.Version), fmt.Sprintln(kinds.StateReady, "web app 2.0.0"))
 	h.Want(e, "error", web.get().Status.Error, "")
 }
 

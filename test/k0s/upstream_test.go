@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
-	"pawl.dev/pawl/internal/frontend"
 	"pawl.dev/pawl/internal/install"
+	"pawl.dev/pawl/internal/kinds"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -42,6 +42,6 @@ func TestCRDThatDropsConditionsCausesNoWriteLoop(t *testing.T) {
 	h.Want(e, "updated", web.get().Status.Updated, settled.Status.Updated)
 
 	web.edit("values: '{'").awaitReport("ValuesInvalid")
-	h.Want(e, "state", web.summary().State, frontend.StateStalled)
+	h.Want(e, "state", web.summary().State, kinds.StateStalled)
 	web.remove()
 }

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
-	"pawl.dev/pawl/internal/frontend"
 	"pawl.dev/pawl/internal/install"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )
@@ -195,7 +195,7 @@ func (c chart) remove() chart {
 // state is what pawl get says.
 func (c chart) state() string {
 	c.e.T.Helper()
-	var summary frontend.Summary
+	var summary kinds.Summary
 	c.e.Must(json.Unmarshal([]byte(c.e.Pawl("get", "helmchart/"+c.name, "-o=json")), &summary))
 	return string(summary.State)
 }

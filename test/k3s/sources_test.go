@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
-	"pawl.dev/pawl/internal/frontend"
+	"pawl.dev/pawl/internal/kinds"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -113,7 +113,7 @@ func TestFailurePoliciesAndTheCLI(t *testing.T) {
 	repair()
 	e.Pawl("retry", "helmchart/abort")
 	abort.awaitRevision(3)
-	var summary frontend.Summary
+	var summary kinds.Summary
 	e.Must(json.Unmarshal([]byte(e.Pawl("get", "abort", "-o", "json")), &summary))
 	h.Want(e, "summary", fmt.Sprintln(summary.Kind, summary.State, summary.Revision, summary.Chart.Version), "HelmChart Ready 3 1.0.0\n")
 }

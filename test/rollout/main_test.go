@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	"pawl.dev/pawl/test/internal/harness"
 )
 

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"pawl.dev/pawl/internal/source/sourcetest"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 )
 
 // ChartName is the name of every chart that Publish makes.

@@ -27,8 +27,8 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	"pawl.dev/pawl/internal/devcluster"
-	"pawl.dev/pawl/internal/source/sourcetest"
 )
 
 // Patience bounds each wait. It is generous, since it only ends a test that has already failed.

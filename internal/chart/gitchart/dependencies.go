@@ -1,0 +1,164 @@
+package gitchart
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+
+	"pawl.dev/pawl/internal/chart/render"
+	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/fault"
+)
+
+const subchartsFolder = "charts"
+
+type dependency struct {
+	Name       string `json:"name"`
+	Version    string `json:"version"`
+	Repository string `json:"repository"`
+}
+
+func (d dependency) accepts(name, version string) bool {
+	return name == d.Name && (d.Version == "" || chartutil.IsCompatibleRange(d.Version, version)) && !source.IsOtherBuild(version, d.Version)
+}
+
+// subchart is a folder or an archive in charts/.
+type subchart struct{ path, name, version string }
+
+func (b build) addDependencies(ctx context.Context, dir string, files []render.File, depth int) ([]render.File, error) {
+	declared, err := readMetadata(dir, files, chartFile, "requirements.yaml")
+	if err != nil || len(declared.Dependencies) == 0 {
+		return files, err
+	}
+	lock, err := readMetadata(dir, files, "Chart.lock", "requirements.lock")
+	if err != nil {
+		return nil, err
+	}
+	present, err := b.subcharts(ctx, dir, files)
+	if err != nil {
+		return nil, err
+	}
+	for i, wanted := range declared.Dependencies {
+		if wanted.Repository == "" || slices.ContainsFunc(present, func(s subchart) bool { return wanted.accepts(s.name, s.version) }) {
+			continue
+		}
+		added, got, err := b.dependency(ctx, dir, wanted.locked(lock), fmt.Sprintf("%s/(dependency %d)", subchartsFolder, i), depth)
+		if err != nil {
+			return nil, fmt.Errorf("dependency %s of %s: %w", wanted.Name, path.Join(dir, chartFile), err)
+		}
+		if !wanted.accepts(got.name, got.version) {
+			return nil, invalid("%s asks for %s %s, but its repository gives %s %s; correct the entry", path.Join(dir, chartFile), wanted.Name, wanted.Version, got.name, got.version)
+		}
+		files = append(withoutOutdated(files, present, wanted.Name, declared.Dependencies), added...)
+		present = append(present, got)
+	}
+	return files, nil
+}
+
+// locked narrows a range to the lock's version, unless the lock is out of date.
+func (d dependency) locked(lock metadata) dependency {
+	for _, entry := range lock.Dependencies {
+		if entry.Repository == d.Repository && d.accepts(entry.Name, entry.Version) {
+			return entry
+		}
+	}
+	return d
+}
+
+// withoutOutdated drops the copies of a subchart that no dependency accepts, which Helm would render as well.
+func withoutOutdated(files []render.File, present []subchart, name string, declared []dependency) []render.File {
+	for _, old := range present {
+		if old.name == name && !slices.ContainsFunc(declared, func(d dependency) bool { return d.accepts(old.name, old.version) }) {
+			files = slices.DeleteFunc(files, func(file render.File) bool { return file.Name == old.path || source.IsBelow(file.Name, old.path) })
+		}
+	}
+	return files
+}
+
+func (b build) subcharts(ctx context.Context, dir string, files []render.File) (found []subchart, err error) {
+	for _, file := range files {
+		switch parent := path.Dir(file.Name); {
+		case parent == subchartsFolder && path.Ext(file.Name) == ".tgz":
+			info, err := b.Renderer.Inspect(ctx, render.Archive{Data: file.Data})
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", path.Join(dir, file.Name), err)
+			}
+			found = append(found, subchart{file.Name, info.Name, info.Version})
+		case path.Dir(parent) == subchartsFolder && path.Base(file.Name) == chartFile:
+			own, err := readMetadata(dir, []render.File{file}, file.Name)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, subchart{parent, own.Name, own.Version})
+		}
+	}
+	return found, nil
+}
+
+// dependency returns a subchart's files, named so that they lie at place.
+func (b build) dependency(ctx context.Context, dir string, wanted dependency, place string, depth int) ([]render.File, subchart, error) {
+	if relative, isLocal := strings.CutPrefix(wanted.Repository, "file://"); isLocal {
+		return b.localDependency(ctx, dir, relative, place, depth)
+	}
+	if !strings.Contains(wanted.Repository, "://") {
+		return nil, subchart{}, invalid("its repository is a name that only your helm knows; write the address")
+	}
+	ref, creds := source.Ref{Repo: wanted.Repository, Name: wanted.Name, Version: wanted.Version}, b.credentials.Anonymous()
+	settings := b.spec.Dependencies
+	pattern, err := regexp.Compile(settings.URLPattern)
+	if err != nil {
+		return nil, subchart{}, fault.Permanent(source.ReasonInvalidReference, "git.dependencies.urlPattern: %w; correct it", err)
+	}
+	// The slash lets a pattern close off its host, whether or not Chart.yaml ends the address with one.
+	if matchesStart(pattern, wanted.Repository) || matchesStart(pattern, wanted.Repository+"/") {
+		ref.PlainHTTP, ref.InsecureSkipTLSVerify = settings.PlainHTTP, settings.InsecureSkipTLSVerify
+		if settings.URLPattern != "" {
+			creds = b.credentials
+		}
+	}
+	fetched, err := b.fetch(ctx, ref, creds)
+	if err != nil {
+		return nil, subchart{}, err
+	}
+	info, err := b.Renderer.Inspect(ctx, render.Archive{Data: fetched.Data, Digest: fetched.Digest})
+	if err != nil {
+		return nil, subchart{}, err
+	}
+	file := render.File{Name: place + ".tgz", Data: fetched.Data}
+	return []render.File{file}, subchart{file.Name, info.Name, info.Version}, b.spend(len(file.Data))
+}
+
+func matchesStart(pattern *regexp.Regexp, text string) bool {
+	match := pattern.FindStringIndex(text)
+	return match != nil && match[0] == 0
+}
+
+func (b build) localDependency(ctx context.Context, dir, relative, place string, depth int) ([]render.File, subchart, error) {
+	if depth >= render.MaxArchiveDepth {
+		return nil, subchart{}, invalid("dependencies nest more than %d deep; remove the one that leads in a circle", render.MaxArchiveDepth)
+	}
+	dir, err := b.tree.RealPath(dir)
+	if err != nil {
+		return nil, subchart{}, err
+	}
+	if dir, err = source.CleanPath(path.Join(dir, relative)); err != nil || path.IsAbs(relative) {
+		return nil, subchart{}, fault.Permanent(source.ReasonPathRefused, "file://%s leaves the repository or its root; write a relative path that stays inside", relative)
+	}
+	if _, err := folder(b.tree, dir); err != nil {
+		return nil, subchart{}, err
+	}
+	files, err := b.chart(ctx, dir, depth+1)
+	if err != nil {
+		return nil, subchart{}, err
+	}
+	own, err := readMetadata(dir, files, chartFile)
+	for i := range files {
+		files[i].Name = path.Join(place, files[i].Name)
+	}
+	return files, subchart{place, own.Name, own.Version}, err
+}

@@ -1,0 +1,178 @@
+// Package gitchart makes a chart archive of a folder in a commit, whether that holds a
+// chart, a Kustomization or plain YAML. Equal content gives equal bytes, whatever the commit.
+package gitchart
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/chart/render"
+	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/fault"
+)
+
+// Builder holds what builds share.
+type Builder struct {
+	Fetcher  *source.Fetcher
+	Renderer *render.Pool
+}
+
+// build is one call of Build. Its paths are clean, and relative to the root.
+type build struct {
+	Builder
+	turn *source.Build
+	*reader
+	spec        v1alpha1.GitSource
+	credentials source.Credentials
+	versions    *resolution
+}
+
+// Chart is a packed folder.
+type Chart struct {
+	render.Archive
+	// Resolved lists what the ranges of unlocked dependencies were resolved to.
+	Resolved string
+}
+
+// Build packs the folder of repository that spec names. Of creds, only those for dependencies are used.
+// Dependencies stay at the versions in keep, which is empty or the Resolved of an earlier build.
+// Equal calls share one build, and so the archive must not be changed.
+func (b Builder) Build(ctx context.Context, repository *source.Tree, spec v1alpha1.GitSource, creds source.Credentials, keep string) (Chart, error) {
+	// These only lead to the commit.
+	spec.URL, spec.Ref, spec.WebhookSecretRef = "", v1alpha1.GitRef{}, nil
+	recipe, _ := json.Marshal(spec) // It holds only plain values.
+	creds = creds.ForDependencies()
+	archive, err := b.Fetcher.Build(ctx, repository, string(recipe)+keep, creds, func(ctx context.Context, turn *source.Build) (source.Archive, error) {
+		return build{Builder: b, turn: turn, spec: spec, credentials: creds, versions: newResolution(keep)}.run(ctx, repository)
+	})
+	return Chart{render.Archive{Data: archive.Data, Digest: archive.Digest}, archive.Version}, err
+}
+
+// run gives the versions of the dependencies as the archive's.
+func (b build) run(ctx context.Context, repository *source.Tree) (source.Archive, error) {
+	dirs, err := cleanPaths(slices.Concat([]string{b.spec.Root, b.spec.Path}, b.spec.Overlays))
+	if err != nil {
+		return source.Archive{}, err
+	}
+	root, dir, overlays := dirs[0], dirs[1], dirs[2:]
+	tree, err := folder(repository, root)
+	if err != nil {
+		return source.Archive{}, err
+	}
+	if tree, err = tree.Without(b.spec.Exclude, dir, overlays...); err != nil {
+		return source.Archive{}, err
+	}
+	if _, err := folder(tree, dir); err != nil {
+		return source.Archive{}, err
+	}
+	b.reader = &reader{tree: tree}
+	files, err := b.files(ctx, dir, overlays)
+	if err != nil {
+		return source.Archive{}, err
+	}
+	packed, err := pack(files)
+	packed.Version = b.versions.String()
+	return packed, err
+}
+
+func cleanPaths(written []string) (clean []string, err error) {
+	clean = make([]string, len(written))
+	for i := range written {
+		if clean[i], err = source.CleanPath(written[i]); err != nil {
+			return nil, err
+		}
+	}
+	return clean, nil
+}
+
+func folder(tree *source.Tree, name string) (*source.Tree, error) {
+	found, err := tree.Folder(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, invalid("there is no folder %s; push it, or correct the path", name)
+	}
+	return found, err
+}
+
+func (b build) formatOf(dir string) v1alpha1.GitFormat {
+	if _, err := b.tree.Lstat(path.Join(dir, chartFile)); err == nil {
+		return v1alpha1.FormatChart
+	}
+	if render.KustomizationIn(b.tree, dir) != "" {
+		return v1alpha1.FormatKustomize
+	}
+	return v1alpha1.FormatYAML
+}
+
+func (b build) files(ctx context.Context, dir string, overlays []string) (files []render.File, err error) {
+	switch format := cmp.Or(b.spec.Format, b.formatOf(dir)); {
+	case format != v1alpha1.FormatYAML && len(overlays) > 0:
+		return nil, invalid("overlays are for plain YAML, and %s has the format %s; remove them, or set format to YAML", dir, format)
+	case format == v1alpha1.FormatChart:
+		return b.chart(ctx, dir, 0)
+	case format == v1alpha1.FormatKustomize:
+		files, err = b.Renderer.Kustomize(ctx, b.tree, dir)
+		if err == nil && len(files[0].Data) == 0 && b.spec.Format == "" {
+			return nil, invalid("the Kustomization in %s builds no object; set format to Kustomize if the release is meant to be empty", dir)
+		}
+	default:
+		files, err = b.plainYAML(ctx, dir, overlays)
+	}
+	return append(files, render.GeneratedMetadata(b.spec.ChartName)), err
+}
+
+func (b build) plainYAML(ctx context.Context, dir string, overlays []string) (files []render.File, err error) {
+	plain := render.PlainYAML{Dir: dir, Templates: b.spec.RenderTemplates}
+	take := func(name string) bool { return render.IsManifest(name) || plain.IsTemplate(name) }
+	isOverlay := func(name string, _ fs.FileInfo) bool { return slices.Contains(overlays, path.Join(dir, name)) }
+	if plain.Files, err = b.read(dir, selection{skip: isOverlay, take: take}); err != nil {
+		return nil, err
+	}
+	for _, overlay := range overlays {
+		if _, err := folder(b.tree, overlay); err != nil {
+			return nil, err
+		}
+		if files, err = b.read(overlay, selection{take: take}); err != nil {
+			return nil, err
+		}
+		plain.Overlays = append(plain.Overlays, render.Overlay{Dir: overlay, Files: files})
+	}
+	// Most likely the path is wrong or Chart.yaml was lost, and going on would delete every object.
+	if files, err = b.Renderer.ReadYAML(ctx, plain); err == nil && len(files) == 0 && b.spec.Format == "" {
+		return nil, invalid("%s holds no chart, Kustomization or object; correct the path, or set format to YAML if the release is meant to be empty", dir)
+	}
+	return files, err
+}
+
+func pack(files []render.File) (source.Archive, error) {
+	slices.SortFunc(files, func(a, b render.File) int { return cmp.Compare(a.Name, b.Name) })
+	var packed bytes.Buffer
+	compressor, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level is valid.
+	archive := tar.NewWriter(compressor)
+	for _, file := range files {
+		// Helm ignores the name of the top folder.
+		err := archive.WriteHeader(&tar.Header{Name: "chart/" + file.Name, Mode: 0o644, Size: int64(len(file.Data))})
+		if err == nil {
+			_, err = archive.Write(file.Data)
+		}
+		if err != nil {
+			return source.Archive{}, invalid("cannot pack %q: %w; rename it", file.Name, err)
+		}
+	}
+	err := errors.Join(archive.Close(), compressor.Close())
+	return source.Archive{Data: packed.Bytes(), Digest: digest.FromBytes(packed.Bytes()).String()}, err
+}
+
+func invalid(format string, args ...any) error {
+	return fault.Permanent(source.ReasonContentInvalid, format, args...)
+}

@@ -1,0 +1,104 @@
+package standalone
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/install"
+	"pawl.dev/pawl/internal/kube/manifest"
+)
+
+// validate holds an object to the schema of its CRD, which no API server is there to do.
+func validate(object *manifest.Object) error {
+	if name := object.GetName(); len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("metadata.name is %q; use lower-case letters, digits, dashes and dots", name)
+	}
+	crds, err := manifest.Parse(install.CRDs(object.GroupVersionKind().Group), "the CRDs")
+	i := slices.IndexFunc(crds, func(crd *manifest.Object) bool { return manifest.Defines(crd, object.GroupVersionKind()) })
+	if i < 0 {
+		return err
+	}
+	const address = "crd:///schema"
+	compiler := jsonschema.NewCompiler()
+	if err := compiler.AddResource(address, manifest.Field(manifest.Items(crds[i], "spec", "versions")[0], "schema", "openAPIV3Schema")); err != nil {
+		return err
+	}
+	schema, err := compiler.Compile(address)
+	if err == nil {
+		err = schema.Validate(withoutNulls(object.Object))
+	}
+	violation, violated := errors.AsType[*jsonschema.ValidationError](err)
+	if !violated {
+		return err
+	}
+	for len(violation.Causes) > 0 {
+		violation = violation.Causes[0]
+	}
+	problem := violation.ErrorKind.LocalizedString(message.NewPrinter(language.English))
+	switch rule := violation.ErrorKind.(type) {
+	case *kind.Pattern:
+		problem = "it must match " + rule.Want // An address may hold a password.
+	case *kind.Type:
+		if slices.Contains(rule.Want, "string") {
+			problem += "; quote it"
+		}
+	}
+	return fmt.Errorf("%s: %s", cmp.Or(strings.Join(violation.InstanceLocation, "."), object.GetKind()), problem)
+}
+
+// withoutNulls returns a copy that lacks the null fields, as the API server drops them before it validates.
+func withoutNulls(tree any) any {
+	switch value := tree.(type) {
+	case map[string]any:
+		fields := map[string]any{}
+		for name, child := range value {
+			if child != nil {
+				fields[name] = withoutNulls(child)
+			}
+		}
+		return fields
+	case []any:
+		items := make([]any, len(value))
+		for i, child := range value {
+			items[i] = withoutNulls(child)
+		}
+		return items
+	}
+	return tree
+}
+
+// checkRules repeats those of a Release's validation rules that nothing later would enforce.
+func checkRules(object runtime.Object) error {
+	release, isRelease := object.(*v1alpha1.Release)
+	if !isRelease {
+		return nil
+	}
+	spec, chart := release.Spec, release.Spec.Chart
+	sources := slices.DeleteFunc([]bool{chart.Repo != "", chart.URL != "", chart.Content != "", chart.Git != nil}, func(set bool) bool { return !set })
+	switch {
+	case len(sources) != 1:
+		return errors.New("spec.chart: set exactly one of path, repo, url, content and git")
+	case chart.Repo == "" && cmp.Or(chart.Name, chart.Version, chart.KeepVersions) != "":
+		return errors.New("spec.chart: name, version and keepVersions need repo; remove them")
+	case chartutil.ValidateReleaseName(cmp.Or(spec.ReleaseName, release.Name)) != nil:
+		return errors.New("metadata.name: Helm allows release names of at most 53 characters; shorten it or set spec.releaseName")
+	case spec.Timeout != nil && spec.Timeout.Duration < time.Second, chart.Interval != nil && chart.Interval.Duration < time.Second:
+		return errors.New("spec.timeout and spec.chart.interval must be at least 1s")
+	case spec.KubeConfig != nil && spec.TargetServiceAccount != nil:
+		return errors.New("spec.targetServiceAccount is for this cluster; use kubeConfig.serviceAccount")
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package standalone
+
+import (
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"pawl.dev/pawl/internal/kube/manifest"
+)
+
+func release(spec string) string {
+	return "apiVersion: pawl.dev/v1alpha1\nkind: Release\nmetadata: {name: web}\nspec: {" + spec + "}\n"
+}
+
+const chart = "chart: {repo: 'https://charts.example.com', name: web},"
+
+func read(text string) (*Files, error) {
+	return ReadFiles(Input{Paths: []string{"-"}, Stdin: strings.NewReader(text), Namespace: "apps", OnlyNamespace: true})
+}
+
+func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
+	plain := "# Ours\n---\n" + release(chart+"values: {greeting: grüß, gone: null}") + "---\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: apps}}"
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
+	for _, text := range []string{plain, "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"), wide} {
+		files, err := read(text)
+		if err != nil || len(files.declarations) != 1 || len(files.PassedOver) != 1 {
+			t.Fatalf("%q gives %+v, %v", text, files, err)
+		}
+		values := manifest.Field(files.declarations[0], "spec", "values").(map[string]any)
+		if _, keepsNull := values["gone"]; values["greeting"] != "grüß" || !keepsNull || files.declarations[0].GetNamespace() != "apps" {
+			t.Errorf("%q gives %v", text, files.declarations[0])
+		}
+	}
+}
+
+func TestBadFilesAreRefusedWithTheirCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                                   "no Release, HelmChart or k0s Chart",
+		"replicas: 3":                        "document 1: it is not a Kubernetes object",
+		release(chart + "approver: Manual"):  `unknown field "spec.approver"`,
+		release(chart + "approval: manual"):  "spec.approval: value must be one of",
+		release(chart + "timeout: 0s"):       "at least 1s",
+		release(chart + "timeout: soon"):     "soon",
+		release(chart + chart):               "already set",
+		release("chart: {}"):                 "exactly one of path",
+		release("chart: {path: ./absent}"):   "spec.chart.path",
+		release("chart: {path: .}"):          "is not a chart",
+		release("chart: {version: 1.10}"):    "spec.chart.version: got number, want string; quote it",
+		release("chart: {url: 'u:hunter2'}"): "spec.chart.url: it must match",
+
+		release(chart) + "---\n" + release(chart):                                    "also in standard input, document 1",
+		strings.Replace(release(chart), "v1alpha1", "v1", 1):                         "apiVersion: pawl.dev/v1alpha1",
+		strings.Replace(release(chart), "Release", "ReleaseSet", 1):                  "needs a controller",
+		strings.Replace(release(chart), "{name: web}", "{name: a, namespace: b}", 1): "not in namespace apps",
+		"{apiVersion: v1, kind: Secret, stringData: {a: *hunter2}}":                  "unknown anchor",
+	} {
+		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q gives %v, want %s", text, err, want)
+		}
+	}
+}

@@ -1,0 +1,161 @@
+// Package standalone runs the engine for one command, with the user's own
+// credentials. It needs no controller and, for declarations in files, no CRDs.
+package standalone
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"pawl.dev/pawl/internal/chart/render"
+	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/apis"
+	"pawl.dev/pawl/internal/kinds/k0s"
+	"pawl.dev/pawl/internal/kinds/k0s/extensions"
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// Options configure a Session.
+type Options struct {
+	// Writes must be set for Apply. Without it, nothing but reads and dry runs can leave the process.
+	Writes bool
+	// TrustCluster lets a declaration that was read from the cluster, and any kubeconfig in a Secret, use this machine's files and programs.
+	TrustCluster   bool
+	ForeignTimeout time.Duration
+}
+
+// Session is an engine on one cluster. It is safe for concurrent use.
+type Session struct {
+	engine  *engine.Engine
+	api     client.Client
+	fronts  map[string]kinds.FrontEnd
+	options Options
+	began   time.Time
+	// loadRepositories must be called before the engine meets a k0s Chart.
+	loadRepositories func() error
+}
+
+// Open starts a session that lasts until ctx ends or Close is called.
+func Open(ctx context.Context, config *rest.Config, options Options) (*Session, error) {
+	all, remotes := apis.AllFor(config), &cluster.Remotes{Lifetime: ctx}
+	config = rest.CopyConfig(config)
+	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	if !options.Writes {
+		remotes.Fence = func(next http.RoundTripper) http.RoundTripper { return readOnly{next} }
+		config.Wrap(remotes.Fence)
+	}
+	scheme, err := apis.Scheme(all, corev1.AddToScheme)
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{fronts: map[string]kinds.FrontEnd{}, options: options, began: time.Now()}
+	if s.api, err = client.New(config, client.Options{Scheme: scheme}); err != nil {
+		return nil, err
+	}
+	var known []kinds.Kind
+	for _, api := range all {
+		known, s.fronts[api.FrontEnd.Kind().Kind] = append(known, api.FrontEnd.Kind()), api.FrontEnd
+		if charts, ok := api.FrontEnd.(*k0s.FrontEnd); ok {
+			s.loadRepositories = sync.OnceValue(func() error {
+				list, err := extensions.ReadRepositories(ctx, config)
+				charts.Repositories.Set(list)
+				return err
+			})
+		}
+	}
+	target, err := cluster.New(config)
+	if err != nil {
+		return nil, err
+	}
+	watcher, err := target.Watch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.engine = &engine.Engine{
+		Cluster: target, Watcher: watcher, Remotes: remotes, Fetcher: source.NewFetcher(source.Options{}), Renderer: render.NewPool(render.Options{}),
+		FindOwner: kinds.OwnerFinder(s.api, known), ForeignTimeout: cmp.Or(options.ForeignTimeout, engine.DefaultForeignTimeout), Log: slog.New(slog.DiscardHandler),
+		Hub: &engine.Hub{},
+	}
+	return s, nil
+}
+
+// Close ends the processes that render charts.
+func (s *Session) Close() { s.engine.Renderer.Close() }
+
+// readOnly makes a mistake in a preview an error, and not a change.
+type readOnly struct{ next http.RoundTripper }
+
+func (r readOnly) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet && request.URL.Query().Get("dryRun") != metav1.DryRunAll {
+		return nil, fmt.Errorf("a preview may not send %s; this is a bug in Pawl", request.Method)
+	}
+	return r.next.RoundTrip(request)
+}
+
+// Preview returns what the engine would do next for a declaration.
+func (s *Session) Preview(ctx context.Context, declared *Declaration) (*engine.Preview, error) {
+	return connected(ctx, s, declared, func(intent *engine.Intent, memory *engine.Memory) (*engine.Preview, error) {
+		return s.engine.Preview(ctx, declared, intent, memory)
+	})
+}
+
+// History returns the revisions of a declaration's release.
+func (s *Session) History(ctx context.Context, declared *Declaration) (records.History, error) {
+	return connected(ctx, s, declared, func(intent *engine.Intent, memory *engine.Memory) (records.History, error) {
+		return s.engine.History(ctx, intent, memory)
+	})
+}
+
+// connected repeats ask while the release's cluster is being reached.
+func connected[T any](ctx context.Context, s *Session, declared *Declaration, ask func(*engine.Intent, *engine.Memory) (T, error)) (answer T, err error) {
+	intent, err := declared.Read(ctx)
+	if err != nil {
+		return answer, err
+	}
+	woken := make(alarm, 1)
+	memory := engine.NewCommandMemory(woken.ring, s.began)
+	defer s.engine.Forget(memory)
+	for {
+		if answer, err = ask(intent, memory); fault.ReasonOf(err) != engine.ReasonConnecting {
+			return answer, err
+		}
+		if err := woken.wait(ctx, 0); err != nil {
+			return answer, err
+		}
+	}
+}
+
+// longestWait stands in for the watches that only a controller has.
+const longestWait = 2 * time.Second
+
+// alarm is how the engine asks for another pass.
+type alarm chan struct{}
+
+func (a alarm) ring() {
+	select {
+	case a <- struct{}{}:
+	default:
+	}
+}
+
+func (a alarm) wait(ctx context.Context, after time.Duration) error {
+	select {
+	case <-a:
+	case <-time.After(min(cmp.Or(after, longestWait), longestWait)):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}

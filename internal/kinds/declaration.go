@@ -1,0 +1,197 @@
+package kinds
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// Declaration is the engine's handle on one object of any front end.
+type Declaration struct {
+	Front FrontEnd
+	// Client must not read from a cache.
+	Client client.Client
+	Cache  client.Reader
+	Trust  Trust
+	// Shard hides an object that has moved to another controller.
+	Shard labels.Selector
+	// Object is the state that was last read or written.
+	Object client.Object
+}
+
+// Read implements engine.Declaration.
+func (d *Declaration) Read(ctx context.Context) (*engine.Intent, error) {
+	live := d.Front.Kind().NewObject()
+	err := d.Client.Get(ctx, client.ObjectKeyFromObject(d.Object), live)
+	if apierrors.IsNotFound(err) || (err == nil && (!d.Shard.Matches(labels.Set(live.GetLabels())) || !d.Front.Serves(live))) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the declaration: %w", err)
+	}
+	d.Object = live
+	return IntentOf(ctx, d.Front, d.Client, live, d.Trust)
+}
+
+// Identify implements engine.Declaration.
+func (d *Declaration) Identify(ctx context.Context) (engine.Identity, error) {
+	live := &metav1.PartialObjectMetadata{}
+	live.SetGroupVersionKind(d.Front.Kind().GroupVersionKind)
+	if err := d.Client.Get(ctx, client.ObjectKeyFromObject(d.Object), live); err != nil {
+		return engine.Identity{}, client.IgnoreNotFound(err)
+	}
+	return d.Front.Kind().identityOf(live), nil
+}
+
+// Blocker implements engine.Declaration.
+func (d *Declaration) Blocker(ctx context.Context, commit string) (*engine.Blocker, error) {
+	if ordered, ok := d.Front.(Ordered); ok {
+		return ordered.Blocker(ctx, d.Cache, d.Client, d.Object, commit)
+	}
+	return nil, nil
+}
+
+// Hold implements engine.Declaration.
+func (d *Declaration) Hold(ctx context.Context, inventory engine.Inventory) error {
+	return d.patch(ctx, func(object client.Object) {
+		if kind := d.Front.Kind(); !kind.detaches(object) {
+			controllerutil.AddFinalizer(object, kind.Finalizer)
+		}
+		if pinner, ok := d.Front.(Pinner); ok {
+			pinner.Pin(object)
+		}
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{InventoryAnnotation: inventory.String()}))
+	})
+}
+
+// UseApproval implements engine.Declaration.
+func (d *Declaration) UseApproval(ctx context.Context, plan records.Digest) error {
+	return d.Note(ctx, v1alpha1.ApprovalUsedAnnotation, string(plan))
+}
+
+// Note implements engine.Declaration.
+func (d *Declaration) Note(ctx context.Context, annotation, value string) error {
+	return d.patch(ctx, func(object client.Object) {
+		annotations := labels.Merge(object.GetAnnotations(), labels.Set{annotation: value})
+		if value == "" {
+			delete(annotations, annotation)
+		}
+		object.SetAnnotations(annotations)
+	})
+}
+
+// KindIsBeingRemoved implements engine.Declaration.
+func (d *Declaration) KindIsBeingRemoved(ctx context.Context) (bool, error) {
+	return KindIsBeingRemoved(ctx, d.Client, d.Front.Kind().GroupKind())
+}
+
+// LetGo implements engine.Declaration.
+func (d *Declaration) LetGo(ctx context.Context) error {
+	return d.dropFinalizers(ctx, d.Front.Kind().Finalizer, d.Front.Kind().InheritedFinalizer)
+}
+
+// HandBack takes Pawl's own report and finalizer off an object that it no longer serves.
+func (d *Declaration) HandBack(ctx context.Context) error {
+	if retractor, ok := d.Front.(Retractor); ok {
+		retracted := d.Object.DeepCopyObject().(client.Object)
+		if retractor.Retract(retracted); !equality.Semantic.DeepEqual(d.Object, retracted) {
+			if err := d.Client.Status().Patch(ctx, retracted, client.MergeFromWithOptions(d.Object, client.MergeFromWithOptimisticLock{})); err != nil {
+				return staleIfChanged(err)
+			}
+			d.Object = retracted
+		}
+	}
+	return d.dropFinalizers(ctx, v1alpha1.Finalizer)
+}
+
+func (d *Declaration) dropFinalizers(ctx context.Context, names ...string) error {
+	dropped := func(name string) bool { return slices.Contains(names, name) }
+	if !slices.ContainsFunc(d.Object.GetFinalizers(), dropped) {
+		return nil
+	}
+	if d.Object.GetDeletionTimestamp() == nil {
+		return d.patch(ctx, func(object client.Object) { object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), dropped)) })
+	}
+	return staleIfChanged(DropFinalizers(ctx, d.Client, d.Object, names...))
+}
+
+// DropFinalizers takes finalizers off an object that is being deleted, and is still as it was read.
+//
+// It sends a whole object and not a patch. The API server deletes the object in a second step, for which only
+// an update gives it a UID: a slow patch can delete a successor that has since been given the same name.
+func DropFinalizers(ctx context.Context, live client.Client, object client.Object, names ...string) error {
+	kind, err := live.GroupVersionKindFor(object)
+	if err != nil {
+		return err
+	}
+	// Pawl's own types may lack fields that the cluster's CRD has.
+	whole := &unstructured.Unstructured{}
+	whole.SetGroupVersionKind(kind)
+	if err := live.Get(ctx, client.ObjectKeyFromObject(object), whole); err != nil {
+		return err
+	}
+	whole.SetUID(object.GetUID())
+	whole.SetResourceVersion(object.GetResourceVersion())
+	whole.SetFinalizers(slices.DeleteFunc(whole.GetFinalizers(), func(name string) bool { return slices.Contains(names, name) }))
+	return live.Update(ctx, whole)
+}
+
+func staleIfChanged(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return records.ErrStale
+	}
+	if err != nil {
+		return fmt.Errorf("update the declaration: %w", err)
+	}
+	return nil
+}
+
+func (d *Declaration) patch(ctx context.Context, change func(client.Object)) error {
+	changed := d.Object.DeepCopyObject().(client.Object)
+	change(changed)
+	if err := d.Client.Patch(ctx, changed, client.MergeFromWithOptions(d.Object, client.MergeFromWithOptimisticLock{})); err != nil {
+		return staleIfChanged(err)
+	}
+	d.Object = changed
+	return nil
+}
+
+// OwnerFinder looks for owners among all objects of the given kinds, whichever shard they are in.
+func OwnerFinder(live client.Reader, kinds []Kind) engine.OwnerFinder {
+	return func(ctx context.Context, owner records.Owner) (string, error) {
+		if owner.Kind == records.FileOwner {
+			return "", nil
+		}
+		for _, kind := range kinds {
+			if kind.Kind != owner.Kind {
+				continue
+			}
+			list := &metav1.PartialObjectMetadataList{}
+			list.SetGroupVersionKind(kind.GroupVersion().WithKind(owner.Kind + "List"))
+			if err := live.List(ctx, list, client.InNamespace(owner.Namespace)); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+				return "", fmt.Errorf("look for the release's owner: %w", err)
+			}
+			for _, candidate := range list.Items {
+				if candidate.UID == owner.UID {
+					return candidate.Name, nil
+				}
+			}
+			return "", nil
+		}
+		// It is of a kind that only a newer Pawl knows, so it must be taken to exist.
+		return "with UID " + string(owner.UID), nil
+	}
+}

@@ -1,0 +1,185 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/kinds/generator"
+)
+
+// material is what a GitRepo's sets are made from, apart from its namespace's clusters and rules.
+type material struct {
+	repo      *fleetv1.GitRepo
+	bundles   []bundle.Bundle
+	gitSecret string
+	charts    chartAccesses
+	// empty is set if the repository has no bundle.
+	empty error
+}
+
+// draft compares the sets that a GitRepo should have with those that it has.
+type draft struct {
+	material
+	outcome *result
+	sets    []v1alpha1.ReleaseSet
+	// A change that cannot be written is stopped too.
+	changes []change
+	stopped []bundle.Bundle
+	// successors is read only if a set has lost its bundle. Its claims include this GitRepo's own.
+	successors successors
+	// vanishing are the sets to mark before any change, because all went at once.
+	vanishing []*v1alpha1.ReleaseSet
+}
+
+// change is a set that has to be written. live is nil if it does not exist.
+type change struct {
+	bundle       bundle.Bundle
+	wanted, live *v1alpha1.ReleaseSet
+}
+
+func (d *draft) accept(set *v1alpha1.ReleaseSet) {
+	d.outcome.digests[set.Name] = set.Annotations[digestAnnotation]
+}
+
+func (d *draft) stop(b bundle.Bundle, problem error) {
+	d.stopped, d.outcome.problems = append(d.stopped, b), append(d.outcome.problems, problem.Error())
+}
+
+// settleRemovals returns those that may be made now, and notes in the outcome why others must wait. It holds once every change has been tried.
+func (d *draft) settleRemovals() (due []removal) {
+	var unconfirmed []*v1alpha1.ReleaseSet
+	d.outcome.unconfirmed, d.outcome.awaited = "", ""
+	if d.repo.Spec.Paused {
+		return nil
+	}
+	for _, r := range removals(d.repo, obsolete(d.sets, d.bundles, d.stopped), d.successors.claims) {
+		switch token := vanishedToken(r.set); {
+		case r.uninstalls() && token != "" && !token.ConfirmedOn(d.repo):
+			unconfirmed = append(unconfirmed, r.set)
+		case r.uninstalls() && d.successors.awaited != "":
+			d.outcome.awaited = d.successors.awaited
+		default:
+			due = append(due, r)
+		}
+	}
+	if len(unconfirmed) > 0 {
+		d.outcome.unconfirmed, d.outcome.awaited = vanishedMessage(d.repo, unconfirmed), d.successors.awaited
+	}
+	return due
+}
+
+func (d *draft) hasWork() bool {
+	return len(d.changes) > 0 || len(d.vanishing) > 0 || slices.ContainsFunc(d.settleRemovals(), removal.isDue)
+}
+
+// draft starts the outcome afresh.
+func (s *service) draft(ctx context.Context, reader client.Reader, from material, sets []v1alpha1.ReleaseSet, outcome *result) (*draft, error) {
+	*outcome = result{pin: outcome.pin, digests: map[string]string{}, claims: claims{}}
+	limits, err := admittedBy(ctx, reader, from.repo)
+	if err != nil {
+		return nil, err
+	}
+	input := bundle.Input{Repo: from.repo, Commit: outcome.pin.Commit, GitSecret: from.gitSecret, Policy: limits.bundles}
+	unreached, err := s.addClusters(ctx, reader, &input)
+	if err != nil {
+		return nil, err
+	}
+	byName := map[string]*v1alpha1.ReleaseSet{}
+	for i := range sets {
+		byName[sets[i].Name] = &sets[i]
+	}
+	var names chartNames
+	if slices.ContainsFunc(from.bundles, func(b bundle.Bundle) bool { return byName[b.Name] == nil }) {
+		if names, err = s.chartNames(ctx, from.repo.Namespace); err != nil {
+			return nil, err
+		}
+	}
+	d := &draft{material: from, outcome: outcome, sets: sets}
+	for _, b := range from.bundles {
+		live := byName[b.Name]
+		input.Helm, input.Existing = from.charts.of(b.Dir), live
+		input.ChartName = names.inheritedBy(b, input)
+		outcome.unreached = append(outcome.unreached, bundle.Targeted(b, input, unreached)...)
+		switch wanted, problem := s.translate(b, input, outcome); {
+		case problem != nil:
+			d.stop(b, problem)
+		case live != nil && live.DeletionTimestamp.IsZero() && vanishedToken(live) == "" && upToDate(live, wanted):
+			d.accept(wanted)
+		default:
+			d.changes = append(d.changes, change{b, wanted, live})
+		}
+	}
+	outcome.unreached = slices.Compact(slices.Sorted(slices.Values(outcome.unreached)))
+	if missing := obsolete(sets, from.bundles, nil); len(missing) > 0 {
+		if d.successors, err = s.successorsOf(ctx, from.repo, outcome.pin.Commit); err != nil {
+			return nil, err
+		}
+		maps.Copy(d.successors.claims, outcome.claims)
+		d.vanishing = vanishing(sets, removals(from.repo, missing, d.successors.claims), d.successors.claims, d.stopped)
+	}
+	return d, nil
+}
+
+// addClusters gives the input those Clusters of the GitRepo's namespace that can be reached, and its groups. It returns the others.
+func (s *service) addClusters(ctx context.Context, from client.Reader, input *bundle.Input) (unreached []fleetv1.Cluster, err error) {
+	world, err := readClusters(ctx, from, input.Repo.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	windows, err := s.timetable(ctx, input.Repo.Namespace, world.clusters)
+	if err != nil {
+		return nil, err
+	}
+	lagging := func(name string) error { return fmt.Errorf("the pawl.dev Cluster %s %w", name, errMirrorsBehind) }
+	input.Digests = map[string]string{}
+	for i := range world.clusters {
+		cluster := &world.clusters[i]
+		switch mirror := world.mirrors[cluster.Name]; {
+		case !cluster.DeletionTimestamp.IsZero():
+		case s.options.outOfReach(cluster, mirror) != nil:
+			unreached = append(unreached, *cluster)
+		case mirror == nil && s.inShard(cluster):
+			return nil, lagging(cluster.Name) // A rollout would pass over its wave.
+		case mirror != nil && !mirror.Spec.Paused && (cluster.Spec.Paused || windows.forbids(cluster.Name) != ""):
+			return nil, lagging(cluster.Name) // It would take the change.
+		default:
+			input.Digests[cluster.Name], input.Clusters = generator.ClusterDigest(s.options.mirrorOf(cluster)), append(input.Clusters, *cluster)
+		}
+	}
+	for name, mirror := range world.mirrors {
+		if isMirror(mirror) && input.Digests[name] == "" && !isDetaching(mirror) {
+			return nil, lagging(name) // Dropping it from a set would uninstall.
+		}
+	}
+	if home := s.options.Home(); home.Namespace == input.Repo.Namespace {
+		input.Local = home.Name
+	}
+	input.Groups = world.groups
+	return unreached, nil
+}
+
+// translate returns a bundle's set, and adds its warnings to the outcome.
+func (s *service) translate(b bundle.Bundle, input bundle.Input, outcome *result) (*v1alpha1.ReleaseSet, error) {
+	wanted, warnings, err := bundle.Translate(b, input)
+	for _, warning := range slices.Concat(b.Warnings, warnings) {
+		if !slices.Contains(outcome.warnings, warning.Error()) {
+			outcome.warnings = append(outcome.warnings, warning.Error())
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !s.inShard(wanted) {
+		return nil, fmt.Errorf("%s: its labels take bundle %s out of the GitRepo's shard (%s); remove the label from fleet.yaml", b.Dir, b.Name, s.Shard)
+	}
+	seal(wanted, input.Repo, outcome.pin)
+	outcome.claims.add(wanted)
+	return wanted, nil
+}

@@ -1,0 +1,99 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+)
+
+// retiredLabel takes the place of a Bundle's label for its GitRepo, until Fleet builds the Bundle anew.
+const retiredLabel = "pawl.dev/retired-from"
+
+// retireDeployment makes Fleet's agent pass over a BundleDeployment.
+//
+// Fleet lifts the pause of all of a Bundle's deployments at once, but gives them the new content partition by partition.
+// So the ID is made to name no content. Being off schedule keeps one from being deleted because its old targets no longer match.
+const retireDeployment = `{"spec":{"paused":true,"offSchedule":true,"deploymentID":"retired-by-pawl"}}`
+
+// retireBundle also hides a Bundle from Fleet's pruning, which would uninstall a release that a renamed bundle has taken over.
+const retireBundle = `{"metadata":{"labels":{%q:null,%q:%q}},"spec":{"paused":true}}`
+
+// retireBundles keeps a Fleet that returns from deploying the commit that it last saw, which would delete all that was added since.
+// It must come before Pawl's first change. The GitRepo's status has Fleet build the Bundles anew, which undoes it.
+func (s *service) retireBundles(ctx context.Context, repo *fleetv1.GitRepo) error {
+	bundles, err := s.listOptional(ctx, s.cache, bundleKind, client.InNamespace(repo.Namespace), client.MatchingLabels{bundle.RepoLabel: repo.Name})
+	for i := 0; i < len(bundles) && err == nil; i++ {
+		err = s.retire(ctx, &bundles[i], repo.Name)
+	}
+	if err != nil {
+		return fmt.Errorf("pause the Bundles that Fleet left: %w", err)
+	}
+	return nil
+}
+
+func (s *service) retire(ctx context.Context, stale *metav1.PartialObjectMetadata, repo string) error {
+	patch := func(object client.Object, text string) error {
+		return client.IgnoreNotFound(s.Live.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(text))))
+	}
+	deployments, err := s.listOptional(ctx, s.Live, deploymentKind, client.MatchingLabels{bundle.NameLabel: stale.Name, bundle.NamespaceLabel: stale.Namespace})
+	for i := 0; i < len(deployments) && err == nil; i++ {
+		err = patch(&deployments[i], retireDeployment)
+	}
+	if err != nil {
+		return err
+	}
+	return patch(stale, fmt.Sprintf(retireBundle, bundle.RepoLabel, retiredLabel, repo))
+}
+
+// standDown leaves a GitRepo to Fleet. Its sets go and uninstall nothing. If Fleet stops again, new ones adopt what they find.
+func (s *service) standDown(ctx context.Context, repo *fleetv1.GitRepo) error {
+	s.notes.forget(client.ObjectKeyFromObject(repo))
+	// The pin goes first: Fleet may move on, and sets made from it would then go back.
+	if _, pinned := repo.Annotations[pinAnnotation]; pinned {
+		if err := edit(ctx, s.Live, repo, func(repo *fleetv1.GitRepo) { delete(repo.Annotations, pinAnnotation) }); err != nil {
+			return err
+		}
+	}
+	held := controllerutil.ContainsFinalizer(repo, finalizer)
+	sets, err := setsOf(ctx, s.cache, repo)
+	if err != nil || (!held && !slices.ContainsFunc(sets, func(set v1alpha1.ReleaseSet) bool { return !isLettingGo(&set) })) {
+		return err
+	}
+	sets, err = s.liveSets(ctx, repo)
+	for i := 0; i < len(sets) && err == nil; i++ {
+		err = s.letGo(ctx, &sets[i])
+	}
+	switch {
+	case err != nil || !held:
+		return err
+	case repo.DeletionTimestamp.IsZero():
+		return edit(ctx, s.Live, repo, func(repo *fleetv1.GitRepo) { controllerutil.RemoveFinalizer(repo, finalizer) })
+	}
+	return swap(ctx, s.Live, repo, func(repo *fleetv1.GitRepo) error { return kinds.DropFinalizers(ctx, s.Live, repo, finalizer) })
+}
+
+func isLettingGo(set *v1alpha1.ReleaseSet) bool {
+	return !set.DeletionTimestamp.IsZero() && set.Spec.Template.Spec.DeletionPolicy == v1alpha1.DeletionOrphan
+}
+
+// letGo deletes a set and leaves all that it runs.
+func (s *service) letGo(ctx context.Context, set *v1alpha1.ReleaseSet) error {
+	err := edit(ctx, s.Live, set, func(set *v1alpha1.ReleaseSet) {
+		set.Spec.Paused, set.Spec.Template.Spec.DeletionPolicy = true, v1alpha1.DeletionOrphan
+		delete(set.Annotations, digestAnnotation)
+	})
+	if err != nil || !set.DeletionTimestamp.IsZero() {
+		return err
+	}
+	return swap(ctx, s.Live, set, func(set *v1alpha1.ReleaseSet) error { return s.deleteAsRead(ctx, set) })
+}

@@ -1,0 +1,45 @@
+package fleet
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/release/engine"
+)
+
+// Kind describes GitRepos.
+var Kind = generator.Kind{
+	Name:      "GitRepo",
+	NewObject: func() client.Object { return &fleetv1.GitRepo{} },
+	NewList:   func() client.ObjectList { return &fleetv1.GitRepoList{} },
+	Standing:  standingOf,
+}
+
+// standingOf puts Fleet's words into Pawl's. Fleet does not count a drifted release as ready, and Pawl does.
+func standingOf(object client.Object) generator.Standing {
+	repo := object.(*fleetv1.GitRepo)
+	conditions, sum := repo.Status.Conditions, repo.Status.Summary
+	ready := conditionOf(conditions, fleetv1.ConditionReady)
+	standing := generator.Standing{
+		State: kinds.StateProgressing, Reason: ready.Reason,
+		PollFailing: conditionOf(conditions, fleetv1.ConditionGitPolling).Status == metav1.ConditionFalse,
+		Desired:     sum.DesiredReady, Ready: sum.Ready + sum.Modified, Failed: sum.ErrApplied, Drifted: sum.Modified,
+	}
+	switch {
+	case ready.Reason == stateUpdating:
+	case conditionOf(conditions, fleetv1.ConditionSupported).Reason == string(engine.ReasonOtherWriter):
+		standing.State, standing.Reason = kinds.StateStalled, string(engine.ReasonOtherWriter)
+	case ready.Status == "" || repo.Status.ObservedGeneration != repo.Generation:
+		standing.State, standing.Reason = kinds.StatePending, ""
+	case conditionOf(conditions, fleetv1.ConditionStalled).Status == metav1.ConditionTrue || sum.ErrApplied > 0 || ready.Reason == reasonOutOfReach:
+		standing.State = kinds.StateStalled
+	case ready.Status == metav1.ConditionTrue || (ready.Reason == string(fleetv1.StateModified) && standing.Ready == standing.Desired):
+		standing.State = kinds.StateReady
+	case repo.Spec.Paused:
+		standing.State = kinds.StateSuspended
+	}
+	return standing
+}

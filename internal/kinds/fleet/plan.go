@@ -1,0 +1,181 @@
+package fleet
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/kinds/releaseset"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// digestAnnotation identifies all that a set was generated from. Each new pin changes it,
+// so a replica that has read a set before another wrote a later commit cannot write it.
+const digestAnnotation = "pawl.dev/generated"
+
+func ownedBy(repo *fleetv1.GitRepo) []metav1.OwnerReference {
+	return []metav1.OwnerReference{*metav1.NewControllerRef(repo, fleetv1.GroupVersion.WithKind("GitRepo"))}
+}
+
+// belongsTo also accepts what an earlier GitRepo of the same name left, as after a restore from backup.
+func belongsTo(object client.Object, repo *fleetv1.GitRepo) bool {
+	return repoOf(object) == repo.Name
+}
+
+// repoOf returns the name of the GitRepo that generated an object, or "".
+func repoOf(object client.Object) string {
+	owner := metav1.GetControllerOfNoCopy(object)
+	if owner == nil {
+		return object.GetLabels()[bundle.RepoLabel]
+	}
+	if owner.Kind == "GitRepo" && owner.APIVersion == fleetv1.GroupVersion.String() {
+		return owner.Name
+	}
+	return ""
+}
+
+// seal completes a translated set.
+func seal(set *v1alpha1.ReleaseSet, repo *fleetv1.GitRepo, at pin) {
+	set.OwnerReferences = ownedBy(repo)
+	metav1.SetMetaDataLabel(&set.ObjectMeta, bundle.RepoLabel, repo.Name)
+	template := &set.Spec.Template.Metadata
+	template.Annotations = labels.Merge(template.Annotations, labels.Set{v1alpha1.CommitAnnotation: repo.Name + "@" + at.Commit})
+	text, _ := json.Marshal(set) // Its free-form parts came from JSON.
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, digestAnnotation, string(records.DigestOf(at.Commit, fmt.Sprint(at.Generation), string(text))))
+}
+
+// upToDate allows for the API server's defaults.
+func upToDate(live, wanted *v1alpha1.ReleaseSet) bool {
+	fields := func(set *v1alpha1.ReleaseSet) (decoded any) {
+		text, _ := json.Marshal([]any{set.Spec, set.Labels, set.Annotations, set.OwnerReferences})
+		_ = json.Unmarshal(text, &decoded)
+		return decoded
+	}
+	return manifest.Contains(fields(live), fields(wanted))
+}
+
+// overwrite keeps the annotations that people and other controllers have put on a set.
+func overwrite(live, wanted *v1alpha1.ReleaseSet) {
+	if live.Annotations == nil {
+		live.Annotations = map[string]string{}
+	}
+	for _, key := range []string{bundle.FileAnnotation, bundle.KeptAnnotation, bundle.GroupsAnnotation, vanishedAnnotation} {
+		delete(live.Annotations, key)
+	}
+	maps.Copy(live.Annotations, wanted.Annotations)
+	live.Spec, live.Labels, live.OwnerReferences = *wanted.Spec.DeepCopy(), maps.Clone(wanted.Labels), slices.Clone(wanted.OwnerReferences)
+}
+
+// origin is where a bundle lies in its repository.
+type origin struct{ dir, file string }
+
+func originOf(set *v1alpha1.ReleaseSet) origin {
+	return origin{set.Annotations[bundle.DirAnnotation], set.Annotations[bundle.FileAnnotation]}
+}
+
+// obsolete returns the sets whose bundle is known to be gone. found are all the
+// bundles of a complete scan, and stopped those of them for which no set could be written.
+func obsolete(sets []v1alpha1.ReleaseSet, found, stopped []bundle.Bundle) (gone []*v1alpha1.ReleaseSet) {
+	known, held, named := map[origin]bool{}, map[origin]bool{}, map[string]bool{}
+	for i := range sets {
+		known[originOf(&sets[i])] = true
+	}
+	for _, b := range stopped {
+		if !known[origin{b.Dir, b.File}] {
+			return nil // It may be any of the others, moved and broken at once.
+		}
+		held[origin{b.Dir, b.File}] = true
+	}
+	for _, b := range found {
+		named[b.Name] = true
+	}
+	for i := range sets {
+		if set := &sets[i]; !named[set.Name] && !held[originOf(set)] {
+			gone = append(gone, set)
+		}
+	}
+	return gone
+}
+
+// placement is what a set says of its Helm release on one cluster.
+type placement struct {
+	ReleaseName     string                  `json:"releaseName"`
+	TargetNamespace string                  `json:"targetNamespace"`
+	DeletionPolicy  v1alpha1.DeletionPolicy `json:"deletionPolicy"`
+}
+
+func (p placement) on(cluster string) helmRelease {
+	return helmRelease{cluster, p.TargetNamespace, p.ReleaseName}
+}
+
+// placementsOf returns them by cluster.
+func placementsOf(set *v1alpha1.ReleaseSet) map[string]placement {
+	template, all := set.Spec.Template.Spec, map[string]placement{}
+	for _, cluster := range clustersOf(set) {
+		all[cluster] = placement{template.ReleaseName, template.TargetNamespace, template.DeletionPolicy}
+	}
+	for _, override := range set.Spec.Overrides {
+		for _, cluster := range namesIn(override.Clusters) {
+			if found, chosen := all[cluster]; chosen && override.Spec != nil {
+				_ = json.Unmarshal(override.Spec.Raw, &found) // A null changes nothing here, which errs towards keeping.
+				all[cluster] = found
+			}
+		}
+	}
+	return all
+}
+
+// removal takes a set off some clusters, or all.
+type removal struct {
+	set *v1alpha1.ReleaseSet
+	// spared are those on which it must uninstall nothing.
+	spared []string
+}
+
+// isDue reports whether the set's deletion may need a write.
+func (r removal) isDue() bool { return r.set.DeletionTimestamp.IsZero() || len(r.spared) > 0 }
+
+// uninstalls reports whether deleting the set would begin to uninstall something.
+func (r removal) uninstalls() bool {
+	return r.set.DeletionTimestamp.IsZero() && (len(r.spared) < len(clustersOf(r.set)) || releaseset.AwaitedRemoval(r.set) != "")
+}
+
+// removals plans the deletion of sets. It spares the clusters where one has keepResources, rolled out
+// or not, and those where another bundle wants the same release, as after a folder or a GitRepo has been renamed.
+func removals(repo *fleetv1.GitRepo, gone []*v1alpha1.ReleaseSet, wanted claims) (all []removal) {
+	for _, set := range gone {
+		placements := placementsOf(set)
+		all = append(all, removal{set, slices.DeleteFunc(clustersOf(set), func(cluster string) bool {
+			at := placements[cluster]
+			return !repo.Spec.KeepResources && at.DeletionPolicy != v1alpha1.DeletionOrphan && !wanted[at.on(cluster)]
+		})})
+	}
+	return all
+}
+
+// dropped returns the clusters that a set loses while it has, or is given, keepResources.
+func dropped(live, wanted *v1alpha1.ReleaseSet) []string {
+	before, after := placementsOf(live), placementsOf(wanted)
+	return slices.DeleteFunc(clustersOf(live), func(cluster string) bool {
+		_, stays := after[cluster]
+		return stays || (before[cluster].DeletionPolicy != v1alpha1.DeletionOrphan && wanted.Spec.Template.Spec.DeletionPolicy != v1alpha1.DeletionOrphan)
+	})
+}
+
+func clustersOf(set *v1alpha1.ReleaseSet) []string { return namesIn(set.Spec.Clusters) }
+
+func namesIn(matches []v1alpha1.ClusterMatch) (names []string) {
+	for _, match := range matches {
+		names = append(names, match.Names...)
+	}
+	return names
+}

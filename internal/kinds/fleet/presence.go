@@ -1,0 +1,125 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	runtimecluster "sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+)
+
+// SystemNamespaces are where Fleet runs. A name in any other proves nothing, since a tenant could choose it.
+var SystemNamespaces = []string{"cattle-fleet-system", "cattle-fleet-local-system"}
+
+var (
+	fleetDeployment = regexp.MustCompile(`^(fleet-controller|gitjob|fleet-agent)(-shard-.+)?$`)
+	fleetLease      = regexp.MustCompile(`^(fleet-(controller|gitops)-leader-election-shard.*|fleet-agent)$`)
+)
+
+// presenceRecheck is how soon Fleet is looked for again while it runs. Nothing announces that a lease has run out.
+const presenceRecheck = 2 * time.Second
+
+// SignsOfFleet returns those of the objects, which are from SystemNamespaces, that show Fleet to be running.
+// A Deployment shows it before its pod starts, and a Lease until after that has ended.
+func SignsOfFleet(deployments []appsv1.Deployment, leases []coordinationv1.Lease, now time.Time) (signs []manifest.Key) {
+	for i := range deployments {
+		if d := &deployments[i]; fleetDeployment.MatchString(d.Name) && ptr.Deref(d.Spec.Replicas, 1) > 0 {
+			signs = append(signs, manifest.Key{Group: appsv1.GroupName, Kind: "Deployment", Namespace: d.Namespace, Name: d.Name})
+		}
+	}
+	for i := range leases {
+		if lease := &leases[i]; fleetLease.MatchString(lease.Name) && isHeld(lease.Spec, now) {
+			signs = append(signs, manifest.Key{Group: coordinationv1.GroupName, Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name})
+		}
+	}
+	slices.SortFunc(signs, manifest.Key.Compare)
+	return signs
+}
+
+func isHeld(lease coordinationv1.LeaseSpec, now time.Time) bool {
+	term := time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 0)) * time.Second
+	return ptr.Deref(lease.HolderIdentity, "") != "" && lease.RenewTime != nil && now.Sub(lease.RenewTime.Time) < term
+}
+
+// PolledByFleet finds a Fleet that runs anywhere else: only Fleet writes the time of its polls.
+func PolledByFleet(repo *fleetv1.GitRepo, now time.Time) bool {
+	const shortest, longest = 5 * time.Second, 5 * time.Minute
+	return now.Sub(repo.Status.LastPollingTime.Time) < max(shortest, 2*min(intervalOf(repo.Spec), longest))
+}
+
+// SeenByPawl reports whether a controller with --compat=fleet has reported on a GitRepo.
+func SeenByPawl(repo *fleetv1.GitRepo) bool {
+	return conditionOf(repo.Status.Conditions, fleetv1.ConditionSupported).Status != ""
+}
+
+// presence says how Fleet was noticed, or is empty if it does not run.
+type presence string
+
+func (s *service) presence(ctx context.Context) (presence, error) {
+	var deployments appsv1.DeploymentList
+	var leases coordinationv1.LeaseList
+	err := errors.Join(s.system.List(ctx, &deployments, client.UnsafeDisableDeepCopy), s.system.List(ctx, &leases, client.UnsafeDisableDeepCopy))
+	if signs := SignsOfFleet(deployments.Items, leases.Items, time.Now()); len(signs) > 0 {
+		return presence(signs[0].String() + " is active"), err
+	}
+	return "", err
+}
+
+// addSystemCache returns the cache that is service.system.
+func addSystemCache(mgr manager.Manager) (cache.Cache, error) {
+	scheme, namespaces := runtime.NewScheme(), map[string]cache.Config{}
+	for _, namespace := range SystemNamespaces {
+		namespaces[namespace] = cache.Config{}
+	}
+	if err := errors.Join(appsv1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	system, err := runtimecluster.New(mgr.GetConfig(), func(options *runtimecluster.Options) {
+		options.Scheme, options.HTTPClient = scheme, mgr.GetHTTPClient()
+		options.Cache = cache.Options{Mapper: mgr.GetRESTMapper(), DefaultNamespaces: namespaces, DefaultTransform: cluster.NameOnly, SyncPeriod: new(time.Duration(0))}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return system.GetCache(), mgr.Add(system)
+}
+
+// whenFleetRuns wakes every object of a kind when a sign shows that it does. Each then looks again until it has stopped.
+func (s *service) whenFleetRuns(sign client.Object, kind client.ObjectList) source.Source {
+	return source.Kind(s.system, sign, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
+		if fleet, _ := s.presence(ctx); fleet == "" {
+			return nil
+		}
+		return s.requests(ctx, kind)
+	}))
+}
+
+// at adds what a GitRepo shows.
+func (p presence) at(repo *fleetv1.GitRepo) presence {
+	if p == "" && PolledByFleet(repo, time.Now()) {
+		return "it polls this repository"
+	}
+	return p
+}
+
+func (p presence) message() string {
+	return fmt.Sprintf("Fleet still runs (%s), so Pawl leaves this GitRepo's releases alone; "+
+		"to move to Pawl, scale the Deployments fleet-controller, gitjob and fleet-agent to zero", p)
+}

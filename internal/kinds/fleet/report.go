@@ -1,0 +1,243 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// maxEvents bounds the events about one report on a GitRepo.
+const maxEvents = 50
+
+// report writes the statuses in a namespace that have changed. It reads only caches.
+func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	var repos fleetv1.GitRepoList
+	if err := s.cache.List(ctx, &repos, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return 0, err
+	}
+	fleet, err := s.presence(ctx)
+	if err != nil {
+		return 0, err
+	}
+	// The statuses of the other kinds are Fleet's too if it serves any GitRepo here.
+	fleetIsHere := fleet != "" || slices.ContainsFunc(repos.Items, func(repo fleetv1.GitRepo) bool { return fleet.at(&repo) != "" })
+	found, err := s.survey(ctx, key.Namespace, fleetIsHere)
+	if err != nil {
+		return 0, err
+	}
+	now := time.Now()
+	for i := range repos.Items {
+		switch repo := &repos.Items[i]; {
+		case !s.inShard(repo):
+		case fleet.at(repo) != "":
+			err = errors.Join(err, s.reportFleet(ctx, repo, fleet.at(repo), now))
+		default:
+			facts := repoFacts{
+				refusal: cmp.Or(s.options.refusal(repo), found.limits.refusal(repo.Spec)), note: s.notes.read(repo),
+				deployments: found.byRepo[repo.Name], deserted: desertedOf(found.sets[repo.Name]).message(repo), unserved: found.unserved,
+			}
+			if facts.refusal != nil || !awaitsCache(repo, facts.note.result, found.digests) {
+				err = errors.Join(err, s.reportRepo(ctx, repo, facts, now))
+			}
+		}
+	}
+	if fleetIsHere {
+		return presenceRecheck, err
+	}
+	return 0, errors.Join(err, s.reportClusters(ctx, found, now))
+}
+
+// findings are what the caches hold of one namespace, beside its GitRepos.
+type findings struct {
+	clusterWorld
+	limits   rules
+	unserved []string
+	// sets are by GitRepo, and digests by set.
+	sets              map[string][]*v1alpha1.ReleaseSet
+	digests           map[string]string
+	byRepo, byCluster map[string][]deployment
+}
+
+func (s *service) survey(ctx context.Context, namespace string, fleetIsHere bool) (found findings, err error) {
+	if found.clusterWorld, err = readClusters(ctx, s.cache, namespace); err != nil {
+		return found, err
+	}
+	if found.limits, err = readRules(ctx, s.cache, namespace); err != nil {
+		return found, err
+	}
+	if s.options.serves(namespace) && !fleetIsHere {
+		if found.unserved, err = s.reportUnserved(ctx, namespace); err != nil {
+			return found, err
+		}
+	}
+	return found, s.addDeployments(ctx, namespace, &found)
+}
+
+func (s *service) addDeployments(ctx context.Context, namespace string, found *findings) error {
+	var sets v1alpha1.ReleaseSetList
+	var releases v1alpha1.ReleaseList
+	for _, list := range []client.ObjectList{&sets, &releases} {
+		if err := s.cache.List(ctx, list, client.InNamespace(namespace), client.HasLabels{bundle.RepoLabel}, client.UnsafeDisableDeepCopy); err != nil {
+			return err
+		}
+	}
+	windows, err := s.timetable(ctx, namespace, found.clusters)
+	if err != nil {
+		return err
+	}
+	bySet := map[string]map[string]*v1alpha1.Release{}
+	for i := range releases.Items {
+		release := &releases.Items[i]
+		set := release.Labels[v1alpha1.ReleaseSetLabel]
+		if bySet[set] == nil {
+			bySet[set] = map[string]*v1alpha1.Release{}
+		}
+		bySet[set][release.Labels[v1alpha1.ClusterLabel]] = release
+	}
+	found.sets, found.digests = map[string][]*v1alpha1.ReleaseSet{}, map[string]string{}
+	found.byRepo, found.byCluster = map[string][]deployment{}, map[string][]deployment{}
+	for i := range sets.Items {
+		set := &sets.Items[i]
+		if !s.inShard(set) {
+			continue
+		}
+		found.sets[repoOf(set)], found.digests[set.Name] = append(found.sets[repoOf(set)], set), set.Annotations[digestAnnotation]
+		for _, d := range deploymentsOf(set, bySet[set.Name]) {
+			if d.state == fleetv1.StateOutOfSync || d.state == fleetv1.StatePending {
+				d.message = cmp.Or(windows.forbids(d.cluster), d.message)
+			}
+			found.byRepo[d.repo], found.byCluster[d.cluster] = append(found.byRepo[d.repo], d), append(found.byCluster[d.cluster], d)
+		}
+	}
+	return nil
+}
+
+func (s *service) reportClusters(ctx context.Context, found findings, now time.Time) (err error) {
+	members := make([]member, len(found.clusters))
+	for i := range found.clusters {
+		cluster := &found.clusters[i]
+		members[i] = member{cluster, s.options.outOfReach(cluster, found.mirrors[cluster.Name]), found.byCluster[cluster.Name]}
+		if s.inShard(cluster) {
+			err = errors.Join(err, publish(ctx, s.Live, cluster, cluster.Status, clusterStatus(members[i], now)))
+		}
+	}
+	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.Name, b.Name) })
+	for i := range found.groups {
+		if group := &found.groups[i]; s.inShard(group) {
+			err = errors.Join(err, publish(ctx, s.Live, group, group.Status, groupStatus(group, members, now)))
+		}
+	}
+	return err
+}
+
+// reportFleet leaves the rest of the status to Fleet. That puts its own Ready back at once, so Ready is written only along with Supported.
+func (s *service) reportFleet(ctx context.Context, repo *fleetv1.GitRepo, fleet presence, now time.Time) error {
+	why := objection{string(engine.ReasonOtherWriter), fleet.message()}
+	if conditionOf(repo.Status.Conditions, fleetv1.ConditionSupported).Message == why.message {
+		return nil
+	}
+	s.warn(ctx, Kind.Name, repo, why.reason, why.message)
+	status := *repo.Status.DeepCopy()
+	for _, condition := range dated(status.Conditions, now, why.condition(fleetv1.ConditionReady), why.condition(fleetv1.ConditionSupported)) {
+		others := slices.DeleteFunc(status.Conditions, func(other fleetv1.Condition) bool { return other.Type == condition.Type })
+		status.Conditions = slices.Concat(others, []fleetv1.Condition{condition})
+	}
+	return publish(ctx, s.Live, repo, repo.Status, status)
+}
+
+// awaitsCache keeps the Ready of the last commit's sets from being reported beside a new commit.
+func awaitsCache(repo *fleetv1.GitRepo, outcome *result, digests map[string]string) bool {
+	if outcome == nil || outcome.err != nil || outcome.pin.Generation != repo.Generation {
+		return false
+	}
+	for name, digest := range outcome.digests {
+		if digests[name] != digest {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *service) reportRepo(ctx context.Context, repo *fleetv1.GitRepo, facts repoFacts, now time.Time) error {
+	status := repoStatus(repo, facts, now)
+	news := func(conditionType string) (fleetv1.Condition, bool) {
+		condition := conditionOf(status.Conditions, conditionType)
+		return condition, condition.Message != "" && condition.Message != conditionOf(repo.Status.Conditions, conditionType).Message
+	}
+	if _, changed := news(fleetv1.ConditionSupported); changed {
+		s.warn(ctx, Kind.Name, repo, reasonUnsupported, facts.warnings(repo)...)
+	}
+	for _, conditionType := range []string{fleetv1.ConditionStalled, fleetv1.ConditionGitPolling} {
+		if condition, changed := news(conditionType); changed && condition.Reason == ReasonBundleStopped && facts.note.result != nil {
+			s.warn(ctx, Kind.Name, repo, condition.Reason, facts.note.result.problems...)
+		} else if changed {
+			s.warn(ctx, Kind.Name, repo, condition.Reason, condition.Message)
+		}
+	}
+	return publish(ctx, s.Live, repo, repo.Status, status)
+}
+
+// publish patches a status, so that the fields that Fleet needs after a return to it stay. It drops Fleet's lists of objects, which would grow stale.
+func publish[S any](ctx context.Context, live client.Client, object client.Object, before, after S) error {
+	if equality.Semantic.DeepEqual(before, after) {
+		return nil
+	}
+	from, _ := json.Marshal(before) // Statuses are plain data.
+	to, _ := json.Marshal(after)
+	patch, err := jsonpatch.CreateMergePatch(from, to)
+	// The difference alone would leave out the counts that have always been zero.
+	for _, more := range [][]byte{to, []byte(`{"resources":null,"resourceCounts":null,"perClusterResourceCounts":null}`)} {
+		if err == nil {
+			patch, err = jsonpatch.MergeMergePatches(patch, more)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	patch = fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":%s}`, object.GetResourceVersion(), patch)
+	err = live.Status().Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, patch))
+	if lostRace(err) {
+		return nil // The newer object brings another report.
+	}
+	return client.IgnoreNotFound(err)
+}
+
+// warn records events. Their names follow from their content, so that a second replica or a repeated pass adds no copy.
+func (s *service) warn(ctx context.Context, kind string, object client.Object, reason string, messages ...string) {
+	log, now := s.Log.With("kind", kind, "namespace", object.GetNamespace(), "name", object.GetName()), metav1.Now()
+	for _, message := range messages[:min(len(messages), maxEvents)] {
+		message = shorten(message)
+		log.Warn(reason, "message", message)
+		err := s.Live.Create(ctx, &corev1.Event{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: object.GetNamespace(), Name: strings.ToLower(kind) + "." + string(records.DigestOf(string(object.GetUID()), reason, message)),
+			},
+			InvolvedObject: corev1.ObjectReference{
+				APIVersion: fleetv1.GroupVersion.String(), Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
+			},
+			Type: corev1.EventTypeWarning, Reason: reason, Message: message,
+			Source: corev1.EventSource{Component: "pawl"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+		})
+		if client.IgnoreAlreadyExists(err) != nil {
+			log.Warn("Cannot record an event", "error", err)
+		}
+	}
+}

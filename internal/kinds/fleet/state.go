@@ -1,0 +1,151 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// maxListed is how many entries Fleet puts in a list of what is not ready.
+const maxListed = 10
+
+// worstFirst is the order in which Fleet picks the state of a whole.
+var worstFirst = []fleetv1.State{
+	fleetv1.StateErrApplied, fleetv1.StateWaitApplied, fleetv1.StateModified, fleetv1.StateOutOfSync, fleetv1.StatePending, fleetv1.StateNotReady, fleetv1.StateReady,
+}
+
+// holding lists the reasons for which a set keeps a change from a cluster.
+var holding = []string{"Paused", "ClusterPaused", "RolloutStopped", "WaitingForWave", "WaitingForBudget"}
+
+// deployment is one bundle on one cluster.
+type deployment struct {
+	repo, bundle, cluster string
+	state                 fleetv1.State
+	message               string
+}
+
+// deploymentsOf takes a set's Releases by the name of their cluster.
+func deploymentsOf(set *v1alpha1.ReleaseSet, releases map[string]*v1alpha1.Release) (all []deployment) {
+	for _, cluster := range clustersOf(set) {
+		state, message := stateOf(set, cluster, releases[cluster])
+		all = append(all, deployment{repoOf(set), set.Name, cluster, state, message})
+	}
+	return all
+}
+
+// stateOf needs the set as well, since a Release that is Ready may still lack the set's newest change. release may be nil.
+func stateOf(set *v1alpha1.ReleaseSet, cluster string, release *v1alpha1.Release) (fleetv1.State, string) {
+	own, message := fleetv1.StatePending, "its Release has not been written yet"
+	if release != nil {
+		own, message = stateOfRelease(release)
+	}
+	unlessAbsent := func(state fleetv1.State) fleetv1.State {
+		if release == nil {
+			return fleetv1.StatePending
+		}
+		return state
+	}
+	if set.Status.ObservedGeneration != set.Generation || set.Status.ObservedRefresh != set.Annotations[v1alpha1.RefreshAnnotation] {
+		return unlessAbsent(fleetv1.StateWaitApplied), "the change has not been rolled out yet"
+	}
+	i := slices.IndexFunc(set.Status.Lagging, func(lag v1alpha1.LaggingCluster) bool { return lag.Cluster == cluster })
+	if i < 0 {
+		if own == fleetv1.StateReady && slices.Contains(set.Status.Outdated, cluster) { // A set lists only so many.
+			return fleetv1.StateOutOfSync, "the rollout has not reached it"
+		}
+		return own, message
+	}
+	switch lag := set.Status.Lagging[i]; {
+	case slices.Contains(holding, lag.Reason):
+		return unlessAbsent(fleetv1.StateOutOfSync), lag.Message
+	case lag.Reason == string(engine.ReasonUnhealthy):
+		return fleetv1.StateNotReady, lag.Message
+	case release != nil && own != fleetv1.StateReady && lag.Reason == kinds.SummarizeConditions(release.Status.Conditions, release.Generation).Reason:
+		return own, message
+	case lag.Reason != "Pending" && meta.IsStatusConditionFalse(set.Status.Conditions, v1alpha1.ConditionReady) && own != fleetv1.StateWaitApplied:
+		return fleetv1.StateErrApplied, lag.Message
+	default:
+		return unlessAbsent(fleetv1.StateWaitApplied), lag.Message
+	}
+}
+
+func stateOfRelease(release *v1alpha1.Release) (fleetv1.State, string) {
+	report := kinds.SummarizeConditions(release.Status.Conditions, release.Generation)
+	drift := meta.FindStatusCondition(release.Status.Conditions, v1alpha1.ConditionDrifted)
+	switch {
+	case report.State == kinds.StateReady && report.Unhealthy != "":
+		return fleetv1.StateNotReady, report.Unhealthy
+	case report.State == kinds.StateReady && report.Drifted:
+		return fleetv1.StateModified, drift.Message
+	case report.State == kinds.StateReady:
+		return fleetv1.StateReady, ""
+	case report.State == kinds.StateSuspended:
+		return fleetv1.StateOutOfSync, report.Message
+	case report.Reason == string(engine.ReasonUnhealthy), report.State == kinds.StateProgressing && release.Status.Step == string(records.Wait):
+		return fleetv1.StateNotReady, report.Message
+	case report.State == kinds.StateStalled, report.State == kinds.StateRetrying:
+		return fleetv1.StateErrApplied, report.Message
+	}
+	return fleetv1.StateWaitApplied, report.Message
+}
+
+// tally sums up some deployments.
+type tally struct {
+	summary fleetv1.Summary
+	// state and message are those of the worst, and empty if all are ready.
+	state   fleetv1.State
+	message string
+}
+
+func (t tally) fraction() string {
+	return fmt.Sprintf("%d/%d", t.summary.Ready, t.summary.DesiredReady)
+}
+
+func tallyOf(deployments []deployment) (t tally) {
+	sum := &t.summary
+	counters := map[fleetv1.State]*int{
+		fleetv1.StateReady: &sum.Ready, fleetv1.StateNotReady: &sum.NotReady, fleetv1.StatePending: &sum.Pending, fleetv1.StateOutOfSync: &sum.OutOfSync,
+		fleetv1.StateModified: &sum.Modified, fleetv1.StateWaitApplied: &sum.WaitApplied, fleetv1.StateErrApplied: &sum.ErrApplied,
+	}
+	var lagging []deployment
+	for _, d := range deployments {
+		sum.DesiredReady++
+		if *counters[d.state]++; d.state != fleetv1.StateReady {
+			lagging = append(lagging, d)
+		}
+	}
+	slices.SortFunc(lagging, func(a, b deployment) int {
+		return cmp.Or(cmp.Compare(slices.Index(worstFirst, a.state), slices.Index(worstFirst, b.state)), cmp.Compare(a.bundle, b.bundle), cmp.Compare(a.cluster, b.cluster))
+	})
+	for _, d := range lagging[:min(len(lagging), maxListed)] {
+		sum.NonReadyResources = append(sum.NonReadyResources, fleetv1.NonReadyResource{Name: d.bundle + "/" + d.cluster, State: d.state, Message: shorten(d.message)})
+	}
+	if len(lagging) > 0 {
+		worst := lagging[0]
+		t.state = worst.state
+		t.message = shorten(fmt.Sprintf("%s(%d) [bundle %s on cluster %s: %s]", worst.state, *counters[worst.state], worst.bundle, worst.cluster, worst.message))
+	}
+	return t
+}
+
+// countBy counts the distinct keys, and those of them whose deployments are all ready.
+func countBy(deployments []deployment, key func(deployment) string) (ready, all int) {
+	lagging := map[string]bool{}
+	for _, d := range deployments {
+		lagging[key(d)] = lagging[key(d)] || d.state != fleetv1.StateReady
+	}
+	for _, lags := range lagging {
+		if !lags {
+			ready++
+		}
+	}
+	return ready, len(lagging)
+}

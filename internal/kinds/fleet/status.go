@@ -1,0 +1,230 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/kinds/generator"
+)
+
+// ReasonBundleStopped says that a bundle cannot be read or written until someone corrects it.
+const ReasonBundleStopped = "BundleStopped"
+
+const (
+	// stateUpdating is Fleet's word for a GitRepo whose repository is being read.
+	stateUpdating = "GitUpdating"
+	// stateOutOfReach is Fleet's word for a Cluster that it has no contact with.
+	stateOutOfReach = "WaitCheckIn"
+
+	reasonNotAccepted = "NotAccepted"
+	reasonPollFailed  = "PollFailed"
+	reasonScanFailed  = "ScanFailed"
+	reasonUnsupported = "Unsupported"
+	reasonOutOfReach  = "OutOfReach"
+	reasonNoClusters  = "NoClusters"
+
+	maxMessageBytes = 2048
+)
+
+// objection is why a condition is not as one would like. The zero value is none.
+type objection struct{ reason, message string }
+
+func objectionTo(reason string, err error) objection {
+	if err == nil {
+		return objection{}
+	}
+	return objection{reason, shorten(err.Error())}
+}
+
+func objectionToAll(reason string, messages []string) objection {
+	if len(messages) == 0 {
+		return objection{}
+	}
+	message := shorten(strings.Join(messages[:min(len(messages), maxListed)], " | "))
+	if len(messages) > 1 {
+		message = fmt.Sprintf("%d in all: %s", len(messages), message)
+	}
+	return objection{reason, message}
+}
+
+// condition is true unless there is an objection.
+func (o objection) condition(conditionType string) fleetv1.Condition {
+	return o.conditionThat(conditionType, o == objection{})
+}
+
+func (o objection) conditionThat(conditionType string, holds bool) fleetv1.Condition {
+	condition := fleetv1.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: o.reason, Message: o.message}
+	if holds {
+		condition.Status = metav1.ConditionTrue
+	}
+	return condition
+}
+
+// dated gives conditions the times of their namesakes, where nothing has changed.
+func dated(before []fleetv1.Condition, now time.Time, conditions ...fleetv1.Condition) []fleetv1.Condition {
+	for i := range conditions {
+		condition, stamp := &conditions[i], now.UTC().Format(time.RFC3339)
+		condition.LastTransitionTime, condition.LastUpdateTime = stamp, stamp
+		if old := conditionOf(before, condition.Type); old.Status == condition.Status {
+			condition.LastTransitionTime = old.LastTransitionTime
+			if old.Reason == condition.Reason && old.Message == condition.Message {
+				condition.LastUpdateTime = old.LastUpdateTime
+			}
+		}
+	}
+	return conditions
+}
+
+func conditionOf(conditions []fleetv1.Condition, conditionType string) fleetv1.Condition {
+	if i := slices.IndexFunc(conditions, func(c fleetv1.Condition) bool { return c.Type == conditionType }); i >= 0 {
+		return conditions[i]
+	}
+	return fleetv1.Condition{}
+}
+
+func shorten(message string) string { return generator.Shorten(message, maxMessageBytes) }
+
+// repoFacts are all that a GitRepo's status says.
+type repoFacts struct {
+	refusal error
+	note    note
+	// deployments are those of the sets that exist.
+	deployments []deployment
+	// deserted is set while sets that have lost all their clusters wait for a person.
+	deserted string
+	// unserved tells of the objects in its namespace that have no effect.
+	unserved []string
+}
+
+// warnings lists what is set and not supported.
+func (f repoFacts) warnings(repo *fleetv1.GitRepo) []string {
+	if f.note.result == nil {
+		return slices.Concat(unsupported(repo.Spec), f.unserved)
+	}
+	return slices.Concat(unsupported(repo.Spec), f.note.result.warnings, f.unserved)
+}
+
+// repoStatus returns the present status while nothing is known that it does not say, as after a restart.
+func repoStatus(repo *fleetv1.GitRepo, f repoFacts, now time.Time) fleetv1.GitRepoStatus {
+	refused := objectionTo(reasonNotAccepted, f.refusal)
+	var polling, stalled, updating, unreached objection
+	if f.note.polled.Generation == repo.Generation {
+		polling = objectionTo(reasonPollFailed, f.note.pollErr)
+	}
+	status := fleetv1.GitRepoStatus{ObservedGeneration: repo.Generation, Commit: repo.Status.Commit, UpdateGeneration: repo.Spec.ForceSyncGeneration - 1}
+	_, pinned := pinOf(repo)
+	switch outcome := f.note.result; {
+	case !repo.DeletionTimestamp.IsZero():
+		updating = objection{"Deleting", cmp.Or(f.note.deletionAwaits, "waiting for its ReleaseSets to go; see: kubectl get releasesets -n "+repo.Namespace)}
+	case refused != objection{}:
+		stalled = refused
+	case outcome != nil && outcome.pin.Generation == repo.Generation:
+		status.Commit = outcome.pin.Commit
+		stalled = cmp.Or(objectionTo(reasonScanFailed, outcome.err), objectionToAll(ReasonBundleStopped, outcome.problems))
+		if unconfirmed := cmp.Or(outcome.unconfirmed, f.deserted); unconfirmed != "" {
+			stalled = objection{string(generator.ReasonRemovalUnconfirmed), strings.TrimPrefix(stalled.message+"; "+unconfirmed, "; ")}
+		}
+		if outcome.awaited != "" {
+			updating = objection{stateUpdating, outcome.awaited}
+		}
+		unreached = objectionToUnreached(repo, outcome.unreached, len(f.deployments) > 0)
+	case polling != objection{} && !pinned:
+		stalled = polling
+	case repo.Status.ObservedGeneration == repo.Generation:
+		return repo.Status
+	default:
+		status.ObservedGeneration, updating = repo.Status.ObservedGeneration, objection{stateUpdating, "reading the repository"}
+	}
+
+	sum := tallyOf(f.deployments)
+	lagging := objection{string(sum.state), sum.message}
+	status.Summary = sum.summary
+	status.ReadyClusters, status.DesiredReadyClusters = countBy(f.deployments, func(d deployment) string { return d.cluster })
+	status.Display = fleetv1.GitRepoDisplay{
+		ReadyBundleDeployments: sum.fraction(), State: cmp.Or(updating.reason, string(sum.state)),
+		Message: cmp.Or(stalled, polling, updating, lagging, unreached).message, Error: cmp.Or(stalled, polling) != objection{},
+	}
+	// A failed look for a newer commit leaves the releases as declared.
+	ready := cmp.Or(stalled, updating, lagging, unreached).condition(fleetv1.ConditionReady)
+	if ready.Status == metav1.ConditionTrue && len(f.deployments) == 0 {
+		ready.Reason, ready.Message = reasonNoClusters, "no Cluster matches the targets; see: kubectl get clusters.fleet.cattle.io -n "+repo.Namespace
+	}
+	status.Conditions = dated(repo.Status.Conditions, now, ready, refused.condition(fleetv1.ConditionAccepted), polling.condition(fleetv1.ConditionGitPolling),
+		stalled.conditionThat(fleetv1.ConditionStalled, stalled != objection{}), objectionToAll(reasonUnsupported, f.warnings(repo)).condition(fleetv1.ConditionSupported))
+	return status
+}
+
+func objectionToUnreached(repo *fleetv1.GitRepo, clusters []string, hasOthers bool) objection {
+	if len(clusters) == 0 {
+		return objection{}
+	}
+	lead := "no Cluster that Pawl can reach matches the targets"
+	if hasOthers {
+		lead = "some targets get nothing"
+	}
+	return objection{reasonOutOfReach, fmt.Sprintf("%s: %d out of reach (%s); each says why in: kubectl get clusters.fleet.cattle.io -n %s",
+		lead, len(clusters), strings.Join(clusters[:min(len(clusters), maxListed)], ", "), repo.Namespace)}
+}
+
+// member is a Cluster with what runs there.
+type member struct {
+	*fleetv1.Cluster
+	outOfReach  error
+	deployments []deployment
+}
+
+func clusterStatus(m member, now time.Time) fleetv1.ClusterStatus {
+	sum := tallyOf(m.deployments)
+	status := fleetv1.ClusterStatus{Summary: sum.summary, Display: fleetv1.ClusterDisplay{ReadyBundles: sum.fraction(), State: string(sum.state)}}
+	status.ReadyGitRepos, status.DesiredReadyGitRepos = countBy(m.deployments, func(d deployment) string { return d.repo })
+	unready := objection{string(sum.state), sum.message}
+	if m.outOfReach != nil {
+		status.Display.State, unready = stateOutOfReach, objection{reasonOutOfReach, "out of reach: " + m.outOfReach.Error()}
+	}
+	status.Conditions = dated(m.Status.Conditions, now, unready.condition(fleetv1.ConditionReady))
+	return status
+}
+
+// groupStatus takes all Clusters of the group's namespace, in order of name.
+func groupStatus(group *fleetv1.ClusterGroup, clusters []member, now time.Time) fleetv1.ClusterGroupStatus {
+	var status fleetv1.ClusterGroupStatus
+	selector, err := metav1.LabelSelectorAsSelector(group.Spec.Selector)
+	if err != nil {
+		status.Conditions = dated(group.Status.Conditions, now, objectionTo(reasonNotAccepted, fmt.Errorf("correct spec.selector: %w", err)).condition(fleetv1.ConditionReady))
+		return status
+	}
+	var deployments []deployment
+	var unreached objection
+	for _, m := range clusters {
+		if !selector.Matches(labels.Set(m.Labels)) {
+			continue
+		}
+		status.ClusterCount++
+		deployments = append(deployments, m.deployments...)
+		if m.outOfReach != nil {
+			unreached = cmp.Or(unreached, objection{reasonOutOfReach, fmt.Sprintf("cluster %s is out of reach: %s", m.Name, m.outOfReach)})
+		} else if !slices.ContainsFunc(m.deployments, func(d deployment) bool { return d.state != fleetv1.StateReady }) {
+			continue
+		}
+		if status.NonReadyClusterCount++; len(status.NonReadyClusters) < maxListed {
+			status.NonReadyClusters = append(status.NonReadyClusters, m.Name)
+		}
+	}
+	sum := tallyOf(deployments)
+	status.Summary = sum.summary
+	status.Display = fleetv1.ClusterGroupDisplay{
+		ReadyClusters: fmt.Sprintf("%d/%d", status.ClusterCount-status.NonReadyClusterCount, status.ClusterCount), ReadyBundles: sum.fraction(), State: string(sum.state),
+	}
+	if len(status.NonReadyClusters) > 0 {
+		status.Display.ReadyClusters += " (" + strings.Join(status.NonReadyClusters, ",") + ")"
+	}
+	status.Conditions = dated(group.Status.Conditions, now, cmp.Or(objection{string(sum.state), sum.message}, unreached).condition(fleetv1.ConditionReady))
+	return status
+}

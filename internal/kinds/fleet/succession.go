@@ -1,0 +1,123 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+)
+
+// renameGrace is how long a deleted GitRepo waits for the one that the same commit creates in its place.
+const renameGrace = 3 * time.Second
+
+// helmRelease is a Helm release on one cluster.
+type helmRelease struct{ cluster, namespace, name string }
+
+// claims holds the releases that some sets want.
+type claims map[helmRelease]bool
+
+func (c claims) add(set *v1alpha1.ReleaseSet) {
+	for cluster, at := range placementsOf(set) {
+		c[at.on(cluster)] = true
+	}
+}
+
+func (c claims) overlap(set *v1alpha1.ReleaseSet) bool {
+	for cluster, at := range placementsOf(set) {
+		if c[at.on(cluster)] {
+			return true
+		}
+	}
+	return false
+}
+
+// successors are the other GitRepos of a namespace, to which a release may be moving.
+type successors struct {
+	claims claims
+	// awaited, unless it is empty, says which of them has yet to tell what it wants.
+	awaited string
+}
+
+// successorsOf takes the commit that repo is at, or "" if it is being deleted.
+func (s *service) successorsOf(ctx context.Context, repo *fleetv1.GitRepo, commit string) (successors, error) {
+	var all fleetv1.GitRepoList
+	if err := s.cache.List(ctx, &all, client.InNamespace(repo.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return successors{}, err
+	}
+	found := successors{claims: claims{}}
+	for i := range all.Items {
+		other := &all.Items[i]
+		refused := conditionOf(other.Status.Conditions, fleetv1.ConditionAccepted).Status == metav1.ConditionFalse
+		if other.Name == repo.Name || !other.DeletionTimestamp.IsZero() || !s.inShard(other) || refused {
+			continue
+		}
+		known := s.notes.read(other)
+		if known.result != nil {
+			maps.Copy(found.claims, known.result.claims)
+		}
+		if mayYetClaim(other, known, repo, commit) {
+			awaited := fmt.Sprintf("waiting to uninstall until GitRepo %s has been read, since a release may have moved there", other.Name)
+			if known.pollErr != nil {
+				awaited += "; its poll fails, so correct or delete it"
+			}
+			// The greatest, so that the status does not follow the cache's order.
+			found.awaited = max(found.awaited, awaited)
+		}
+	}
+	return found, nil
+}
+
+// chartNames holds, for each release of a namespace's bundles, the name that a chart made of its files has.
+type chartNames map[helmRelease]string
+
+func (s *service) chartNames(ctx context.Context, namespace string) (chartNames, error) {
+	var sets v1alpha1.ReleaseSetList
+	err := s.cache.List(ctx, &sets, client.InNamespace(namespace), client.HasLabels{bundle.RepoLabel}, client.UnsafeDisableDeepCopy)
+	names := chartNames{}
+	for i := range sets.Items {
+		set := &sets.Items[i]
+		for cluster, at := range placementsOf(set) {
+			names[at.on(cluster)] = cmp.Or(set.Annotations[bundle.ChartNameAnnotation], set.Name)
+		}
+	}
+	return names, err
+}
+
+// inheritedBy returns the chart's name that a bundle goes on with, or "" for its own. A new one would make a rename cost a revision.
+func (n chartNames) inheritedBy(b bundle.Bundle, input bundle.Input) string {
+	if input.Existing != nil {
+		return input.Existing.Annotations[bundle.ChartNameAnnotation]
+	}
+	set, _, err := bundle.Translate(b, input)
+	if err != nil {
+		return ""
+	}
+	placements := placementsOf(set)
+	for _, cluster := range clustersOf(set) {
+		if name := n[placements[cluster].on(cluster)]; name != "" && name != b.Name {
+			return name
+		}
+	}
+	return ""
+}
+
+// mayYetClaim reports whether other is about to read something that could name a release of repo's.
+func mayYetClaim(other *fleetv1.GitRepo, known note, repo *fleetv1.GitRepo, commit string) bool {
+	stored, pinned := pinOf(other)
+	twin, failing := other.Spec.Repo == repo.Spec.Repo, known.pollErr != nil
+	switch {
+	case failing:
+		return twin && stored.UID != other.UID // It has never worked, and may be the new name with a slip in it.
+	case known.result == nil || known.result.pin.Generation != other.Generation:
+		return twin || !pinned || time.Since(other.CreationTimestamp.Time) < time.Minute
+	}
+	return twin && commit != "" && refOf(other.Spec) == refOf(repo.Spec) && known.result.pin.Commit != commit && !other.Spec.DisablePolling
+}

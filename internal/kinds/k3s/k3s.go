@@ -1,0 +1,185 @@
+// Package k3s is the front end for HelmChart and HelmChartConfig, the Helm API of k3s and RKE2.
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	helmv1 "pawl.dev/pawl/api/k3s/v1"
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// Reasons for a HelmChart that cannot be translated.
+const (
+	ReasonSpecInvalid        fault.Reason = "SpecInvalid"
+	ReasonUnsupportedVersion fault.Reason = "UnsupportedVersion"
+	ReasonReleaseMoved       fault.Reason = "ReleaseMoved"
+)
+
+const (
+	kindName       = "HelmChart"
+	defaultTimeout = 5 * time.Minute
+	maxHistory     = 10
+	// maxRetries caps backOffLimit, because each retry costs a revision and may run hooks.
+	maxRetries     = 12
+	maxReleaseName = 53
+)
+
+// FrontEnd implements kinds.FrontEnd, kinds.Accompanied, kinds.Pinner, kinds.Retractor and kinds.Successor.
+type FrontEnd struct {
+	// BesideBuiltIn says that the distribution's controller still runs, so Pawl serves only the charts that name it.
+	BesideBuiltIn bool
+	// Lookout may be nil.
+	Lookout *Lookout
+	// Confined applies Pawl's own rules of trust.
+	Confined bool
+	// Connection supplies the cluster's CA. It may be nil.
+	Connection *rest.Config
+	// APIAddress is the host and port that %{KUBERNETES_API}% stands for.
+	APIAddress string
+}
+
+// Kind implements kinds.FrontEnd.
+func (f FrontEnd) Kind() kinds.Kind {
+	return kinds.Kind{
+		GroupVersionKind:   helmv1.GroupVersion.WithKind(kindName),
+		NewObject:          func() client.Object { return &helmv1.HelmChart{} },
+		NewList:            func() client.ObjectList { return &helmv1.HelmChartList{} },
+		Finalizer:          v1alpha1.Finalizer,
+		InheritedFinalizer: helmv1.BuiltInFinalizer,
+		Privileged:         !f.Confined,
+	}
+}
+
+// Serves implements kinds.FrontEnd.
+func (f FrontEnd) Serves(object client.Object) bool {
+	return f.whyIgnored(object.(*helmv1.HelmChart)) == ""
+}
+
+func (f FrontEnd) whyIgnored(chart *helmv1.HelmChart) string {
+	_, unmanaged := chart.Annotations[helmv1.UnmanagedAnnotation]
+	manager, claimed := chart.Annotations[helmv1.ManagedByAnnotation]
+	builtIn := !claimed || manager == helmv1.ManagedByBuiltIn
+	switch {
+	case unmanaged:
+		return "it has the annotation " + helmv1.UnmanagedAnnotation
+	case chart.Spec.Chart == "" && chart.Spec.ChartContent == "":
+		return "it has neither chart nor chartContent"
+	case manager == helmv1.ManagedByPawl, builtIn && !f.BesideBuiltIn:
+		return ""
+	}
+	return fmt.Sprintf("its annotation %s is %q", helmv1.ManagedByAnnotation, manager)
+}
+
+// Companions implements kinds.Accompanied.
+func (FrontEnd) Companions() []kinds.Companion {
+	return []kinds.Companion{{
+		Object: &helmv1.HelmChartConfig{},
+		Affects: func(_ context.Context, _ client.Reader, changed client.Object) []client.ObjectKey {
+			return []client.ObjectKey{client.ObjectKeyFromObject(changed)}
+		},
+	}}
+}
+
+// Spec implements kinds.FrontEnd.
+func (f FrontEnd) Spec(ctx context.Context, companions client.Reader, object client.Object) (engine.Intent, error) {
+	config := &helmv1.HelmChartConfig{}
+	if err := companions.Get(ctx, client.ObjectKeyFromObject(object), config); client.IgnoreNotFound(err) != nil {
+		return engine.Intent{}, fmt.Errorf("read the HelmChartConfig: %w", err)
+	}
+	chart := object.(*helmv1.HelmChart)
+	builtIn, err := f.Lookout.look(ctx, chart)
+	intent := f.translate(chart, config.Spec)
+	intent.OtherWriter = builtIn.running
+	return intent, err
+}
+
+func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConfigSpec) engine.Intent {
+	spec := chart.Spec
+	serverSide := cmp.Or(config.ServerSide, spec.ServerSide, helmv1.ServerSideAuto)
+	ref, refErr := f.chartRef(spec)
+	timeout, timeoutErr := parseDuration("spec.timeout", spec.Timeout)
+	interval, intervalErr := parseDuration("annotation "+helmv1.IntervalAnnotation, chart.Annotations[helmv1.IntervalAnnotation])
+	intent := engine.Intent{
+		Release:  releaseOf(chart),
+		Invalid:  cmp.Or(checkHelmVersion(spec), checkName(chart.Name), checkNotMoved(chart), refErr, timeoutErr, intervalErr),
+		Chart:    ref,
+		Interval: interval,
+		Values:   valueLayers(chart, config),
+		Options: records.Options{
+			Timeout:        cmp.Or(timeout, defaultTimeout),
+			ForceConflicts: ptr.Deref(config.ForceConflicts, spec.ForceConflicts),
+			ClientSide:     serverSide == helmv1.ServerSideFalse,
+			TakeOwnership:  spec.TakeOwnership,
+		},
+		KeepClientSide:  serverSide == helmv1.ServerSideAuto,
+		CreateNamespace: spec.CreateNamespace,
+		CRDs:            v1alpha1.CRDsCreate,
+		CRDsInUse:       engine.LeaveCRDsInUse,
+		Retries:         retries(spec, config),
+		MaxHistory:      maxHistory,
+		Inherited:       isInherited(chart),
+	}
+	if checkName(chart.Name) != nil {
+		intent.Release.Name = "" // It has no records, and the API server may refuse even to look for them.
+	}
+	if spec.Driver == helmv1.DriverConfigMap {
+		intent.Driver = records.ConfigMaps
+	}
+	if spec.ChartContent == "" {
+		access := f.accessFor(chart, ref)
+		intent.Access, intent.AccessFrom = access.credentials, access.references()
+	}
+	return intent
+}
+
+func retries(spec helmv1.HelmChartSpec, config helmv1.HelmChartConfigSpec) int {
+	policy := spec.FailurePolicy
+	// The distributions' schema writes reinstall into every config, so that word shows no choice.
+	if config.FailurePolicy != helmv1.FailureReinstall {
+		policy = cmp.Or(config.FailurePolicy, policy)
+	}
+	if policy == helmv1.FailureAbort {
+		return 0
+	}
+	return int(max(0, min(ptr.Deref(spec.BackOffLimit, maxRetries), maxRetries)))
+}
+
+func isInherited(chart *helmv1.HelmChart) bool {
+	return slices.Contains(chart.Finalizers, helmv1.BuiltInFinalizer) ||
+		chart.Annotations[helmv1.ManagedByAnnotation] == helmv1.ManagedByBuiltIn || chart.Status.JobName != ""
+}
+
+func checkHelmVersion(spec helmv1.HelmChartSpec) error {
+	if spec.HelmVersion != "" && spec.HelmVersion != "v3" {
+		return fault.Permanent(ReasonUnsupportedVersion, "spec.helmVersion is %q, and only v3 is accepted; remove the field", spec.HelmVersion)
+	}
+	return nil
+}
+
+func checkName(name string) error {
+	if len(name) > maxReleaseName {
+		return fault.Permanent(ReasonSpecInvalid, "Helm allows release names of at most %d characters; give the HelmChart a shorter name", maxReleaseName)
+	}
+	return nil
+}
+
+// parseDuration returns zero for no text.
+func parseDuration(field, text string) (time.Duration, error) {
+	duration, err := time.ParseDuration(cmp.Or(text, "0"))
+	if err != nil || (duration != 0 && duration < time.Second) {
+		return 0, fault.Permanent(ReasonSpecInvalid, "%s is %q; write a duration of at least 1s, such as 90s or 10m", field, text)
+	}
+	return duration, nil
+}

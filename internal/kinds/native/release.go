@@ -1,0 +1,156 @@
+// Package native is the front end for Pawl's own Release kind.
+package native
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/chart/render"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+const (
+	defaultTimeout       = 5 * time.Minute
+	defaultMaxHistory    = 10
+	defaultKubeConfigKey = "value"
+)
+
+// FrontEnd implements kinds.FrontEnd.
+type FrontEnd struct{}
+
+// Kind implements kinds.FrontEnd.
+func (FrontEnd) Kind() kinds.Kind {
+	return kinds.Kind{
+		GroupVersionKind: v1alpha1.GroupVersion.WithKind("Release"),
+		NewObject:        func() client.Object { return &v1alpha1.Release{} },
+		NewList:          func() client.ObjectList { return &v1alpha1.ReleaseList{} },
+		Finalizer:        v1alpha1.Finalizer,
+	}
+}
+
+// Serves implements kinds.FrontEnd.
+func (FrontEnd) Serves(client.Object) bool { return true }
+
+// Spec implements kinds.FrontEnd.
+func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (engine.Intent, error) {
+	declared := object.(*v1alpha1.Release)
+	spec := declared.Spec
+	intent := engine.Intent{
+		Release: releaseOf(declared),
+		Values:  valueLayers(spec),
+		Options: records.Options{
+			Wait:              ptr.Deref(spec.Wait, true),
+			WaitAfterHooks:    spec.WaitAfterHooks,
+			WaitWithoutLimit:  spec.WaitWithoutLimit,
+			WaitForJobs:       spec.WaitForJobs,
+			Timeout:           durationOr(spec.Timeout, defaultTimeout),
+			Test:              spec.Test,
+			ForceConflicts:    ptr.Deref(spec.ForceConflicts, true),
+			RecreateImmutable: spec.OnImmutable == v1alpha1.ImmutableRecreate,
+			TakeOwnership:     spec.TakeOwnership,
+		},
+		CreateNamespace:      spec.CreateNamespace,
+		NamespaceMetadata:    spec.NamespaceMetadata,
+		ForceNamespace:       spec.ForceNamespace,
+		Kustomization:        spec.Kustomization,
+		Drift:                spec.Drift,
+		CRDs:                 cmp.Or(spec.CRDs, v1alpha1.CRDsCreateAndUpdate),
+		SkipSchemaValidation: spec.SkipSchemaValidation,
+		Preflight:            ptr.Deref(spec.Preflight, true),
+		RollBack:             spec.OnFailure.Action == v1alpha1.FailureRollback,
+		Retries:              int(spec.OnFailure.Retries),
+		MaxHistory:           int(ptr.Deref(spec.MaxHistory, defaultMaxHistory)),
+		Orphan:               spec.DeletionPolicy == v1alpha1.DeletionOrphan,
+		Approval:             engine.Approval{Manual: spec.Approval == v1alpha1.ApprovalManual},
+		Suspend:              spec.Suspend,
+		DeleteData:           spec.DeleteData,
+		FromFleet:            kinds.IsFromFleet(declared),
+	}
+	setChart(&intent, declared)
+	intent.Drift.Mode = cmp.Or(intent.Drift.Mode, v1alpha1.DriftWarn)
+	account := spec.TargetServiceAccount
+	if remote := spec.KubeConfig; remote != nil {
+		intent.Remote = &engine.Remote{Secret: remote.SecretRef.Name, Key: cmp.Or(remote.SecretRef.Key, defaultKubeConfigKey)}
+		account = remote.ServiceAccount
+	}
+	if account != nil {
+		intent.Target = engine.TargetAccount{Account: cluster.Account{Namespace: account.Namespace, Name: account.Name}, Optional: account.Optional}
+	}
+	if spec.DeleteCRDsInUse {
+		intent.CRDsInUse = engine.DeleteCRDsInUse
+	}
+	if spec.ServiceAccountName != "" {
+		intent.Account = cluster.Account{Namespace: declared.Namespace, Name: spec.ServiceAccountName}
+	}
+	for _, patch := range spec.Patches {
+		intent.Patches = append(intent.Patches, render.Patch{Patch: patch.Patch, Target: (*render.Target)(patch.Target), Optional: patch.Optional})
+	}
+	return intent, nil
+}
+
+func releaseOf(declared *v1alpha1.Release) manifest.Release {
+	return manifest.Release{Namespace: cmp.Or(declared.Spec.TargetNamespace, declared.Namespace), Name: cmp.Or(declared.Spec.ReleaseName, declared.Name)}
+}
+
+func durationOr(duration *metav1.Duration, fallback time.Duration) time.Duration {
+	if duration == nil {
+		return fallback
+	}
+	return duration.Duration
+}
+
+func valueLayers(spec v1alpha1.ReleaseSpec) []engine.ValueLayer {
+	var layers, overriding []engine.ValueLayer
+	for i, from := range spec.ValuesFrom {
+		layer := engine.ValueLayer{Field: fmt.Sprintf("spec.valuesFrom[%d]", i), From: &from}
+		if from.Overrides {
+			overriding = append(overriding, layer)
+		} else {
+			layers = append(layers, layer)
+		}
+	}
+	if spec.ValuesYAML != "" {
+		layers = append(layers, engine.ValueLayer{Field: "spec.valuesYAML", Text: []byte(spec.ValuesYAML)})
+	}
+	if spec.Values != nil {
+		layers = append(layers, engine.ValueLayer{Field: "spec.values", Text: spec.Values.Raw})
+	}
+	for i, assignment := range spec.Set {
+		layers = append(layers, engine.ValueLayer{Field: fmt.Sprintf("spec.set[%d]", i), Set: assignment})
+	}
+	return append(layers, overriding...)
+}
+
+// Report implements kinds.FrontEnd.
+func (FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
+	declared := object.(*v1alpha1.Release)
+	status := &declared.Status
+	status.ObservedGeneration, status.ObservedRetry = declared.Generation, declared.Annotations[v1alpha1.RetryAnnotation]
+	if head := outcome.Head; head != nil {
+		status.Revision, status.Chart, status.Step = int32(head.Revision), v1alpha1.ChartStatus(head.Chart), head.Step
+		status.LastDeployed = head.LastDeployed
+	}
+	return kinds.SetConditions(&status.Conditions, declared.Generation, outcome)
+}
+
+// Summarize implements kinds.FrontEnd.
+func (FrontEnd) Summarize(object client.Object) kinds.Summary {
+	declared := object.(*v1alpha1.Release)
+	summary, release := kinds.SummarizeConditions(declared.Status.Conditions, declared.Generation), releaseOf(declared)
+	summary.ReleaseName, summary.TargetNamespace = release.Name, release.Namespace
+	summary.Revision, summary.Chart, summary.Step = declared.Status.Revision, declared.Status.Chart, declared.Status.Step
+	summary.SetLastDeployed(declared.Status.LastDeployed)
+	summary.Suspended = declared.Spec.Suspend
+	return summary
+}

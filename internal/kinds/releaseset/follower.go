@@ -1,0 +1,115 @@
+package releaseset
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds/generator"
+)
+
+// The bounds of the delay before a source that failed is asked again.
+const (
+	firstRetry = time.Second
+	lastRetry  = time.Minute
+)
+
+// follower keeps up with one origin of one set. It asks in the background, so a slow source holds no worker.
+type follower struct {
+	origin *origin
+	// chosen is the pin to roll out, or zero if there is none yet.
+	chosen pin
+	last   answer
+	// err is from the last attempt, which was for the token answeredFor and ended at answeredAt.
+	err         error
+	failures    int
+	answeredAt  time.Time
+	answeredFor string
+
+	// refresh and newest are the token and the pin's number that were last seen, and have been since then.
+	refresh string
+	newest  int
+	since   time.Time
+	asking  chan reply
+	// doubts are the other commits that dependencies have been seen at, and doubted is set until the source is asked about the last.
+	doubts  map[string]bool
+	doubted bool
+}
+
+type reply struct {
+	answer
+	refresh string
+	err     error
+}
+
+// advance takes in a reply, chooses the pin, and asks again if that is due. wake is called when there is a reply.
+func (f *follower) advance(ctx context.Context, shared generator.Shared, newest pin, refresh string, wake func()) {
+	now := time.Now()
+	if f.since.IsZero() || refresh != f.refresh || newest.number != f.newest {
+		f.refresh, f.newest, f.since = refresh, newest.number, now
+	}
+	select {
+	case got := <-f.asking:
+		f.asking, f.err, f.answeredAt, f.answeredFor = nil, got.err, now, got.refresh
+		if f.failures++; got.err == nil {
+			f.last, f.failures = got.answer, 0
+		}
+	default:
+	}
+	chosen, inDoubt := choosePin(f.origin.key, newest, f.last)
+	if chosen != f.chosen {
+		f.chosen, f.doubts = chosen, nil
+	}
+	if due := f.doubted || !f.answered() || f.answeredFor != refresh || !now.Before(f.nextPoll()) || (inDoubt && f.err == nil); !due || f.asking != nil {
+		return
+	}
+	// Sets that follow one repository share an answer, if it is recent enough for each.
+	since := now.Add(-f.origin.interval / 2)
+	if f.since.After(since) {
+		since = f.since
+	}
+	asked, replies := f.origin, make(chan reply, 1)
+	f.asking, f.doubted = replies, false
+	go func() {
+		var resolved string
+		err := fault.Guard(func() (err error) {
+			resolved, err = asked.resolve(ctx, shared, since)
+			return err
+		})
+		replies <- reply{answer{resolved, newest.number}, refresh, err}
+		wake()
+	}()
+}
+
+// resume spares a new follower its first question, since a restart must not move a version. A branch is always asked for.
+// The status only says that no refresh is outstanding: without it, the source is asked.
+func (f *follower) resume(newest pin, set *v1alpha1.ReleaseSet) {
+	refresh, reported := set.Annotations[v1alpha1.RefreshAnnotation], v1alpha1.ResolvedSource{Reference: f.origin.ref.String(), Resolved: newest.resolved}
+	if f.since.IsZero() && f.origin.ref.Git == nil && newest != (pin{}) && set.Status.ObservedRefresh == refresh && slices.Contains(set.Status.Sources, reported) {
+		f.answeredAt, f.answeredFor = time.Now(), refresh
+	}
+}
+
+// doubt has the source asked once more, since a dependency at another commit may be the one that is ahead.
+func (f *follower) doubt(commit string, wake func()) {
+	if f.doubts[commit] {
+		return
+	}
+	if f.doubts == nil {
+		f.doubts = map[string]bool{}
+	}
+	f.doubts[commit], f.doubted, f.since = true, true, time.Now()
+	wake()
+}
+
+// answered reports whether this process has heard from the source, or has failed to.
+func (f *follower) answered() bool { return !f.answeredAt.IsZero() }
+
+func (f *follower) nextPoll() time.Time {
+	if f.err != nil {
+		return f.answeredAt.Add(min(firstRetry<<min(f.failures-1, 10), lastRetry, f.origin.interval))
+	}
+	return f.answeredAt.Add(f.origin.interval)
+}

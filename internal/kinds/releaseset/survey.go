@@ -1,0 +1,231 @@
+package releaseset
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// renderPatience is how long one look at a set goes on starting templates.
+const renderPatience = 5 * time.Second
+
+// memory is what a process keeps about a set to save work. Losing it changes no decision.
+type memory struct {
+	shared generator.Shared
+	cache  client.Reader
+	wake   func()
+
+	drafter   *drafter
+	followers map[records.Digest]*follower
+	// refusals are keyed by cluster.
+	refusals map[string]refusal
+	baseline baseline
+	// strays holds those of the last survey, and lastStray is when the newest was first seen.
+	strays    map[types.UID]bool
+	lastStray time.Time
+	// watchesOthers is set while the set may be waiting for the Releases of another.
+	watchesOthers atomic.Bool
+}
+
+// refusal is the API server's answer to the Release with that digest.
+type refusal struct {
+	digest records.Digest
+	err    error
+	until  time.Time
+}
+
+// survey is a view with what follows from it.
+type survey struct {
+	*view
+	// invalid is set if it cannot be told which clusters the set is for. The rest is then empty.
+	invalid error
+	// targets are ordered by wave and name.
+	targets   []target
+	plan      plan
+	followers []*follower
+	strays    []stray
+	departure departure
+	// strayWait is what is left of strayPatience.
+	strayWait time.Duration
+}
+
+// target is a cluster that should have a Release.
+type target struct {
+	wanted
+	member
+	// release may be nil. report is what it says of itself.
+	release *v1alpha1.Release
+	report  kinds.Summary
+	home    *v1alpha1.Cluster
+	move    move
+	// obstacle says why it cannot be written. A permanent one is a failure of its wave.
+	obstacle error
+}
+
+func (m *memory) survey(ctx context.Context, v *view) *survey {
+	s := &survey{view: v}
+	if m.drafter == nil || m.drafter.set.UID != v.set.UID || m.drafter.set.Generation != v.set.Generation {
+		var invalid error
+		if m.drafter, invalid = newDrafter(v.set, m.shared); invalid != nil && !v.ending() {
+			s.invalid = invalid
+			return s
+		}
+	}
+	if !v.ending() {
+		s.findTargets(m.drafter.draftAll(ctx, v.clusters, time.Now().Add(renderPatience)))
+		m.follow(ctx, s)
+	}
+	metadata := digestOf(metadataOf(v.set))
+	// It is set again before those are read, so no change to them is missed.
+	m.watchesOthers.Store(false)
+	for i := range s.targets {
+		m.assess(ctx, v.set, &s.targets[i], metadata)
+	}
+	s.findCutOffs()
+	m.findStrays(ctx, s)
+	s.schedule(m.drafter)
+	return s
+}
+
+// schedule plans the targets and the uninstalls as one rollout. d is nil if the set is deleted and invalid.
+func (s *survey) schedule(d *drafter) {
+	type seat struct {
+		member
+		move *move
+	}
+	seats := make([]seat, 0, len(s.targets)+len(s.strays))
+	for i := range s.targets {
+		seats = append(seats, seat{s.targets[i].member, &s.targets[i].move})
+	}
+	for i := range s.strays {
+		if m, takesPart := s.strays[i].member(d); takesPart {
+			seats = append(seats, seat{m, &s.strays[i].move})
+		}
+	}
+	slices.SortStableFunc(seats, func(a, b seat) int { return cmp.Compare(a.wave, b.wave) })
+	members := make([]member, len(seats))
+	for i := range seats {
+		members[i] = seats[i].member
+	}
+	policy := s.set.Spec.Rollout
+	if s.ending() {
+		policy = withRoomForOne(policy)
+	}
+	s.plan = decide(policy, members)
+	for i := range seats {
+		*seats[i].move = s.plan.moves[i]
+	}
+}
+
+func (s *survey) findTargets(drafts map[string]*draft) {
+	for i := range s.clusters {
+		cluster := &s.clusters[i]
+		if made := drafts[cluster.Name]; !made.excluded {
+			s.targets = append(s.targets, target{
+				wanted: wanted{draft: made, cluster: cluster.Name}, member: member{wave: made.waveIndex},
+				release: s.releases[ReleaseName(s.set.Name, cluster.Name)], home: cluster,
+			})
+		}
+	}
+	slices.SortFunc(s.targets, func(a, b target) int { return cmp.Or(cmp.Compare(a.wave, b.wave), cmp.Compare(a.cluster, b.cluster)) })
+}
+
+// follow advances a follower for each origin in use, and drops the others.
+func (m *memory) follow(ctx context.Context, s *survey) {
+	inUse := map[records.Digest]*follower{}
+	for _, t := range s.targets {
+		if t.variant == nil || t.variant.origin == nil {
+			continue
+		}
+		used := t.variant.origin
+		f := inUse[used.key]
+		if f == nil {
+			f = cmp.Or(m.followers[used.key], &follower{})
+			f.origin, inUse[used.key], s.followers = used, f, append(s.followers, f)
+		} else if used.interval < f.origin.interval {
+			f.origin = used
+		}
+	}
+	m.followers = inUse
+	newest := newestPins(s.releases)
+	for _, f := range s.followers {
+		f.resume(newest[f.origin.key], s.set)
+		f.advance(ctx, m.shared, newest[f.origin.key], s.set.Annotations[v1alpha1.RefreshAnnotation], m.wake)
+	}
+}
+
+// assess completes a target.
+func (m *memory) assess(ctx context.Context, set *v1alpha1.ReleaseSet, t *target, metadata records.Digest) {
+	t.health, t.report = healthOf(t.release)
+	if t.obstacle = t.err; t.obstacle == nil {
+		if used := t.variant.origin; used != nil {
+			t.pin, t.obstacle = m.followers[used.key].offer()
+		}
+		t.digest = records.DigestOf(string(t.content), string(metadata), string(t.pin.source), t.pin.resolved)
+		t.updated = t.release != nil && t.isDeclaredBy(t.release)
+		t.replaced = t.release != nil && t.replaces(t.release)
+	}
+	if refused := m.refusals[t.cluster]; refused.digest == t.digest && time.Now().Before(refused.until) {
+		t.obstacle = refused.err
+	}
+	if t.updated {
+		t.obstacle = nil
+	} else if t.obstacle == nil {
+		t.obstacle = m.awaitDependencies(ctx, set, t)
+	}
+	leaving := t.release != nil && t.release.DeletionTimestamp != nil
+	if leaving && (t.health == ready || t.health == suspended || t.health == unhealthy) {
+		t.health = progressing
+	}
+	paused := t.home.Spec.Paused
+	t.skipped = paused && (t.updated || !set.Spec.Rollout.WaitForPaused)
+	t.broken, t.busy = fault.IsPermanent(t.obstacle), leaving || paused || t.obstacle != nil
+}
+
+// offer returns the pin to compare with, and a reason if it may not be written.
+func (f *follower) offer() (pin, error) {
+	switch {
+	case !f.answered() || f.answeredFor != f.refresh:
+		// Writing now, and again with the answer, could make two revisions of one change.
+		return f.chosen, fault.Transient(reasonResolving, "resolving %s", f.origin.ref)
+	case f.chosen == pin{}:
+		return f.chosen, fault.Transient(reasonSourceFailed, "%w", f.err)
+	}
+	return f.chosen, nil
+}
+
+// unmarked returns the targets whose failedAnnotation is out of date. Only a staged rollout needs it.
+func (s *survey) unmarked() []*target {
+	if !isStaged(s.set.Spec.Rollout) {
+		return nil
+	}
+	var due []*target
+	for i := range s.targets {
+		if t := &s.targets[i]; t.updated && ((t.health == failed && !hasFailed(t.release)) || (t.health == ready && hasFailed(t.release))) {
+			due = append(due, t)
+		}
+	}
+	return due
+}
+
+// writes returns the targets to write now.
+func (s *survey) writes() []*target {
+	var due []*target
+	for i := range s.targets {
+		if s.targets[i].move == write && !s.set.Spec.Paused {
+			due = append(due, &s.targets[i])
+		}
+	}
+	return due
+}

@@ -1,0 +1,211 @@
+package releaseset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/native"
+)
+
+const (
+	// maxWrites is how much of one plan is carried out, so that a pause or a newer change is soon noticed.
+	maxWrites = 100
+	// refusalLifetime is how soon a Release that the API server refused is offered again.
+	refusalLifetime = 15 * time.Second
+	// failureLifetime is the same for an error that may pass.
+	failureLifetime = 2 * time.Second
+)
+
+// errStale ends a pass whose view has been overtaken.
+var errStale = errors.New("an object changed since it was read")
+
+// hasWork reports whether act would write.
+func (s *survey) hasWork() bool {
+	return len(s.dueStrays()) > 0 || len(s.writes()) > 0 || len(s.unmarked()) > 0 || len(s.outdatedConsents()) > 0 || s.departureIsNews() ||
+		s.wantsFinalizer() != controllerutil.ContainsFinalizer(s.set, v1alpha1.ReleaseSetFinalizer)
+}
+
+func (s *survey) wantsFinalizer() bool {
+	return s.set.DeletionTimestamp == nil || (len(s.releases) > 0 && controllerutil.ContainsFinalizer(s.set, v1alpha1.ReleaseSetFinalizer))
+}
+
+// act carries out a survey, and records its writes in its view.
+func (m *memory) act(ctx context.Context, s *survey) error {
+	if err := m.setFinalizer(ctx, s); err != nil {
+		return err
+	}
+	if s.departureIsNews() {
+		if err := m.patchSet(ctx, s.view, s.departure.storeOn); err != nil {
+			return err
+		}
+	}
+	if outdated := s.outdatedConsents(); len(outdated) > 0 {
+		return m.passConsents(ctx, s.view, outdated) // Nothing is deleted before that.
+	}
+	unmarked, writes, strays, remover := s.unmarked(), s.writes(), s.dueStrays(), m.newRemover(ctx, s.view)
+	for _, t := range unmarked[:min(len(unmarked), maxWrites)] {
+		if err := m.mark(ctx, s.view, t); err != nil {
+			return err
+		}
+	}
+	for _, t := range writes[:min(len(writes), maxWrites)] {
+		switch err := m.write(ctx, s.view, t, remover); {
+		case fault.IsPermanent(err):
+			m.refusals[t.cluster] = refusal{t.digest, err, time.Now().Add(refusalLifetime)}
+		case errors.Is(err, errStale):
+			return err
+		case err != nil:
+			// Its wave waits for it, but the rest of that wave need not.
+			m.refusals[t.cluster] = refusal{t.digest, fault.Transient(reasonWriteFailed, "its Release cannot be written: %w", err), time.Now().Add(failureLifetime)}
+			return err
+		default:
+			delete(m.refusals, t.cluster)
+		}
+	}
+	for _, found := range strays[:min(len(strays), maxWrites)] {
+		if err := remover.remove(ctx, found); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *memory) passConsents(ctx context.Context, v *view, releases []*v1alpha1.Release) error {
+	for _, release := range releases[:min(len(releases), maxWrites)] {
+		changed, err := m.patch(ctx, release, func(r *v1alpha1.Release) { passConsent(v.set, r) })
+		if err != nil {
+			return err
+		}
+		v.releases[changed.Name] = changed
+	}
+	return nil
+}
+
+func (m *memory) setFinalizer(ctx context.Context, s *survey) error {
+	if s.wantsFinalizer() == controllerutil.ContainsFinalizer(s.set, v1alpha1.ReleaseSetFinalizer) {
+		return nil
+	}
+	if !s.wantsFinalizer() {
+		// Either way, the set is no longer as it was read.
+		return cmp.Or(staleIfOvertaken(kinds.DropFinalizers(ctx, m.shared.Live, s.set, v1alpha1.ReleaseSetFinalizer)), errStale)
+	}
+	return m.patchSet(ctx, s.view, func(set *v1alpha1.ReleaseSet) { controllerutil.AddFinalizer(set, v1alpha1.ReleaseSetFinalizer) })
+}
+
+func (m *memory) patchSet(ctx context.Context, v *view, change func(*v1alpha1.ReleaseSet)) error {
+	changed := v.set.DeepCopy()
+	change(changed)
+	err := m.shared.Live.Patch(ctx, changed, client.MergeFromWithOptions(v.set, client.MergeFromWithOptimisticLock{}))
+	if err == nil {
+		v.set = changed
+	}
+	return staleIfOvertaken(err)
+}
+
+func (m *memory) write(ctx context.Context, v *view, t *target, remover *remover) error {
+	if t.replaced {
+		return m.replace(ctx, v, t, remover)
+	}
+	var err error
+	release := t.build(v.set, t.release)
+	if t.release != nil {
+		err = m.shared.Live.Update(ctx, release)
+	} else if err = m.shared.Live.Create(ctx, release); apierrors.IsAlreadyExists(err) {
+		return m.reclaim(ctx, v.set, release)
+	} else if apierrors.IsNotFound(err) {
+		return err // The CRD is gone, which no new view mends.
+	}
+	if err != nil {
+		return refusedIfInvalid(err)
+	}
+	v.releases[release.Name], m.baseline.written[release.UID] = release, release.Generation
+	m.shared.Log.Info("Wrote a Release", "kind", Kind.Name, "namespace", v.set.Namespace, "name", v.set.Name, "cluster", t.cluster, "generation", release.Generation)
+	return nil
+}
+
+// replace deletes the old Release first, as the two may have objects in common. That cannot be undone, so it makes sure that the rest can follow.
+func (m *memory) replace(ctx context.Context, v *view, t *target, remover *remover) error {
+	if err := m.shared.Live.Create(ctx, t.build(v.set, nil), client.DryRunAll); err != nil && !apierrors.IsAlreadyExists(err) {
+		return refusedIfInvalid(err)
+	}
+	if t.crossesOver(t.release) {
+		// It may well be the same cluster, where the next Release takes over what it finds.
+		return remover.delete(ctx, t.release, v1alpha1.DeletionOrphan, "its cluster is reached in another way")
+	}
+	blocker, err := native.FrontEnd{}.Blocker(ctx, m.cache, m.shared.Live, asDeleted(t.release), "")
+	if err != nil {
+		return err
+	}
+	if blocker != nil {
+		return fault.Permanent(reasonDependedOn, "its Release must be replaced, and would be %s", blocker.Message)
+	}
+	const why = "its name or namespace has changed"
+	if t.variant.spec.DeletionPolicy == v1alpha1.DeletionOrphan {
+		return remover.delete(ctx, t.release, v1alpha1.DeletionOrphan, why)
+	}
+	return remover.uninstall(ctx, t.release, t.home, why)
+}
+
+func (m *memory) mark(ctx context.Context, v *view, t *target) error {
+	marked, err := m.patch(ctx, t.release, func(r *v1alpha1.Release) {
+		if delete(r.Annotations, failedAnnotation); t.health == failed {
+			r.Annotations[failedAnnotation] = t.report.Reason
+		}
+	})
+	if err == nil {
+		v.releases[marked.Name] = marked
+	}
+	return err
+}
+
+func (m *memory) patch(ctx context.Context, release *v1alpha1.Release, change func(*v1alpha1.Release)) (*v1alpha1.Release, error) {
+	changed := release.DeepCopy()
+	change(changed)
+	return changed, staleIfOvertaken(m.shared.Live.Patch(ctx, changed, client.MergeFromWithOptions(release, client.MergeFromWithOptimisticLock{})))
+}
+
+// reclaim looks at what holds a Release's name. If that is the set's own, someone may have removed the label that it is listed by.
+// One that an earlier set of this name has let go is taken up again.
+func (m *memory) reclaim(ctx context.Context, set *v1alpha1.ReleaseSet, release *v1alpha1.Release) error {
+	holder := &v1alpha1.Release{}
+	if err := m.shared.Live.Get(ctx, client.ObjectKeyFromObject(release), holder); err != nil {
+		return staleIfOvertaken(err)
+	}
+	if metav1.GetControllerOfNoCopy(holder) == nil && holder.Labels[v1alpha1.ReleaseSetLabel] == set.Name && holder.Annotations[digestAnnotation] != "" {
+		_, err := m.patch(ctx, holder, func(r *v1alpha1.Release) { r.OwnerReferences = append(r.OwnerReferences, controllerRef(set)) })
+		return cmp.Or(err, errStale)
+	}
+	if !metav1.IsControlledBy(holder, set) {
+		return fault.Permanent(reasonNameTaken, "Release %s exists and is not this set's; delete it, with deletionPolicy Orphan to keep it running", release.Name)
+	}
+	if holder.Labels[v1alpha1.ReleaseSetLabel] != set.Name {
+		if _, err := m.patch(ctx, holder, func(r *v1alpha1.Release) { metav1.SetMetaDataLabel(&r.ObjectMeta, v1alpha1.ReleaseSetLabel, set.Name) }); err != nil {
+			return err
+		}
+	}
+	return errStale
+}
+
+func staleIfOvertaken(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return errStale
+	}
+	return err
+}
+
+func refusedIfInvalid(err error) error {
+	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err) {
+		return fault.Permanent(reasonRefused, "the API server refuses its Release: %w", err)
+	}
+	return staleIfOvertaken(err)
+}

@@ -1,0 +1,200 @@
+// Package webhook hears of pushes from Git hosts, and asks the objects that
+// follow the pushed reference to look now instead of at their next interval.
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/kube/cluster"
+)
+
+const (
+	maxBodyBytes   = 5 << 20
+	maxHeaderBytes = 64 << 10
+	// maxAtOnce bounds the memory and the reads of Secrets that callers can cause.
+	maxAtOnce   = 16
+	readTimeout = 10 * time.Second
+	workTimeout = time.Minute
+	defaultKey  = "token"
+)
+
+// Add serves a Handler at address on every replica, leader or not. An address of "0" or "" turns it off.
+func Add(mgr manager.Manager, address string, shared generator.Shared, kinds []Kind) error {
+	if address == "" || address == "0" {
+		return nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("listen for webhooks: %w; choose another --webhook-bind-address", err)
+	}
+	shared.Log.Info("Listening for webhooks", "address", listener.Addr().String())
+	return mgr.Add(&manager.Server{
+		Name: "webhook", Listener: listener, ShutdownTimeout: new(readTimeout),
+		Server: &http.Server{Handler: NewHandler(mgr.GetCache(), shared, kinds), ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes},
+	})
+}
+
+// Handler accepts push notifications at any path.
+type Handler struct {
+	objects client.Reader
+	shared  generator.Shared
+	kinds   []Kind
+	slots   chan struct{}
+}
+
+// NewHandler lists objects through a cache. It reads the Secret of each with the rights of that object.
+func NewHandler(objects client.Reader, shared generator.Shared, kinds []Kind) *Handler {
+	return &Handler{objects: objects, shared: shared, kinds: kinds, slots: make(chan struct{}, maxAtOnce)}
+}
+
+// ServeHTTP gives one answer to all who prove nothing, whether or not their repository is in use.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	status := h.serve(w, request)
+	http.Error(w, http.StatusText(status), status)
+}
+
+func (h *Handler) serve(w http.ResponseWriter, request *http.Request) (status int) {
+	if request.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		return http.StatusMethodNotAllowed
+	}
+	offered, signed := proofIn(request.Header)
+	if !signed {
+		return http.StatusUnauthorized
+	}
+	select {
+	case h.slots <- struct{}{}:
+		defer func() { <-h.slots }()
+	case <-time.After(readTimeout):
+		return http.StatusServiceUnavailable
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, request.Body, maxBodyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return http.StatusRequestEntityTooLarge
+	} else if err != nil {
+		return http.StatusBadRequest
+	}
+
+	// A host that tires of waiting must not leave half of the objects untold.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), workTimeout)
+	defer cancel()
+	d := delivery{Handler: h, body: body, proof: offered, push: parsePush(request.Header, body), secrets: map[secretEntries]bool{}}
+	for _, kind := range h.kinds {
+		err = errors.Join(err, d.tellAll(ctx, kind))
+	}
+	if err != nil {
+		h.shared.Log.Warn("Cannot pass on a webhook", "error", err)
+	}
+	switch {
+	case !d.proven:
+		return http.StatusUnauthorized
+	case err != nil:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusOK
+}
+
+// delivery is one request.
+type delivery struct {
+	*Handler
+	body  []byte
+	proof proof
+	push  push
+	// secrets remembers whether the proof holds for each, and proven whether it did for any.
+	secrets map[secretEntries]bool
+	proven  bool
+}
+
+type secretEntries struct {
+	types.NamespacedName
+	keys    string
+	account cluster.Account
+}
+
+func (d *delivery) tellAll(ctx context.Context, kind Kind) error {
+	list := kind.NewList()
+	if err := d.objects.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	var failures error
+	err := meta.EachListItem(list, func(item runtime.Object) error {
+		object := item.(client.Object)
+		wanted := kind.Subscription(object)
+		if wanted.Secret == "" || !d.push.isOf(wanted.URL) || !d.provesFor(ctx, object.GetNamespace(), wanted) {
+			return nil
+		}
+		d.proven = true
+		if commit, moved := d.push.moves(wanted.Ref); moved {
+			failures = errors.Join(failures, d.refresh(ctx, object, commit))
+		}
+		return nil
+	})
+	return errors.Join(err, failures)
+}
+
+func (d *delivery) provesFor(ctx context.Context, namespace string, wanted Subscription) bool {
+	if len(wanted.Keys) == 0 {
+		wanted.Keys = []string{defaultKey}
+	}
+	account := cluster.Account{Namespace: namespace, Name: wanted.ServiceAccount}
+	if wanted.ServiceAccount == "" {
+		account = d.shared.Trust.DefaultAccount(namespace, !wanted.Local)
+	}
+	name := secretEntries{types.NamespacedName{Namespace: namespace, Name: wanted.Secret}, fmt.Sprint(wanted.Keys), account}
+	if holds, known := d.secrets[name]; known {
+		return holds
+	}
+	entries, err := d.read(ctx, name)
+	if err != nil {
+		d.shared.Log.Warn("Cannot read a webhook's Secret", "object", "Secret "+name.String(), "error", err)
+	}
+	holds := false
+	for _, key := range wanted.Keys {
+		// Editors add a byte order mark and a final line break to a file.
+		holds = d.proof.holds(bytes.TrimRight(bytes.TrimPrefix(entries[key], []byte("\ufeff")), "\r\n"), d.body) || holds
+	}
+	d.secrets[name] = holds
+	return holds
+}
+
+func (d *delivery) read(ctx context.Context, name secretEntries) (map[string][]byte, error) {
+	reader, err := d.shared.Cluster.As(name.account)
+	if err != nil {
+		return nil, err
+	}
+	secret, err := reader.Core.Secrets(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return secret.Data, nil
+}
+
+// refresh makes its token from the body, so a notification that is delivered twice has one effect.
+func (d *delivery) refresh(ctx context.Context, object client.Object, commit string) error {
+	token := source.PushToken(commit, sha256.Sum256(d.body))
+	if object.GetAnnotations()[v1alpha1.RefreshAnnotation] == token {
+		return nil
+	}
+	patch, _ := json.Marshal(token) // A string always encodes.
+	patch = fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1alpha1.RefreshAnnotation, patch)
+	return client.IgnoreNotFound(d.shared.Live.Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, patch)))
+}

@@ -1,0 +1,271 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"pawl.dev/pawl/internal/kube/manifest"
+)
+
+const (
+	// helmManager owns what charts declare. Any other name would make the helm CLI conflict with Pawl.
+	helmManager = "helm"
+	// pawlManager owns Pawl's own marks.
+	pawlManager = "pawl"
+	// fenceManager owns nothing that exists. See Fence.
+	fenceManager = "pawl-fence"
+	// absentVersion is a resourceVersion that no object has. The API server
+	// ignores it on a create, and refuses it on an update.
+	absentVersion = "1"
+	listPage      = 500
+)
+
+// Client acts on a cluster as one account. It never reads from a cache.
+type Client struct {
+	Account  Account
+	Core     corev1client.CoreV1Interface
+	Metadata metadata.Interface
+
+	rest    rest.Interface
+	dynamic dynamic.Interface
+	catalog *catalog
+}
+
+// Snapshot returns what the cluster serves.
+func (c *Client) Snapshot(ctx context.Context) (*Snapshot, error) {
+	return c.catalog.current(ctx, snapshotLifetime)
+}
+
+// Resource finds where a kind is served. An empty version stands for any.
+func (c *Client) Resource(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
+	return c.catalog.resource(ctx, kind)
+}
+
+// Place gives an object the namespace that its kind calls for. An object of a
+// kind that is not served is taken to be namespaced.
+func (c *Client) Place(ctx context.Context, object *manifest.Object, defaultNamespace string) error {
+	resource, err := c.Resource(ctx, manifest.KindOf(object).WithVersion(""))
+	switch {
+	case err != nil && !errors.Is(err, ErrUnknownKind) && !errors.Is(err, ErrGroupUnavailable):
+		return err
+	case err == nil && !resource.Namespaced:
+		object.SetNamespace("")
+	case object.GetNamespace() == "":
+		object.SetNamespace(defaultNamespace)
+	}
+	return nil
+}
+
+func (c *Client) endpoint(ctx context.Context, kind schema.GroupVersionKind, namespace string) (dynamic.ResourceInterface, error) {
+	resource, err := c.Resource(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	if !resource.Namespaced {
+		namespace = ""
+	}
+	return c.dynamic.Resource(resource.GroupVersionResource).Namespace(namespace), nil
+}
+
+// Get reads an object in any version, or returns nil if it does not exist.
+func (c *Client) Get(ctx context.Context, key manifest.Key) (*manifest.Object, error) {
+	return c.GetVersion(ctx, key, "")
+}
+
+// GetVersion is Get for one version of the object's kind.
+func (c *Client) GetVersion(ctx context.Context, key manifest.Key, version string) (*manifest.Object, error) {
+	request, err := c.aim(ctx, c.rest.Get(), key.GroupKind().WithVersion(version), key)
+	var live *manifest.Object
+	if err == nil {
+		live, err = objectIn(request.Do(ctx))
+	}
+	if apierrors.IsNotFound(err) || errors.Is(err, ErrUnknownKind) {
+		return nil, nil
+	}
+	return live, about("read", key, err)
+}
+
+// Each visits the objects of a kind, page by page, until visit returns an error.
+// An empty namespace stands for all, and a kind that is not served has no objects.
+func (c *Client) Each(ctx context.Context, kind schema.GroupVersionKind, namespace, selector string, visit func(*manifest.Object) error) error {
+	endpoint, err := c.endpoint(ctx, kind, namespace)
+	for options := (metav1.ListOptions{LabelSelector: selector, Limit: listPage}); err == nil; {
+		page, listErr := endpoint.List(ctx, options)
+		if err = listErr; err != nil {
+			break
+		}
+		for i := range page.Items {
+			if err := visit(&page.Items[i]); err != nil {
+				return err
+			}
+		}
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return nil
+		}
+	}
+	if apierrors.IsNotFound(err) || errors.Is(err, ErrUnknownKind) {
+		return nil
+	}
+	return fmt.Errorf("list each %s: %w", kind.Kind, err)
+}
+
+// ApplyOptions vary a server-side apply.
+type ApplyOptions struct {
+	// Force wins fields that another manager owns.
+	Force  bool
+	DryRun bool
+	// VerdictOnly makes a dry run return no object.
+	VerdictOnly bool
+	// Lenient drops what a client-side apply would forgive: unknown fields and repeated list entries.
+	Lenient bool
+}
+
+// Apply makes an object as desired, provided that it is still as live was read.
+// A nil live means that it must not exist. Otherwise the error satisfies IsRace.
+func (c *Client) Apply(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
+	if manifest.KindOf(desired) == manifest.Secret {
+		return c.applySecret(ctx, desired, live, options)
+	}
+	return c.applyLeniently(ctx, desired, live, options)
+}
+
+func (c *Client) applyLeniently(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
+	applied, err := c.apply(ctx, desired, live, options)
+	if !options.Lenient || !isMalformed(err) {
+		return applied, err
+	}
+	forgiven, forgiveErr := c.forgive(ctx, desired)
+	if forgiveErr != nil {
+		return nil, forgiveErr
+	}
+	return c.apply(ctx, forgiven, live, options)
+}
+
+func (c *Client) apply(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
+	key := manifest.KeyOf(desired)
+	request, err := c.aim(ctx, c.rest.Patch(types.ApplyPatchType), desired.GroupVersionKind(), key)
+	if err != nil {
+		return nil, about("apply", key, err)
+	}
+	body, err := json.Marshal(conditionalOn(live, desired).Object)
+	if err != nil {
+		return nil, about("apply", key, err)
+	}
+	request.Body(body).Param("fieldManager", helmManager).Param("force", strconv.FormatBool(options.Force)).Param("fieldValidation", metav1.FieldValidationStrict)
+	if options.DryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	answer := request.Do(ctx)
+	if options.DryRun && options.VerdictOnly {
+		return nil, about("apply", key, answer.Error())
+	}
+	applied, err := objectIn(answer)
+	if key.GroupKind() == manifest.CRD && !options.DryRun && (live == nil || err != nil || applied.GetGeneration() != live.GetGeneration()) {
+		c.catalog.invalidate()
+	}
+	return applied, about("apply", key, err)
+}
+
+// conditionalOn returns desired with the preconditions for replacing live. It shares all but its metadata.
+func conditionalOn(live, desired *manifest.Object) *manifest.Object {
+	request := &manifest.Object{Object: maps.Clone(desired.Object)}
+	metadata, _ := desired.Object["metadata"].(map[string]any)
+	request.Object["metadata"] = maps.Clone(metadata)
+	request.SetManagedFields(nil)
+	request.SetUID("")
+	request.SetResourceVersion(absentVersion)
+	if live != nil {
+		request.SetUID(live.GetUID())
+		request.SetResourceVersion(live.GetResourceVersion())
+	}
+	return request
+}
+
+// CheckCreate reports whether the API server would accept desired if its name were free.
+func (c *Client) CheckCreate(ctx context.Context, desired *manifest.Object) error {
+	endpoint, err := c.endpoint(ctx, desired.GroupVersionKind(), desired.GetNamespace())
+	if err == nil {
+		_, err = endpoint.Create(ctx, desired, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: helmManager})
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return about("recreate", manifest.KeyOf(desired), err)
+}
+
+// Amend changes Pawl's own marks on an object that is still as live was read.
+// change edits a copy, and only the difference is sent.
+func (c *Client) Amend(ctx context.Context, live *manifest.Object, change func(*manifest.Object)) (*manifest.Object, error) {
+	patch, err := mergePatch(live, change)
+	if err != nil || patch == nil {
+		return live, err
+	}
+	if live.GetDeletionTimestamp() != nil {
+		if updated, err := c.update(ctx, live, change); !IsUnauthorized(err) {
+			return updated, err
+		}
+	}
+	return c.patch(ctx, live, types.MergePatchType, patch)
+}
+
+// update is for a change that may remove the last finalizer. The API server then deletes the object in a
+// second step, for which only an update gives it a UID: a slow patch can delete a successor of the same name.
+func (c *Client) update(ctx context.Context, live *manifest.Object, change func(*manifest.Object)) (*manifest.Object, error) {
+	key, changed := manifest.KeyOf(live), live.DeepCopy()
+	change(changed)
+	endpoint, err := c.endpoint(ctx, live.GroupVersionKind(), key.Namespace)
+	if err == nil {
+		changed, err = endpoint.Update(ctx, changed, metav1.UpdateOptions{FieldManager: pawlManager})
+	}
+	if apierrors.IsNotFound(err) {
+		err = errVanished
+	}
+	return changed, about("update", key, err)
+}
+
+func (c *Client) patch(ctx context.Context, live *manifest.Object, patchType types.PatchType, patch []byte) (*manifest.Object, error) {
+	key := manifest.KeyOf(live)
+	endpoint, err := c.endpoint(ctx, live.GroupVersionKind(), key.Namespace)
+	if err != nil {
+		return nil, about("update", key, err)
+	}
+	patched, err := endpoint.Patch(ctx, key.Name, patchType, patch, metav1.PatchOptions{FieldManager: pawlManager})
+	if apierrors.IsNotFound(err) {
+		err = errVanished
+	}
+	return patched, about("update", key, err)
+}
+
+// Delete removes an object that is still as live was read. One that is already gone is no error.
+func (c *Client) Delete(ctx context.Context, live *manifest.Object, propagation metav1.DeletionPropagation) error {
+	key := manifest.KeyOf(live)
+	endpoint, err := c.endpoint(ctx, live.GroupVersionKind(), key.Namespace)
+	if err == nil {
+		unchanged := &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}
+		err = endpoint.Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: unchanged, PropagationPolicy: &propagation})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return about("delete", key, err)
+}
+
+func about(verb string, key manifest.Key, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", verb, key, err)
+}

@@ -1,0 +1,117 @@
+package cluster
+
+import (
+	"encoding/json"
+	"hash/maphash"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"pawl.dev/pawl/internal/kube/manifest"
+)
+
+// Attention says which changes of an object are worth reading it again. A change of status alone never is.
+type Attention int
+
+// The levels of attention.
+const (
+	// ToHelmsFields suits an object in which Helm owns each field that matters. Whoever
+	// changes or removes one takes it out of Helm's entry in managedFields.
+	ToHelmsFields Attention = iota
+	// ToAdditions also notices the fields that outsiders come to own.
+	ToAdditions
+	// ToEverything notices any change that may be outside the status.
+	ToEverything
+)
+
+// fingerprint is what an object's metadata tells about its content.
+type fingerprint struct {
+	helms, outsiders, content uint64
+	// opaque is set if a write by Helm's own manager could leave helms as it was,
+	// since managedFields keep time to the second.
+	opaque bool
+}
+
+var fingerprintSeed = maphash.MakeSeed()
+
+func fingerprintOf(object metav1.Object) fingerprint {
+	var found fingerprint
+	var helmWrote, othersWrote time.Time
+	for _, entry := range entriesIn(object) {
+		role, wrote := roleOf(entry.ManagedFieldsEntry), timeOf(entry.ManagedFieldsEntry)
+		if role == Installer {
+			found.helms += hashOf(entry.Operation, wrote.Unix(), hashOfFields(entry.fields))
+			helmWrote = latest(helmWrote, wrote)
+			continue
+		}
+		if othersWrote = latest(othersWrote, wrote); role == Outsider && entry.Subresource == "" {
+			found.outsiders += hashOf(entry.Manager, hashOfFields(entry.fields))
+		}
+	}
+	countsChanges := object.GetGeneration() > 0
+	found.opaque = found.helms == 0 || (!countsChanges && helmWrote.After(othersWrote))
+	found.helms += hashOf(object.GetUID(), object.GetGeneration(), object.GetDeletionTimestamp() != nil)
+	if found.content = hashOf(object.GetResourceVersion()); countsChanges {
+		found.content = hashOf(object.GetLabels(), object.GetAnnotations(), object.GetFinalizers())
+	}
+	return found
+}
+
+// differs reports whether f shows a change since earlier that deserves attention.
+func (f fingerprint) differs(earlier fingerprint, attention Attention) bool {
+	return f.helms != earlier.helms ||
+		(f.outsiders != earlier.outsiders && attention >= ToAdditions) ||
+		(f.content != earlier.content && (attention == ToEverything || f.opaque))
+}
+
+// hashOfFields does not depend on the order or the escapes in which the fields arrived.
+func hashOfFields(fields map[string]any) (sum uint64) {
+	type branch struct {
+		name  string
+		below uint64
+	}
+	for name, value := range fields {
+		below, _ := value.(map[string]any)
+		sum += maphash.Comparable(fingerprintSeed, branch{name, hashOfFields(below)})
+	}
+	return sum
+}
+
+func hashOf(parts ...any) uint64 {
+	encoded, _ := json.Marshal(parts) // They are plain values.
+	return maphash.Bytes(fingerprintSeed, encoded)
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// sighting is all that a watch keeps of an object.
+type sighting struct {
+	metav1.PartialObjectMetadata
+	fingerprint fingerprint
+	// release and verdict are set only by a watch of whole objects.
+	release manifest.Release
+	verdict Verdict
+}
+
+func keepFingerprint(object any) (any, error) {
+	switch full := object.(type) {
+	case *metav1.PartialObjectMetadata:
+		return sightingOf(full), nil
+	case *manifest.Object:
+		seen := sightingOf(full)
+		seen.release, seen.verdict = manifest.ReleaseOf(full), verdictOf(full)
+		return seen, nil
+	}
+	return object, nil
+}
+
+func sightingOf(object metav1.Object) *sighting {
+	seen := &sighting{fingerprint: fingerprintOf(object)}
+	seen.Namespace, seen.Name, seen.ResourceVersion = object.GetNamespace(), object.GetName(), object.GetResourceVersion()
+	return seen
+}

@@ -1,0 +1,117 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"pawl.dev/pawl/internal/kube/manifest"
+)
+
+// Role says what a field manager is to a release.
+type Role int
+
+// The roles.
+const (
+	// Outsider is a person, or a controller other than those below.
+	Outsider Role = iota
+	// Installer is Helm, whoever runs it.
+	Installer
+	// ControlPlane is Kubernetes itself.
+	ControlPlane
+	// Bookkeeper owns Pawl's own marks.
+	Bookkeeper
+)
+
+// Each distribution of Kubernetes uses its own name.
+var controlPlaneManagers = []string{
+	"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "cloud-controller-manager", "clusterrole-aggregation-controller", "k3s", "rke2",
+}
+
+func roleOf(entry metav1.ManagedFieldsEntry) Role {
+	switch {
+	case (entry.Manager == helmManager && entry.Subresource == "") || writtenByFleet(entry):
+		return Installer
+	case entry.Manager == pawlManager || entry.Manager == fenceManager || strings.HasPrefix(entry.Manager, pawlManager+"/"):
+		return Bookkeeper
+	case slices.Contains(controlPlaneManagers, entry.Manager):
+		return ControlPlane
+	}
+	return Outsider
+}
+
+// Manager is one entry of an object's managedFields.
+type Manager struct {
+	Name string
+	Role Role
+	// Applies is set for the manager whose fields Apply removes when they are left out.
+	Applies     bool
+	Subresource string
+	// Time is that of its last change.
+	Time   time.Time
+	Fields *fieldpath.Set
+}
+
+// ManagersOf says who owns which fields of an object.
+func ManagersOf(live *manifest.Object) ([]Manager, error) {
+	var managers []Manager
+	for _, entry := range live.GetManagedFields() {
+		fields, err := fieldsOf(entry)
+		if err != nil {
+			return nil, about("read the field managers of", manifest.KeyOf(live), err)
+		}
+		managers = append(managers, Manager{
+			Name: entry.Manager, Role: roleOf(entry), Applies: isHelmsApply(entry), Subresource: entry.Subresource, Time: timeOf(entry), Fields: fields,
+		})
+	}
+	return managers, nil
+}
+
+func isHelmsApply(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == helmManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+}
+
+func timeOf(entry metav1.ManagedFieldsEntry) time.Time {
+	if entry.Time == nil {
+		return time.Time{}
+	}
+	return entry.Time.Time
+}
+
+// Confiscate hands outsiders' fields to Helm, so that the next apply removes them.
+// Nothing but the object's managedFields changes.
+func (c *Client) Confiscate(ctx context.Context, live *manifest.Object, fields *fieldpath.Set) (*manifest.Object, error) {
+	if fields.Empty() {
+		return live, nil
+	}
+	entries := live.GetManagedFields()
+	if !slices.ContainsFunc(entries, isHelmsApply) {
+		entries = append(entries, metav1.ManagedFieldsEntry{
+			Manager: helmManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1",
+		})
+	}
+	for i, entry := range entries {
+		owned, err := fieldsOf(entry)
+		if err == nil && isHelmsApply(entry) {
+			err = setFields(&entries[i], owned.Union(fields))
+		} else if err == nil && roleOf(entry) == Outsider {
+			err = setFields(&entries[i], owned.Difference(fields))
+		}
+		if err != nil {
+			return nil, about("take over the fields of", manifest.KeyOf(live), err)
+		}
+	}
+	return c.setManagedFields(ctx, live, entries)
+}
+
+// GiveBack undoes Confiscate, which turned before into after.
+func (c *Client) GiveBack(ctx context.Context, before, after *manifest.Object) (*manifest.Object, error) {
+	if before.GetResourceVersion() == after.GetResourceVersion() {
+		return before, nil
+	}
+	return c.setManagedFields(ctx, after, before.GetManagedFields())
+}

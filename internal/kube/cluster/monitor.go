@@ -1,0 +1,196 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+
+	"pawl.dev/pawl/internal/kube/manifest"
+)
+
+// Verdict is what the shared watches tell of an object's health.
+type Verdict int
+
+// The verdicts.
+const (
+	// Awaited means that the watch has yet to list the object's kind, or Kubernetes to look at a workload's new spec.
+	Awaited Verdict = iota
+	Working
+	NotReady
+	Failed
+	// Unmarked means that no such object has the release's marks. Only a read tells whether it exists without them.
+	Unmarked
+	Missing
+	// Unserved means that the object's kind is gone, and no watch will tell of its return.
+	Unserved
+	// Hidden means that the watch is denied.
+	Hidden
+)
+
+func verdictOf(live *manifest.Object) Verdict {
+	switch health, _ := Assess(live); {
+	case live == nil:
+		return Missing
+	case health == Healthy:
+		return Working
+	case health == Broken:
+		return Failed
+	case isUnobserved(live):
+		return Awaited
+	}
+	return NotReady
+}
+
+// isUnobserved reports whether a workload's status is still about its last spec, and so is no news.
+func isUnobserved(live *manifest.Object) bool {
+	observed, reported := manifest.Field(live, "status", "observedGeneration").(int64)
+	return manifest.KindOf(live).Group == "apps" && reported && observed < live.GetGeneration()
+}
+
+// Monitor follows the health of a release's objects, from the shared watches alone.
+type Monitor struct {
+	watcher *Watcher
+	release manifest.Release
+	wake    func()
+	// objects is guarded by the watcher's mutex.
+	objects map[manifest.Key]*monitored
+}
+
+type monitored struct {
+	monitor *Monitor
+	kind    schema.GroupVersionKind
+	name    cache.ObjectName
+	// stream is nil until a verdict is asked for, and while the kind is not served.
+	stream *stream
+	// version is the resourceVersion that was last read, and read the verdict on that. They stand in for a watch that lags.
+	version string
+	read    Verdict
+	// unmarked is set once it has been read after it was missed, or without the release's marks. The watches have Pawl's
+	// own rights, so only then do they speak of an object that does not name the release.
+	unmarked bool
+	given    Verdict
+}
+
+// Monitor returns one for those of objects whose health can change. wake is called when a verdict no longer holds, and must not block.
+func (w *Watcher) Monitor(release manifest.Release, objects []*manifest.Object, wake func()) *Monitor {
+	m := &Monitor{watcher: w, release: release, wake: wake, objects: map[manifest.Key]*monitored{}}
+	for _, object := range objects {
+		// The guess is right for the built-in kinds, and of the others only the group matters.
+		if resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind()); hasLastingHealth(resource.GroupResource()) {
+			m.objects[manifest.KeyOf(object)] = &monitored{monitor: m, kind: object.GroupVersionKind(), name: cache.MetaObjectToName(object)}
+		}
+	}
+	return m
+}
+
+// Saw notes how an object was read or written with the release's rights. live is nil if it does not exist.
+func (m *Monitor) Saw(key manifest.Key, live *manifest.Object) {
+	o := m.objects[key]
+	if o == nil {
+		return
+	}
+	verdict := verdictOf(live)
+	m.watcher.mutex.Lock()
+	defer m.watcher.mutex.Unlock()
+	if o.read, o.version = verdict, ""; live != nil {
+		o.version = live.GetResourceVersion()
+	}
+	if !o.unmarked && (o.given == Unmarked || live == nil || manifest.ReleaseOf(live) != m.release) {
+		o.unmarked = true
+		o.detach()
+	}
+}
+
+// Verdicts returns one for each object, and starts the watches that are lacking.
+func (m *Monitor) Verdicts(ctx context.Context) (map[manifest.Key]Verdict, error) {
+	verdicts := make(map[manifest.Key]Verdict, len(m.objects))
+	for key, o := range m.objects {
+		verdict, watched := o.give()
+		if !watched {
+			if err := o.attach(ctx); err != nil {
+				return nil, about("watch", key, err)
+			}
+			verdict, _ = o.give()
+		}
+		verdicts[key] = verdict
+	}
+	return verdicts, nil
+}
+
+// Close ends the monitor's interest in the watches.
+func (m *Monitor) Close() {
+	m.watcher.mutex.Lock()
+	defer m.watcher.mutex.Unlock()
+	for _, o := range m.objects {
+		o.detach()
+	}
+}
+
+// give returns the verdict, and whether no other watch would serve better.
+func (o *monitored) give() (_ Verdict, watched bool) {
+	o.monitor.watcher.mutex.Lock()
+	defer o.monitor.watcher.mutex.Unlock()
+	o.given = o.verdict()
+	return o.given, o.given != Unserved && (o.given != Hidden || o.stream.key.temporary)
+}
+
+func (o *monitored) attach(ctx context.Context) error {
+	w := o.monitor.watcher
+	resource, err := w.catalog.resource(ctx, o.kind)
+	if errors.Is(err, ErrUnknownKind) {
+		resource, err = w.catalog.resource(ctx, o.kind.GroupKind().WithVersion(""))
+	}
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if o.detach(); errors.Is(err, ErrUnknownKind) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	o.stream = w.streamFor(resource.GroupVersionResource, o.name.Namespace, !o.unmarked)
+	o.stream.monitored[o.name] = append(o.stream.monitored[o.name], o)
+	return nil
+}
+
+func (o *monitored) detach() {
+	s := o.stream
+	if s == nil {
+		return
+	}
+	o.stream = nil
+	s.monitored[o.name] = slices.DeleteFunc(s.monitored[o.name], func(other *monitored) bool { return other == o })
+	if len(s.monitored[o.name]) == 0 {
+		delete(s.monitored, o.name)
+	}
+	o.monitor.watcher.endIfUnused(s)
+}
+
+func (o *monitored) verdict() Verdict {
+	if o.stream == nil || o.stream.ended {
+		return Unserved
+	}
+	reached, seen := o.stream.lookUp(o.name)
+	switch {
+	case o.stream.refused() != nil:
+		return Hidden
+	case seen == nil && (reached == "" || isBefore(reached, o.version)), seen != nil && isBefore(seen.ResourceVersion, o.version):
+		return o.read
+	case seen != nil && (o.unmarked || seen.release == o.monitor.release):
+		return seen.verdict
+	case o.unmarked:
+		return Missing
+	}
+	return Unmarked
+}
+
+func (s *stream) wakeMonitors(name cache.ObjectName) {
+	for _, o := range s.monitored[name] {
+		if o.verdict() != o.given {
+			o.monitor.wake()
+		}
+	}
+}

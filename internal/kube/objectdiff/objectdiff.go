@@ -1,0 +1,125 @@
+// Package objectdiff compares two lists of Kubernetes objects, and shows no secret in doing so.
+package objectdiff
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+	"go.yaml.in/yaml/v3"
+
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/redact"
+)
+
+const contextLines = 3
+
+// Action is what happens to an object.
+type Action string
+
+// The actions.
+const (
+	Added   Action = "Added"
+	Changed Action = "Changed"
+	Deleted Action = "Deleted"
+)
+
+// Change is the difference in one object.
+type Change struct {
+	manifest.Key
+	Action Action `json:"action"`
+	Hunks  []Hunk `json:"hunks,omitempty"`
+}
+
+// Hunk is a run of changed lines of an object's YAML, with their context.
+type Hunk struct {
+	// Header is as in a unified diff: "@@ -4,7 +4,7 @@".
+	Header string `json:"header"`
+	// Lines each start with ' ', '-' or '+'.
+	Lines []string `json:"lines"`
+}
+
+// Compare returns the objects that were added or changed, in the order of after, and then the deleted ones.
+// It adds the Secrets of both lists to secrets, which may be nil, and hides all that secrets knows.
+// A hidden value that has changed still gives a removed and an added line. The objects are left as they are.
+func Compare(before, after []*manifest.Object, secrets *redact.Redactor) []Change {
+	if secrets == nil {
+		secrets = &redact.Redactor{}
+	}
+	unmatched := map[manifest.Key]*manifest.Object{}
+	for _, object := range before {
+		secrets.AddObject(object.Object)
+		unmatched[manifest.KeyOf(object)] = manifest.AsStored(object)
+	}
+	for _, object := range after {
+		secrets.AddObject(object.Object)
+	}
+	var changes []Change
+	add := func(action Action, key manifest.Key, old, updated *manifest.Object) {
+		hider := &mask{secrets: secrets, numbers: map[string]int{}}
+		if hunks := hunksOf(linesOf(hider.object(old)), linesOf(hider.object(updated))); len(hunks) > 0 {
+			key.Name, key.Namespace = secrets.Text(key.Name), secrets.Text(key.Namespace)
+			changes = append(changes, Change{Key: key, Action: action, Hunks: hunks})
+		}
+	}
+	for _, object := range after {
+		key, updated := manifest.KeyOf(object), manifest.AsStored(object)
+		if old, existed := unmatched[key]; !existed {
+			add(Added, key, nil, updated)
+		} else if !manifest.Equal(old, updated) {
+			add(Changed, key, old, updated)
+		}
+		delete(unmatched, key)
+	}
+	for _, object := range before {
+		if key := manifest.KeyOf(object); unmatched[key] != nil {
+			add(Deleted, key, unmatched[key], nil)
+			delete(unmatched, key)
+		}
+	}
+	return changes
+}
+
+func linesOf(content any) []string {
+	if content == nil {
+		return nil
+	}
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := encoder.Encode(content); err != nil {
+		return []string{"# The object cannot be written as YAML."}
+	}
+	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
+}
+
+func hunksOf(old, updated []string) []Hunk {
+	var hunks []Hunk
+	for _, group := range difflib.NewMatcher(old, updated).GetGroupedOpCodes(contextLines) {
+		first, last := group[0], group[len(group)-1]
+		hunk := Hunk{Header: fmt.Sprintf("@@ -%s +%s @@", span(first.I1, last.I2), span(first.J1, last.J2))}
+		add := func(sign string, lines []string) {
+			for _, line := range lines {
+				hunk.Lines = append(hunk.Lines, sign+withoutNumbers(line))
+			}
+		}
+		for _, edit := range group {
+			if edit.Tag == 'e' {
+				add(" ", old[edit.I1:edit.I2])
+				continue
+			}
+			add("-", old[edit.I1:edit.I2])
+			add("+", updated[edit.J1:edit.J2])
+		}
+		hunks = append(hunks, hunk)
+	}
+	return hunks
+}
+
+func span(start, end int) string {
+	if start == end {
+		return fmt.Sprintf("%d,0", start)
+	}
+	return fmt.Sprintf("%d,%d", start+1, end-start)
+}

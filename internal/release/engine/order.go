@@ -1,0 +1,50 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// Reasons that concern the order of releases.
+const (
+	ReasonDependencyNotReady fault.Reason = "DependencyNotReady"
+	ReasonDependencyInvalid  fault.Reason = "DependencyInvalid"
+	ReasonDependentsRemain   fault.Reason = "DependentsRemain"
+)
+
+// Blocker is another declaration that must come first.
+type Blocker struct {
+	Reason  fault.Reason
+	Message string
+	// Recheck is set if no event will say when it is out of the way.
+	Recheck time.Duration
+	// Commit is set if it follows the same branch, and all that is wrong is that it is at this other commit.
+	Commit string
+}
+
+// awaitTurn holds back a new revision or an uninstall. It never interrupts one that has begun.
+func (p *pass) awaitTurn(ctx context.Context) error { return p.awaitTurnAt(ctx, "") }
+
+// awaitTurnAt is awaitTurn for a revision made from a commit, which may be "".
+func (p *pass) awaitTurnAt(ctx context.Context, commit string) error {
+	if commit != "" && (!p.inputs.chart.Floating() || commit == commitInUse(p.history, p.inputs.digests)) {
+		commit = "" // No branch has moved.
+	}
+	blocker, err := p.declaration.Blocker(ctx, commit)
+	if err != nil || blocker == nil {
+		return err
+	}
+	if last := &p.memory.poll; blocker.Commit != "" && blocker.Commit != last.doubtedFor {
+		// The other may be the one that is ahead, which only the server can tell.
+		last.doubtedFor, last.doubted, last.last = blocker.Commit, time.Now(), time.Now().Add(-p.intent.Interval)
+		return records.ErrStale
+	}
+	state := Progressing
+	if blocker.Reason == ReasonDependencyInvalid {
+		state = Stalled
+	}
+	return paused(state, blocker.Reason, blocker.Recheck, "%s", blocker.Message)
+}

@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+var (
+	deploymentKind     = schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	serviceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}
+)
+
+// spareIfKindGoes orphans the release of a declaration that is deleted along with its CRD.
+// An uninstall that has begun to delete was asked for, and is finished.
+func (p *pass) spareIfKindGoes(ctx context.Context, history records.History) error {
+	now := facts{intent: p.intent, history: history}
+	if !p.intent.Deleting() || p.intent.Orphan || !p.intent.Held || (now.uninstalling() && history.Head().Operation.Step != records.PreHooks) {
+		return nil
+	}
+	// The deletion of the CRD does not touch a declaration that was already waiting, and so sends no event.
+	p.recheck = soonest(p.recheck, watchFallback)
+	removed, err := p.declaration.KindIsBeingRemoved(ctx)
+	if removed {
+		p.spare("the CRD of its declaration is being deleted")
+	}
+	return err
+}
+
+// spareIfOwn orphans the release that holds Pawl, which would delete its own pod or rights half way through an uninstall.
+func (p *pass) spareIfOwn(ctx context.Context, history records.History) error {
+	inHub := p.intent.Remote == nil || (p.whereabouts.hub != "" && p.whereabouts.hub == p.whereabouts.uid)
+	if !p.intent.Deleting() || p.intent.Orphan || !inHub || (facts{history: history}).uninstalling() {
+		return nil
+	}
+	for _, object := range p.intent.Inventory.objects() {
+		own, err := p.isPartOfPawl(ctx, object)
+		if own {
+			p.spare("it holds Pawl itself; to remove it, use helm uninstall")
+		}
+		if own || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isPartOfPawl recognises the Deployment of Pawl's chart, and the account of this process with whatever Deployment uses it.
+func (p *pass) isPartOfPawl(ctx context.Context, object *manifest.Object) (bool, error) {
+	kind := manifest.KindOf(object)
+	if kind != deploymentKind && kind != serviceAccountKind {
+		return false, nil
+	}
+	object.SetNamespace(cmp.Or(object.GetNamespace(), p.intent.Release.Namespace))
+	own := p.home().Cluster.OwnAccount()
+	isOwn := func(name string) bool { return own == cluster.Account{Namespace: object.GetNamespace(), Name: name} }
+	if kind == serviceAccountKind && !isOwn(object.GetName()) {
+		return false, nil
+	}
+	live, err := p.client.Get(ctx, manifest.KeyOf(object))
+	if !p.removable(live) {
+		return false, ignore(err, cluster.IsUnauthorized) // What may not be read is not deleted either.
+	}
+	return kind == serviceAccountKind || live.GetLabels()["app.kubernetes.io/name"] == "pawl" ||
+		isOwn(manifest.Text(live, "spec", "template", "spec", "serviceAccountName")), nil
+}
+
+// spare changes a copy, since the intent may be the caller's hint.
+func (p *pass) spare(why string) {
+	spared := *p.intent
+	spared.Orphan, spared.spared = true, why
+	p.intent = &spared
+}

@@ -1,0 +1,48 @@
+package records
+
+import (
+	"context"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Notes are left on a record for whoever reads it later, and are no part of an operation.
+const (
+	labelOfferedBy      = labelPrefix + "offered-by"
+	inventoryAnnotation = labelPrefix + "offered-inventory"
+	// labelFollowed holds the record's own revision number, since Helm copies labels.
+	labelFollowed = labelPrefix + "followed"
+
+	// maxOfferedInventory leaves half of an object's annotations to the operation.
+	maxOfferedInventory = 128 << 10
+)
+
+// Offer says that a declaration is being deleted, and that another may have its release.
+type Offer struct {
+	By types.UID
+	// Inventory is that declaration's. It is "" if it was too long, or Helm has written the record since.
+	Inventory string
+}
+
+// Offer returns the offer of the release's owner, unless there is none or the uninstall has begun.
+func (h History) Offer() (Offer, bool) {
+	head, stamp := h.Head(), h.LastStamp()
+	return head.Offer, stamp != nil && head.Offer.By != "" && head.Offer.By == stamp.Owner.UID && head.Status != Uninstalling
+}
+
+// Offer notes an offer on the head. That wakes every declaration of the release, in any shard or hub.
+func (s *Store) Offer(ctx context.Context, head Entry, offer Offer) (Entry, error) {
+	if len(offer.Inventory) > maxOfferedInventory {
+		offer.Inventory = ""
+	}
+	return s.patch(ctx, head, map[string]string{labelOfferedBy: string(offer.By)}, map[string]string{inventoryAnnotation: offer.Inventory})
+}
+
+// MarkFollowed notes on a failed install that a later one has succeeded.
+func (s *Store) MarkFollowed(ctx context.Context, entry Entry) (Entry, error) {
+	return s.patch(ctx, entry, map[string]string{labelFollowed: strconv.Itoa(entry.Revision)}, nil)
+}
+
+// LacksHead reports whether the newest record shows that there was a later one.
+func (h History) LacksHead() bool { return h.Head().Status == Superseded || h.Head().Followed }

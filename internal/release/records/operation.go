@@ -1,0 +1,206 @@
+package records
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kube/manifest"
+)
+
+// operationAnnotation holds an Operation. Helm drops it when it rewrites a
+// record, which is how Pawl learns that a revision is no longer its own to run.
+const operationAnnotation = "pawl.dev/operation"
+
+// Verb is what an operation does.
+type Verb string
+
+// The operations.
+const (
+	Install   Verb = "install"
+	Upgrade   Verb = "upgrade"
+	Rollback  Verb = "rollback"
+	Uninstall Verb = "uninstall"
+	Adopt     Verb = "adopt"
+)
+
+// Step is a part of an operation. Each can be repeated from its start.
+type Step string
+
+// The steps. Claimed is the state of a record on which no progress has been saved.
+const (
+	Claimed   Step = "claim"
+	PreHooks  Step = "pre-hooks"
+	Apply     Step = "apply"
+	Prune     Step = "prune"
+	Delete    Step = "delete"
+	Wait      Step = "wait"
+	PostHooks Step = "post-hooks"
+	Test      Step = "test"
+	Finish    Step = "finish"
+)
+
+// Operation is the journal of one operation: all that another process needs to carry it on.
+type Operation struct {
+	Format int  `json:"format"`
+	Verb   Verb `json:"verb"`
+	// Base is the UID of the record that was the head when this one was claimed.
+	Base types.UID `json:"base,omitempty"`
+	// PriorStatus is what an uninstall found on the head.
+	PriorStatus Status  `json:"priorStatus,omitempty"`
+	Options     Options `json:"options,omitzero"`
+	Chart       Chart   `json:"chart,omitzero"`
+	// Resolved lists what a Git chart's unlocked dependencies were resolved to, as in "db@1.2.0 cache@3.1.4".
+	Resolved string `json:"resolved,omitempty"`
+	// Refresh is the digest of the last refresh token that has been served.
+	Refresh Digest `json:"refresh,omitempty"`
+	// Objects is the digest of the manifest's inventory.
+	Objects Digest `json:"objects,omitempty"`
+	// ReusesValues is set if the values are not declared, but carried on from before a takeover.
+	ReusesValues bool `json:"reusesValues,omitempty"`
+	// SecretValues is set if the declaration took values from a Secret. It outlasts that reference.
+	SecretValues bool `json:"secretValues,omitempty"`
+	// Approval is the digest of the plan that a person approved.
+	Approval Digest `json:"approval,omitempty"`
+	// TakesUp is set on an upgrade by which a person answered a loss of records.
+	TakesUp bool `json:"takesUp,omitempty"`
+	// Requested is set on a rollback that a person asked for.
+	Requested bool `json:"requested,omitempty"`
+	// Absent lists the objects to look out for once the operation has ended.
+	Absent []Absentee `json:"absent,omitempty"`
+	// ForeignCRDs names the CRDs that differ from the chart's copies, and were left as they were because they are not this release's.
+	ForeignCRDs []string `json:"foreignCRDs,omitempty"`
+
+	Step Step `json:"step"`
+	// BlockedSince is when the current step, or its current hook, first had to wait.
+	BlockedSince time.Time `json:"blockedSince,omitzero"`
+	Runs         []Run     `json:"runs,omitempty"`
+	// Inherited lists the install hooks that succeeded in earlier tries at this install.
+	Inherited []Digest `json:"inherited,omitempty"`
+	// SkipHooks names hooks that a person chose to pass over.
+	SkipHooks []string `json:"skipHooks,omitempty"`
+	// Failure is set once the operation can only end as failed.
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Options are fixed when an operation is claimed, so that it resumes as it began.
+type Options struct {
+	Wait              bool          `json:"wait,omitempty"`
+	WaitForJobs       bool          `json:"waitForJobs,omitempty"`
+	Timeout           time.Duration `json:"timeout,omitempty"`
+	Test              bool          `json:"test,omitempty"`
+	ForceConflicts    bool          `json:"forceConflicts,omitempty"`
+	RecreateImmutable bool          `json:"recreateImmutable,omitempty"`
+	TakeOwnership     bool          `json:"takeOwnership,omitempty"`
+	// WaitAfterHooks runs the post-hooks before the health wait.
+	WaitAfterHooks bool `json:"waitAfterHooks,omitempty"`
+	// WaitWithoutLimit keeps the health wait from failing.
+	WaitWithoutLimit bool `json:"waitWithoutLimit,omitempty"`
+	// ClientSide gives the effects of Helm's client-side apply: it wins conflicts, and
+	// forgives unknown fields and repeated list entries.
+	ClientSide bool `json:"clientSide,omitempty"`
+	// Replace also removes the fields that others have added to an object.
+	Replace bool `json:"replace,omitempty"`
+	// Predecessor is the field manager of the controller that Pawl replaces.
+	Predecessor string `json:"predecessor,omitempty"`
+}
+
+// Failure says why an operation failed. Its message has been redacted.
+type Failure struct {
+	Reason  fault.Reason `json:"reason"`
+	Message string       `json:"message"`
+}
+
+// RunState is how far a hook or Job has come.
+type RunState string
+
+// The states of a run.
+const (
+	// RunDue means that no object has been chosen yet.
+	RunDue RunState = "due"
+	// RunCreating is saved before creating a Pod that cannot be gated.
+	RunCreating RunState = "creating"
+	// RunChosen means that the object with the run's UID, and no other, may start.
+	RunChosen    RunState = "chosen"
+	RunSucceeded RunState = "succeeded"
+	RunFailed    RunState = "failed"
+	RunTimedOut  RunState = "timed-out"
+	// RunLost means that the object was destroyed before its outcome was known.
+	RunLost    RunState = "lost"
+	RunSkipped RunState = "skipped"
+)
+
+// Open reports whether the run may still create, start or wait for an object.
+func (s RunState) Open() bool { return s == RunDue || s == RunCreating || s == RunChosen }
+
+// Run is one execution of a hook, or of a Job in the manifest.
+type Run struct {
+	Step Step `json:"step"`
+	// Index is the position of a hook in its step. It is 0 for a Job in the manifest.
+	Index  int          `json:"index,omitempty"`
+	Object manifest.Key `json:"object"`
+	// Content is the digest of a hook's text and event.
+	Content Digest `json:"content,omitempty"`
+	// Try counts how often a person has had this run repeated.
+	Try   int       `json:"try,omitempty"`
+	State RunState  `json:"state"`
+	UID   types.UID `json:"uid,omitempty"`
+	// Detail is what Kubernetes said of a failure, redacted.
+	Detail  string    `json:"detail,omitempty"`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+}
+
+// FindRun returns the run of an object in a step, or nil. The result points into the operation.
+func (o *Operation) FindRun(step Step, index int, object manifest.Key) *Run {
+	for i := range o.Runs {
+		if run := &o.Runs[i]; run.Step == step && run.Index == index && run.Object == object {
+			return run
+		}
+	}
+	return nil
+}
+
+// SetRun adds a run, or replaces its earlier state.
+func (o *Operation) SetRun(run Run) {
+	if existing := o.FindRun(run.Step, run.Index, run.Object); existing != nil {
+		*existing = run
+		return
+	}
+	o.Runs = append(o.Runs, run)
+}
+
+// Clone returns a copy whose progress can change independently.
+func (o *Operation) Clone() *Operation {
+	clone := *o
+	clone.Runs = slices.Clone(o.Runs)
+	return &clone
+}
+
+func (o *Operation) annotation() string {
+	versioned := *o
+	versioned.Format = format
+	text, _ := json.Marshal(versioned) // It holds only plain values.
+	return string(text)
+}
+
+// parseOperation returns nil if the annotations hold no operation.
+func parseOperation(annotations map[string]string) (*Operation, error) {
+	text, found := annotations[operationAnnotation]
+	if !found {
+		return nil, nil
+	}
+	operation := &Operation{}
+	err := json.Unmarshal([]byte(text), operation)
+	if operation.Format > format {
+		return nil, fmt.Errorf("its operation has format %d, which only a newer Pawl can read; upgrade Pawl", operation.Format)
+	}
+	if err != nil || operation.Format != format {
+		return nil, fmt.Errorf("its annotation %s is damaged; remove the annotation", operationAnnotation)
+	}
+	return operation, nil
+}

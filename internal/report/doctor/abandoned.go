@@ -1,0 +1,38 @@
+package doctor
+
+import (
+	"slices"
+
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// The traces that the distributions' controllers leave on a record.
+const (
+	k3sRecordLabel  = "helmcharts.helm.cattle.io/configHash"
+	k0sRecordWriter = "k0s"
+)
+
+// checkSkippedUninstall leaves out what Pawl has stamped: that stays only on request, or is declared in another cluster.
+func (p *patient) checkSkippedUninstall() {
+	if p.Declaration != nil || !p.KnowsAllDeclarations() || p.History.LastStamp() != nil || p.head.Busy() {
+		return
+	}
+	var evidence string
+	fix := "If it is still wanted, declare it again. If not, uninstall it with helm, which deletes its volumes too."
+	switch {
+	case p.Labels[k3sRecordLabel] != "":
+		evidence = "A HelmChart installed it"
+		fix += " If something else manages it now, take the label " + k3sRecordLabel + " off its newest record."
+	case p.deletedByJob(p.Release.Release):
+		evidence = "A HelmChart's delete Job should have uninstalled it"
+	case slices.Contains(p.Writers, k0sRecordWriter):
+		evidence = "A Chart of k0s installed it"
+	default:
+		return
+	}
+	commands := []string{p.helm("history", p.Name)}
+	if p.Driver == records.Secrets && p.head.Status == records.Deployed {
+		commands = append(commands, p.Spell("pawl", "adopt", p.Name, "-n", p.Release.Namespace))
+	}
+	p.found(SkippedUninstall, evidence+", and nothing declares it now. It is still there, and gets no updates.", fix, commands...)
+}

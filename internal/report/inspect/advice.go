@@ -1,0 +1,210 @@
+package inspect
+
+import (
+	"slices"
+	"strings"
+
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/release/engine"
+)
+
+// Advice is a command that helps.
+type Advice struct {
+	// Command is its words, without the flags that choose a cluster.
+	Command []string `json:"command"`
+	Purpose string   `json:"purpose"`
+}
+
+// Reference is how a command line names an object, as in helmchart/traefik.
+func Reference(kind, name string) string { return strings.ToLower(kind) + "/" + name }
+
+// situation is all that advice rests on.
+type situation struct {
+	Explanation
+	object client.Object
+	// groupKind is the kind as kubectl needs it, since other projects have a Release or a Chart too.
+	groupKind string
+	// release is nil for a generator.
+	release    *Release
+	unattended bool
+}
+
+// advisers are in the order in which a person should act. Each that applies has its say.
+var advisers = []func(situation) []Advice{
+	findTheController,
+	lookAtWhatItWaitsFor,
+	lookAtTheTrouble,
+	approve,
+	resume,
+	correctTheDeclaration,
+	retry,
+	undoDrift,
+	waitForIt,
+}
+
+func advise(s situation) (all []Advice) {
+	for _, adviser := range advisers {
+		all = append(all, adviser(s)...)
+	}
+	return all
+}
+
+func (s situation) pawl(purpose, verb string, more ...string) Advice {
+	return Advice{append([]string{"pawl", verb, Reference(s.Kind, s.Name), "-n", s.Namespace}, more...), purpose}
+}
+
+func (s situation) whyRelease(name, purpose string) []Advice {
+	return []Advice{{[]string{"pawl", "why", Reference("Release", name), "-n", s.Namespace}, purpose}}
+}
+
+// generated reports whether an edit of the spec would be undone.
+func (s situation) generated() bool { return metav1.GetControllerOf(s.object) != nil }
+
+func findTheController(s situation) []Advice {
+	if !s.unattended {
+		return nil
+	}
+	return []Advice{{[]string{"kubectl", "get", "pods", "-A", "-l", "app.kubernetes.io/name=pawl"}, "see whether the controller runs"}}
+}
+
+func lookAtWhatItWaitsFor(s situation) []Advice {
+	if len(s.WaitsFor) > 0 {
+		return s.whyRelease(s.WaitsFor[len(s.WaitsFor)-1].Name, "look at the dependency that holds it up")
+	}
+	if s.Rollout != nil {
+		if i := slices.IndexFunc(s.Rollout.Lagging, func(lag Lag) bool { return lag.Release != "" }); i >= 0 {
+			return s.whyRelease(s.Rollout.Lagging[i].Release, "look at the release on cluster "+s.Rollout.Lagging[i].Cluster)
+		}
+	}
+	return nil
+}
+
+// lookAtTheTrouble has nothing for another cluster, which the user's kubeconfig may know by any name.
+func lookAtTheTrouble(s situation) []Advice {
+	troubles := slices.Concat(s.Blocking, s.Unhealthy)
+	if len(troubles) == 0 || s.release.Intent.Remote != nil {
+		return nil
+	}
+	var advice Advice
+	switch worst := troubles[0]; {
+	case worst.Log != nil:
+		advice = Advice{[]string{"kubectl", "logs", worst.Pod.Name, "-n", worst.Pod.Namespace, "-c", worst.Log.Container}, "read the whole log"}
+	case worst.Pod != nil:
+		advice = describeObject(worst.Pod.Key)
+	case worst.exists:
+		advice = describeObject(worst.Object)
+	}
+	if advice.Command == nil || strings.Contains(strings.Join(advice.Command, " "), redact.Mark) {
+		return nil
+	}
+	return []Advice{advice}
+}
+
+func describeObject(key manifest.Key) Advice {
+	advice := Advice{[]string{"kubectl", "describe", Reference(key.GroupKind().String(), key.Name)}, "see all about it"}
+	if key.Namespace != "" {
+		advice.Command = append(advice.Command, "-n", key.Namespace)
+	}
+	return advice
+}
+
+func approve(s situation) []Advice {
+	if !AwaitsApproval(s.Summary) {
+		return nil
+	}
+	return []Advice{s.pawl("see the plan, and the command that approves it", "diff")}
+}
+
+// AwaitsApproval reports whether all that a release lacks is the approval of its plan.
+func AwaitsApproval(summary kinds.Summary) bool {
+	return summary.Reason == string(engine.ReasonAwaitingApproval)
+}
+
+func resume(s situation) []Advice {
+	if !s.Suspended {
+		return nil
+	}
+	return []Advice{s.pawl("let Pawl act again", "resume")}
+}
+
+func (s situation) failing() bool {
+	return s.State == kinds.StateStalled || s.State == kinds.StateRetrying
+}
+
+// operationFailed tells a failure that has a revision from one that has not.
+func (s situation) operationFailed() bool {
+	return s.release != nil && (s.release.tellsOfLastTry(s.Summary) || s.release.History.Head().Resumable())
+}
+
+func correctTheDeclaration(s situation) []Advice {
+	if !s.failing() || s.operationFailed() || s.generated() || (s.Rollout != nil && len(s.Rollout.Lagging) > 0) {
+		return nil
+	}
+	return []Advice{{[]string{"kubectl", "edit", Reference(s.groupKind, s.Name), "-n", s.Namespace}, "correct the declaration, if the cause is there"}}
+}
+
+func retry(s situation) []Advice {
+	switch {
+	case !s.failing() || s.release == nil:
+		return nil
+	case s.State == kinds.StateRetrying || !s.operationFailed():
+		return []Advice{s.pawl("try again at once, when the cause is gone", "retry")}
+	case !s.release.History.Head().Resumable():
+		return []Advice{s.pawl("try the same inputs as a new revision", "retry")}
+	}
+	again := "try again, in the same revision"
+	if s.Reason == string(engine.ReasonOutcomeUnknown) {
+		again = "run it a second time, although the first may have done its work"
+	}
+	advice := []Advice{s.pawl(again, "retry")}
+	if len(s.Blocking) == 0 || s.Blocking[0].Health != Broken || !s.Blocking[0].Object.RunsToCompletion() {
+		return advice
+	}
+	skip := "go on without it"
+	if s.Blocking[0].Hook == string(releasev1.HookPreDelete) {
+		skip = "uninstall without it, which deletes the release's objects and keeps its volumes"
+		if s.release.Intent.DeleteData {
+			skip = "uninstall without it, which deletes the release's objects and volumes"
+		}
+		if _, isRelease := s.object.(*v1alpha1.Release); isRelease && !s.generated() && s.release.Intent.Deleting() {
+			advice = append(advice, s.patchSpec("call off the uninstall, and leave the release running with no Release", `{"deletionPolicy":"Orphan"}`))
+		}
+	}
+	return append(advice, s.pawl(skip, "retry", "--skip-hook", s.Blocking[0].Object.Name))
+}
+
+func (s situation) patchSpec(purpose, spec string) Advice {
+	return Advice{[]string{"kubectl", "patch", Reference(s.groupKind, s.Name), "-n", s.Namespace, "--type=merge", "-p", `{"spec":` + spec + `}`}, purpose}
+}
+
+func undoDrift(s situation) []Advice {
+	if !s.Drifted || !s.Ready || s.release == nil {
+		return nil
+	}
+	var advice []Advice
+	declared, isRelease := s.object.(*v1alpha1.Release)
+	switch {
+	case heldByAPerson(s.Summary):
+		advice = append(advice, s.pawl("see what differs from the declaration", "diff", "--retry"), s.pawl("go back to the declaration", "retry"))
+	case isRelease && !s.generated() && declared.Spec.Drift.Mode != v1alpha1.DriftCorrect:
+		advice = append(advice, s.patchSpec("have Pawl undo such changes", `{"drift":{"mode":"Correct"}}`))
+	}
+	return advice
+}
+
+func waitForIt(s situation) []Advice {
+	switch {
+	case s.State != kinds.StateProgressing || len(s.WaitsFor) > 0 || AwaitsApproval(s.Summary):
+		return nil
+	case s.object.GetDeletionTimestamp() != nil:
+		return []Advice{s.pawl("wait until it is gone", "wait", "--for=deleted")}
+	}
+	return []Advice{s.pawl("wait until it is Ready", "wait")}
+}

@@ -1,0 +1,152 @@
+package inspect
+
+import (
+	"context"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	k0sv1 "pawl.dev/pawl/api/k0s/v1beta1"
+	helmv1 "pawl.dev/pawl/api/k3s/v1"
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/chart/values"
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// Current returns a declaration's summary, which is Pending if the status is known to be about an earlier state of it.
+//
+// A generation does not cover annotations, referenced values or a HelmChartConfig, and the distributions'
+// schema for a HelmChart drops it. So a verdict is also checked against the records, where the user may read them.
+func (i *Inspector) Current(ctx context.Context, kind kinds.Reporter, object client.Object) kinds.Summary {
+	front, declaresRelease := kind.(kinds.FrontEnd)
+	if !declaresRelease {
+		return i.summarizeGenerator(ctx, kind, object)
+	}
+	summary := checkAnnotations(kinds.Summarize(kind, object), object)
+	if (summary.State != kinds.StateReady && summary.State != kinds.StateStalled) || GenerationSaysAll(object) {
+		return summary
+	}
+	release, err := i.Open(ctx, front, object)
+	if err != nil {
+		return summary
+	}
+	return release.current()
+}
+
+// GenerationSaysAll reports whether all of a declaration's inputs are in its spec, and its status names the generation.
+func GenerationSaysAll(object client.Object) bool {
+	release, isRelease := object.(*v1alpha1.Release)
+	return isRelease && len(release.Spec.ValuesFrom) == 0 && release.Annotations[v1alpha1.ForceAnnotation]+release.Annotations[v1alpha1.RollbackAnnotation] == ""
+}
+
+func checkAnnotations(summary kinds.Summary, object client.Object) kinds.Summary {
+	release, isRelease := object.(*v1alpha1.Release)
+	switch {
+	case summary.State == kinds.StatePending:
+	case isRelease && release.Status.ObservedRetry != release.Annotations[v1alpha1.RetryAnnotation]:
+		return outdated(summary, "the retry")
+	case summary.Reason == string(engine.ReasonSuspended) && !summary.Suspended:
+		return outdated(summary, "the end of the suspension")
+	case summary.Ready && object.GetDeletionTimestamp() != nil:
+		return outdated(summary, "the deletion")
+	}
+	return summary
+}
+
+func outdated(summary kinds.Summary, news string) kinds.Summary {
+	summary.State, summary.Ready, summary.Reason, summary.Message = kinds.StatePending, false, "", "Pawl has not reported on "+news
+	return summary
+}
+
+func (r *Release) current() kinds.Summary {
+	summary, head := checkAnnotations(r.Summary, r.object), r.History.Head()
+	if summary.Reason == string(engine.ReasonRecordsMissing) && r.Intent.AwaitsTakeUp() {
+		return outdated(summary, "the retry")
+	}
+	stamp := r.History.LastStamp()
+	if stamp == nil || stamp.Owner != r.Intent.Owner {
+		return summary
+	}
+	changed := !r.Intent.Deleting() && (r.sourceChanged(stamp.Tried()) || r.valuesChanged(stamp.Tried()))
+	// A failure to prepare leaves no trace on the records, so only a verdict on them can be checked.
+	aboutRecords := summary.Ready || (summary.State == kinds.StateStalled && r.tellsOfLastTry(summary))
+	_, tracksRetries := r.object.(*v1alpha1.Release)
+	switch {
+	case !aboutRecords, summary.Suspended && !summary.Ready:
+	case changed, summary.Ready && r.isBroken():
+		return outdated(summary, "the latest change")
+	// That schema drops the revision too.
+	case summary.Ready && head.Status != records.Deployed, summary.Revision > 0 && int(summary.Revision) < head.Revision && !head.Busy():
+		return outdated(summary, "the newest revision")
+	case r.Intent.AwaitsRollback(r.History):
+		return outdated(summary, "the rollback")
+	case (!summary.Ready || heldByAPerson(summary)) && !tracksRetries && r.Intent.AwaitsRetry(r.History):
+		return outdated(summary, "the retry")
+	}
+	return summary
+}
+
+// heldByAPerson reports whether the newest revision is a person's choice, which a retry would end.
+func heldByAPerson(summary kinds.Summary) bool {
+	return summary.Reason == string(engine.ReasonForeignRevision) || summary.Reason == string(engine.ReasonRolledBack)
+}
+
+// tellsOfLastTry reports whether a status is about an operation that failed or waits for a person.
+func (r *Release) tellsOfLastTry(summary kinds.Summary) bool {
+	switch summary.Reason {
+	case string(engine.ReasonHookFailed), string(engine.ReasonJobFailed), string(engine.ReasonOutcomeUnknown), string(engine.ReasonForeignRevision):
+		return true
+	}
+	operation := r.lastTry().Operation
+	return operation != nil && operation.Failure != nil && strings.Contains(summary.Message, "failed") && strings.Contains(summary.Message, operation.Failure.Message)
+}
+
+// isBroken tells inputs that the controller would refuse too from those that the user may not read.
+func (r *Release) isBroken() bool {
+	reason := fault.ReasonOf(r.undeclared)
+	return r.Intent.Invalid != nil || reason == engine.ReasonValuesInvalid || reason == engine.ReasonReferenceMissing
+}
+
+func (r *Release) valuesChanged(tried records.Inputs) bool {
+	return r.undeclared == nil && r.declared.Digests.Values != tried.Values
+}
+
+// sourceChanged is false for a reference that only the controller can complete.
+func (r *Release) sourceChanged(tried records.Inputs) bool {
+	switch declared := r.object.(type) {
+	case *k0sv1.Chart:
+		return false
+	case *helmv1.HelmChart:
+		if strings.Contains(declared.Spec.Chart, "%{") {
+			return false
+		}
+	}
+	return r.undeclared == nil && r.declared.Digests.Source != tried.Source
+}
+
+// due says what the declaration asks for that no revision has tried, or returns nil.
+func (r *Release) due(ctx context.Context) (*Origin, error) {
+	stamp := r.History.LastStamp()
+	if stamp == nil || stamp.Owner != r.Intent.Owner || r.Intent.Deleting() {
+		return nil, nil
+	}
+	origin := &Origin{}
+	if r.sourceChanged(stamp.Tried()) {
+		origin.add(TriggerChart, "the chart reference changed")
+	}
+	if base, found := lastDeclared(r.History); found && r.valuesChanged(stamp.Tried()) {
+		before, err := r.load(ctx, base)
+		if err != nil {
+			return nil, err
+		}
+		origin.ComparedWith, origin.Changes = base.Revision, r.changedValues(before.Values(), values.AsStored(r.declared.Values))
+		origin.addValues(stamp.Tried(), r.declared.Digests)
+	}
+	if len(origin.Triggers) == 0 {
+		return nil, nil
+	}
+	return origin, nil
+}

@@ -1,0 +1,132 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/native"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// Explanation is all that `pawl why` says. It holds no values, and programs rely on its JSON.
+type Explanation struct {
+	kinds.Summary
+	// Drift is the message of the Drifted condition.
+	Drift string `json:"drift,omitempty"`
+	// Due is what has been declared and not yet tried.
+	Due *Origin `json:"due,omitempty"`
+	// Revisions has the newest, after the failed one that it has rolled back, if any.
+	Revisions []Revision `json:"revisions,omitempty"`
+	// Blocking holds up the newest operation, or made it fail. Unhealthy holds up nothing.
+	Blocking  []Trouble `json:"blocking,omitempty"`
+	Unhealthy []Trouble `json:"unhealthy,omitempty"`
+	// Kept lists the objects that hold data and are no longer declared.
+	Kept []Kept `json:"kept,omitempty"`
+	// WaitsFor is a chain of dependencies that are not Ready, ending with the one that holds up the others.
+	WaitsFor []kinds.Summary `json:"waitsFor,omitempty"`
+	// Rollout is set for a ReleaseSet or a GitRepo.
+	Rollout *Rollout `json:"rollout,omitempty"`
+	// Notes say what limits this explanation, or else deserves attention.
+	Notes []string `json:"notes,omitempty"`
+	Next  []Advice `json:"next,omitempty"`
+}
+
+// Explain says what Pawl is doing about a declaration or a generator. What cannot be read becomes a note.
+func (i *Inspector) Explain(ctx context.Context, kind kinds.Reporter, object client.Object) Explanation {
+	e := Explanation{Summary: kinds.Summarize(kind, object)}
+	var release *Release
+	var err error
+	if front, declaresRelease := kind.(kinds.FrontEnd); !declaresRelease {
+		e.Summary = i.summarizeGenerator(ctx, kind, object)
+		err = i.explainRollout(ctx, object, &e)
+	} else if release, err = i.Open(ctx, front, object); err == nil {
+		if err = release.explain(ctx, &e); err != nil {
+			err = errors.New(release.secrets.Error(err.Error()))
+		}
+	}
+	if err != nil {
+		e.Notes = append(e.Notes, "Some of this rests on the status alone: "+err.Error())
+	}
+	if e.Suspended && Unclaimed(object) {
+		e.Notes = append(e.Notes, SuspensionCaveat)
+	}
+	absence := i.controllerAbsence(ctx, e.State == kinds.StatePending)
+	if absence != "" {
+		e.Notes = append(e.Notes, absence)
+	}
+	e.Next = advise(situation{Explanation: e, object: object, groupKind: kind.Kind().GroupKind().String(), release: release, unattended: absence != ""})
+	return e
+}
+
+// explain fills in as much as it can before an error.
+func (r *Release) explain(ctx context.Context, e *Explanation) (err error) {
+	e.Summary = r.current()
+	if e.Drifted {
+		e.Drift = driftOf(r.object)
+	}
+	if declared, isRelease := r.object.(*v1alpha1.Release); isRelease && (e.State == kinds.StatePending || e.Reason == string(engine.ReasonDependencyNotReady)) {
+		if e.WaitsFor, err = r.inspector.unreadyChain(ctx, declared); err != nil {
+			return err
+		}
+	}
+	if len(r.History) == 0 || e.Reason == string(engine.ReasonReleaseConflict) {
+		return r.Unread
+	}
+	if err := r.loadAll(ctx, slices.Concat(r.History.Live(), records.History{r.lastTry()})); err != nil {
+		return err
+	}
+	// It comes first because it learns the Secrets of pods. Its failure spoils nothing else.
+	var troubleErr error
+	e.Blocking, e.Unhealthy, troubleErr = r.troubles(ctx)
+	first, _ := r.find(r.lastTry().Revision) // It is from the history.
+	for at := first; at < len(r.History); at++ {
+		revision, err := r.describe(ctx, at)
+		if err != nil {
+			return err
+		}
+		e.Revisions = append(e.Revisions, revision)
+	}
+	if e.Due, err = r.due(ctx); err != nil {
+		return err
+	}
+	e.Kept, err = r.Kept(ctx)
+	return cmp.Or(troubleErr, err)
+}
+
+// driftOf reads the conditions of any kind.
+func driftOf(object client.Object) string {
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // It was decoded from JSON.
+	if drifted := manifest.TrueCondition(&manifest.Object{Object: fields}, v1alpha1.ConditionDrifted); drifted != nil {
+		return manifest.Text(drifted, "message")
+	}
+	return ""
+}
+
+// unreadyChain follows the first dependency that is not Ready, for as long as that one waits for another.
+func (i *Inspector) unreadyChain(ctx context.Context, from *v1alpha1.Release) (chain []kinds.Summary, _ error) {
+	seen := map[string]bool{from.Name: true}
+	for {
+		dependencies, err := native.Dependencies(ctx, i.api, from)
+		next := slices.IndexFunc(dependencies, func(other *v1alpha1.Release) bool {
+			return !seen[other.Name] && !kinds.Summarize(native.FrontEnd{}, other).Ready
+		})
+		if err != nil || next < 0 {
+			return chain, err
+		}
+		from = dependencies[next]
+		summary := kinds.Summarize(native.FrontEnd{}, from)
+		chain, seen[from.Name] = append(chain, summary), true
+		if summary.State != kinds.StatePending && summary.Reason != string(engine.ReasonDependencyNotReady) {
+			return chain, nil
+		}
+	}
+}

@@ -1,0 +1,54 @@
+package inspect
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/engine"
+)
+
+// Kept is an object that the release no longer declares, and that was not deleted because it holds data.
+type Kept struct {
+	manifest.Key
+	Why string `json:"why"`
+	// Command is the words that delete it, in the cluster where the release runs.
+	Command []string `json:"command"`
+}
+
+// Kept reads what the inventory lists as kept, and the kept claims in the release's namespace.
+func (r *Release) Kept(ctx context.Context) ([]Kept, error) {
+	if r.Unread != nil {
+		return nil, r.Unread
+	}
+	found, err := r.target.ListMetadata(ctx, manifest.Claim.WithVersion("v1"), r.Intent.Release.Namespace, engine.KeptLabel)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	for _, key := range r.Intent.Inventory.Kept() {
+		live, err := r.target.Get(ctx, key)
+		if err != nil {
+			return nil, err
+		} else if live != nil {
+			found = append(found, live)
+		}
+	}
+	var declared []*manifest.Object
+	if len(found) > 0 && len(r.History.Live()) > 0 {
+		if declared, err = r.Manifest(ctx, r.History.Head().Revision); err != nil {
+			return nil, err
+		}
+	}
+	var all []Kept
+	for _, live := range found {
+		mark, marked := engine.KeptMarkOf(live)
+		if marked && mark.KeptBy() == r.Intent.Release && live.GetDeletionTimestamp() == nil && !mark.IsTakenUp(live, declared) {
+			key := r.redactKey(manifest.KeyOf(live))
+			all = append(all, Kept{key, r.secrets.Text(mark.Why), engine.DeleteCommand(key)})
+		}
+	}
+	slices.SortFunc(all, func(a, b Kept) int { return a.Compare(b.Key) })
+	return slices.CompactFunc(all, func(a, b Kept) bool { return a.Key == b.Key }), nil
+}

@@ -1,0 +1,152 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// ErrNoSuchRevision marks a revision that was never made, or has been pruned.
+var ErrNoSuchRevision = errors.New("the history has no such revision")
+
+// Release is one declaration with its history as it was when it was opened. It is not safe for concurrent use.
+type Release struct {
+	Summary kinds.Summary
+	Intent  *engine.Intent
+	History records.History
+	// Unread says why the history could not be read. The methods that need it return this error.
+	Unread error
+
+	inspector *Inspector
+	object    client.Object
+	target    *cluster.Client
+	store     *records.Store
+	records   map[int]*record
+	secrets   redact.Redactor
+
+	// declared is empty if undeclared is set, and then secrets may lack some of the referenced values.
+	declared   engine.Declared
+	undeclared error
+}
+
+type record struct {
+	*records.Record
+	objects []*manifest.Object
+}
+
+// Open reads a declaration's history and values. A history that is out of reach is no error here: see Release.Unread.
+func (i *Inspector) Open(ctx context.Context, front kinds.FrontEnd, object client.Object) (*Release, error) {
+	intent, err := kinds.IntentOf(ctx, front, i.api, object, kinds.Trust{})
+	if err != nil {
+		return nil, err
+	}
+	r := &Release{Summary: kinds.Summarize(front, object), Intent: intent, inspector: i, object: object, records: map[int]*record{}}
+	r.secrets.Allow("redacted", intent.Name, intent.Owner.Namespace, intent.Release.Name, intent.Release.Namespace)
+	if r.Unread = r.readHistory(ctx); r.Unread == nil {
+		r.declared, r.undeclared = engine.ReadDeclared(ctx, *intent, i.home, r.target, &r.secrets)
+	}
+	return r, nil
+}
+
+func (r *Release) readHistory(ctx context.Context) (err error) {
+	if r.Intent.Remote != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, remotePatience)
+		defer cancel()
+	}
+	if r.target, err = r.inspector.reach(ctx, r.Intent); err != nil {
+		return err
+	}
+	r.store = records.NewStore(r.target.Core, r.target.Metadata, r.Intent.Location())
+	if r.History, err = r.store.History(ctx); err != nil && r.Intent.Remote != nil {
+		return fmt.Errorf("in the cluster of Secret %s: %w", r.Intent.Remote.Secret, err)
+	}
+	return err
+}
+
+// Redactor knows the Secrets that the values refer to, and those of each revision and object that has been read.
+func (r *Release) Redactor() *redact.Redactor { return &r.secrets }
+
+// Manifest returns the objects of a revision, each in its namespace. They are not redacted.
+func (r *Release) Manifest(ctx context.Context, revision int) ([]*manifest.Object, error) {
+	at, err := r.find(revision)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := r.load(ctx, r.History[at])
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range loaded.objects {
+		if err := r.target.Place(ctx, object, r.Intent.Release.Namespace); err != nil {
+			return nil, err
+		}
+	}
+	return loaded.objects, nil
+}
+
+func (r *Release) find(revision int) (int, error) {
+	at := slices.IndexFunc(r.History, func(entry records.Entry) bool { return entry.Revision == revision })
+	if at < 0 {
+		return 0, cmp.Or(r.Unread, fmt.Errorf("revision %d: %w", revision, ErrNoSuchRevision))
+	}
+	return at, nil
+}
+
+// load reads a record once, and learns its secrets.
+func (r *Release) load(ctx context.Context, entry records.Entry) (*record, error) {
+	if known := r.records[entry.Revision]; known != nil {
+		return known, nil
+	}
+	body, err := r.store.Load(ctx, entry)
+	if errors.Is(err, records.ErrStale) {
+		return nil, fmt.Errorf("%w while it was being read; try again", err)
+	} else if err != nil {
+		return nil, err
+	}
+	texts := []string{body.Manifest}
+	for _, hook := range body.Hooks {
+		texts = append(texts, hook.Manifest)
+	}
+	loaded := &record{Record: body}
+	var all []*manifest.Object
+	for i, text := range texts {
+		objects, err := manifest.Parse(text, "the manifest")
+		if err != nil {
+			// The parser's own error may quote a Secret that has not been learnt.
+			return nil, fmt.Errorf("revision %d holds text that is not Kubernetes objects; see it with helm get all", entry.Revision)
+		}
+		if i == 0 {
+			loaded.objects = objects
+		}
+		all = append(all, objects...)
+	}
+	engine.LearnSecrets(&r.secrets, r.Intent, r.History, body, all)
+	r.records[entry.Revision] = loaded
+	return loaded, nil
+}
+
+func (r *Release) loadAll(ctx context.Context, entries records.History) error {
+	for _, entry := range entries {
+		if _, err := r.load(ctx, entry); err != nil {
+			return err
+		}
+	}
+	return r.Unread
+}
+
+func (r *Release) redactKey(key manifest.Key) manifest.Key {
+	key.Namespace, key.Name = r.secrets.Text(key.Namespace), r.secrets.Text(key.Name)
+	return key
+}
