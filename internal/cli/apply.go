@@ -14,6 +14,7 @@ import (
 
 	"pawl.dev/pawl/internal/cli/standalone"
 	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 )
 
@@ -153,7 +154,7 @@ type progressLog struct {
 	began time.Time
 }
 
-func (l *progressLog) tell(about *standalone.Declaration, event engine.Event) {
+func (l *progressLog) tell(about *standalone.Declaration, event release.Event) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	style, color := term.For(l.out), term.Cyan

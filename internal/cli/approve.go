@@ -13,7 +13,7 @@ import (
 	"pawl.dev/pawl/internal/cli/standalone"
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 var planDigest = regexp.MustCompile(`^[0-9a-f]{40}$`)
@@ -78,7 +78,7 @@ It exits with 3, and approves nothing, if DIGEST is no longer the plan or you de
 // planToApprove returns "" if there is none. given may be "".
 func planToApprove(cmd *cobra.Command, live *liveDeclaration, given string, yes bool) (string, error) {
 	// The controller checks again in any case, so an approver needs no rights to the chart or the values.
-	if now := kinds.Summarize(live.front, live.Object); given != "" && now.Reason == string(engine.ReasonAwaitingApproval) && strings.Contains(now.Message, given) {
+	if now := kinds.Summarize(live.front, live.Object); given != "" && now.Reason == string(release.ReasonAwaitingApproval) && strings.Contains(now.Message, given) {
 		return given, nil
 	}
 	plan, err := live.session.Preview(cmd.Context(), live.Declaration)

@@ -13,7 +13,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/cli/standalone"
 	"pawl.dev/pawl/internal/cli/term"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -76,7 +76,7 @@ It exits with 3 if the rollback fails, and 4 at --timeout. With --dry-run it exi
 	return cmd
 }
 
-func rollbackRequest(cmd *cobra.Command, live *liveDeclaration, revision int) (request engine.RollbackRequest, err error) {
+func rollbackRequest(cmd *cobra.Command, live *liveDeclaration, revision int) (request release.RollbackRequest, err error) {
 	if live.Intent.Deleting() {
 		return request, fmt.Errorf("%s is being deleted, and cannot be rolled back", live)
 	}
@@ -93,18 +93,18 @@ func rollbackRequest(cmd *cobra.Command, live *liveDeclaration, revision int) (r
 	if stands && revision == 0 {
 		return request, fmt.Errorf("revision %d is already a rollback; to go elsewhere, name a revision from: %s", head.Revision, live.command(cmd, "history"))
 	}
-	if request, err = engine.NewRollbackRequest(history, live.Intent.Owner, revision); err != nil {
+	if request, err = release.NewRollbackRequest(history, live.Intent.Owner, revision); err != nil {
 		return request, fmt.Errorf("cannot roll back %s: %w", live, err)
 	}
 	return request, nil
 }
 
-func answers(entry records.Entry, request engine.RollbackRequest) bool {
+func answers(entry records.Entry, request release.RollbackRequest) bool {
 	return entry.Operation != nil && entry.Operation.Requested && entry.Operation.Base == request.From
 }
 
 // awaitRollback follows the records, since not every kind's status tells which revision it is about.
-func awaitRollback(cmd *cobra.Command, live *liveDeclaration, request engine.RollbackRequest, timeout time.Duration) error {
+func awaitRollback(cmd *cobra.Command, live *liveDeclaration, request release.RollbackRequest, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 	defer cancel()
 	for {

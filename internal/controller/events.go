@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/internal/kube/cluster"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -21,7 +21,7 @@ const maxEventPrefix = 200
 
 // emit records an event. Its name follows from its content, so that a second
 // replica or a repeated pass adds no copy. A lost event loses no work, and is only logged.
-func (r *reconciler) emit(ctx context.Context, object client.Object, event engine.Event) {
+func (r *reconciler) emit(ctx context.Context, object client.Object, event release.Event) {
 	eventType, level := corev1.EventTypeNormal, slog.LevelInfo
 	if event.Warning {
 		eventType, level = corev1.EventTypeWarning, slog.LevelWarn

@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 )
 
@@ -31,8 +32,8 @@ func indexByRelease(front kinds.FrontEnd) client.IndexerFunc {
 // heirFinder goes by status, which only ever delays an uninstall. A declaration without
 // the rights to the release reports that at its first turn, and is not waited for.
 func (f frontEnds) heirFinder(cached client.Reader) engine.HeirFinder {
-	onItsWay := []fault.Reason{engine.ReasonReleaseConflict, engine.ReasonConnecting, engine.ReasonPreparing, engine.ReasonClusterUnavailable}
-	return func(ctx context.Context, intent *engine.Intent) (heir string) {
+	onItsWay := []fault.Reason{release.ReasonReleaseConflict, release.ReasonConnecting, release.ReasonPreparing, release.ReasonClusterUnavailable}
+	return func(ctx context.Context, intent *release.Intent) (heir string) {
 		for _, front := range f {
 			list := front.Kind().NewList()
 			if cached.List(ctx, list, client.MatchingFields{releaseIndex: intent.Release.String()}, client.UnsafeDisableDeepCopy) != nil {

@@ -9,6 +9,7 @@ import (
 
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 )
 
@@ -17,7 +18,7 @@ type known struct {
 	memory *engine.Memory
 	since  time.Time
 	// intent is the last that was seen, and reads its entries in readers.
-	intent *engine.Intent
+	intent *release.Intent
 	reads  []manifest.Key
 	// routineAt is the version of the declaration when this process found it reported as settled. It
 	// is "" once it has been looked at or has had news, and is guarded by the reconciler's mutex.

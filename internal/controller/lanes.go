@@ -7,7 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 const (
@@ -34,7 +34,7 @@ var localLane, routineLane = laneName{}, laneName{routine: true}
 func (n laneName) isRemote() bool { return n.secret != "" }
 
 // laneOf takes a nil intent for a local one.
-func laneOf(intent *engine.Intent, routine bool) laneName {
+func laneOf(intent *release.Intent, routine bool) laneName {
 	if intent != nil && intent.Remote != nil {
 		return laneName{namespace: intent.Owner.Namespace, secret: intent.Remote.Secret}
 	}

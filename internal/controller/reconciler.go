@@ -14,6 +14,7 @@ import (
 	"pawl.dev/pawl/internal/controller/metrics"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 )
 
@@ -96,7 +97,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 			return reconcile.Result{}, err
 		}
 		if waitingFor != "" {
-			return r.publish(ctx, state, object, engine.Outcome{Reason: engine.ReasonPreparing, Message: "waiting for " + waitingFor, After: time.Second})
+			return r.publish(ctx, state, object, release.Outcome{Reason: release.ReasonPreparing, Message: "waiting for " + waitingFor, After: time.Second})
 		}
 	}
 	outcome := r.engine.Reconcile(ctx, declaration, intent, state.memory)
@@ -105,7 +106,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, nil // Shutting down is no failure of the release.
 	}
 	// After a restart, what was last reported stands until the cluster has been tried.
-	if outcome.Reason == engine.ReasonConnecting && r.front.Summarize(declaration.Object).State != kinds.StatePending {
+	if outcome.Reason == release.ReasonConnecting && r.front.Summarize(declaration.Object).State != kinds.StatePending {
 		return reconcile.Result{}, nil
 	}
 	return r.publish(ctx, state, declaration.Object, outcome)
@@ -123,12 +124,12 @@ func (r *reconciler) glance(ctx context.Context, object client.Object, state *kn
 }
 
 // publish is the one place that writes status, and does so only onto the very state of the object that the outcome is about.
-func (r *reconciler) publish(ctx context.Context, state *known, object client.Object, outcome engine.Outcome) (reconcile.Result, error) {
+func (r *reconciler) publish(ctx context.Context, state *known, object client.Object, outcome release.Outcome) (reconcile.Result, error) {
 	reported := object.DeepCopyObject().(client.Object)
-	state.latest, state.ended = object, outcome.State == engine.Gone
+	state.latest, state.ended = object, outcome.State == release.Gone
 	events := outcome.Events
-	if outcome.State != engine.Gone && r.front.Report(reported, outcome) && isNews(outcome) {
-		events = append(events, engine.Event{Reason: outcome.Reason, Message: outcome.Message, Warning: true})
+	if outcome.State != release.Gone && r.front.Report(reported, outcome) && isNews(outcome) {
+		events = append(events, release.Event{Reason: outcome.Reason, Message: outcome.Message, Warning: true})
 	}
 	unchanged := equality.Semantic.DeepEqual(object, reported)
 	for _, event := range events {
@@ -150,7 +151,7 @@ func (r *reconciler) publish(ctx context.Context, state *known, object client.Ob
 }
 
 // isNews reports whether an outcome is a failure that no event of the engine's has told.
-func isNews(outcome engine.Outcome) bool {
-	failing := outcome.State == engine.Stalled || (outcome.State == engine.Retrying && outcome.Reason != engine.ReasonClusterUnavailable)
+func isNews(outcome release.Outcome) bool {
+	failing := outcome.State == release.Stalled || (outcome.State == release.Retrying && outcome.Reason != release.ReasonClusterUnavailable)
 	return failing && len(outcome.Events) == 0
 }

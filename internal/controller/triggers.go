@@ -20,7 +20,7 @@ import (
 
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -90,7 +90,7 @@ func recordsKey(at records.Location) manifest.Key {
 }
 
 // follow notes what a declaration is about to read, so that no later change is missed. intent may be nil.
-func (r *reconciler) follow(request reconcile.Request, state *known, intent *engine.Intent) {
+func (r *reconciler) follow(request reconcile.Request, state *known, intent *release.Intent) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for _, key := range state.reads {

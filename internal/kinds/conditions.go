@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // reasonNoForeignRevision is all that can be said while the objects are not compared.
@@ -15,7 +15,7 @@ const reasonNoForeignRevision = "NoForeignRevision"
 
 // SetConditions writes the conditions that kubectl wait and kstatus read, and
 // returns whether Ready changed.
-func SetConditions(conditions *[]metav1.Condition, generation int64, outcome engine.Outcome) bool {
+func SetConditions(conditions *[]metav1.Condition, generation int64, outcome release.Outcome) bool {
 	set := func(conditionType string, status metav1.ConditionStatus, reason, message string) bool {
 		return meta.SetStatusCondition(conditions, metav1.Condition{
 			Type: conditionType, Status: status, ObservedGeneration: generation, Reason: reason, Message: message,
@@ -32,18 +32,18 @@ func SetConditions(conditions *[]metav1.Condition, generation int64, outcome eng
 
 	ready := metav1.ConditionFalse
 	switch outcome.State {
-	case engine.Ready:
+	case release.Ready:
 		ready = metav1.ConditionTrue
-	case engine.Progressing:
+	case release.Progressing:
 		ready = metav1.ConditionUnknown
 	}
 	changed := set(v1alpha1.ConditionReady, ready, reason, outcome.Message)
-	flag(v1alpha1.ConditionReconciling, outcome.State == engine.Progressing || outcome.State == engine.Retrying)
-	flag(v1alpha1.ConditionStalled, outcome.State == engine.Stalled)
+	flag(v1alpha1.ConditionReconciling, outcome.State == release.Progressing || outcome.State == release.Retrying)
+	flag(v1alpha1.ConditionStalled, outcome.State == release.Stalled)
 	switch drift := outcome.Drift; {
 	case drift.Found():
 		set(v1alpha1.ConditionDrifted, metav1.ConditionTrue, string(drift.Reason), drift.Message)
-	case drift.Reason == engine.ReasonNoDrift:
+	case drift.Reason == release.ReasonNoDrift:
 		set(v1alpha1.ConditionDrifted, metav1.ConditionFalse, string(drift.Reason), "")
 	default:
 		set(v1alpha1.ConditionDrifted, metav1.ConditionUnknown,
@@ -57,11 +57,11 @@ func SetConditions(conditions *[]metav1.Condition, generation int64, outcome eng
 	return changed
 }
 
-func healthStatus(health engine.Health) metav1.ConditionStatus {
+func healthStatus(health release.Health) metav1.ConditionStatus {
 	switch health.Reason {
-	case engine.ReasonObjectsHealthy:
+	case release.ReasonObjectsHealthy:
 		return metav1.ConditionTrue
-	case engine.ReasonUnhealthy:
+	case release.ReasonUnhealthy:
 		return metav1.ConditionFalse
 	}
 	return metav1.ConditionUnknown

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -32,8 +32,8 @@ type Declaration struct {
 	Object client.Object
 }
 
-// Read implements engine.Declaration.
-func (d *Declaration) Read(ctx context.Context) (*engine.Intent, error) {
+// Read implements release.Declaration.
+func (d *Declaration) Read(ctx context.Context) (*release.Intent, error) {
 	live := d.Front.Kind().NewObject()
 	err := d.Client.Get(ctx, client.ObjectKeyFromObject(d.Object), live)
 	if apierrors.IsNotFound(err) || (err == nil && (!d.Shard.Matches(labels.Set(live.GetLabels())) || !d.Front.Serves(live))) {
@@ -46,26 +46,26 @@ func (d *Declaration) Read(ctx context.Context) (*engine.Intent, error) {
 	return IntentOf(ctx, d.Front, d.Client, live, d.Trust)
 }
 
-// Identify implements engine.Declaration.
-func (d *Declaration) Identify(ctx context.Context) (engine.Identity, error) {
+// Identify implements release.Declaration.
+func (d *Declaration) Identify(ctx context.Context) (release.Identity, error) {
 	live := &metav1.PartialObjectMetadata{}
 	live.SetGroupVersionKind(d.Front.Kind().GroupVersionKind)
 	if err := d.Client.Get(ctx, client.ObjectKeyFromObject(d.Object), live); err != nil {
-		return engine.Identity{}, client.IgnoreNotFound(err)
+		return release.Identity{}, client.IgnoreNotFound(err)
 	}
 	return d.Front.Kind().identityOf(live), nil
 }
 
-// Blocker implements engine.Declaration.
-func (d *Declaration) Blocker(ctx context.Context, commit string) (*engine.Blocker, error) {
+// Blocker implements release.Declaration.
+func (d *Declaration) Blocker(ctx context.Context, commit string) (*release.Blocker, error) {
 	if ordered, ok := d.Front.(Ordered); ok {
 		return ordered.Blocker(ctx, d.Cache, d.Client, d.Object, commit)
 	}
 	return nil, nil
 }
 
-// Hold implements engine.Declaration.
-func (d *Declaration) Hold(ctx context.Context, inventory engine.Inventory) error {
+// Hold implements release.Declaration.
+func (d *Declaration) Hold(ctx context.Context, inventory release.Inventory) error {
 	return d.patch(ctx, func(object client.Object) {
 		if kind := d.Front.Kind(); !kind.detaches(object) {
 			controllerutil.AddFinalizer(object, kind.Finalizer)
@@ -77,12 +77,12 @@ func (d *Declaration) Hold(ctx context.Context, inventory engine.Inventory) erro
 	})
 }
 
-// UseApproval implements engine.Declaration.
+// UseApproval implements release.Declaration.
 func (d *Declaration) UseApproval(ctx context.Context, plan records.Digest) error {
 	return d.Note(ctx, v1alpha1.ApprovalUsedAnnotation, string(plan))
 }
 
-// Note implements engine.Declaration.
+// Note implements release.Declaration.
 func (d *Declaration) Note(ctx context.Context, annotation, value string) error {
 	return d.patch(ctx, func(object client.Object) {
 		annotations := labels.Merge(object.GetAnnotations(), labels.Set{annotation: value})
@@ -93,12 +93,12 @@ func (d *Declaration) Note(ctx context.Context, annotation, value string) error 
 	})
 }
 
-// KindIsBeingRemoved implements engine.Declaration.
+// KindIsBeingRemoved implements release.Declaration.
 func (d *Declaration) KindIsBeingRemoved(ctx context.Context) (bool, error) {
 	return KindIsBeingRemoved(ctx, d.Client, d.Front.Kind().GroupKind())
 }
 
-// LetGo implements engine.Declaration.
+// LetGo implements release.Declaration.
 func (d *Declaration) LetGo(ctx context.Context) error {
 	return d.dropFinalizers(ctx, d.Front.Kind().Finalizer, d.Front.Kind().InheritedFinalizer)
 }
@@ -170,7 +170,7 @@ func (d *Declaration) patch(ctx context.Context, change func(client.Object)) err
 }
 
 // OwnerFinder looks for owners among all objects of the given kinds, whichever shard they are in.
-func OwnerFinder(live client.Reader, kinds []Kind) engine.OwnerFinder {
+func OwnerFinder(live client.Reader, kinds []Kind) release.OwnerFinder {
 	return func(ctx context.Context, owner records.Owner) (string, error) {
 		if owner.Kind == records.FileOwner {
 			return "", nil

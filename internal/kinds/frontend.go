@@ -13,11 +13,11 @@ import (
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kube/cluster"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
-// InventoryAnnotation holds a declaration's engine.Inventory.
+// InventoryAnnotation holds a declaration's release.Inventory.
 const InventoryAnnotation = "pawl.dev/inventory"
 
 // FrontEnd is one kind of declaration.
@@ -27,9 +27,9 @@ type FrontEnd interface {
 	Serves(object client.Object) bool
 	// Spec translates what is particular to the kind, and leaves Account zero unless the
 	// object names one. Its error is for a failed read: a bad spec goes in Intent.Invalid.
-	Spec(ctx context.Context, companions client.Reader, object client.Object) (engine.Intent, error)
+	Spec(ctx context.Context, companions client.Reader, object client.Object) (release.Intent, error)
 	// Report writes an outcome into the object's status, and returns whether that now says something else.
-	Report(object client.Object, outcome engine.Outcome) bool
+	Report(object client.Object, outcome release.Outcome) bool
 	// Summarize reads back what Report wrote, and fills in the release's name and namespace.
 	Summarize(object client.Object) Summary
 }
@@ -66,8 +66,8 @@ type Companion struct {
 type Ordered interface {
 	// Indexes are those that it needs on the cache of its own kind.
 	Indexes() map[string]client.IndexerFunc
-	// Blocker is that of engine.Declaration. The cache holds only this controller's shard.
-	Blocker(ctx context.Context, cached, live client.Reader, object client.Object, commit string) (*engine.Blocker, error)
+	// Blocker is that of release.Declaration. The cache holds only this controller's shard.
+	Blocker(ctx context.Context, cached, live client.Reader, object client.Object, commit string) (*release.Blocker, error)
 }
 
 // Successor is a front end that has work of its own to do before the engine may act.
@@ -111,7 +111,7 @@ func (t Trust) DefaultAccount(namespace string, remote bool) cluster.Account {
 }
 
 // IntentOf translates a declaration, with the annotations and the rights that every kind shares.
-func IntentOf(ctx context.Context, front FrontEnd, companions client.Reader, object client.Object, trust Trust) (*engine.Intent, error) {
+func IntentOf(ctx context.Context, front FrontEnd, companions client.Reader, object client.Object, trust Trust) (*release.Intent, error) {
 	intent, err := front.Spec(ctx, companions, object)
 	if err != nil {
 		return nil, err
@@ -139,20 +139,20 @@ func IntentOf(ctx context.Context, front FrontEnd, companions client.Reader, obj
 	intent.Approval.Given, intent.Approval.Used = strings.Fields(annotations[v1alpha1.ApproveAnnotation]), records.Digest(annotations[v1alpha1.ApprovalUsedAnnotation])
 	intent.TakeOver, intent.ClusterID = annotations[v1alpha1.TakeOverAnnotation], annotations[v1alpha1.ClusterIDAnnotation]
 	intent.RecordsLost = annotations[v1alpha1.RecordsLostAnnotation]
-	intent.Rollback = engine.ParseRollbackRequest(annotations[v1alpha1.RollbackAnnotation])
-	intent.Held = slices.Contains(finalizers, kind.Finalizer) || (intent.Deleting() && slices.Contains(finalizers, kind.InheritedFinalizer))
+	intent.Rollback = release.ParseRollbackRequest(annotations[v1alpha1.RollbackAnnotation])
+	intent.HasFinalizer = slices.Contains(finalizers, kind.Finalizer) || (intent.Deleting() && slices.Contains(finalizers, kind.InheritedFinalizer))
 	if kind.detaches(object) && !intent.Deleting() {
-		intent.Held = annotations[InventoryAnnotation] != ""
+		intent.HasFinalizer = annotations[InventoryAnnotation] != ""
 	}
-	intent.Inventory = engine.ParseInventory(annotations[InventoryAnnotation])
+	intent.Inventory = release.ParseInventory(annotations[InventoryAnnotation])
 	return &intent, nil
 }
 
 // identityOf needs only an object's metadata.
-func (k Kind) identityOf(object client.Object) engine.Identity {
-	identity := engine.Identity{
+func (k Kind) identityOf(object client.Object) release.Identity {
+	identity := release.Identity{
 		Owner: records.Owner{Kind: k.Kind, Namespace: object.GetNamespace(), UID: object.GetUID()},
-		Name:  object.GetName(), Generation: object.GetGeneration(),
+		Name:  object.GetName(), Resource: strings.ToLower(k.Kind) + "s." + k.Group, Generation: object.GetGeneration(),
 	}
 	if deleted := object.GetDeletionTimestamp(); deleted != nil {
 		identity.Deleted = deleted.Time

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -61,7 +61,7 @@ func TestAdoptingAddsNoRevisionAndPrintsNoSecret(t *testing.T) {
 	e.Kubectl(printed, "apply", "-f", "-")
 	e.Kubectl("", "label", "releases.pawl.dev", "four", h.ShardLabel+"="+e.Namespace)
 	four := e.Release("four")
-	four.AwaitStalled(string(engine.ReasonReferenceMissing))
+	four.AwaitStalled(string(release.ReasonReferenceMissing))
 	info, err := os.Stat(secrets)
 	e.Must(err)
 	h.Want(e, "the file's mode", info.Mode().Perm(), 0o600)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -44,7 +45,7 @@ type Result struct {
 }
 
 // Progress hears of each event and each new state of a declaration. Calls are concurrent.
-type Progress func(*Declaration, engine.Event)
+type Progress func(*Declaration, release.Event)
 
 // Apply brings releases to their declared state, each once its dependencies among them are Ready.
 // Stopping it at any moment is safe. The results are in the order of all, which Declarations must have returned.
@@ -62,15 +63,15 @@ func (s *Session) Apply(ctx context.Context, all []*Declaration, progress Progre
 			defer close(done[declared])
 			dependencies, unmatched, _ := declared.dependencies(all) // They have been checked.
 			for _, entry := range unmatched {
-				progress(declared, engine.Event{Reason: engine.EventInputWarning, Warning: true, Message: entry + " matches nothing in these files, and is not waited for"})
+				progress(declared, release.Event{Reason: release.EventInputWarning, Warning: true, Message: entry + " matches nothing in these files, and is not waited for"})
 			}
 			for _, dependency := range dependencies {
 				if <-done[dependency]; results[dependency].Verdict != Ready {
-					*results[declared] = Result{Verdict: Skipped, Reason: engine.ReasonDependencyNotReady, Message: dependency.String() + " is not Ready"}
+					*results[declared] = Result{Verdict: Skipped, Reason: release.ReasonDependencyNotReady, Message: dependency.String() + " is not Ready"}
 					return
 				}
 			}
-			*results[declared] = s.apply(ctx, declared, func(event engine.Event) { progress(declared, event) })
+			*results[declared] = s.apply(ctx, declared, func(event release.Event) { progress(declared, event) })
 		})
 	}
 	running.Wait()
@@ -81,12 +82,12 @@ func (s *Session) Apply(ctx context.Context, all []*Declaration, progress Progre
 	return ordered, nil
 }
 
-func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(engine.Event)) Result {
+func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(release.Event)) Result {
 	woken := make(alarm, 1)
 	memory := engine.NewCommandMemory(woken.ring, s.began)
 	defer s.engine.Forget(memory)
-	result := Result{Verdict: Unfinished, Reason: engine.ReasonPreparing, Message: "preparing"}
-	tell(engine.Event{Reason: result.Reason, Message: "reading the release and its chart"})
+	result := Result{Verdict: Unfinished, Reason: release.ReasonPreparing, Message: "preparing"}
+	tell(release.Event{Reason: result.Reason, Message: "reading the release and its chart"})
 	patience, untroubled := patienceBeforeClaim, time.Time{}
 	var behindJobSince time.Time
 	for {
@@ -94,7 +95,7 @@ func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(en
 		for _, event := range outcome.Events {
 			tell(event)
 		}
-		if ctx.Err() != nil && outcome.State != engine.Ready {
+		if ctx.Err() != nil && outcome.State != release.Ready {
 			return result
 		}
 		isNews := outcome.Message != result.Message
@@ -104,14 +105,14 @@ func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(en
 				patience = patienceInOperation
 			}
 		}
-		troubled := outcome.State == engine.Retrying && !outcome.NextTry
+		troubled := outcome.State == release.Retrying && !outcome.NextTry
 		if !troubled || untroubled.IsZero() {
 			untroubled = time.Now()
 		}
 		if result.Verdict = verdictOn(outcome); troubled && time.Since(untroubled) > patience {
 			result.Verdict = Errored
 		}
-		if outcome.Reason != engine.ReasonJobStillRunning {
+		if outcome.Reason != release.ReasonJobStillRunning {
 			behindJobSince = time.Time{}
 		} else if behindJobSince.IsZero() {
 			behindJobSince = time.Now()
@@ -120,12 +121,12 @@ func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(en
 		}
 		if result.Verdict != Unfinished {
 			if outcome.Head != nil && s.removeStrays(ctx, declared, memory, outcome) != nil {
-				tell(engine.Event{Reason: engine.ReasonClusterUnavailable, Warning: true, Message: "could not check that no stray object is left; run the command again"})
+				tell(release.Event{Reason: release.ReasonClusterUnavailable, Warning: true, Message: "could not check that no stray object is left; run the command again"})
 			}
 			return result
 		}
 		if isNews {
-			tell(engine.Event{Reason: outcome.Reason, Message: outcome.Message, Warning: outcome.State == engine.Retrying})
+			tell(release.Event{Reason: outcome.Reason, Message: outcome.Message, Warning: outcome.State == release.Retrying})
 		}
 		if woken.wait(ctx, outcome.After) != nil {
 			return result
@@ -133,23 +134,23 @@ func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(en
 	}
 }
 
-func (s *Session) removeStrays(ctx context.Context, declared *Declaration, memory *engine.Memory, last engine.Outcome) error {
+func (s *Session) removeStrays(ctx context.Context, declared *Declaration, memory *engine.Memory, last release.Outcome) error {
 	if memory.HasSuspects() {
 		if err := s.engine.Undo(ctx, memory); err != nil {
 			return err
 		}
 	}
-	if last.Reason == engine.ReasonReleaseConflict || last.Reason == engine.ReasonOtherWriter { // Its owner's controller sweeps it.
+	if last.Reason == release.ReasonReleaseConflict || last.Reason == release.ReasonOtherWriter { // Its owner's controller sweeps it.
 		return nil
 	}
 	return s.engine.SweepRelease(ctx, declared.Intent, memory)
 }
 
-func verdictOn(outcome engine.Outcome) Verdict {
+func verdictOn(outcome release.Outcome) Verdict {
 	switch {
-	case outcome.State == engine.Ready && outcome.Reason == engine.ReasonDeployed:
+	case outcome.State == release.Ready && outcome.Reason == release.ReasonDeployed:
 		return Ready
-	case outcome.State == engine.Retrying, outcome.State == engine.Progressing && outcome.Reason != engine.ReasonAwaitingApproval:
+	case outcome.State == release.Retrying, outcome.State == release.Progressing && outcome.Reason != release.ReasonAwaitingApproval:
 		return Unfinished
 	}
 	return Failed // A revision that a person made is Ready for a controller, but is not what a pipeline asked for.

@@ -23,20 +23,20 @@ import (
 	"pawl.dev/pawl/internal/kinds/k0s"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
 // serverSideKubectl is the field manager of kubectl apply --server-side.
 const serverSideKubectl = "kubectl"
 
-// Declaration is an engine.Declaration that stays as it was first read, and is written to only in memory.
+// Declaration is an release.Declaration that stays as it was first read, and is written to only in memory.
 type Declaration struct {
 	// Kind is that of the object, even where the intent's owner is a file.
 	Kind   string
 	Object client.Object
 	// Intent may be changed until the engine has it.
-	Intent *engine.Intent
+	Intent *release.Intent
 	// InCluster is set if the cluster has an object of this kind and name.
 	InCluster bool
 }
@@ -70,7 +70,7 @@ func (s *Session) Declarations(ctx context.Context, files *Files) ([]*Declaratio
 		if intent := declared.Intent; !inCluster {
 			intent.Owner.Kind, intent.Owner.UID = records.FileOwner, types.UID(records.DigestOf(intent.Release.String()))
 			// What the file has kept of a cluster's bookkeeping says nothing here.
-			intent.Held, intent.Inventory, intent.Inherited = false, engine.Inventory{}, false
+			intent.HasFinalizer, intent.Inventory, intent.Inherited = false, release.Inventory{}, false
 		}
 		declared.InCluster = inCluster
 		all = append(all, declared)
@@ -166,37 +166,37 @@ func (c companions) Get(ctx context.Context, key client.ObjectKey, into client.O
 	return apierrors.NewNotFound(schema.GroupResource{}, key.Name)
 }
 
-// Read implements engine.Declaration.
-func (d *Declaration) Read(context.Context) (*engine.Intent, error) { return new(*d.Intent), nil }
+// Read implements release.Declaration.
+func (d *Declaration) Read(context.Context) (*release.Intent, error) { return new(*d.Intent), nil }
 
-// Identify implements engine.Declaration.
-func (d *Declaration) Identify(context.Context) (engine.Identity, error) {
+// Identify implements release.Declaration.
+func (d *Declaration) Identify(context.Context) (release.Identity, error) {
 	return d.Intent.Identity, nil
 }
 
-// Blocker implements engine.Declaration. Apply keeps the order itself.
-func (*Declaration) Blocker(context.Context, string) (*engine.Blocker, error) { return nil, nil }
+// Blocker implements release.Declaration. Apply keeps the order itself.
+func (*Declaration) Blocker(context.Context, string) (*release.Blocker, error) { return nil, nil }
 
-// Hold implements engine.Declaration. A file is never deleted, so the next run may rebuild the inventory from the records.
-func (d *Declaration) Hold(_ context.Context, inventory engine.Inventory) error {
-	d.Intent.Held, d.Intent.Inventory = true, inventory
+// Hold implements release.Declaration. A file is never deleted, so the next run may rebuild the inventory from the records.
+func (d *Declaration) Hold(_ context.Context, inventory release.Inventory) error {
+	d.Intent.HasFinalizer, d.Intent.Inventory = true, inventory
 	return nil
 }
 
-// UseApproval implements engine.Declaration.
+// UseApproval implements release.Declaration.
 func (d *Declaration) UseApproval(context.Context, records.Digest) error {
 	d.Intent.Approval.Given = nil // A later run could not know of a used approval, so it must not enter a digest.
 	return nil
 }
 
-// Note implements engine.Declaration. A file keeps no notes.
+// Note implements release.Declaration. A file keeps no notes.
 func (*Declaration) Note(context.Context, string, string) error { return nil }
 
-// KindIsBeingRemoved implements engine.Declaration. A command never uninstalls, so it assumes that a deletion is meant.
+// KindIsBeingRemoved implements release.Declaration. A command never uninstalls, so it assumes that a deletion is meant.
 func (*Declaration) KindIsBeingRemoved(context.Context) (bool, error) { return false, nil }
 
-// LetGo implements engine.Declaration.
+// LetGo implements release.Declaration.
 func (d *Declaration) LetGo(context.Context) error {
-	d.Intent.Held = false
+	d.Intent.HasFinalizer = false
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 )
 
-func release(spec string) string {
+func releaseFile(spec string) string {
 	return "apiVersion: pawl.dev/v1alpha1\nkind: Release\nmetadata: {name: web}\nspec: {" + spec + "}\n"
 }
 
@@ -20,7 +20,7 @@ func read(text string) (*Files, error) {
 }
 
 func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
-	plain := "# Ours\n---\n" + release(chart+"values: {greeting: grüß, gone: null}") + "---\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: apps}}"
+	plain := "# Ours\n---\n" + releaseFile(chart+"values: {greeting: grüß, gone: null}") + "---\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: apps}}"
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
 	for _, text := range []string{plain, "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"), wide} {
 		files, err := read(text)
@@ -36,24 +36,24 @@ func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
 
 func TestBadFilesAreRefusedWithTheirCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                   "no Release, HelmChart or k0s Chart",
-		"replicas: 3":                        "document 1: it is not a Kubernetes object",
-		release(chart + "approver: Manual"):  `unknown field "spec.approver"`,
-		release(chart + "approval: manual"):  "spec.approval: value must be one of",
-		release(chart + "timeout: 0s"):       "at least 1s",
-		release(chart + "timeout: soon"):     "soon",
-		release(chart + chart):               "already set",
-		release("chart: {}"):                 "exactly one of path",
-		release("chart: {path: ./absent}"):   "spec.chart.path",
-		release("chart: {path: .}"):          "is not a chart",
-		release("chart: {version: 1.10}"):    "spec.chart.version: got number, want string; quote it",
-		release("chart: {url: 'u:hunter2'}"): "spec.chart.url: it must match",
+		"":                                       "no Release, HelmChart or k0s Chart",
+		"replicas: 3":                            "document 1: it is not a Kubernetes object",
+		releaseFile(chart + "approver: Manual"):  `unknown field "spec.approver"`,
+		releaseFile(chart + "approval: manual"):  "spec.approval: value must be one of",
+		releaseFile(chart + "timeout: 0s"):       "at least 1s",
+		releaseFile(chart + "timeout: soon"):     "soon",
+		releaseFile(chart + chart):               "already set",
+		releaseFile("chart: {}"):                 "exactly one of path",
+		releaseFile("chart: {path: ./absent}"):   "spec.chart.path",
+		releaseFile("chart: {path: .}"):          "is not a chart",
+		releaseFile("chart: {version: 1.10}"):    "spec.chart.version: got number, want string; quote it",
+		releaseFile("chart: {url: 'u:hunter2'}"): "spec.chart.url: it must match",
 
-		release(chart) + "---\n" + release(chart):                                    "also in standard input, document 1",
-		strings.Replace(release(chart), "v1alpha1", "v1", 1):                         "apiVersion: pawl.dev/v1alpha1",
-		strings.Replace(release(chart), "Release", "ReleaseSet", 1):                  "needs a controller",
-		strings.Replace(release(chart), "{name: web}", "{name: a, namespace: b}", 1): "not in namespace apps",
-		"{apiVersion: v1, kind: Secret, stringData: {a: *hunter2}}":                  "unknown anchor",
+		releaseFile(chart) + "---\n" + releaseFile(chart):                                "also in standard input, document 1",
+		strings.Replace(releaseFile(chart), "v1alpha1", "v1", 1):                         "apiVersion: pawl.dev/v1alpha1",
+		strings.Replace(releaseFile(chart), "Release", "ReleaseSet", 1):                  "needs a controller",
+		strings.Replace(releaseFile(chart), "{name: web}", "{name: a, namespace: b}", 1): "not in namespace apps",
+		"{apiVersion: v1, kind: Secret, stringData: {a: *hunter2}}":                      "unknown anchor",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gives %v, want %s", text, err, want)

@@ -24,6 +24,7 @@ import (
 	"pawl.dev/pawl/internal/kinds/k0s"
 	"pawl.dev/pawl/internal/kinds/k0s/extensions"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -107,20 +108,20 @@ func (r readOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // Preview returns what the engine would do next for a declaration.
 func (s *Session) Preview(ctx context.Context, declared *Declaration) (*engine.Preview, error) {
-	return connected(ctx, s, declared, func(intent *engine.Intent, memory *engine.Memory) (*engine.Preview, error) {
+	return connected(ctx, s, declared, func(intent *release.Intent, memory *engine.Memory) (*engine.Preview, error) {
 		return s.engine.Preview(ctx, declared, intent, memory)
 	})
 }
 
 // History returns the revisions of a declaration's release.
 func (s *Session) History(ctx context.Context, declared *Declaration) (records.History, error) {
-	return connected(ctx, s, declared, func(intent *engine.Intent, memory *engine.Memory) (records.History, error) {
+	return connected(ctx, s, declared, func(intent *release.Intent, memory *engine.Memory) (records.History, error) {
 		return s.engine.History(ctx, intent, memory)
 	})
 }
 
 // connected repeats ask while the release's cluster is being reached.
-func connected[T any](ctx context.Context, s *Session, declared *Declaration, ask func(*engine.Intent, *engine.Memory) (T, error)) (answer T, err error) {
+func connected[T any](ctx context.Context, s *Session, declared *Declaration, ask func(*release.Intent, *engine.Memory) (T, error)) (answer T, err error) {
 	intent, err := declared.Read(ctx)
 	if err != nil {
 		return answer, err
@@ -129,7 +130,7 @@ func connected[T any](ctx context.Context, s *Session, declared *Declaration, as
 	memory := engine.NewCommandMemory(woken.ring, s.began)
 	defer s.engine.Forget(memory)
 	for {
-		if answer, err = ask(intent, memory); fault.ReasonOf(err) != engine.ReasonConnecting {
+		if answer, err = ask(intent, memory); fault.ReasonOf(err) != release.ReasonConnecting {
 			return answer, err
 		}
 		if err := woken.wait(ctx, 0); err != nil {

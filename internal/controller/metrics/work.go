@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -39,8 +39,8 @@ func NewWork(registry prometheus.Registerer, kinds []string) *Work {
 		pollFailures: byKind("pawl_poll_failures_total", "Looks for a newer chart that failed."),
 	}
 	for _, verb := range []records.Verb{records.Install, records.Upgrade, records.Rollback, records.Uninstall} {
-		for _, result := range []engine.Result{engine.Succeeded, engine.Failed, engine.Superseded} {
-			if verb == records.Uninstall && result != engine.Succeeded {
+		for _, result := range []release.Ending{release.Succeeded, release.Failed, release.Superseded} {
+			if verb == records.Uninstall && result != release.Succeeded {
 				continue // It stalls instead.
 			}
 			w.durations.WithLabelValues(string(verb), string(result))
@@ -53,18 +53,18 @@ func NewWork(registry prometheus.Registerer, kinds []string) *Work {
 }
 
 // Count takes note of one pass over a declaration.
-func (w *Work) Count(kind string, outcome engine.Outcome) {
+func (w *Work) Count(kind string, outcome release.Outcome) {
 	for _, ended := range outcome.Ended {
 		w.operations.WithLabelValues(kind, string(ended.Verb), string(ended.Result)).Inc()
 		w.durations.WithLabelValues(string(ended.Verb), string(ended.Result)).Observe(ended.Took.Seconds())
 	}
 	for _, event := range outcome.Events {
 		switch event.Reason {
-		case engine.EventAdopted:
+		case release.EventAdopted:
 			w.adoptions.WithLabelValues(kind).Inc()
-		case engine.EventDriftCorrected:
+		case release.EventDriftCorrected:
 			w.repairs.WithLabelValues(kind).Inc()
-		case engine.EventPollFailed:
+		case release.EventPollFailed:
 			w.pollFailures.WithLabelValues(kind).Inc()
 		}
 	}

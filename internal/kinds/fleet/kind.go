@@ -7,7 +7,7 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // Kind describes GitRepos.
@@ -30,8 +30,8 @@ func standingOf(object client.Object) generator.Standing {
 	}
 	switch {
 	case ready.Reason == stateUpdating:
-	case conditionOf(conditions, fleetv1.ConditionSupported).Reason == string(engine.ReasonOtherWriter):
-		standing.State, standing.Reason = kinds.StateStalled, string(engine.ReasonOtherWriter)
+	case conditionOf(conditions, fleetv1.ConditionSupported).Reason == string(release.ReasonOtherWriter):
+		standing.State, standing.Reason = kinds.StateStalled, string(release.ReasonOtherWriter)
 	case ready.Status == "" || repo.Status.ObservedGeneration != repo.Generation:
 		standing.State, standing.Reason = kinds.StatePending, ""
 	case conditionOf(conditions, fleetv1.ConditionStalled).Status == metav1.ConditionTrue || sum.ErrApplied > 0 || ready.Reason == reasonOutOfReach:

@@ -20,7 +20,7 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -150,7 +150,7 @@ func (s *service) reportClusters(ctx context.Context, found findings, now time.T
 
 // reportFleet leaves the rest of the status to Fleet. That puts its own Ready back at once, so Ready is written only along with Supported.
 func (s *service) reportFleet(ctx context.Context, repo *fleetv1.GitRepo, fleet presence, now time.Time) error {
-	why := objection{string(engine.ReasonOtherWriter), fleet.message()}
+	why := objection{string(release.ReasonOtherWriter), fleet.message()}
 	if conditionOf(repo.Status.Conditions, fleetv1.ConditionSupported).Message == why.message {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -42,13 +42,13 @@ func deploymentsOf(set *v1alpha1.ReleaseSet, releases map[string]*v1alpha1.Relea
 }
 
 // stateOf needs the set as well, since a Release that is Ready may still lack the set's newest change. release may be nil.
-func stateOf(set *v1alpha1.ReleaseSet, cluster string, release *v1alpha1.Release) (fleetv1.State, string) {
+func stateOf(set *v1alpha1.ReleaseSet, cluster string, declared *v1alpha1.Release) (fleetv1.State, string) {
 	own, message := fleetv1.StatePending, "its Release has not been written yet"
-	if release != nil {
-		own, message = stateOfRelease(release)
+	if declared != nil {
+		own, message = stateOfRelease(declared)
 	}
 	unlessAbsent := func(state fleetv1.State) fleetv1.State {
-		if release == nil {
+		if declared == nil {
 			return fleetv1.StatePending
 		}
 		return state
@@ -66,9 +66,9 @@ func stateOf(set *v1alpha1.ReleaseSet, cluster string, release *v1alpha1.Release
 	switch lag := set.Status.Lagging[i]; {
 	case slices.Contains(holding, lag.Reason):
 		return unlessAbsent(fleetv1.StateOutOfSync), lag.Message
-	case lag.Reason == string(engine.ReasonUnhealthy):
+	case lag.Reason == string(release.ReasonUnhealthy):
 		return fleetv1.StateNotReady, lag.Message
-	case release != nil && own != fleetv1.StateReady && lag.Reason == kinds.SummarizeConditions(release.Status.Conditions, release.Generation).Reason:
+	case declared != nil && own != fleetv1.StateReady && lag.Reason == kinds.SummarizeConditions(declared.Status.Conditions, declared.Generation).Reason:
 		return own, message
 	case lag.Reason != "Pending" && meta.IsStatusConditionFalse(set.Status.Conditions, v1alpha1.ConditionReady) && own != fleetv1.StateWaitApplied:
 		return fleetv1.StateErrApplied, lag.Message
@@ -77,9 +77,9 @@ func stateOf(set *v1alpha1.ReleaseSet, cluster string, release *v1alpha1.Release
 	}
 }
 
-func stateOfRelease(release *v1alpha1.Release) (fleetv1.State, string) {
-	report := kinds.SummarizeConditions(release.Status.Conditions, release.Generation)
-	drift := meta.FindStatusCondition(release.Status.Conditions, v1alpha1.ConditionDrifted)
+func stateOfRelease(declared *v1alpha1.Release) (fleetv1.State, string) {
+	report := kinds.SummarizeConditions(declared.Status.Conditions, declared.Generation)
+	drift := meta.FindStatusCondition(declared.Status.Conditions, v1alpha1.ConditionDrifted)
 	switch {
 	case report.State == kinds.StateReady && report.Unhealthy != "":
 		return fleetv1.StateNotReady, report.Unhealthy
@@ -89,7 +89,7 @@ func stateOfRelease(release *v1alpha1.Release) (fleetv1.State, string) {
 		return fleetv1.StateReady, ""
 	case report.State == kinds.StateSuspended:
 		return fleetv1.StateOutOfSync, report.Message
-	case report.Reason == string(engine.ReasonUnhealthy), report.State == kinds.StateProgressing && release.Status.Step == string(records.Wait):
+	case report.Reason == string(release.ReasonUnhealthy), report.State == kinds.StateProgressing && declared.Status.Step == string(records.Wait):
 		return fleetv1.StateNotReady, report.Message
 	case report.State == kinds.StateStalled, report.State == kinds.StateRetrying:
 		return fleetv1.StateErrApplied, report.Message

@@ -11,7 +11,7 @@ import (
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // form is a way of writing chartName.
@@ -54,8 +54,8 @@ type access struct {
 	configured *Repositories
 }
 
-// complete is an engine.Access.
-func (a access) complete(ctx context.Context, read engine.References, ref *source.Ref) (credentials map[string][]byte, err error) {
+// complete is an release.Access.
+func (a access) complete(ctx context.Context, read release.References, ref *source.Ref) (credentials map[string][]byte, err error) {
 	name, form := a.spec.ChartName, formOf(a.spec.ChartName)
 	switch form {
 	case unknownForm:
@@ -88,12 +88,12 @@ func (a access) noRepository(alias string) error {
 	if a.spec.Repository != nil {
 		return fault.Permanent(ReasonSpecInvalid, "spec.repository has no url; set it there or in the Secret of configFrom")
 	}
-	return fault.Permanent(engine.ReasonReferenceMissing,
+	return fault.Permanent(release.ReasonReferenceMissing,
 		"no repository is named %q; set spec.repository.url, or list it in spec.extensions.helm.repositories of the ClusterConfig or the --k0s-config file", alias)
 }
 
 // repository returns the settings in force, and the Secret that has overridden some of them.
-func (a access) repository(ctx context.Context, read engine.References) (v1beta1.Repository, map[string][]byte, error) {
+func (a access) repository(ctx context.Context, read release.References) (v1beta1.Repository, map[string][]byte, error) {
 	if a.spec.Repository == nil {
 		list, err := a.configured.get(ctx)
 		return ptr.Deref(list.For(a.spec.ChartName), v1beta1.Repository{}), nil, err

@@ -5,7 +5,7 @@ import (
 
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 const maxFileBytes = 32 << 20
@@ -15,7 +15,7 @@ type disk struct{ trusted bool }
 
 func (d disk) stat(field, path string) (os.FileInfo, error) {
 	if !d.trusted {
-		return nil, fault.Permanent(engine.ReasonForbidden, "%s names a file of Pawl's, which %w; add kube-system to --trusted-namespaces, or use a repository and a Secret", field, engine.ErrLocalAccess)
+		return nil, fault.Permanent(release.ReasonForbidden, "%s names a file of Pawl's, which %w; add kube-system to --trusted-namespaces, or use a repository and a Secret", field, release.ErrLocalAccess)
 	}
 	info, err := os.Stat(path)
 	if err != nil {
@@ -26,7 +26,7 @@ func (d disk) stat(field, path string) (os.FileInfo, error) {
 
 // unreadable is transient because no watch reports that a file has arrived.
 func unreadable(field string, err error) error {
-	return fault.Transient(engine.ReasonReferenceMissing, "%s: %w; the path is read where Pawl runs, so mount it into the pod or run Pawl on that host", field, err)
+	return fault.Transient(release.ReasonReferenceMissing, "%s: %w; the path is read where Pawl runs, so mount it into the pod or run Pawl on that host", field, err)
 }
 
 func (d disk) file(field, path string) ([]byte, error) {

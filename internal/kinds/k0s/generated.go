@@ -10,7 +10,7 @@ import (
 	"pawl.dev/pawl/api/k0s/v1beta1"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds/generator"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -48,7 +48,7 @@ func checkConfigured(chart *v1beta1.Chart) error {
 	if IsConfigured(chart) {
 		return nil
 	}
-	return fault.Transient(engine.ReasonPreparing, "this Chart is generated, and its spec did not come from the k0s configuration; edit that instead")
+	return fault.Transient(release.ReasonPreparing, "this Chart is generated, and its spec did not come from the k0s configuration; edit that instead")
 }
 
 func checkListed(chart *v1beta1.Chart) error {

@@ -17,7 +17,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -62,25 +62,25 @@ func (*FrontEnd) Serves(object client.Object) bool {
 }
 
 // Spec implements kinds.FrontEnd.
-func (f *FrontEnd) Spec(ctx context.Context, _ client.Reader, object client.Object) (engine.Intent, error) {
+func (f *FrontEnd) Spec(ctx context.Context, _ client.Reader, object client.Object) (release.Intent, error) {
 	chart := object.(*v1beta1.Chart)
-	intent := engine.Intent{
+	intent := release.Intent{Spec: release.Spec{
 		Release: releaseOf(chart),
 		Access:  access{chart.Spec, f.Repositories}.complete,
-		Values:  []engine.ValueLayer{{Field: "spec.values", Text: []byte(chart.Spec.Values)}},
+		Values:  []release.ValueLayer{{Field: "spec.values", Text: []byte(chart.Spec.Values)}},
 		Options: records.Options{
 			Wait: true, WaitForJobs: true, Timeout: defaultTimeout,
 			ClientSide: true, Replace: ptr.Deref(chart.Spec.ForceUpgrade, true), Predecessor: fieldManager,
 		},
-		CreateNamespace: true,
-		CRDs:            v1alpha1.CRDsCreate,
-		CRDsInUse:       engine.LeaveCRDsInUse,
-		RollBack:        true,
-		Retries:         retries,
-		MaxHistory:      maxHistory,
-		Orphan:          outlivesChart(chart),
-		Inherited:       isInherited(chart),
-	}
+		CreateNamespace:   true,
+		CRDs:              v1alpha1.CRDsCreate,
+		CRDsInUse:         release.LeaveCRDsInUse,
+		RollbackOnFailure: true,
+		Retries:           retries,
+		MaxHistory:        maxHistory,
+		Orphan:            outlivesChart(chart),
+	}}
+	intent.Inherited = isInherited(chart)
 	if timeout, err := time.ParseDuration(chart.Spec.Timeout); err == nil && timeout > 0 {
 		intent.Options.Timeout = timeout
 	}

@@ -10,7 +10,7 @@ import (
 	"pawl.dev/pawl/api/k0s/v1beta1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 func newChart() *v1beta1.Chart {
@@ -19,7 +19,7 @@ func newChart() *v1beta1.Chart {
 	return chart
 }
 
-func intentOf(t *testing.T, chart *v1beta1.Chart) engine.Intent {
+func intentOf(t *testing.T, chart *v1beta1.Chart) release.Intent {
 	t.Helper()
 	intent, err := new(FrontEnd).Spec(t.Context(), nil, chart)
 	if err != nil || intent.Invalid != nil {
@@ -58,8 +58,8 @@ func TestReleaseComesFromThePinThenStatusThenSpec(t *testing.T) {
 
 func TestReportSurvivesTheLossOfConditions(t *testing.T) {
 	front := &FrontEnd{}
-	for _, state := range []engine.State{engine.Progressing, engine.Ready, engine.Retrying, engine.Stalled, engine.Suspended} {
-		chart, outcome := newChart(), engine.Outcome{State: state, Reason: "Some", Message: "two\nlines (of): text"}
+	for _, state := range []release.State{release.Progressing, release.Ready, release.Retrying, release.Stalled, release.Suspended} {
+		chart, outcome := newChart(), release.Outcome{State: state, Reason: "Some", Message: "two\nlines (of): text"}
 		front.Report(chart, outcome)
 		whole := front.Summarize(chart)
 		chart.Status = keptByEveryCRD(chart.Status)
@@ -80,14 +80,14 @@ func TestReportSurvivesTheLossOfConditions(t *testing.T) {
 func TestHealthSurvivesTheLossOfConditions(t *testing.T) {
 	front, chart := &FrontEnd{}, newChart()
 	for _, step := range []struct {
-		health engine.Health
+		health release.Health
 		want   string
 	}{
-		{engine.Health{Reason: engine.ReasonUnhealthy, Message: "web is not ready"}, "web is not ready"},
-		{engine.Health{}, "web is not ready"},
-		{engine.Health{Reason: engine.ReasonObjectsHealthy}, ""},
+		{release.Health{Reason: release.ReasonUnhealthy, Message: "web is not ready"}, "web is not ready"},
+		{release.Health{}, "web is not ready"},
+		{release.Health{Reason: release.ReasonObjectsHealthy}, ""},
 	} {
-		front.Report(chart, engine.Outcome{State: engine.Ready, Reason: engine.ReasonDeployed, Message: "deployed", Health: step.health})
+		front.Report(chart, release.Outcome{State: release.Ready, Reason: release.ReasonDeployed, Message: "deployed", Health: step.health})
 		chart.Status = keptByEveryCRD(chart.Status)
 		if got := front.Summarize(chart); got.Unhealthy != step.want || got.Message != "deployed" {
 			t.Errorf("after %+v: got %+v", step.health, got)

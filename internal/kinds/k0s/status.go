@@ -18,7 +18,7 @@ import (
 	"pawl.dev/pawl/api/k0s/v1beta1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // The line in status.status says all that the conditions do, in a field that the CRD of k0s keeps.
@@ -31,14 +31,14 @@ var linePattern = regexp.MustCompile(`(?s)^(\w+) \((\w*)\) at generation (\d+): 
 
 // Report implements kinds.FrontEnd. The fields of k0s never show an operation
 // before it has ended, since scripts take them for its success.
-func (*FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
+func (*FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
 	chart := object.(*v1beta1.Chart)
 	status, before := &chart.Status, keptByEveryCRD(chart.Status)
 	status.ObservedGeneration = chart.Generation
 	if _, message, unhealthy := strings.Cut(status.Status, unhealthyLine); unhealthy && len(status.Conditions) == 0 {
 		// An outcome that says nothing about health leaves the last report standing.
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: v1alpha1.ConditionHealthy, Status: metav1.ConditionFalse, Reason: string(engine.ReasonUnhealthy), Message: message,
+			Type: v1alpha1.ConditionHealthy, Status: metav1.ConditionFalse, Reason: string(release.ReasonUnhealthy), Message: message,
 		})
 	}
 	kinds.SetConditions(&status.Conditions, chart.Generation, outcome)
@@ -46,11 +46,11 @@ func (*FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
 	if status.Status = fmt.Sprintf(lineFormat, summary.State, outcome.Reason, chart.Generation, outcome.Message); summary.Unhealthy != "" {
 		status.Status += unhealthyLine + summary.Unhealthy
 	}
-	if outcome.Reason == engine.ReasonOtherWriter {
+	if outcome.Reason == release.ReasonOtherWriter {
 		return status.Status != before.Status // k0s decides from the other fields whether to upgrade.
 	}
 
-	if ready := outcome.State == engine.Ready; ready || outcome.State == engine.Retrying || outcome.State == engine.Stalled {
+	if ready := outcome.State == release.Ready; ready || outcome.State == release.Retrying || outcome.State == release.Stalled {
 		status.ValuesHash = fmt.Sprintf("%x", sha256.Sum256([]byte(cmp.Or(chart.Spec.ReleaseName, chart.Name)+chart.Spec.Values)))
 		if status.Error = outcome.Message; ready {
 			status.Error = ""
@@ -78,7 +78,7 @@ func keptByEveryCRD(status v1beta1.ChartStatus) v1beta1.ChartStatus {
 // Summarize implements kinds.FrontEnd.
 func (f *FrontEnd) Summarize(object client.Object) kinds.Summary {
 	chart := object.(*v1beta1.Chart)
-	status, release := chart.Status, releaseOf(chart)
+	status, named := chart.Status, releaseOf(chart)
 	summary := kinds.SummarizeConditions(status.Conditions, chart.Generation)
 	if chart.Name == v1beta1.ProbeName {
 		summary.Message = "Pawl is checking whether the Helm controller of k0s runs, and removes this Chart afterwards"
@@ -86,9 +86,9 @@ func (f *FrontEnd) Summarize(object client.Object) kinds.Summary {
 		summary.Message = "only Charts in " + v1beta1.Namespace + " are served; move it there"
 	} else if line := linePattern.FindStringSubmatch(status.Status); len(status.Conditions) == 0 && line != nil && line[3] == strconv.FormatInt(chart.Generation, 10) {
 		summary = kinds.Summary{State: kinds.State(line[1]), Reason: line[2], Message: line[4], Unhealthy: line[5]}
-		summary.Drifted = line[2] == string(engine.ReasonForeignRevision) || line[2] == string(engine.ReasonRolledBack)
+		summary.Drifted = line[2] == string(release.ReasonForeignRevision) || line[2] == string(release.ReasonRolledBack)
 	}
-	summary.ReleaseName, summary.TargetNamespace, summary.Revision = release.Name, release.Namespace, int32(status.Revision)
+	summary.ReleaseName, summary.TargetNamespace, summary.Revision = named.Name, named.Namespace, int32(status.Revision)
 	if status.Version != "" {
 		summary.Chart = v1alpha1.ChartStatus{Version: status.Version, AppVersion: status.AppVersion}
 		if form := formOf(chart.Spec.ChartName); form == inRepository || form == inRegistry {

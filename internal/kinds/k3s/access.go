@@ -18,7 +18,7 @@ import (
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // access is all that a HelmChart says about reaching its chart. A key that does not apply is nil.
@@ -55,8 +55,8 @@ func (a access) references() (keys []manifest.Key) {
 	return keys
 }
 
-// credentials implements engine.Access.
-func (a access) credentials(ctx context.Context, read engine.References, _ *source.Ref) (map[string][]byte, error) {
+// credentials implements release.Access.
+func (a access) credentials(ctx context.Context, read release.References, _ *source.Ref) (map[string][]byte, error) {
 	credentials := map[string][]byte{}
 	// take copies the first group of entries that the Secret has in full.
 	take := func(secret *manifest.Key, wanted string, groups ...[]string) error {
@@ -91,7 +91,7 @@ func (a access) credentials(ctx context.Context, read engine.References, _ *sour
 }
 
 // roots joins the cluster's CA with the chart's own. Each is checked alone, since one good certificate would hide the lack of another.
-func (a access) roots(ctx context.Context, read engine.References) ([]byte, error) {
+func (a access) roots(ctx context.Context, read release.References) ([]byte, error) {
 	bundle, err := clusterCA(a.connection)
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -93,10 +93,10 @@ func (FrontEnd) Companions() []kinds.Companion {
 }
 
 // Spec implements kinds.FrontEnd.
-func (f FrontEnd) Spec(ctx context.Context, companions client.Reader, object client.Object) (engine.Intent, error) {
+func (f FrontEnd) Spec(ctx context.Context, companions client.Reader, object client.Object) (release.Intent, error) {
 	config := &helmv1.HelmChartConfig{}
 	if err := companions.Get(ctx, client.ObjectKeyFromObject(object), config); client.IgnoreNotFound(err) != nil {
-		return engine.Intent{}, fmt.Errorf("read the HelmChartConfig: %w", err)
+		return release.Intent{}, fmt.Errorf("read the HelmChartConfig: %w", err)
 	}
 	chart := object.(*helmv1.HelmChart)
 	builtIn, err := f.Lookout.look(ctx, chart)
@@ -105,13 +105,13 @@ func (f FrontEnd) Spec(ctx context.Context, companions client.Reader, object cli
 	return intent, err
 }
 
-func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConfigSpec) engine.Intent {
+func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConfigSpec) release.Intent {
 	spec := chart.Spec
 	serverSide := cmp.Or(config.ServerSide, spec.ServerSide, helmv1.ServerSideAuto)
 	ref, refErr := f.chartRef(spec)
 	timeout, timeoutErr := parseDuration("spec.timeout", spec.Timeout)
 	interval, intervalErr := parseDuration("annotation "+helmv1.IntervalAnnotation, chart.Annotations[helmv1.IntervalAnnotation])
-	intent := engine.Intent{
+	intent := release.Intent{Spec: release.Spec{
 		Release:  releaseOf(chart),
 		Invalid:  cmp.Or(checkHelmVersion(spec), checkName(chart.Name), checkNotMoved(chart), refErr, timeoutErr, intervalErr),
 		Chart:    ref,
@@ -123,14 +123,13 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 			ClientSide:     serverSide == helmv1.ServerSideFalse,
 			TakeOwnership:  spec.TakeOwnership,
 		},
-		KeepClientSide:  serverSide == helmv1.ServerSideAuto,
 		CreateNamespace: spec.CreateNamespace,
 		CRDs:            v1alpha1.CRDsCreate,
-		CRDsInUse:       engine.LeaveCRDsInUse,
+		CRDsInUse:       release.LeaveCRDsInUse,
 		Retries:         retries(spec, config),
 		MaxHistory:      maxHistory,
-		Inherited:       isInherited(chart),
-	}
+	}}
+	intent.Compat = release.Compat{Inherited: isInherited(chart), KeepClientSide: serverSide == helmv1.ServerSideAuto}
 	if checkName(chart.Name) != nil {
 		intent.Release.Name = "" // It has no records, and the API server may refuse even to look for them.
 	}

@@ -12,7 +12,7 @@ import (
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 func parse[T any](t *testing.T, text string) *T {
@@ -24,7 +24,7 @@ func parse[T any](t *testing.T, text string) *T {
 	return parsed
 }
 
-func translated(t *testing.T, spec, config string) engine.Intent {
+func translated(t *testing.T, spec, config string) release.Intent {
 	t.Helper()
 	chart := parse[helmv1.HelmChart](t, "{metadata: {name: web, namespace: apps}, spec: {"+spec+"}}")
 	return FrontEnd{APIAddress: "[::1]:6443"}.translate(chart, *parse[helmv1.HelmChartConfigSpec](t, "{"+config+"}"))
@@ -68,7 +68,7 @@ func TestBadSpecsNameTheField(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	got := translated(t, "chart: stable/web, helmVersion: v3", "")
-	if got.Invalid != nil || got.Release.Namespace != "apps" || got.Options.Wait || got.RollBack || got.Preflight || got.Interval != 0 || got.MaxHistory != 10 {
+	if got.Invalid != nil || got.Release.Namespace != "apps" || got.Options.Wait || got.RollbackOnFailure || got.Preflight || got.Interval != 0 || got.MaxHistory != 10 {
 		t.Errorf("got %+v", got)
 	}
 	if got := translated(t, "chart: stable/web, timeout: 1m30s", "").Options.Timeout; got != 90*time.Second {

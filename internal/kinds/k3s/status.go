@@ -15,7 +15,7 @@ import (
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 )
 
 // Report implements kinds.FrontEnd.
-func (FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
+func (FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
 	chart := object.(*helmv1.HelmChart)
 	before, conditions := chart.Status, conditionsOf(chart)
 	changed := kinds.SetConditions(&conditions, chart.Generation, outcome)
@@ -33,7 +33,7 @@ func (FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
 		Reason: reasonGeneration, Message: strconv.FormatInt(chart.Generation, 10),
 	})
 	status := &chart.Status
-	if outcome.Reason == engine.ReasonOtherWriter {
+	if outcome.Reason == release.ReasonOtherWriter {
 		// Failed and the rest are the built-in controller's again, and what it makes must be cleared when it stops.
 		conditions = slices.DeleteFunc(conditions, showsHandOver)
 		if !isHeld(chart) {
@@ -61,7 +61,7 @@ func (FrontEnd) Retract(object client.Object) {
 	}
 }
 
-func reportRelease(chart *helmv1.HelmChart, conditions *[]metav1.Condition, head *engine.Head) {
+func reportRelease(chart *helmv1.HelmChart, conditions *[]metav1.Condition, head *release.Head) {
 	failed := *meta.FindStatusCondition(*conditions, v1alpha1.ConditionStalled)
 	failed.Type = helmv1.ConditionFailed
 	meta.SetStatusCondition(conditions, failed)
@@ -86,7 +86,7 @@ func (f FrontEnd) withdrawReady(ctx context.Context, live client.Client, chart *
 		return nil
 	}
 	before := chart.DeepCopy()
-	f.Report(chart, engine.Outcome{Reason: engine.ReasonPreparing, Message: "the HelmChart has changed"})
+	f.Report(chart, release.Outcome{Reason: release.ReasonPreparing, Message: "the HelmChart has changed"})
 	err := live.Status().Patch(ctx, chart, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	if apierrors.IsConflict(err) {
 		return nil // That change brings another pass.

@@ -11,11 +11,11 @@ import (
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // valueLayers lists a chart's values, weakest first.
-func valueLayers(chart *helmv1.HelmChart, config helmv1.HelmChartConfigSpec) []engine.ValueLayer {
+func valueLayers(chart *helmv1.HelmChart, config helmv1.HelmChartConfigSpec) []release.ValueLayer {
 	return slices.Concat(
 		fileLayers("spec", chart.Name, chart.Spec.ValueSources),
 		fileLayers("the HelmChartConfig's spec", chart.Name, config.ValueSources),
@@ -23,19 +23,19 @@ func valueLayers(chart *helmv1.HelmChart, config helmv1.HelmChartConfigSpec) []e
 	)
 }
 
-func fileLayers(spec, chartName string, sources helmv1.ValueSources) (layers []engine.ValueLayer) {
+func fileLayers(spec, chartName string, sources helmv1.ValueSources) (layers []release.ValueLayer) {
 	if sources.ValuesContent != "" {
-		layers = append(layers, engine.ValueLayer{Field: spec + ".valuesContent", Text: []byte(sources.ValuesContent)})
+		layers = append(layers, release.ValueLayer{Field: spec + ".valuesContent", Text: []byte(sources.ValuesContent)})
 	}
 	if sources.Values != nil && len(sources.Values.Raw) > 0 {
-		layers = append(layers, engine.ValueLayer{Field: spec + ".values", Text: sources.Values.Raw})
+		layers = append(layers, release.ValueLayer{Field: spec + ".values", Text: sources.Values.Raw})
 	}
 	for i, secret := range sources.ValuesSecrets {
 		if secret.Name == "" || secret.Name == valuesCopyPrefix+chartName {
 			continue
 		}
 		for _, key := range secret.Keys {
-			layers = append(layers, engine.ValueLayer{
+			layers = append(layers, release.ValueLayer{
 				Field:     fmt.Sprintf("%s.valuesSecrets[%d]", spec, i),
 				From:      &v1alpha1.ValuesSource{Kind: manifest.Secret.Kind, Name: secret.Name, Key: key, Optional: secret.IgnoreUpdates},
 				Unwatched: secret.IgnoreUpdates,
@@ -46,14 +46,14 @@ func fileLayers(spec, chartName string, sources helmv1.ValueSources) (layers []e
 }
 
 // setLayers puts typed entries first, because Helm applies every --set before any --set-string.
-func setLayers(set map[string]intstr.IntOrString) []engine.ValueLayer {
-	var typed, text []engine.ValueLayer
+func setLayers(set map[string]intstr.IntOrString) []release.ValueLayer {
+	var typed, text []release.ValueLayer
 	for _, key := range slices.Sorted(maps.Keys(set)) {
 		field, value := "spec.set["+key+"]", set[key]
 		if value.Type == intstr.Int || slices.Contains([]string{"true", "false", "null"}, strings.ToLower(value.StrVal)) {
-			typed = append(typed, engine.ValueLayer{Field: field, Set: key + "=" + value.String()})
+			typed = append(typed, release.ValueLayer{Field: field, Set: key + "=" + value.String()})
 		} else {
-			text = append(text, engine.ValueLayer{Field: field, SetString: key + "=" + escapeCommas(value.StrVal)})
+			text = append(text, release.ValueLayer{Field: field, SetString: key + "=" + escapeCommas(value.StrVal)})
 		}
 	}
 	return append(typed, text...)

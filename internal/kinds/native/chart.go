@@ -9,7 +9,7 @@ import (
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 const (
@@ -33,7 +33,7 @@ func Interval(chart v1alpha1.Chart) time.Duration {
 	return durationOr(chart.Interval, defaultInterval)
 }
 
-func setChart(intent *engine.Intent, declared *v1alpha1.Release) {
+func setChart(intent *release.Intent, declared *v1alpha1.Release) {
 	chart := declared.Spec.Chart
 	intent.Chart, intent.Interval, intent.KeepVersions = SourceRef(chart), Interval(chart), chart.KeepVersions
 	var keyPrefixes []string
@@ -54,8 +54,8 @@ func setChart(intent *engine.Intent, declared *v1alpha1.Release) {
 }
 
 // readSecrets joins the entries of secrets, each under its prefix.
-func readSecrets(secrets []manifest.Key, keyPrefixes []string) engine.Access {
-	return func(ctx context.Context, read engine.References, _ *source.Ref) (map[string][]byte, error) {
+func readSecrets(secrets []manifest.Key, keyPrefixes []string) release.Access {
+	return func(ctx context.Context, read release.References, _ *source.Ref) (map[string][]byte, error) {
 		joined := map[string][]byte{}
 		for i, prefix := range keyPrefixes {
 			entries, err := read.Entries(ctx, secrets[i])

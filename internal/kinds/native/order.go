@@ -15,7 +15,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 const (
@@ -58,18 +58,18 @@ func (FrontEnd) Companions() []kinds.Companion {
 }
 
 // Blocker implements kinds.Ordered.
-func (FrontEnd) Blocker(ctx context.Context, cached, live client.Reader, object client.Object, commit string) (*engine.Blocker, error) {
+func (FrontEnd) Blocker(ctx context.Context, cached, live client.Reader, object client.Object, commit string) (*release.Blocker, error) {
 	declared := object.(*v1alpha1.Release)
 	if declared.DeletionTimestamp != nil {
 		return remainingDependents(ctx, cached, declared)
 	}
 	if cycle, err := findPath(ctx, cached, declared, declared.Name, map[string]bool{}); err != nil || cycle != nil {
-		return &engine.Blocker{Reason: engine.ReasonDependencyInvalid, Recheck: unseenRecheck, Message: fmt.Sprintf(
+		return &release.Blocker{Reason: release.ReasonDependencyInvalid, Recheck: unseenRecheck, Message: fmt.Sprintf(
 			"dependsOn goes round in a cycle: %s; remove one of these entries", strings.Join(cycle, " -> "))}, err
 	}
 	for i, dependency := range declared.Spec.DependsOn {
 		if _, err := metav1.LabelSelectorAsSelector(dependency.Selector); err != nil {
-			return &engine.Blocker{Reason: engine.ReasonDependencyInvalid, Message: fmt.Sprintf("correct spec.dependsOn[%d].selector: %s", i, err)}, nil
+			return &release.Blocker{Reason: release.ReasonDependencyInvalid, Message: fmt.Sprintf("correct spec.dependsOn[%d].selector: %s", i, err)}, nil
 		}
 		// A cache could still show a dependency as it was before the edit that came with this one.
 		found, err := resolve(ctx, live, declared, dependency)
@@ -83,8 +83,8 @@ func (FrontEnd) Blocker(ctx context.Context, cached, live client.Reader, object 
 	return nil, nil
 }
 
-func awaitAll(ctx context.Context, cached client.Reader, declared *v1alpha1.Release, commit string, dependency v1alpha1.Dependency, found []*v1alpha1.Release) *engine.Blocker {
-	blocker := &engine.Blocker{Reason: engine.ReasonDependencyNotReady, Recheck: unseenRecheck}
+func awaitAll(ctx context.Context, cached client.Reader, declared *v1alpha1.Release, commit string, dependency v1alpha1.Dependency, found []*v1alpha1.Release) *release.Blocker {
+	blocker := &release.Blocker{Reason: release.ReasonDependencyNotReady, Recheck: unseenRecheck}
 	switch {
 	case len(found) == 0 && dependency.Selector == nil:
 		blocker.Message = fmt.Sprintf("waiting for Release %s, which does not exist", dependency.Name)
@@ -126,7 +126,7 @@ func unreadiness(declared *v1alpha1.Release) string {
 		return "is not Ready yet"
 	case ready.Status != metav1.ConditionTrue:
 		return "is not Ready: " + ready.Reason
-	case ready.Reason == string(engine.ReasonRolledBack):
+	case ready.Reason == string(release.ReasonRolledBack):
 		return "was rolled back on request; change its declaration, or run pawl retry on it"
 	case Unhealthy(declared) != "":
 		return "is not healthy: " + Unhealthy(declared)
@@ -135,7 +135,7 @@ func unreadiness(declared *v1alpha1.Release) string {
 }
 
 // remainingDependents names the installed Releases that must go first.
-func remainingDependents(ctx context.Context, cached client.Reader, declared *v1alpha1.Release) (*engine.Blocker, error) {
+func remainingDependents(ctx context.Context, cached client.Reader, declared *v1alpha1.Release) (*release.Blocker, error) {
 	dependents, err := dependentsOf(ctx, cached, declared)
 	if err != nil {
 		return nil, err
@@ -164,7 +164,7 @@ func remainingDependents(ctx context.Context, cached client.Reader, declared *v1
 	if slices.Sort(names); len(names) > maxNamed {
 		names = append(names[:maxNamed], fmt.Sprintf("and %d more", len(names)-maxNamed))
 	}
-	return &engine.Blocker{Reason: engine.ReasonDependentsRemain, Message: fmt.Sprintf(
+	return &release.Blocker{Reason: release.ReasonDependentsRemain, Message: fmt.Sprintf(
 		"waiting to uninstall until no Release depends on this one: %s; delete those, or take this one out of their dependsOn", strings.Join(names, ", "))}, nil
 }
 

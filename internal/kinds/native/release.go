@@ -14,9 +14,10 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/writers"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -43,10 +44,10 @@ func (FrontEnd) Kind() kinds.Kind {
 func (FrontEnd) Serves(client.Object) bool { return true }
 
 // Spec implements kinds.FrontEnd.
-func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (engine.Intent, error) {
+func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (release.Intent, error) {
 	declared := object.(*v1alpha1.Release)
 	spec := declared.Spec
-	intent := engine.Intent{
+	intent := release.Intent{Spec: release.Spec{
 		Release: releaseOf(declared),
 		Values:  valueLayers(spec),
 		Options: records.Options{
@@ -68,27 +69,28 @@ func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (
 		CRDs:                 cmp.Or(spec.CRDs, v1alpha1.CRDsCreateAndUpdate),
 		SkipSchemaValidation: spec.SkipSchemaValidation,
 		Preflight:            ptr.Deref(spec.Preflight, true),
-		RollBack:             spec.OnFailure.Action == v1alpha1.FailureRollback,
+		RollbackOnFailure:    spec.OnFailure.Action == v1alpha1.FailureRollback,
 		Retries:              int(spec.OnFailure.Retries),
 		MaxHistory:           int(ptr.Deref(spec.MaxHistory, defaultMaxHistory)),
 		Orphan:               spec.DeletionPolicy == v1alpha1.DeletionOrphan,
-		Approval:             engine.Approval{Manual: spec.Approval == v1alpha1.ApprovalManual},
-		Suspend:              spec.Suspend,
 		DeleteData:           spec.DeleteData,
-		FromFleet:            kinds.IsFromFleet(declared),
+	}}
+	intent.Suspend, intent.Approval.Manual = spec.Suspend, spec.Approval == v1alpha1.ApprovalManual
+	if kinds.IsFromFleet(declared) {
+		intent.Compat = release.Compat{Replaces: writers.BundleDeployment, RecordClientSide: true}
 	}
 	setChart(&intent, declared)
 	intent.Drift.Mode = cmp.Or(intent.Drift.Mode, v1alpha1.DriftWarn)
 	account := spec.TargetServiceAccount
 	if remote := spec.KubeConfig; remote != nil {
-		intent.Remote = &engine.Remote{Secret: remote.SecretRef.Name, Key: cmp.Or(remote.SecretRef.Key, defaultKubeConfigKey)}
+		intent.Remote = &release.Remote{Secret: remote.SecretRef.Name, Key: cmp.Or(remote.SecretRef.Key, defaultKubeConfigKey)}
 		account = remote.ServiceAccount
 	}
 	if account != nil {
-		intent.Target = engine.TargetAccount{Account: cluster.Account{Namespace: account.Namespace, Name: account.Name}, Optional: account.Optional}
+		intent.Target = release.TargetAccount{Account: cluster.Account{Namespace: account.Namespace, Name: account.Name}, Optional: account.Optional}
 	}
 	if spec.DeleteCRDsInUse {
-		intent.CRDsInUse = engine.DeleteCRDsInUse
+		intent.CRDsInUse = release.DeleteCRDsInUse
 	}
 	if spec.ServiceAccountName != "" {
 		intent.Account = cluster.Account{Namespace: declared.Namespace, Name: spec.ServiceAccountName}
@@ -110,10 +112,10 @@ func durationOr(duration *metav1.Duration, fallback time.Duration) time.Duration
 	return duration.Duration
 }
 
-func valueLayers(spec v1alpha1.ReleaseSpec) []engine.ValueLayer {
-	var layers, overriding []engine.ValueLayer
+func valueLayers(spec v1alpha1.ReleaseSpec) []release.ValueLayer {
+	var layers, overriding []release.ValueLayer
 	for i, from := range spec.ValuesFrom {
-		layer := engine.ValueLayer{Field: fmt.Sprintf("spec.valuesFrom[%d]", i), From: &from}
+		layer := release.ValueLayer{Field: fmt.Sprintf("spec.valuesFrom[%d]", i), From: &from}
 		if from.Overrides {
 			overriding = append(overriding, layer)
 		} else {
@@ -121,19 +123,19 @@ func valueLayers(spec v1alpha1.ReleaseSpec) []engine.ValueLayer {
 		}
 	}
 	if spec.ValuesYAML != "" {
-		layers = append(layers, engine.ValueLayer{Field: "spec.valuesYAML", Text: []byte(spec.ValuesYAML)})
+		layers = append(layers, release.ValueLayer{Field: "spec.valuesYAML", Text: []byte(spec.ValuesYAML)})
 	}
 	if spec.Values != nil {
-		layers = append(layers, engine.ValueLayer{Field: "spec.values", Text: spec.Values.Raw})
+		layers = append(layers, release.ValueLayer{Field: "spec.values", Text: spec.Values.Raw})
 	}
 	for i, assignment := range spec.Set {
-		layers = append(layers, engine.ValueLayer{Field: fmt.Sprintf("spec.set[%d]", i), Set: assignment})
+		layers = append(layers, release.ValueLayer{Field: fmt.Sprintf("spec.set[%d]", i), Set: assignment})
 	}
 	return append(layers, overriding...)
 }
 
 // Report implements kinds.FrontEnd.
-func (FrontEnd) Report(object client.Object, outcome engine.Outcome) bool {
+func (FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
 	declared := object.(*v1alpha1.Release)
 	status := &declared.Status
 	status.ObservedGeneration, status.ObservedRetry = declared.Generation, declared.Annotations[v1alpha1.RetryAnnotation]

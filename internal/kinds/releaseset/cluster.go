@@ -21,7 +21,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // Reasons that a Cluster gives.
@@ -119,13 +119,13 @@ func reachability(cluster *v1alpha1.Cluster, releases []v1alpha1.Release) metav1
 			continue
 		}
 		switch fault.Reason(last.Reason) {
-		case engine.ReasonClusterUnreachable:
+		case release.ReasonClusterUnreachable:
 			return metav1.Condition{Status: metav1.ConditionFalse, Reason: last.Reason, Message: last.Message}
-		case engine.ReasonKubeConfigMissing, engine.ReasonKubeConfigInvalid:
+		case release.ReasonKubeConfigMissing, release.ReasonKubeConfigInvalid:
 			// It may be this Release alone that lacks the right to read it.
 			unusable = cmp.Or(unusable, last)
 		default:
-			reached = reached || last.Reason != string(engine.ReasonPreparing) || releases[i].Status.Revision > 0
+			reached = reached || last.Reason != string(release.ReasonPreparing) || releases[i].Status.Revision > 0
 		}
 	}
 	switch {

@@ -6,7 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // writtenAnnotation holds the time at which a staged rollout wrote a Release, unless its cluster was known to be out of reach.
@@ -22,8 +22,8 @@ func writtenAt(release *v1alpha1.Release) time.Time {
 }
 
 // wasCutOff reports whether a Release's failure is the loss of its cluster.
-func wasCutOff(release *v1alpha1.Release) bool {
-	return release.Annotations[failedAnnotation] == string(engine.ReasonClusterUnreachable)
+func wasCutOff(declared *v1alpha1.Release) bool {
+	return declared.Annotations[failedAnnotation] == string(release.ReasonClusterUnreachable)
 }
 
 // noteReach annotates a Release that is about to be written over existing, which may be nil.
@@ -53,7 +53,7 @@ func (s *survey) findCutOffs() {
 	}
 	for i := range s.targets {
 		t := &s.targets[i]
-		if t.release == nil || t.report.Reason != string(engine.ReasonClusterUnreachable) {
+		if t.release == nil || t.report.Reason != string(release.ReasonClusterUnreachable) {
 			continue
 		}
 		// Without the finalizer, no operation has ever begun there.

@@ -12,7 +12,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // position is the commit that a Release is declared from. It is zero if there is none, or if a person chose it.
@@ -63,7 +63,7 @@ func (m *memory) awaitDependencies(ctx context.Context, set *v1alpha1.ReleaseSet
 	m.watchesOthers.Store(true)
 	beside, err := m.releasesBeside(ctx, set, t)
 	if err != nil {
-		return fault.Transient(engine.ReasonDependencyNotReady, "cannot read its dependencies: %w", err)
+		return fault.Transient(release.ReasonDependencyNotReady, "cannot read its dependencies: %w", err)
 	}
 	slices.SortFunc(beside, func(a, b v1alpha1.Release) int { return strings.Compare(a.Name, b.Name) })
 	for i := range beside {
@@ -75,7 +75,7 @@ func (m *memory) awaitDependencies(ctx context.Context, set *v1alpha1.ReleaseSet
 			if next.git != nil {
 				m.followers[t.variant.origin.key].doubt(at.commit, m.wake)
 			}
-			return fault.Transient(engine.ReasonDependencyNotReady, "waiting for Release %s, which is at commit %.12s and must first take %.12s", other.Name, at.commit, next.commit)
+			return fault.Transient(release.ReasonDependencyNotReady, "waiting for Release %s, which is at commit %.12s and must first take %.12s", other.Name, at.commit, next.commit)
 		}
 	}
 	return nil

@@ -16,7 +16,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/native"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -145,25 +145,25 @@ func healthOf(release *v1alpha1.Release) (health, kinds.Summary) {
 	return reported, summary
 }
 
-func reportedHealth(release *v1alpha1.Release) (health, kinds.Summary) {
-	summary := kinds.SummarizeConditions(release.Status.Conditions, release.Generation)
+func reportedHealth(declared *v1alpha1.Release) (health, kinds.Summary) {
+	summary := kinds.SummarizeConditions(declared.Status.Conditions, declared.Generation)
 	// A new generation does not make a cluster reachable, and waiting to hear that again would delay the others.
-	if last := meta.FindStatusCondition(release.Status.Conditions, v1alpha1.ConditionReady); last != nil && last.Reason == string(engine.ReasonClusterUnreachable) {
+	if last := meta.FindStatusCondition(declared.Status.Conditions, v1alpha1.ConditionReady); last != nil && last.Reason == string(release.ReasonClusterUnreachable) {
 		return unreachable, summary
 	}
 	switch reason := fault.Reason(summary.Reason); {
-	case summary.State == kinds.StateReady && (reason == engine.ReasonRolledBack || reason == engine.ReasonForeignRevision):
+	case summary.State == kinds.StateReady && (reason == release.ReasonRolledBack || reason == release.ReasonForeignRevision):
 		// It serves, but not what the set wants. A canary that was rolled back must not let the change go on.
 		summary.State = kinds.StateSuspended
 		return suspended, summary
-	case summary.State == kinds.StateReady && native.Unhealthy(release) != "":
-		summary.State, summary.Reason, summary.Message = kinds.StateRetrying, string(engine.ReasonUnhealthy), summary.Unhealthy
+	case summary.State == kinds.StateReady && native.Unhealthy(declared) != "":
+		summary.State, summary.Reason, summary.Message = kinds.StateRetrying, string(release.ReasonUnhealthy), summary.Unhealthy
 		return unhealthy, summary
 	case summary.State == kinds.StateReady:
 		return ready, summary
 	case summary.State == kinds.StateSuspended:
 		return suspended, summary
-	case summary.State == kinds.StatePending, reason == engine.ReasonClusterUnavailable, reason == engine.ReasonPreparing && release.Status.Revision > 0:
+	case summary.State == kinds.StatePending, reason == release.ReasonClusterUnavailable, reason == release.ReasonPreparing && declared.Status.Revision > 0:
 		return unsure, summary
 	case summary.State == kinds.StateProgressing:
 		return progressing, summary

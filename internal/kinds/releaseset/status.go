@@ -12,7 +12,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // Reasons that a set gives for itself, or for a cluster. Others are its Releases' own.
@@ -141,7 +141,7 @@ func (s *survey) lagOf(t *target, next move) lag {
 		return because(held, reasonClusterPaused, "the Cluster is paused; set its spec.paused to false to go on")
 	case fault.IsPermanent(t.obstacle):
 		return because(stalled, fault.ReasonOf(t.obstacle), t.obstacle.Error())
-	case slices.Contains([]fault.Reason{reasonResolving, reasonRendering, engine.ReasonDependencyNotReady}, fault.ReasonOf(t.obstacle)):
+	case slices.Contains([]fault.Reason{reasonResolving, reasonRendering, release.ReasonDependencyNotReady}, fault.ReasonOf(t.obstacle)):
 		return because(moving, fault.ReasonOf(t.obstacle), t.obstacle.Error())
 	case t.obstacle != nil:
 		return because(retrying, cmp.Or(fault.ReasonOf(t.obstacle), reasonRendering), t.obstacle.Error())
@@ -194,19 +194,19 @@ func (s *survey) lagOfStray(found *stray) lag {
 // healthCondition sums up the Releases' own. What they cannot tell, it cannot either.
 func (s *survey) healthCondition() metav1.Condition {
 	condition := metav1.Condition{
-		Type: v1alpha1.ConditionHealthy, Status: metav1.ConditionTrue, ObservedGeneration: s.set.Generation, Reason: string(engine.ReasonObjectsHealthy),
+		Type: v1alpha1.ConditionHealthy, Status: metav1.ConditionTrue, ObservedGeneration: s.set.Generation, Reason: string(release.ReasonObjectsHealthy),
 	}
 	if len(s.targets) == 0 {
-		condition.Status, condition.Reason = metav1.ConditionUnknown, string(engine.ReasonNotAssessed)
+		condition.Status, condition.Reason = metav1.ConditionUnknown, string(release.ReasonNotAssessed)
 	}
 	for i := range s.targets {
 		switch t := &s.targets[i]; {
 		case t.report.Unhealthy != "":
-			condition.Status, condition.Reason = metav1.ConditionFalse, string(engine.ReasonUnhealthy)
+			condition.Status, condition.Reason = metav1.ConditionFalse, string(release.ReasonUnhealthy)
 			condition.Message = shorten(lag{cluster: t.cluster, message: t.report.Unhealthy}.String())
 			return condition
 		case t.release == nil || !meta.IsStatusConditionTrue(t.release.Status.Conditions, v1alpha1.ConditionHealthy) || t.report.State == kinds.StatePending:
-			condition.Status, condition.Reason = metav1.ConditionUnknown, string(engine.ReasonNotAssessed)
+			condition.Status, condition.Reason = metav1.ConditionUnknown, string(release.ReasonNotAssessed)
 		}
 	}
 	return condition

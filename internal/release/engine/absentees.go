@@ -11,6 +11,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -40,15 +41,15 @@ func (p *pass) absentees(prepared *plan) []records.Absentee {
 }
 
 // inventoryBefore makes up for a declaration that stores no inventory, as a file does, from the records that preparing has read.
-func (p *pass) inventoryBefore(prepared *plan) Inventory {
+func (p *pass) inventoryBefore(prepared *plan) release.Inventory {
 	inventory := p.intent.Inventory
-	if inventory.stored {
+	if inventory.Stored() {
 		return inventory
 	}
 	for _, entry := range p.history.Live() {
 		if record, loaded := p.records[bodyOf(entry)]; loaded {
 			objects, _ := prepared.parsed.Parse(record.Manifest, "the manifest") // Preparing has done so without an error.
-			inventory = inventory.with(inventoryOf(objects))
+			inventory = inventory.With(release.InventoryOf(objects))
 		}
 	}
 	return inventory
@@ -56,7 +57,7 @@ func (p *pass) inventoryBefore(prepared *plan) Inventory {
 
 // mayComeBack lists the hooks that their policy deletes, the inventory, and what the head looks out for.
 // Jobs and hook Pods are left out, since a late copy of one is held, and so is swept.
-func (p *pass) mayComeBack(inventory Inventory, hooks []hook, now time.Time) (absent []records.Absentee) {
+func (p *pass) mayComeBack(inventory release.Inventory, hooks []hook, now time.Time) (absent []records.Absentee) {
 	listed := map[records.Absentee]bool{}
 	add := func(absentee records.Absentee, since time.Time) {
 		if !listed[absentee] {
@@ -69,7 +70,7 @@ func (p *pass) mayComeBack(inventory Inventory, hooks []hook, now time.Time) (ab
 			add(records.Absentee{Object: key, Hook: true}, now)
 		}
 	}
-	for _, object := range inventory.objects() {
+	for _, object := range inventory.Objects() {
 		if key := p.unplacedKey(object); key.GroupKind() != manifest.Job {
 			add(records.Absentee{Object: key}, now)
 		}

@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -52,19 +53,19 @@ func (p *pass) adopt(ctx context.Context) error {
 	if !same {
 		return p.deployChart(ctx, chart, do(actDeploy, "revision %d differs from the declaration", head.Revision))
 	}
-	if err := p.hold(ctx, p.intent.Inventory.with(stored.inventory)); err != nil {
+	if err := p.hold(ctx, p.intent.Inventory.With(stored.inventory)); err != nil {
 		return err
 	}
 	head.Stamp = new(p.newStamp(head.Revision, chart))
 	head.Operation = &records.Operation{
-		Verb: records.Adopt, Step: records.Finish, Chart: chart.Chart, Resolved: chart.resolved, Objects: stored.inventory.digest(),
-		ReusesValues: p.reusesValues(), SecretValues: p.intent.hasSecretValues(),
+		Verb: records.Adopt, Step: records.Finish, Chart: chart.Chart, Resolved: chart.resolved, Objects: stored.inventory.Digest(),
+		ReusesValues: p.reusesValues(), SecretValues: p.intent.HasSecretValues(),
 	}
 	if err := p.wrote(p.store.Save(ctx, head)); err != nil {
 		return err
 	}
 	p.rival, p.rivalIsElsewhere = "", false
-	p.announce(EventAdopted, "adopted revision %d, which is as declared", head.Revision)
+	p.announce(release.EventAdopted, "adopted revision %d, which is as declared", head.Revision)
 	return nil
 }
 
@@ -181,6 +182,6 @@ func (p *pass) failForeign(ctx context.Context, why string) error {
 	if err := p.restate(ctx, head, records.Failed, "Marked as failed by Pawl: "+why); err != nil {
 		return err
 	}
-	p.warn(ReasonForeignOperation, "%s, and is now marked as failed", why)
+	p.warn(release.ReasonForeignOperation, "%s, and is now marked as failed", why)
 	return nil
 }

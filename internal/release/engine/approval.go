@@ -4,29 +4,18 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
 // planLifetime is how long a plan that waits is not rendered again. An approval always has it rendered.
 const planLifetime = 10 * time.Minute
-
-// Approval says which plans may run.
-type Approval struct {
-	Manual bool
-	// Given lists the digests that a person has approved.
-	Given []string
-	// Used is the last one that began. It is part of the next digest, so that no loss of records revives an approval.
-	Used records.Digest
-}
-
-func (a Approval) allows(plan records.Digest) bool { return slices.Contains(a.Given, string(plan)) }
 
 // awaitedPlan remembers a plan that was not approved, so that being woken does not repeat the work.
 type awaitedPlan struct {
@@ -44,27 +33,27 @@ func (p *pass) approvedDraft(ctx context.Context, chart *chart, why string) (*dr
 		if err != nil {
 			return nil, err
 		}
-		if p.intent.Approval.allows(digest) {
+		if p.intent.Approval.Allows(digest) {
 			next.operation.Approval = digest
 			return next, nil
 		}
 		if _, err := p.checkWithoutWriting(ctx, next); err != nil {
 			return nil, err
 		}
-		if last.digest != digest && !p.intent.inFile() {
-			p.announce(ReasonAwaitingApproval, "plan %s awaits approval: %s to chart %s %s", digest, next.operation.Verb, chart.Name, chart.Version)
+		if last.digest != digest && !p.intent.InFile() {
+			p.announce(release.ReasonAwaitingApproval, "plan %s awaits approval: %s to chart %s %s", digest, next.operation.Verb, chart.Name, chart.Version)
 		}
 		*last = awaitedPlan{circumstances, digest, time.Now().Add(planLifetime)}
 	}
-	remedy := fmt.Sprintf("see it with: pawl diff %s, and run it with: pawl approve %[1]s %s", p.intent.arguments(), last.digest)
-	if p.intent.inFile() {
+	remedy := fmt.Sprintf("see it with: pawl diff %s, and run it with: pawl approve %[1]s %s", p.intent.Arguments(), last.digest)
+	if p.intent.InFile() {
 		arguments := "-f FILE"
-		if p.intent.asksForRetry(p.history.LastStamp()) { // The request ends with this process.
+		if p.intent.AsksForRetry(p.history.LastStamp()) { // The request ends with this process.
 			arguments = strings.Join(append([]string{"-f FILE --retry"}, p.intent.SkipHooks...), " --skip-hook ")
 		}
 		remedy = fmt.Sprintf("see it with: pawl diff %s, and run it with: pawl apply %[1]s --approve %s", arguments, last.digest)
 	}
-	return nil, paused(Progressing, ReasonAwaitingApproval, soonest(until(last.until), p.intent.Interval), "plan %s awaits approval, because %s; %s", last.digest, why, remedy)
+	return nil, paused(release.Progressing, release.ReasonAwaitingApproval, soonest(until(last.until), p.intent.Interval), "plan %s awaits approval, because %s; %s", last.digest, why, remedy)
 }
 
 // checkWithoutWriting is clearTheWay for a revision that may not run yet.

@@ -14,6 +14,7 @@ import (
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -85,7 +86,7 @@ func (p *pass) fetchIn(ctx context.Context, slot **download, ref source.Ref, get
 		*slot = nil
 		return current.chart, current.err
 	case <-impatient:
-		return nil, paused(Progressing, ReasonPreparing, 0, "fetching chart %s", ref)
+		return nil, paused(release.Progressing, release.ReasonPreparing, 0, "fetching chart %s", ref)
 	}
 }
 
@@ -176,7 +177,7 @@ func (p *pass) versionToKeep(ctx context.Context) (string, error) {
 			continue // A retry is for the chart that failed, not for the one rolled back to.
 		case otherReference && kept == "":
 			return "", nil
-		case otherReference && !succeeded(entry):
+		case otherReference && !entry.Succeeded():
 			continue // The new reference may be its correction.
 		}
 		chart, err := p.chartOf(ctx, entry)

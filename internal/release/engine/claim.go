@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -11,11 +12,11 @@ import (
 // confirmClaim has passed, which is the first step of running it.
 func (p *pass) claim(ctx context.Context, prepared *plan, encoded records.Encoded, stamp records.Stamp, operation *records.Operation, why string) error {
 	operation.Absent = p.absentees(prepared)
-	if err := p.hold(ctx, p.intent.Inventory.with(prepared.inventory)); err != nil {
+	if err := p.hold(ctx, p.intent.Inventory.With(prepared.inventory)); err != nil {
 		return err
 	}
 	base := p.history.Head()
-	operation.Step, operation.Base, operation.Objects = records.Claimed, base.UID, prepared.inventory.digest()
+	operation.Step, operation.Base, operation.Objects = records.Claimed, base.UID, prepared.inventory.Digest()
 	claimed, err := p.store.Create(ctx, encoded, base, stamp, operation)
 	if err := p.wrote(claimed, err); err != nil {
 		return err
@@ -70,17 +71,17 @@ func (p *pass) withdraw(ctx context.Context, claimed records.Entry, why string) 
 }
 
 // hold gives the declaration its finalizer and inventory, before anything exists that would need them.
-func (p *pass) hold(ctx context.Context, inventory Inventory) error {
+func (p *pass) hold(ctx context.Context, inventory release.Inventory) error {
 	if err := p.noteCluster(ctx); err != nil {
 		return err
 	}
-	if p.intent.Held && p.intent.Inventory.stored && p.intent.Inventory.digest() == inventory.digest() {
+	if p.intent.HasFinalizer && p.intent.Inventory.Stored() && p.intent.Inventory.Digest() == inventory.Digest() {
 		return nil
 	}
 	if err := p.declaration.Hold(ctx, inventory); err != nil {
 		return err
 	}
-	p.intent.Held, p.intent.Inventory = true, inventory
+	p.intent.HasFinalizer, p.intent.Inventory = true, inventory
 	return nil
 }
 
@@ -96,7 +97,7 @@ func (p *pass) resume(ctx context.Context) error {
 	if p.intent.Deleting() && head.Operation.Verb != records.Uninstall {
 		// A release that is to stay is finished first, unless that needs a person.
 		err := p.run(ctx, !p.intent.Orphan)
-		if wait, _ := errors.AsType[*pause](err); !errors.Is(err, errCutShort) && (wait == nil || wait.state != Stalled) {
+		if wait, _ := errors.AsType[*pause](err); !errors.Is(err, errCutShort) && (wait == nil || wait.state != release.Stalled) {
 			return err
 		}
 		return p.abandon(ctx, "the declaration was deleted")
@@ -122,9 +123,9 @@ func (p *pass) resume(ctx context.Context) error {
 			return obstacle
 		}
 		wait, _ := errors.AsType[*pause](obstacle)
-		preparing := wait.state == Progressing && wait.reason != ReasonDependencyNotReady && wait.reason != ReasonAwaitingApproval
+		preparing := wait.state == release.Progressing && wait.reason != release.ReasonDependencyNotReady && wait.reason != release.ReasonAwaitingApproval
 		// One failed request is no reason to go on with what is no longer declared.
-		if preparing || (wait.reason == ReasonClusterUnavailable && p.memory.setback.tries <= passingTries) {
+		if preparing || (wait.reason == release.ReasonClusterUnavailable && p.memory.setback.tries <= passingTries) {
 			return obstacle
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -72,14 +73,14 @@ func (c *command) overtaken(history records.History, owner records.Owner, want r
 	case stamp.Owner != owner:
 		return true
 	case sameDeclaration(stamp.Tried(), want):
-		return last != nil && last.Failure != nil && last.Failure.Reason == ReasonSuperseded
+		return last != nil && last.Failure != nil && last.Failure.Reason == release.ReasonSuperseded
 	}
 	return !sameDeclaration(stamp.Tried(), c.ran.Tried())
 }
 
 func commandWasOvertaken(f facts) decision {
 	if f.overtaken && f.rival == "" {
-		return report(Stalled, ReasonSuperseded, "a later change to the release has replaced this one; see helm history")
+		return report(release.Stalled, release.ReasonSuperseded, "a later change to the release has replaced this one; see helm history")
 	}
 	return decision{}
 }
@@ -88,12 +89,12 @@ func commandWasOvertaken(f facts) decision {
 // Packaging rewrites Chart.yaml, so only a render can tell.
 func (f facts) repackaged() bool {
 	head := f.history.Head()
-	return head.Stamped() && head.Stamp.Owner.Kind == records.FileOwner && !f.intent.inFile() && head.Status == records.Deployed &&
+	return head.Stamped() && head.Stamp.Owner.Kind == records.FileOwner && !f.intent.InFile() && head.Status == records.Deployed &&
 		!head.Stamp.IsRollback() && head.Stamp.Inputs.Values == f.want.Values && head.Stamp.Inputs.Source != f.want.Source
 }
 
 // History reads the revisions of a release, wherever it runs. Its error has been redacted.
-func (e *Engine) History(ctx context.Context, intent *Intent, memory *Memory) (records.History, error) {
+func (e *Engine) History(ctx context.Context, intent *release.Intent, memory *Memory) (records.History, error) {
 	p := &pass{Engine: e, memory: memory, intent: intent}
 	if err := p.connect(ctx); err != nil {
 		return nil, p.forCommand(err)
@@ -103,7 +104,7 @@ func (e *Engine) History(ctx context.Context, intent *Intent, memory *Memory) (r
 }
 
 // SweepRelease does for one release what a controller's sweeper would: an abandoned operation can leave a Job that never starts.
-func (e *Engine) SweepRelease(ctx context.Context, intent *Intent, memory *Memory) error {
+func (e *Engine) SweepRelease(ctx context.Context, intent *release.Intent, memory *Memory) error {
 	p := &pass{Engine: e, memory: memory, intent: intent}
 	return p.forCommand(p.sweepRelease(ctx))
 }
@@ -148,10 +149,10 @@ func (p *pass) forCommand(err error) error {
 		return err
 	}
 	explained := p.explain(err)
-	if p.intent.NoLocalAccess && errors.Is(err, ErrLocalAccess) {
+	if p.intent.NoLocalAccess && errors.Is(err, release.ErrLocalAccess) {
 		explained.why = "the declaration would read this machine's files; if you trust it, pass --trust"
 	}
-	if explained.state == Stalled {
+	if explained.state == release.Stalled {
 		return fault.Permanent(explained.reason, "%s", p.printable(explained.why))
 	}
 	return fault.Transient(explained.reason, "%s", p.printable(explained.why))

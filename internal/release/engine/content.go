@@ -8,6 +8,7 @@ import (
 	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 )
 
 // verbatimAnnotation marks an object that is meant to hold encrypted text or a Git LFS pointer, for a program that reads it.
@@ -17,7 +18,7 @@ const decryptRemedy = "Pawl does not decrypt; put the decrypted values in a Secr
 
 func checkDecrypted(layer values.Values, origin string) error {
 	if path := values.Encrypted(layer); path != "" {
-		return fault.Permanent(ReasonValuesInvalid, "%s in %s is encrypted by SOPS, and %s", path, origin, decryptRemedy)
+		return fault.Permanent(release.ReasonValuesInvalid, "%s in %s is encrypted by SOPS, and %s", path, origin, decryptRemedy)
 	}
 	return nil
 }
@@ -29,7 +30,7 @@ func (p *pass) checkContent(ctx context.Context, prepared *plan) error {
 		return err
 	}
 	if path := values.Inexact(supplied); path != "" {
-		return fault.Permanent(ReasonValuesInvalid,
+		return fault.Permanent(release.ReasonValuesInvalid,
 			"the number at %s is 2^53 or more, where Helm loses digits; quote it, or give it through set", path)
 	}
 	if stored := prepared.record.Chart; values.HasCiphertext(string(stored)) {

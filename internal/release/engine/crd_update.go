@@ -8,11 +8,9 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/crd"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
-
-// ReasonCRDFieldInUse marks an update of a CRD that would erase a field from a stored object.
-const ReasonCRDFieldInUse fault.Reason = "CRDFieldInUse"
 
 // ownObjects are the release's objects before and after an operation.
 type ownObjects struct {
@@ -37,7 +35,7 @@ func (p *pass) checkCRDUpdate(ctx context.Context, live, desired *manifest.Objec
 		return nil
 	}
 	if version := manifest.DroppedVersion(live, desired); version != "" {
-		return fault.Permanent(ReasonCRDVersionInUse,
+		return fault.Permanent(release.ReasonCRDVersionInUse,
 			"the chart drops version %s of CRD %s, in which objects may be stored; migrate them and remove it from the CRD's status.storedVersions, or keep the version",
 			version, live.GetName())
 	}
@@ -58,11 +56,11 @@ func (p *pass) checkCRDUpdate(ctx context.Context, live, desired *manifest.Objec
 			if len(lost) == 0 {
 				return nil
 			}
-			return fault.Permanent(ReasonCRDFieldInUse,
+			return fault.Permanent(release.ReasonCRDFieldInUse,
 				"the chart's copy of CRD %s lacks %s, and would erase it from %s; use a chart that has the field, remove it from such objects, or apply that CRD by hand",
 				live.GetName(), lost[0], key)
 		})
-		if fault.ReasonOf(err) == ReasonCRDFieldInUse {
+		if fault.ReasonOf(err) == release.ReasonCRDFieldInUse {
 			return err
 		} else if err != nil {
 			return fmt.Errorf("the chart's copy of CRD %s has fewer fields, so its objects must be checked: %w", live.GetName(), err)
@@ -118,7 +116,7 @@ func (p *pass) crdsToLeave(ctx context.Context, planned *plan, seen []*manifest.
 // sparedByRollback lets a recovery go on without a CRD's update that has been refused. The newer CRD serves the older objects.
 func (p *pass) sparedByRollback(operation *records.Operation, refusal error) (bool, error) {
 	reason := fault.ReasonOf(refusal)
-	if operation.Verb != records.Rollback || (reason != ReasonCRDFieldInUse && reason != ReasonCRDVersionInUse) {
+	if operation.Verb != records.Rollback || (reason != release.ReasonCRDFieldInUse && reason != release.ReasonCRDVersionInUse) {
 		return false, refusal
 	}
 	p.warn(reason, "the rollback leaves a CRD as it is: %s", refusal)

@@ -13,6 +13,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -212,7 +213,7 @@ func (p *pass) writeCRDs(ctx context.Context, crds *crdSet, prepared *plan) erro
 		if reason, err := p.awaitEstablished(ctx, live); err != nil {
 			return err
 		} else if reason != "" {
-			return paused(Progressing, ReasonPreparing, watchFallback, "%s", reason)
+			return paused(release.Progressing, release.ReasonPreparing, watchFallback, "%s", reason)
 		}
 	}
 	// One that is also a template may yet leave templates/, which its sample would not show.
@@ -239,7 +240,7 @@ func (p *pass) moveToCRDs(ctx context.Context, confirm func(context.Context) err
 
 // returnToCRDs is for a rollback to a revision that had in crds/, or as a hook, what a later one had as a template.
 func (o *operation) returnToCRDs(ctx context.Context) error {
-	dropped, wanted := keysOf(onlyCRDs(o.intent.Inventory.objects())), keysOf(o.plan.objects)
+	dropped, wanted := keysOf(onlyCRDs(o.intent.Inventory.Objects())), keysOf(o.plan.objects)
 	if len(dropped) == 0 {
 		return nil
 	}
@@ -271,7 +272,7 @@ func (p *pass) awaitEstablished(ctx context.Context, written *manifest.Object) (
 		return "", err
 	}
 	if conflict := manifest.NameConflict(live); conflict != "" {
-		return "", fault.Permanent(ReasonRejected, "CRD %s cannot be served: %s; remove the other CRD, or change the names", live.GetName(), conflict)
+		return "", fault.Permanent(release.ReasonRejected, "CRD %s cannot be served: %s; remove the other CRD, or change the names", live.GetName(), conflict)
 	}
 	p.watch(ctx, live)
 	return "waiting for CRD " + written.GetName() + " to be established", nil

@@ -4,17 +4,17 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
 // facts are all that a decision rests on. A declaration's status is not among them.
 type facts struct {
-	intent  *Intent
+	intent  *release.Intent
 	history records.History
 	// want holds the digests of the declared inputs. Values is empty if they could
 	// not be read, and Chart unless a poll has resolved it since the head was made.
@@ -41,6 +41,7 @@ type circumstances struct {
 	// otherWriter is like Intent.OtherWriter, for a controller that the front end does not know of.
 	otherWriter string
 	heirWait    heirWait
+	spared      string
 }
 
 // action names what the engine does next.
@@ -79,7 +80,7 @@ type decision struct {
 	attempt int
 
 	// The rest belongs to a report.
-	state  State
+	state  release.State
 	reason fault.Reason
 	drift  string
 	after  time.Duration
@@ -133,11 +134,11 @@ func decide(f facts) decision {
 	switch chosen.action {
 	case actTakeOver:
 		if f.intent.Suspend {
-			chosen = report(Suspended, ReasonSuspended, "suspended, although the release is free to be taken over; end the suspension to let Pawl act")
+			chosen = report(release.Suspended, release.ReasonSuspended, "suspended, although the release is free to be taken over; end the suspension to let Pawl act")
 		}
 	case actDeploy, actAdopt, actRollBack, actUninstall, actDeleteInventory, actFailForeign:
 		if f.intent.Suspend {
-			chosen = report(Suspended, ReasonSuspended, "suspended, although %s; end the suspension to let Pawl act", chosen.why)
+			chosen = report(release.Suspended, release.ReasonSuspended, "suspended, although %s; end the suspension to let Pawl act", chosen.why)
 		}
 	}
 	return driftComesFirst(f, chosen)
@@ -148,7 +149,7 @@ func driftComesFirst(f facts, chosen decision) decision {
 	switch {
 	case chosen.action != actReport || !f.comparable():
 		return chosen
-	case (chosen.reason == ReasonDeployed || chosen.reason == ReasonRolledBack) && f.corrects() && (f.driftDue || f.repairable):
+	case (chosen.reason == release.ReasonDeployed || chosen.reason == release.ReasonRolledBack) && f.corrects() && (f.driftDue || f.repairable):
 		return do(actRepair, "objects may have changed")
 	case f.driftDue:
 		return do(actCompare, "objects may have changed")
@@ -179,7 +180,7 @@ func do(action action, format string, args ...any) decision {
 	return decision{action: action, why: fmt.Sprintf(format, args...), attempt: 1}
 }
 
-func report(state State, reason fault.Reason, format string, args ...any) decision {
+func report(state release.State, reason fault.Reason, format string, args ...any) decision {
 	return decision{action: actReport, state: state, reason: reason, why: fmt.Sprintf(format, args...)}
 }
 
@@ -197,7 +198,7 @@ func (f facts) owned() bool {
 // takingOver reports whether the head is the work of the controller that Pawl
 // replaces, to which the declaration may have been given back for a while.
 func (f facts) takingOver() bool {
-	return f.intent.Inherited && !f.history.Head().Stamped() && (f.history.LastStamp() == nil || !f.intent.Held || !f.intent.Inventory.stored)
+	return f.intent.Inherited && !f.history.Head().Stamped() && (f.history.LastStamp() == nil || !f.intent.HasFinalizer || !f.intent.Inventory.Stored())
 }
 
 // change names the input that differs from tried, or returns "".
@@ -215,8 +216,8 @@ func (f facts) change(tried records.Inputs) string {
 
 func declarationIsDone(f facts) decision {
 	// A claim that a stale replica made for it must still be withdrawn.
-	if f.intent.Deleting() && !f.intent.Held && !f.history.Head().Unconfirmed() {
-		return report(Gone, "", "")
+	if f.intent.Deleting() && !f.intent.HasFinalizer && !f.history.Head().Unconfirmed() {
+		return report(release.Gone, "", "")
 	}
 	return decision{}
 }
@@ -232,7 +233,7 @@ func claimIsVoid(f facts) decision {
 		return do(actWithdraw, "revision %d was claimed on a history that has changed", head.Revision)
 	case f.owned() && f.intent.Deleting(), !f.owned() && f.rival == "":
 		return do(actWithdraw, "revision %d was claimed for a deleted declaration", head.Revision)
-	case head.Operation.TakesUp && f.owned() && !f.intent.asksToTakeUp():
+	case head.Operation.TakesUp && f.owned() && !f.intent.AsksToTakeUp():
 		return do(actWithdraw, "revision %d was claimed on the answer to an earlier loss of records", head.Revision)
 	}
 	return decision{}
@@ -250,13 +251,13 @@ func anotherOwnsIt(f facts) decision {
 	case offered: // A person has changed the release since, so it is compared with the declaration.
 		return decision{}
 	case f.rival != "" && f.uninstalling():
-		return report(Progressing, ReasonReleaseConflict, "waiting for %s %s/%s to finish uninstalling Helm release %s",
+		return report(release.Progressing, release.ReasonReleaseConflict, "waiting for %s %s/%s to finish uninstalling Helm release %s",
 			stamp.Owner.Kind, stamp.Owner.Namespace, f.rival, f.intent.Release).again(rivalRecheck)
-	case f.rival != "" && f.intent.inFile():
-		return report(Stalled, ReasonReleaseConflict, "Helm release %s belongs to %s %s/%s in the cluster; change that object instead, or delete it with deletionPolicy Orphan",
+	case f.rival != "" && f.intent.InFile():
+		return report(release.Stalled, release.ReasonReleaseConflict, "Helm release %s belongs to %s %s/%s in the cluster; change that object instead, or delete it with deletionPolicy Orphan",
 			f.intent.Release, stamp.Owner.Kind, stamp.Owner.Namespace, f.rival)
 	case f.rival != "":
-		return report(Stalled, ReasonReleaseConflict, "Helm release %s belongs to %s %s/%s; delete either one, which leaves the release to the other, or use another release name",
+		return report(release.Stalled, release.ReasonReleaseConflict, "Helm release %s belongs to %s %s/%s; delete either one, which leaves the release to the other, or use another release name",
 			f.intent.Release, stamp.Owner.Kind, stamp.Owner.Namespace, f.rival).again(rivalRecheck)
 	case f.repackaged():
 		return do(actAdopt, "revision %d was made from a file", f.history.Head().Revision)
@@ -284,7 +285,7 @@ func declarationIsDeleted(f facts) decision {
 	case !f.intent.Deleting():
 		return decision{}
 	case f.intent.Orphan:
-		return do(actLetGo, "%s", cmp.Or(f.intent.spared, "the deletion policy is Orphan"))
+		return do(actLetGo, "%s", cmp.Or(f.spared, "the deletion policy is Orphan"))
 	case len(f.history) == 0:
 		return do(actDeleteInventory, "the declaration was deleted")
 	case !f.owned() && !f.intent.Inherited:
@@ -305,7 +306,7 @@ func someoneElseIsAtWork(f facts) decision {
 	}
 	deadline := head.LastWrite.Add(f.foreignTimeout)
 	if f.now.Before(deadline) {
-		return report(Progressing, ReasonForeignOperation,
+		return report(release.Progressing, release.ReasonForeignOperation,
 			"revision %d is %s and Pawl did not start that; waiting for whoever did, and marking it failed if it is not written to by %s",
 			head.Revision, head.Status, deadline.UTC().Format(time.RFC3339)).again(deadline.Sub(f.now))
 	}
@@ -352,7 +353,7 @@ func personMadeTheHead(f facts) decision {
 	if head.Stamped() {
 		return decision{}
 	}
-	if f.intent.asksForRetry(f.history.LastStamp()) {
+	if f.intent.AsksForRetry(f.history.LastStamp()) {
 		return do(actDeploy, "a retry was asked for")
 	}
 	if needsTidying(f) {
@@ -362,11 +363,11 @@ func personMadeTheHead(f facts) decision {
 	if f.corrects() && !f.declarationFailed() {
 		return do(actDeploy, "revision %d was made outside Pawl, and drift.mode is Correct", head.Revision)
 	}
-	drift := fmt.Sprintf("revision %d was made outside Pawl, and stands until the declaration changes or you run: %s", head.Revision, f.intent.retryCommand())
-	standing := report(Ready, ReasonForeignRevision, "%s", drift)
+	drift := fmt.Sprintf("revision %d was made outside Pawl, and stands until the declaration changes or you run: %s", head.Revision, f.intent.RetryCommand())
+	standing := report(release.Ready, release.ReasonForeignRevision, "%s", drift)
 	if head.Status != records.Deployed {
-		standing = report(Stalled, ReasonForeignRevision, "revision %d was made outside Pawl and is %s; change the declaration or run: %s",
-			head.Revision, head.Status, f.intent.retryCommand())
+		standing = report(release.Stalled, release.ReasonForeignRevision, "revision %d was made outside Pawl and is %s; change the declaration or run: %s",
+			head.Revision, head.Status, f.intent.RetryCommand())
 	}
 	standing.drift = drift
 	return standing
@@ -380,20 +381,20 @@ func lastTryFailed(f facts) decision {
 	failure, account := f.failure()
 	_, canRollBack := f.history.LastDeployed()
 	switch {
-	case f.intent.asksForRetry(head.Stamp):
+	case f.intent.AsksForRetry(head.Stamp):
 		return do(actDeploy, "a retry was asked for")
-	case failure.Reason == ReasonSuperseded:
+	case failure.Reason == release.ReasonSuperseded:
 		return do(actDeploy, "revision %d was abandoned", head.Revision)
-	case f.intent.RollBack && canRollBack && head.Status == records.Failed && !head.Stamp.IsRollback():
+	case f.intent.RollbackOnFailure && canRollBack && head.Status == records.Failed && !head.Stamp.IsRollback():
 		return do(actRollBack, "revision %d failed", head.Revision)
 	case needsTidying(f):
 		return do(actTidy, "revision %d has ended", head.Revision)
 	case head.Stamp.Attempt > f.intent.Retries:
-		return report(Stalled, failure.Reason, "%s; correct the cause, then change the declaration or run: %s", account, f.intent.retryCommand())
+		return report(release.Stalled, failure.Reason, "%s; correct the cause, then change the declaration or run: %s", account, f.intent.RetryCommand())
 	}
 	next := head.Stamp.Attempt + 1
 	if due := head.LastWrite.Add(backoff(head.Stamp.Attempt, firstRetryDelay, maxRetryDelay)); f.now.Before(due) {
-		waiting := report(Retrying, failure.Reason, "%s; try %d of %d follows", account, next, f.intent.Retries+1).again(due.Sub(f.now))
+		waiting := report(release.Retrying, failure.Reason, "%s; try %d of %d follows", account, next, f.intent.Retries+1).again(due.Sub(f.now))
 		waiting.nextTry = true
 		return waiting
 	}
@@ -404,7 +405,7 @@ func lastTryFailed(f facts) decision {
 
 func failureOf(entry records.Entry) records.Failure {
 	if entry.Operation == nil || entry.Operation.Failure == nil {
-		return records.Failure{Reason: ReasonOperationFailed, Message: "see helm history"}
+		return records.Failure{Reason: release.ReasonOperationFailed, Message: "see helm history"}
 	}
 	return *entry.Operation.Failure
 }
@@ -432,22 +433,7 @@ func releaseIsSettled(f facts) decision {
 		return do(actDeploy, "takeOwnership now allows replacing a CRD")
 	}
 	if last := head.Operation; last != nil && len(last.ForeignCRDs) > 0 {
-		return report(Ready, ReasonDeployed, "revision %d is deployed; %s", head.Revision, f.intent.explainForeignCRDs(last.ForeignCRDs))
+		return report(release.Ready, release.ReasonDeployed, "revision %d is deployed; %s", head.Revision, f.intent.ExplainForeignCRDs(last.ForeignCRDs))
 	}
-	return report(Ready, ReasonDeployed, "revision %d is deployed", head.Revision)
-}
-
-func (i *Intent) retryCommand() string {
-	if i.inFile() {
-		return "pawl apply -f FILE --retry"
-	}
-	return "pawl retry " + i.arguments()
-}
-
-// arguments name the declaration on a command line.
-func (i *Intent) arguments() string {
-	if i.Owner.Kind != "Release" {
-		return fmt.Sprintf("-n %s %s/%s", i.Owner.Namespace, strings.ToLower(i.Owner.Kind), i.Name)
-	}
-	return fmt.Sprintf("-n %s %s", i.Owner.Namespace, i.Name)
+	return report(release.Ready, release.ReasonDeployed, "revision %d is deployed", head.Revision)
 }

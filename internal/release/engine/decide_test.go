@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -52,7 +53,7 @@ func historyOf(t *testing.T, text string) records.History {
 			case "uninstall":
 				entry.Operation.Verb = records.Uninstall
 			case "abandoned":
-				entry.Operation.Failure = &records.Failure{Reason: ReasonSuperseded}
+				entry.Operation.Failure = &records.Failure{Reason: release.ReasonSuperseded}
 			case "undoes":
 				entry.Stamp.Failed = inputsWith(value)
 			case "requested":
@@ -80,7 +81,7 @@ func historyOf(t *testing.T, text string) records.History {
 func factsOf(t *testing.T, history, declaration string) facts {
 	words := strings.Fields(declaration)
 	f := facts{
-		intent:  &Intent{Identity: Identity{Owner: me, Name: "web"}, Held: true, Inventory: newInventory(nil, nil)},
+		intent:  &release.Intent{Identity: release.Identity{Owner: me, Name: "web"}, Notes: release.Notes{HasFinalizer: true, Inventory: release.InventoryOf(nil)}},
 		history: historyOf(t, history), want: records.Inputs{Source: "source", Values: records.Digest(strings.Trim(words[0], "?"))},
 		foreignTimeout: DefaultForeignTimeout, now: noon,
 	}
@@ -91,17 +92,17 @@ func factsOf(t *testing.T, history, declaration string) facts {
 		case "orphan":
 			f.intent.Orphan = true
 		case "unheld":
-			f.intent.Held = false
+			f.intent.HasFinalizer = false
 		case "suspended":
 			f.intent.Suspend = true
 		case "rollback":
-			f.intent.RollBack = true
+			f.intent.RollbackOnFailure = true
 		case "retries":
 			f.intent.Retries = 1
 		case "retry":
 			f.intent.Retry = value
 		case "back":
-			f.intent.Rollback = ParseRollbackRequest(value)
+			f.intent.Rollback = release.ParseRollbackRequest(value)
 		case "rival":
 			f.rival = "other"
 		case "elsewhere":
@@ -151,12 +152,12 @@ func TestDecide(t *testing.T) {
 		superseded a; deployed b                          | ? back=1@uid-2      | roll-back
 		superseded a; deployed b                          | b back=1@uid-1      | Deployed
 		superseded a; deployed b                          | b back=7@uid-2      | Deployed
-		superseded a; deployed b                          | b back=1@uid-2 suspended | Suspended
+		superseded a; deployed b                          | b back=1@uid-2 suspended | release.Suspended
 		deployed a undoes=b requested                     | b retries correct   | RolledBack
 		deployed a undoes=b requested                     | b correct drifted   | repair
 		deployed a undoes=b requested                     | b retry=1           | deploy
 		deployed a undoes=b requested                     | c                   | deploy
-		failed a undoes=b requested abandoned             | b retries           | Superseded
+		failed a undoes=b requested abandoned             | b retries           | release.Superseded
 		deployed a applied                                | a                   | take-over
 		deployed a applied                                | a source=packaged   | adopt
 
@@ -164,7 +165,7 @@ func TestDecide(t *testing.T) {
 		deployed a                                        | a chart=chart       | Deployed
 		deployed a                                        | a chart=newer       | deploy
 		deployed a                                        | a poll suspended    | Deployed
-		deployed a                                        | b suspended         | Suspended
+		deployed a                                        | b suspended         | release.Suspended
 
 		deployed a; pending-upgrade b                     | b                   | resume
 		deployed a; pending-upgrade b                     | ?                   | resume
@@ -214,8 +215,8 @@ func TestDecide(t *testing.T) {
 		deployed a                                        | a correct           | Deployed
 		deployed a                                        | b touched correct   | deploy
 		deployed a                                        | a touched correct suspended | compare
-		deployed a                                        | b drifted correct suspended | Suspended
-		deployed a offered                                | a touched correct deleted suspended | Suspended
+		deployed a                                        | b drifted correct suspended | release.Suspended
+		deployed a offered                                | a touched correct deleted suspended | release.Suspended
 		deployed a theirs                                 | a touched correct rival | ReleaseConflict
 		deployed a; failed b                              | b touched correct   | OperationFailed
 		deployed a; pending-upgrade a copied              | a touched correct   | ForeignOperation
@@ -249,7 +250,7 @@ func TestDecide(t *testing.T) {
 		deployed a offered                                | a deleted window    | HandingOver
 		deployed a offered                                | a deleted           | uninstall
 		deployed a offered                                | ? deleted           | uninstall
-		deployed a offered                                | a deleted suspended | Suspended
+		deployed a offered                                | a deleted suspended | release.Suspended
 		deployed a offered                                | a deleted orphan window | let-go
 		deployed a theirs                                 | a deleted rival     | let-go
 		deployed -                                        | a deleted           | let-go

@@ -8,6 +8,7 @@ import (
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -53,7 +54,7 @@ func (p *pass) deployChart(ctx context.Context, chart *chart, chosen decision) e
 		return err
 	}
 	for _, warning := range next.rendered.Warnings {
-		p.warn(EventInputWarning, "%s", warning)
+		p.warn(release.EventInputWarning, "%s", warning)
 	}
 	return nil
 }
@@ -96,7 +97,7 @@ func (p *pass) newStamp(revision int, chart *chart) records.Stamp {
 	inputs.Chart = chart.content
 	return records.Stamp{
 		Owner: p.intent.Owner, Hub: p.hubToStamp(), Began: p.memory.command.beganAt(),
-		Revision: revision, Inputs: inputs, Attempt: 1, Retry: p.intent.retryToken(),
+		Revision: revision, Inputs: inputs, Attempt: 1, Retry: p.intent.RetryToken(),
 	}
 }
 
@@ -107,7 +108,7 @@ type settling struct {
 }
 
 func (p *pass) settle() error {
-	if !p.intent.hasValueReferences() || p.memory.command != nil {
+	if !slices.ContainsFunc(p.intent.Values, func(layer release.ValueLayer) bool { return layer.From != nil }) || p.memory.command != nil {
 		return nil
 	}
 	last, want := &p.memory.settling, p.inputs.digests
@@ -115,7 +116,7 @@ func (p *pass) settle() error {
 		*last = settling{want.Source, want.Values, time.Now()}
 	}
 	if end := last.since.Add(settlePeriod); time.Now().Before(end) {
-		return paused(Progressing, ReasonPreparing, until(end), "waiting a moment for edits that belong with this one")
+		return paused(release.Progressing, release.ReasonPreparing, until(end), "waiting a moment for edits that belong with this one")
 	}
 	return nil
 }
@@ -126,12 +127,12 @@ func (p *pass) newOperation(ctx context.Context, chart *chart) (*records.Operati
 		return nil, err
 	}
 	operation := &records.Operation{Verb: records.Upgrade, Options: options, ReusesValues: p.reusesValues(), Chart: chart.Chart, Resolved: chart.resolved, Refresh: p.memory.poll.refresh}
-	if p.intent.asksForRetry(p.history.LastStamp()) {
+	if p.intent.AsksForRetry(p.history.LastStamp()) {
 		operation.SkipHooks = p.intent.SkipHooks
 	}
-	operation.TakesUp = p.takesUp || (p.history.LacksHead() && p.intent.asksToTakeUp())
+	operation.TakesUp = p.takesUp || (p.history.LacksHead() && p.intent.AsksToTakeUp())
 	head := p.history.Head()
-	retryingInstall := head.Operation != nil && head.Operation.Verb == records.Install && !succeeded(head) && !head.Followed
+	retryingInstall := head.Operation != nil && head.Operation.Verb == records.Install && !head.Succeeded() && !head.Followed
 	if p.takesUp || (p.hasBeenInstalled() && !retryingInstall) {
 		return operation, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -38,7 +39,7 @@ func (p *pass) newDraft(ctx context.Context, chart *chart, lookup render.LookupF
 	if err != nil {
 		return nil, err
 	}
-	if operation.SecretValues = p.intent.hasSecretValues(); operation.SecretValues && operation.ReusesValues {
+	if operation.SecretValues = p.intent.HasSecretValues(); operation.SecretValues && operation.ReusesValues {
 		p.secrets.AddValues(config) // Any of them may have come from that Secret.
 	}
 	next := &draft{operation: operation}
@@ -97,7 +98,7 @@ func (p *pass) newRevision(
 		for _, file := range rendered.LargestFiles {
 			largest = append(largest, fmt.Sprintf("%s (%d KiB)", file.Name, file.Bytes>>10))
 		}
-		err = fault.Permanent(ReasonRecordTooLarge, "%w; the largest files are %s; shrink them, leave them out with .helmignore, or split the chart",
+		err = fault.Permanent(release.ReasonRecordTooLarge, "%w; the largest files are %s; shrink them, leave them out with .helmignore, or split the chart",
 			err, strings.Join(largest, ", "))
 	}
 	return prepared, encoded, err
@@ -107,7 +108,7 @@ func (p *pass) newRevision(
 func (p *pass) followHead(ctx context.Context, record *records.Record, operation *records.Operation) (*plan, records.Encoded, error) {
 	head, words := p.history.Head(), wordings[operation.Verb]
 	record.Name, record.Namespace, record.Revision = p.intent.Release.Name, p.intent.Release.Namespace, head.Revision+1
-	if record.ApplyMethod = appliedServerSide; operation.Options.ClientSide || p.intent.FromFleet {
+	if record.ApplyMethod = appliedServerSide; operation.Options.ClientSide || p.intent.RecordClientSide {
 		record.ApplyMethod = appliedClientSide
 	}
 	record.Info.Status, record.Info.Description = words.pending, describe(words.underway, record)

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,16 +10,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/drift"
 	"pawl.dev/pawl/internal/release/records"
 )
-
-// maxListed bounds the objects in a report of drift, and the fields of each.
-const maxListed = 3
 
 // vigil is what a process remembers of the head's objects: a fingerprint of each, and no manifest.
 type vigil struct {
@@ -67,10 +63,6 @@ func (m *Memory) endVigil() {
 	}
 }
 
-func (i *Intent) watchesDrift() bool {
-	return i.Drift.Mode == v1alpha1.DriftWarn || i.Drift.Mode == v1alpha1.DriftCorrect
-}
-
 func (p *pass) driftBasis() driftBasis { return p.basisFor(p.history.Head()) }
 
 func (p *pass) basisFor(revision records.Entry) driftBasis {
@@ -101,7 +93,7 @@ func (p *pass) beginVigil() *vigil {
 func (o *operation) watchApplied(ctx context.Context) {
 	o.noteHealth(o.applied)
 	rules, err := drift.Compile(o.intent.Drift)
-	if !o.intent.watchesDrift() || err != nil {
+	if !o.intent.WatchesDrift() || err != nil {
 		return
 	}
 	v := o.beginVigil()
@@ -116,7 +108,7 @@ func (o *operation) watchApplied(ctx context.Context) {
 
 // driftFacts tells whether there are objects to compare, and findings to repair.
 func (p *pass) driftFacts() (due, repairable bool) {
-	if p.compared || !p.intent.watchesDrift() {
+	if p.compared || !p.intent.WatchesDrift() {
 		return false, false
 	}
 	v := p.vigil()
@@ -134,55 +126,48 @@ func (p *pass) driftFacts() (due, repairable bool) {
 }
 
 // reportDrift returns what is known of drift, and when to look again. It ends a vigil that no longer applies.
-func (p *pass) reportDrift(chosen decision) (Drift, time.Duration) {
-	if p.observed && (p.vigil() == nil || !p.intent.watchesDrift() || p.intent.Deleting() || p.rival != "") {
+func (p *pass) reportDrift(chosen decision) (release.Drift, time.Duration) {
+	if p.observed && (p.vigil() == nil || !p.intent.WatchesDrift() || p.intent.Deleting() || p.rival != "") {
 		p.memory.endVigil()
 	}
-	var report Drift
+	var report release.Drift
 	var after time.Duration
 	if v := p.memory.vigil; v != nil && (!p.observed || p.facts().comparable()) {
 		report, after = v.report(), v.untilDue(p.began)
 	}
-	if failing := chosen.state == Retrying || chosen.state == Stalled; failing && !p.observed && p.intent.watchesDrift() && !report.Found() {
-		report = Drift{Reason: ReasonNotCompared, Message: "the release cannot be read; see the Ready condition"}
+	if failing := chosen.state == release.Retrying || chosen.state == release.Stalled; failing && !p.observed && p.intent.WatchesDrift() && !report.Found() {
+		report = release.Drift{Reason: release.ReasonNotCompared, Message: "the release cannot be read; see the Ready condition"}
 	}
 	if chosen.drift != "" {
-		report = Drift{Reason: chosen.reason, Message: strings.TrimSuffix(chosen.drift+"; "+report.Message, "; ")}
+		report = release.Drift{Reason: chosen.reason, Message: strings.TrimSuffix(chosen.drift+"; "+report.Message, "; ")}
 	}
 	return report, after
 }
 
 // driftReasons are in order of precedence.
-var driftReasons = []fault.Reason{ReasonContested, ReasonRepairFailed, ReasonObjectsChanged, ReasonNotCompared}
+var driftReasons = []fault.Reason{release.ReasonContested, release.ReasonRepairFailed, release.ReasonObjectsChanged, release.ReasonNotCompared}
 
-func (v *vigil) report() Drift {
+func (v *vigil) report() release.Drift {
 	keys := slices.SortedFunc(maps.Keys(v.findings), manifest.Key.Compare)
-	report, texts := Drift{Reason: ReasonNoDrift}, []string{}
+	report, texts := release.Drift{Reason: release.ReasonNoDrift}, []string{}
 	for _, reason := range driftReasons {
 		for _, key := range keys {
 			if v.findings[key].reason == reason {
 				texts = append(texts, v.findings[key].text)
 			}
 		}
-		if report.Reason == ReasonNoDrift && len(texts) > 0 {
+		if report.Reason == release.ReasonNoDrift && len(texts) > 0 {
 			report.Reason = reason
 		}
 	}
 	if len(texts) == 0 && v.obstacle.text != "" {
-		return Drift{Reason: ReasonNotCompared, Message: v.obstacle.text}
+		return release.Drift{Reason: release.ReasonNotCompared, Message: v.obstacle.text}
 	}
 	if len(texts) == 0 && !v.complete {
-		return Drift{}
+		return release.Drift{}
 	}
-	report.Message = listed(texts, "; ")
+	report.Message = release.Listed(texts, "; ")
 	return report
-}
-
-func listed(texts []string, separator string) string {
-	if len(texts) > maxListed {
-		texts = append(texts[:maxListed:maxListed], fmt.Sprintf("and %d more", len(texts)-maxListed))
-	}
-	return strings.Join(texts, separator)
 }
 
 // untilDue leaves out what was due when the pass began, which a pass that could not get to it must not spin on.

@@ -11,6 +11,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/drift"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -51,7 +52,7 @@ func (i *inspection) String() string {
 	for n, change := range i.changes {
 		texts[n] = change.String()
 	}
-	return fmt.Sprintf("%s: %s", key, listed(texts, ", "))
+	return fmt.Sprintf("%s: %s", key, release.Listed(texts, ", "))
 }
 
 // compare looks at those of the head's objects that may have changed, and repairs
@@ -68,14 +69,14 @@ func (p *pass) compare(ctx context.Context, repair bool) error {
 	} else if err = p.compareObjects(ctx, v, rules, repair); errors.Is(err, records.ErrStale) {
 		return err
 	} else if err != nil {
-		v.obstacle = p.setBack(v.obstacle, ReasonNotCompared, "the objects cannot be compared", err)
+		v.obstacle = p.setBack(v.obstacle, release.ReasonNotCompared, "the objects cannot be compared", err)
 	} else {
 		v.obstacle = finding{}
 	}
 	p.compared = true
 	maps.DeleteFunc(v.fights, func(_ manifest.Key, fight *drift.Fight) bool { return fight.Over(time.Now()) })
 	if after := v.report(); after != before && after.Found() {
-		p.warn(EventDriftDetected, "%s", after.Message)
+		p.warn(release.EventDriftDetected, "%s", after.Message)
 		p.events[len(p.events)-1].Standing = true
 	} else if prompted && after == before && len(p.events) == events {
 		v.rest = time.Now().Add(driftRest)
@@ -218,10 +219,10 @@ func (p *pass) note(ctx context.Context, v *vigil, found *inspection) {
 	}
 	var next finding
 	if err != nil {
-		next = p.setBack(v.findings[key], ReasonNotCompared, key.String()+" cannot be compared", err)
+		next = p.setBack(v.findings[key], release.ReasonNotCompared, key.String()+" cannot be compared", err)
 	}
 	if found.drifted() {
-		next.reason, next.text, next.repairable = ReasonObjectsChanged, p.printable(found.String()), found.standoff == ""
+		next.reason, next.text, next.repairable = release.ReasonObjectsChanged, p.printable(found.String()), found.standoff == ""
 	}
 	if v.findings[key] = next; next.text == "" {
 		delete(v.findings, key)

@@ -10,6 +10,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/drift"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -19,7 +20,7 @@ func (p *pass) repairAll(ctx context.Context, v *vigil, writer *writer, inspecti
 	var repaired []string
 	defer func() {
 		if len(repaired) > 0 {
-			p.announce(EventDriftCorrected, "put back as in revision %d: %s", p.history.Head().Revision, listed(repaired, "; "))
+			p.announce(release.EventDriftCorrected, "put back as in revision %d: %s", p.history.Head().Revision, release.Listed(repaired, "; "))
 		}
 	}()
 	for _, found := range inspections {
@@ -63,7 +64,7 @@ func (p *pass) repairInTurn(ctx context.Context, v *vigil, writer *writer, found
 	fight := cmp.Or(v.fights[key], &drift.Fight{})
 	if pause := fight.Pause(time.Now()); pause > 0 {
 		v.tracker.Drop(key)
-		v.findings[key] = finding{reason: ReasonContested, again: time.Now().Add(pause), text: p.printable(fmt.Sprintf(
+		v.findings[key] = finding{reason: release.ReasonContested, again: time.Now().Add(pause), text: p.printable(fmt.Sprintf(
 			"%s, and %s keeps doing that, so Pawl repairs it less and less often; stop that, or add it to drift.ignore", text, cmp.Or(author, "something")))}
 		return false, nil
 	}
@@ -124,11 +125,11 @@ func (p *pass) repair(ctx context.Context, writer *writer, found *inspection) (a
 func (p *pass) failedRepair(last finding, text string, err error) finding {
 	// The server's own message is left out, because it quotes whole specs.
 	if fields := cluster.ImmutableFields(err); fields != nil {
-		return finding{reason: ReasonRepairFailed, text: p.printable(fmt.Sprintf(
+		return finding{reason: release.ReasonRepairFailed, text: p.printable(fmt.Sprintf(
 			"%s, and cannot be repaired, because %s is immutable; delete the object to have it created anew, or add the field to drift.ignore", text, strings.Join(fields, " and ")))}
 	}
-	if last.reason != ReasonRepairFailed {
+	if last.reason != release.ReasonRepairFailed {
 		last.tries = 0 // The first try may have come just before its CRD was served again.
 	}
-	return p.setBack(last, ReasonRepairFailed, text+", and cannot be repaired", err)
+	return p.setBack(last, release.ReasonRepairFailed, text+", and cannot be repaired", err)
 }

@@ -12,6 +12,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -38,7 +39,7 @@ func (p *pass) awaitEarlierJobs(ctx context.Context, inputs records.Inputs) erro
 				return err
 			}
 			if running {
-				return paused(Progressing, ReasonJobStillRunning, podRecheck,
+				return paused(release.Progressing, release.ReasonJobStillRunning, podRecheck,
 					"%s of revision %d still runs, and Pawl starts no Job beside it; wait for it to end, or delete it", run.Object, entry.Revision)
 			}
 		}
@@ -62,7 +63,7 @@ func (o *operation) awaitEarlierTry(ctx context.Context, run records.Run) error 
 	if o.cut {
 		return errCutShort
 	}
-	return paused(Progressing, ReasonJobStillRunning, podRecheck, "the previous try of %s still runs; wait for it to end, or delete it", o.nameOf(run))
+	return paused(release.Progressing, release.ReasonJobStillRunning, podRecheck, "the previous try of %s still runs; wait for it to end, or delete it", o.nameOf(run))
 }
 
 // stop deletes a run that was given up on, and returns nil once nothing of it runs.

@@ -19,6 +19,7 @@ import (
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -40,7 +41,7 @@ type Engine struct {
 	Mirrors   map[records.Driver]*records.Mirror
 	Fetcher   *source.Fetcher
 	Renderer  *render.Pool
-	FindOwner OwnerFinder
+	FindOwner release.OwnerFinder
 	// FindHeir may be nil. So may Serves, which tells Pawl's own HelmCharts and Charts from those of another controller.
 	FindHeir       HeirFinder
 	Serves         func(*manifest.Object) bool
@@ -114,11 +115,11 @@ func (e *Engine) forgetWaits(memory *Memory) {
 // pass is one turn of work on one release.
 type pass struct {
 	*Engine
-	declaration Declaration
+	declaration release.Declaration
 	memory      *Memory
 	began       time.Time
 
-	intent *Intent
+	intent *release.Intent
 	// client acts where the release runs, and beside where its declaration is.
 	client, beside *cluster.Client
 	store          *records.Store
@@ -138,8 +139,8 @@ type pass struct {
 	claimed types.UID
 	records map[body]*records.Record
 	secrets redact.Redactor
-	events  []Event
-	ended   []Ended
+	events  []release.Event
+	ended   []release.Ended
 	// refused is set once the API server has refused this pass something.
 	refused bool
 	// pollInFlight is set when a slow poll has been left to wake the release.
@@ -152,7 +153,7 @@ type pass struct {
 
 // Reconcile works on a release until it is settled or must wait. hint may come
 // from a cache: it only says where to begin reading.
-func (e *Engine) Reconcile(ctx context.Context, declaration Declaration, hint *Intent, memory *Memory) Outcome {
+func (e *Engine) Reconcile(ctx context.Context, declaration release.Declaration, hint *release.Intent, memory *Memory) release.Outcome {
 	e.forgetWaits(memory)
 	p := &pass{Engine: e, declaration: declaration, memory: memory, began: time.Now(), intent: hint}
 	defer func() { memory.position, memory.foreseen = p.history.Position(), nil }()
@@ -190,7 +191,7 @@ func (e *Engine) Reconcile(ctx context.Context, declaration Declaration, hint *I
 		}
 	}
 	races := memory.troubles + 1
-	outcome := p.outcome(ctx, report(Progressing, ReasonPreparing, "another writer is changing the release").again(backoff(races, raceDelay, watchFallback)))
+	outcome := p.outcome(ctx, report(release.Progressing, release.ReasonPreparing, "another writer is changing the release").again(backoff(races, raceDelay, watchFallback)))
 	memory.troubles = races
 	return outcome
 }
@@ -223,8 +224,9 @@ func (p *pass) observe(ctx context.Context) error {
 		return err
 	}
 	if intent == nil {
-		return &pause{state: Gone}
+		return &pause{state: release.Gone}
 	}
+	p.spared = ""
 	// The hint's verdict holds for the whole pass, since a front end's own work was skipped on its word.
 	intent.OtherWriter = cmp.Or(intent.OtherWriter, p.intent.OtherWriter)
 	moved := intent.Location() != p.intent.Location() || intent.Account != p.intent.Account || intent.Target != p.intent.Target || !ptr.Equal(intent.Remote, p.intent.Remote)
@@ -249,7 +251,7 @@ func (p *pass) observe(ctx context.Context) error {
 
 // lookAround finds out where the release is, and who else has a hand in it. For a settled one it sends no request.
 func (p *pass) lookAround(ctx context.Context, history records.History) (err error) {
-	p.circumstances = circumstances{}
+	p.circumstances = circumstances{spared: p.spared}
 	if p.whereabouts, err = p.locate(ctx, history); err != nil {
 		return err
 	}

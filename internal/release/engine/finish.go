@@ -7,6 +7,7 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -41,7 +42,7 @@ func (p *pass) abandon(ctx context.Context, why string) error {
 	if err != nil {
 		return err
 	}
-	return o.fail(ctx, ReasonSuperseded, "superseded: "+why)
+	return o.fail(ctx, release.ReasonSuperseded, "superseded: "+why)
 }
 
 // fail saves the verdict before it cleans up, since cleaning up destroys the evidence.
@@ -57,7 +58,7 @@ func (o *operation) fail(ctx context.Context, reason fault.Reason, message strin
 
 func (o *operation) concludeFailure(ctx context.Context) error {
 	// What may not be cleaned up is left to the sweeper, or the failure could never be recorded.
-	if err := o.cleanUpRuns(ctx); err != nil && fault.ReasonOf(o.diagnose(err)) == ReasonClusterUnavailable {
+	if err := o.cleanUpRuns(ctx); err != nil && fault.ReasonOf(o.diagnose(err)) == release.ReasonClusterUnavailable {
 		return err
 	}
 	words, failure := wordings[o.journal.Verb], o.journal.Failure
@@ -66,8 +67,8 @@ func (o *operation) concludeFailure(ctx context.Context) error {
 	if err := o.end(ctx, record); err != nil {
 		return err
 	}
-	if failure.Reason == ReasonSuperseded {
-		o.announce(ReasonSuperseded, "revision %d was %s", record.Revision, failure.Message)
+	if failure.Reason == release.ReasonSuperseded {
+		o.announce(release.ReasonSuperseded, "revision %d was %s", record.Revision, failure.Message)
 	} else {
 		o.warn(words.undone, "revision %d failed: %s", record.Revision, failure.Message)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 )
 
 // deleteGate stands before every delete, and holds back what would take data with it. It only reads.
@@ -24,7 +25,7 @@ type deleteGate struct {
 	needed []string
 	// consent lets data go.
 	consent   bool
-	crdsInUse CRDsInUse
+	crdsInUse release.CRDsInUse
 	// recovering keeps each claim, volume, Namespace and CRD, whatever is in it.
 	recovering bool
 }
@@ -62,8 +63,8 @@ func (g deleteGate) inRollback(requested bool) deleteGate {
 	if !requested || !g.consent {
 		g.consent, g.recovering = false, true
 	}
-	if g.crdsInUse == StallOnCRDsInUse {
-		g.crdsInUse = LeaveCRDsInUse
+	if g.crdsInUse == release.StallOnCRDsInUse {
+		g.crdsInUse = release.LeaveCRDsInUse
 	}
 	return g
 }

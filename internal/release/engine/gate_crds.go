@@ -9,6 +9,7 @@ import (
 
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 )
 
 var errFound = errors.New("found")
@@ -19,7 +20,7 @@ func (j *judgement) reasonToKeepCRD(ctx context.Context, crd *manifest.Object) (
 	if key, found := j.stays(func(key manifest.Key) bool { return key.GroupKind() == kind }); found {
 		return "deleting it would also delete " + key.String(), nil
 	}
-	if j.crdsInUse == DeleteCRDsInUse {
+	if j.crdsInUse == release.DeleteCRDsInUse {
 		return "", nil
 	}
 	var own, foreign *manifest.Object
@@ -40,8 +41,8 @@ func (j *judgement) reasonToKeepCRD(ctx context.Context, crd *manifest.Object) (
 		return nil
 	})
 	switch _, keptBefore := KeptMarkOf(crd); {
-	case foreign != nil && j.crdsInUse == StallOnCRDsInUse && !keptBefore:
-		return "", fault.Permanent(ReasonCRDInUse,
+	case foreign != nil && j.crdsInUse == release.StallOnCRDsInUse && !keptBefore:
+		return "", fault.Permanent(release.ReasonCRDInUse,
 			"deleting CRD %s would also delete %s, which is not this release's to delete; remove such objects first, or set deleteCRDsInUse",
 			crd.GetName(), manifest.KeyOf(foreign))
 	case foreign != nil:
@@ -84,7 +85,7 @@ func (j *judgement) keepCRDsOfDependents() {
 
 // checkDroppedCRDs refuses an upgrade that would stall on pruning a CRD that others still use.
 func (p *pass) checkDroppedCRDs(ctx context.Context, objects, earlier []*manifest.Object) error {
-	if p.intent.CRDsInUse != StallOnCRDsInUse {
+	if p.intent.CRDsInUse != release.StallOnCRDsInUse {
 		return nil
 	}
 	g := p.newGate(objects)

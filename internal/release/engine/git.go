@@ -102,7 +102,7 @@ func (p *pass) commitToDeploy(ctx context.Context) (*chart, error) {
 // commit costs no revision there either. It returns records.ErrStale if it did.
 func (p *pass) stayFailed(ctx context.Context, found *chart) error {
 	head, want := p.history.Head(), p.inputs.digests
-	if !head.Stamped() || !p.facts().owned() || p.intent.asksForRetry(head.Stamp) || head.Status != records.Failed && !head.Stamp.IsRollback() {
+	if !head.Stamped() || !p.facts().owned() || p.intent.AsksForRetry(head.Stamp) || head.Status != records.Failed && !head.Stamp.IsRollback() {
 		return nil
 	}
 	stamp := *head.Stamp

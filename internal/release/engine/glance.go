@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -12,28 +13,28 @@ const mirrorPatience = 500 * time.Millisecond
 
 // Glance returns the outcome for a release whose mirrored history shows nothing
 // to do. A mirror may be stale, so that outcome may only confirm an earlier one.
-func (e *Engine) Glance(ctx context.Context, intent *Intent, memory *Memory) (Outcome, bool) {
+func (e *Engine) Glance(ctx context.Context, intent *release.Intent, memory *Memory) (release.Outcome, bool) {
 	memory.foreseen = nil
 	mirror := e.Mirrors[intent.Driver]
 	if mirror == nil || intent.Remote != nil || memory.HasSuspects() {
-		return Outcome{}, false
+		return release.Outcome{}, false
 	}
 	history, mirrored := mirror.Await(ctx, intent.Location(), memory.position, mirrorPatience)
 	p := &pass{Engine: e, memory: memory, began: time.Now(), intent: intent, history: history, observed: true}
 	if !mirrored || history.Head().Busy() || p.connect(ctx) != nil {
-		return Outcome{}, false
+		return release.Outcome{}, false
 	}
 	if p.awaitHeir(ctx); p.heirWait.left > 0 {
-		if chosen := decide(p.facts()); chosen.reason == ReasonHandingOver {
+		if chosen := decide(p.facts()); chosen.reason == release.ReasonHandingOver {
 			return p.outcome(ctx, chosen), true
 		}
 	}
 	if len(history) == 0 || intent.Deleting() {
 		memory.foreseen = &forecast{intent, history}
-		return Outcome{}, false
+		return release.Outcome{}, false
 	}
 	if _, described := p.chartWithoutReading(history.Head()); !described || !p.facts().owned() {
-		return Outcome{}, false
+		return release.Outcome{}, false
 	}
 	p.inputs = p.readInputs(ctx)
 	switch chosen := decide(p.facts()); chosen.action {
@@ -42,11 +43,11 @@ func (e *Engine) Glance(ctx context.Context, intent *Intent, memory *Memory) (Ou
 	case actDeploy:
 		memory.foreseen = &forecast{intent, history}
 	}
-	return Outcome{}, false
+	return release.Outcome{}, false
 }
 
 // IsMidOperation reports whether the mirror shows an unfinished operation on a local release.
-func (e *Engine) IsMidOperation(intent *Intent) bool {
+func (e *Engine) IsMidOperation(intent *release.Intent) bool {
 	history, err := e.Mirrors[intent.Driver].History(intent.Location())
 	return err == nil && history.Head().Busy()
 }
@@ -55,7 +56,7 @@ func (e *Engine) IsMidOperation(intent *Intent) bool {
 // follows may begin with it, since either is confirmed before it has any effect. That spares a list
 // of the records, which costs the API server a scan of the namespace's Secrets.
 type forecast struct {
-	intent  *Intent
+	intent  *release.Intent
 	history records.History
 }
 
@@ -68,7 +69,7 @@ func (p *pass) readHistory(ctx context.Context) (records.History, error) {
 	}
 	if len(foreseen.history) == 0 {
 		// With no head to read, nothing would show that a tenant may know of these records.
-		if p.unconfirmed = p.intent.Trusted && !p.intent.Held; !p.unconfirmed {
+		if p.unconfirmed = p.intent.Trusted && !p.intent.HasFinalizer; !p.unconfirmed {
 			return p.store.History(ctx)
 		}
 		return nil, nil
@@ -87,7 +88,7 @@ func (p *pass) readHistory(ctx context.Context) (records.History, error) {
 // some replica has claimed a revision, which an empty mirror then has yet to hear of.
 func (p *pass) mayActOnForecast(chosen action) bool {
 	if len(p.history) == 0 {
-		return chosen == actDeploy && !p.intent.Held
+		return chosen == actDeploy && !p.intent.HasFinalizer
 	}
 	return chosen == actDeploy || chosen == actOffer || chosen == actUninstall
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -21,7 +22,7 @@ const (
 )
 
 // HeirFinder names a declaration of the same release that may be about to take it over, or returns "".
-type HeirFinder func(ctx context.Context, intent *Intent) string
+type HeirFinder func(ctx context.Context, intent *release.Intent) string
 
 // heirWait is how long a deleted declaration still waits, and for whom if that is known.
 type heirWait struct {
@@ -44,9 +45,9 @@ func releaseAwaitsAnHeir(f facts) decision {
 		return do(actOffer, "the declaration was deleted")
 	case f.intent.Orphan || f.heirWait.left == 0:
 	case f.heirWait.heir != "":
-		return report(Progressing, ReasonHandingOver, "waiting for %s to take the release over", f.heirWait.heir).again(f.heirWait.left)
+		return report(release.Progressing, release.ReasonHandingOver, "waiting for %s to take the release over", f.heirWait.heir).again(f.heirWait.left)
 	default:
-		return report(Progressing, ReasonHandingOver, "waiting a moment before the uninstall, in case this is a rename").again(f.heirWait.left)
+		return report(release.Progressing, release.ReasonHandingOver, "waiting a moment before the uninstall, in case this is a rename").again(f.heirWait.left)
 	}
 	return decision{}
 }
@@ -94,18 +95,18 @@ func (p *pass) awaitHeir(ctx context.Context) {
 
 // takeOver puts this declaration's name on a release whose owner has offered it or is gone, and changes nothing else.
 func (p *pass) takeOver(ctx context.Context, why string) error {
-	var inherited Inventory
+	var inherited release.Inventory
 	if offer, open := p.history.Offer(); open {
-		inherited = ParseInventory(offer.Inventory)
+		inherited = release.ParseInventory(offer.Inventory)
 	}
-	if err := p.hold(ctx, p.intent.Inventory.with(inherited)); err != nil {
+	if err := p.hold(ctx, p.intent.Inventory.With(inherited)); err != nil {
 		return err
 	}
 	if err := p.wrote(p.store.Save(ctx, p.restamped())); err != nil {
 		return err
 	}
 	p.rival, p.rivalIsElsewhere = "", false
-	p.announce(EventAdopted, "adopted revision %d, %s", p.history.Head().Revision, why)
+	p.announce(release.EventAdopted, "adopted revision %d, %s", p.history.Head().Revision, why)
 	return nil
 }
 

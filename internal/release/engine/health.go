@@ -9,29 +9,19 @@ import (
 	"time"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/drift"
 	"pawl.dev/pawl/internal/release/records"
-)
-
-// Reasons of a Health, beside ReasonUnhealthy.
-const (
-	ReasonObjectsHealthy fault.Reason = "ObjectsHealthy"
-	ReasonNotAssessed    fault.Reason = "NotAssessed"
 )
 
 // unwatchedHealthRecheck is for what no watch reports: the return of a kind, or of a right.
 const unwatchedHealthRecheck = time.Minute
 
-// Health says whether the objects of the deployed revision work. Its Reason is empty while the last report is to stand.
-type Health struct {
-	Reason  fault.Reason
-	Message string
+func notAssessed(why string) release.Health {
+	return release.Health{Reason: release.ReasonNotAssessed, Message: why}
 }
-
-func notAssessed(why string) Health { return Health{Reason: ReasonNotAssessed, Message: why} }
 
 // ailments quote nothing of an object, so they hold no secret, and a pod that comes or goes causes no write of status.
 var ailments = map[cluster.Verdict]string{
@@ -101,30 +91,30 @@ func (o *operation) noteHealth(live []*manifest.Object) {
 }
 
 // reportHealth returns what is known of health, and when to look again.
-func (p *pass) reportHealth(ctx context.Context, chosen decision) (Health, time.Duration) {
+func (p *pass) reportHealth(ctx context.Context, chosen decision) (release.Health, time.Duration) {
 	deployed, isDeployed := p.history.LastDeployed()
 	switch {
-	case p.memory.command != nil, !p.observed && chosen.state != Retrying && chosen.state != Stalled:
-		return Health{}, 0
+	case p.memory.command != nil, !p.observed && chosen.state != release.Retrying && chosen.state != release.Stalled:
+		return release.Health{}, 0
 	case !p.observed:
 		return notAssessed("the release cannot be read; see the Ready condition"), 0
 	case p.history.Head().Busy():
 		p.endOutdatedHealthWatch()
 		return notAssessed("an operation is under way"), 0
-	case !isDeployed || p.rival != "" || chosen.state == Gone:
+	case !isDeployed || p.rival != "" || chosen.state == release.Gone:
 		p.memory.endHealthWatch()
 		return notAssessed("this declaration has no deployed revision"), 0
 	}
 	health, after, err := p.assessHealth(ctx, deployed)
 	if errors.Is(err, records.ErrStale) {
-		return Health{}, raceDelay
+		return release.Health{}, raceDelay
 	} else if err != nil {
 		return notAssessed(p.printable(p.secrets.Error(p.diagnose(err).Error()))), unwatchedHealthRecheck
 	}
 	return health, after
 }
 
-func (p *pass) assessHealth(ctx context.Context, deployed records.Entry) (_ Health, after time.Duration, _ error) {
+func (p *pass) assessHealth(ctx context.Context, deployed records.Entry) (_ release.Health, after time.Duration, _ error) {
 	w := p.healthWatchOf(deployed)
 	if w == nil {
 		objects, err := p.objectsOf(ctx, records.History{deployed})
@@ -132,15 +122,15 @@ func (p *pass) assessHealth(ctx context.Context, deployed records.Entry) (_ Heal
 			err = p.place(ctx, objects)
 		}
 		if err != nil {
-			return Health{}, 0, err
+			return release.Health{}, 0, err
 		}
 		w = p.watchHealth(deployed, objects)
 	}
 	verdicts, err := w.verdicts(ctx, p.client)
 	if err != nil {
-		return Health{}, 0, err
+		return release.Health{}, 0, err
 	}
-	health, unhealthy := Health{Reason: ReasonObjectsHealthy}, []string{}
+	health, unhealthy := release.Health{Reason: release.ReasonObjectsHealthy}, []string{}
 	var awaited bool
 	for _, key := range slices.SortedFunc(maps.Keys(verdicts), manifest.Key.Compare) {
 		verdict := verdicts[key]
@@ -159,9 +149,9 @@ func (p *pass) assessHealth(ctx context.Context, deployed records.Entry) (_ Heal
 	}
 	switch {
 	case awaited:
-		health = Health{}
+		health = release.Health{}
 	case len(unhealthy) > 0:
-		health = Health{Reason: ReasonUnhealthy, Message: p.printable(listed(unhealthy, "; "))}
+		health = release.Health{Reason: release.ReasonUnhealthy, Message: p.printable(release.Listed(unhealthy, "; "))}
 	}
 	return health, after, nil
 }

@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -67,7 +68,7 @@ func (o *operation) advanceHook(ctx context.Context, hook hook, run *records.Run
 		return err
 	}
 	if o.uninstalling() && cluster.IsNamespaceTerminating(err) {
-		o.warn(EventUninstallIncomplete, "%s could not run, because its namespace is being deleted", o.nameOf(*run))
+		o.warn(release.EventUninstallIncomplete, "%s could not run, because its namespace is being deleted", o.nameOf(*run))
 		run.State = records.RunSkipped
 		return o.record(ctx, *run)
 	}
@@ -161,7 +162,7 @@ func (o *operation) sparesDataOf(ctx context.Context, hook hook, run records.Run
 		return false, err
 	}
 	if hasPolicy {
-		return false, fault.Permanent(ReasonOwnershipConflict,
+		return false, fault.Permanent(release.ReasonOwnershipConflict,
 			"%s holds data and is not a Helm hook, so a hook's delete policy may not remove it; rename the hook, or delete the object", manifest.KeyOf(live))
 	}
 	return true, nil
@@ -192,7 +193,7 @@ func (o *operation) makeWay(ctx context.Context, hook hook, live *manifest.Objec
 	key := manifest.KeyOf(live)
 	if key.RunsToCompletion() && !isGated(live) && live.GetDeletionTimestamp() == nil {
 		if !hook.hasPolicy(releasev1.HookBeforeHookCreation) && manifest.Annotation(live, releasev1.HookAnnotation) == "" {
-			return fault.Permanent(ReasonOwnershipConflict, "%s exists and is not a Helm hook; remove it, or rename the hook", key)
+			return fault.Permanent(release.ReasonOwnershipConflict, "%s exists and is not a Helm hook; remove it, or rename the hook", key)
 		}
 		running, err := o.stillRuns(ctx, key, live.GetUID(), live)
 		if err != nil {
@@ -226,14 +227,14 @@ func (o *operation) awaitGone(ctx context.Context, deleted *manifest.Object) err
 func (o *operation) hookWentWrong(ctx context.Context, run records.Run) error {
 	problem := o.describeProblem(run)
 	if run.State != records.RunLost && !o.uninstalling() {
-		return fault.Permanent(ReasonHookFailed, "%s", problem)
+		return fault.Permanent(release.ReasonHookFailed, "%s", problem)
 	}
 	if o.uninstalling() && run.Step == records.PostHooks {
 		// The objects are gone, so only a later release of this name is left to protect.
 		if err := o.stop(ctx, run); err != nil {
 			return err
 		}
-		o.warn(ReasonHookFailed, "%s", problem)
+		o.warn(release.ReasonHookFailed, "%s", problem)
 		return nil
 	}
 	return o.stallOn(ctx, run)
@@ -247,12 +248,12 @@ func (o *operation) stallOn(ctx context.Context, run records.Run) error {
 	if err := o.cleanUp(ctx, run); err != nil {
 		return err
 	}
-	reason := ReasonHookFailed
+	reason := release.ReasonHookFailed
 	if run.State == records.RunLost {
-		reason = ReasonOutcomeUnknown
+		reason = release.ReasonOutcomeUnknown
 	}
-	command := o.intent.retryCommand()
-	return paused(Stalled, reason, 0, "%s; run it again with `%s`, or pass over it with `%s --skip-hook %s`", o.describeProblem(run), command, command, run.Object.Name)
+	command := o.intent.RetryCommand()
+	return paused(release.Stalled, reason, 0, "%s; run it again with `%s`, or pass over it with `%s --skip-hook %s`", o.describeProblem(run), command, command, run.Object.Name)
 }
 
 func (o *operation) nameOf(run records.Run) string {

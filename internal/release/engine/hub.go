@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,6 +11,7 @@ import (
 	"pawl.dev/pawl/internal/kinds/writers"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -35,7 +35,7 @@ func (e *Engine) hubUID(ctx context.Context) (_ string, err error) {
 
 // hubToStamp returns what this declaration's stamps say of its hub.
 func (p *pass) hubToStamp() (hub records.Hub) {
-	if p.intent.Remote != nil && !p.intent.inFile() && p.whereabouts.hub != "" {
+	if p.intent.Remote != nil && !p.intent.InFile() && p.whereabouts.hub != "" {
 		hub = records.NewHub(p.whereabouts.hub, p.intent.Name)
 	}
 	if last := p.history.LastStamp(); last != nil {
@@ -97,15 +97,7 @@ func anotherHubOwnsIt(f facts) decision {
 	if f.intent.TakeOver == tenure {
 		return do(actTakeOver, "which belonged to another Pawl")
 	}
-	return report(Stalled, ReasonOtherWriter, "Helm release %s belongs to %s %s/%s of another Pawl, in %s; "+
+	return report(release.Stalled, release.ReasonOtherWriter, "Helm release %s belongs to %s %s/%s of another Pawl, in %s; "+
 		"delete one of the two declarations, which leaves the release to the other. If that Pawl is gone for good, %s",
-		f.intent.Release, stamp.Owner.Kind, stamp.Owner.Namespace, f.rival, hub, f.intent.annotateCommand(v1alpha1.TakeOverAnnotation, tenure))
-}
-
-func (i *Intent) annotateCommand(name, value string) string {
-	if i.inFile() {
-		return fmt.Sprintf("give the declaration in the file the annotation %s: %s", name, value)
-	}
-	resource := map[string]string{"Release": "releases.pawl.dev", "HelmChart": "helmcharts.helm.cattle.io", "Chart": "charts.helm.k0sproject.io"}
-	return fmt.Sprintf("run: kubectl annotate --overwrite -n %s %s %s %s=%s", i.Owner.Namespace, resource[i.Owner.Kind], i.Name, name, value)
+		f.intent.Release, stamp.Owner.Kind, stamp.Owner.Namespace, f.rival, hub, f.intent.AnnotateCommand(v1alpha1.TakeOverAnnotation, tenure))
 }

@@ -17,6 +17,7 @@ import (
 	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -47,7 +48,7 @@ func (p *pass) readInputs(ctx context.Context) inputs {
 	if p.intent.Access != nil {
 		read.accessErr = p.addAccess(ctx, &read)
 	}
-	read.credentials = read.credentials.Within(egress.For(p.intent.mayUseMachine()))
+	read.credentials = read.credentials.Within(egress.For(p.intent.MayUseMachine()))
 	if read.digests.Source = sourceDigest(read.chart); p.intent.KeepVersions != "" {
 		read.digests.Source = records.DigestOf(string(read.digests.Source), p.intent.KeepVersions)
 	}
@@ -55,7 +56,7 @@ func (p *pass) readInputs(ctx context.Context) inputs {
 		return read
 	}
 	watched := read.values
-	if layers := slices.DeleteFunc(slices.Clone(p.intent.Values), func(layer ValueLayer) bool { return layer.Unwatched }); len(layers) < len(p.intent.Values) {
+	if layers := slices.DeleteFunc(slices.Clone(p.intent.Values), func(layer release.ValueLayer) bool { return layer.Unwatched }); len(layers) < len(p.intent.Values) {
 		if watched, read.err = p.mergeLayers(ctx, layers); read.err != nil {
 			return read
 		}
@@ -74,7 +75,7 @@ func (p *pass) digestOfValues(merged values.Values) (records.Digest, error) {
 }
 
 // withShaping adds the settings that change a revision's objects as patches do. Where none is set, it changes nothing.
-func withShaping(digest records.Digest, intent *Intent) records.Digest {
+func withShaping(digest records.Digest, intent *release.Intent) records.Digest {
 	var parts []string
 	add := func(name string, entries map[string]string) {
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
@@ -98,7 +99,7 @@ func withShaping(digest records.Digest, intent *Intent) records.Digest {
 	return records.DigestOf(append(parts, string(digest))...)
 }
 
-func (p *pass) mergeLayers(ctx context.Context, layers []ValueLayer) (values.Values, error) {
+func (p *pass) mergeLayers(ctx context.Context, layers []release.ValueLayer) (values.Values, error) {
 	merged := values.Values{}
 	for _, layer := range layers {
 		if layer.From != nil && layer.From.Set {
@@ -109,7 +110,7 @@ func (p *pass) mergeLayers(ctx context.Context, layers []ValueLayer) (values.Val
 		}
 		if layer.Set != "" || layer.SetString != "" {
 			if err := values.Assign(merged, layer.Set, layer.SetString); err != nil {
-				return nil, fault.Permanent(ReasonValuesInvalid, "correct %s: %w", layer.Field, err)
+				return nil, fault.Permanent(release.ReasonValuesInvalid, "correct %s: %w", layer.Field, err)
 			}
 			if err := checkDecrypted(merged, layer.Field); err != nil {
 				return nil, err
@@ -129,7 +130,7 @@ func (p *pass) mergeLayers(ctx context.Context, layers []ValueLayer) (values.Val
 func valuesDigest(merged values.Values, patches []render.Patch, force string) (records.Digest, error) {
 	canonical, err := json.Marshal(merged)
 	if err != nil {
-		return "", fault.Permanent(ReasonValuesInvalid, "the values cannot be stored as JSON; remove any .nan or .inf")
+		return "", fault.Permanent(release.ReasonValuesInvalid, "the values cannot be stored as JSON; remove any .nan or .inf")
 	}
 	parts := []string{string(canonical), force}
 	for _, patch := range patches {
@@ -141,7 +142,7 @@ func valuesDigest(merged values.Values, patches []render.Patch, force string) (r
 	return records.DigestOf(append(parts, values.IntegerPaths(merged)...)...), nil
 }
 
-func (p *pass) readLayer(ctx context.Context, layer ValueLayer) (values.Values, error) {
+func (p *pass) readLayer(ctx context.Context, layer release.ValueLayer) (values.Values, error) {
 	text, origin := layer.Text, layer.Field
 	if from := layer.From; from != nil {
 		var found bool
@@ -159,7 +160,7 @@ func (p *pass) readLayer(ctx context.Context, layer ValueLayer) (values.Values, 
 		parsed, err = values.Parse(text)
 	}
 	if err != nil {
-		return nil, fault.Permanent(ReasonValuesInvalid, "correct %s: %w", origin, err)
+		return nil, fault.Permanent(release.ReasonValuesInvalid, "correct %s: %w", origin, err)
 	}
 	if err := checkDecrypted(parsed, origin); err != nil {
 		return nil, err
@@ -171,12 +172,12 @@ func (p *pass) readLayer(ctx context.Context, layer ValueLayer) (values.Values, 
 	return parsed, nil
 }
 
-func (p *pass) readValuesKey(ctx context.Context, layer ValueLayer) (text []byte, found bool, err error) {
-	from, namespace, read := layer.From, p.intent.keyOf(layer).Namespace, References{p}.read
+func (p *pass) readValuesKey(ctx context.Context, layer release.ValueLayer) (text []byte, found bool, err error) {
+	from, namespace, read := layer.From, p.intent.KeyOf(layer).Namespace, references{p}.read
 	if from.TargetClusterNamespace != "" {
 		read = p.readInTarget
 	}
-	entries, err := read(ctx, p.intent.keyOf(layer))
+	entries, err := read(ctx, p.intent.KeyOf(layer))
 	key := cmp.Or(from.Key, defaultValuesKey)
 	text, found = entries[key]
 	switch {
@@ -185,15 +186,15 @@ func (p *pass) readValuesKey(ctx context.Context, layer ValueLayer) (text []byte
 	case found || from.Optional:
 		return text, found, nil
 	case err != nil:
-		return nil, false, fault.Permanent(ReasonReferenceMissing, "%s: %s %s/%s does not exist; create it, or mark the entry optional",
+		return nil, false, fault.Permanent(release.ReasonReferenceMissing, "%s: %s %s/%s does not exist; create it, or mark the entry optional",
 			layer.Field, from.Kind, namespace, from.Name)
 	}
-	return nil, false, fault.Permanent(ReasonReferenceMissing, "%s: %s %s/%s has no key %s, only [%s]; add it, or name another key",
+	return nil, false, fault.Permanent(release.ReasonReferenceMissing, "%s: %s %s/%s has no key %s, only [%s]; add it, or name another key",
 		layer.Field, from.Kind, namespace, from.Name, key, strings.Join(slices.Sorted(maps.Keys(entries)), ", "))
 }
 
 func (p *pass) addAccess(ctx context.Context, read *inputs) error {
-	entries, err := p.intent.Access(ctx, References{p}, &read.chart)
+	entries, err := p.intent.Access(ctx, references{p}, &read.chart)
 	if err != nil {
 		read.credentialsVersion = string(records.DigestOf(err.Error()))
 		return err

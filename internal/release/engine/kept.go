@@ -10,13 +10,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 )
-
-// EventDataKept tells of an object that was due for deletion, and holds data.
-const EventDataKept fault.Reason = "DataKept"
 
 const (
 	// KeptLabel is on each object that the gate has kept. The annotation of that name holds a KeptMark.
@@ -107,15 +104,15 @@ func (p *pass) announceKept(all ...keptObject) {
 		}
 		message := p.printable(fmt.Sprintf("%s is kept, because %s; declare it again to take it up, or delete it and its data%s with: %s",
 			key, kept.why, where, strings.Join(DeleteCommand(key), " ")))
-		told := slices.DeleteFunc(slices.Clone(p.events), func(event Event) bool { return event.Reason != EventDataKept })
+		told := slices.DeleteFunc(slices.Clone(p.events), func(event release.Event) bool { return event.Reason != release.EventDataKept })
 		switch {
-		case len(told) > maxKeptEvents || slices.ContainsFunc(told, func(event Event) bool { return event.Message == message }):
+		case len(told) > maxKeptEvents || slices.ContainsFunc(told, func(event release.Event) bool { return event.Message == message }):
 		case len(told) == maxKeptEvents:
-			p.warn(EventDataKept, "more objects are kept; list them%s with: pawl doctor", where)
+			p.warn(release.EventDataKept, "more objects are kept; list them%s with: pawl doctor", where)
 		default:
-			p.warn(EventDataKept, "%s", message)
-			if key.GroupKind() == manifest.CRD && p.intent.CRDsInUse == LeaveCRDsInUse {
-				p.warn(ReasonCRDInUse, "CRD %s is left in place, because %s", key.Name, kept.why)
+			p.warn(release.EventDataKept, "%s", message)
+			if key.GroupKind() == manifest.CRD && p.intent.CRDsInUse == release.LeaveCRDsInUse {
+				p.warn(release.ReasonCRDInUse, "CRD %s is left in place, because %s", key.Name, kept.why)
 			}
 		}
 	}

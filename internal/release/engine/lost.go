@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -21,36 +22,29 @@ import (
 // errTakeUp means that what was drafted as an install must be drafted again as an upgrade.
 var errTakeUp = errors.New("the release is running")
 
-// lossMark notes the retry token of the moment, since only a later one answers the loss.
-func (i *Intent) lossMark() string { return string(records.DigestOf(i.Retry)) }
-
-func (i *Intent) asksToTakeUp() bool {
-	return i.Retry != "" && (i.inFile() || (i.RecordsLost != "" && i.RecordsLost != i.lossMark()))
-}
-
-func (i *Intent) explainLoss(evidence string) string {
+func explainLoss(i *release.Intent, evidence string) string {
 	return fmt.Sprintf("%s; restore them from a backup, or upgrade the live objects to the declaration, which runs no install hook, with: %s",
-		evidence, i.retryCommand())
+		evidence, i.RetryCommand())
 }
 
 func headIsLost(f facts) decision {
 	switch {
 	case !f.owned() || !f.history.LacksHead():
 		return decision{}
-	case f.intent.asksToTakeUp():
+	case f.intent.AsksToTakeUp():
 		return do(actDeploy, "a retry was asked for")
 	case f.intent.RecordsLost == "" && !f.tidied:
 		return do(actNoteLoss, "records are missing")
 	}
 	evidence := fmt.Sprintf("Helm's records after revision %d are missing", f.history.Head().Revision)
-	return report(Stalled, ReasonRecordsMissing, "%s", f.intent.explainLoss(evidence))
+	return report(release.Stalled, release.ReasonRecordsMissing, "%s", explainLoss(f.intent, evidence))
 }
 
 func (p *pass) noteLoss(ctx context.Context) error {
 	if p.intent.RecordsLost != "" || (p.memory.command != nil && p.readOnly) {
 		return nil
 	}
-	return p.annotate(ctx, v1alpha1.RecordsLostAnnotation, &p.intent.RecordsLost, p.intent.lossMark())
+	return p.annotate(ctx, v1alpha1.RecordsLostAnnotation, &p.intent.RecordsLost, p.intent.LossMark())
 }
 
 // hasBeenInstalled reports whether some revision has succeeded since the last uninstall, even if its record is gone.
@@ -73,14 +67,14 @@ func (p *pass) checkNotRunning(ctx context.Context, next *draft) error {
 	if err := p.confirm(ctx); err != nil { // Another replica may have just installed it.
 		return err
 	}
-	if p.takesUp = p.intent.asksToTakeUp(); p.takesUp {
+	if p.takesUp = p.intent.AsksToTakeUp(); p.takesUp {
 		return errTakeUp
 	}
 	if err := p.noteLoss(ctx); err != nil {
 		return err
 	}
 	evidence := fmt.Sprintf("%s belongs to Helm release %s, whose records are missing", manifest.KeyOf(running), p.intent.Release)
-	return fault.Permanent(ReasonRecordsMissing, "%s", p.intent.explainLoss(evidence))
+	return fault.Permanent(release.ReasonRecordsMissing, "%s", explainLoss(p.intent, evidence))
 }
 
 // runningObject returns one that neither an uninstall nor the deletion of the release's namespace would have left, or nil.

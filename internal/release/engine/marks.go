@@ -121,7 +121,7 @@ func isStrayCopy(live *manifest.Object) bool {
 // holdOutcome keeps a Job or Pod until its outcome is on the record. A command sets no finalizer, since
 // nothing may come after it to remove one, and puts off the Job's TTL instead.
 func (o *operation) holdOutcome(object *manifest.Object) {
-	if !o.intent.inFile() {
+	if !o.intent.InFile() {
 		hold(object)
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 )
 
 // prepareNamespace makes the namespace that the records need, and gives it the declared metadata.
@@ -49,7 +50,7 @@ func (p *pass) checkNamespaced(ctx context.Context, prepared *plan) error {
 	}
 	for _, object := range objects {
 		if object.GetNamespace() != p.intent.Release.Namespace {
-			return fault.Permanent(ReasonRejected, "%s cannot be put in a namespace; leave it out of the chart, or turn off forceNamespace", manifest.KeyOf(object))
+			return fault.Permanent(release.ReasonRejected, "%s cannot be put in a namespace; leave it out of the chart, or turn off forceNamespace", manifest.KeyOf(object))
 		}
 	}
 	return nil
@@ -69,7 +70,7 @@ func (p *pass) ensureNamespace(ctx context.Context) error {
 // missingNamespace returns the namespace to create, or nil.
 func (p *pass) missingNamespace(ctx context.Context) (*manifest.Object, error) {
 	besideDeclaration := p.intent.Release.Namespace == p.intent.Owner.Namespace && p.intent.Remote == nil
-	if len(p.history) > 0 || (besideDeclaration && !p.intent.inFile()) {
+	if len(p.history) > 0 || (besideDeclaration && !p.intent.InFile()) {
 		return nil, nil
 	}
 	name := p.intent.Release.Namespace
@@ -78,7 +79,7 @@ func (p *pass) missingNamespace(ctx context.Context) (*manifest.Object, error) {
 	case apierrors.IsForbidden(err) && (!p.intent.CreateNamespace || besideDeclaration):
 		return nil, nil // An account may use a namespace that it cannot read.
 	case apierrors.IsNotFound(err) && !p.intent.CreateNamespace:
-		return nil, fault.Transient(ReasonNamespaceMissing, "namespace %s does not exist; create it, or set createNamespace", name)
+		return nil, fault.Transient(release.ReasonNamespaceMissing, "namespace %s does not exist; create it, or set createNamespace", name)
 	case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 
 // notesAreDue brings up to date what the declaration and the records must say for later accidents to be recognised.
 func notesAreDue(f facts) decision {
-	if f.tidied || !f.owned() || !f.intent.Held {
+	if f.tidied || !f.owned() || !f.intent.HasFinalizer {
 		return decision{}
 	}
 	if f.intent.ClusterID != f.clusterID() || f.lossIsOver() || f.stampLacksHub() || f.history.Head().LacksGist || len(f.unmarkedInstalls()) > 0 {
@@ -24,7 +24,7 @@ func (f facts) lossIsOver() bool {
 }
 
 func (f facts) stampLacksHub() bool {
-	return f.whereabouts.hub != "" && !f.intent.inFile() && f.history.LastStamp().Hub.UID != f.whereabouts.hub
+	return f.whereabouts.hub != "" && !f.intent.InFile() && f.history.LastStamp().Hub.UID != f.whereabouts.hub
 }
 
 // unmarkedInstalls returns the failed installs that would be taken for the last word if the head were deleted.

@@ -9,6 +9,7 @@ import (
 	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -23,7 +24,7 @@ type Declared struct {
 
 // ReadDeclared merges a declaration's values, and teaches secrets those that came from a Secret.
 // beside reads in the cluster that holds the declaration, and target where the release runs.
-func ReadDeclared(ctx context.Context, intent Intent, beside, target *cluster.Client, secrets *redact.Redactor) (Declared, error) {
+func ReadDeclared(ctx context.Context, intent release.Intent, beside, target *cluster.Client, secrets *redact.Redactor) (Declared, error) {
 	intent.Access, intent.Remote = nil, nil // Neither a chart nor a watch is needed.
 	p := &pass{intent: &intent, beside: beside, client: target}
 	read := p.readInputs(ctx)
@@ -31,16 +32,8 @@ func ReadDeclared(ctx context.Context, intent Intent, beside, target *cluster.Cl
 	return Declared{Digests: read.digests, Values: read.values}, read.err
 }
 
-// AwaitsRetry reports whether the declaration asks for a retry that no operation has taken up.
-func (i *Intent) AwaitsRetry(history records.History) bool {
-	return i.asksForRetry(history.LastStamp())
-}
-
-// AwaitsTakeUp reports whether the declaration has a retry that answers the loss of its records.
-func (i *Intent) AwaitsTakeUp() bool { return i.asksToTakeUp() }
-
 // AwaitsRollback reports whether the declaration asks for a rollback that has not begun.
-func (i *Intent) AwaitsRollback(history records.History) bool {
+func AwaitsRollback(i *release.Intent, history records.History) bool {
 	return facts{intent: i, history: history}.asksForRollback()
 }
 

@@ -4,26 +4,9 @@ import (
 	"context"
 	"time"
 
-	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
-
-// Reasons that concern the order of releases.
-const (
-	ReasonDependencyNotReady fault.Reason = "DependencyNotReady"
-	ReasonDependencyInvalid  fault.Reason = "DependencyInvalid"
-	ReasonDependentsRemain   fault.Reason = "DependentsRemain"
-)
-
-// Blocker is another declaration that must come first.
-type Blocker struct {
-	Reason  fault.Reason
-	Message string
-	// Recheck is set if no event will say when it is out of the way.
-	Recheck time.Duration
-	// Commit is set if it follows the same branch, and all that is wrong is that it is at this other commit.
-	Commit string
-}
 
 // awaitTurn holds back a new revision or an uninstall. It never interrupts one that has begun.
 func (p *pass) awaitTurn(ctx context.Context) error { return p.awaitTurnAt(ctx, "") }
@@ -42,9 +25,9 @@ func (p *pass) awaitTurnAt(ctx context.Context, commit string) error {
 		last.doubtedFor, last.doubted, last.last = blocker.Commit, time.Now(), time.Now().Add(-p.intent.Interval)
 		return records.ErrStale
 	}
-	state := Progressing
-	if blocker.Reason == ReasonDependencyInvalid {
-		state = Stalled
+	state := release.Progressing
+	if blocker.Reason == release.ReasonDependencyInvalid {
+		state = release.Stalled
 	}
 	return paused(state, blocker.Reason, blocker.Recheck, "%s", blocker.Message)
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -19,7 +20,7 @@ type plan struct {
 	record    *records.Record
 	objects   []*manifest.Object
 	hooks     []hook
-	inventory Inventory
+	inventory release.Inventory
 	// parsed is kept only while the revision is prepared.
 	parsed manifest.Parsed
 	// seen holds what preparing read of the objects, which spares the first apply a second read.
@@ -46,7 +47,7 @@ func (p *pass) newPlanWith(parsed manifest.Parsed, record *records.Record) (*pla
 	if err != nil {
 		return nil, err
 	}
-	decoded := &plan{record: record, objects: manifest.LastOfEach(objects, p.intent.Release.Namespace), inventory: inventoryOf(objects), parsed: parsed}
+	decoded := &plan{record: record, objects: manifest.LastOfEach(objects, p.intent.Release.Namespace), inventory: release.InventoryOf(objects), parsed: parsed}
 	for _, document := range record.Hooks {
 		parts, err := manifest.Parse(document.Manifest, document.Path)
 		if err != nil {

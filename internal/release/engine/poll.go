@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -138,7 +139,7 @@ func (p *pass) pollChart(ctx context.Context) error {
 		if p.asksForRefresh() || p.mayBeMended() {
 			last.failedRefresh, last.retryAt = p.refreshToken(), time.Now().Add(soonest(p.intent.Interval, refreshRetryDelay))
 		}
-		p.warn(EventPollFailed, "cannot look for a newer chart: %s", err)
+		p.warn(release.EventPollFailed, "cannot look for a newer chart: %s", err)
 		return nil
 	}
 	last.refresh = p.refreshToken()

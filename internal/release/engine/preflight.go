@@ -13,6 +13,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -33,7 +34,7 @@ func (p *pass) clearTheWay(ctx context.Context, prepared *plan, crdFiles []rende
 		return err
 	}
 	if len(operation.ForeignCRDs) > 0 {
-		p.warn(EventForeignCRD, "%s", p.intent.explainForeignCRDs(operation.ForeignCRDs))
+		p.warn(release.EventForeignCRD, "%s", p.intent.ExplainForeignCRDs(operation.ForeignCRDs))
 	}
 	return nil
 }
@@ -83,7 +84,7 @@ func (p *pass) check(ctx context.Context, prepared *plan, crds *crdSet, operatio
 	prepared.markSettled(unchanged, operation.Options)
 	err = p.dryRun(ctx, prepared, crds, unchanged)
 	if cluster.IsRejected(err) && len(operation.ForeignCRDs) > 0 {
-		return fault.Permanent(ReasonRejected, "%w; %s", err, p.intent.explainForeignCRDs(operation.ForeignCRDs))
+		return fault.Permanent(release.ReasonRejected, "%w; %s", err, p.intent.ExplainForeignCRDs(operation.ForeignCRDs))
 	}
 	return err
 }
@@ -109,7 +110,7 @@ func (p *pass) checkCRDs(ctx context.Context, prepared *plan, crds *crdSet, earl
 	}
 	slices.Sort(foreign)
 	if operation.ForeignCRDs = slices.Compact(foreign); p.readOnly && p.memory.command != nil && len(foreign) > 0 {
-		p.warn(EventForeignCRD, "%s", p.intent.explainForeignCRDs(operation.ForeignCRDs))
+		p.warn(release.EventForeignCRD, "%s", p.intent.ExplainForeignCRDs(operation.ForeignCRDs))
 	}
 	prepared.leftCRDs, err = p.crdsToLeave(ctx, prepared, prepared.seen, operation, p.history)
 	return err
@@ -207,7 +208,7 @@ func ownershipConflict(live *manifest.Object) error {
 	if owner := holderOf(live); owner.Name != "" {
 		holder = "Helm release " + owner.String()
 	}
-	return fault.Permanent(ReasonOwnershipConflict, "%s exists and belongs to %s; remove it, rename it in the chart, or set takeOwnership", manifest.KeyOf(live), holder)
+	return fault.Permanent(release.ReasonOwnershipConflict, "%s exists and belongs to %s; remove it, rename it in the chart, or set takeOwnership", manifest.KeyOf(live), holder)
 }
 
 // dryRun has the API server try each changed object. CRDs go first, because
@@ -242,7 +243,7 @@ func (p *pass) dryRun(ctx context.Context, prepared *plan, crds *crdSet, unchang
 // tryCreate heeds only a lack of rights. Any other refusal of a new object may
 // be for want of one that comes before it.
 func (p *pass) tryCreate(ctx context.Context, object *manifest.Object) error {
-	if p.intent.Account == (cluster.Account{}) && !p.intent.hasTargetRights() {
+	if p.intent.Account == (cluster.Account{}) && !p.intent.HasTargetRights() {
 		return nil
 	}
 	if _, err := p.client.Apply(ctx, object, nil, cluster.ApplyOptions{DryRun: true, VerdictOnly: true}); cluster.IsUnauthorized(err) {
@@ -278,7 +279,7 @@ func (w *writer) try(ctx context.Context, object, live *manifest.Object) error {
 		return nil // This very upgrade may be the repair of a broken webhook.
 	}
 	if apierrors.IsForbidden(err) && !cluster.IsUnauthorized(err) {
-		return fault.Permanent(ReasonRejected, "%w; correct the chart or its values", err)
+		return fault.Permanent(release.ReasonRejected, "%w; correct the chart or its values", err)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/kube/objectdiff"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -70,7 +71,7 @@ var errDecideAgain = errors.New("the history would change")
 
 // Preview decides as Reconcile does, and sends only reads and dry runs. memory must be a
 // command's, and serve nothing else. The error has been redacted.
-func (e *Engine) Preview(ctx context.Context, declaration Declaration, hint *Intent, memory *Memory) (*Preview, error) {
+func (e *Engine) Preview(ctx context.Context, declaration release.Declaration, hint *release.Intent, memory *Memory) (*Preview, error) {
 	p := &pass{Engine: e, declaration: declaration, memory: memory, began: time.Now(), intent: hint, readOnly: true, compared: true}
 	var err error
 	var shown *Preview
@@ -125,7 +126,7 @@ func (p *pass) foresee(ctx context.Context, shown *Preview) (err error) {
 		return p.inputs.err
 	case actReport:
 		switch chosen.reason {
-		case ReasonReleaseConflict, ReasonOtherWriter, ReasonForeignOperation, ReasonClusterChanged, ReasonRecordsMissing:
+		case release.ReasonReleaseConflict, release.ReasonOtherWriter, release.ReasonForeignOperation, release.ReasonClusterChanged, release.ReasonRecordsMissing:
 			return paused(chosen.state, chosen.reason, 0, "%s", chosen.why)
 		}
 		return nil
@@ -198,7 +199,7 @@ func (p *pass) foreseeDeploy(ctx context.Context, shown *Preview, mayAdopt bool)
 	if err != nil {
 		return err
 	}
-	shown.Digest, shown.NeedsApproval = digest, p.intent.Approval.Manual && !p.intent.Approval.allows(digest)
+	shown.Digest, shown.NeedsApproval = digest, p.intent.Approval.Manual && !p.intent.Approval.Allows(digest)
 	shown.Warnings = slices.Concat(shown.Warnings, next.rendered.Warnings)
 	return p.show(ctx, shown, next, crds)
 }

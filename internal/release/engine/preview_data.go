@@ -7,6 +7,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/kube/objectdiff"
+	"pawl.dev/pawl/internal/release"
 )
 
 // wouldPrune returns the objects that a draft would delete, and notes in shown what becomes of data.
@@ -42,8 +43,8 @@ func (p *pass) wouldDelete(ctx context.Context, shown *Preview, g deleteGate, ca
 	}
 	judged, err := g.judge(ctx, due)
 	cautious := judged
-	if err == nil && (g.consent || g.crdsInUse == DeleteCRDsInUse) {
-		g.consent, g.crdsInUse = false, LeaveCRDsInUse
+	if err == nil && (g.consent || g.crdsInUse == release.DeleteCRDsInUse) {
+		g.consent, g.crdsInUse = false, release.LeaveCRDsInUse
 		cautious, err = g.judge(ctx, due)
 	}
 	if err != nil {

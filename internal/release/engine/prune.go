@@ -60,7 +60,7 @@ func (p *pass) gateFor(planned *plan, operation *records.Operation) deleteGate {
 // droppedBy returns those of earlier and of the inventory that do not stay. What was
 // kept before is looked at again only with consent, or when something else is due anyway.
 func (p *pass) droppedBy(ctx context.Context, g deleteGate, earlier []*manifest.Object) ([]*manifest.Object, error) {
-	candidates := slices.Concat(earlier, p.intent.Inventory.objects())
+	candidates := slices.Concat(earlier, p.intent.Inventory.Objects())
 	if err := p.place(ctx, candidates); err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (p *pass) droppedBy(ctx context.Context, g deleteGate, earlier []*manifest.
 	if candidates = slices.DeleteFunc(candidates, stays); len(candidates) == 0 && !g.consent {
 		return nil, nil
 	}
-	return append(candidates, slices.DeleteFunc(p.intent.Inventory.keptObjects(), stays)...), nil
+	return append(candidates, slices.DeleteFunc(p.intent.Inventory.KeptObjects(), stays)...), nil
 }
 
 // noteKept announces what is newly kept, and brings the inventory's list of it up to date.
@@ -81,7 +81,7 @@ func (o *operation) noteKept(ctx context.Context, g deleteGate, dropped []*manif
 			o.announceKept(kept)
 		}
 	}
-	inventory := o.intent.Inventory.keeping(after)
+	inventory := o.intent.Inventory.Keeping(after)
 	if slices.Equal(inventory.Kept(), before) {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -35,7 +36,7 @@ func (w *writer) mayRecreate(ctx context.Context, desired, live *manifest.Object
 	if key.GroupKind() == manifest.StatefulSet && slices.Equal(fields, []string{"spec"}) {
 		fields = changedStatefulSetFields(desired, live)
 	}
-	return fault.Permanent(ReasonImmutableField, "%s cannot be updated, because %s is immutable; %s", key, strings.Join(fields, " and "), remedy)
+	return fault.Permanent(release.ReasonImmutableField, "%s cannot be updated, because %s is immutable; %s", key, strings.Join(fields, " and "), remedy)
 }
 
 // changedStatefulSetFields narrows down the API server's answer, which names only the spec.

@@ -13,16 +13,8 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
-)
-
-// Reasons that concern another cluster.
-const (
-	ReasonConnecting         fault.Reason = "Connecting"
-	ReasonKubeConfigInvalid  fault.Reason = "KubeConfigInvalid"
-	ReasonKubeConfigMissing  fault.Reason = "KubeConfigMissing"
-	ReasonClusterUnreachable fault.Reason = "ClusterUnreachable"
-	ReasonClusterChanged     fault.Reason = "ClusterChanged"
 )
 
 // In returns an engine for the releases in another cluster, which must have answered.
@@ -59,9 +51,9 @@ func (p *pass) reach(ctx context.Context) (err error) {
 	// The cluster wakes the release when either changes.
 	switch err := remote.Reachable(); {
 	case errors.Is(err, cluster.ErrConnecting):
-		return paused(Progressing, ReasonConnecting, 0, "connecting to %s", remote.Host)
+		return paused(release.Progressing, release.ReasonConnecting, 0, "connecting to %s", remote.Host)
 	case err != nil:
-		return paused(Retrying, ReasonClusterUnreachable, 0, "cluster %s cannot be reached: %s; Pawl carries on when it answers, or when Secret %s is corrected",
+		return paused(release.Retrying, release.ReasonClusterUnreachable, 0, "cluster %s cannot be reached: %s; Pawl carries on when it answers, or when Secret %s is corrected",
 			remote.Host, err, p.intent.Remote.Secret)
 	}
 	p.Engine = p.In(remote)
@@ -74,11 +66,11 @@ func (p *pass) reach(ctx context.Context) (err error) {
 
 // actLocally takes on the target account in the cluster that holds the declaration.
 func (p *pass) actLocally(ctx context.Context) error {
-	if !p.intent.hasTargetRights() {
+	if !p.intent.HasTargetRights() {
 		return nil
 	}
 	if !p.intent.Trusted {
-		return fault.Permanent(ReasonForbidden, "targetServiceAccount needs a trusted namespace and no serviceAccountName; remove it, and use serviceAccountName alone")
+		return fault.Permanent(release.ReasonForbidden, "targetServiceAccount needs a trusted namespace and no serviceAccountName; remove it, and use serviceAccountName alone")
 	}
 	account, err := p.targetAccount(ctx)
 	if err == nil {
@@ -104,7 +96,7 @@ func (p *pass) targetAccount(ctx context.Context) (cluster.Account, error) {
 
 // openRemote reads the kubeconfig each time, since the right to read it is what entitles a declaration to the cluster.
 func (p *pass) openRemote(ctx context.Context) (*cluster.Remote, error) {
-	key := cluster.RemoteKey{Namespace: p.intent.Owner.Namespace, Secret: p.intent.Remote.Secret, Key: p.intent.Remote.Key, Trusted: p.intent.mayUseMachine() && !p.intent.NoKubeconfigAccess}
+	key := cluster.RemoteKey{Namespace: p.intent.Owner.Namespace, Secret: p.intent.Remote.Secret, Key: p.intent.Remote.Key, Trusted: p.intent.MayUseMachine() && !p.intent.NoKubeconfigAccess}
 	entries, supplied := p.intent.Supplied[manifest.NewKey(manifest.Secret, key.Namespace, key.Secret)]
 	secret := &corev1.Secret{Data: entries}
 	var err error
@@ -113,21 +105,21 @@ func (p *pass) openRemote(ctx context.Context) (*cluster.Remote, error) {
 	}
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, fault.Permanent(ReasonKubeConfigMissing, "Secret %s/%s does not exist; create it, with a kubeconfig under the key %s", key.Namespace, key.Secret, key.Key)
+		return nil, fault.Permanent(release.ReasonKubeConfigMissing, "Secret %s/%s does not exist; create it, with a kubeconfig under the key %s", key.Namespace, key.Secret, key.Key)
 	case cluster.IsUnauthorized(err):
-		return nil, fault.Permanent(ReasonKubeConfigMissing, "%s may not read Secret %s/%s; grant it that with a RoleBinding, or name another account in serviceAccountName",
+		return nil, fault.Permanent(release.ReasonKubeConfigMissing, "%s may not read Secret %s/%s; grant it that with a RoleBinding, or name another account in serviceAccountName",
 			describeAccount(p.intent.Account), key.Namespace, key.Secret)
 	case err != nil:
 		return nil, fmt.Errorf("read Secret %s/%s: %w", key.Namespace, key.Secret, err)
 	case len(secret.Data[key.Key]) == 0:
-		return nil, fault.Permanent(ReasonKubeConfigInvalid, "Secret %s/%s has no key %s; add it, or name another in kubeConfig.secretRef.key", key.Namespace, key.Secret, key.Key)
+		return nil, fault.Permanent(release.ReasonKubeConfigInvalid, "Secret %s/%s has no key %s; add it, or name another in kubeConfig.secretRef.key", key.Namespace, key.Secret, key.Key)
 	}
 	remote, err := p.Remotes.Use(key, secret, p.memory.waiter, p.intent.Release)
 	if errors.Is(err, cluster.ErrUntrustedKubeconfig) && p.intent.Trusted { // Only a command withholds what the declaration may do.
 		err = errors.New("the kubeconfig would read this machine's files or run its programs; if you trust it, pass --trust")
 	}
 	if err != nil {
-		return nil, fault.Permanent(ReasonKubeConfigInvalid, "key %s of Secret %s/%s: %w", key.Key, key.Namespace, key.Secret, err)
+		return nil, fault.Permanent(release.ReasonKubeConfigInvalid, "key %s of Secret %s/%s: %w", key.Key, key.Namespace, key.Secret, err)
 	}
 	return remote, nil
 }
@@ -172,10 +164,10 @@ func (p *pass) withoutCluster(ctx context.Context, cause error) error {
 	}
 	wait, _ := errors.AsType[*pause](cause)
 	switch {
-	case !p.intent.Held, p.intent.Orphan && (fault.IsPermanent(cause) || (wait != nil && wait.reason == ReasonClusterUnreachable)):
+	case !p.intent.HasFinalizer, p.intent.Orphan && (fault.IsPermanent(cause) || (wait != nil && wait.reason == release.ReasonClusterUnreachable)):
 		return p.letGo(ctx)
-	case fault.ReasonOf(cause) == ReasonKubeConfigMissing:
-		return p.leaveRemote(ctx, ReasonKubeConfigMissing, cause)
+	case fault.ReasonOf(cause) == release.ReasonKubeConfigMissing:
+		return p.leaveRemote(ctx, release.ReasonKubeConfigMissing, cause)
 	}
 	return cause
 }
@@ -186,10 +178,10 @@ func (p *pass) leaveRemote(ctx context.Context, reason fault.Reason, cause error
 		return p.letGo(ctx)
 	}
 	if deadline := p.refusedSince().Add(p.intent.Options.Timeout); time.Now().Before(deadline) {
-		return paused(Retrying, reason, min(until(deadline), blockedRecheck), "%s; after %s of this, Pawl gives up and leaves the release running",
+		return paused(release.Retrying, reason, min(until(deadline), blockedRecheck), "%s; after %s of this, Pawl gives up and leaves the release running",
 			cause, p.intent.Options.Timeout)
 	}
-	p.warn(EventUninstallIncomplete, "release %s may be left running in its cluster, for want of rights; remove it there with helm uninstall", p.intent.Release)
+	p.warn(release.EventUninstallIncomplete, "release %s may be left running in its cluster, for want of rights; remove it there with helm uninstall", p.intent.Release)
 	p.log().Warn("Gave up an uninstall for lack of rights", "reason", reason)
 	return p.letGo(ctx)
 }

@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -26,31 +27,31 @@ const (
 )
 
 // outcome is the one exit of a pass.
-func (p *pass) outcome(ctx context.Context, chosen decision) Outcome {
+func (p *pass) outcome(ctx context.Context, chosen decision) release.Outcome {
 	p.lookOut(ctx)
-	if chosen.state != Retrying {
+	if chosen.state != release.Retrying {
 		p.memory.troubles = 0
 	}
 	if !p.refused {
 		p.memory.refusedSince = time.Time{}
 	}
-	if chosen.state == Ready {
+	if chosen.state == release.Ready {
 		p.memory.setback, p.memory.settling = setback{}, settling{}
 	}
 	drift, untilDrift := p.reportDrift(chosen)
 	health, untilHealth := p.reportHealth(ctx, chosen)
-	outcome := Outcome{
+	outcome := release.Outcome{
 		State: chosen.state, Reason: chosen.reason, Message: p.printable(chosen.why), Drift: drift, Health: health,
 		NextTry: chosen.nextTry, Events: p.events, Ended: p.ended,
 		After: soonest(chosen.after, p.recheck, untilDrift, untilHealth, max(p.untilPoll(), 0)),
 	}
-	if p.memory.HasSuspects() && chosen.state != Progressing {
+	if p.memory.HasSuspects() && chosen.state != release.Progressing {
 		outcome.After = soonest(outcome.After, time.Second)
 	}
-	if !p.observed || chosen.state == Gone {
+	if !p.observed || chosen.state == release.Gone {
 		return outcome
 	}
-	outcome.Head = &Head{Release: p.intent.Release}
+	outcome.Head = &release.Head{Release: p.intent.Release}
 	if head := p.history.Head(); len(p.history) > 0 && p.rival == "" {
 		outcome.Head.Revision, outcome.Head.LastDeployed = head.Revision, p.lastDeployed(ctx)
 		outcome.Head.Chart, _ = p.chartOf(ctx, head) // The report is worth more than this detail.
@@ -89,33 +90,33 @@ func (p *pass) explain(err error) decision {
 func (p *pass) explainTry(err error, try int) decision {
 	err = p.diagnose(err)
 	if fault.IsPermanent(err) {
-		return report(Stalled, fault.ReasonOf(err), "%s", p.secrets.Error(err.Error())).again(backoff(try, firstStalledDelay, maxStalledDelay))
+		return report(release.Stalled, fault.ReasonOf(err), "%s", p.secrets.Error(err.Error())).again(backoff(try, firstStalledDelay, maxStalledDelay))
 	}
-	return report(Retrying, fault.ReasonOf(err), "%s", p.secrets.Error(err.Error())).again(backoff(try, firstTroubleDelay, maxTroubleDelay))
+	return report(release.Retrying, fault.ReasonOf(err), "%s", p.secrets.Error(err.Error())).again(backoff(try, firstTroubleDelay, maxTroubleDelay))
 }
 
 // diagnose gives a reason and a remedy to an error from the API server.
 func (p *pass) diagnose(err error) error {
 	switch {
-	case cluster.IsUnauthorized(err) && p.intent.hasTargetRights():
-		return fault.Transient(ReasonForbidden, "%w; grant that to the user that this message names, in the cluster that refused it", err)
+	case cluster.IsUnauthorized(err) && p.intent.HasTargetRights():
+		return fault.Transient(release.ReasonForbidden, "%w; grant that to the user that this message names, in the cluster that refused it", err)
 	case cluster.IsUnauthorized(err) && p.memory.command != nil:
-		return fault.Transient(ReasonForbidden, "%w; grant that to the user that this message names", err)
+		return fault.Transient(release.ReasonForbidden, "%w; grant that to the user that this message names", err)
 	case cluster.IsUnauthorized(err) && p.intent.Account == (cluster.Account{}):
-		return fault.Transient(ReasonForbidden, "%w; grant that to Pawl's own account", err)
+		return fault.Transient(release.ReasonForbidden, "%w; grant that to Pawl's own account", err)
 	case cluster.IsUnauthorized(err):
-		return fault.Transient(ReasonForbidden, "%w; this release acts as service account %s, so grant it that with a RoleBinding, or name another account in serviceAccountName",
+		return fault.Transient(release.ReasonForbidden, "%w; this release acts as service account %s, so grant it that with a RoleBinding, or name another account in serviceAccountName",
 			err, p.intent.Account)
 	case fault.ReasonOf(err) != "":
 		return err
 	case errors.Is(err, cluster.ErrUnknownKind):
-		return fault.Transient(ReasonKindMissing, "%w; install its CRD, or use a chart version that suits this cluster", err)
+		return fault.Transient(release.ReasonKindMissing, "%w; install its CRD, or use a chart version that suits this cluster", err)
 	case cluster.IsFieldConflict(err):
-		return fault.Permanent(ReasonFieldConflict, "%w; undo that change, or set forceConflicts to let the chart win", err)
+		return fault.Permanent(release.ReasonFieldConflict, "%w; undo that change, or set forceConflicts to let the chart win", err)
 	case cluster.IsRejected(err):
-		return fault.Permanent(ReasonRejected, "%w; correct the chart or its values", err)
+		return fault.Permanent(release.ReasonRejected, "%w; correct the chart or its values", err)
 	}
-	return fault.Transient(ReasonClusterUnavailable, "%w", err)
+	return fault.Transient(release.ReasonClusterUnavailable, "%w", err)
 }
 
 // printable makes text fit to show: without secrets, and not too long.
@@ -129,7 +130,7 @@ func (p *pass) printable(text string) string {
 }
 
 func (p *pass) announce(reason fault.Reason, format string, args ...any) {
-	p.events = append(p.events, Event{Reason: reason, Message: p.printable(fmt.Sprintf(format, args...))})
+	p.events = append(p.events, release.Event{Reason: reason, Message: p.printable(fmt.Sprintf(format, args...))})
 }
 
 func (p *pass) warn(reason fault.Reason, format string, args ...any) {

@@ -2,64 +2,11 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
-
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
-
-// RollbackRequest is a person's wish to go back to a revision. It counts only
-// while From is the newest record, so the rollback's own record uses it up.
-type RollbackRequest struct {
-	Revision int
-	From     types.UID
-}
-
-// ParseRollbackRequest reads what String wrote. Any other text asks for nothing.
-func ParseRollbackRequest(text string) RollbackRequest {
-	number, from, _ := strings.Cut(text, "@")
-	revision, _ := strconv.Atoi(number)
-	return RollbackRequest{Revision: revision, From: types.UID(from)}
-}
-
-func (r RollbackRequest) String() string { return fmt.Sprintf("%d@%s", r.Revision, r.From) }
-
-// NewRollbackRequest checks that a history can go back to a revision. Zero stands for the last one before the head that succeeded.
-func NewRollbackRequest(history records.History, owner records.Owner, revision int) (RollbackRequest, error) {
-	head := history.Head()
-	var choices []string
-	var chosen int
-	for _, entry := range history.BeforeHead() {
-		if succeeded(entry) {
-			if choices = append(choices, strconv.Itoa(entry.Revision)); revision == 0 || revision == entry.Revision {
-				chosen = entry.Revision
-			}
-		}
-	}
-	var err error
-	switch stamp := history.LastStamp(); {
-	case len(history.Live()) == 0:
-		err = errors.New("the release is not installed")
-	case stamp == nil || stamp.Owner != owner:
-		err = errors.New("this declaration has neither installed nor adopted the release; use helm rollback")
-	case head.Busy() && !head.Resumable():
-		err = fmt.Errorf("revision %d is %s, and Pawl did not start that; wait until it ends", head.Revision, head.Status)
-	case len(choices) == 0:
-		err = fmt.Errorf("the history has no successful revision before %d", head.Revision)
-	case chosen == 0:
-		err = fmt.Errorf("revision %d is not an earlier one that succeeded; choose from %s", revision, strings.Join(choices, ", "))
-	}
-	return RollbackRequest{Revision: chosen, From: head.UID}, err
-}
-
-func succeeded(entry records.Entry) bool {
-	return entry.Status == records.Deployed || entry.Status == records.Superseded
-}
 
 // requestedTarget returns the revision that a person wants back, if that request still counts.
 func (f facts) requestedTarget() (records.Entry, bool) {
@@ -67,7 +14,7 @@ func (f facts) requestedTarget() (records.Entry, bool) {
 	if len(f.history.Live()) == 0 || request.From != f.history.Head().UID || !f.owned() {
 		return records.Entry{}, false
 	}
-	i := slices.IndexFunc(f.history, func(entry records.Entry) bool { return entry.Revision == request.Revision && succeeded(entry) })
+	i := slices.IndexFunc(f.history, func(entry records.Entry) bool { return entry.Revision == request.Revision && entry.Succeeded() })
 	return f.history[max(i, 0)], i >= 0
 }
 
@@ -94,7 +41,7 @@ func (f facts) rollbackWasRequested() bool {
 // rollbackHolds keeps the declaration's retries from undoing a person's rollback.
 func rollbackHolds(f facts) decision {
 	head := f.history.Head()
-	if !head.Stamp.IsRollback() || !f.rollbackWasRequested() || f.intent.asksForRetry(head.Stamp) {
+	if !head.Stamp.IsRollback() || !f.rollbackWasRequested() || f.intent.AsksForRetry(head.Stamp) {
 		return decision{}
 	}
 	if needsTidying(f) {
@@ -102,11 +49,11 @@ func rollbackHolds(f facts) decision {
 	}
 	if head.Status != records.Deployed {
 		failure := failureOf(head)
-		return report(Stalled, failure.Reason, "revision %d, a rollback that was asked for, failed: %s; roll back again, change the declaration or run: %s",
-			head.Revision, failure.Message, f.intent.retryCommand())
+		return report(release.Stalled, failure.Reason, "revision %d, a rollback that was asked for, failed: %s; roll back again, change the declaration or run: %s",
+			head.Revision, failure.Message, f.intent.RetryCommand())
 	}
-	standing := report(Ready, ReasonRolledBack, "revision %d is a rollback that was asked for, and stands until the declaration changes or you run: %s",
-		head.Revision, f.intent.retryCommand())
+	standing := report(release.Ready, release.ReasonRolledBack, "revision %d is a rollback that was asked for, and stands until the declaration changes or you run: %s",
+		head.Revision, f.intent.RetryCommand())
 	standing.drift = standing.why
 	return standing
 }
@@ -158,7 +105,7 @@ func (p *pass) rollBack(ctx context.Context, why string) error {
 		stamp.Inputs = target.Stamp.Inputs
 	}
 	if next.operation.Requested {
-		stamp.Retry = p.intent.retryToken() // Only a token given from now on ends the hold.
+		stamp.Retry = p.intent.RetryToken() // Only a token given from now on ends the hold.
 	}
 	return p.claim(ctx, next.plan, next.encoded, stamp, next.operation, why)
 }

@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -109,7 +110,7 @@ func (o *operation) take(ctx context.Context, step records.Step) error {
 		return o.prune(ctx)
 	case records.Delete:
 		err := o.deleteObjects(ctx)
-		if wait, _ := errors.AsType[*pause](err); wait != nil && wait.reason == ReasonDeletionBlocked && o.hasPostHooks() {
+		if wait, _ := errors.AsType[*pause](err); wait != nil && wait.reason == release.ReasonDeletionBlocked && o.hasPostHooks() {
 			return nil // Clearing what is stuck may be their very task.
 		}
 		return err
@@ -148,7 +149,7 @@ func (o *operation) record(ctx context.Context, run records.Run) error {
 	o.journal.SetRun(run)
 	o.journal.BlockedSince = time.Time{}
 	if needsPerson(run) {
-		o.stamp.Retry = o.intent.retryToken() // Only a token given from now on is an answer to this.
+		o.stamp.Retry = o.intent.RetryToken() // Only a token given from now on is an answer to this.
 	}
 	return o.save(ctx)
 }
@@ -159,13 +160,13 @@ func needsPerson(run records.Run) bool {
 
 // honourRetry lets a person repeat or skip the run on which the operation has stalled.
 func (o *operation) honourRetry(ctx context.Context) error {
-	if o.journal.Step == records.Claimed || !o.intent.asksForRetry(&o.stamp) {
+	if o.journal.Step == records.Claimed || !o.intent.AsksForRetry(&o.stamp) {
 		return nil
 	}
 	if o.cut && !o.intent.Deleting() && slices.ContainsFunc(o.journal.Runs, needsPerson) {
 		return nil // The token is for the operation that replaces this one.
 	}
-	o.stamp.Retry, o.journal.Options.Timeout = o.intent.retryToken(), o.intent.Options.Timeout
+	o.stamp.Retry, o.journal.Options.Timeout = o.intent.RetryToken(), o.intent.Options.Timeout
 	o.journal.SkipHooks = slices.Concat(o.journal.SkipHooks, o.intent.SkipHooks)
 	for i := range o.journal.Runs {
 		run := &o.journal.Runs[i]
@@ -241,10 +242,10 @@ func (o *operation) fatal(ctx context.Context, err error) error {
 		o.recheck = soonest(o.recheck, min(max(waited/2, unwatchedPause), watchFallback))
 		return o.waiting(since.Add(patience), "trying again: %s", o.secrets.Error(diagnosed.Error()))
 	}
-	if reason := fault.ReasonOf(diagnosed); reason != ReasonClusterUnavailable {
+	if reason := fault.ReasonOf(diagnosed); reason != release.ReasonClusterUnavailable {
 		return fault.Permanent(reason, "%w", diagnosed)
 	}
-	return fault.Permanent(ReasonRejected, "%w", err)
+	return fault.Permanent(release.ReasonRejected, "%w", err)
 }
 
 // refusedSince returns when the passes that have each been refused began.
@@ -276,11 +277,11 @@ func (o *operation) block(ctx context.Context, format string, args ...any) error
 	if deadline := since.Add(o.journal.Options.Timeout); time.Now().Before(deadline) {
 		return o.waiting(deadline, format, args...)
 	}
-	return fault.Permanent(ReasonTimeout, "timed out after %s %s", o.journal.Options.Timeout, fmt.Sprintf(format, args...))
+	return fault.Permanent(release.ReasonTimeout, "timed out after %s %s", o.journal.Options.Timeout, fmt.Sprintf(format, args...))
 }
 
 func (o *operation) waiting(deadline time.Time, format string, args ...any) error {
-	return paused(Progressing, wordings[o.journal.Verb].running, min(until(deadline), watchFallback),
+	return paused(release.Progressing, wordings[o.journal.Verb].running, min(until(deadline), watchFallback),
 		"%s of revision %d: %s", o.journal.Verb, o.stamp.Revision, fmt.Sprintf(format, args...))
 }
 

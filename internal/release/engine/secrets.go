@@ -11,12 +11,9 @@ import (
 	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
-
-func (i *Intent) hasSecretValues() bool {
-	return slices.ContainsFunc(i.Values, func(layer ValueLayer) bool { return layer.From != nil && layer.From.Kind == manifest.Secret.Kind })
-}
 
 var (
 	sourceComment = regexp.MustCompile(`(?m)^# Source: .*`)
@@ -27,7 +24,7 @@ var (
 
 // LearnSecrets teaches a redactor what to hide of a record, whose objects and hooks are given.
 // A record with no trace counts as one whose trace failed, unless nothing secret can have gone into it.
-func LearnSecrets(secrets *redact.Redactor, intent *Intent, history records.History, record *records.Record, objects []*manifest.Object) {
+func LearnSecrets(secrets *redact.Redactor, intent *release.Intent, history records.History, record *records.Record, objects []*manifest.Object) {
 	for _, secret := range record.Secrets {
 		secrets.Add(secret)
 	}
@@ -43,7 +40,7 @@ func LearnSecrets(secrets *redact.Redactor, intent *Intent, history records.Hist
 	switch {
 	case record.Trace != nil:
 		revision.Trace = *record.Trace
-	case len(record.Secrets) > 0 || intent.hasSecretValues() || slices.ContainsFunc(history, hadSecretValues):
+	case len(record.Secrets) > 0 || intent.HasSecretValues() || slices.ContainsFunc(history, hadSecretValues):
 		revision.Trace.Failed = true
 	default:
 		// A record lacks the templates of subcharts, which may look up a Secret too. Names are seldom made from one.
@@ -80,7 +77,7 @@ func (c storedChart) texts() []string {
 }
 
 // sourcesOf returns the texts that a record was rendered from. It has the stored values only if the record lists the secret ones.
-func sourcesOf(record *records.Record, intent *Intent) []string {
+func sourcesOf(record *records.Record, intent *release.Intent) []string {
 	texts := slices.Concat(storedChartOf(record).texts(), sourceComment.FindAllString(record.Manifest, -1))
 	texts = append(texts, strconv.Itoa(record.Revision))
 	for _, layer := range intent.Values {

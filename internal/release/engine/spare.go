@@ -20,7 +20,7 @@ var (
 // An uninstall that has begun to delete was asked for, and is finished.
 func (p *pass) spareIfKindGoes(ctx context.Context, history records.History) error {
 	now := facts{intent: p.intent, history: history}
-	if !p.intent.Deleting() || p.intent.Orphan || !p.intent.Held || (now.uninstalling() && history.Head().Operation.Step != records.PreHooks) {
+	if !p.intent.Deleting() || p.intent.Orphan || !p.intent.HasFinalizer || (now.uninstalling() && history.Head().Operation.Step != records.PreHooks) {
 		return nil
 	}
 	// The deletion of the CRD does not touch a declaration that was already waiting, and so sends no event.
@@ -38,7 +38,7 @@ func (p *pass) spareIfOwn(ctx context.Context, history records.History) error {
 	if !p.intent.Deleting() || p.intent.Orphan || !inHub || (facts{history: history}).uninstalling() {
 		return nil
 	}
-	for _, object := range p.intent.Inventory.objects() {
+	for _, object := range p.intent.Inventory.Objects() {
 		own, err := p.isPartOfPawl(ctx, object)
 		if own {
 			p.spare("it holds Pawl itself; to remove it, use helm uninstall")
@@ -73,6 +73,6 @@ func (p *pass) isPartOfPawl(ctx context.Context, object *manifest.Object) (bool,
 // spare changes a copy, since the intent may be the caller's hint.
 func (p *pass) spare(why string) {
 	spared := *p.intent
-	spared.Orphan, spared.spared = true, why
+	spared.Orphan, p.spared = true, why
 	p.intent = &spared
 }

@@ -12,11 +12,9 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
-
-// ReasonDataAtRisk marks a change on which Kubernetes would delete data, so that Pawl could not keep it.
-const ReasonDataAtRisk fault.Reason = "DataAtRisk"
 
 // The fields that say what becomes of a StatefulSet's claims.
 const (
@@ -143,7 +141,7 @@ func (p *pass) checkPodsOf(ctx context.Context, writer *writer, object, live *ma
 	if p.intent.DeleteData {
 		remedy = "an automatic rollback deletes no data, so ask for it with pawl rollback, or change the declaration"
 	}
-	return fault.Permanent(ReasonDataAtRisk, "%s would lose pods, and with whenScaled: Delete their claims too; %s", manifest.KeyOf(live), remedy)
+	return fault.Permanent(release.ReasonDataAtRisk, "%s would lose pods, and with whenScaled: Delete their claims too; %s", manifest.KeyOf(live), remedy)
 }
 
 // ordinals are the numbers of a StatefulSet's pods, from start up to but without end.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -45,11 +46,11 @@ func surplus(history records.History, limit int) records.History {
 }
 
 // inventoryIsOff reports whether the declaration lacks its finalizer, or lists other objects than a settled head.
-func inventoryIsOff(intent *Intent, head records.Entry) bool {
-	if !intent.Held || !intent.Inventory.stored {
+func inventoryIsOff(intent *release.Intent, head records.Entry) bool {
+	if !intent.HasFinalizer || !intent.Inventory.Stored() {
 		return true
 	}
-	return settlesInventory(head) && head.Operation.Objects != intent.Inventory.digest()
+	return settlesInventory(head) && head.Operation.Objects != intent.Inventory.Digest()
 }
 
 // settlesInventory reports whether a revision has pruned all that earlier ones left. A rollback leaves data behind.
@@ -58,8 +59,8 @@ func settlesInventory(head records.Entry) bool {
 }
 
 // hasUnusedRetry finds a token that had nothing to retry, and must not fire later.
-func hasUnusedRetry(intent *Intent, head records.Entry) bool {
-	return head.Stamped() && head.Status == records.Deployed && intent.asksForRetry(head.Stamp)
+func hasUnusedRetry(intent *release.Intent, head records.Entry) bool {
+	return head.Stamped() && head.Status == records.Deployed && intent.AsksForRetry(head.Stamp)
 }
 
 func (p *pass) tidy(ctx context.Context) error {
@@ -93,7 +94,7 @@ func (p *pass) tidy(ctx context.Context) error {
 		return nil
 	}
 	stamp := *head.Stamp
-	stamp.Retry, head.Stamp = p.intent.retryToken(), &stamp
+	stamp.Retry, head.Stamp = p.intent.RetryToken(), &stamp
 	return p.wrote(p.store.Save(ctx, head))
 }
 
@@ -102,9 +103,9 @@ func (p *pass) rebuildInventory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	inventory := inventoryOf(objects).keeping(p.intent.Inventory.Kept())
+	inventory := release.InventoryOf(objects).Keeping(p.intent.Inventory.Kept())
 	if !settlesInventory(p.history.Head()) {
-		inventory = inventory.with(p.intent.Inventory)
+		inventory = inventory.With(p.intent.Inventory)
 	}
 	return p.hold(ctx, inventory)
 }

@@ -13,6 +13,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -29,24 +30,25 @@ const (
 type tombstone struct {
 	Format int `json:"format"`
 
-	Owner   records.Owner    `json:"owner"`
-	Name    string           `json:"name"`
-	Release manifest.Release `json:"release"`
-	Driver  records.Driver   `json:"driver,omitempty"`
-	Account cluster.Account  `json:"account,omitzero"`
-	Trusted bool             `json:"trusted,omitempty"`
-	Remote  *Remote          `json:"remote,omitempty"`
-	Target  TargetAccount    `json:"target,omitzero"`
+	Owner   records.Owner         `json:"owner"`
+	Name    string                `json:"name"`
+	Release manifest.Release      `json:"release"`
+	Driver  records.Driver        `json:"driver,omitempty"`
+	Account cluster.Account       `json:"account,omitzero"`
+	Trusted bool                  `json:"trusted,omitempty"`
+	Remote  *release.Remote       `json:"remote,omitempty"`
+	Target  release.TargetAccount `json:"target,omitzero"`
 
 	// Version is the last resourceVersion of the release's head.
 	Version string             `json:"version"`
 	Absent  []records.Absentee `json:"absent"`
 }
 
-func (t tombstone) intent() *Intent {
-	return &Intent{
-		Identity: Identity{Owner: t.Owner, Name: t.Name},
-		Release:  t.Release, Driver: t.Driver, Account: t.Account, Trusted: t.Trusted, Remote: t.Remote, Target: t.Target,
+func (t tombstone) intent() *release.Intent {
+	return &release.Intent{
+		Identity: release.Identity{Owner: t.Owner, Name: t.Name},
+		Spec:     release.Spec{Release: t.Release, Driver: t.Driver},
+		Rights:   release.Rights{Account: t.Account, Trusted: t.Trusted, Remote: t.Remote, Target: t.Target},
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -19,7 +20,7 @@ type suspects struct {
 	mutex   sync.Mutex
 	objects map[manifest.Key]suspect
 	// intent is the one under which they came to be suspected.
-	intent *Intent
+	intent *release.Intent
 	// sighted holds the resourceVersion at which each absentee that exists was last suspected.
 	sighted map[records.Absentee]string
 }
@@ -199,7 +200,7 @@ func (p *pass) gateForStrays(now standing, isHook bool) deleteGate {
 	if now.gone {
 		g = p.uninstallGate()
 	}
-	g.consent, g.crdsInUse = false, LeaveCRDsInUse
+	g.consent, g.crdsInUse = false, release.LeaveCRDsInUse
 	if head := now.history.Head(); isHook || (!now.gone && head.Stamped() && head.Stamp.IsRollback()) {
 		return g.inRollback(false)
 	}

@@ -16,6 +16,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -46,14 +47,14 @@ func (p *pass) beginUninstall(ctx context.Context) error {
 	if head.Status == records.Uninstalled {
 		operation.Step = records.Finish // A person has done the rest.
 	}
-	if p.intent.asksForRetry(p.history.LastStamp()) {
+	if p.intent.AsksForRetry(p.history.LastStamp()) {
 		operation.SkipHooks = p.intent.SkipHooks
 	}
 	stamp := records.Stamp{Owner: p.intent.Owner, Revision: head.Revision}
 	if head.Stamped() {
 		stamp = *head.Stamp
 	}
-	stamp.Retry = p.intent.retryToken()
+	stamp.Retry = p.intent.RetryToken()
 	head.Stamp, head.Operation = &stamp, operation
 	record := *stored
 	record.Info.Status, record.Info.Description, record.Info.Deleted = records.Uninstalling, wordings[records.Uninstall].underway, time.Now()
@@ -106,7 +107,7 @@ func (p *pass) toUninstall(ctx context.Context) ([]*manifest.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects = slices.Concat(objects, p.intent.Inventory.objects(), p.intent.Inventory.keptObjects())
+	objects = slices.Concat(objects, p.intent.Inventory.Objects(), p.intent.Inventory.KeptObjects())
 	if err := p.place(ctx, objects); err != nil {
 		return nil, err
 	}
@@ -129,10 +130,10 @@ func (p *pass) removeAndWait(ctx context.Context, confirm func(context.Context) 
 	}
 	if wait, ok := errors.AsType[unobserved](err); ok {
 		p.watch(ctx, wait.live)
-		return paused(Progressing, ReasonUninstalling, watchFallback, "%s", wait)
+		return paused(release.Progressing, release.ReasonUninstalling, watchFallback, "%s", wait)
 	}
-	if fault.ReasonOf(err) == ReasonCRDInUse {
-		return paused(Stalled, ReasonCRDInUse, blockedRecheck, "%s", err)
+	if fault.ReasonOf(err) == release.ReasonCRDInUse {
+		return paused(release.Stalled, release.ReasonCRDInUse, blockedRecheck, "%s", err)
 	}
 	if err != nil {
 		return err
@@ -173,9 +174,9 @@ func (p *pass) awaitDeleted(ctx context.Context, remaining []*manifest.Object) (
 		deadline = deleted.Time
 	}
 	if deadline = deadline.Add(p.intent.Options.Timeout); time.Now().Before(deadline) {
-		return paused(Progressing, ReasonUninstalling, min(until(deadline), watchFallback), "%s", message)
+		return paused(release.Progressing, release.ReasonUninstalling, min(until(deadline), watchFallback), "%s", message)
 	}
-	return paused(Stalled, ReasonDeletionBlocked, watchFallback, "%s; %s", message, remedy)
+	return paused(release.Stalled, release.ReasonDeletionBlocked, watchFallback, "%s; %s", message, remedy)
 }
 
 // freeClaim deletes the finished hook pods that keep a deleted claim from going,
@@ -226,7 +227,7 @@ func (o *operation) purge(ctx context.Context) error {
 		}
 	}
 	o.history, o.memory.plan = nil, nil
-	o.announce(EventUninstalled, "release %s is uninstalled", o.intent.Release)
+	o.announce(release.EventUninstalled, "release %s is uninstalled", o.intent.Release)
 	o.noteEnd(cmp.Or(o.plan.record.Info.Deleted, o.intent.Deleted)) // The plan may have been read before the swap.
 	return o.letGo(ctx)
 }
@@ -252,7 +253,7 @@ func (p *pass) leave(ctx context.Context, why string) error {
 		return err
 	}
 	if len(p.history) > 0 {
-		p.announce(EventOrphaned, "release %s is left as it is: %s", p.intent.Release, why)
+		p.announce(release.EventOrphaned, "release %s is left as it is: %s", p.intent.Release, why)
 	}
 	return p.letGo(ctx)
 }
@@ -261,7 +262,7 @@ func (p *pass) letGo(ctx context.Context) error {
 	if err := p.declaration.LetGo(ctx); err != nil {
 		return err
 	}
-	return &pause{state: Gone}
+	return &pause{state: release.Gone}
 }
 
 // giveUpIfLockedOut ends a deletion that the release's account may no longer
@@ -270,11 +271,11 @@ func (p *pass) giveUpIfLockedOut(ctx context.Context, cause error) error {
 	if _, waiting := errors.AsType[*pause](cause); waiting || errors.Is(cause, records.ErrStale) {
 		return cause
 	}
-	if p.intent.hasTargetRights() && p.intent.Held && cluster.IsUnauthorized(cause) {
-		return p.leaveRemote(ctx, ReasonForbidden, p.diagnose(cause))
+	if p.intent.HasTargetRights() && p.intent.HasFinalizer && cluster.IsUnauthorized(cause) {
+		return p.leaveRemote(ctx, release.ReasonForbidden, p.diagnose(cause))
 	}
 	lockedOut := cluster.IsUnauthorized(cause) && p.intent.Account != (cluster.Account{})
-	if !p.intent.Held || (p.intent.Orphan && (lockedOut || fault.IsPermanent(cause))) {
+	if !p.intent.HasFinalizer || (p.intent.Orphan && (lockedOut || fault.IsPermanent(cause))) {
 		return p.letGo(ctx)
 	}
 	if !lockedOut {
@@ -285,11 +286,11 @@ func (p *pass) giveUpIfLockedOut(ctx context.Context, cause error) error {
 		return err
 	}
 	if deadline := p.refusedSince().Add(p.intent.Options.Timeout); !gone && time.Now().Before(deadline) {
-		return paused(Retrying, ReasonForbidden, min(until(deadline), blockedRecheck), "%s; after %s of this, Pawl gives up and leaves the release's objects",
+		return paused(release.Retrying, release.ReasonForbidden, min(until(deadline), blockedRecheck), "%s; after %s of this, Pawl gives up and leaves the release's objects",
 			p.diagnose(cause), p.intent.Options.Timeout)
 	}
 	left := []string{"Helm's records"}
-	for _, object := range p.intent.Inventory.objects() {
+	for _, object := range p.intent.Inventory.Objects() {
 		if err := p.client.Place(ctx, object, p.intent.Release.Namespace); err != nil {
 			return err
 		}
@@ -298,7 +299,7 @@ func (p *pass) giveUpIfLockedOut(ctx context.Context, cause error) error {
 			left = append(left, manifest.KeyOf(object).String())
 		}
 	}
-	p.warn(EventUninstallIncomplete, "service account %s may no longer uninstall release %s, which may have left: %s",
+	p.warn(release.EventUninstallIncomplete, "service account %s may no longer uninstall release %s, which may have left: %s",
 		p.intent.Account, p.intent.Release, strings.Join(left, ", "))
 	// The event may be cut short, or die with its namespace.
 	p.log().Warn("Gave up an uninstall for lack of rights", "account", p.intent.Account.String(), "left", p.secrets.Text(strings.Join(left, ", ")))

@@ -9,6 +9,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -85,7 +86,7 @@ func (o *operation) surveyJobs(ctx context.Context, into *survey) error {
 			return o.stallOn(ctx, run)
 		case records.RunFailed:
 			// Pods that wait for this Job would otherwise hide its failure until the timeout.
-			return fault.Permanent(ReasonJobFailed, "%s", o.describeProblem(run))
+			return fault.Permanent(release.ReasonJobFailed, "%s", o.describeProblem(run))
 		}
 	}
 	return nil
@@ -118,7 +119,7 @@ func (o *operation) surveyObjects(ctx context.Context, into *survey) error {
 			o.watch(ctx, live[i])
 			into.pending = append(into.pending, fmt.Sprintf("%s (%s)", manifest.KeyOf(object), detail))
 		case health == cluster.Broken && into.broken == nil:
-			into.broken = fault.Permanent(ReasonUnhealthy, "%s is not healthy: %s", manifest.KeyOf(object), detail)
+			into.broken = fault.Permanent(release.ReasonUnhealthy, "%s is not healthy: %s", manifest.KeyOf(object), detail)
 		}
 	}
 	return nil

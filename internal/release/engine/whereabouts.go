@@ -7,6 +7,7 @@ import (
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -45,7 +46,7 @@ func (p *pass) locate(ctx context.Context, history records.History) (found where
 
 // clusterID returns what the declaration should say of its cluster, or "" if that is the hub.
 func (f facts) clusterID() string {
-	if f.whereabouts.uid == "" && f.intent.Held && f.knowsClusterUID() {
+	if f.whereabouts.uid == "" && f.intent.HasFinalizer && f.knowsClusterUID() {
 		return f.intent.ClusterID // Credentials with fewer rights do not make the cluster less known.
 	}
 	return cmp.Or(f.whereabouts.uid, f.whereabouts.address)
@@ -65,18 +66,18 @@ func (f facts) isInItsCluster() bool {
 
 // clusterHasChanged keeps a kubeconfig that leads elsewhere from abandoning one release and installing a second.
 func clusterHasChanged(f facts) decision {
-	if f.intent.Remote == nil || f.intent.inFile() || !f.intent.Held || !f.intent.Inventory.stored || f.isInItsCluster() {
+	if f.intent.Remote == nil || f.intent.InFile() || !f.intent.HasFinalizer || !f.intent.Inventory.Stored() || f.isInItsCluster() {
 		return decision{}
 	}
 	if f.intent.Deleting() && f.intent.Orphan {
 		return do(actLetGo, "it is in another cluster")
 	}
 	remedy := "To leave it running there and deploy in the new cluster, " +
-		f.intent.annotateCommand(v1alpha1.ClusterIDAnnotation, cmp.Or(f.whereabouts.uid, f.whereabouts.address))
+		f.intent.AnnotateCommand(v1alpha1.ClusterIDAnnotation, cmp.Or(f.whereabouts.uid, f.whereabouts.address))
 	if f.intent.Deleting() {
 		remedy = "To leave it running there, set deletionPolicy: Orphan"
 	}
-	return report(Stalled, ReasonClusterChanged, "Secret %s no longer leads to the cluster that release %s was installed in; point it back. %s",
+	return report(release.Stalled, release.ReasonClusterChanged, "Secret %s no longer leads to the cluster that release %s was installed in; point it back. %s",
 		f.intent.Remote.Secret, f.intent.Release, remedy)
 }
 

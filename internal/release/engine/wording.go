@@ -7,6 +7,7 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -21,19 +22,19 @@ type wording struct {
 var wordings = map[records.Verb]wording{
 	records.Install: {
 		records.PendingInstall, "Initial install underway", "Install complete", `Release "NAME" failed: `,
-		releasev1.HookPreInstall, releasev1.HookPostInstall, ReasonInstalling, EventInstalled, EventInstallFailed,
+		releasev1.HookPreInstall, releasev1.HookPostInstall, release.ReasonInstalling, release.EventInstalled, release.EventInstallFailed,
 	},
 	records.Upgrade: {
 		records.PendingUpgrade, "Preparing upgrade", "Upgrade complete", `Upgrade "NAME" failed: `,
-		releasev1.HookPreUpgrade, releasev1.HookPostUpgrade, ReasonUpgrading, EventUpgraded, EventUpgradeFailed,
+		releasev1.HookPreUpgrade, releasev1.HookPostUpgrade, release.ReasonUpgrading, release.EventUpgraded, release.EventUpgradeFailed,
 	},
 	records.Rollback: {
 		records.PendingRollback, "Rollback to TARGET", "Rollback to TARGET", `Rollback "NAME" failed: `,
-		releasev1.HookPreRollback, releasev1.HookPostRollback, ReasonRollingBack, EventRolledBack, EventRollbackFailed,
+		releasev1.HookPreRollback, releasev1.HookPostRollback, release.ReasonRollingBack, release.EventRolledBack, release.EventRollbackFailed,
 	},
 	records.Uninstall: {
 		records.Uninstalling, "Deletion in progress (or silently failed)", "Uninstallation complete", "",
-		releasev1.HookPreDelete, releasev1.HookPostDelete, ReasonUninstalling, EventUninstalled, EventUninstallIncomplete,
+		releasev1.HookPreDelete, releasev1.HookPostDelete, release.ReasonUninstalling, release.EventUninstalled, release.EventUninstallIncomplete,
 	},
 }
 

@@ -16,6 +16,7 @@ import (
 	"pawl.dev/pawl/internal/kinds/writers"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -108,7 +109,7 @@ func (p *pass) findWriter(ctx context.Context) (*writers.Writer, error) {
 	intent := p.intent
 	keeps := func(writer writers.Writer) bool {
 		// The front ends of these know when the controller that Pawl replaces is still running.
-		replaced := writer.Kind == intent.Owner.Kind || (intent.FromFleet && writer.GroupKind() == writers.BundleDeployment)
+		replaced := writer.Kind == intent.Owner.Kind || writer.GroupKind() == intent.Replaces
 		return !replaced && writer.Keeps(intent.Release)
 	}
 	if intent.Remote == nil {
@@ -130,7 +131,7 @@ func (p *pass) findFleetAgent(ctx context.Context, head records.Entry) (string, 
 	notes := chartAnnotations(record)
 	namespace := notes["fleet.cattle.io/agent-namespace"]
 	// A bundle that keeps its resources may have been removed, which is how a person takes a release from Fleet.
-	if namespace == "" || (notes["fleet.cattle.io/keep-resources"] == "true" && !p.intent.FromFleet) {
+	if namespace == "" || (notes["fleet.cattle.io/keep-resources"] == "true" && p.intent.Replaces != writers.BundleDeployment) {
 		return "", nil
 	}
 	own, err := p.Cluster.As(cluster.Account{})
@@ -161,14 +162,14 @@ func chartAnnotations(record *records.Record) map[string]string {
 
 func anotherControllerWrites(f facts) decision {
 	switch deleting := f.intent.Deleting(); {
-	case f.intent.OtherWriter != "" && (!deleting || f.intent.spared == ""):
-		return report(Stalled, ReasonOtherWriter, "%s", f.intent.OtherWriter).again(rivalRecheck)
+	case f.intent.OtherWriter != "" && (!deleting || f.spared == ""):
+		return report(release.Stalled, release.ReasonOtherWriter, "%s", f.intent.OtherWriter).again(rivalRecheck)
 	case f.intent.OtherWriter != "":
-		return do(actLetGo, "%s", f.intent.spared)
+		return do(actLetGo, "%s", f.spared)
 	case f.otherWriter != "" && deleting:
 		return do(actLetGo, "another controller keeps it")
 	case f.otherWriter != "":
-		return report(Stalled, ReasonOtherWriter, "%s", f.otherWriter).again(rivalRecheck)
+		return report(release.Stalled, release.ReasonOtherWriter, "%s", f.otherWriter).again(rivalRecheck)
 	}
 	return decision{}
 }

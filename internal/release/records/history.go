@@ -53,6 +53,9 @@ type Entry struct {
 // Stamped reports whether Pawl made or adopted this very revision.
 func (e Entry) Stamped() bool { return e.Stamp != nil && e.Stamp.Revision == e.Revision }
 
+// Succeeded reports whether the revision is, or once was, deployed.
+func (e Entry) Succeeded() bool { return e.Status == Deployed || e.Status == Superseded }
+
 // Busy reports whether an operation on this revision has begun and not ended.
 func (e Entry) Busy() bool { return e.Status.IsPending() || e.Status == Uninstalling }
 

@@ -48,6 +48,8 @@ const (
 type Operation struct {
 	Format int  `json:"format"`
 	Verb   Verb `json:"verb"`
+	// Why is the reason for the operation, as decide gave it. An earlier Pawl stored none.
+	Why string `json:"why,omitempty"`
 	// Base is the UID of the record that was the head when this one was claimed.
 	Base types.UID `json:"base,omitempty"`
 	// PriorStatus is what an uninstall found on the head.
@@ -85,6 +87,8 @@ type Operation struct {
 	SkipHooks []string `json:"skipHooks,omitempty"`
 	// Failure is set once the operation can only end as failed.
 	Failure *Failure `json:"failure,omitempty"`
+	// Evidence outlasts the rollback or the TTL that removes what failed.
+	Evidence *Evidence `json:"evidence,omitempty"`
 }
 
 // Options are fixed when an operation is claimed, so that it resumes as it began.

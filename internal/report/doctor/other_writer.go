@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/report/survey"
 )
 
@@ -13,7 +13,7 @@ const OtherWriter Check = "other-writer"
 
 // checkOtherWriter goes by Pawl's own report, since the other controller is no fault where Pawl does not run.
 func (e *examination) checkOtherWriter(declaration *survey.Declaration, report *Report) {
-	if declaration.Reason != string(engine.ReasonOtherWriter) {
+	if declaration.Reason != string(release.ReasonOtherWriter) {
 		return
 	}
 	report.add(Finding{

@@ -10,7 +10,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/writers"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/report/inspect"
 	"pawl.dev/pawl/internal/report/survey"
 )
@@ -20,7 +20,7 @@ func (e *examination) checkUnreportedWriters(ctx context.Context, cluster *surve
 	declared := slices.DeleteFunc(slices.Clone(e.Declarations), func(declaration *survey.Declaration) bool {
 		_, isRelease := declaration.Object.(*v1alpha1.Release)
 		covered := e.covers(declaration.Namespace) || e.covers(declaration.TargetNamespace)
-		return !covered || declaration.Remote || declaration.Reason == string(engine.ReasonOtherWriter) || (!isRelease && !declaration.ServedByPawl())
+		return !covered || declaration.Remote || declaration.Reason == string(release.ReasonOtherWriter) || (!isRelease && !declaration.ServedByPawl())
 	})
 	if len(declared) == 0 {
 		return

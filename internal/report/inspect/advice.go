@@ -12,7 +12,7 @@ import (
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 // Advice is a command that helps.
@@ -124,7 +124,7 @@ func approve(s situation) []Advice {
 
 // AwaitsApproval reports whether all that a release lacks is the approval of its plan.
 func AwaitsApproval(summary kinds.Summary) bool {
-	return summary.Reason == string(engine.ReasonAwaitingApproval)
+	return summary.Reason == string(release.ReasonAwaitingApproval)
 }
 
 func resume(s situation) []Advice {
@@ -160,7 +160,7 @@ func retry(s situation) []Advice {
 		return []Advice{s.pawl("try the same inputs as a new revision", "retry")}
 	}
 	again := "try again, in the same revision"
-	if s.Reason == string(engine.ReasonOutcomeUnknown) {
+	if s.Reason == string(release.ReasonOutcomeUnknown) {
 		again = "run it a second time, although the first may have done its work"
 	}
 	advice := []Advice{s.pawl(again, "retry")}

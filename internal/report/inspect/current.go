@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -43,12 +44,12 @@ func GenerationSaysAll(object client.Object) bool {
 }
 
 func checkAnnotations(summary kinds.Summary, object client.Object) kinds.Summary {
-	release, isRelease := object.(*v1alpha1.Release)
+	named, isRelease := object.(*v1alpha1.Release)
 	switch {
 	case summary.State == kinds.StatePending:
-	case isRelease && release.Status.ObservedRetry != release.Annotations[v1alpha1.RetryAnnotation]:
+	case isRelease && named.Status.ObservedRetry != named.Annotations[v1alpha1.RetryAnnotation]:
 		return outdated(summary, "the retry")
-	case summary.Reason == string(engine.ReasonSuspended) && !summary.Suspended:
+	case summary.Reason == string(release.ReasonSuspended) && !summary.Suspended:
 		return outdated(summary, "the end of the suspension")
 	case summary.Ready && object.GetDeletionTimestamp() != nil:
 		return outdated(summary, "the deletion")
@@ -63,7 +64,7 @@ func outdated(summary kinds.Summary, news string) kinds.Summary {
 
 func (r *Release) current() kinds.Summary {
 	summary, head := checkAnnotations(r.Summary, r.object), r.History.Head()
-	if summary.Reason == string(engine.ReasonRecordsMissing) && r.Intent.AwaitsTakeUp() {
+	if summary.Reason == string(release.ReasonRecordsMissing) && r.Intent.AsksToTakeUp() {
 		return outdated(summary, "the retry")
 	}
 	stamp := r.History.LastStamp()
@@ -81,9 +82,9 @@ func (r *Release) current() kinds.Summary {
 	// That schema drops the revision too.
 	case summary.Ready && head.Status != records.Deployed, summary.Revision > 0 && int(summary.Revision) < head.Revision && !head.Busy():
 		return outdated(summary, "the newest revision")
-	case r.Intent.AwaitsRollback(r.History):
+	case engine.AwaitsRollback(r.Intent, r.History):
 		return outdated(summary, "the rollback")
-	case (!summary.Ready || heldByAPerson(summary)) && !tracksRetries && r.Intent.AwaitsRetry(r.History):
+	case (!summary.Ready || heldByAPerson(summary)) && !tracksRetries && r.Intent.AsksForRetry(r.History.LastStamp()):
 		return outdated(summary, "the retry")
 	}
 	return summary
@@ -91,13 +92,13 @@ func (r *Release) current() kinds.Summary {
 
 // heldByAPerson reports whether the newest revision is a person's choice, which a retry would end.
 func heldByAPerson(summary kinds.Summary) bool {
-	return summary.Reason == string(engine.ReasonForeignRevision) || summary.Reason == string(engine.ReasonRolledBack)
+	return summary.Reason == string(release.ReasonForeignRevision) || summary.Reason == string(release.ReasonRolledBack)
 }
 
 // tellsOfLastTry reports whether a status is about an operation that failed or waits for a person.
 func (r *Release) tellsOfLastTry(summary kinds.Summary) bool {
 	switch summary.Reason {
-	case string(engine.ReasonHookFailed), string(engine.ReasonJobFailed), string(engine.ReasonOutcomeUnknown), string(engine.ReasonForeignRevision):
+	case string(release.ReasonHookFailed), string(release.ReasonJobFailed), string(release.ReasonOutcomeUnknown), string(release.ReasonForeignRevision):
 		return true
 	}
 	operation := r.lastTry().Operation
@@ -107,7 +108,7 @@ func (r *Release) tellsOfLastTry(summary kinds.Summary) bool {
 // isBroken tells inputs that the controller would refuse too from those that the user may not read.
 func (r *Release) isBroken() bool {
 	reason := fault.ReasonOf(r.undeclared)
-	return r.Intent.Invalid != nil || reason == engine.ReasonValuesInvalid || reason == engine.ReasonReferenceMissing
+	return r.Intent.Invalid != nil || reason == release.ReasonValuesInvalid || reason == release.ReasonReferenceMissing
 }
 
 func (r *Release) valuesChanged(tried records.Inputs) bool {

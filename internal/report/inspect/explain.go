@@ -13,7 +13,7 @@ import (
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/native"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -73,12 +73,12 @@ func (r *Release) explain(ctx context.Context, e *Explanation) (err error) {
 	if e.Drifted {
 		e.Drift = driftOf(r.object)
 	}
-	if declared, isRelease := r.object.(*v1alpha1.Release); isRelease && (e.State == kinds.StatePending || e.Reason == string(engine.ReasonDependencyNotReady)) {
+	if declared, isRelease := r.object.(*v1alpha1.Release); isRelease && (e.State == kinds.StatePending || e.Reason == string(release.ReasonDependencyNotReady)) {
 		if e.WaitsFor, err = r.inspector.unreadyChain(ctx, declared); err != nil {
 			return err
 		}
 	}
-	if len(r.History) == 0 || e.Reason == string(engine.ReasonReleaseConflict) {
+	if len(r.History) == 0 || e.Reason == string(release.ReasonReleaseConflict) {
 		return r.Unread
 	}
 	if err := r.loadAll(ctx, slices.Concat(r.History.Live(), records.History{r.lastTry()})); err != nil {
@@ -125,7 +125,7 @@ func (i *Inspector) unreadyChain(ctx context.Context, from *v1alpha1.Release) (c
 		from = dependencies[next]
 		summary := kinds.Summarize(native.FrontEnd{}, from)
 		chain, seen[from.Name] = append(chain, summary), true
-		if summary.State != kinds.StatePending && summary.Reason != string(engine.ReasonDependencyNotReady) {
+		if summary.State != kinds.StatePending && summary.Reason != string(release.ReasonDependencyNotReady) {
 			return chain, nil
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/kube/cluster"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 )
 
 const (
@@ -63,7 +63,7 @@ func New(config *rest.Config) (*Inspector, error) {
 }
 
 // reach returns a client for the cluster where a release runs.
-func (i *Inspector) reach(ctx context.Context, intent *engine.Intent) (*cluster.Client, error) {
+func (i *Inspector) reach(ctx context.Context, intent *release.Intent) (*cluster.Client, error) {
 	if intent.Remote == nil {
 		return i.home, nil
 	}

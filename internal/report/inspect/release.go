@@ -13,6 +13,7 @@ import (
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -23,7 +24,7 @@ var ErrNoSuchRevision = errors.New("the history has no such revision")
 // Release is one declaration with its history as it was when it was opened. It is not safe for concurrent use.
 type Release struct {
 	Summary kinds.Summary
-	Intent  *engine.Intent
+	Intent  *release.Intent
 	History records.History
 	// Unread says why the history could not be read. The methods that need it return this error.
 	Unread error

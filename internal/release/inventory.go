@@ -1,4 +1,4 @@
-package engine
+package release
 
 import (
 	"encoding/json"
@@ -13,14 +13,13 @@ const inventoryFormat = 1
 
 // Inventory lists the objects that a release may have in the cluster. It is
 // kept on the declaration, because Helm's records die with their namespace. It
-// is only a list of suspects: each is checked for ownership before it is deleted.
+// is only a list of candidates: each is checked for ownership before it is deleted.
 type Inventory struct {
 	// entries are "KIND.GROUP/NAMESPACE/NAME", sorted. The namespace is the chart's
 	// own text, so that an entry does not depend on what the cluster serves.
 	entries []string
 	// kept lists, in the same form but each in its namespace, those that the gate has held back.
-	kept []string
-	// stored tells an empty inventory from a missing one.
+	kept   []string
 	stored bool
 }
 
@@ -49,8 +48,8 @@ func entryOf(key manifest.Key) string {
 	return key.GroupKind().String() + "/" + key.Namespace + "/" + key.Name
 }
 
-// inventoryOf lists objects that have not been placed in a namespace yet.
-func inventoryOf(objects []*manifest.Object) Inventory {
+// InventoryOf lists objects that have not been placed in a namespace yet.
+func InventoryOf(objects []*manifest.Object) Inventory {
 	entries := []string{}
 	for _, object := range objects {
 		if !manifest.HasResourcePolicy(object) {
@@ -65,14 +64,19 @@ func (i Inventory) String() string {
 	return string(text)
 }
 
-func (i Inventory) digest() records.Digest { return records.DigestOf(i.entries...) }
+// Stored tells an empty inventory from a missing one.
+func (i Inventory) Stored() bool { return i.stored }
 
-func (i Inventory) with(other Inventory) Inventory {
+// Digest covers the objects, and not what is kept.
+func (i Inventory) Digest() records.Digest { return records.DigestOf(i.entries...) }
+
+// With returns the union of two inventories.
+func (i Inventory) With(other Inventory) Inventory {
 	return newInventory(append(append([]string{}, i.entries...), other.entries...), slices.Concat(i.kept, other.kept))
 }
 
-// keeping returns the inventory with another list of what is kept.
-func (i Inventory) keeping(keys []manifest.Key) Inventory {
+// Keeping returns the inventory with another list of what is kept.
+func (i Inventory) Keeping(keys []manifest.Key) Inventory {
 	var kept []string
 	for _, key := range keys {
 		kept = append(kept, entryOf(key))
@@ -82,18 +86,19 @@ func (i Inventory) keeping(keys []manifest.Key) Inventory {
 
 // Kept lists the objects that were due for deletion, and held data. Some may have gone since.
 func (i Inventory) Kept() (keys []manifest.Key) {
-	for _, object := range i.keptObjects() {
+	for _, object := range i.KeptObjects() {
 		keys = append(keys, manifest.KeyOf(object))
 	}
 	return keys
 }
 
-func (i Inventory) objects() []*manifest.Object { return standIns(i.entries) }
+// Objects returns the listed objects, with nothing but their kinds and names.
+func (i Inventory) Objects() []*manifest.Object { return objectsOf(i.entries) }
 
-func (i Inventory) keptObjects() []*manifest.Object { return standIns(i.kept) }
+// KeptObjects is Objects for what is kept.
+func (i Inventory) KeptObjects() []*manifest.Object { return objectsOf(i.kept) }
 
-// standIns returns an object for each entry, with nothing but its kind and name.
-func standIns(entries []string) []*manifest.Object {
+func objectsOf(entries []string) []*manifest.Object {
 	var objects []*manifest.Object
 	for _, entry := range entries {
 		parts := strings.SplitN(entry, "/", 3)

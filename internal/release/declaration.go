@@ -1,0 +1,48 @@
+package release
+
+import (
+	"context"
+	"time"
+
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// DeclarationReader reads the object behind an Intent. It never uses a cache.
+type DeclarationReader interface {
+	// Read returns the current intent, or nil if the object is gone.
+	Read(ctx context.Context) (*Intent, error)
+	// Identify returns the current identity, or the zero one if the object is gone.
+	Identify(ctx context.Context) (Identity, error)
+	// Blocker returns what a new revision must wait for, or an uninstall if the object is being deleted, or nil.
+	// commit is set if the revision would move the release to that commit of its branch or tag.
+	Blocker(ctx context.Context, commit string) (*Blocker, error)
+	// KindIsBeingRemoved reports whether the object's CRD is being deleted.
+	KindIsBeingRemoved(ctx context.Context) (bool, error)
+}
+
+// Declaration also writes to that object. A write returns records.ErrStale if the object has changed since Read.
+type Declaration interface {
+	DeclarationReader
+	// Hold makes sure of the finalizer, and stores the inventory.
+	Hold(ctx context.Context, inventory Inventory) error
+	// UseApproval notes that an approved plan has begun.
+	UseApproval(ctx context.Context, plan records.Digest) error
+	// Note sets an annotation, or removes it if value is "".
+	Note(ctx context.Context, annotation, value string) error
+	// LetGo removes the finalizer.
+	LetGo(ctx context.Context) error
+}
+
+// Blocker is another declaration that must come first.
+type Blocker struct {
+	Reason  fault.Reason
+	Message string
+	// Recheck is set if no event will say when it is out of the way.
+	Recheck time.Duration
+	// Commit is set if it follows the same branch, and all that is wrong is that it is at this other commit.
+	Commit string
+}
+
+// OwnerFinder returns the name of the declaration that a stamp points to, or "" if it is gone.
+type OwnerFinder func(ctx context.Context, owner records.Owner) (string, error)

@@ -1,0 +1,73 @@
+// Package release holds the terms in which Pawl keeps one Helm release: the Intent that a
+// declaration gives, the Result of a step, and the Outcome of a pass. The packages below it are the protocol:
+//
+//	records   Helm's records, with Pawl's stamps and operations
+//	mark      what Pawl notes on the objects that it creates or keeps
+//	decide    what happens next, and why
+//	resolve   the declaration's values and chart
+//	gate      what may be deleted
+//	prepare   the next revision, rendered and checked
+//	execute   every write
+//	drift     whether the deployed objects are as declared, and healthy
+//	engine    the loop: observe, decide, take the step
+package release
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// Intent is a declaration in the engine's terms, whichever kind of object it came from.
+type Intent struct {
+	Identity
+	Spec
+	Rights
+	Requests
+	Compat
+	Notes
+}
+
+// Identity says which version of which declaration an Intent came from.
+type Identity struct {
+	Owner records.Owner
+	Name  string
+	// Resource names the declaration's kind to kubectl, as in releases.pawl.dev.
+	Resource   string
+	Generation int64
+	// Deleted is when deletion was asked for, or zero.
+	Deleted time.Time
+}
+
+// Deleting reports whether the declaration is being deleted.
+func (i Identity) Deleting() bool { return !i.Deleted.IsZero() }
+
+// InFile reports whether the declaration was given to pawl apply.
+func (i Identity) InFile() bool { return i.Owner.Kind == records.FileOwner }
+
+// Compat is how the controller that Pawl replaces behaved. It is zero for a declaration that has had no other.
+type Compat struct {
+	// Inherited is set if that controller has managed this declaration, so that an unstamped release is this declaration's.
+	Inherited bool
+	// Replaces is the kind by which that controller declared the release, if it is not the declaration's own.
+	Replaces schema.GroupKind
+	// OtherWriter is set while that controller still acts, and gives the remedy. Pawl then leaves the release alone.
+	OtherWriter string
+	// KeepVersions, if set, is a range. A release that has a version in it stays there, whatever Chart says.
+	KeepVersions string
+	// KeepClientSide sets Options.ClientSide if the head was applied client-side.
+	KeepClientSide bool
+	// RecordClientSide has records say that they were applied client-side. If that controller
+	// gets the release back, it follows them, and so does not conflict with Pawl's fields.
+	RecordClientSide bool
+}
+
+// Notes are what Pawl has stored on the declaration.
+type Notes struct {
+	HasFinalizer bool
+	Inventory    Inventory
+	// ClusterID and RecordsLost hold the annotations of those names.
+	ClusterID, RecordsLost string
+}
