@@ -12,6 +12,9 @@ import (
 // ShardLabel ties a Release to the controllers of one test. Its value is the test's namespace.
 const ShardLabel = "test.pawl.dev/shard"
 
+// RealRenameWindow is the flag for a test that deletes a declaration before it creates the one that takes its release over.
+const RealRenameWindow = "--rename-window=3s"
+
 // Controller is a running `pawl controller`.
 type Controller struct {
 	process *child.Process

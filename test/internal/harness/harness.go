@@ -29,6 +29,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	"pawl.dev/pawl/internal/devcluster"
+	"pawl.dev/pawl/test/internal/clock"
 )
 
 // Patience bounds each wait. It is generous, since it only ends a test that has already failed.
@@ -174,16 +175,7 @@ func (e *Env) Eventually(what string, done func() bool) {
 }
 
 // Poll reports whether done came true within Patience.
-func Poll(done func() bool) bool {
-	deadline := time.Now().Add(Patience)
-	for pause := 10 * time.Millisecond; !done(); pause = min(pause*3/2, 200*time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
-		time.Sleep(pause)
-	}
-	return true
-}
+func Poll(done func() bool) bool { return clock.Poll(Patience, done) }
 
 // Kubectl runs kubectl in the test's namespace.
 func (e *Env) Kubectl(stdin string, args ...string) string {
