@@ -1,4 +1,4 @@
-# The shop is installed once its database is Ready, and uninstalled before it. See docs/clusters.md.
+# The shop is installed once its database is Ready, and uninstalled before it. See docs/reference/clusters.md.
 apiVersion: pawl.dev/v1alpha1
 kind: Release
 metadata: {name: shop-database, namespace: pawl-system}

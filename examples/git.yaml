@@ -1,4 +1,4 @@
-# Follows a branch. The folder may hold a chart, a Kustomization or plain YAML. See docs/git.md.
+# Follows a branch. The folder may hold a chart, a Kustomization or plain YAML. See docs/reference/git.md.
 apiVersion: pawl.dev/v1alpha1
 kind: Release
 metadata: {name: from-git, namespace: pawl-system}

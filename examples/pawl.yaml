@@ -1,5 +1,5 @@
 # Pawl keeps its own chart, after `helm install pawl`. With the same version and values, adoption adds no revision.
-# See docs/install.md.
+# See docs/guides/install.md.
 apiVersion: pawl.dev/v1alpha1
 kind: Release
 metadata: {name: pawl, namespace: pawl-system}

@@ -1,4 +1,4 @@
-# A chart from a registry, with a value from a Secret. A failed upgrade is rolled back. See docs/release.md.
+# A chart from a registry, with a value from a Secret. A failed upgrade is rolled back. See docs/reference/release.md.
 apiVersion: v1
 kind: Secret
 metadata:

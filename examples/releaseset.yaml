@@ -1,4 +1,4 @@
-# One release in each Cluster, staging first. See docs/rollouts.md.
+# One release in each Cluster, staging first. See docs/reference/rollouts.md.
 apiVersion: pawl.dev/v1alpha1
 kind: Cluster
 metadata: {name: here, namespace: pawl-system, labels: {env: staging}}

@@ -1,4 +1,4 @@
-# A Release outside the trusted namespaces acts as a service account. See docs/security.md.
+# A Release outside the trusted namespaces acts as a service account. See docs/reference/security.md.
 apiVersion: v1
 kind: Namespace
 metadata: {name: team-a}

@@ -1,5 +1,5 @@
 // Command drift measures how soon Pawl repairs a hand edit, beside the time
-// that any write takes to reach a watch. docs/drift.md gives the method.
+// that any write takes to reach a watch. docs/reference/drift.md gives the method.
 package main
 
 import (

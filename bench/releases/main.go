@@ -1,5 +1,5 @@
 // Command releases measures the controller beside the helm CLI and a bare client,
-// on one machine in one run. docs/performance.md gives the method.
+// on one machine in one run. docs/reference/performance.md gives the method.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Command store measures pawl-store beside kine and etcd, on one machine in one run.
-// docs/store-design.md gives the method.
+// docs/internals/store.md gives the method.
 package main
 
 import (

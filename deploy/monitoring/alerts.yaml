@@ -1,4 +1,4 @@
-# A Prometheus rule file. docs/operating.md shows how to load it.
+# A Prometheus rule file. docs/guides/monitor.md shows how to load it.
 groups:
   - name: pawl
     rules:

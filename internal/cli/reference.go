@@ -41,7 +41,7 @@ func reference(root *cobra.Command) string {
 		}
 	}
 	return "<!-- Generated from internal/cli by `make generate`. Do not edit. -->\n\n# Command reference\n\n" +
-		"[The pawl command](../cli.md) has the common tasks, the exit codes and the JSON.\n\n| Command | Purpose |\n|---|---|\n" +
+		"[The pawl command](output.md) has the common tasks, the exit codes and the JSON.\n\n| Command | Purpose |\n|---|---|\n" +
 		index.String() + pages.String() + "\n## Connection flags\n\nEvery command takes these, as kubectl does.\n" + flagTable(root.PersistentFlags())
 }
 

@@ -128,7 +128,7 @@ var (
 // wantMonitoringToMatch checks that the alerts, the dashboard and the manual name only what is exported, and the manual all of it.
 func wantMonitoringToMatch(e *h.Env, scraped string) {
 	var text string
-	for _, file := range []string{"deploy/monitoring/alerts.yaml", "deploy/monitoring/dashboard.json", "docs/operating.md"} {
+	for _, file := range []string{"deploy/monitoring/alerts.yaml", "deploy/monitoring/dashboard.json", "docs/guides/monitor.md"} {
 		content, err := os.ReadFile("../../" + file)
 		e.Must(err)
 		text = string(content)

@@ -14,7 +14,7 @@ import (
 
 // difference is a way in which Pawl departs from Helm on purpose. Nothing else is tolerated.
 type difference struct {
-	// topic is the first cell of its row in docs/helm.md.
+	// topic is the first cell of its row in docs/reference/helm.md.
 	topic string
 	// everywhere holds the rules of a difference that any release can show.
 	everywhere []rule
@@ -43,7 +43,7 @@ func TestDifferencesAreAsListed(t *testing.T) {
 }
 
 func TestEachDifferenceIsOneRowOfTheManual(t *testing.T) {
-	page, err := os.ReadFile("../../docs/helm.md")
+	page, err := os.ReadFile("../../docs/reference/helm.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func TestEachDifferenceIsOneRowOfTheManual(t *testing.T) {
 		want = append(want, d.topic)
 	}
 	if diff := cmp.Diff(want, rows); diff != "" {
-		t.Errorf("the table in docs/helm.md is not the list of differences (-list +table):\n%s", diff)
+		t.Errorf("the table in docs/reference/helm.md is not the list of differences (-list +table):\n%s", diff)
 	}
 }
 

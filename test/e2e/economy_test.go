@@ -137,7 +137,7 @@ func TestRecordsAreMirroredWithoutStreamedLists(t *testing.T) {
 	}), true)
 }
 
-// docs/performance.md accounts for each of them.
+// docs/reference/performance.md accounts for each of them.
 func TestUpgradeOfTwoObjectsInFiveCostsEighteenRequests(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)

@@ -25,7 +25,7 @@ func newTenant(e *h.Env, name string) tenant {
 	own := *e
 	own.Namespace += "-" + name
 	e.CreateNamespace(own.Namespace)
-	manual, err := os.ReadFile("../../docs/security.md")
+	manual, err := os.ReadFile("../../docs/reference/security.md")
 	e.Must(err)
 	example := exampleRole.FindSubmatch(manual)
 	h.Want(e, "the manual has an example Role", example != nil, true)

@@ -244,7 +244,7 @@ func TestAWebhookStartsARollout(t *testing.T) {
 func TestTheManualsExampleIsAccepted(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
-	manual, err := os.ReadFile("../../docs/rollouts.md")
+	manual, err := os.ReadFile("../../docs/reference/rollouts.md")
 	e.Must(err)
 	_, example, _ := strings.Cut(string(manual), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")

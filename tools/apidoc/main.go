@@ -60,7 +60,7 @@ func reference() (string, error) {
 			}
 			for _, version := range definition.Spec.Versions {
 				heading := body.addKind(definition.Spec.Group, definition.Spec.Names.Kind, *version.Schema.OpenAPIV3Schema)
-				fmt.Fprintf(&contents, "| %s | `%s/%s` | [%s](../%[4]s) |\n", link(heading, heading), definition.Spec.Group, version.Name, guide.page)
+				fmt.Fprintf(&contents, "| %s | `%s/%s` | [%s](%[4]s) |\n", link(heading, heading), definition.Spec.Group, version.Name, guide.page)
 			}
 		}
 		left = slices.DeleteFunc(left, func(name string) bool { return slices.Contains(names, name) })

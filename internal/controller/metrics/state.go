@@ -1,5 +1,5 @@
 // Package metrics tells Prometheus where each declaration stands, and how operations went.
-// Names and labels are a public interface, which docs/operating.md lists.
+// Names and labels are a public interface, which docs/guides/monitor.md lists.
 package metrics
 
 import (

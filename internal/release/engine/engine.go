@@ -1,6 +1,6 @@
 // Package engine keeps one Helm release as it is declared. It observes Helm's
 // records, decides from them alone, and takes steps that can each be repeated,
-// so that any process can carry on what another began. docs/architecture.md
+// so that any process can carry on what another began. docs/internals/architecture.md
 // gives the protocol.
 package engine
 

@@ -11,7 +11,7 @@ type Rows interface {
 	Err() error
 }
 
-// Queries that every database understands. Their tables are described in docs/store-design.md.
+// Queries that every database understands. Their tables are described in docs/internals/store.md.
 const (
 	HeadQuery   = `SELECT seq, token, revision, floor FROM pawl_log ORDER BY seq DESC LIMIT 1`
 	LeasesQuery = `SELECT id, ttl, deadline FROM pawl_leases ORDER BY id`

@@ -122,7 +122,7 @@ func TestJitter(t *testing.T) {
 }
 
 func TestManualListsEveryFlagAndVariable(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/store.md")
+	manual, err := os.ReadFile("../../../docs/reference/store.md")
 	if err != nil {
 		t.Fatal(err)
 	}

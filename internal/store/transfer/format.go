@@ -8,7 +8,7 @@ import (
 	"pawl.dev/pawl/internal/store/backend"
 )
 
-// FormatVersion is the version of the backups that this build writes. docs/store-migration.md describes the format.
+// FormatVersion is the version of the backups that this build writes. docs/guides/move-from-kine.md describes the format.
 const FormatVersion = 1
 
 const (

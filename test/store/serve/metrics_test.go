@@ -31,7 +31,7 @@ func TestMetrics(t *testing.T) {
 	}
 	expectStatus(t, server.MetricsURL()+"/debug/pprof/heap", http.StatusNotFound)
 
-	manual, err := os.ReadFile("../../../docs/store.md")
+	manual, err := os.ReadFile("../../../docs/reference/store.md")
 	must(t, err)
 	_, page := fetch(t, nil, server.MetricsURL()+"/metrics")
 	for _, match := range regexp.MustCompile(`# TYPE (pawl_store_\w+)`).FindAllStringSubmatch(page, -1) {
