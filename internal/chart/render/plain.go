@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
+	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -153,7 +154,7 @@ func objectsIn(file File) ([]byte, error) {
 
 // decodeFile returns each document that is not empty, as the JSON that kubectl would make of it.
 func decodeFile(file File) ([][]byte, error) {
-	documents, err := decodeDocuments(bytes.TrimPrefix(file.Data, []byte("\ufeff")))
+	documents, err := decodeDocuments(bom.Decode(file.Data))
 	if err != nil {
 		return nil, fault.Permanent(ReasonYAMLInvalid, "%s: %s; correct the file, or exclude it",
 			file.Name, quotedValue.ReplaceAllString(strings.TrimPrefix(withoutDump(err), "yaml: "), "a value"))

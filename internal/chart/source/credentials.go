@@ -19,6 +19,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
 
+	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/fault"
 )
@@ -123,7 +124,7 @@ type secretData map[string][]byte
 
 // value drops the byte order mark and final line break that editors add to a file.
 func (d secretData) value(key string) []byte {
-	return bytes.TrimRight(bytes.TrimPrefix(d[key], []byte("\ufeff")), "\r\n")
+	return bytes.TrimRight(bom.Decode(d[key]), "\r\n")
 }
 
 func (d secretData) fingerprint() string {

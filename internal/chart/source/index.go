@@ -7,9 +7,7 @@ import (
 	"errors"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -79,7 +77,7 @@ func (x *index) add(chart string, listed listedVersion) error {
 // readIndex decodes a YAML or JSON index as it arrives. It skips malformed entries.
 func readIndex(subject string, body io.Reader, limits indexLimits) (*index, error) {
 	x := &index{charts: map[string][]indexEntry{}, limit: limits.kept}
-	err := x.read(bufio.NewReader(transform.NewReader(body, unicode.BOMOverride(transform.Nop))), limits)
+	err := x.read(bufio.NewReader(bom.NewReader(body)), limits)
 	const rebuild = "ask the repository's owner to rebuild it with `helm repo index`"
 	if syntax, ok := errors.AsType[*syntaxError](err); ok {
 		return nil, fault.Transient(ReasonSourceInvalid, "%s is %v; check that repo is a chart repository, and if so %s", subject, syntax, rebuild)

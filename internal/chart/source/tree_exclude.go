@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -107,7 +108,7 @@ type IgnoreRules []string
 // ParseIgnoreRules reads an ignore file, in a folder where a number of inherited rules apply already.
 func ParseIgnoreRules(text string, inherited int) (rules IgnoreRules, err error) {
 	number := 0
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+	for line := range strings.Lines(string(bom.Decode([]byte(text)))) {
 		number++
 		pattern := ignorePattern(strings.TrimRight(line, "\r\n"))
 		if pattern == "" {

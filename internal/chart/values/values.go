@@ -12,10 +12,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
+
+	"pawl.dev/pawl/internal/bom"
 )
 
 // Values is a tree of chart values.
@@ -23,16 +23,13 @@ type Values = map[string]any
 
 // Parse reads a values file, merging its documents in order. Its errors never quote the text.
 func Parse(text []byte) (Values, error) {
-	text, err := toUTF8(text)
-	if err != nil {
-		return nil, err
-	}
+	text = bom.Decode(text)
 	// YAML refuses or folds some characters that JSON, and so spec.values, may hold as they are.
 	var parsed Values
 	if json.Unmarshal(text, &parsed) == nil && parsed != nil && utf8.Valid(text) {
 		return parsed, nil
 	}
-	parsed, err = loader.LoadValues(bytes.NewReader(text))
+	parsed, err := loader.LoadValues(bytes.NewReader(text))
 	if err != nil && HasLFSPointer(string(text)) {
 		return nil, errors.New("it is a Git LFS pointer, and not the file; supply the file itself")
 	}
@@ -40,15 +37,6 @@ func Parse(text []byte) (Values, error) {
 		return nil, withoutContent(err)
 	}
 	return parsed, nil
-}
-
-// toUTF8 drops a byte order mark, and converts the UTF-16 that Windows shells write.
-func toUTF8(text []byte) ([]byte, error) {
-	converted, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	if err != nil {
-		return nil, errors.New("the text is neither UTF-8 nor UTF-16")
-	}
-	return converted, nil
 }
 
 // syntaxError matches the YAML parser's messages that consist of fixed words only.

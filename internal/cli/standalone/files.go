@@ -11,8 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	serializer "k8s.io/apimachinery/pkg/runtime/serializer/json"
@@ -22,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
+	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
@@ -107,7 +106,7 @@ func (r *fileReader) readFile(path string) error {
 }
 
 func (r *fileReader) readDocuments(from io.Reader, name, folder string) error {
-	text, err := readLimited(transform.NewReader(from, unicode.BOMOverride(transform.Nop)))
+	text, err := readLimited(bom.NewReader(from))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
