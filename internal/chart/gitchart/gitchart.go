@@ -3,8 +3,6 @@
 package gitchart
 
 import (
-	"archive/tar"
-	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -81,9 +79,12 @@ func (b build) run(ctx context.Context, repository *source.Tree) (source.Archive
 	if err != nil {
 		return source.Archive{}, err
 	}
-	packed, err := pack(files)
-	packed.Version = b.versions.String()
-	return packed, err
+	slices.SortFunc(files, func(a, b render.File) int { return cmp.Compare(a.Name, b.Name) })
+	packed, err := render.Pack(files, gzip.BestSpeed)
+	if err != nil {
+		return source.Archive{}, invalid("%w", err)
+	}
+	return source.Archive{Data: packed, Digest: digest.FromBytes(packed).String(), Version: b.versions.String()}, nil
 }
 
 func cleanPaths(written []string) (clean []string, err error) {
@@ -152,25 +153,6 @@ func (b build) plainYAML(ctx context.Context, dir string, overlays []string) (fi
 		return nil, invalid("%s holds no chart, Kustomization or object; correct the path, or set format to YAML if the release is meant to be empty", dir)
 	}
 	return files, err
-}
-
-func pack(files []render.File) (source.Archive, error) {
-	slices.SortFunc(files, func(a, b render.File) int { return cmp.Compare(a.Name, b.Name) })
-	var packed bytes.Buffer
-	compressor, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level is valid.
-	archive := tar.NewWriter(compressor)
-	for _, file := range files {
-		// Helm ignores the name of the top folder.
-		err := archive.WriteHeader(&tar.Header{Name: "chart/" + file.Name, Mode: 0o644, Size: int64(len(file.Data))})
-		if err == nil {
-			_, err = archive.Write(file.Data)
-		}
-		if err != nil {
-			return source.Archive{}, invalid("cannot pack %q: %w; rename it", file.Name, err)
-		}
-	}
-	err := errors.Join(archive.Close(), compressor.Close())
-	return source.Archive{Data: packed.Bytes(), Digest: digest.FromBytes(packed.Bytes()).String()}, err
 }
 
 func invalid(format string, args ...any) error {
