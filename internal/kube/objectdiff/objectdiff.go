@@ -2,17 +2,15 @@
 package objectdiff
 
 import (
-	"fmt"
+	"bytes"
 	"strings"
 
-	"github.com/pmezard/go-difflib/difflib"
+	"github.com/rogpeppe/go-internal/diff"
 	"go.yaml.in/yaml/v3"
 
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
 )
-
-const contextLines = 3
 
 // Action is what happens to an object.
 type Action string
@@ -57,7 +55,7 @@ func Compare(before, after []*manifest.Object, secrets *redact.Redactor) []Chang
 	var changes []Change
 	add := func(action Action, key manifest.Key, old, updated *manifest.Object) {
 		hider := &mask{secrets: secrets, numbers: map[string]int{}}
-		if hunks := hunksOf(linesOf(hider.object(old)), linesOf(hider.object(updated))); len(hunks) > 0 {
+		if hunks := hunksOf(yamlOf(hider.object(old)), yamlOf(hider.object(updated))); len(hunks) > 0 {
 			key.Name, key.Namespace = secrets.Text(key.Name), secrets.Text(key.Namespace)
 			changes = append(changes, Change{Key: key, Action: action, Hunks: hunks})
 		}
@@ -80,46 +78,28 @@ func Compare(before, after []*manifest.Object, secrets *redact.Redactor) []Chang
 	return changes
 }
 
-func linesOf(content any) []string {
+func yamlOf(content any) []byte {
 	if content == nil {
 		return nil
 	}
-	var text strings.Builder
+	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
 	if err := encoder.Encode(content); err != nil {
-		return []string{"# The object cannot be written as YAML."}
+		return []byte("# The object cannot be written as YAML.\n")
 	}
-	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
+	return text.Bytes()
 }
 
-func hunksOf(old, updated []string) []Hunk {
-	var hunks []Hunk
-	for _, group := range difflib.NewMatcher(old, updated).GetGroupedOpCodes(contextLines) {
-		first, last := group[0], group[len(group)-1]
-		hunk := Hunk{Header: fmt.Sprintf("@@ -%s +%s @@", span(first.I1, last.I2), span(first.J1, last.J2))}
-		add := func(sign string, lines []string) {
-			for _, line := range lines {
-				hunk.Lines = append(hunk.Lines, sign+withoutNumbers(line))
-			}
+func hunksOf(old, updated []byte) (hunks []Hunk) {
+	for line := range strings.Lines(string(diff.Diff("", old, "", updated))) {
+		line = strings.TrimSuffix(line, "\n")
+		if strings.HasPrefix(line, "@@") {
+			hunks = append(hunks, Hunk{Header: line})
+		} else if last := len(hunks) - 1; last >= 0 { // What comes before the first hunk names the files.
+			hunks[last].Lines = append(hunks[last].Lines, withoutNumbers(line))
 		}
-		for _, edit := range group {
-			if edit.Tag == 'e' {
-				add(" ", old[edit.I1:edit.I2])
-				continue
-			}
-			add("-", old[edit.I1:edit.I2])
-			add("+", updated[edit.J1:edit.J2])
-		}
-		hunks = append(hunks, hunk)
 	}
 	return hunks
-}
-
-func span(start, end int) string {
-	if start == end {
-		return fmt.Sprintf("%d,0", start)
-	}
-	return fmt.Sprintf("%d,%d", start+1, end-start)
 }
