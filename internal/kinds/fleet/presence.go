@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 )
@@ -45,17 +46,12 @@ func SignsOfFleet(deployments []appsv1.Deployment, leases []coordinationv1.Lease
 		}
 	}
 	for i := range leases {
-		if lease := &leases[i]; fleetLease.MatchString(lease.Name) && isHeld(lease.Spec, now) {
+		if lease := &leases[i]; fleetLease.MatchString(lease.Name) && kinds.LeaseHolder(lease.Spec, now) != "" {
 			signs = append(signs, manifest.Key{Group: coordinationv1.GroupName, Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name})
 		}
 	}
 	slices.SortFunc(signs, manifest.Key.Compare)
 	return signs
-}
-
-func isHeld(lease coordinationv1.LeaseSpec, now time.Time) bool {
-	term := time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 0)) * time.Second
-	return ptr.Deref(lease.HolderIdentity, "") != "" && lease.RenewTime != nil && now.Sub(lease.RenewTime.Time) < term
 }
 
 // PolledByFleet finds a Fleet that runs anywhere else: only Fleet writes the time of its polls.

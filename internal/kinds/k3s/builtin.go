@@ -15,12 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
+	"pawl.dev/pawl/internal/kinds"
 )
 
 const (
@@ -142,8 +142,8 @@ func isSet(arguments []string, flag string) (set bool) {
 }
 
 func signOfLease(lease *coordinationv1.Lease, now time.Time) sighting {
-	holder, lasts := ptr.Deref(lease.Spec.HolderIdentity, ""), time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second
-	if holder == "" || lease.Spec.RenewTime == nil || now.After(lease.Spec.RenewTime.Add(lasts)) {
+	holder := kinds.LeaseHolder(lease.Spec, now)
+	if holder == "" {
 		return sighting{certain: true}
 	}
 	return sighting{certain: true, running: fmt.Sprintf("k3s's helm-controller still runs, on %s, and holds Lease %s/%s; stop it, or %s",
