@@ -150,7 +150,7 @@ func (p *whyPage) revision(r inspect.Revision) {
 func (p *whyPage) troubles(heading string, troubles []inspect.Trouble) {
 	for _, t := range troubles[:min(len(troubles), maxTroubles)] {
 		switch {
-		case t.Health == inspect.Unknown:
+		case t.Health == records.Unreadable:
 			p.section(term.Yellow, "Not known: %s", t.Object)
 		case t.Hook != "":
 			p.section(term.Red, "%s %s hook %s", heading, t.Hook, t.Object)
@@ -174,7 +174,7 @@ func (p *whyPage) troubles(heading string, troubles []inspect.Trouble) {
 	}
 }
 
-func (p *whyPage) events(events []inspect.Event) {
+func (p *whyPage) events(events []records.Event) {
 	if len(events) > 0 {
 		p.line("Events:")
 	}
@@ -190,7 +190,7 @@ func (p *whyPage) events(events []inspect.Event) {
 	_ = table.Flush()
 }
 
-func (p *whyPage) log(log *inspect.Log) {
+func (p *whyPage) log(log *records.Log) {
 	p.line("End of the log of container " + log.Container + ":")
 	for _, line := range log.Lines {
 		if runes := []rune(line); len(runes) > maxLogRunes {

@@ -14,6 +14,8 @@ import (
 
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/objectdiff"
+	"pawl.dev/pawl/internal/release/evidence"
+	"pawl.dev/pawl/internal/release/records"
 	"pawl.dev/pawl/internal/report/inspect"
 )
 
@@ -29,8 +31,8 @@ type subject struct {
 // answer is what the page gets for one release.
 type answer struct {
 	Revisions     []inspect.Revision  `json:"revisions,omitempty"`
-	Objects       []inspect.Object    `json:"objects,omitempty"`
-	Events        []inspect.Event     `json:"events,omitempty"`
+	Objects       []evidence.Object   `json:"objects,omitempty"`
+	Events        []records.Event     `json:"events,omitempty"`
 	Kept          []inspect.Kept      `json:"kept,omitempty"`
 	Notes         string              `json:"notes,omitempty"`
 	NotesWithheld bool                `json:"notesWithheld,omitempty"`

@@ -13,6 +13,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 // Advice is a command that helps.
@@ -164,7 +165,7 @@ func retry(s situation) []Advice {
 		again = "run it a second time, although the first may have done its work"
 	}
 	advice := []Advice{s.pawl(again, "retry")}
-	if len(s.Blocking) == 0 || s.Blocking[0].Health != Broken || !s.Blocking[0].Object.RunsToCompletion() {
+	if len(s.Blocking) == 0 || s.Blocking[0].Health != records.Broken || !s.Blocking[0].Object.RunsToCompletion() {
 		return advice
 	}
 	skip := "go on without it"

@@ -3,65 +3,55 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
+	"golang.org/x/sync/errgroup"
 
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/evidence"
 	"pawl.dev/pawl/internal/release/records"
 )
 
-const (
-	// maxInvestigated bounds the objects whose events and logs are read.
-	maxInvestigated = 3
-	maxEvents       = 8
-)
+// maxInvestigated bounds the objects whose events and logs are read.
+const maxInvestigated = 3
 
-// Trouble is a hook or an object that is not as it should be, with the evidence.
+// Trouble is a hook or an object that is not as it should be.
 type Trouble struct {
-	Object manifest.Key `json:"object"`
+	records.Evidence
 	// Hook is the event of a hook, such as pre-upgrade.
-	Hook   string `json:"hook,omitempty"`
-	Health Health `json:"health"`
-	Detail string `json:"detail"`
-	// Pod is the worst of its pods.
-	Pod    *Object `json:"pod,omitempty"`
-	Events []Event `json:"events,omitempty"`
-	Log    *Log    `json:"log,omitempty"`
-	// Gaps say which evidence could not be read.
-	Gaps []string `json:"gaps,omitempty"`
+	Hook string `json:"hook,omitempty"`
 
 	exists bool
 }
 
-// suspect is a Trouble before its evidence has been read.
-type suspect struct {
-	Object
+// candidate is a Trouble before its evidence has been read.
+type candidate struct {
+	evidence.Object
 	hook string
-	// uid finds the events of an object that is gone.
-	uid types.UID
 }
 
 // troubles returns what holds up the newest operation or made it fail, or else the objects that are merely unhealthy.
 func (r *Release) troubles(ctx context.Context) (blocking, unhealthy []Trouble, err error) {
 	head := r.History.Head()
-	suspects := r.suspectRuns(ctx, r.lastTry())
-	blocks := len(suspects) > 0
+	candidates := r.troubledRuns(ctx, r.lastTry())
+	blocks := len(candidates) > 0
 	if !blocks {
 		objects, err := r.Objects(ctx)
 		if err != nil {
 			return nil, nil, err
 		}
-		suspects, blocks = suspectObjects(head, objects)
+		candidates, blocks = troubledObjects(head, objects)
 	}
-	found := make([]Trouble, len(suspects))
-	for i, s := range suspects {
+	found := make([]Trouble, len(candidates))
+	for i, s := range candidates {
+		found[i] = Trouble{Hook: s.hook, exists: s.Exists()}
 		if i < maxInvestigated {
-			r.investigate(ctx, s, &found[i])
+			found[i].Evidence = r.source().Investigate(ctx, s.Object)
+		} else {
+			found[i].Evidence = evidence.Redact(records.Evidence{Object: s.Key, Health: s.Health, Detail: s.Detail}, &r.secrets)
 		}
-		found[i].Object, found[i].Hook, found[i].Health, found[i].Detail = r.redactKey(s.Key), s.hook, s.Health, r.secrets.Error(s.Detail)
 	}
 	if blocks {
 		return found, nil, nil
@@ -78,13 +68,13 @@ func (r *Release) lastTry() records.Entry {
 	return head
 }
 
-func (r *Release) suspectRuns(ctx context.Context, entry records.Entry) (suspects []suspect) {
+func (r *Release) troubledRuns(ctx context.Context, entry records.Entry) (candidates []candidate) {
 	operation := entry.Operation
 	if operation == nil || (!entry.Busy() && entry.Status != records.Failed) {
 		return nil
 	}
 	for _, run := range operation.Runs {
-		s := suspect{uid: run.UID}
+		var s candidate
 		if run.Step != records.Apply {
 			s.hook = engine.StepName(operation.Verb, run.Step)
 		}
@@ -94,75 +84,98 @@ func (r *Release) suspectRuns(ctx context.Context, entry records.Entry) (suspect
 		if !wentWrong && (!run.State.Open() || s.hook == "" || !entry.Busy()) {
 			continue
 		}
-		if s.Object = r.readObject(ctx, run.Object); s.live != nil && s.live.GetUID() != run.UID {
-			s.Object = Object{Key: run.Object, Health: Missing, Detail: "another object has its name"}
+		if s.Object = r.source().Read(ctx, run.Object); s.Exists() && s.UID != run.UID {
+			s.Object = evidence.Object{}
+			s.Key, s.Health, s.Detail = run.Object, records.Missing, "another object has its name"
 		}
+		s.UID = run.UID
 		if wentWrong {
-			s.Health, s.Detail = Broken, verdict
-		} else if s.Health == Healthy {
+			s.Health, s.Detail = records.Broken, verdict
+		} else if s.Health == records.Healthy {
 			s.Detail = "it has succeeded, and no controller has recorded that yet"
 		}
-		suspects = append(suspects, s)
+		candidates = append(candidates, s)
 	}
-	return suspects
+	return candidates
 }
 
-func suspectObjects(head records.Entry, objects []Object) (suspects []suspect, blocks bool) {
+func troubledObjects(head records.Entry, objects []evidence.Object) (candidates []candidate, blocks bool) {
 	operation := cmp.Or(head.Operation, &records.Operation{})
 	deleting := head.Resumable() && operation.Step == records.Delete
 	awaited := operation.Step == records.Wait && (head.Busy() || head.Status == records.Failed)
 	for _, object := range objects {
 		isJob := object.GroupKind() == manifest.Job
 		switch {
-		case object.Health == Healthy, deleting && object.Health != Terminating:
+		case object.Health == records.Healthy, deleting && object.Health != records.Terminating:
 		// A finished Job may have been cleaned up, and other objects may not have been applied yet.
-		case object.Health == Missing && (isJob || (!awaited && head.Status != records.Deployed)):
+		case object.Health == records.Missing && (isJob || (!awaited && head.Status != records.Deployed)):
 		case awaited && isJob && !operation.Options.WaitForJobs:
 		default:
-			suspects = append(suspects, suspect{Object: object})
+			candidates = append(candidates, candidate{Object: object})
 		}
 	}
 	// Those that could not be read say the least.
-	slices.SortStableFunc(suspects, func(a, b suspect) int {
-		order := []Health{Broken, Terminating, Progressing, Missing, Unknown}
+	slices.SortStableFunc(candidates, func(a, b candidate) int {
+		order := []records.Health{records.Broken, records.Terminating, records.Progressing, records.Missing, records.Unreadable}
 		return slices.Index(order, a.Health) - slices.Index(order, b.Health)
 	})
-	return suspects, deleting || awaited
+	return candidates, deleting || awaited
 }
 
-// investigate follows the worst children down to a pod, and reads the events along the way.
-func (r *Release) investigate(ctx context.Context, s suspect, into *Trouble) {
-	gap := func(text string) { into.Gaps = append(into.Gaps, r.secrets.Error(text)) }
-	into.exists = s.live != nil
-	var uids []types.UID
-	last := s.Object
-	for last.live != nil {
-		if uids = append(uids, last.live.GetUID()); len(last.Children) == 0 {
-			break
-		}
-		last = last.Children[0]
+func (r *Release) source() evidence.Source {
+	return evidence.Source{Reader: r.target, Secrets: &r.secrets, NoLogs: r.unknownValues()}
+}
+
+// Events returns those of the declaration, oldest first, or none if they cannot be read.
+func (r *Release) Events(ctx context.Context) []records.Event {
+	return evidence.Source{Reader: r.inspector.home, Secrets: &r.secrets}.Events(ctx, r.object.GetNamespace(), r.object.GetUID())
+}
+
+// Objects reads the objects of the newest revision, in the manifest's order.
+func (r *Release) Objects(ctx context.Context) ([]evidence.Object, error) {
+	// Objects of the last deployed revision may still run, and tell of its secrets.
+	if err := r.loadAll(ctx, r.History.Live()); err != nil || len(r.History) == 0 {
+		return nil, err
 	}
-	if s.live == nil && s.uid != "" {
-		uids = append(uids, s.uid)
-		gap("it no longer exists, and neither does its log")
-	}
-	if pod := asPod(last.live); pod != nil {
-		err := cmp.Or(r.learnSecretsOf(ctx, pod), r.unknownValues())
-		if err == nil {
-			into.Log, err = r.readLog(ctx, pod)
-		}
-		if err != nil {
-			gap("no log is shown: " + err.Error())
-		}
-		into.Pod = &Object{Key: r.redactKey(last.Key), Health: last.Health, Detail: r.secrets.Error(last.Detail)}
-	}
-	events, err := readEvents(ctx, r.target, &r.secrets, cmp.Or(s.Namespace, "default"), uids...)
+	declared, err := r.Manifest(ctx, r.History.Head().Revision)
 	if err != nil {
-		gap("cannot " + err.Error())
+		return nil, err
 	}
-	// Pawl creates each Job suspended, and that is no part of any trouble.
-	events = slices.DeleteFunc(events, func(event Event) bool {
-		return strings.HasPrefix(event.Object, "Job/") && (event.Reason == "Suspended" || event.Reason == "Resumed")
+	objects := make([]evidence.Object, len(declared))
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
+	for i, object := range declared {
+		reads.Go(func() error {
+			objects[i] = r.source().Read(ctx, manifest.KeyOf(object))
+			return ctx.Err()
+		})
+	}
+	err = reads.Wait()
+	r.redactObjects(objects)
+	return objects, err
+}
+
+func (r *Release) redactObjects(objects []evidence.Object) {
+	for i := range objects {
+		object := &objects[i]
+		object.Key, object.Detail = r.redactKey(object.Key), r.secrets.Error(object.Detail)
+		r.redactObjects(object.Children)
+	}
+}
+
+// unknownValues returns an error if a revision that Pawl did not make may hold values from a Secret that cannot be read.
+// Pawl's own records list such values.
+func (r *Release) unknownValues() error {
+	byOthers := slices.ContainsFunc(r.History.Live(), func(entry records.Entry) bool {
+		if entry.Operation == nil || entry.Operation.Verb == records.Adopt {
+			return true
+		}
+		// A rollback or an uninstall has the list of the revision that it took up, and Helm makes none.
+		loaded := r.records[entry.Revision]
+		return !renderedByPawl(entry) && (loaded == nil || (loaded.Trace == nil && len(loaded.Secrets) == 0))
 	})
-	into.Events = events[max(0, len(events)-maxEvents):]
+	if byOthers && r.undeclared != nil {
+		return fmt.Errorf("it could show values that cannot be read: %w", r.undeclared)
+	}
+	return nil
 }
