@@ -32,7 +32,8 @@ data: {login: {{ printf "user=%s" .Values.login | b64enc }}}
 func TestAdoptingAddsNoRevisionAndPrintsNoSecret(t *testing.T) {
 	e, _ := start(t)
 	chart := e.Publish("1.0.0", adoptedChart)
-	values := saved(e, `{value: first, float: 2000000, limits: {cpu: null}, texts: ["yes", "0123", "1e3", "two\nlines ", "größe\u2028"],
+	values := saved(e, `{value: first, float: 2000000, limits: {cpu: null},
+  texts: ["yes", "0123", "1e3", "two\nlines ", "größe\u2028"],
   login: plain-looking, auth: {password: hunter2-hunter2, user: ann}, env: [{name: API_TOKEN, value: listed-token}]}`)
 	const integers = `--set=size.integer=1000000,huge=9007199254740993,a\.b=3000000,list={4000000,5}`
 	e.Helm3("install", "three", chart, "-f", values, integers)
@@ -68,7 +69,8 @@ func TestAdoptingAddsNoRevisionAndPrintsNoSecret(t *testing.T) {
 	e.Kubectl("", "create", "-f", secrets)
 	four.AwaitReady().WantHistory("1 superseded, 2 deployed")
 
-	printed, advice = runPawl(e, 0, []string{"adopt", "--repo", "app=" + e.Repo.URL, "--include-secrets", "--inline-values", "-o", "json"})
+	printed, advice = runPawl(e, 0,
+		[]string{"adopt", "--repo", "app=" + e.Repo.URL, "--include-secrets", "--inline-values", "-o", "json"})
 	e.WantText(advice, "Skipped "+e.Namespace+"/four: Release "+e.Namespace+"/four declares it already")
 	e.Kubectl(printed, "create", "-f", "-")
 	e.Kubectl("", "label", "releases.pawl.dev", "three", h.ShardLabel+"="+e.Namespace)
@@ -94,14 +96,16 @@ func TestAdoptRefusesWhatItCannotTakeOver(t *testing.T) {
 	home := e.Namespace + "-home"
 	e.CreateNamespace(home)
 	e.DeclareIn(home, "web", "")
-	e.WantText(exits(e, 0, "adopt", "--into", home), "name: "+e.Namespace+"-web\n", "releaseName: web\n", "targetNamespace: "+e.Namespace+"\n", "Skipped")
+	e.WantText(exits(e, 0, "adopt", "--into", home),
+		"name: "+e.Namespace+"-web\n", "releaseName: web\n", "targetNamespace: "+e.Namespace+"\n", "Skipped")
 }
 
 func TestAdoptPrintsNoValueByDefault(t *testing.T) {
 	e, _ := start(t)
 	chart := e.Publish("1.0.0", h.Files{"all.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: all},
   data: {value: "{{ .Values.pw }} {{ .Values.basicAuth }} {{ .Values.db }} {{ .Values.greeting }} {{ .Values.code }} {{ .Values.users }}"}}`})
-	values := saved(e, `{pw: hunter2, basicAuth: "ann:letmein", db: "app:opensesame@tcp(db)/app", greeting: swordfish, users: {tr0ub4dor: 1}}`)
+	values := saved(e,
+		`{pw: hunter2, basicAuth: "ann:letmein", db: "app:opensesame@tcp(db)/app", greeting: swordfish, users: {tr0ub4dor: 1}}`)
 	e.Helm("install", "web", chart, "-f", values, "--set=code=73519284")
 	adopt := []string{"adopt", "web", "--repo", e.Repo.URL}
 	file := filepath.Join(t.TempDir(), "secrets.yaml")

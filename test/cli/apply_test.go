@@ -69,7 +69,8 @@ func TestApplyAndDiffReachAnotherCluster(t *testing.T) {
 
 	// A Secret in the files hides the cluster's, and a plan is for one cluster and one account.
 	_, otherFlag := e.Proxy()
-	other := e.Kubectl("", "create", "secret", "generic", "edge", "--from-file=value="+strings.TrimPrefix(otherFlag, "--kubeconfig="), "--dry-run=client", "-o=yaml")
+	other := e.Kubectl("", "create", "secret", "generic", "edge",
+		"--from-file=value="+strings.TrimPrefix(otherFlag, "--kubeconfig="), "--dry-run=client", "-o=yaml")
 	const edited = "kubeConfig: {secretRef: {name: edge}}, values: {value: two},"
 	digestOf := func(spec, more string) string {
 		return string(planOf(e, "-f", saved(e, releaseFile(e, "web", "1.0.0", spec)+"---\n"+more)).Digest)
@@ -87,7 +88,8 @@ func TestALeftoverFinalizerIsFoundAndRemoved(t *testing.T) {
 	defer hold(e, "")()
 	for _, name := range []string{"db", "web"} {
 		stopInHook(e, saved(e, releaseFile(e, name, "1.0.0", "")), name+"-setup")
-		e.Kubectl("", "patch", "job", name+"-setup", "-p", `{"metadata": {"finalizers": ["pawl.dev/outcome"]}}`) // As a controller leaves it.
+		// As a controller leaves it.
+		e.Kubectl("", "patch", "job", name+"-setup", "-p", `{"metadata": {"finalizers": ["pawl.dev/outcome"]}}`)
 	}
 	wantFindings(e, "")
 	e.Helm("uninstall", "db", "web")
@@ -115,7 +117,8 @@ func TestApplyKilledAfterWriteUponWriteResumesAndRepeatsNoHook(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	e.Publish("1.0.0", h.ConfigMap("page"), h.ConfigMap("old"))
-	archive := e.Publish("2.0.0", h.ConfigMap("page"), h.ConfigMap("new"), h.Job("migrate", h.Hook("pre-upgrade", "hook-delete-policy: hook-succeeded")))
+	archive := e.Publish("2.0.0", h.ConfigMap("page"), h.ConfigMap("new"),
+		h.Job("migrate", h.Hook("pre-upgrade", "hook-delete-policy: hook-succeeded")))
 	exits(e, 0, "apply", "-f", saved(e, releaseFile(e, "web", "1.0.0", "")))
 	file := saved(e, releaseOfChart("web", "{path: "+archive+"}", "values: {value: two},"))
 
@@ -156,8 +159,10 @@ func TestAReleaseTakesOverFromApplyWithNoRevision(t *testing.T) {
 	file := saved(e, releaseOfChart("web", "{path: ./chart}", "values: {value: one},"))
 	folder := filepath.Join(filepath.Dir(file), "chart")
 	e.Must(os.MkdirAll(filepath.Join(folder, "templates"), 0o700))
-	e.Must(os.WriteFile(filepath.Join(folder, "Chart.yaml"), []byte("# Packaging drops this.\n{apiVersion: v2, name: app, version: 1.0.0}"), 0o600))
-	e.Must(os.WriteFile(filepath.Join(folder, "templates", "page.yaml"), []byte(h.ConfigMap("page")["configmap-page.yaml"]), 0o600))
+	e.Must(os.WriteFile(filepath.Join(folder, "Chart.yaml"),
+		[]byte("# Packaging drops this.\n{apiVersion: v2, name: app, version: 1.0.0}"), 0o600))
+	e.Must(os.WriteFile(filepath.Join(folder, "templates", "page.yaml"),
+		[]byte(h.ConfigMap("page")["configmap-page.yaml"]), 0o600))
 	e.WantText(exits(e, 0, "apply", "-f", file), "Installed", "Ready: revision 1 is deployed")
 	proxy, flag := e.Proxy()
 	exits(e, 0, "apply", "-f", file, flag)
@@ -174,7 +179,8 @@ func TestApplyKeepsTheOrderAndTellsTheOutcome(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	e.Publish("1.0.0", h.Job("{{ .Release.Name }}-setup", h.Hook("pre-install")))
-	file := saved(e, releaseFile(e, "web", "1.0.0", "dependsOn: [{name: db}], approval: Manual,")+releaseFile(e, "db", "1.0.0", ""))
+	file := saved(e,
+		releaseFile(e, "web", "1.0.0", "dependsOn: [{name: db}], approval: Manual,")+releaseFile(e, "db", "1.0.0", ""))
 	mend := fail(e, "db-setup")
 	for range 2 {
 		results := decoded[resultList](e, 3, "apply", "-f", file).Items
@@ -197,7 +203,8 @@ func TestALaterApplyEndsAnEarlierOne(t *testing.T) {
 	e := h.New(t)
 	e.Publish("1.0.0", h.Deployment("server"))
 	var output bytes.Buffer
-	earlier := h.Command(h.Pawl, "apply", "-n", e.Namespace, "-f", saved(e, releaseFile(e, "web", "1.0.0", "values: {image: broken},")))
+	earlier := h.Command(h.Pawl, "apply", "-n", e.Namespace,
+		"-f", saved(e, releaseFile(e, "web", "1.0.0", "values: {image: broken},")))
 	earlier.Stdout = &output
 	e.Must(earlier.Start())
 	defer earlier.Process.Kill() //nolint:errcheck // It has ended, unless the test has failed.

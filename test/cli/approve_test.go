@@ -17,10 +17,12 @@ func TestOnlyTheApprovedPlanRunsAndOnlyOnce(t *testing.T) {
 	controller := e.StartController(flag)
 	e.Publish("1.0.0", h.ConfigMap("page"), h.Job("seed", h.Hook("pre-install")), h.Files{
 		"crds/widget.yaml": h.CRD(e.Namespace+".example.com", "v1", "size"),
-		"varying.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: varying}, data: {token: "{{ randAlphaNum 20 }}", at: "{{ now }}",
+		"varying.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: varying},
+  data: {token: "{{ randAlphaNum 20 }}", at: "{{ now }}",
 			found: "{{ (lookup "v1" "ConfigMap" "` + e.Namespace + `" "input").data }}"}}`,
 	})
-	web := e.Declare("web", "{approval: Manual, createNamespace: true, targetNamespace: "+e.Namespace+"-new, values: {value: one}}")
+	web := e.Declare("web",
+		"{approval: Manual, createNamespace: true, targetNamespace: "+e.Namespace+"-new, values: {value: one}}")
 	first := string(planOf(e, "web").Digest)
 	h.Want(e, "reason", web.AwaitMessage(first).Reason, "AwaitingApproval")
 
@@ -56,7 +58,9 @@ func TestANewCommitVoidsAnApproval(t *testing.T) {
 	e, _ := start(t)
 	git := sourcetest.NewGit(t)
 	page := func(value string) string {
-		return git.Commit(map[string]string{"page.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: page}, data: {value: " + value + "}}"})
+		return git.Commit(map[string]string{
+			"page.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: page}, data: {value: " + value + "}}",
+		})
 	}
 	page("one")
 	web := e.Declare("web", "chart: {interval: 1h, git: {url: '"+git.URL+"'}}").AwaitReady().Edit("approval: Manual")
@@ -114,7 +118,8 @@ func TestTheCommandsThatArePrintedForARetryRunIt(t *testing.T) {
 	arguments := append([]string{"-f", saved(e, releaseFile(e, "file", "1.0.0", "approval: Manual,"))}, strings.Fields(retry)...)
 	digest := string(planOf(e, arguments...).Digest)
 	e.WantText(exits(e, 3, append([]string{"diff"}, arguments...)...), retry+" --approve "+digest)
-	e.WantText(exits(e, 3, append([]string{"apply"}, arguments...)...), "pawl diff -f FILE "+retry, "pawl apply -f FILE "+retry+" --approve "+digest)
+	e.WantText(exits(e, 3, append([]string{"apply"}, arguments...)...),
+		"pawl diff -f FILE "+retry, "pawl apply -f FILE "+retry+" --approve "+digest)
 	exits(e, 0, append([]string{"apply", "--approve", digest}, arguments...)...)
 
 	web := e.Declare("web", "").AwaitHistory("1 failed").Edit("approval: Manual")
@@ -130,7 +135,8 @@ func TestLookupVoidsTheApprovalOfAChartThatNeedsRandomValues(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	e.Publish("1.0.0", h.Files{"page.yaml": `{{ if eq (randAlphaNum 16) (randAlphaNum 16) }}{{ fail "not random" }}{{ end }}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: page}, data: {found: "{{ (lookup "v1" "ConfigMap" "` + e.Namespace + `" "input").data }}"}}`})
+{apiVersion: v1, kind: ConfigMap, metadata: {name: page},
+  data: {found: "{{ (lookup "v1" "ConfigMap" "` + e.Namespace + `" "input").data }}"}}`})
 	e.Declare("web", "approval: Manual")
 	input := &corev1.ConfigMap{ObjectMeta: e.Meta("input"), Data: map[string]string{"a": "first"}}
 	e.Create(input)

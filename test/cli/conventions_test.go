@@ -39,7 +39,8 @@ func TestItIsAKubectlPluginThatCompletesNames(t *testing.T) {
 		output, _ := cmd.CombinedOutput() // The text tells.
 		return string(output)
 	}
-	e.WantText(kubectl("pawl", "why", "--help"), "kubectl pawl why [KIND/]NAME", "\n  kubectl pawl why web -n apps", "kubectl pawl --help")
+	e.WantText(kubectl("pawl", "why", "--help"),
+		"kubectl pawl why [KIND/]NAME", "\n  kubectl pawl why web -n apps", "kubectl pawl --help")
 	e.WantText(kubectl("pawl", "suspend", "web", "-n", e.Namespace, "--kubeconfig", h.Cluster.Kubeconfig),
 		"To resume: kubectl pawl resume release/web -n "+e.Namespace+" --kubeconfig "+h.Cluster.Kubeconfig)
 	e.WantText(kubectl("pawl", "why", "absent"), "with: kubectl pawl get -A")

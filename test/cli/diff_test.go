@@ -25,17 +25,23 @@ func planOf(e *h.Env, args ...string) engine.Preview {
 
 func TestDiffOfAnEditedSpecListsHooksAndDeletionsAndWritesNothing(t *testing.T) {
 	e, _ := start(t)
-	login := h.Files{"login.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: {{ .Values.password }} }}"}
+	login := h.Files{
+		"login.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: {{ .Values.password }} }}",
+	}
 	e.Publish("1.0.0", h.ConfigMap("page"), h.ConfigMap("old"), h.ConfigMap("kept", "helm.sh/resource-policy: keep"), login)
-	e.Publish("2.0.0", h.ConfigMap("page"), h.Deployment("server"), login, h.Job("migrate", h.Hook("pre-upgrade")), h.Job("seed", h.Hook("post-install")),
+	e.Publish("2.0.0", h.ConfigMap("page"), h.Deployment("server"), login,
+		h.Job("migrate", h.Hook("pre-upgrade")), h.Job("seed", h.Hook("post-install")),
 		h.Files{"crds/widget.yaml": h.CRD(e.Namespace+".example.com", "v1", "size")})
-	e.Create(&corev1.Secret{ObjectMeta: e.Meta("values"), StringData: map[string]string{"values.yaml": "value: first-referenced"}})
+	e.Create(&corev1.Secret{
+		ObjectMeta: e.Meta("values"), StringData: map[string]string{"values.yaml": "value: first-referenced"},
+	})
 	const from = "valuesFrom: [{kind: Secret, name: values}], "
 	web := e.Declare("web", "{"+from+"values: {password: first-rendered}}").AwaitReady()
 	proxy, flag := e.Proxy()
 
 	e.WantText(exits(e, 0, "diff", "web", flag), "nothing would happen: revision 1 is deployed")
-	edited := releaseFile(e, "web", "2.x", from+"values: {password: second-rendered}, namespaceMetadata: {labels: {team: shop}},") +
+	edited := releaseFile(e, "web", "2.x",
+		from+"values: {password: second-rendered}, namespaceMetadata: {labels: {team: shop}},") +
 		"---\n{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {values.yaml: 'value: second-referenced'}}"
 	file := saved(e, "\ufeff"+strings.ReplaceAll(edited, "\n", "\r\n"))
 	text := exits(e, 3, "diff", "-f", file, flag)
@@ -43,7 +49,9 @@ func TestDiffOfAnEditedSpecListsHooksAndDeletionsAndWritesNothing(t *testing.T) 
 		"delete  ConfigMap "+e.Namespace+"/old", "add     Deployment", "add     CustomResourceDefinition", "+    team: shop",
 		"-  password: '[redacted]'\n+  password: '[redacted]'", "-  value: '[redacted]'\n+  value: '[redacted]'")
 	text += exits(e, 3, "diff", "-f", file, flag, "-o", "json")
-	for _, absent := range []string{"first-referenced", "second-referenced", "first-rendered", "second-rendered", "/seed", "/kept"} {
+	for _, absent := range []string{
+		"first-referenced", "second-referenced", "first-rendered", "second-rendered", "/seed", "/kept",
+	} {
 		if strings.Contains(text, absent) || strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(absent))) {
 			t.Errorf("the diff shows %s", absent)
 		}
@@ -57,15 +65,19 @@ func TestDiffTellsAnAdoptionAndTakesOverNoFields(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	service := func(spec string) h.Files {
-		return h.Files{"service.yaml": "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}], " + spec + "}}"}
+		return h.Files{
+			"service.yaml": "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}], " + spec + "}}",
+		}
 	}
-	e.Helm3("install", "web", e.Publish("1.0.0", service("sessionAffinity: ClientIP, sessionAffinityConfig: {clientIP: {timeoutSeconds: 9}}")))
+	e.Helm3("install", "web",
+		e.Publish("1.0.0", service("sessionAffinity: ClientIP, sessionAffinityConfig: {clientIP: {timeoutSeconds: 9}}")))
 	e.Publish("2.0.0", service("sessionAffinity: Unheard"))
 	proxy, flag := e.Proxy()
 
 	e.WantText(exits(e, 0, "diff", flag, "-f", saved(e, releaseFile(e, "web", "1.0.0", ""))), "would adopt revision 1 as it is")
 	// The engine answers this refusal of a client-side object by taking over its fields.
-	e.WantText(exits(e, 3, "diff", flag, "-f", saved(e, releaseFile(e, "web", "2.0.0", ""))), "-  sessionAffinityConfig:", "not checked", "Unheard")
+	e.WantText(exits(e, 3, "diff", flag, "-f", saved(e, releaseFile(e, "web", "2.0.0", ""))),
+		"-  sessionAffinityConfig:", "not checked", "Unheard")
 	wantNoWrites(e, proxy)
 }
 
@@ -74,16 +86,19 @@ func TestDiffReadsEveryKindFromStandardInput(t *testing.T) {
 	e := h.New(t)
 	archive := e.Publish("1.0.0", h.ConfigMap("page"))
 	documents := fmt.Sprintf(`
-{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: a}, spec: {chart: %[1]q, driver: configmap, targetNamespace: %[2]s-new, createNamespace: true}}
+{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: a},
+  spec: {chart: %[1]q, driver: configmap, targetNamespace: %[2]s-new, createNamespace: true}}
 ---
 {apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: a}, spec: {valuesContent: "value: configured"}}
 ---
-{apiVersion: helm.k0sproject.io/v1beta1, kind: Chart, metadata: {name: b, namespace: kube-system}, spec: {chartName: %[1]q, namespace: %[2]s, values: "value: of-k0s"}}
+{apiVersion: helm.k0sproject.io/v1beta1, kind: Chart, metadata: {name: b, namespace: kube-system},
+  spec: {chartName: %[1]q, namespace: %[2]s, values: "value: of-k0s"}}
 `, archive, e.Namespace)
 	proxy, flag := e.Proxy()
 	text, err := h.Run(documents, h.Pawl, "diff", "-f", "-", flag)
 	e.WantText(fmt.Sprint(err), "exit status 3")
-	e.WantText(text, "HelmChart default/a: would install", "add     Namespace "+e.Namespace+"-new", "+  value: configured", "Chart kube-system/b: would install", "+  value: of-k0s")
+	e.WantText(text, "HelmChart default/a: would install", "add     Namespace "+e.Namespace+"-new",
+		"+  value: configured", "Chart kube-system/b: would install", "+  value: of-k0s")
 	wantNoWrites(e, proxy)
 }
 
@@ -91,9 +106,12 @@ func TestAKubeconfigsProgramRunsOnlyWithTrust(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	witness := filepath.Join(t.TempDir(), "ran")
-	e.Create(&corev1.Secret{ObjectMeta: e.Meta("edge"), StringData: map[string]string{"value": fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: a,
+	e.Create(&corev1.Secret{ObjectMeta: e.Meta("edge"), StringData: map[string]string{
+		"value": fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: a,
  contexts: [{name: a, context: {cluster: a, user: a}}], clusters: [{name: a, cluster: {server: %q}}],
- users: [{name: a, user: {exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: touch, args: [%q]}}}]}`, h.Cluster.Config.Host, witness)}})
+ users: [{name: a, user: {exec: {apiVersion: client.authentication.k8s.io/v1,
+  interactiveMode: Never, command: touch, args: [%q]}}}]}`, h.Cluster.Config.Host, witness),
+	}})
 	file := saved(e, releaseFile(e, "other", "1.0.0", "kubeConfig: {secretRef: {name: edge}},"))
 	e.WantText(exits(e, 1, "diff", "-f", file), "pass --trust")
 	e.WantText(exits(e, 3, "apply", "-f", file), "pass --trust")
@@ -111,7 +129,8 @@ func TestDiffFailsOnWhatTheServerRefuses(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	e.Publish("1.0.0", h.ConfigMap("page"), h.Claim("data"))
-	e.WantText(exits(e, 1, "diff", "-f", saved(e, releaseFile(e, "web", "1.0.0", "values: {access: Sideways},"))), "would fail", "Sideways")
+	e.WantText(exits(e, 1, "diff", "-f", saved(e, releaseFile(e, "web", "1.0.0", "values: {access: Sideways},"))),
+		"would fail", "Sideways")
 	exits(e, 2, "diff")
 
 	// The object is the same in both revisions, so nothing before the claim tries it.
@@ -119,7 +138,8 @@ func TestDiffFailsOnWhatTheServerRefuses(t *testing.T) {
 	e.Publish("2.0.0", h.ConfigMap("page"))
 	exits(e, 0, "apply", "-f", file(""))
 	e.Kubectl("", "patch", "configmap/page", "-p", `{"data": {"value": "edited"}}`)
-	e.WantText(exits(e, 1, "diff", "-f", file("forceConflicts: false, values: {unused: 1},")), "-  value: edited", "would fail", "kubectl-patch", "set forceConflicts")
+	e.WantText(exits(e, 1, "diff", "-f", file("forceConflicts: false, values: {unused: 1},")),
+		"-  value: edited", "would fail", "kubectl-patch", "set forceConflicts")
 	exits(e, 3, "diff", "-f", file("values: {unused: 1},"))
 }
 
@@ -128,7 +148,8 @@ func TestDiffWarnsOfTheFieldsThatAForcedUpgradeRemoves(t *testing.T) {
 	e := h.New(t)
 	archive := e.Publish("1.0.0", h.ConfigMap("page"))
 	run := func(verb, spec string) string {
-		text, _ := h.Run(fmt.Sprintf("{apiVersion: helm.k0sproject.io/v1beta1, kind: Chart, metadata: {name: %s, namespace: kube-system}, spec: {chartName: %q, namespace: %[1]s, %[3]s}}",
+		text, _ := h.Run(fmt.Sprintf(`{apiVersion: helm.k0sproject.io/v1beta1, kind: Chart,
+  metadata: {name: %s, namespace: kube-system}, spec: {chartName: %q, namespace: %[1]s, %[3]s}}`,
 			e.Namespace, archive, spec), h.Pawl, verb, "-f", "-")
 		return text
 	}

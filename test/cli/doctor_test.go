@@ -30,7 +30,8 @@ func wantFindings(e *h.Env, want string, flags ...string) []doctor.Finding {
 	report := decoded[doctor.Report](e, code, append([]string{"doctor"}, flags...)...)
 	var lines []string
 	for _, finding := range report.Findings {
-		lines = append(lines, fmt.Sprint(finding.Check, " ", finding.Subject.Kind, " ", strings.ReplaceAll(finding.Subject.Name, e.Namespace, "NS")))
+		lines = append(lines, fmt.Sprint(finding.Check, " ", finding.Subject.Kind, " ",
+			strings.ReplaceAll(finding.Subject.Name, e.Namespace, "NS")))
 	}
 	h.Want(e, "findings", strings.Join(lines, "\n"), strings.TrimSpace(want))
 	return report.Findings
@@ -84,7 +85,8 @@ func TestDoctorFreesStuckReleasesWithoutLosingData(t *testing.T) {
 	killHelm(e, "hook-grown", "upgrade", "grown", e.Publish("3.0.0", own, hooked, h.Claim("data")))
 	e.WantText(exits(e, 0, "doctor"), "may still be running", "no problems")
 
-	paste(e, wantFindings(e, "stuck-pending release back\nstuck-pending release first\nstuck-pending release grown", "--stuck-after=0")...)
+	paste(e, wantFindings(e, "stuck-pending release back\nstuck-pending release first\nstuck-pending release grown",
+		"--stuck-after=0")...)
 	wantFindings(e, "", "--stuck-after=0")
 	h.Want(e, "the value after going back", e.Value("back"), "none")
 	claim := h.Read[corev1.PersistentVolumeClaim](e, "data")
@@ -95,22 +97,31 @@ func TestDoctorFindsBadRecordsAndWritesNothing(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	own := h.ConfigMap(`"{{ .Release.Name }}"`)
-	plain := e.Publish("1.0.0", own, h.Files{"secret.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: '{{ .Release.Name }}'}\nstringData: {password: hunter2-hunter2}\n"})
+	plain := e.Publish("1.0.0", own, h.Files{"secret.yaml": `apiVersion: v1
+kind: Secret
+metadata: {name: '{{ .Release.Name }}'}
+stringData: {password: hunter2-hunter2}
+`})
 	e.Helm("install", "old", e.Publish("2.0.0", h.Deployment("old")))
 	editRecord(e, "old", "apps/v1", "extensions/v1beta1")
 	e.Helm("install", "garbled", plain)
 	editRecord(e, "garbled", "password: hunter2", "password: *hunter2")
-	e.Create(&corev1.Secret{ObjectMeta: e.Meta("sh.helm.release.v1.junk.v1"), StringData: map[string]string{"release": "hunter2!"}})
+	e.Create(&corev1.Secret{
+		ObjectMeta: e.Meta("sh.helm.release.v1.junk.v1"), StringData: map[string]string{"release": "hunter2!"},
+	})
 	e.Kubectl("", "label", "secret", "sh.helm.release.v1.junk.v1", "owner=helm", "name=junk", "version=1", "status=deployed")
 	noise := make([]byte, 660<<10)
 	_, _ = rand.Read(noise)
-	_, err := h.Run("", "env", "HELM_DRIVER=configmap", h.Cluster.Tools.Helm4, "install", "large", e.Publish("3.0.0", own, h.Files{"files/noise": string(noise)}), "-n", e.Namespace)
+	_, err := h.Run("", "env", "HELM_DRIVER=configmap", h.Cluster.Tools.Helm4, "install", "large",
+		e.Publish("3.0.0", own, h.Files{"files/noise": string(noise)}), "-n", e.Namespace)
 	e.Must(err)
 
 	proxy, kubeconfig := e.Proxy()
-	wantFindings(e, "removed-api release old\nrecord-near-limit release large\nunreadable-record release garbled\nunreadable-record release junk", kubeconfig)
+	wantFindings(e, "removed-api release old\nrecord-near-limit release large\n"+
+		"unreadable-record release garbled\nunreadable-record release junk", kubeconfig)
 	text := exits(e, 3, "doctor", kubeconfig)
-	e.WantText(strings.Join(strings.Fields(text), " "), "extensions/v1beta1 Deployment (now apps/v1)", "4 Helm releases", "4 problems")
+	e.WantText(strings.Join(strings.Fields(text), " "),
+		"extensions/v1beta1 Deployment (now apps/v1)", "4 Helm releases", "4 problems")
 	wantNoText(e, text, "hunter2")
 	wantNoWrites(e, proxy)
 }
@@ -128,7 +139,8 @@ func TestDoctorFindsWhatK3sLeaves(t *testing.T) {
 	const binding = `---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding,
   metadata: {name: helm-$NS-NAME, annotations: {objectset.rio.cattle.io/owner-gvk: "helm.cattle.io/v1, Kind=HelmChart"}},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: helm-NAME, namespace: $NS}]}
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin},
+    subjects: [{kind: ServiceAccount, name: helm-NAME, namespace: $NS}]}
 `
 	e.Kubectl(strings.ReplaceAll(`
 apiVersion: batch/v1
@@ -139,7 +151,8 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{name: helm, image: 
 {apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: live}, spec: {chart: app}}
 ---
 {apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: kept}, spec: {chart: app}}
-`+strings.ReplaceAll(binding, "NAME", "gone")+strings.ReplaceAll(binding, "NAME", "live"), "$NS", e.Namespace), "create", "-f", "-")
+`+strings.ReplaceAll(binding, "NAME", "gone")+strings.ReplaceAll(binding, "NAME", "live"), "$NS", e.Namespace),
+		"create", "-f", "-")
 
 	findings := wantFindings(e, `
 name-in-use HelmChart kept
@@ -167,9 +180,11 @@ func TestDoctorFindsWhatK0sLeaves(t *testing.T) {
 	e := h.New(t)
 	e.Must(installEveryCRD())
 	e.Helm3("install", "db", e.Publish("1.0.0", h.Claim("data")))
-	e.Kubectl(fmt.Sprintf("{apiVersion: helm.k0sproject.io/v1beta1, kind: Chart, metadata: {name: %s}, spec: {chartName: repo/app, releaseName: db, namespace: %[1]s}}", e.Namespace), "create", "-n", "kube-system", "-f", "-")
+	e.Kubectl(fmt.Sprintf(`{apiVersion: helm.k0sproject.io/v1beta1, kind: Chart, metadata: {name: %s},
+  spec: {chartName: repo/app, releaseName: db, namespace: %[1]s}}`, e.Namespace), "create", "-n", "kube-system", "-f", "-")
 	chart := []string{"charts.helm.k0sproject.io", e.Namespace, "-n", "kube-system"}
-	e.Kubectl("", append([]string{"patch", "--subresource=status", "--type=merge", `--patch={"status": {"error": "can't install loadedChart: cannot re-use a name that is still in use"}}`}, chart...)...)
+	e.Kubectl("", append([]string{"patch", "--subresource=status", "--type=merge",
+		`--patch={"status": {"error": "can't install loadedChart: cannot re-use a name that is still in use"}}`}, chart...)...)
 
 	// The same error comes when the name is really taken, and then the patch would hand over another's release.
 	wantNoPatch := func(doubt string) {
@@ -182,14 +197,16 @@ func TestDoctorFindsWhatK0sLeaves(t *testing.T) {
 	e.Kubectl("", "label", "secret", "sh.helm.release.v1.db.v1", "modifiedAt=1", "--overwrite", "--field-manager=k0s")
 	e.Kubectl("", append([]string{"patch", "--type=merge", `--patch={"spec": {"chartName": "repo/other"}}`}, chart...)...)
 	wantNoPatch("not the one in chartName")
-	e.Kubectl("", append([]string{"patch", "--type=merge", `--patch={"spec": {"chartName": "oci://registry.example/app:1.0.0"}}`}, chart...)...)
+	e.Kubectl("", append(
+		[]string{"patch", "--type=merge", `--patch={"spec": {"chartName": "oci://registry.example/app:1.0.0"}}`}, chart...)...)
 	e.Kubectl("{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: db}, spec: {chart: app}}", "create", "-f", "-")
 	wantNoPatch("/db declares it too")
 	e.Kubectl("", "delete", "helmchart/db")
 	e.WantText(exits(e, 3, "doctor"), "kubectl patch")
 
 	paste(e, wantFindings(e, "name-in-use Chart NS\nforced-upgrade-over-pvc Chart NS")...)
-	h.Want(e, "the Chart", e.Kubectl("", append([]string{"get", "-o=jsonpath={.status.releaseName} {.spec.forceUpgrade}"}, chart...)...), "db false")
+	h.Want(e, "the Chart",
+		e.Kubectl("", append([]string{"get", "-o=jsonpath={.status.releaseName} {.spec.forceUpgrade}"}, chart...)...), "db false")
 
 	e.Kubectl("", append([]string{"delete"}, chart...)...)
 	wantFindings(e, "skipped-uninstall release db")
@@ -200,7 +217,8 @@ func TestDoctorPassesPawlsReleasesAndNamesWhatItMayNotRead(t *testing.T) {
 	e.Publish("1.0.0", h.ConfigMap("settings"))
 	e.Declare("web", "").AwaitReady()
 	e.WantText(exits(e, 0, "doctor", "--stuck-after=0"), "1 Helm release of namespace", "no problems")
-	e.WantText(exits(e, 1, "doctor", "-A", "--as=nobody"), "Not checked: Helm's records in Secrets of all namespaces: you may not read that", "-n")
+	e.WantText(exits(e, 1, "doctor", "-A", "--as=nobody"),
+		"Not checked: Helm's records in Secrets of all namespaces: you may not read that", "-n")
 }
 
 func TestDoctorReadsEveryPage(t *testing.T) {
@@ -212,8 +230,12 @@ func TestDoctorReadsEveryPage(t *testing.T) {
 		if revision == 1000+revisions-1 {
 			status = "pending-upgrade"
 		}
-		record := &corev1.ConfigMap{ObjectMeta: e.Meta(fmt.Sprint("sh.helm.release.v1.long.v", revision)), Data: map[string]string{"release": "e30="}}
-		record.Labels = map[string]string{"owner": "helm", "name": "long", "version": fmt.Sprint(revision), "status": status, "modifiedAt": "1"}
+		record := &corev1.ConfigMap{
+			ObjectMeta: e.Meta(fmt.Sprint("sh.helm.release.v1.long.v", revision)), Data: map[string]string{"release": "e30="},
+		}
+		record.Labels = map[string]string{
+			"owner": "helm", "name": "long", "version": fmt.Sprint(revision), "status": status, "modifiedAt": "1",
+		}
 		e.Create(record)
 	}
 	e.WantText(wantFindings(e, "stuck-pending release long")[0].Commands[0], "HELM_DRIVER=configmap helm rollback long 1518 ")

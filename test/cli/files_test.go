@@ -17,7 +17,8 @@ func releaseFile(e *h.Env, name, version, spec string) string {
 }
 
 func releaseOfChart(name, chart, spec string) string {
-	return fmt.Sprintf("---\napiVersion: pawl.dev/v1alpha1\nkind: Release\nmetadata: {name: %s}\nspec: {%s chart: %s}\n", name, spec, chart)
+	return fmt.Sprintf("---\napiVersion: pawl.dev/v1alpha1\nkind: Release\nmetadata: {name: %s}\nspec: {%s chart: %s}\n",
+		name, spec, chart)
 }
 
 // saved writes text to a new file, and returns its path.

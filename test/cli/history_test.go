@@ -40,7 +40,8 @@ func TestHistoryNamesTheCauseOfEachRevision(t *testing.T) {
 5 [rollback] []
 6 [retry] []
 7 [outside] [{old."a.b" added} {value changed}]`)
-	h.Want(e, "the steps", fmt.Sprint(revisions[3].Steps), "[{pre-upgrade failed} {apply not-started} {prune not-started} {wait not-started}]")
+	h.Want(e, "the steps", fmt.Sprint(revisions[3].Steps),
+		"[{pre-upgrade failed} {apply not-started} {prune not-started} {wait not-started}]")
 	table := exits(e, 0, "history", "web")
 	e.WantText(table, "the chart changed from 1.0.0 to 1.1.0; pre-upgrade hook", "revision 4 failed, and was rolled back to 3")
 	wantNoText(e, table, "inline-password")

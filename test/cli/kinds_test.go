@@ -24,7 +24,8 @@ var installEveryCRD = sync.OnceValue(func() error {
 // applyInShard applies an object of the test's own, in a namespace. $NS and $REPO stand for the test's.
 func applyInShard(e *h.Env, namespace, apiVersion, kind, name, spec string) {
 	e.T.Helper()
-	text := fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s, labels: {%s: $NS}}\nspec: {%s}", apiVersion, kind, name, h.ShardLabel, spec)
+	text := fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s, labels: {%s: $NS}}\nspec: {%s}",
+		apiVersion, kind, name, h.ShardLabel, spec)
 	e.Kubectl(strings.NewReplacer("$NS", e.Namespace, "$REPO", e.Repo.URL).Replace(text), "apply", "-n", namespace, "-f", "-")
 }
 
@@ -34,16 +35,21 @@ func TestCommandsCoverHelmChartsAndCharts(t *testing.T) {
 	e.Must(installEveryCRD())
 	controller := e.StartController("--compat=k3s,k0s")
 	e.Publish("1.0.0", h.ConfigMap("{{ .Release.Name }}"))
-	applyInShard(e, e.Namespace, "helm.cattle.io/v1", "HelmChart", "web", `repo: "$REPO", chart: app, version: 1.0.0, driver: configmap`)
-	applyInShard(e, "kube-system", "helm.k0sproject.io/v1beta1", "Chart", "$NS", `chartName: "$REPO/app-1.0.0.tgz", namespace: $NS, releaseName: addon`)
+	applyInShard(e, e.Namespace, "helm.cattle.io/v1", "HelmChart", "web",
+		`repo: "$REPO", chart: app, version: 1.0.0, driver: configmap`)
+	applyInShard(e, "kube-system", "helm.k0sproject.io/v1beta1", "Chart", "$NS",
+		`chartName: "$REPO/app-1.0.0.tgz", namespace: $NS, releaseName: addon`)
 	exits(e, 0, "wait", "web")
 	exits(e, 0, "wait", "-n", "kube-system", "chart/"+e.Namespace)
-	e.WantText(exits(e, 0, "why", "-n", "kube-system", e.Namespace), "Chart kube-system/"+e.Namespace+" is Ready", "Revision 1: deployed")
+	e.WantText(exits(e, 0, "why", "-n", "kube-system", e.Namespace),
+		"Chart kube-system/"+e.Namespace+" is Ready", "Revision 1: deployed")
 
 	// These are in no shard, as if the distribution's own controller served them.
-	e.Kubectl(`{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: packaged, annotations: {helmcharts.cattle.io/managed-by: helm-controller}}, spec: {chart: app}}
+	e.Kubectl(`{apiVersion: helm.cattle.io/v1, kind: HelmChart,
+  metadata: {name: packaged, annotations: {helmcharts.cattle.io/managed-by: helm-controller}}, spec: {chart: app}}
 ---
-{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: unmanaged, annotations: {helmcharts.helm.cattle.io/unmanaged: ""}}, spec: {chart: app}}`, "create", "-f", "-")
+{apiVersion: helm.cattle.io/v1, kind: HelmChart,
+  metadata: {name: unmanaged, annotations: {helmcharts.helm.cattle.io/unmanaged: ""}}, spec: {chart: app}}`, "create", "-f", "-")
 	e.WantText(exits(e, 0, "wait", "--all", "--timeout=0"), "Passing over HelmChart "+e.Namespace+"/packaged")
 	exits(e, 4, "wait", "packaged", "--timeout=0")
 	e.WantText(exits(e, 1, "suspend", "unmanaged"), "Pawl leaves it alone")
@@ -61,9 +67,12 @@ func TestCommandsCoverHelmChartsAndCharts(t *testing.T) {
 	e.WantText(exits(e, 0, "history", "web"), "the values changed (value added)")
 	controller.Kill()
 	// This is all that the distributions' own schema keeps of a status.
-	e.Kubectl("", "patch", "helmchart/web", "--subresource=status", "--type=merge", "-p", `{"status": {"revision": null, "conditions": [{"type": "Ready", "status": "True"}]}}`)
+	e.Kubectl("", "patch", "helmchart/web", "--subresource=status", "--type=merge",
+		"-p", `{"status": {"revision": null, "conditions": [{"type": "Ready", "status": "True"}]}}`)
 	exits(e, 0, "wait", "web", "--timeout=0")
-	for _, broken := range []string{`valuesContent: "value: ["`, `valuesContent: "value: two", valuesSecrets: [{name: absent, keys: [values]}]`} {
+	for _, broken := range []string{
+		`valuesContent: "value: ["`, `valuesContent: "value: two", valuesSecrets: [{name: absent, keys: [values]}]`,
+	} {
 		applyInShard(e, e.Namespace, "helm.cattle.io/v1", "HelmChartConfig", "web", broken)
 		exits(e, 4, "wait", "web", "--timeout=0")
 	}
@@ -88,14 +97,16 @@ func TestCommandsCoverSetsAndGitRepos(t *testing.T) {
 		"bad/templates/all.yaml": `{{ fail "no good" }}`,
 	})
 	applyInShard(e, e.Namespace, "fleet.cattle.io/v1alpha1", "Cluster", "local", "")
-	applyInShard(e, e.Namespace, "fleet.cattle.io/v1alpha1", "GitRepo", "shop", fmt.Sprintf(`repo: %q, branch: main, paths: [good, bad], targetNamespace: $NS, targets: [{clusterName: local}]`, git.URL))
+	applyInShard(e, e.Namespace, "fleet.cattle.io/v1alpha1", "GitRepo", "shop",
+		fmt.Sprintf(`repo: %q, branch: main, paths: [good, bad], targetNamespace: $NS, targets: [{clusterName: local}]`, git.URL))
 	e.Eventually("the GitRepo's report", func() bool {
 		status := e.Kubectl("", "get", "gitrepo/shop", "-o", "jsonpath={.status.summary}")
 		return strings.Contains(status, `"errApplied":1`) && strings.Contains(status, `"ready":1`)
 	})
 	exits(e, 0, "wait", "releaseset/shop-good")
 	exits(e, 3, "wait", "shop-bad")
-	e.WantText(exits(e, 0, "why", "shop"), "GitRepo "+e.Namespace+"/shop is Stalled", "1 of 2 releases ready", commit, "TemplateFailed", "pawl why release/shop-bad.local")
+	e.WantText(exits(e, 0, "why", "shop"), "GitRepo "+e.Namespace+"/shop is Stalled",
+		"1 of 2 releases ready", commit, "TemplateFailed", "pawl why release/shop-bad.local")
 	e.WantText(exits(e, 0, "why", "releaseset/shop-bad"), "is Stalled", "no good", "pawl why release/shop-bad.local")
 
 	e.WantText(exits(e, 1, "suspend", "shop-bad"), "pawl suspend gitrepo/shop")

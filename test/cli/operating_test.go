@@ -25,7 +25,8 @@ type replica struct {
 
 func startReplica(e *h.Env, flags ...string) replica {
 	r := replica{env: e, metrics: storetest.ReserveAddress(e.T), probes: storetest.ReserveAddress(e.T)}
-	r.Controller = e.StartController(append(flags, "--metrics-bind-address="+r.metrics, "--health-probe-bind-address="+r.probes)...)
+	r.Controller = e.StartController(append(flags, "--metrics-bind-address="+r.metrics,
+		"--health-probe-bind-address="+r.probes)...)
 	return r
 }
 
@@ -65,14 +66,17 @@ func TestMetricsFollowEveryKindOfDeclaration(t *testing.T) {
 	e.Kubectl(strings.NewReplacer("SHARD", h.ShardLabel+": "+e.Namespace, "REPO", e.Repo.URL).Replace(`
 {apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: k3s, labels: {SHARD}}, spec: {repo: "REPO", chart: app}}
 ---
-{apiVersion: pawl.dev/v1alpha1, kind: ReleaseSet, metadata: {name: set, labels: {SHARD}}, spec: {clusters: [], template: {spec: {chart: {repo: "REPO", name: app, version: 1.0.0}}}}}
+{apiVersion: pawl.dev/v1alpha1, kind: ReleaseSet, metadata: {name: set, labels: {SHARD}},
+  spec: {clusters: [], template: {spec: {chart: {repo: "REPO", name: app, version: 1.0.0}}}}}
 ---
-{apiVersion: pawl.dev/v1alpha1, kind: ReleaseSet, metadata: {name: other-shard}, spec: {clusters: [], template: {spec: {chart: {repo: "REPO", name: app, version: 1.0.0}}}}}
+{apiVersion: pawl.dev/v1alpha1, kind: ReleaseSet, metadata: {name: other-shard},
+  spec: {clusters: [], template: {spec: {chart: {repo: "REPO", name: app, version: 1.0.0}}}}}
 ---
 {apiVersion: fleet.cattle.io/v1alpha1, kind: GitRepo, metadata: {name: repo, labels: {SHARD}}, spec: {repo: "REPO/absent.git"}}
 `), "create", "-f", "-")
 	e.Kubectl(fmt.Sprintf(`{apiVersion: helm.k0sproject.io/v1beta1, kind: Chart, metadata: {name: %s, labels: {%s: %[1]s}},
-  spec: {chartName: repo/app, releaseName: k0s, namespace: %[1]s, repository: {url: "%[3]s"}}}`, e.Namespace, h.ShardLabel, e.Repo.URL), "create", "--namespace=kube-system", "-f", "-")
+  spec: {chartName: repo/app, releaseName: k0s, namespace: %[1]s,
+  repository: {url: "%[3]s"}}}`, e.Namespace, h.ShardLabel, e.Repo.URL), "create", "--namespace=kube-system", "-f", "-")
 	scraped := controller.awaitMetrics(
 		`pawl_declaration_state{kind="Release",name="web",namespace="NS",reason="Deployed",state="Ready"} 1`,
 		`pawl_declaration_state{kind="HelmChart",name="k3s",namespace="NS",reason="Deployed",state="Ready"} 1`,
@@ -80,7 +84,8 @@ func TestMetricsFollowEveryKindOfDeclaration(t *testing.T) {
 		`pawl_declaration_state{kind="ReleaseSet",name="set",namespace="NS",reason="NoClusters",state="Ready"} 1`,
 		`pawl_declaration_state{kind="GitRepo",name="repo",namespace="NS",reason="PollFailed",state="Stalled"} 1`,
 		`pawl_declaration_poll_failing{kind="GitRepo",name="repo",namespace="NS"} 1`,
-		`pawl_declaration_info{chart="app",chart_version="1.0.0",kind="Release",name="web",namespace="NS",release="web",target_namespace="NS"} 1`,
+		`pawl_declaration_info{chart="app",chart_version="1.0.0",kind="Release",`+
+			`name="web",namespace="NS",release="web",target_namespace="NS"} 1`,
 		`pawl_operations_total{kind="HelmChart",operation="install",outcome="succeeded"} 1`,
 		`pawl_operation_duration_seconds_bucket{operation="install",outcome="succeeded",le="600"} 3`,
 	)
@@ -90,7 +95,8 @@ func TestMetricsFollowEveryKindOfDeclaration(t *testing.T) {
 	e.Kubectl("", "patch", "configmap", "web", `--patch={"data": {"value": "edited"}}`)
 	controller.awaitMetrics(`pawl_declaration_drifted{kind="Release",name="web",namespace="NS"} 1`)
 	web.Edit("drift: {mode: Correct}")
-	controller.awaitMetrics(`pawl_declaration_drifted{kind="Release",name="web",namespace="NS"} 0`, `pawl_drift_repairs_total{kind="Release"} 1`)
+	controller.awaitMetrics(`pawl_declaration_drifted{kind="Release",name="web",namespace="NS"} 0`,
+		`pawl_drift_repairs_total{kind="Release"} 1`)
 
 	defer fail(e, "migrate")()
 	web.Edit("values: {value: changed}")
@@ -103,13 +109,15 @@ func TestMetricsFollowEveryKindOfDeclaration(t *testing.T) {
 
 	web.Delete().AwaitGone()
 	e.Eventually("the series to end", func() bool {
-		return !strings.Contains(controller.awaitMetrics(`pawl_operation_duration_seconds_bucket{operation="uninstall",outcome="succeeded",le="600"} 1`), `name="web"`)
+		return !strings.Contains(controller.awaitMetrics(`pawl_operation_duration_seconds_bucket{operation="uninstall",`+
+			`outcome="succeeded",le="600"} 1`), `name="web"`)
 	})
 
 	e.Must(controller.Stop())
 	for line := range strings.Lines(controller.Log()) {
 		var entry struct{ Time, Level, Msg, Err string }
-		if json.Unmarshal([]byte(line), &entry) != nil || entry.Time == "" || entry.Level == "" || entry.Msg == "" || entry.Err != "" {
+		if json.Unmarshal([]byte(line), &entry) != nil || entry.Time == "" ||
+			entry.Level == "" || entry.Msg == "" || entry.Err != "" {
 			t.Errorf("this line of the log is not in the format: %s", line)
 		}
 	}
@@ -125,7 +133,8 @@ var (
 	ownMetric  = regexp.MustCompile(`(?m)^# TYPE (pawl_\w+)`)
 )
 
-// wantMonitoringToMatch checks that the alerts, the dashboard and the manual name only what is exported, and the manual all of it.
+// wantMonitoringToMatch checks that the alerts, the dashboard and the manual name only what is exported, and
+// the manual all of it.
 func wantMonitoringToMatch(e *h.Env, scraped string) {
 	var text string
 	for _, file := range []string{"deploy/monitoring/alerts.yaml", "deploy/monitoring/dashboard.json", "docs/guides/monitor.md"} {
@@ -135,11 +144,13 @@ func wantMonitoringToMatch(e *h.Env, scraped string) {
 		h.Want(e, file+" names a metric", metricName.MatchString(text), true)
 		h.Want(e, file+" is JSON", json.Valid(content), strings.HasSuffix(file, ".json"))
 		for _, name := range metricName.FindAllString(text, -1) {
-			h.Want(e, name+" of "+file+" is exported", regexp.MustCompile(`(?m)^(# TYPE )?`+name+`[ {]`).MatchString(scraped), true)
+			h.Want(e, name+" of "+file+" is exported",
+				regexp.MustCompile(`(?m)^(# TYPE )?`+name+`[ {]`).MatchString(scraped), true)
 		}
 		for _, selected := range selector.FindAllStringSubmatch(text, -1) {
 			for _, label := range matcher.FindAllStringSubmatch(selected[2], -1) {
-				h.Want(e, selected[1]+" has the label "+label[1], regexp.MustCompile(`(?m)^`+selected[1]+`\{(.*,)?`+label[1]+`=`).MatchString(scraped), true)
+				h.Want(e, selected[1]+" has the label "+label[1],
+					regexp.MustCompile(`(?m)^`+selected[1]+`\{(.*,)?`+label[1]+`=`).MatchString(scraped), true)
 			}
 		}
 	}

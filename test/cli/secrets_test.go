@@ -17,7 +17,8 @@ import (
 // storeSecrets replaces the Secrets that h.Transforming may read. The pin is a number in the values.
 func storeSecrets(e *h.Env, tag string, pin int) {
 	secrets := h.TransformedValues(tag, pin)
-	values := fmt.Sprintf("auth: {word: %q, quoted: %q, long: %q, pin: %d}", secrets["word"], secrets["quoted"], secrets["long"], pin)
+	values := fmt.Sprintf("auth: {word: %q, quoted: %q, long: %q, pin: %d}",
+		secrets["word"], secrets["quoted"], secrets["long"], pin)
 	e.Kubectl("", "delete", "--ignore-not-found", "secret/values", "secret/looked-up")
 	e.Create(&corev1.Secret{ObjectMeta: e.Meta("values"), StringData: map[string]string{"values.yaml": values}})
 	e.Create(&corev1.Secret{ObjectMeta: e.Meta("looked-up"), StringData: secrets})
@@ -45,23 +46,31 @@ func TestADiffHidesWhateverWasMadeFromASecret(t *testing.T) {
 		}
 	}
 	helmChart := func(e *h.Env, value string) string {
-		return fmt.Sprintf(`{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web}, spec: {repo: %q, chart: app, version: 1.0.0,
+		return fmt.Sprintf(`{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web},
+  spec: {repo: %q, chart: app, version: 1.0.0,
   valuesContent: "value: %s", valuesSecrets: [{name: values, keys: [values.yaml]}]}}`, e.Repo.URL, value)
 	}
-	added := []string{"+  value: second", "+    level: second", "constant: stays visible", "+  url: db://app:[redacted]@db/second", "+  pin: '[redacted]'"}
+	added := []string{
+		"+  value: second", "+    level: second", "constant: stays visible",
+		"+  url: db://app:[redacted]@db/second", "+  pin: '[redacted]'",
+	}
 	both := append([]string{"-  value: first", "-    level: first", "-  url: db://app:[redacted]@db/first", "]: keyed"}, added...)
 	for name, c := range map[string]struct {
 		declare  func(e *h.Env, value string) string
 		untraced bool
 		visible  []string
 	}{
-		"valuesFrom":                 {release(fromSecret), false, both},
-		"as Fleet reads it":          {release("valuesFrom: [{kind: Secret, name: values, targetClusterNamespace: $NS, overrides: true}], "), false, both},
-		"valuesSecrets":              {helmChart, false, both},
-		"lookup":                     {release(""), false, both},
-		"untraced values":            {release(fromSecret), true, added},
-		"untraced lookup":            {release(""), true, added},
-		"stand-ins that are refused": {release(fromSecret + "set: [picky=true], "), false, []string{"+  value: '[redacted]'", "/made"}},
+		"valuesFrom": {release(fromSecret), false, both},
+		"as Fleet reads it": {
+			release("valuesFrom: [{kind: Secret, name: values, targetClusterNamespace: $NS, overrides: true}], "), false, both,
+		},
+		"valuesSecrets":   {helmChart, false, both},
+		"lookup":          {release(""), false, both},
+		"untraced values": {release(fromSecret), true, added},
+		"untraced lookup": {release(""), true, added},
+		"stand-ins that are refused": {
+			release(fromSecret + "set: [picky=true], "), false, []string{"+  value: '[redacted]'", "/made"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -86,13 +95,15 @@ func TestADiffHidesWhateverWasMadeFromASecret(t *testing.T) {
 func TestTracingSecretsRepeatsNoLookup(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
-	e.Publish("1.0.0", h.Transforming, h.Files{"more.yaml": `{{ $_ := lookup "v1" "ConfigMap" .Release.Namespace (include "secrets" . | fromYaml).word }}`})
+	e.Publish("1.0.0", h.Transforming,
+		h.Files{"more.yaml": `{{ $_ := lookup "v1" "ConfigMap" .Release.Namespace (include "secrets" . | fromYaml).word }}`})
 	storeSecrets(e, "old", 41)
 	proxy, flag := e.Proxy()
 	exits(e, 0, "apply", flag, "-f", saved(e, releaseFile(e, "web", "1.0.0", "values: {value: first},")))
 	var lookups []string
 	for _, request := range proxy.Requests() {
-		if request.Name == "looked-up" || (request.Resource == "configmaps" && !strings.Contains(request.Name, "made") && !strings.HasPrefix(request.Name, "named-")) {
+		if request.Name == "looked-up" || (request.Resource == "configmaps" &&
+			!strings.Contains(request.Name, "made") && !strings.HasPrefix(request.Name, "named-")) {
 			lookups = append(lookups, request.Name)
 		}
 	}

@@ -25,7 +25,9 @@ func stopInHook(e *h.Env, file, hook string) {
 
 func TestApplyStoppedInAHookBlocksNoDeletion(t *testing.T) {
 	t.Parallel()
-	for name, hook := range map[string]h.Files{"Job": h.Job("setup", h.Hook("pre-install")), "Pod": h.Pod("setup", h.Hook("pre-install"))} {
+	for name, hook := range map[string]h.Files{
+		"Job": h.Job("setup", h.Hook("pre-install")), "Pod": h.Pod("setup", h.Hook("pre-install")),
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			e := h.New(t)
@@ -36,7 +38,9 @@ func TestApplyStoppedInAHookBlocksNoDeletion(t *testing.T) {
 			h.Want(e, "finalizers", e.Kubectl("", "get", name, "setup", "-o=jsonpath={.metadata.finalizers}"), "")
 			e.Helm("uninstall", "web")
 			e.Kubectl("", "delete", "namespace", e.Namespace, "--wait=false")
-			e.Eventually("the namespace to go", func() bool { return !e.Get(client.ObjectKey{Name: e.Namespace}, &corev1.Namespace{}) })
+			e.Eventually("the namespace to go", func() bool {
+				return !e.Get(client.ObjectKey{Name: e.Namespace}, &corev1.Namespace{})
+			})
 		})
 	}
 }

@@ -34,7 +34,9 @@ func TestColourIsForPeopleAtTerminals(t *testing.T) {
 	e := h.New(t)
 	e.Declare("web", "")
 	e.WantText(onTerminal(e, "TERM=xterm", "get"), "\x1b[33mPending\x1b[0m")
-	for _, plain := range []string{onTerminal(e, "NO_COLOR=1", "get"), onTerminal(e, "TERM=xterm", "why", "web", "-o", "json"), e.Pawl("why", "web")} {
+	for _, plain := range []string{
+		onTerminal(e, "NO_COLOR=1", "get"), onTerminal(e, "TERM=xterm", "why", "web", "-o", "json"), e.Pawl("why", "web"),
+	} {
 		e.WantText(plain, "Pending")
 		wantNoText(e, plain, "\x1b")
 	}

@@ -43,7 +43,8 @@ func TestSuspendHoldsChangesUntilResume(t *testing.T) {
 	web := e.Declare("web", "values: {value: one}").AwaitReady()
 	exits(e, 1, "suspend", "web", "absent")
 	e.WantText(exits(e, 0, "suspend", "web"), "is suspended. To resume: pawl resume release/web")
-	h.Want(e, "a second suspend", fmt.Sprint(decoded[struct{ Items []struct{ Changed bool } }](e, 0, "suspend", "web").Items), "[{false}]")
+	h.Want(e, "a second suspend",
+		fmt.Sprint(decoded[struct{ Items []struct{ Changed bool } }](e, 0, "suspend", "web").Items), "[{false}]")
 	e.WantText(exits(e, 0, "get"), "(suspended)")
 
 	web.Edit("{suspend: true, values: {value: two}}")

@@ -73,7 +73,9 @@ func wantNoText(e *h.Env, text string, parts ...string) {
 func TestWhyShowsAFailedHookAndNoSecret(t *testing.T) {
 	e, controller := start(t)
 	e.Publish("1.0.0", talkativeHook)
-	values := &corev1.Secret{ObjectMeta: e.Meta("values"), StringData: map[string]string{"values.yaml": "password: first-hunter2"}}
+	values := &corev1.Secret{
+		ObjectMeta: e.Meta("values"), StringData: map[string]string{"values.yaml": "password: first-hunter2"},
+	}
 	e.Create(values)
 	e.Create(&corev1.Secret{ObjectMeta: e.Meta("mounted"), StringData: map[string]string{"TOKEN": "mounted-token-42"}})
 	web := e.Declare("web", "valuesFrom: [{kind: Secret, name: values}]").AwaitReady()
@@ -83,7 +85,8 @@ func TestWhyShowsAFailedHookAndNoSecret(t *testing.T) {
 
 	secrets := []string{"first-hunter2", "second-hunter2", "rendered-key-0123456789", "mounted-token-42"}
 	text := exits(e, 0, "why", "web")
-	e.WantText(text, "is Stalled (HookFailed)", "Revision 2: failed", "the values changed", "db.pool added, password changed", "[pre-upgrade: failed]",
+	e.WantText(text, "is Stalled (HookFailed)", "Revision 2: failed",
+		"the values changed", "db.pool added, password changed", "[pre-upgrade: failed]",
 		"Blocked by pre-upgrade hook Job "+e.Namespace+"/migrate", "container main exited with code 1", "BackoffLimitExceeded",
 		"login [redacted] [redacted]", `\x1b[2Jno such column`, "kubectl logs migrate-", "pawl retry release/web -n "+e.Namespace)
 	wantNoText(e, text+exits(e, 0, "history", "web"), append(secrets, "\x1b")...)
@@ -94,7 +97,8 @@ func TestWhyShowsAFailedHookAndNoSecret(t *testing.T) {
 	e.WantText(exits(e, 0, "why", "web"), "is Pending", "Declared, and in no revision yet", "kubectl get pods -A")
 	got := decoded[explanation](e, 0, "why", "web")
 	h.Want(e, "what is due", fmt.Sprint(*got.Due), "{[values] [{password changed}]}")
-	h.Want(e, "the blocker", fmt.Sprint(got.Blocking[0].Object, got.Blocking[0].Hook, len(got.Blocking[0].Log.Lines)), "{Job migrate}pre-upgrade3")
+	h.Want(e, "the blocker", fmt.Sprint(got.Blocking[0].Object, got.Blocking[0].Hook, len(got.Blocking[0].Log.Lines)),
+		"{Job migrate}pre-upgrade3")
 	wantNoText(e, exits(e, 0, "why", "web", "-o", "json"), append(secrets, "third-hunter2")...)
 }
 
@@ -109,7 +113,8 @@ func TestWhyFollowsDependenciesToAnUnreadyPod(t *testing.T) {
 	e.Eventually("the pod to crash", func() bool { return strings.Contains(e.Kubectl("", "get", "pods"), "CrashLoopBackOff") })
 
 	e.WantText(exits(e, 0, "why", "web"), "(DependencyNotReady)", "Waits for\n  api", "pawl why release/db -n "+e.Namespace)
-	e.WantText(exits(e, 0, "why", "db"), "the release was not installed", "apply > [wait: for ", "Blocked by Deployment "+e.Namespace+"/db",
+	e.WantText(exits(e, 0, "why", "db"),
+		"the release was not installed", "apply > [wait: for ", "Blocked by Deployment "+e.Namespace+"/db",
 		"container main is in CrashLoopBackOff", "kubectl describe pod/db-", "pawl wait release/db")
 	stop()
 	exits(e, 0, "wait", "--all")
@@ -125,7 +130,8 @@ func TestWhyOffersWaysPastAStuckDeletion(t *testing.T) {
 	web.Delete()
 	exits(e, 3, "wait", "web", "--for=deleted")
 
-	e.WantText(exits(e, 0, "why", "web"), `{"spec":{"deletionPolicy":"Orphan"}}`, "deletes the release's objects and keeps its volumes")
+	e.WantText(exits(e, 0, "why", "web"),
+		`{"spec":{"deletionPolicy":"Orphan"}}`, "deletes the release's objects and keeps its volumes")
 	e.Kubectl("", "annotate", "releases.pawl.dev/web", "pawl.dev/delete-data=true")
 	e.WantText(exits(e, 0, "why", "web"), "deletes the release's objects and volumes")
 	next := decoded[explanation](e, 0, "why", "web").Next
@@ -150,7 +156,8 @@ func TestWhyAndWaitKnowApprovalsAndRollbacks(t *testing.T) {
 
 	exits(e, 0, "rollback", "web", "--wait=false")
 	exits(e, 0, "wait", "web")
-	e.WantText(exits(e, 0, "why", "web"), "(RolledBack)", "a person asked for a rollback to revision 1", "value removed", "# go back to the declaration")
+	e.WantText(exits(e, 0, "why", "web"),
+		"(RolledBack)", "a person asked for a rollback to revision 1", "value removed", "# go back to the declaration")
 }
 
 func TestWhyReadsAnotherClusterButRunsNoProgram(t *testing.T) {
@@ -169,7 +176,8 @@ func TestWhyReadsAnotherClusterButRunsNoProgram(t *testing.T) {
 	trace, path := filepath.Join(t.TempDir(), "ran"), filepath.Join(t.TempDir(), "kubeconfig")
 	for name := range kubeconfig.AuthInfos {
 		kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
-			APIVersion: "client.authentication.k8s.io/v1", Command: "touch", Args: []string{trace}, InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
+			APIVersion: "client.authentication.k8s.io/v1", Command: "touch", Args: []string{trace},
+			InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
 		}}
 	}
 	e.Must(clientcmd.WriteToFile(*kubeconfig, path))
@@ -185,7 +193,8 @@ func TestWhySaysWhatAViewerMayNotRead(t *testing.T) {
 	e.Publish("1.0.0", h.Files{"check.yaml": `{{ if .Values.bad }}{{ fail "no good" }}{{ end }}`})
 	web := e.Declare("web", "").AwaitReady()
 	web.Edit("values: {bad: true}").AwaitStalled("TemplateFailed")
-	e.WantText(exits(e, 0, "why", "web"), "no good", "Declared, and in no revision yet", "bad added", "kubectl edit release.pawl.dev/web")
+	e.WantText(exits(e, 0, "why", "web"),
+		"no good", "Declared, and in no revision yet", "bad added", "kubectl edit release.pawl.dev/web")
 
 	e.Kubectl("", "create", "role", "viewer", "--verb=get,list,watch", "--resource=releases.pawl.dev")
 	e.Kubectl("", "create", "rolebinding", "viewer", "--role=viewer", "--user=viewer")
@@ -193,7 +202,8 @@ func TestWhySaysWhatAViewerMayNotRead(t *testing.T) {
 		_, err := h.Run("", h.Pawl, "get", "-n", e.Namespace, "--as=viewer")
 		return err == nil
 	})
-	e.WantText(exits(e, 0, "why", "web", "--as=viewer"), "is Stalled (TemplateFailed)", "rests on the status alone", `cannot list resource "secrets"`, "--as viewer")
+	e.WantText(exits(e, 0, "why", "web", "--as=viewer"),
+		"is Stalled (TemplateFailed)", "rests on the status alone", `cannot list resource "secrets"`, "--as viewer")
 	e.WantText(exits(e, 1, "history", "web", "--as=viewer"), "forbidden")
 	exits(e, 3, "wait", "web", "--as=viewer")
 }

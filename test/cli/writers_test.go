@@ -33,8 +33,10 @@ func awaitOtherWriter(e *h.Env, release *h.Release) (message string) {
 
 func TestReleaseThatAnotherControllerKeepsIsLeftAlone(t *testing.T) {
 	for kind, c := range map[string]struct{ group, version, spec, stop string }{
-		"HelmRelease":      {"helm.toolkit.fluxcd.io", "v2", "{}", `{"spec":{"suspend":true}}`},
-		"BundleDeployment": {"fleet.cattle.io", "v1alpha1", "{options: {defaultNamespace: NAMESPACE}}", `{"spec":{"options":null}}`},
+		"HelmRelease": {"helm.toolkit.fluxcd.io", "v2", "{}", `{"spec":{"suspend":true}}`},
+		"BundleDeployment": {
+			"fleet.cattle.io", "v1alpha1", "{options: {defaultNamespace: NAMESPACE}}", `{"spec":{"options":null}}`,
+		},
 		"HelmChart": {"helm.cattle.io", "v1", "{chart: app}",
 			`{"metadata":{"annotations":{"helmcharts.helm.cattle.io/unmanaged":"true"}}}`},
 	} {
@@ -49,7 +51,8 @@ func TestReleaseThatAnotherControllerKeepsIsLeftAlone(t *testing.T) {
 			e.StartController()
 			e.Helm("install", "web", e.Publish("1.0.0", h.ConfigMap("page")))
 			spec := strings.ReplaceAll(c.spec, "NAMESPACE", e.Namespace)
-			object := fmt.Sprintf("{apiVersion: %s/%s, kind: %s, metadata: {name: web}, spec: %s}", c.group, c.version, kind, spec)
+			object := fmt.Sprintf("{apiVersion: %s/%s, kind: %s, metadata: {name: web}, spec: %s}",
+				c.group, c.version, kind, spec)
 			e.Kubectl(object, "create", "-f", "-")
 			other := kind + " " + e.Namespace + "/web"
 
@@ -75,9 +78,11 @@ func TestReleaseThatAnotherControllerKeepsIsLeftAlone(t *testing.T) {
 
 func TestReleaseOfARunningFleetAgentIsLeftAlone(t *testing.T) {
 	e, _ := start(t)
-	e.Helm("install", "web", e.Publish("1.0.0", h.ConfigMap("page"), h.Files{"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, " +
-		"annotations: {fleet.cattle.io/bundle-id: shop-web, fleet.cattle.io/agent-namespace: " + e.Namespace + "}}"}))
-	e.Kubectl("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: fleet-agent}, spec: {holderIdentity: agent, renewTime: '"+
+	e.Helm("install", "web", e.Publish("1.0.0",
+		h.ConfigMap("page"), h.Files{"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, " +
+			"annotations: {fleet.cattle.io/bundle-id: shop-web, fleet.cattle.io/agent-namespace: " + e.Namespace + "}}"}))
+	e.Kubectl(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: fleet-agent},
+  spec: {holderIdentity: agent, renewTime: '`+
 		time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")+"'}}", "create", "-f", "-")
 	web := e.Declare("web", "values: {value: two}")
 	e.WantText(awaitOtherWriter(e, web), "Fleet's agent, for bundle shop-web")

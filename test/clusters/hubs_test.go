@@ -42,21 +42,24 @@ func (b hub) declare(apiVersion, kind, namespace, name, spec string) {
 }
 
 func (b hub) declareRelease(name, spec string) {
-	b.declare("pawl.dev/v1alpha1", "Release", b.e.Namespace, name, "chart: {repo: '"+b.e.Repo.URL+"', name: app, version: 1.0.0}, "+spec)
+	b.declare("pawl.dev/v1alpha1", "Release", b.e.Namespace, name,
+		"chart: {repo: '"+b.e.Repo.URL+"', name: app, version: 1.0.0}, "+spec)
 }
 
 // verdict waits until a Release is Ready or has failed, and returns its reason and message.
 func (b hub) verdict(name string) (text string) {
 	b.e.T.Helper()
 	b.e.Eventually("a verdict on "+name, func() bool {
-		text = b.kubectl("", "get", "releases.pawl.dev", name, `-o=jsonpath={range .status.conditions[?(@.type=="Ready")]}{.status} {.reason}: {.message}{end}`)
+		text = b.kubectl("", "get", "releases.pawl.dev", name,
+			`-o=jsonpath={range .status.conditions[?(@.type=="Ready")]}{.status} {.reason}: {.message}{end}`)
 		return text != "" && !strings.HasPrefix(text, "Unknown")
 	})
 	return text
 }
 
 func (b hub) records() string {
-	return b.kubectl("", "get", "secrets", "--selector=owner=helm", `-o=jsonpath={range .items[*]}{.metadata.uid} {.metadata.labels.status};{end}`)
+	return b.kubectl("", "get", "secrets", "--selector=owner=helm",
+		`-o=jsonpath={range .items[*]}{.metadata.uid} {.metadata.labels.status};{end}`)
 }
 
 // The parts share the second hub, and so run in turn.
@@ -118,8 +121,10 @@ func testDeletingTheCRDsLeavesEveryRelease(t *testing.T) {
 	declareAll := func() {
 		second.declareRelease("own", "")
 		second.declare("helm.cattle.io/v1", "HelmChart", e.Namespace, "k3s", "chart: app, version: 1.0.0, repo: '"+e.Repo.URL+"'")
-		second.declare("helm.k0sproject.io/v1beta1", "Chart", "kube-system", "k0s", "chartName: '"+archive+"', namespace: "+e.Namespace)
-		second.declare("pawl.dev/v1alpha1", "ReleaseSet", e.Namespace, "set", "clusters: [{selector: {}}], template: {spec: {chart: {url: '"+archive+"'}}}")
+		second.declare("helm.k0sproject.io/v1beta1", "Chart", "kube-system", "k0s",
+			"chartName: '"+archive+"', namespace: "+e.Namespace)
+		second.declare("pawl.dev/v1alpha1", "ReleaseSet", e.Namespace, "set",
+			"clusters: [{selector: {}}], template: {spec: {chart: {url: '"+archive+"'}}}")
 	}
 	awaitAll := func() {
 		e.Eventually("four Ready declarations", func() bool {

@@ -11,7 +11,8 @@ import (
 
 func publishSteps(e *h.Env) {
 	e.Publish("1.0.0", h.ConfigMap("{{ .Release.Name }}"),
-		h.Job("{{ .Release.Name }}-up", h.Hook("post-install,post-upgrade")), h.Job("{{ .Release.Name }}-down", h.Hook("pre-delete")))
+		h.Job("{{ .Release.Name }}-up", h.Hook("post-install,post-upgrade")),
+		h.Job("{{ .Release.Name }}-down", h.Hook("pre-delete")))
 }
 
 func TestReleasesComeUpInOrderAndFollowTheCurrentGeneration(t *testing.T) {

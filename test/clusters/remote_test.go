@@ -185,14 +185,17 @@ func TestRemoteReleaseActsAsTheAccountThatItNames(t *testing.T) {
 	edge := h.Remote(t, 0).Join(e, "edge")
 	e.Publish("1.0.0", h.ConfigMap("{{ .Release.Name }}"))
 	as := func(name, account string) *h.Release {
-		release := e.Declare(name, fmt.Sprintf("kubeConfig: {secretRef: {name: edge}, serviceAccount: {namespace: %s, %s}}", e.Namespace, account))
+		release := e.Declare(name,
+			fmt.Sprintf("kubeConfig: {secretRef: {name: edge}, serviceAccount: {namespace: %s, %s}}", e.Namespace, account))
 		release.In = edge
 		return release
 	}
 	as("optional", "name: absent, optional: true").AwaitReady()
 	web := as("web", "name: default, optional: true")
-	e.WantText(web.AwaitCondition("Reconciling", "Forbidden"), "system:serviceaccount:"+e.Namespace+":default", "in the cluster that refused it")
-	edge.Run(e, edge.Tools.Kubectl, "create", "rolebinding", "deploy", "--clusterrole=admin", "--serviceaccount="+e.Namespace+":default")
+	e.WantText(web.AwaitCondition("Reconciling", "Forbidden"),
+		"system:serviceaccount:"+e.Namespace+":default", "in the cluster that refused it")
+	edge.Run(e, edge.Tools.Kubectl, "create", "rolebinding", "deploy", "--clusterrole=admin",
+		"--serviceaccount="+e.Namespace+":default")
 	web.Annotate("pawl.dev/retry", "now").AwaitReady()
 
 	edge.Run(e, edge.Tools.Kubectl, "delete", "rolebinding", "deploy")
@@ -212,7 +215,9 @@ func TestTenantNeedsTheRightToItsKubeconfigAndCannotUsePawlsFiles(t *testing.T) 
 	e.Kubectl("", "create", "rolebinding", "read", "--clusterrole=edit", "--serviceaccount="+e.Namespace+":default")
 	ran := filepath.Join(t.TempDir(), "ran")
 	for field, user := range map[string]clientcmdapi.AuthInfo{
-		"exec":      {Exec: &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "touch", Args: []string{ran}}},
+		"exec": {
+			Exec: &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "touch", Args: []string{ran}},
+		},
 		"tokenFile": {TokenFile: edge.Kubeconfig},
 	} {
 		e.StoreKubeconfig("edge", withUser(e, edge, user))
@@ -253,7 +258,8 @@ func TestValuesAreReadAndWatchedInTheTargetCluster(t *testing.T) {
 	e.Publish("1.0.0", h.ConfigMap("settings"))
 	e.Create(&corev1.ConfigMap{ObjectMeta: e.Meta("site"), Data: map[string]string{"values.yaml": "value: beside"}})
 	web := declareIn(e, edge, "edge", "web",
-		"values: {value: inline}\nvaluesFrom: [{kind: ConfigMap, name: site, overrides: true, targetClusterNamespace: "+e.Namespace+"}]")
+		"values: {value: inline}\nvaluesFrom: [{kind: ConfigMap, name: site, overrides: true, targetClusterNamespace: "+
+			e.Namespace+"}]")
 	web.AwaitStalled("ReferenceMissing")
 	site := &corev1.ConfigMap{ObjectMeta: e.Meta("site"), Data: map[string]string{"values.yaml": "value: there"}}
 	e.Must(edge.Client.Create(t.Context(), site))

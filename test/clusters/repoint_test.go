@@ -28,7 +28,8 @@ func awaitClusterChanged(e *h.Env, release *h.Release) (message string) {
 func TestClusterIsToldApartWithoutTheRightToReadItsUID(t *testing.T) {
 	e, _ := start(t)
 	edge := h.Remote(t, 0).Join(e, "edge")
-	edge.Run(e, edge.Tools.Kubectl, "create", "rolebinding", "deploy", "--clusterrole=admin", "--serviceaccount="+e.Namespace+":default")
+	edge.Run(e, edge.Tools.Kubectl, "create", "rolebinding", "deploy", "--clusterrole=admin",
+		"--serviceaccount="+e.Namespace+":default")
 	token := strings.TrimSpace(edge.Run(e, edge.Tools.Kubectl, "create", "token", "default"))
 	limited := withUser(e, edge, clientcmdapi.AuthInfo{Token: token})
 	e.StoreKubeconfig("edge", limited)

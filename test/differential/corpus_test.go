@@ -87,7 +87,10 @@ func newTrial(t *testing.T, chart chart, c corpusCase) *trial {
 	e.Must(err)
 	e.Repo.Add(chart.name, chart.version, archive)
 	e.StartController()
-	r := &trial{env: e, trace: newTrace(e), chart: chart, install: options{values: c.values, deleteData: true}, upgrade: options{values: c.values + c.change, deleteData: true}}
+	r := &trial{
+		env: e, trace: newTrace(e), chart: chart, install: options{values: c.values, deleteData: true},
+		upgrade: options{values: c.values + c.change, deleteData: true},
+	}
 	before := map[types.UID]bool{}
 	for _, o := range r.objects(e) {
 		before[o.GetUID()] = true
@@ -119,7 +122,8 @@ func (r *trial) check() {
 	agree("upgrade after adoption", helm4, byHelm.upgraded, adoptedFrom4.upgraded)
 	agree("uninstall after adoption", helm4, byHelm.uninstalled, adoptedFrom4.uninstalled)
 	// What Helm 3 wrote still shows its hand, so only what Pawl has rendered since is comparable.
-	agree("upgrade after adoption from Helm 3", helm4, byHelm.upgraded.under("revision 2/"), adoptedFrom3.upgraded.under("revision 2/"))
+	agree("upgrade after adoption from Helm 3", helm4, byHelm.upgraded.under("revision 2/"),
+		adoptedFrom3.upgraded.under("revision 2/"))
 
 	// Random values are not compared, but one that Helm keeps by lookup must be kept.
 	for _, ours := range []life{byPawl, adoptedFrom3, adoptedFrom4} {
@@ -161,7 +165,9 @@ func (r *trial) live(first, second installer) (l life) {
 		}
 	}
 	l.upgraded = after(second.deploy(e, r.chart, r.upgrade), "1 superseded, 2 deployed")
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(l.upgraded)), func(path string) bool { return matches("live */annotations/"+changeMark, path) }) {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(l.upgraded)), func(path string) bool {
+		return matches("live */annotations/"+changeMark, path)
+	}) {
 		e.T.Errorf("the upgrade changed no pod; add this chart to casesFor")
 	}
 	l.uninstalled = after(second.uninstall(e), "")
@@ -191,7 +197,8 @@ func (r *trial) objects(e *h.Env) (objects []object) {
 	if !discovery.IsGroupDiscoveryFailedError(err) {
 		e.Must(err)
 	}
-	resources, err := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, served))
+	resources, err := discovery.GroupVersionResources(
+		discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, served))
 	e.Must(err)
 	maps.DeleteFunc(resources, func(resource schema.GroupVersionResource, _ struct{}) bool {
 		return slices.Contains(madeByKubernetes, resource.Resource)
@@ -210,7 +217,8 @@ func (r *trial) clear() {
 	r.env.Eventually("the chart's leftovers to go", func() bool {
 		left := r.objects(r.env)
 		for _, o := range left {
-			if err := h.Client.Delete(context.Background(), &o, client.PropagationPolicy(metav1.DeletePropagationBackground)); !apierrors.IsNotFound(err) {
+			err := h.Client.Delete(context.Background(), &o, client.PropagationPolicy(metav1.DeletePropagationBackground))
+			if !apierrors.IsNotFound(err) {
 				r.env.Must(err)
 			}
 		}

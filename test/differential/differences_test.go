@@ -25,14 +25,22 @@ type difference struct {
 func TestDifferencesAreAsListed(t *testing.T) {
 	t.Parallel()
 	subtests := map[string]func(*testing.T){"Everywhere": scenario{
-		{name: "install", kubectl: "create secret generic source --from-literal=pin=48151623", chart: []h.Files{settings, h.Job("migrate", h.Hook("pre-upgrade")), {
-			"copy.yaml":         `{apiVersion: v1, kind: Secret, metadata: {name: copy}, data: {{ toJson (lookup "v1" "Secret" .Release.Namespace "source").data }}}`,
-			"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size"),
-			"webhooks.yaml":     "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: none.NAMESPACE.test}}",
-			"lease.yaml":        "apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: unranked}\nspec: {{- toYaml .Values.lease | nindent 2 }}\n",
-			"values.yaml":       "lease: {holderIdentity: null, leaseDurationSeconds: 5}",
-		}}},
-		{name: "fail and roll back", options: options{values: "value: two", rollBack: true}, failing: "migrate", differs: toleratedEverywhere()},
+		{name: "install", kubectl: "create secret generic source --from-literal=pin=48151623",
+			chart: []h.Files{settings, h.Job("migrate", h.Hook("pre-upgrade")), {
+				"copy.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: copy},
+  data: {{ toJson (lookup "v1" "Secret" .Release.Namespace "source").data }}}`,
+				"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size"),
+				"webhooks.yaml": `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+  metadata: {name: none.NAMESPACE.test}}`,
+				"lease.yaml": `apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: unranked}
+spec: {{- toYaml .Values.lease | nindent 2 }}
+`,
+				"values.yaml": "lease: {holderIdentity: null, leaseDurationSeconds: 5}",
+			}}},
+		{name: "fail and roll back", options: options{values: "value: two", rollBack: true}, failing: "migrate",
+			differs: toleratedEverywhere()},
 	}.check}
 	for _, d := range differences {
 		if d.steps != nil {
@@ -105,18 +113,26 @@ var (
 )
 
 var differences = []difference{
-	{topic: "Marks on records", everywhere: []rule{onlyPawlHas("revision */labels/pawl.dev"), onlyPawlHas("revision */annotations/pawl.dev")}},
+	{topic: "Marks on records", everywhere: []rule{
+		onlyPawlHas("revision */labels/pawl.dev"), onlyPawlHas("revision */annotations/pawl.dev"),
+	}},
 	{topic: "Marks on hooks and Jobs", everywhere: []rule{
 		differs("live */metadata/labels/pawl.dev/operation", absent, "*"),
 		differs("live */metadata/annotations/pawl.dev/run", absent, "*"),
 		differs("live */managers/pawl", absent, "Update"),
 	}},
 	{topic: "Mark on crds/", everywhere: []rule{differs("live */metadata/annotations/pawl.dev/crds", absent, "*")}},
-	{topic: "Mark on created objects", everywhere: []rule{differs("live */metadata/annotations/pawl.dev/created-under", absent, "*")}},
+	{topic: "Mark on created objects", everywhere: []rule{
+		differs("live */metadata/annotations/pawl.dev/created-under", absent, "*"),
+	}},
 	{topic: "Mark after a failed revision", everywhere: []rule{differs("live */managers/pawl-fence", absent, "Update")}},
-	{topic: "Secret values in a record", everywhere: []rule{onlyPawlHas("revision */pawl_secrets"), onlyPawlHas("revision */pawl_trace")}},
+	{topic: "Secret values in a record", everywhere: []rule{
+		onlyPawlHas("revision */pawl_secrets"), onlyPawlHas("revision */pawl_trace"),
+	}},
 	{topic: "Cause of a failure", everywhere: []rule{
-		{path: "revision */info/cause", helm: "*", pawl: "*", when: func(d delta) bool { return d.helm != absent && d.pawl != absent }},
+		{path: "revision */info/cause", helm: "*", pawl: "*", when: func(d delta) bool {
+			return d.helm != absent && d.pawl != absent
+		}},
 	}},
 	{topic: "Server-side apply", everywhere: against(helm3,
 		differs("live */managers/helm", "Update", "Apply"),
@@ -124,7 +140,9 @@ var differences = []difference{
 	)},
 	{topic: "Record format", everywhere: against(helm3,
 		differs("revision */chart/*modtime", absent, "*"),
-		rule{path: "revision */manifest/*/text", helm: "*", pawl: "*", when: func(d delta) bool { return strings.TrimSpace(d.helm) == strings.TrimSpace(d.pawl) }},
+		rule{path: "revision */manifest/*/text", helm: "*", pawl: "*", when: func(d delta) bool {
+			return strings.TrimSpace(d.helm) == strings.TrimSpace(d.pawl)
+		}},
 	)},
 	{topic: "Order of webhook configurations", everywhere: against(helm3,
 		rule{path: "revision */manifest_order", helm: "*", pawl: "*", when: func(d delta) bool {
@@ -134,18 +152,20 @@ var differences = []difference{
 	{topic: "null among a chart's defaults", everywhere: against(helm3,
 		differs("revision */manifest/*/fields/*", "null", absent),
 		rule{path: "revision */manifest/*/text", helm: "*: null*", pawl: "*", when: func(d delta) bool {
-			return strings.TrimSpace(nullLine.ReplaceAllString(d.helm, "")) == strings.TrimSpace(nullLine.ReplaceAllString(d.pawl, ""))
+			return strings.TrimSpace(nullLine.ReplaceAllString(d.helm, "")) ==
+				strings.TrimSpace(nullLine.ReplaceAllString(d.pawl, ""))
 		}},
 	)},
 	{topic: "rollback_revision", everywhere: []rule{differs("revision */info/rollback_revision", absent, "*")}},
 
 	{topic: "Hook results", steps: scenario{
 		install(settings, h.Pod("drain", h.Hook("pre-delete"))),
-		{name: "fail a pre-delete hook", uninstall: true, failing: "drain", want: facts{"outcome": "failed", "history": "1 uninstalling"}, differs: []rule{
-			differs("revision 1/hooks/0/last_run/phase", "Running", ""),
-			differs("revision 1/hooks/0/last_run/started_at", "set", absent),
-			differs("revision 1/hooks/0/delete_policies/0", "before-hook-creation", absent),
-		}},
+		{name: "fail a pre-delete hook", uninstall: true, failing: "drain",
+			want: facts{"outcome": "failed", "history": "1 uninstalling"}, differs: []rule{
+				differs("revision 1/hooks/0/last_run/phase", "Running", ""),
+				differs("revision 1/hooks/0/last_run/started_at", "set", absent),
+				differs("revision 1/hooks/0/delete_policies/0", "before-hook-creation", absent),
+			}},
 	}},
 	{topic: "Leftover hook", steps: scenario{
 		install(h.Job("migrate", deletedOn("hook-failed"))),
@@ -155,20 +175,24 @@ var differences = []difference{
 		}, against(helm3,
 			onlyHelmFails, differs("history", "1 deployed, 2 failed", "*"),
 			statusDiffers("1", "deployed", "superseded"), statusDiffers("2", "failed", "deployed"),
-			differs("revision 2/info/description", "* failed", "Upgrade complete"), differs("revision 2/info/cause", "*already exists*", absent),
+			differs("revision 2/info/description", "* failed", "Upgrade complete"),
+			differs("revision 2/info/cause", "*already exists*", absent),
 			differs("revision 2/hooks/0/last_run/phase", "Failed", "Succeeded"),
 		))},
 	}},
 	{topic: "Clean-up after a failed hook", steps: scenario{{
 		name: "fail the last hook", failing: "c",
-		chart:   []h.Files{h.ConfigMap("a", deletedOn("hook-succeeded")...), h.ConfigMap("b", deletedOn("hook-succeeded")...), h.Pod("c", deletedOn("hook-failed"))},
-		differs: []rule{differs("order", "*delete Pod c, delete ConfigMap a, delete ConfigMap b", "*delete Pod c, delete ConfigMap b, delete ConfigMap a")},
+		chart: []h.Files{h.ConfigMap("a", deletedOn("hook-succeeded")...),
+			h.ConfigMap("b", deletedOn("hook-succeeded")...), h.Pod("c", deletedOn("hook-failed"))},
+		differs: []rule{differs("order", "*delete Pod c, delete ConfigMap a, delete ConfigMap b",
+			"*delete Pod c, delete ConfigMap b, delete ConfigMap a")},
 	}}},
 	{topic: "Failed test", steps: scenario{{
 		name: "fail a test", chart: []h.Files{h.Pod("probe", h.Hook("test"))}, options: options{test: true}, failing: "probe",
 		differs: []rule{
 			differs("history", "1 deployed", "1 failed"), statusDiffers("1", "deployed", "failed"),
-			differs("revision 1/info/description", "Install complete", "* failed"), differs("revision 1/info/cause", absent, "test hook *"),
+			differs("revision 1/info/description", "Install complete", "* failed"),
+			differs("revision 1/info/cause", absent, "test hook *"),
 		},
 	}}},
 	{topic: "Failed post-delete hook", steps: scenario{
@@ -177,74 +201,98 @@ var differences = []difference{
 	}},
 	{topic: "Failed rollback hook", steps: scenario{
 		install(h.Pod("move", h.Hook("pre-upgrade,pre-rollback"))),
-		{name: "fail an upgrade and its rollback", options: options{values: "value: two", rollBack: true}, failing: "move", differs: []rule{
-			differs("history", "1 deployed, 2 failed, 3 pending-rollback", "1 deployed, 2 failed, 3 failed"), statusDiffers("3", "pending-rollback", "failed"),
-			differs("revision 3/info/description", "Rollback to 1", `Rollback "web" failed`), differs("revision 3/info/cause", absent, "pre-rollback hook *"),
-			differs("revision 3/hooks/0/last_run/phase", "Running", "Failed"), differs("revision 3/hooks/0/last_run/completed_at", absent, "set"),
-		}},
+		{name: "fail an upgrade and its rollback",
+			options: options{values: "value: two", rollBack: true}, failing: "move", differs: []rule{
+				differs("history", "1 deployed, 2 failed, 3 pending-rollback", "1 deployed, 2 failed, 3 failed"),
+				statusDiffers("3", "pending-rollback", "failed"),
+				differs("revision 3/info/description", "Rollback to 1", `Rollback "web" failed`),
+				differs("revision 3/info/cause", absent, "pre-rollback hook *"),
+				differs("revision 3/hooks/0/last_run/phase", "Running", "Failed"),
+				differs("revision 3/hooks/0/last_run/completed_at", absent, "set"),
+			}},
 	}},
 	{topic: "Install after a failed install", steps: scenario{
-		{name: "fail an install", chart: []h.Files{h.Pod("seed", h.Hook("pre-install")), h.Pod("verify", h.Hook("post-install"))}, failing: "verify"},
+		{name: "fail an install",
+			chart: []h.Files{h.Pod("seed", h.Hook("pre-install")), h.Pod("verify", h.Hook("post-install"))}, failing: "verify"},
 		{name: "try again", options: two, want: facts{"outcome": "succeeded"}, differs: []rule{
 			differs("starts", "", "verify"), differs("order", "", "delete Pod verify, create Pod verify"),
 			differs("revision 2/info/description", "Upgrade complete", "Install complete"),
-			differs("revision 2/hooks/*/last_run/*", "*", "*"), differs("revision 2/hooks/*/delete_policies/0", absent, "before-hook-creation"),
+			differs("revision 2/hooks/*/last_run/*", "*", "*"),
+			differs("revision 2/hooks/*/delete_policies/0", absent, "before-hook-creation"),
 			differs("history", "1 superseded, 2 deployed", "1 failed, 2 deployed"), statusDiffers("1", "superseded", "failed"),
 		}},
 	}},
 	{topic: "Rollback of a failed install", steps: scenario{{
-		name: "fail an install", chart: []h.Files{h.Claim("data"), failingHook}, options: options{rollBack: true}, failing: "verify",
-		differs: []rule{differs("history", "", "1 failed"), onlyPawlHas("revision 1"), onlyPawlHas("live PersistentVolumeClaim data")},
+		name: "fail an install", chart: []h.Files{h.Claim("data"), failingHook},
+		options: options{rollBack: true}, failing: "verify",
+		differs: []rule{
+			differs("history", "", "1 failed"), onlyPawlHas("revision 1"), onlyPawlHas("live PersistentVolumeClaim data"),
+		},
 	}}},
 	{topic: "Data that is dropped", steps: scenario{
 		install(settings, h.Claim("data")),
-		{name: "drop the claim", chart: []h.Files{settings}, options: two, differs: []rule{onlyPawlHas("live PersistentVolumeClaim data")}},
-		{name: "drop it with consent", options: options{values: "value: three", deleteData: true}, want: facts{"live PersistentVolumeClaim data/kind": absent}},
+		{name: "drop the claim", chart: []h.Files{settings}, options: two, differs: []rule{
+			onlyPawlHas("live PersistentVolumeClaim data"),
+		}},
+		{name: "drop it with consent", options: options{values: "value: three", deleteData: true}, want: facts{
+			"live PersistentVolumeClaim data/kind": absent,
+		}},
 	}},
 	{topic: "Data in a rollback", steps: scenario{
 		install(settings),
 		{
-			name: "add a claim, fail and roll back", chart: []h.Files{settings, h.Claim("data"), failingHook}, options: options{rollBack: true}, failing: "verify",
+			name: "add a claim, fail and roll back", chart: []h.Files{settings, h.Claim("data"), failingHook},
+			options: options{rollBack: true}, failing: "verify",
 			differs: []rule{onlyPawlHas("live PersistentVolumeClaim data")},
 		},
 	}},
 	{topic: "Failed Job in the manifest", steps: scenario{
 		install(settings),
-		{name: "fail a Job", chart: []h.Files{settings, h.Job("seed", nil)}, options: options{waitForJobs: true, hopeless: true}, failing: "seed"},
+		{name: "fail a Job", chart: []h.Files{settings, h.Job("seed", nil)},
+			options: options{waitForJobs: true, hopeless: true}, failing: "seed"},
 		{name: "try again", options: options{values: "value: two", waitForJobs: true, hopeless: true}, differs: []rule{
-			onlyHelmFails, differs("starts", "", "seed"), differs("history", "1 deployed, 2 failed, 3 failed", "1 superseded, 2 failed, 3 deployed"),
+			onlyHelmFails, differs("starts", "", "seed"),
+			differs("history", "1 deployed, 2 failed, 3 failed", "1 superseded, 2 failed, 3 deployed"),
 			statusDiffers("1", "deployed", "superseded"), statusDiffers("3", "failed", "deployed"),
 			differs("revision 3/info/description", "* failed", "Upgrade complete"), differs("revision 3/info/cause", "*", absent),
 		}},
 	}},
 	{topic: "Objects of a failed revision", steps: scenario{
 		install(settings),
-		{name: "add an object and fail", chart: []h.Files{settings, h.ConfigMap("added"), failingHook}, options: one, failing: "verify"},
+		{name: "add an object and fail",
+			chart: []h.Files{settings, h.ConfigMap("added"), failingHook}, options: one, failing: "verify"},
 		{name: "drop it", chart: []h.Files{settings}, options: two, differs: []rule{onlyHelmHas("live ConfigMap added")}},
 	}},
 	{topic: "Object given to another release", steps: scenario{
 		install(settings, h.ConfigMap("moved")),
 		{
-			name: "drop it", kubectl: "annotate --overwrite configmap moved meta.helm.sh/release-name=other", chart: []h.Files{settings}, options: two,
+			name: "drop it", kubectl: "annotate --overwrite configmap moved meta.helm.sh/release-name=other",
+			chart: []h.Files{settings}, options: two,
 			differs: []rule{onlyPawlHas("live ConfigMap moved")},
 		},
 	}},
 	{topic: "keep on a live object", steps: scenario{
 		install(settings),
-		{name: "uninstall", kubectl: "annotate configmap settings helm.sh/resource-policy=keep", uninstall: true, differs: []rule{onlyPawlHas("live ConfigMap settings")}},
+		{name: "uninstall", kubectl: "annotate configmap settings helm.sh/resource-policy=keep", uninstall: true,
+			differs: []rule{onlyPawlHas("live ConfigMap settings")}},
 	}},
 	{topic: "crds/ on upgrade", steps: scenario{
 		install(settings, h.Files{"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size")}),
-		{name: "add a field", chart: []h.Files{settings, {"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size", "shape")}}, differs: []rule{
+		{name: "add a field", chart: []h.Files{
+			settings, {"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size", "shape")},
+		}, differs: []rule{
 			differs("live CustomResourceDefinition */properties/shape/type", absent, "string"),
 		}},
 	}},
 	{topic: "CRD that would lose a field", steps: scenario{
 		install(h.Files{"widgets.yaml": h.CRD(widgetGroup, "v1", "size")}),
-		{name: "drop a field in use", kubectl: "create --filename=-\n" + widget("foreign"), chart: []h.Files{{"widgets.yaml": h.CRD(widgetGroup, "v1")}}, differs: []rule{
-			onlyPawlFails, differs("history", "1 superseded, 2 deployed", "1 deployed"), statusDiffers("1", "superseded", "deployed"), onlyHelmHas("revision 2"),
-			differs("live CustomResourceDefinition */properties/spec/properties*", "*", "*"), differs("live Widget foreign/spec*", "*", "*"),
-		}},
+		{name: "drop a field in use", kubectl: "create --filename=-\n" + widget("foreign"),
+			chart: []h.Files{{"widgets.yaml": h.CRD(widgetGroup, "v1")}}, differs: []rule{
+				onlyPawlFails, differs("history", "1 superseded, 2 deployed", "1 deployed"),
+				statusDiffers("1", "superseded", "deployed"), onlyHelmHas("revision 2"),
+				differs("live CustomResourceDefinition */properties/spec/properties*", "*", "*"),
+				differs("live Widget foreign/spec*", "*", "*"),
+			}},
 	}},
 	{topic: "CRD in use", steps: scenario{
 		install(h.Files{"widgets.yaml": h.CRD(widgetGroup, "v1", "size")}),
@@ -255,25 +303,33 @@ var differences = []difference{
 	}},
 	{topic: "Change that would be refused", steps: scenario{
 		install(h.Claim("data")),
-		{name: "change an immutable field", options: options{values: "access: ReadWriteMany"}, want: facts{"outcome": "failed"}, differs: []rule{
-			differs("history", "1 deployed, 2 failed", "1 deployed"), onlyHelmHas("revision 2"),
-		}},
+		{name: "change an immutable field", options: options{values: "access: ReadWriteMany"},
+			want: facts{"outcome": "failed"}, differs: []rule{
+				differs("history", "1 deployed, 2 failed", "1 deployed"), onlyHelmHas("revision 2"),
+			}},
 	}},
 	{topic: "Field that someone else changed", steps: scenario{
 		install(settings),
-		{name: "upgrade", kubectl: `patch configmap settings --patch={"data":{"value":"edited"}}`, options: two, differs: against(helm4,
-			onlyHelmFails, differs("live ConfigMap settings/data/value", "edited", "two"), differs("live ConfigMap settings/managers/kubectl-patch", "Update", absent),
-			differs("history", "1 deployed, 2 failed", "1 superseded, 2 deployed"), statusDiffers("1", "deployed", "superseded"), statusDiffers("2", "failed", "deployed"),
-			differs("revision 2/info/description", "* failed", "Upgrade complete"), differs("revision 2/info/cause", "*conflict*", absent),
-		)},
+		{name: "upgrade", kubectl: `patch configmap settings --patch={"data":{"value":"edited"}}`,
+			options: two, differs: against(helm4,
+				onlyHelmFails, differs("live ConfigMap settings/data/value", "edited", "two"),
+				differs("live ConfigMap settings/managers/kubectl-patch", "Update", absent),
+				differs("history", "1 deployed, 2 failed", "1 superseded, 2 deployed"),
+				statusDiffers("1", "deployed", "superseded"), statusDiffers("2", "failed", "deployed"),
+				differs("revision 2/info/description", "* failed", "Upgrade complete"),
+				differs("revision 2/info/cause", "*conflict*", absent),
+			)},
 	}},
 	{topic: "replicas under an autoscaler", steps: scenario{
-		install(h.Deployment("engine", "replicas: {{ .Values.replicas | default 1 }}"), h.Files{"autoscaler.yaml": `apiVersion: autoscaling/v2
+		install(h.Deployment("engine", "replicas: {{ .Values.replicas | default 1 }}"),
+			h.Files{"autoscaler.yaml": `apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata: {name: engine}
 spec: {maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: engine}}
 `}),
-		{name: "change replicas", options: options{values: "replicas: 2"}, differs: []rule{differs("live Deployment engine/spec/replicas", "2", "1")}},
+		{name: "change replicas", options: options{values: "replicas: 2"}, differs: []rule{
+			differs("live Deployment engine/spec/replicas", "2", "1"),
+		}},
 	}},
 	{topic: "generateName", steps: scenario{{
 		name: "install",
@@ -286,7 +342,8 @@ metadata:
 		want: facts{"outcome": "failed"},
 		differs: slices.Concat(
 			[]rule{onlyHelmHas("revision 1")},
-			against(helm3, onlyPawlFails, differs("history", "1 deployed", ""), differs("order", "create ConfigMap scratch-*", ""), onlyHelmHas("live ConfigMap scratch-*")),
+			against(helm3, onlyPawlFails, differs("history", "1 deployed", ""),
+				differs("order", "create ConfigMap scratch-*", ""), onlyHelmHas("live ConfigMap scratch-*")),
 			against(helm4, differs("history", "1 failed", "")),
 		),
 	}}},
@@ -300,7 +357,8 @@ spec: {containers: [{name: main, image: server, env: [{name: MODE, value: a}, {n
 		want: facts{"outcome": "failed"},
 		differs: slices.Concat(
 			[]rule{onlyHelmHas("revision 1")},
-			against(helm3, onlyPawlFails, differs("history", "1 deployed", ""), differs("starts", "twice", ""), onlyHelmHas("live Pod twice")),
+			against(helm3, onlyPawlFails, differs("history", "1 deployed", ""),
+				differs("starts", "twice", ""), onlyHelmHas("live Pod twice")),
 			against(helm4, differs("history", "1 failed", "")),
 		),
 	}}},

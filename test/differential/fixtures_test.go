@@ -124,23 +124,31 @@ var objectLifecycle = scenario{
 	{
 		name:    "install",
 		kubectl: "create configmap harbour --from-literal=name=Ystad",
-		chart:   []h.Files{ferry, h.Deployment("engine"), h.Claim("hold", keep), h.ConfigMap("pruned"), h.ConfigMap("spared", keep)},
+		chart: []h.Files{
+			ferry, h.Deployment("engine"), h.Claim("hold", keep), h.ConfigMap("pruned"), h.ConfigMap("spared", keep),
+		},
 		want: facts{
 			"history": "1 deployed", "revision 1/info/notes": "web sails with 120 seats*",
-			"live ConfigMap logbook/data/harbour": "Ystad", "live Service north/kind": "Service", "live Service south/kind": absent,
+			"live ConfigMap logbook/data/harbour": "Ystad", "live Service north/kind": "Service",
+			"live Service south/kind": absent,
 		},
 	},
 	{
-		name:    "upgrade to a chart with fewer objects",
-		chart:   []h.Files{ferry, h.Deployment("engine"), h.Claim("hold", keep)},
-		options: options{values: "{seats: 12000000, image: next, fares: {dog: null}, north: {enabled: false}, south: {enabled: true}, tags: {retail: true}}"},
+		name:  "upgrade to a chart with fewer objects",
+		chart: []h.Files{ferry, h.Deployment("engine"), h.Claim("hold", keep)},
+		options: options{values: "{seats: 12000000, image: next, fares: {dog: null}, " +
+			"north: {enabled: false}, south: {enabled: true}, tags: {retail: true}}"},
 		want: facts{
-			"history": "1 superseded, 2 deployed", "revision 2/config/fares/dog": "null", "live ConfigMap logbook/data/crossings": "xx",
-			"live ConfigMap pruned/kind": absent, "live ServiceAccount pilot/kind": absent, "live ConfigMap spared/kind": "ConfigMap",
+			"history": "1 superseded, 2 deployed", "revision 2/config/fares/dog": "null",
+			"live ConfigMap logbook/data/crossings": "xx",
+			"live ConfigMap pruned/kind":            absent,
+			"live ServiceAccount pilot/kind":        absent, "live ConfigMap spared/kind": "ConfigMap",
 			"live Service south/metadata/labels/berth": "far", "live ConfigMap stock/kind": "ConfigMap",
 		},
 	},
-	{name: "break the schema", options: options{values: "seats: 0"}, want: facts{"outcome": "failed", "history": "1 superseded, 2 deployed"}},
+	{name: "break the schema", options: options{values: "seats: 0"}, want: facts{
+		"outcome": "failed", "history": "1 superseded, 2 deployed",
+	}},
 	{name: "return to the defaults", want: facts{"history": "*, 3 deployed", "live ConfigMap timetable/data/fare.dog": "1"}},
 	{name: "uninstall", uninstall: true, want: facts{
 		"history": "", "live Deployment engine/kind": absent, "live PersistentVolumeClaim hold/kind": "PersistentVolumeClaim",
@@ -168,7 +176,8 @@ var hookEvents = scenario{
 		"order": "create Pod pre-upgrade, delete ConfigMap several, create ConfigMap several, manifest, create Pod post-upgrade",
 	}},
 	{name: "fail and roll back", options: options{values: "value: three", rollBack: true}, failing: "post-upgrade", want: facts{
-		"history": "1 superseded, 2 superseded, 3 failed, 4 deployed", "starts": "pre-upgrade post-upgrade pre-rollback post-rollback",
+		"history":                     "1 superseded, 2 superseded, 3 failed, 4 deployed",
+		"starts":                      "pre-upgrade post-upgrade pre-rollback post-rollback",
 		"revision 4/info/description": "Rollback to 2", "live ConfigMap settings/data/value": "two",
 	}},
 	{name: "uninstall", uninstall: true, want: facts{"history": "", "starts": "pre-delete post-delete"}},
@@ -180,16 +189,21 @@ var hookOrder = scenario{{
 	name: "install",
 	chart: []h.Files{
 		settings,
-		h.ConfigMap("a-ten", weighted("10")...), h.ConfigMap("b-nine", weighted("9")...), h.ConfigMap("z-negative", weighted("-3")...),
-		h.ConfigMap("m-unparsable", weighted("soon")...), h.ConfigMap("n-unweighted", h.Hook("pre-install")...), h.Pod("l-zero", weighted("0")),
+		h.ConfigMap("a-ten", weighted("10")...), h.ConfigMap("b-nine", weighted("9")...),
+		h.ConfigMap("z-negative", weighted("-3")...),
+		h.ConfigMap("m-unparsable", weighted("soon")...),
+		h.ConfigMap("n-unweighted", h.Hook("pre-install")...), h.Pod("l-zero", weighted("0")),
 		h.Job("tie", weighted("5")), h.Pod("tie", weighted("5")), h.ConfigMap("tie", weighted("5")...),
 		{
-			"charts/sub/Chart.yaml":          "apiVersion: v2\nname: sub\nversion: 0.1.0\n",
-			"charts/sub/templates/hook.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: of-subchart, annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: "7"}}}`,
+			"charts/sub/Chart.yaml": "apiVersion: v2\nname: sub\nversion: 0.1.0\n",
+			"charts/sub/templates/hook.yaml": `{apiVersion: v1, kind: ConfigMap,
+  metadata: {name: of-subchart, annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: "7"}}}`,
 		},
 	},
-	want: facts{"order": "create ConfigMap z-negative, create Pod l-zero, create ConfigMap m-unparsable, create ConfigMap n-unweighted, " +
-		"create ConfigMap tie, create Pod tie, create Job tie, create ConfigMap of-subchart, create ConfigMap b-nine, create ConfigMap a-ten, manifest"},
+	want: facts{"order": "create ConfigMap z-negative, create Pod l-zero, " +
+		"create ConfigMap m-unparsable, create ConfigMap n-unweighted, " +
+		"create ConfigMap tie, create Pod tie, create Job tie, create ConfigMap of-subchart, " +
+		"create ConfigMap b-nine, create ConfigMap a-ten, manifest"},
 }}
 
 func deletedOn(policies string) []string {
@@ -209,7 +223,9 @@ var deletePolicies = scenario{
 			h.Job("f-either", deletedOn("hook-succeeded, hook-failed")),
 		},
 		options: one,
-		want:    facts{"order": "*create Job f-either, delete Job f-either, delete Pod e-succeeded, delete ConfigMap c-succeeded, manifest"},
+		want: facts{
+			"order": "*create Job f-either, delete Job f-either, delete Pod e-succeeded, delete ConfigMap c-succeeded, manifest",
+		},
 	},
 	{name: "fail a hook that is then deleted", options: two, failing: "d-failed", want: facts{
 		"history": "1 deployed, 2 failed", "live Pod d-failed/kind": absent, "live ConfigMap c-succeeded/kind": absent,
@@ -217,7 +233,9 @@ var deletePolicies = scenario{
 	{name: "fail a hook that stays", options: three, failing: "e-succeeded", want: facts{
 		"history": "1 deployed, 2 failed, 3 failed", "live Pod e-succeeded/kind": "Pod",
 	}},
-	{name: "recover", options: options{values: "value: four"}, want: facts{"history": "1 superseded, 2 failed, 3 failed, 4 deployed"}},
+	{name: "recover", options: options{values: "value: four"}, want: facts{
+		"history": "1 superseded, 2 failed, 3 failed, 4 deployed",
+	}},
 	{name: "uninstall", uninstall: true, want: facts{"history": "", "live ConfigMap a-default/kind": "ConfigMap"}},
 }
 
@@ -231,8 +249,9 @@ var failures = scenario{
 	{name: "uninstall it", uninstall: true, want: facts{"history": "", "starts": "drain"}},
 	{name: "install", chart: []h.Files{settings}, want: facts{"history": "1 deployed"}},
 	{
-		name:    "fail an upgrade on a refused object, and roll back",
-		chart:   []h.Files{settings, h.ConfigMap("added"), {"service.yaml": "{apiVersion: v1, kind: Service, metadata: {name: bad}, spec: {ports: [{port: 70000}]}}"}},
+		name: "fail an upgrade on a refused object, and roll back",
+		chart: []h.Files{settings, h.ConfigMap("added"), {"service.yaml": `{apiVersion: v1, kind: Service, metadata: {name: bad},
+  spec: {ports: [{port: 70000}]}}`}},
 		options: options{values: "value: two", rollBack: true},
 		want: facts{
 			"history": "1 superseded, 2 failed, 3 deployed", "revision 2/info/description": `Upgrade "web" failed`,

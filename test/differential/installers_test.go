@@ -45,7 +45,9 @@ var (
 
 func (c *helmCLI) deploy(e *h.Env, chart chart, options options) error {
 	// Validating a List in the client fetches the whole OpenAPI document, which a busy server cannot build in time.
-	args := []string{"upgrade", releaseName, chart.path, "--install", "--wait", "--reset-values", "--values=-", "--disable-openapi-validation"}
+	args := []string{
+		"upgrade", releaseName, chart.path, "--install", "--wait", "--reset-values", "--values=-", "--disable-openapi-validation",
+	}
 	if options.rollBack {
 		args = append(args, c.rollBackFlag)
 	}
@@ -64,7 +66,8 @@ func (c *helmCLI) deploy(e *h.Env, chart chart, options options) error {
 func (c *helmCLI) uninstall(e *h.Env) error { return c.run(e, "", "uninstall", releaseName, "--wait") }
 
 func (c *helmCLI) run(e *h.Env, stdin string, args ...string) error {
-	_, err := h.Run(stdin, c.path(), slices.Concat(args[:1], []string{"--namespace=" + e.Namespace, "--timeout=" + h.Patience.String()}, args[1:])...)
+	_, err := h.Run(stdin, c.path(),
+		slices.Concat(args[:1], []string{"--namespace=" + e.Namespace, "--timeout=" + h.Patience.String()}, args[1:])...)
 	return err
 }
 

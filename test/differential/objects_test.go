@@ -25,7 +25,8 @@ func quietConfig() *rest.Config {
 
 // list returns the objects of a resource that a chart can have made. It need not be served.
 func list(e *h.Env, resource schema.GroupVersionResource, namespace string) []object {
-	found, err := dynamic.NewForConfigOrDie(quietConfig()).Resource(resource).Namespace(namespace).List(context.Background(), metav1.ListOptions{})
+	found, err := dynamic.NewForConfigOrDie(quietConfig()).Resource(resource).
+		Namespace(namespace).List(context.Background(), metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -48,9 +49,10 @@ func settled(e *h.Env, objects func(*h.Env) []object) (found []object) {
 }
 
 func isRunningJob(o object) bool {
-	return o.GetKind() == "Job" && !slices.ContainsFunc(children(child(o.Object, "status"), "conditions"), func(condition map[string]any) bool {
-		return condition["type"] == "Complete" || condition["type"] == "Failed"
-	})
+	return o.GetKind() == "Job" &&
+		!slices.ContainsFunc(children(child(o.Object, "status"), "conditions"), func(condition map[string]any) bool {
+			return condition["type"] == "Complete" || condition["type"] == "Failed"
+		})
 }
 
 func (f facts) addObject(e *h.Env, o object) {
@@ -88,7 +90,9 @@ func withoutAssignedFields(o object) map[string]any {
 	case "PersistentVolumeClaim":
 		drop(spec, "volumeName")
 	case "Job":
-		for _, labels := range []map[string]any{child(metadata, "labels"), child(spec, "selector", "matchLabels"), child(spec, "template", "metadata", "labels")} {
+		for _, labels := range []map[string]any{
+			child(metadata, "labels"), child(spec, "selector", "matchLabels"), child(spec, "template", "metadata", "labels"),
+		} {
 			drop(labels, "controller-uid", "batch.kubernetes.io/controller-uid")
 		}
 	case "Pod":

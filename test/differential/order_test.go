@@ -44,7 +44,9 @@ func newTrace(e *h.Env) *trace {
 	t := &trace{env: e, contents: map[string]string{}, watches: map[string]watch.Interface{}, barriers: map[string]client.Object{
 		"ConfigMap": &corev1.ConfigMap{ObjectMeta: *meta.DeepCopy()},
 		"Pod":       &corev1.Pod{ObjectMeta: *meta.DeepCopy(), Spec: *idle.DeepCopy()},
-		"Job":       &batchv1.Job{ObjectMeta: *meta.DeepCopy(), Spec: batchv1.JobSpec{Suspend: new(true), Template: corev1.PodTemplateSpec{Spec: idle}}},
+		"Job": &batchv1.Job{
+			ObjectMeta: *meta.DeepCopy(), Spec: batchv1.JobSpec{Suspend: new(true), Template: corev1.PodTemplateSpec{Spec: idle}},
+		},
 	}}
 	for kind, barrier := range t.barriers {
 		e.Create(barrier)

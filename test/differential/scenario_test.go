@@ -125,7 +125,8 @@ func fixtureObjects(e *h.Env) []object {
 	var objects []object
 	for _, name := range []string{
 		"configmaps", "secrets", "serviceaccounts", "services", "persistentvolumeclaims", "pods", "jobs.v1.batch",
-		"deployments.v1.apps", "horizontalpodautoscalers.v2.autoscaling", "leases.v1.coordination.k8s.io", "widgets.v1." + e.Namespace + ".test",
+		"deployments.v1.apps", "horizontalpodautoscalers.v2.autoscaling", "leases.v1.coordination.k8s.io",
+		"widgets.v1." + e.Namespace + ".test",
 	} {
 		objects = append(objects, list(e, resource(name), e.Namespace)...)
 	}

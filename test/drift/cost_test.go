@@ -49,7 +49,8 @@ spec:
 	idle := s.settle()
 	t.Logf("a restart made %d requests for %d releases", len(s.since(mark, anything)), len(releases))
 	time.Sleep(time.Duration(seconds) * time.Second)
-	s.wantNone("writes and dry runs since the restart", s.since(mark, func(r faultproxy.Request) bool { return r.IsWrite() || r.DryRun }))
+	s.wantNone("writes and dry runs since the restart",
+		s.since(mark, func(r faultproxy.Request) bool { return r.IsWrite() || r.DryRun }))
 	t.Logf("%d idle releases made %d reads in %d s", len(releases), len(s.since(idle, anything)), seconds)
 	s.wantNone("requests while idle", s.since(idle, anything))
 
@@ -60,7 +61,8 @@ spec:
 func TestStatusHeartbeatsAndOwnWritesCostNoRead(t *testing.T) {
 	s := start(t)
 	s.Publish("1.0.0", h.ConfigMap("settings"), password, h.Deployment("web"),
-		h.Files{"lease.yaml": "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: leader}, spec: {leaseDurationSeconds: 15}}"})
+		h.Files{"lease.yaml": `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: leader},
+  spec: {leaseDurationSeconds: 15}}`})
 	web := s.Declare("web", "{wait: false, drift: {mode: Correct}}").AwaitReady()
 	mark := s.settle()
 	web.Edit("values: {value: two, image: next}").AwaitReady()
@@ -80,11 +82,13 @@ func TestStatusHeartbeatsAndOwnWritesCostNoRead(t *testing.T) {
 	h.Want(s.Env, "objects", len(made), 4)
 	for _, requests := range made {
 		// An unchanged object is read once, and not applied.
-		h.Want(s.Env, fmt.Sprint("nothing follows the upgrade's own requests in ", requests), len(requests) == 1 || requests[len(requests)-1].IsWrite(), true)
+		h.Want(s.Env, fmt.Sprint("nothing follows the upgrade's own requests in ", requests),
+			len(requests) == 1 || requests[len(requests)-1].IsWrite(), true)
 	}
 
 	for i := range 10 {
-		s.Patch(&coordinationv1.Lease{ObjectMeta: s.Meta("leader")}, fmt.Sprintf(`{"spec":{"holderIdentity":"a","renewTime":"2030-01-01T00:00:0%d.000000Z"}}`, i))
+		s.Patch(&coordinationv1.Lease{ObjectMeta: s.Meta("leader")},
+			fmt.Sprintf(`{"spec":{"holderIdentity":"a","renewTime":"2030-01-01T00:00:0%d.000000Z"}}`, i))
 	}
 	s.Kubectl("", "delete", "pods", "--all")
 	s.settle()

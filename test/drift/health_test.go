@@ -31,7 +31,8 @@ func TestHealthFollowsACrashAndARecoveryWithNoRead(t *testing.T) {
 	h.Want(s.Env, "the Release's version", web.Get().ResourceVersion, version)
 	mend()
 	web.AwaitHealth(metav1.ConditionTrue)
-	s.wantNone("requests for objects", s.since(mark, func(r faultproxy.Request) bool { return r.Resource == "deployments" || r.Resource == "pods" }))
+	s.wantNone("requests for objects",
+		s.since(mark, func(r faultproxy.Request) bool { return r.Resource == "deployments" || r.Resource == "pods" }))
 	web.WantHistory("1 deployed")
 }
 
@@ -72,6 +73,7 @@ func TestObjectsThatWereNotComparedAreNeverReportedAsUnchanged(t *testing.T) {
 	off, failed := s.Declare("unwatched", `drift: {mode: "Off"}`).AwaitReady(), s.Declare("failed", "").AwaitReady()
 	failed.Edit("values: {value: two}").AwaitStalled("HookFailed")
 	for _, release := range []*h.Release{off, failed} {
-		h.Want(s.Env, "Drifted of "+release.Name, h.Current(release.Get(), v1alpha1.ConditionDrifted).Status, metav1.ConditionUnknown)
+		h.Want(s.Env, "Drifted of "+release.Name, h.Current(release.Get(), v1alpha1.ConditionDrifted).Status,
+			metav1.ConditionUnknown)
 	}
 }

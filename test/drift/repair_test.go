@@ -21,13 +21,15 @@ const correct = "{values: {value: one}, drift: {mode: Correct}}"
 
 func TestRepairRestoresTheExactBytesAndShowsNone(t *testing.T) {
 	s := start(t)
-	s.Publish("1.0.0", password, h.Files{"text.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: text}, data: {value: " correct horse\t\r\n"}}`})
+	s.Publish("1.0.0", password,
+		h.Files{"text.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: text}, data: {value: " correct horse\t\r\n"}}`})
 	web := s.Declare("web", "").AwaitReady()
 	secret := func() string { return fmt.Sprintf("%q", h.Read[corev1.Secret](s.Env, "password").Data) }
 	original := secret()
 	s.setValue("text", "edited", "someone")
 	s.Kubectl("", "patch", "secret/password", "-p", `{"stringData":{"password":"tr0ub4dor","key":"tr0ub4dor"}}`)
-	shown := awaitChanged(web, "/data/key was changed by kubectl-patch", "/data/password was changed", "/data/value was changed by someone")
+	shown := awaitChanged(web, "/data/key was changed by kubectl-patch",
+		"/data/password was changed", "/data/value was changed by someone")
 
 	web.Edit("drift: {mode: Correct}")
 	awaitNoDrift(web)
@@ -51,7 +53,8 @@ func TestRepairRestoresTheExactBytesAndShowsNone(t *testing.T) {
 
 func TestFiftyEditsAddNoRevisionAndRunNoHook(t *testing.T) {
 	s := start(t)
-	s.Publish("1.0.0", h.ConfigMap("settings"), h.Job("seed", nil), h.Job("migrate", h.Hook("pre-install,pre-upgrade,pre-rollback")))
+	s.Publish("1.0.0", h.ConfigMap("settings"), h.Job("seed", nil),
+		h.Job("migrate", h.Hook("pre-install,pre-upgrade,pre-rollback")))
 	web := s.Declare("web", "{values: {value: one}, waitForJobs: true, drift: {mode: Correct}}").AwaitReady()
 	record := web.Records()[0].ResourceVersion
 	for range 50 {
@@ -59,7 +62,8 @@ func TestFiftyEditsAddNoRevisionAndRunNoHook(t *testing.T) {
 		s.awaitValue("settings", "one")
 	}
 	h.Want(s.Env, "events", fmt.Sprint(web.Events()[1:]),
-		"[DriftCorrected: put back as in revision 1: ConfigMap "+s.Namespace+"/settings: /data/value was changed by kubectl-edit]")
+		"[DriftCorrected: put back as in revision 1: ConfigMap "+s.Namespace+
+			"/settings: /data/value was changed by kubectl-edit]")
 	for i := range 50 {
 		s.setValue("settings", fmt.Sprint(i), "script")
 	}
@@ -101,7 +105,8 @@ func TestRepairBacksOffFromARival(t *testing.T) {
 
 func TestIgnoredFieldsAndObjectsStayAsTheyAre(t *testing.T) {
 	s := start(t)
-	s.Publish("1.0.0", h.Deployment("web", "replicas: 1", "minReadySeconds: 1"), h.ConfigMap("cache-a"), h.ConfigMap("optional"), h.ConfigMap("settings"), password)
+	s.Publish("1.0.0", h.Deployment("web", "replicas: 1", "minReadySeconds: 1"),
+		h.ConfigMap("cache-a"), h.ConfigMap("optional"), h.ConfigMap("settings"), password)
 	web := s.Declare("web", `
 wait: false
 drift:
@@ -112,7 +117,8 @@ drift:
     - {target: {name: optional}, missing: true}
     - paths: [/stringData/password]
 `).AwaitReady()
-	s.Kubectl("", "patch", "deployment/web", "-p", `{"spec":{"replicas":2,"template":{"spec":{"containers":[{"name":"main","image":"pinned"}]}}}}`)
+	s.Kubectl("", "patch", "deployment/web",
+		"-p", `{"spec":{"replicas":2,"template":{"spec":{"containers":[{"name":"main","image":"pinned"}]}}}}`)
 	s.Kubectl("", "patch", "secret/password", "-p", `{"stringData":{"password":"rotated"}}`)
 	s.setValue("cache-a", "warm", "someone")
 	s.setValue("optional", "two", "someone")
@@ -123,11 +129,13 @@ drift:
 	s.Kubectl("", "patch", "deployment/web", "-p", `{"spec":{"minReadySeconds":9}}`)
 	s.Kubectl("", "patch", "secret/password", "-p", `{"data":{"key":null}}`)
 	s.Eventually("the repairs", func() bool {
-		return h.Read[appsv1.Deployment](s.Env, "web").Spec.MinReadySeconds == 1 && h.Read[corev1.Secret](s.Env, "password").Data["key"] != nil
+		return h.Read[appsv1.Deployment](s.Env, "web").Spec.MinReadySeconds == 1 &&
+			h.Read[corev1.Secret](s.Env, "password").Data["key"] != nil
 	})
 	spec := h.Read[appsv1.Deployment](s.Env, "web").Spec
-	h.Want(s.Env, "what is ignored", fmt.Sprintln(*spec.Replicas, spec.Template.Spec.Containers[0].Image, s.Value("cache-a"), s.Value("optional"),
-		string(h.Read[corev1.Secret](s.Env, "password").Data["password"])), "2 pinned warm absent rotated\n")
+	h.Want(s.Env, "what is ignored",
+		fmt.Sprintln(*spec.Replicas, spec.Template.Spec.Containers[0].Image, s.Value("cache-a"), s.Value("optional"),
+			string(h.Read[corev1.Secret](s.Env, "password").Data["password"])), "2 pinned warm absent rotated\n")
 }
 
 func TestStrictSeesAndRemovesAdditions(t *testing.T) {
@@ -137,7 +145,8 @@ func TestStrictSeesAndRemovesAdditions(t *testing.T) {
 	add := func(manager, pod string) {
 		s.Kubectl("", "patch", "deployment/web", "--field-manager="+manager, "-p", `{"spec":{"template":{"spec":`+pod+`}}}`)
 	}
-	add("meddler", `{"hostAliases":[{"ip":"192.0.2.1","hostnames":["db"]}],"containers":[{"name":"main","env":[{"name":"DEBUG","value":"1"}]}]}`)
+	add("meddler", `{"hostAliases":[{"ip":"192.0.2.1","hostnames":["db"]}],`+
+		`"containers":[{"name":"main","env":[{"name":"DEBUG","value":"1"}]}]}`)
 	add("mesh", `{"containers":[{"name":"main","env":[{"name":"PROXY","value":"on"}]}]}`)
 	h.Want(s.Env, "verdict", compareAll(web), "NoDrift")
 
@@ -192,8 +201,10 @@ func TestRepairNeitherRecreatesNorSteals(t *testing.T) {
 	web := s.Declare("web", correct).AwaitReady()
 	frozen := h.Read[corev1.ConfigMap](s.Env, "frozen")
 	s.Patch(frozen, `{"immutable":true,"data":{"value":"two"}}`)
-	s.Patch(h.Read[corev1.ConfigMap](s.Env, "taken"), `{"metadata":{"annotations":{"meta.helm.sh/release-name":"other"}},"data":{"value":"two"}}`)
-	awaitDrift(web, metav1.ConditionTrue, "RepairFailed", "/frozen: /data/value was changed", "data is immutable", "/taken belongs to Helm release "+s.Namespace+"/other")
+	s.Patch(h.Read[corev1.ConfigMap](s.Env, "taken"),
+		`{"metadata":{"annotations":{"meta.helm.sh/release-name":"other"}},"data":{"value":"two"}}`)
+	awaitDrift(web, metav1.ConditionTrue, "RepairFailed", "/frozen: /data/value was changed", "data is immutable",
+		"/taken belongs to Helm release "+s.Namespace+"/other")
 	s.settle()
 	h.Want(s.Env, "the UID", h.Read[corev1.ConfigMap](s.Env, "frozen").UID, frozen.UID)
 	h.Want(s.Env, "the other release's value", s.Value("taken"), "two")
@@ -218,7 +229,9 @@ func TestADeletedCRDComesBackWithItsObjects(t *testing.T) {
 	widget.SetKind("Widget")
 	widget.SetName("one")
 	s.Patch(widget, `{"spec":{"size":"large"}}`)
-	s.Eventually("the size", func() bool { return s.Get(s.Key("one"), widget) && manifest.Text(widget, "spec", "size") == "small" })
+	s.Eventually("the size", func() bool {
+		return s.Get(s.Key("one"), widget) && manifest.Text(widget, "spec", "size") == "small"
+	})
 }
 
 func TestNothingIsRepairedWhileSuspendedFailedOrDeleted(t *testing.T) {
@@ -242,7 +255,8 @@ func TestNothingIsRepairedWhileSuspendedFailedOrDeleted(t *testing.T) {
 	wantOnlyAReport("while-unrendered")
 
 	defer h.Cluster.Node.Fail(s.Namespace, "migrate")()
-	web.Edit("{chart: {version: 2.0.0}, onFailure: {action: Rollback}}").AwaitHistory("1 superseded, 2 failed, 3 deployed").AwaitStalled("HookFailed")
+	web.Edit("{chart: {version: 2.0.0}, onFailure: {action: Rollback}}").
+		AwaitHistory("1 superseded, 2 failed, 3 deployed").AwaitStalled("HookFailed")
 	wantOnlyAReport("while-failed")
 
 	web.Edit("{chart: {version: 1.0.0}}").AwaitReady()

@@ -77,8 +77,10 @@ spec: {podSelector: {}}
 `})
 	web := s.Declare("web", "values: {value: one}").AwaitReady()
 	// Neither of these moves a field from one manager to another.
-	s.Kubectl(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, data: {value: two}, metadata: {name: settings, labels: {app.kubernetes.io/managed-by: Helm},
-		annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: %s}}}`, s.Namespace)+"\n", "apply", "--server-side", "--field-manager=helm", "-f", "-")
+	s.Kubectl(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap,
+  data: {value: two}, metadata: {name: settings, labels: {app.kubernetes.io/managed-by: Helm},
+		annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: %s}}}`, s.Namespace)+"\n",
+		"apply", "--server-side", "--field-manager=helm", "-f", "-")
 	awaitChanged(web, "/settings: /data/value was changed")
 	s.Kubectl("", "patch", "secret/password", "-p", `{"data":{"password":null}}`)
 	awaitChanged(web, "/password: /data/password was removed")
@@ -147,7 +149,8 @@ func TestWhatOthersAreMeantToFillInIsNoDrift(t *testing.T) {
 	mark := s.mark()
 	s.Kubectl("", "scale", "deployment/web", "--replicas=3")
 	s.Kubectl("", "patch", "validatingwebhookconfiguration", s.Namespace, "--field-manager=injector", "--type=json", "-p",
-		`[{"op":"add","path":"/webhooks/0/clientConfig/caBundle","value":"Y2E="},{"op":"add","path":"/webhooks/1/clientConfig/caBundle","value":"Y2E="}]`)
+		`[{"op":"add","path":"/webhooks/0/clientConfig/caBundle","value":"Y2E="},{"op":"add",`+
+			`"path":"/webhooks/1/clientConfig/caBundle","value":"Y2E="}]`)
 	s.Eventually("the control plane's additions", func() bool {
 		return strings.Contains(s.Kubectl("", "get", "clusterrole", s.Namespace, "-o=yaml"), "configmaps") &&
 			h.Read[appsv1.Deployment](s.Env, "web").Annotations["deployment.kubernetes.io/revision"] != "" &&
@@ -157,16 +160,19 @@ func TestWhatOthersAreMeantToFillInIsNoDrift(t *testing.T) {
 	s.wantNone("writes", s.since(mark, writesObjects))
 
 	// A repair of something else keeps the bundles.
-	s.Kubectl("", "patch", "validatingwebhookconfiguration", s.Namespace, "--type=json", "-p", `[{"op":"replace","path":"/webhooks/0/sideEffects","value":"NoneOnDryRun"}]`)
+	s.Kubectl("", "patch", "validatingwebhookconfiguration", s.Namespace,
+		"--type=json", "-p", `[{"op":"replace","path":"/webhooks/0/sideEffects","value":"NoneOnDryRun"}]`)
 	s.WantText(web.AwaitEvent("DriftCorrected"), "/webhooks/0/sideEffects was changed by kubectl-patch")
-	h.Want(s.Env, "webhooks", s.Kubectl("", "get", "validatingwebhookconfiguration", s.Namespace, "-o=jsonpath={.webhooks[0].sideEffects} {.webhooks[*].clientConfig.caBundle}"), "None Y2E= Y2E=")
+	h.Want(s.Env, "webhooks", s.Kubectl("", "get", "validatingwebhookconfiguration", s.Namespace,
+		"-o=jsonpath={.webhooks[0].sideEffects} {.webhooks[*].clientConfig.caBundle}"), "None Y2E= Y2E=")
 	h.Want(s.Env, "replicas", *h.Read[appsv1.Deployment](s.Env, "web").Spec.Replicas, 3)
 }
 
 func TestJobsHooksAndCRDFilesAreLeftAlone(t *testing.T) {
 	s := start(t)
 	group := s.Namespace + ".example.com"
-	s.Publish("1.0.0", h.Job("seed", nil), h.Pod("once", nil), h.ConfigMap("hook", h.Hook("pre-install")...), h.Files{"crds/widget.yaml": h.CRD(group, "v1")})
+	s.Publish("1.0.0", h.Job("seed", nil), h.Pod("once", nil), h.ConfigMap("hook", h.Hook("pre-install")...),
+		h.Files{"crds/widget.yaml": h.CRD(group, "v1")})
 	web := s.Declare("web", "{wait: false, waitForJobs: true, drift: {mode: Correct}}").AwaitReady()
 	s.AwaitStart("once", 1)
 	mark := s.mark()
@@ -198,7 +204,8 @@ func TestABadRuleStopsRepairsAndSaysWhich(t *testing.T) {
 	h.Want(s.Env, "value", s.Value("settings"), "two")
 
 	for rule, want := range map[string]string{`{}`: "set target, paths or missing", `{"paths":["spec.replicas"]}`: "paths[0]"} {
-		_, err := h.Run("", h.Cluster.Tools.Kubectl, "patch", "-n", s.Namespace, "release/web", "--type=merge", "-p", `{"spec":{"drift":{"ignore":[`+rule+`]}}}`)
+		_, err := h.Run("", h.Cluster.Tools.Kubectl, "patch", "-n", s.Namespace,
+			"release/web", "--type=merge", "-p", `{"spec":{"drift":{"ignore":[`+rule+`]}}}`)
 		s.WantText(fmt.Sprint(err), want)
 	}
 

@@ -33,7 +33,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: deployer}
 subjects: [{kind: ServiceAccount, name: deployer}]
 `, "apply", "-f", "-")
 	may := func(verb string) bool {
-		_, err := h.Run("", h.Cluster.Tools.Kubectl, "auth", "can-i", verb, "configmaps", "-n", s.Namespace, "--as=system:serviceaccount:"+s.Namespace+":deployer")
+		_, err := h.Run("", h.Cluster.Tools.Kubectl, "auth", "can-i", verb,
+			"configmaps", "-n", s.Namespace, "--as=system:serviceaccount:"+s.Namespace+":deployer")
 		return err == nil
 	}
 	s.Eventually("the change of rights", func() bool { return may(has) && !may(lacks) })
@@ -49,18 +50,21 @@ func TestDriftIsJudgedWithTheAccountsRights(t *testing.T) {
 
 	s.grant("get", "get", "patch")
 	s.setValue("settings", "two", "someone")
-	awaitDrift(web, metav1.ConditionTrue, "RepairFailed", "/data/value was changed by someone", "cannot patch", "/deployer", "RoleBinding")
+	awaitDrift(web, metav1.ConditionTrue,
+		"RepairFailed", "/data/value was changed by someone", "cannot patch", "/deployer", "RoleBinding")
 
 	s.grant("list", "list", "get")
 	s.setValue("settings", "three", "someone")
-	awaitDrift(web, metav1.ConditionUnknown, "NotCompared", "/settings cannot be compared", "cannot get", "/deployer", "RoleBinding")
+	awaitDrift(web, metav1.ConditionUnknown,
+		"NotCompared", "/settings cannot be compared", "cannot get", "/deployer", "RoleBinding")
 	web.AwaitReady()
 	s.settle()
 
 	s.grant("get, patch", "get", "list")
 	h.Want(s.Env, "verdict", compareAll(web), "NoDrift")
 	h.Want(s.Env, "value", s.Value("settings"), "one")
-	s.wantNone("requests with Pawl's own rights", s.since(0, func(r faultproxy.Request) bool { return r.Name == "settings" && r.Impersonates == "" }))
+	s.wantNone("requests with Pawl's own rights",
+		s.since(0, func(r faultproxy.Request) bool { return r.Name == "settings" && r.Impersonates == "" }))
 }
 
 func TestAKubeconfigForOneNamespaceIsEnough(t *testing.T) {

@@ -19,7 +19,8 @@ func TestBadInputNamesItsCauseAndCostsNoRevision(t *testing.T) {
 	e.Publish("2.0.0", settings, h.Files{"broken.yaml": "{{ .Values.a.b.c }}"})
 	e.Publish("3.0.0", settings, h.Files{"broken.yaml": "kind: ConfigMap\n  indented: wrongly"})
 	e.Publish("4.0.0", settings, h.Files{"broken.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {generateName: x-}}"})
-	e.Publish("5.0.0", h.Files{"settings.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: 5}}"})
+	e.Publish("5.0.0",
+		h.Files{"settings.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: 5}}"})
 	e.Repo.Add("app", "6.0.0", []byte("<html>not a chart</html>"))
 	web := e.Declare("web", "").AwaitReady()
 	untouched := h.Read[corev1.ConfigMap](e, "settings").ResourceVersion

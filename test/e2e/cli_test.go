@@ -31,7 +31,8 @@ func TestGetPrintsForPeopleAndPrograms(t *testing.T) {
 	table := e.Pawl("get")
 	h.Want(e, "lines", strings.Count(table, "\n"), 3)
 	h.Want(e, "an escape character", strings.Contains(table, "\x1b"), false)
-	e.WantText(strings.Join(strings.Fields(table), " "), "NAME STATE REVISION CHART AGE MESSAGE bad Stalled 0 -", "web Ready 1 app 1.0.0")
+	e.WantText(strings.Join(strings.Fields(table), " "),
+		"NAME STATE REVISION CHART AGE MESSAGE bad Stalled 0 -", "web Ready 1 app 1.0.0")
 	e.WantText(e.Pawl("get", "-A", "-l", h.ShardLabel+"="+e.Namespace), "NAMESPACE", e.Namespace)
 
 	var one summary
@@ -90,7 +91,8 @@ func TestManifestsAreAcceptedByTheAPIServer(t *testing.T) {
 		"hostNetwork: true", "dnsPolicy: Default", "value: 2001:db8::1", "key: node.kubernetes.io/not-ready")
 	e.WantText(e.Pawl("manifests", "--bootstrap"), `value: "127.0.0.1"`, "nodeAffinity")
 	e.WantText(e.Pawl("manifests", "--compat=k3s,k0s", "--compat-confined", "--trusted-namespaces=a,b"),
-		`"--compat=k3s,k0s"`, `"--compat-confined=true"`, `"--trusted-namespaces=a,b"`, "helmcharts.helm.cattle.io", "charts.helm.k0sproject.io")
+		`"--compat=k3s,k0s"`, `"--compat-confined=true"`, `"--trusted-namespaces=a,b"`,
+		"helmcharts.helm.cattle.io", "charts.helm.k0sproject.io")
 	e.WantText(e.Pawl("version"), "pawl ", "Helm v4")
 }
 

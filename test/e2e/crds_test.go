@@ -32,9 +32,11 @@ func (w widgets) in(place string, fields ...string) h.Files {
 	case inCRDs:
 		files["crds/widgets.yaml"] = text
 	case inSubchart:
-		files["charts/types/Chart.yaml"], files["charts/types/crds/widgets.yaml"] = "{apiVersion: v2, name: types, version: 1.0.0}", text
+		files["charts/types/Chart.yaml"], files["charts/types/crds/widgets.yaml"] = "{apiVersion: v2, "+
+			"name: types, version: 1.0.0}", text
 	case asHook:
-		text = strings.Replace(text, "metadata: {", `metadata: {annotations: {helm.sh/hook: "pre-install,pre-upgrade,pre-rollback"}, `, 1)
+		text = strings.Replace(text, "metadata: {",
+			`metadata: {annotations: {helm.sh/hook: "pre-install,pre-upgrade,pre-rollback"}, `, 1)
 		fallthrough
 	default:
 		files["widgets.yaml"] = text
@@ -49,7 +51,8 @@ func (w widgets) applyByHand(fields ...string) {
 // store creates a user's object, once the API server serves its fields.
 func (w widgets) store(spec string) {
 	w.Eventually("the schema", func() bool {
-		_, err := h.Run(fmt.Sprintf("{apiVersion: %s/v1, kind: Widget, metadata: {name: users, namespace: %s}, spec: {%s}}", w.group, w.Namespace, spec),
+		_, err := h.Run(fmt.Sprintf("{apiVersion: %s/v1, kind: Widget, metadata: {name: users, namespace: %s}, spec: {%s}}",
+			w.group, w.Namespace, spec),
 			h.Cluster.Tools.Kubectl, "create", "-f", "-")
 		return err == nil
 	})
@@ -126,7 +129,8 @@ func TestCRDUpdateThatWouldEraseAFieldIsRefused(t *testing.T) {
 		w.Publish("3.0.0", w.in(place, "colour"))
 		web := w.Declare("web", "").AwaitReady()
 		w.store("colour: red")
-		w.WantText(verdict(web.Edit("{chart: {version: 2.0.0}, values: {value: second}}")), "CRDFieldInUse", "spec.colour", "Widget "+w.Namespace+"/users")
+		w.WantText(verdict(web.Edit("{chart: {version: 2.0.0}, values: {value: second}}")),
+			"CRDFieldInUse", "spec.colour", "Widget "+w.Namespace+"/users")
 		web.WantHistory("1 deployed")
 		w.wantFields("colour shape size")
 		_, err := h.Run("", h.Pawl, "diff", "-n", w.Namespace, "web")

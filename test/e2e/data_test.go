@@ -104,7 +104,8 @@ func TestMisspeltValueKeepsABoundClaimUntilItIsTakenUpAgain(t *testing.T) {
 	wantSame(e, claim)
 	h.Want(e, "the ConfigMap beside it", e.Value("extra"), "absent")
 	awaitDeleted(e, &corev1.PersistentVolumeClaim{ObjectMeta: e.Meta("unbound")})
-	e.WantText(plan, "keep    PersistentVolumeClaim "+e.Namespace+"/data", "delete  PersistentVolumeClaim "+e.Namespace+"/unbound")
+	e.WantText(plan, "keep    PersistentVolumeClaim "+e.Namespace+"/data",
+		"delete  PersistentVolumeClaim "+e.Namespace+"/unbound")
 	e.WantText(web.AwaitEvent("DataKept"), "data is kept", command)
 
 	web.Edit("values: {value: later}").AwaitReady()
@@ -133,7 +134,8 @@ func TestConsentDeletesData(t *testing.T) {
 	t.Run("by the field, in an upgrade", func(t *testing.T) {
 		e, web, claims := install(t)
 		web.Edit("{suspend: true, deleteData: true, " + misspelt + "}")
-		e.WantText(planOf(e), "DELETE DATA PersistentVolumeClaim "+e.Namespace+"/data ", "DELETE DATA PersistentVolumeClaim "+e.Namespace+"/data-db-0")
+		e.WantText(planOf(e), "DELETE DATA PersistentVolumeClaim "+e.Namespace+"/data ",
+			"DELETE DATA PersistentVolumeClaim "+e.Namespace+"/data-db-0")
 		web.Edit("suspend: false").AwaitReady()
 		awaitDeleted(e, claims[0])
 		awaitDeleted(e, claims[1])
@@ -147,7 +149,8 @@ func TestConsentDeletesData(t *testing.T) {
 	})
 	t.Run("to recreate a claim", func(t *testing.T) {
 		e, web, claims := install(t)
-		e.WantText(web.Edit("{onImmutable: Recreate, values: {access: ReadWriteMany}}").AwaitStalled("ImmutableField"), "move the data")
+		e.WantText(web.Edit("{onImmutable: Recreate, values: {access: ReadWriteMany}}").AwaitStalled("ImmutableField"),
+			"move the data")
 		wantSame(e, claims[0])
 		web.Edit("deleteData: true").AwaitReady()
 		h.Want(e, "the access mode", h.Read[corev1.PersistentVolumeClaim](e, "data").Spec.AccessModes[0], corev1.ReadWriteMany)
@@ -229,7 +232,8 @@ func TestDroppedNamespaceStaysWhileSomethingInItDoes(t *testing.T) {
 			e, _ := start(t)
 			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace + "-own"}}
 			itself := h.Files{"namespace.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace.Name + "}}"}
-			e.Publish("1.0.0", h.ConfigMap("settings"), inNamespace(namespace.Name, c.declared), enabled(itself, inNamespace(namespace.Name, c.dropped)))
+			e.Publish("1.0.0", h.ConfigMap("settings"), inNamespace(namespace.Name, c.declared),
+				enabled(itself, inNamespace(namespace.Name, c.dropped)))
 			web := e.Declare("web", withPersistence).AwaitReady().Annotate(v1alpha1.DeleteDataAnnotation, fmt.Sprint(c.consent))
 			e.Get(client.ObjectKeyFromObject(namespace), namespace)
 			if c.foreign {
@@ -237,7 +241,8 @@ func TestDroppedNamespaceStaysWhileSomethingInItDoes(t *testing.T) {
 			}
 			web.Edit(misspelt).AwaitReady().WantHistory("1 superseded, 2 deployed")
 			if c.keptFor == "" {
-				h.Want(e, "the namespace stays", e.Get(client.ObjectKeyFromObject(namespace), namespace) && namespace.DeletionTimestamp == nil, false)
+				h.Want(e, "the namespace stays",
+					e.Get(client.ObjectKeyFromObject(namespace), namespace) && namespace.DeletionTimestamp == nil, false)
 				return
 			}
 			wantSame(e, namespace)
@@ -252,25 +257,29 @@ func TestWhatOwnsAClaimStaysWithItsCRD(t *testing.T) {
 	widget := func(name string) h.Files {
 		return h.Files{name + ".yaml": fmt.Sprintf("{apiVersion: %s/v1, kind: Widget, metadata: {name: %s}}", group, name)}
 	}
-	e.Publish("1.0.0", h.Files{"backups.yaml": h.CRD("backup."+group, "v1"), "crd.yaml": h.CRD(group, "v1")}, widget("database"), widget("plain"))
+	e.Publish("1.0.0", h.Files{"backups.yaml": h.CRD("backup."+group, "v1"), "crd.yaml": h.CRD(group, "v1")},
+		widget("database"), widget("plain"))
 	web := e.Declare("web", "").AwaitReady()
 	// As an operator would: the Widget owns an object, which owns the claim.
 	uid := e.Kubectl("", "get", "widgets."+group+"/database", "-o=jsonpath={.metadata.uid}")
 	between := &corev1.ConfigMap{ObjectMeta: e.Meta("between")}
 	e.Create(between)
-	e.Patch(between, fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"%s/v1","kind":"Widget","name":"database","uid":%q}]}}`, group, uid))
+	e.Patch(between, fmt.Sprintf(
+		`{"metadata":{"ownerReferences":[{"apiVersion":"%s/v1","kind":"Widget","name":"database","uid":%q}]}}`, group, uid))
 	e.Kubectl(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim,
   metadata: {name: data, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: between, uid: %s}]},
   spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, between.UID), "create", "-f", "-")
 	claim := boundClaim(e, e.Key("data"), 1)
 	e.Kubectl(fmt.Sprintf(`{apiVersion: backup.%s/v1, kind: Widget,
-  metadata: {name: nightly, ownerReferences: [{apiVersion: %[1]s/v1, kind: Widget, name: database, uid: %s}]}}`, group, uid), "create", "-f", "-")
+  metadata: {name: nightly, ownerReferences: [{apiVersion: %[1]s/v1, kind: Widget, name: database, uid: %s}]}}`, group, uid),
+		"create", "-f", "-")
 
 	web.Delete().AwaitGone()
 	h.Want(e, "the backups", e.Kubectl("", "get", "widgets.backup."+group, "-o=jsonpath={.items[*].metadata.name}"), "nightly")
 	h.Want(e, "the Widgets", e.Kubectl("", "get", "widgets."+group, "-o=jsonpath={.items[*].metadata.uid}"), uid)
 	wantSame(e, claim)
-	e.WantText(e.Pawl("doctor"), "kubectl delete widget."+group+"/database", "kubectl delete customresourcedefinition.apiextensions.k8s.io/widgets."+group)
+	e.WantText(e.Pawl("doctor"), "kubectl delete widget."+group+"/database",
+		"kubectl delete customresourcedefinition.apiextensions.k8s.io/widgets."+group)
 }
 
 func TestWhatOwnsTheNamespaceOfAClaimStays(t *testing.T) {
@@ -285,8 +294,10 @@ func TestWhatOwnsTheNamespaceOfAClaimStays(t *testing.T) {
   metadata: {name: %s, ownerReferences: [{apiVersion: %s/v1, kind: Widget, name: tenant, uid: %s}]}}
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim,
-  metadata: {name: data, namespace: %[1]s, ownerReferences: [{apiVersion: unserved.example/v1, kind: Owner, name: a/b, uid: "1"}]},
-  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, tenant, group, uid), h.Cluster.Tools.Kubectl, "create", "-f", "-")
+  metadata: {name: data, namespace: %[1]s,
+  ownerReferences: [{apiVersion: unserved.example/v1, kind: Owner, name: a/b, uid: "1"}]},
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, tenant, group, uid),
+		h.Cluster.Tools.Kubectl, "create", "-f", "-")
 	e.Must(err)
 	boundClaim(e, client.ObjectKey{Namespace: tenant, Name: "data"}, 1)
 	web.Edit(misspelt).AwaitReady()
@@ -307,10 +318,12 @@ func TestAutomaticRollbackDeletesNoClaimByScalingDown(t *testing.T) {
 func TestBoundVolumeIsKept(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", h.Files{"volume.yaml": fmt.Sprintf(`
-{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}}
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s},
+  spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}}
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
-  spec: {storageClassName: "", volumeName: %[1]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, e.Namespace)})
+  spec: {storageClassName: "", volumeName: %[1]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`,
+		e.Namespace)})
 	web := e.Declare("web", "").AwaitReady()
 	claim, volume := boundClaim(e, e.Key("data"), 0), &corev1.PersistentVolume{}
 	e.Get(client.ObjectKey{Name: e.Namespace}, volume)
@@ -326,11 +339,14 @@ func TestHookDeletesDataOnlyByAPolicyOfItsOwn(t *testing.T) {
 	e.Publish("1.0.0", append(hooks, h.Claim("ordinary"))...)
 	e.Publish("2.0.0", append(hooks, h.Claim("ordinary", stated...))...)
 	web := e.Declare("web", "").AwaitReady()
-	unstated, scratch, ordinary := boundClaim(e, e.Key("unstated"), 0), boundClaim(e, e.Key("stated"), 0), boundClaim(e, e.Key("ordinary"), 0)
+	unstated := boundClaim(e, e.Key("unstated"), 0)
+	scratch := boundClaim(e, e.Key("stated"), 0)
+	ordinary := boundClaim(e, e.Key("ordinary"), 0)
 
 	web.Edit("values: {value: second}").AwaitReady()
 	wantSame(e, unstated)
-	h.Want(e, "the hook with a policy is the same claim", h.Read[corev1.PersistentVolumeClaim](e, "stated").UID == scratch.UID, false)
+	h.Want(e, "the hook with a policy is the same claim",
+		h.Read[corev1.PersistentVolumeClaim](e, "stated").UID == scratch.UID, false)
 
 	e.WantText(web.Edit("chart: {version: 2.0.0}").AwaitStalled("HookFailed"), "ordinary holds data")
 	wantSame(e, ordinary)
@@ -346,13 +362,15 @@ func TestGateReadsOnlyWhenSomethingIsDeleted(t *testing.T) {
 		before := len(proxy.Requests())
 		web.Edit(edit).AwaitReady()
 		for _, request := range proxy.Requests()[before:] {
-			if request.Resource == "persistentvolumeclaims" && request.Namespace == e.Namespace && (request.Verb == "list" || request.Verb == "get") {
+			if request.Resource == "persistentvolumeclaims" && request.Namespace == e.Namespace &&
+				(request.Verb == "list" || request.Verb == "get") {
 				verbs = append(verbs, request.Verb)
 			}
 		}
 		return verbs
 	}
-	h.Want(e, "lists in an upgrade that deletes nothing", strings.Count(fmt.Sprint(readsOfClaims("values: {value: second}")), "list"), 0)
+	h.Want(e, "lists in an upgrade that deletes nothing",
+		strings.Count(fmt.Sprint(readsOfClaims("values: {value: second}")), "list"), 0)
 	h.Want(e, "lists in one that deletes two objects", strings.Count(fmt.Sprint(readsOfClaims(misspelt)), "list"), 1)
 	h.Want(e, "reads in the next, with a claim kept", len(readsOfClaims("values: {value: third}")), 0)
 }

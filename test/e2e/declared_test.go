@@ -46,7 +46,8 @@ func TestOneBuildIsNotTakenForAnother(t *testing.T) {
 func TestKeyThatAChartDropsFromStringDataIsRemoved(t *testing.T) {
 	e, _ := start(t)
 	chart := e.Publish("1.0.0", h.Files{
-		"secret.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: {{ .Release.Name }}}, stringData: {a: kept{{ if not .Values.drop }}, b: old{{ end }}}}`,
+		"secret.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: {{ .Release.Name }}},
+  stringData: {a: kept{{ if not .Values.drop }}, b: old{{ end }}}}`,
 	})
 	e.Helm("install", "helm4", chart)
 	e.Helm3("install", "helm3", chart)
@@ -64,10 +65,13 @@ func TestEncryptedTextAndLFSPointersAreNotDeployed(t *testing.T) {
 	const encrypted = "value: " + ciphertext + "\nsops:\n  mac: " + ciphertext + "\n"
 	pointer := "version https://git-lfs.example/spec/v1\noid sha256:" + strings.Repeat("a", 64) + "\nsize 12\n"
 	files := h.Files{"files/secrets.yaml": encrypted, "files/model.bin": pointer, "secret.yaml": `{apiVersion: v1, kind: Secret,
-  metadata: {name: {{ .Release.Name }}, annotations: {pawl.dev/verbatim: "{{ .Values.meant }}"}}, data: {file: "{{ .Files.Get (.Values.file | default "") | b64enc }}"}}`}
+  metadata: {name: {{ .Release.Name }}, annotations: {pawl.dev/verbatim: "{{ .Values.meant }}"}},
+  data: {file: "{{ .Files.Get (.Values.file | default "") | b64enc }}"}}`}
 	e.Publish("1.0.0", files)
 	e.Publish("2.0.0", files, h.Files{"values.yaml": encrypted})
-	e.Create(&corev1.Secret{ObjectMeta: e.Meta("values"), StringData: map[string]string{"values.yaml": encrypted, "one": ciphertext, "pointer": pointer}})
+	e.Create(&corev1.Secret{ObjectMeta: e.Meta("values"), StringData: map[string]string{
+		"values.yaml": encrypted, "one": ciphertext, "pointer": pointer,
+	}})
 	for name, c := range map[string]struct{ spec, want string }{
 		"text":     {"valuesYAML: " + quoted(encrypted), "valuesYAML is encrypted by SOPS"},
 		"secret":   {"valuesFrom: [{kind: Secret, name: values}]", "of Secret values) is encrypted by SOPS"},
@@ -105,14 +109,18 @@ func TestLaterOfTwoEqualObjectsWins(t *testing.T) {
 	e, _ := start(t)
 	const count = 20
 	e.Publish("1.0.0", h.Files{"twice.yaml": fmt.Sprintf(`{{ range $i := until %d }}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: twice-{{ $i }}, labels: {twice: "true"}}, data: {value: earlier, more: {{ repeat 2000 "x" }}}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: twice-{{ $i }}, labels: {twice: "true"}},
+  data: {value: earlier, more: {{ repeat 2000 "x" }}}}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: twice-{{ $i }}, namespace: {{ $.Release.Namespace }}, labels: {twice: "true"}}, data: {value: {{ $.Values.value }}}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: twice-{{ $i }}, namespace: {{ $.Release.Namespace }}, labels: {twice: "true"}},
+  data: {value: {{ $.Values.value }}}}
 ---
 {{ end }}`, count)})
 	web := e.Declare("web", "values: {value: first}")
 	for _, value := range []string{"first", "second"} {
 		web.Edit("values: {value: " + value + "}").AwaitReady()
-		h.Want(e, "the values", e.Kubectl("", "get", "configmaps", "-l=twice", "-o=jsonpath={range .items[*]}{.data.value} {end}"), strings.Repeat(value+" ", count))
+		h.Want(e, "the values",
+			e.Kubectl("", "get", "configmaps", "-l=twice", "-o=jsonpath={range .items[*]}{.data.value} {end}"),
+			strings.Repeat(value+" ", count))
 	}
 }

@@ -53,15 +53,20 @@ func TestUpgradeAppliesOnlyWhatTheChartOrSomeoneElseHasChanged(t *testing.T) {
 		{"configmap/emptied", `{"data":null}`},
 		{"secret/login", `{"stringData":{"a":"by hand"}}`},
 		{"service/web", `{"spec":{"selector":{"b":"added"}}}`},
-		{"crd/widgets." + group, `{"spec":{"versions":[{"name":"v1","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`},
+		{
+			"crd/widgets." + group,
+			`{"spec":{"versions":[{"name":"v1","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`,
+		},
 	} {
 		e.Kubectl("", "patch", edit[0], "--type=merge", "-p", edit[1])
 	}
 	before = len(proxy.Requests())
 	web.Edit("values: {value: third}").AwaitReady().WantHistory("1 superseded, 2 superseded, 3 deployed")
 	h.Want(e, "applies", sent(proxy, before, "apply"),
-		"configmaps/edited configmaps/emptied configmaps/settings customresourcedefinitions/widgets."+group+" secrets/login services/web")
-	h.Want(e, "the objects", e.Kubectl("", "get", "configmap/edited", "configmap/emptied", "secret/login", "service/web", "-o=jsonpath={range .items[*]}{.data.a}{.spec.selector};{end}"),
+		"configmaps/edited configmaps/emptied configmaps/settings customresourcedefinitions/widgets."+group+
+			" secrets/login services/web")
+	h.Want(e, "the objects", e.Kubectl("", "get", "configmap/edited", "configmap/emptied", "secret/login", "service/web",
+		"-o=jsonpath={range .items[*]}{.data.a}{.spec.selector};{end}"),
 		`declared;declared;ZGVjbGFyZWQ=;{"a":"declared"};`)
 	e.WantText(e.Kubectl("", "get", "crd/widgets."+group, "-o=jsonpath={.spec.versions}"), "size")
 }
@@ -70,7 +75,8 @@ func TestUpgradeRemovesAFieldThatAForgottenRevisionAdded(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	chart := e.Publish("1.0.0", h.ConfigMap("settings"), h.Files{
-		"fixed.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: fixed}, data: {a: declared{{ if .Values.more }}, b: added{{ end }}}}`,
+		"fixed.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: fixed},
+  data: {a: declared{{ if .Values.more }}, b: added{{ end }}}}`,
 	})
 	controller := e.StartController()
 	web := e.Declare("web", "").AwaitReady()
@@ -155,9 +161,10 @@ func TestUpgradeOfTwoObjectsInFiveCostsEighteenRequests(t *testing.T) {
 	for i := range 5 {
 		before := len(proxy.Requests())
 		web.Edit(fmt.Sprintf("values: {value: v%d, image: v%[1]d}", i)).AwaitReady()
-		counts = append(counts, len(slices.DeleteFunc(slices.Clone(proxy.Requests()[before:]), func(request faultproxy.Request) bool {
-			return request.Verb == "watch" || request.Namespace != e.Namespace
-		})))
+		counts = append(counts,
+			len(slices.DeleteFunc(slices.Clone(proxy.Requests()[before:]), func(request faultproxy.Request) bool {
+				return request.Verb == "watch" || request.Namespace != e.Namespace
+			})))
 	}
 	if t.Log("requests:", counts); slices.Min(counts) > 18 {
 		t.Error("each upgrade took more than 18")

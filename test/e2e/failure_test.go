@@ -11,13 +11,18 @@ import (
 )
 
 // keyed is refused by the API server unless .Values.key is a valid key.
-var keyed = h.Files{"keyed.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: keyed}, data: { {{- .Values.key | quote }}: x}}"}
+var keyed = h.Files{
+	"keyed.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: keyed}, data: { {{- .Values.key | quote }}: x}}",
+}
 
 func TestFailedInstallConvergesWithoutDeletingAnything(t *testing.T) {
-	for name, history := range map[string]string{"new name": "1 failed, 2 deployed", "uninstalled name": "1 uninstalled, 2 failed, 3 deployed"} {
+	for name, history := range map[string]string{
+		"new name": "1 failed, 2 deployed", "uninstalled name": "1 uninstalled, 2 failed, 3 deployed",
+	} {
 		t.Run(name, func(t *testing.T) {
 			e, _ := start(t)
-			chart := e.Publish("1.0.0", h.ConfigMap("good"), keyed, h.Job("before", h.Hook("pre-install")), h.Job("after", h.Hook("post-install")))
+			chart := e.Publish("1.0.0", h.ConfigMap("good"), keyed, h.Job("before", h.Hook("pre-install")),
+				h.Job("after", h.Hook("post-install")))
 			if strings.Contains(history, "uninstalled") {
 				e.Helm("install", "web", chart, "--set=key=fine", "--no-hooks")
 				e.Helm("uninstall", "web", "--keep-history")

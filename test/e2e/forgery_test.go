@@ -17,16 +17,22 @@ func TestForgedMarksGetNothingDeleted(t *testing.T) {
 	defer hold(e, "")()
 	pod := corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "job"}}}
 	job := func(name string, suspend bool) *batchv1.Job {
-		return &batchv1.Job{ObjectMeta: e.Meta(name), Spec: batchv1.JobSpec{Suspend: &suspend, Template: corev1.PodTemplateSpec{Spec: pod}}}
+		return &batchv1.Job{
+			ObjectMeta: e.Meta(name), Spec: batchv1.JobSpec{Suspend: &suspend, Template: corev1.PodTemplateSpec{Spec: pod}},
+		}
 	}
-	victims := []client.Object{job("running", false), job("queued", true), job("rewritten", true), &corev1.Pod{ObjectMeta: e.Meta("bare"), Spec: pod}}
+	victims := []client.Object{
+		job("running", false), job("queued", true), job("rewritten", true), &corev1.Pod{ObjectMeta: e.Meta("bare"), Spec: pod},
+	}
 	for _, victim := range victims {
 		e.Create(victim)
 	}
 	e.Patch(victims[2], `{"spec": {"template": {"metadata": {"annotations": {"pawl.dev/gated": "true"}}}}}`)
-	e.Patch(victims[3], `{"metadata": {"annotations": {"pawl.dev/run": "{\"format\": 1, \"namespace\": \"not/one\", \"release\": \"no name\"}"}}}`)
+	e.Patch(victims[3], `{"metadata": {"annotations": {"pawl.dev/run": "{\"format\": 1, `+
+		`\"namespace\": \"not/one\", \"release\": \"no name\"}"}}}`)
 	for _, victim := range victims {
-		e.Patch(victim, `{"metadata": {"labels": {"pawl.dev/held": "true"}, "annotations": {"pawl.dev/gated": "true", "pawl.dev/ttl": "0"}}}`)
+		e.Patch(victim,
+			`{"metadata": {"labels": {"pawl.dev/held": "true"}, "annotations": {"pawl.dev/gated": "true", "pawl.dev/ttl": "0"}}}`)
 	}
 	for _, victim := range victims {
 		var stands bool

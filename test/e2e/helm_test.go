@@ -26,7 +26,8 @@ data:
 	for name, helm := range helms {
 		t.Run(name, func(t *testing.T) {
 			e, _ := start(t)
-			chart := e.Publish("1.0.0", randomSecret, unstable, h.ConfigMap("settings"), h.Pod("test-{{ randAlpha 5 | lower }}", h.Hook("test")))
+			chart := e.Publish("1.0.0", randomSecret, unstable, h.ConfigMap("settings"),
+				h.Pod("test-{{ randAlpha 5 | lower }}", h.Hook("test")))
 			e.Publish("1.1.0", h.ConfigMap("settings"))
 			for _, c := range []struct {
 				steps   [][]string
@@ -40,7 +41,8 @@ data:
 					helm(e, step...)
 				}
 				password := h.Read[corev1.Secret](e, "password").ResourceVersion
-				web := e.Declare("web", "{chart: {version: 1.x}, values: {value: one}, deletionPolicy: Orphan}").AwaitReady().WantHistory(c.history)
+				web := e.Declare("web", "{chart: {version: 1.x}, values: {value: one}, deletionPolicy: Orphan}").
+					AwaitReady().WantHistory(c.history)
 				h.Want(e, "the Secret's version", h.Read[corev1.Secret](e, "password").ResourceVersion, password)
 				h.Want(e, "chart", web.Get().Status.Chart.Version, "1.0.0")
 				web.Delete().AwaitGone()
@@ -53,9 +55,12 @@ func TestAdoptionWithOtherValuesUpgradesAndTakesOverTheFields(t *testing.T) {
 	for name, helm := range helms {
 		t.Run(name, func(t *testing.T) {
 			e, _ := start(t)
-			chart := e.Publish("1.0.0", randomSecret, h.Files{"data.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {{ toJson .Values.data }}}"})
+			chart := e.Publish("1.0.0", randomSecret, h.Files{
+				"data.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {{ toJson .Values.data }}}",
+			})
 			helm(e, "install", "web", chart, "--set=data.value=one,data.dropped=x")
-			e.Declare("web", "{forceConflicts: false, values: {data: {value: two}}}").AwaitReady().WantHistory("1 superseded, 2 deployed")
+			e.Declare("web", "{forceConflicts: false, values: {data: {value: two}}}").
+				AwaitReady().WantHistory("1 superseded, 2 deployed")
 			h.Want(e, "data", e.Kubectl("", "get", "configmap", "settings", "-o=jsonpath={.data}"), `{"value":"two"}`)
 		})
 	}
@@ -63,7 +68,8 @@ func TestAdoptionWithOtherValuesUpgradesAndTakesOverTheFields(t *testing.T) {
 
 func TestLookupPasswordSurvivesAdoptionAndACrash(t *testing.T) {
 	e, controller := start(t)
-	chart := e.Publish("1.0.0", randomSecret, h.ConfigMap("settings"), h.Job("migrate", h.Hook("pre-upgrade")), h.Files{"kept.yaml": `
+	chart := e.Publish("1.0.0", randomSecret, h.ConfigMap("settings"),
+		h.Job("migrate", h.Hook("pre-upgrade")), h.Files{"kept.yaml": `
 {{- $old := lookup "v1" "Secret" .Release.Namespace "kept" }}
 apiVersion: v1
 kind: Secret
@@ -94,7 +100,8 @@ func TestHelmCommandsWorkOnPawlsReleases(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e, controller := start(t)
 			chart := e.Publish("1.0.0", h.ConfigMap("settings"), h.Deployment("web"), h.Job("seed", nil),
-				h.Job("migrate", h.Hook("pre-install,pre-upgrade")), h.Pod("check", h.Hook("test")), h.Files{"NOTES.txt": "Serving {{ .Values.value }}."})
+				h.Job("migrate", h.Hook("pre-install,pre-upgrade")), h.Pod("check", h.Hook("test")),
+				h.Files{"NOTES.txt": "Serving {{ .Values.value }}."})
 			web := e.Declare("web", "values: {value: one}").AwaitReady()
 			web.Edit("values: {value: two, image: next}").AwaitReady()
 

@@ -16,7 +16,10 @@ import (
 func TestEachHookFiresOnItsOwnEventOnly(t *testing.T) {
 	e, _ := start(t)
 	var hooks []h.Files
-	for _, event := range []string{"pre-install", "post-install", "pre-upgrade", "post-upgrade", "pre-rollback", "post-rollback", "pre-delete", "post-delete", "test"} {
+	for _, event := range []string{
+		"pre-install", "post-install", "pre-upgrade", "post-upgrade",
+		"pre-rollback", "post-rollback", "pre-delete", "post-delete", "test",
+	} {
 		hooks = append(hooks, h.Job(event, h.Hook(event)))
 	}
 	e.Publish("1.0.0", append(hooks, h.ConfigMap("settings"))...)
@@ -58,7 +61,8 @@ func TestHooksRunByWeightThenName(t *testing.T) {
 	weighted := func(name, weight string) h.Files {
 		return h.Job(name, h.Hook("pre-install", "hook-weight: '"+weight+"'"))
 	}
-	e.Publish("1.0.0", weighted("a", "10"), weighted("b", "-5"), weighted("d", "2"), weighted("e", "heavy"), h.Pod("c", h.Hook("pre-install", "hook-weight: '2'")))
+	e.Publish("1.0.0", weighted("a", "10"), weighted("b", "-5"), weighted("d", "2"), weighted("e", "heavy"),
+		h.Pod("c", h.Hook("pre-install", "hook-weight: '2'")))
 	e.Declare("web", "").AwaitReady()
 	e.WantStarted("b e c d a")
 }
@@ -67,10 +71,12 @@ func TestDeletePoliciesFollowTheOutcome(t *testing.T) {
 	e, _ := start(t)
 	policy := func(name string) []string { return h.Hook("pre-install", "hook-delete-policy: "+name) }
 	e.Publish("1.0.0", h.ConfigMap("a-gone", policy("hook-succeeded")...), h.Job("b-stays", policy("hook-failed")),
-		h.Job("c-gone", policy("hook-succeeded")), h.Job("d-fails", policy("hook-failed")), h.Job("e-never", policy("hook-failed")))
+		h.Job("c-gone", policy("hook-succeeded")), h.Job("d-fails", policy("hook-failed")),
+		h.Job("e-never", policy("hook-failed")))
 	fail(e, "d-fails")
 	web := e.Declare("web", "")
-	e.WantText(web.AwaitStalled("HookFailed"), "pre-install hook Job "+e.Namespace+"/d-fails failed", "BackoffLimitExceeded", "pawl retry")
+	e.WantText(web.AwaitStalled("HookFailed"),
+		"pre-install hook Job "+e.Namespace+"/d-fails failed", "BackoffLimitExceeded", "pawl retry")
 	h.Want(e, "Jobs left", e.Kubectl("", "get", "jobs", "-o", "name"), "job.batch/b-stays\n")
 	h.Want(e, "the ConfigMap", e.Value("a-gone"), "absent")
 	e.WantStarted("b-stays c-gone d-fails")
@@ -79,7 +85,8 @@ func TestDeletePoliciesFollowTheOutcome(t *testing.T) {
 func TestAbsentHookObjectEndsTheWaitForItsDeletion(t *testing.T) {
 	e, _ := start(t)
 	const policy = "hook-delete-policy: before-hook-creation"
-	e.Publish("1.0.0", h.Deployment("web"), h.ConfigMap("script", h.Hook("pre-install,pre-upgrade", policy, "hook-weight: '-1'")...),
+	e.Publish("1.0.0", h.Deployment("web"),
+		h.ConfigMap("script", h.Hook("pre-install,pre-upgrade", policy, "hook-weight: '-1'")...),
 		h.Job("migrate-{{ .Release.Revision }}", h.Hook("pre-install,pre-upgrade", policy)))
 	web := e.Declare("web", "timeout: 30m").AwaitReady()
 	first := h.Read[corev1.ConfigMap](e, "script").UID
@@ -132,8 +139,10 @@ func TestDestroyedJobWaitsForAPerson(t *testing.T) {
 		retry  []string
 		starts string
 	}{
-		"hook, run again":     {h.Job("work", h.Hook("pre-install")), &batchv1.Job{}, nil, "first work work"},
-		"hook, skipped":       {h.Job("work", h.Hook("pre-install")), &batchv1.Job{}, []string{"--skip-hook", "work"}, "first work"},
+		"hook, run again": {h.Job("work", h.Hook("pre-install")), &batchv1.Job{}, nil, "first work work"},
+		"hook, skipped": {
+			h.Job("work", h.Hook("pre-install")), &batchv1.Job{}, []string{"--skip-hook", "work"}, "first work",
+		},
 		"hook Pod, run again": {h.Pod("work", h.Hook("pre-install")), &corev1.Pod{}, nil, "first work work"},
 		"manifest, run again": {h.Job("work", nil), &batchv1.Job{}, nil, "first work work"},
 	} {
@@ -167,7 +176,8 @@ func TestJobWhoseFinalizerWasForcedOffIsNotAssumedToHaveSucceeded(t *testing.T) 
 	e.AwaitStart("work", 1)
 	controller.Kill()
 	job := h.Read[batchv1.Job](e, "work")
-	e.Must(h.Client.Patch(context.Background(), job, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
+	e.Must(h.Client.Patch(context.Background(), job,
+		client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
 	e.Delete(job)
 	e.StartController()
 	web.AwaitStalled("OutcomeUnknown")

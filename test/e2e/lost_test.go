@@ -92,7 +92,8 @@ func TestChartOfOnlyAClaimIsRunningUnlessTheClaimWasKept(t *testing.T) {
 	e.Publish("1.0.0", h.Claim("data"), h.Job("format", h.Hook("post-install")))
 	e.Declare("web", "").AwaitReady().Delete().AwaitGone()
 	web := e.Declare("web", "").AwaitReady()
-	h.Want(e, "the mark of the first install", e.Kubectl("", "get", "pvc/data", `-o=jsonpath={.metadata.annotations.pawl\.dev/created-under}`), "")
+	h.Want(e, "the mark of the first install",
+		e.Kubectl("", "get", "pvc/data", `-o=jsonpath={.metadata.annotations.pawl\.dev/created-under}`), "")
 	e.Kubectl("", "delete", "secrets", "--selector=owner=helm")
 	awaitMissingRecords(e, web, "")
 	e.WantStarted("format format")
@@ -105,7 +106,9 @@ func TestDeletedHeadRunsNoInstallHook(t *testing.T) {
 			e.Publish("1.0.0", h.ConfigMap("settings"), h.Job("setup-{{ .Values.value }}", h.Hook("pre-install")))
 			defer fail(e, "setup-failed")()
 			web := e.Declare("web", "values: {value: "+first+"}")
-			web.Await("the install to end", func(*v1alpha1.Release) bool { return web.History() == "1 deployed" || web.History() == "1 failed" })
+			web.Await("the install to end", func(*v1alpha1.Release) bool {
+				return web.History() == "1 deployed" || web.History() == "1 failed"
+			})
 			web.Edit("values: {value: second}").AwaitReady().WantHistory("1 " + first + ", 2 deployed")
 			started := len(e.Started())
 

@@ -18,7 +18,8 @@ func TestUpgradeKeepsABoundClaim(t *testing.T) {
 	h.Want(e, "phase", before.Status.Phase, corev1.ClaimBound)
 
 	web.Edit("values: {value: two}").AwaitReady()
-	e.WantText(web.Edit("values: {access: ReadWriteMany}").AwaitStalled("ImmutableField"), "PersistentVolumeClaim", "move the data")
+	e.WantText(web.Edit("values: {access: ReadWriteMany}").AwaitStalled("ImmutableField"),
+		"PersistentVolumeClaim", "move the data")
 	web.WantHistory("1 superseded, 2 deployed")
 	after := h.Read[corev1.PersistentVolumeClaim](e, "data")
 	h.Want(e, "UID", after.UID, before.UID)
@@ -36,7 +37,8 @@ func TestPruneCoversFailedRevisionsAndSparesWhatIsNotOurs(t *testing.T) {
 	web.Edit("chart: {version: 2.0.0}").AwaitStalled("ObjectRejected")
 	h.Want(e, "the failed revision's object", e.Value("from-failure"), "none")
 	web.Edit("chart: {version: 3.0.0}").AwaitReady()
-	h.Want(e, "ConfigMaps", e.Kubectl("", "get", "configmaps", "-o=jsonpath={.items[*].metadata.name}"), "given-away kept kube-root-ca.crt last")
+	h.Want(e, "ConfigMaps", e.Kubectl("", "get", "configmaps", "-o=jsonpath={.items[*].metadata.name}"),
+		"given-away kept kube-root-ca.crt last")
 }
 
 func TestExistingObjectIsTakenOnlyWithConsent(t *testing.T) {
@@ -141,7 +143,9 @@ func TestTemplatedCRDIsEstablishedBeforeItsObjects(t *testing.T) {
 func TestMissingKindIsAwaitedWithoutARevision(t *testing.T) {
 	e, _ := start(t)
 	group := e.Namespace + ".example"
-	e.Publish("1.0.0", h.Files{"crds/a.yaml": h.CRD(group, "v1"), "widget.yaml": "{apiVersion: " + group + "/v1, kind: Widget, metadata: {name: main}}"})
+	e.Publish("1.0.0", h.Files{
+		"crds/a.yaml": h.CRD(group, "v1"), "widget.yaml": "{apiVersion: " + group + "/v1, kind: Widget, metadata: {name: main}}",
+	})
 	web := e.Declare("web", "crds: Skip")
 	h.Want(e, "reason", web.AwaitMessage("install its CRD").Reason, "KindMissing")
 	e.Kubectl(h.CRD(group, "v1"), "apply", "-f", "-")
@@ -163,10 +167,12 @@ func TestTargetNamespaceIsCreatedOnlyOnRequestAndNeverDeleted(t *testing.T) {
 func TestPatchesChangeTheObjectsAndCountAsInput(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", h.ConfigMap("settings"))
-	web := e.Declare("web", `patches: [{patch: "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: merged}}"}]`).AwaitReady()
+	web := e.Declare("web",
+		`patches: [{patch: "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: merged}}"}]`).AwaitReady()
 	h.Want(e, "value", e.Value("settings"), "merged")
 	web.Edit(`patches: [{target: {kind: ConfigMap}, patch: "[{op: replace, path: /data/value, value: replaced}]"}]`).AwaitReady()
-	web.Edit(`patches: [{target: {kind: ConfigMap}, patch: "# why\n- {value: replaced, op: replace, path: /data/value}"}]`).AwaitReady()
+	web.Edit(`patches: [{target: {kind: ConfigMap}, patch: "# why\n- {value: replaced, op: replace, path: /data/value}"}]`).
+		AwaitReady()
 	web.WantHistory("1 superseded, 2 deployed")
 	h.Want(e, "value", e.Value("settings"), "replaced")
 }

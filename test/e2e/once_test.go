@@ -14,7 +14,8 @@ import (
 
 func TestQuickEditsDuringTheFirstInstallEndAtTheLastValues(t *testing.T) {
 	e, _ := start(t)
-	e.Publish("1.0.0", h.ConfigMap("settings"), h.Deployment("web"), h.Job("setup", h.Hook("pre-install")), h.Job("seed", h.Hook("post-install")))
+	e.Publish("1.0.0", h.ConfigMap("settings"), h.Deployment("web"),
+		h.Job("setup", h.Hook("pre-install")), h.Job("seed", h.Hook("post-install")))
 	release := hold(e, "setup")
 	web := e.Declare("web", "values: {value: v0}")
 	e.AwaitStart("setup", 1)
@@ -79,7 +80,8 @@ func TestWipedStatusAndRestartAddNoRevision(t *testing.T) {
 
 func TestCosmeticEditsAddNoRevision(t *testing.T) {
 	e, _ := start(t)
-	e.Publish("1.0.0", h.Files{"config.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: {{ .Values.a.b.c | quote }}}}"})
+	e.Publish("1.0.0", h.Files{"config.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings},
+  data: {value: {{ .Values.a.b.c | quote }}}}`})
 	web := e.Declare("web", `valuesYAML: "a: {b: {c: one, d: 1}}\nz: true"`).AwaitReady()
 	web.Edit(`valuesYAML: "a: {b: {c: two, d: 1}}\nz: true"`).AwaitReady()
 	web.Edit(`valuesYAML: "\ufeff# a comment\r\nz: true\r\n---\r\na:\r\n  b:\r\n    d: 1.0\r\n    c: 'two'\r\n"`).AwaitReady()
@@ -121,7 +123,9 @@ func TestKillDuringAJobResumesTheSameRevision(t *testing.T) {
 			web.WipeStatus()
 			if c.expires {
 				release()
-				e.Eventually("the TTL to expire", func() bool { return h.Read[batchv1.Job](e, "migrate").DeletionTimestamp != nil })
+				e.Eventually("the TTL to expire", func() bool {
+					return h.Read[batchv1.Job](e, "migrate").DeletionTimestamp != nil
+				})
 			}
 			e.StartController()
 			if !c.expires {
@@ -173,7 +177,8 @@ func TestRestartDuringAWaitKeepsTheInstall(t *testing.T) {
 func TestTwentyCreateAndDeleteCyclesEachRunThePreDeleteHook(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", h.ConfigMap("settings"), h.Deployment("web"), h.ConfigMap("kept", "helm.sh/resource-policy: keep"),
-		h.Job("backup", h.Hook("pre-delete")), h.ConfigMap("passing", h.Hook("pre-delete", "hook-delete-policy: hook-succeeded")...))
+		h.Job("backup", h.Hook("pre-delete")),
+		h.ConfigMap("passing", h.Hook("pre-delete", "hook-delete-policy: hook-succeeded")...))
 	for cycle := 1; cycle <= 20; cycle++ {
 		web := e.Declare("web", "").AwaitReady().WantHistory("1 deployed")
 		web.Delete().AwaitGone()
@@ -181,5 +186,6 @@ func TestTwentyCreateAndDeleteCyclesEachRunThePreDeleteHook(t *testing.T) {
 		h.Want(e, "runs of the hook", len(e.Started()), cycle)
 	}
 	left := e.Kubectl("", "get", "configmaps,secrets,deployments,jobs", "-o", "name")
-	h.Want(e, "objects left", strings.Join(strings.Fields(left), " "), "configmap/kept configmap/kube-root-ca.crt job.batch/backup")
+	h.Want(e, "objects left", strings.Join(strings.Fields(left), " "),
+		"configmap/kept configmap/kube-root-ca.crt job.batch/backup")
 }

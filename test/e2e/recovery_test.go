@@ -118,7 +118,8 @@ func TestAdoptionSeesAChangedValueBesideARandomOne(t *testing.T) {
 	} {
 		t.Run(values, func(t *testing.T) {
 			e, _ := start(t)
-			chart := e.Publish("1.0.0", h.Job("backup-{{ .Values.hook }}", h.Hook("pre-delete")), h.Files{"mixed.yaml": `apiVersion: v1
+			chart := e.Publish("1.0.0",
+				h.Job("backup-{{ .Values.hook }}", h.Hook("pre-delete")), h.Files{"mixed.yaml": `apiVersion: v1
 kind: Secret
 metadata: {name: mixed}
 stringData:
@@ -143,7 +144,8 @@ func TestReinstallKeepsAHookClaim(t *testing.T) {
 
 func TestFinishedHookPodDoesNotHoldAClaimAgainstDeletion(t *testing.T) {
 	e, _ := start(t)
-	e.Publish("1.0.0", h.Claim("data"), h.Pod("chown", h.Hook("post-install"), "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"))
+	e.Publish("1.0.0", h.Claim("data"),
+		h.Pod("chown", h.Hook("post-install"), "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"))
 	e.Declare("web", "deleteData: true").AwaitReady().Delete().AwaitGone()
 	h.Want(e, "the claim is gone", h.Read[corev1.PersistentVolumeClaim](e, "data") == nil, true)
 }
@@ -154,7 +156,8 @@ func TestOrphaningAnUninstallThatDeletedNothingRestoresTheRelease(t *testing.T) 
 	e.Publish("1.0.0", h.Files{"crd.yaml": h.CRD(group, "v1")})
 	web := e.Declare("web", "").AwaitReady()
 	e.Eventually("a Widget", func() bool {
-		_, err := h.Run("{apiVersion: "+group+"/v1, kind: Widget, metadata: {name: theirs}}", h.Cluster.Tools.Kubectl, "create", "-n", e.Namespace, "-f", "-")
+		_, err := h.Run("{apiVersion: "+group+"/v1, kind: Widget, metadata: {name: theirs}}",
+			h.Cluster.Tools.Kubectl, "create", "-n", e.Namespace, "-f", "-")
 		return err == nil
 	})
 	web.Delete().AwaitStalled("CRDInUse")
@@ -209,7 +212,8 @@ func TestPostDeleteHookThatTimesOutCannotReachALaterRelease(t *testing.T) {
 	web := e.Declare("web", "timeout: 3s").AwaitReady()
 	web.Delete().AwaitGone()
 	e.WantText(web.AwaitEvent("HookFailed"), "timed out")
-	h.Want(e, "running pods and Jobs", e.Kubectl("", "get", "jobs", "-o", "name")+e.Kubectl("", "get", "pods", "--field-selector=status.phase=Running", "-o", "name"), "")
+	h.Want(e, "running pods and Jobs", e.Kubectl("", "get", "jobs", "-o", "name")+e.Kubectl("", "get",
+		"pods", "--field-selector=status.phase=Running", "-o", "name"), "")
 }
 
 func TestSecretWithARecordsNameIsReported(t *testing.T) {

@@ -87,7 +87,8 @@ func TestRenameInMidUpgradeCarriesOnInTheSameRevision(t *testing.T) {
 
 func TestRenameKeepsTheInventoryAndAPersonsRevision(t *testing.T) {
 	e, _ := start(t)
-	chart := publishWithEveryHook(e, h.Files{"extra.yaml": `{{ if not .Values.value }}{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}{{ end }}`})
+	chart := publishWithEveryHook(e,
+		h.Files{"extra.yaml": `{{ if not .Values.value }}{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}{{ end }}`})
 	old := e.Declare("web", "").AwaitReady()
 	e.Helm("upgrade", "web", chart, "--no-hooks", "--set=value=by-hand")
 	old.AwaitCondition("Drifted", "ForeignRevision")

@@ -14,8 +14,10 @@ import (
 func TestPawlDoesNotUninstallTheReleaseOfItsOwnAccount(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
-	e.Helm("install", "own", e.Publish("1.0.0", h.Files{"account.yaml": "{apiVersion: v1, kind: ServiceAccount, metadata: {name: {{ .Release.Name }}}}"}))
-	e.Kubectl("", "create", "clusterrolebinding", e.Namespace, "--clusterrole=cluster-admin", "--serviceaccount="+e.Namespace+":own")
+	e.Helm("install", "own", e.Publish("1.0.0",
+		h.Files{"account.yaml": "{apiVersion: v1, kind: ServiceAccount, metadata: {name: {{ .Release.Name }}}}"}))
+	e.Kubectl("", "create", "clusterrolebinding", e.Namespace, "--clusterrole=cluster-admin",
+		"--serviceaccount="+e.Namespace+":own")
 	config, err := clientcmd.LoadFromFile(h.Cluster.Kubeconfig)
 	e.Must(err)
 	token := strings.TrimSpace(e.Kubectl("", "create", "token", "own"))

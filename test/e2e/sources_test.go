@@ -28,7 +28,8 @@ func TestBuildMetadataIsFoundInARegistry(t *testing.T) {
 	registry := sourcetest.NewRegistry(t)
 	registry.Push("app", "1.0.0+b1", e.Archive("1.0.0+b1", versioned))
 	for name, version := range map[string]string{"exact": "1.0.0+b1", "tag": "1.0.0_b1", "range": "1.x"} {
-		release := e.Declare(name, fmt.Sprintf("chart: {repo: %q, version: %q, plainHTTP: true}", registry.URL, version)).AwaitReady()
+		release := e.Declare(name, fmt.Sprintf("chart: {repo: %q, version: %q, plainHTTP: true}", registry.URL, version)).
+			AwaitReady()
 		h.Want(e, name, e.Value(name), "1.0.0+b1")
 		h.Want(e, name, release.Get().Status.Chart.Version, "1.0.0+b1")
 	}
@@ -37,7 +38,9 @@ func TestBuildMetadataIsFoundInARegistry(t *testing.T) {
 func TestRegistryChartKeepsItsMetadataAndShowsItsDigest(t *testing.T) {
 	e, _ := start(t)
 	registry := sourcetest.NewRegistry(t)
-	archive := e.Archive("1.2.3", h.Files{"label.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {version: {{ .Chart.Version }}}}}"})
+	archive := e.Archive("1.2.3", h.Files{
+		"label.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {version: {{ .Chart.Version }}}}}",
+	})
 	registry.Push("app", "1.2.3", archive)
 	web := e.Declare("web", fmt.Sprintf("chart: {url: %q, plainHTTP: true}", registry.URL+"/app:1.2.3")).AwaitReady()
 	h.Want(e, "label", h.Read[corev1.ConfigMap](e, "web").Labels["version"], "1.2.3")
@@ -49,9 +52,11 @@ func TestSameChartFromAnotherSourceAddsNoRevision(t *testing.T) {
 	e.Publish("1.0.0", versioned)
 	archive := e.Archive("1.0.0", versioned)
 	web := e.Declare("web", "chart: {content: "+base64.StdEncoding.EncodeToString(archive)+"}").AwaitReady()
-	web.Edit(fmt.Sprintf("chart: {content: null, repo: %q, name: app, version: 1.0.0, digest: %q}", e.Repo.URL, digestOf(archive))).AwaitReady()
+	web.Edit(fmt.Sprintf("chart: {content: null, repo: %q, name: app, version: 1.0.0, digest: %q}",
+		e.Repo.URL, digestOf(archive))).AwaitReady()
 	requests := e.Repo.Requests()
-	web.Edit(fmt.Sprintf("chart: {repo: null, name: null, version: null, url: %q}", e.Repo.URL+requests[len(requests)-1])).AwaitReady()
+	web.Edit(fmt.Sprintf("chart: {repo: null, name: null, version: null, url: %q}", e.Repo.URL+requests[len(requests)-1])).
+		AwaitReady()
 	web.WantHistory("1 deployed")
 }
 
@@ -94,7 +99,9 @@ func TestCorrectedCredentialsAreUsedAtOnce(t *testing.T) {
 	e.Repo.RequireBasicAuth("reader", "the-right-password")
 	web := e.Declare("web", "chart: {secretRef: {name: repo}}")
 	web.AwaitStalled("ReferenceMissing")
-	secret := &corev1.Secret{ObjectMeta: e.Meta("repo"), StringData: map[string]string{"username": "reader", "password": "a-wrong-password"}}
+	secret := &corev1.Secret{
+		ObjectMeta: e.Meta("repo"), StringData: map[string]string{"username": "reader", "password": "a-wrong-password"},
+	}
 	e.Create(secret)
 	web.AwaitCondition("Reconciling", "AuthenticationFailed")
 	web.WantHistory("")

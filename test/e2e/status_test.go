@@ -30,7 +30,8 @@ func TestKubectlWaitAndKstatusAgreeWithTheOutcome(t *testing.T) {
 		result, err := status.Compute(&unstructured.Unstructured{Object: content})
 		e.Must(err)
 		h.Want(e, "kstatus", result.Status, want)
-		_, err = h.Run("", h.Cluster.Tools.Kubectl, "wait", "-n", e.Namespace, "release/web", "--for=condition=Ready", "--timeout=0")
+		_, err = h.Run("", h.Cluster.Tools.Kubectl, "wait", "-n", e.Namespace,
+			"release/web", "--for=condition=Ready", "--timeout=0")
 		h.Want(e, "kubectl wait passes", err == nil, ready)
 	}
 	expect(status.InProgressStatus, false)
@@ -40,7 +41,8 @@ func TestKubectlWaitAndKstatusAgreeWithTheOutcome(t *testing.T) {
 	release()
 	e.Kubectl("", "wait", "release/web", "--for=condition=Ready", "--timeout=90s")
 	expect(status.CurrentStatus, true)
-	h.Want(e, "columns", strings.Join(strings.Fields(e.Kubectl("", "get", "releases"))[:13], " "), "NAME READY REASON REVISION CHART VERSION AGE web True Deployed 1 app 1.0.0")
+	h.Want(e, "columns", strings.Join(strings.Fields(e.Kubectl("", "get", "releases"))[:13], " "),
+		"NAME READY REASON REVISION CHART VERSION AGE web True Deployed 1 app 1.0.0")
 
 	controller.Kill()
 	fail(e, "check")
@@ -71,7 +73,8 @@ func TestEachOutcomeBelongsToItsOwnGeneration(t *testing.T) {
 		for _, condition := range reported.Conditions {
 			h.Want(e, "the generation of "+condition.Type, condition.ObservedGeneration, reported.ObservedGeneration)
 			if condition.Type == v1alpha1.ConditionReady && condition.Status != metav1.ConditionUnknown {
-				verdicts = append(verdicts, fmt.Sprint(condition.ObservedGeneration, " ", condition.Status, " ", reported.Chart.Version))
+				verdicts = append(verdicts,
+					fmt.Sprint(condition.ObservedGeneration, " ", condition.Status, " ", reported.Chart.Version))
 			}
 		}
 		if slices.Contains(verdicts, "3 True 3.0.0") {

@@ -46,7 +46,9 @@ func admitReleases(e *h.Env, look func(metav1.ObjectMeta)) {
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: e.Namespace}},
 			Rules: []registrationv1.RuleWithOperations{{
 				Operations: []registrationv1.OperationType{registrationv1.Update},
-				Rule:       registrationv1.Rule{APIGroups: []string{"pawl.dev"}, APIVersions: []string{"*"}, Resources: []string{"releases"}},
+				Rule: registrationv1.Rule{
+					APIGroups: []string{"pawl.dev"}, APIVersions: []string{"*"}, Resources: []string{"releases"},
+				},
 			}},
 		}},
 	}

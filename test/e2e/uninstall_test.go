@@ -15,7 +15,8 @@ func TestFailedPreDeleteHookKeepsTheReleaseUntilRetriedOrSkipped(t *testing.T) {
 	e.Publish("1.0.0", h.ConfigMap("settings"), h.Job("backup", h.Hook("pre-delete")), h.Job("after", h.Hook("post-delete")))
 	fail(e, "backup")
 	web := e.Declare("web", "").AwaitReady()
-	e.WantText(web.Delete().AwaitStalled("HookFailed"), "pre-delete hook Job "+e.Namespace+"/backup", "pawl retry", "--skip-hook backup")
+	e.WantText(web.Delete().AwaitStalled("HookFailed"),
+		"pre-delete hook Job "+e.Namespace+"/backup", "pawl retry", "--skip-hook backup")
 	web.WantHistory("1 uninstalling")
 	h.Want(e, "the ConfigMap", e.Value("settings"), "none")
 
@@ -99,7 +100,8 @@ func TestDeletingADeclarationThatNeverAdoptedLeavesTheRelease(t *testing.T) {
 func TestDeletingTheNamespaceStillRemovesClusterWideObjects(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", h.Job("backup", h.Hook("pre-delete")),
-		h.Files{"role.yaml": "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: {{ .Release.Namespace }}}}"})
+		h.Files{"role.yaml": `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole,
+  metadata: {name: {{ .Release.Namespace }}}}`})
 	web := e.Declare("web", "").AwaitReady()
 	e.Kubectl("", "delete", "namespace", e.Namespace, "--wait=false")
 	web.AwaitGone()

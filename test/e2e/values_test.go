@@ -33,15 +33,19 @@ func quoted(text string) string {
 func TestNullRemovesADefaultAsInHelm(t *testing.T) {
 	e, _ := start(t)
 	const defaults = "limits: {cpu: 1, memory: 2}"
-	const template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Release.Name }}-{{ .Chart.Name }}'}, data: {value: {{ toJson .Values.limits | quote }}}}"
+	const template = `{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Release.Name }}-{{ .Chart.Name }}'},
+  data: {value: {{ toJson .Values.limits | quote }}}}`
 	chart := e.Publish("1.0.0", h.Files{
 		"values.yaml": defaults, "limits.yaml": template,
-		"charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 1.0.0}", "charts/sub/values.yaml": defaults, "charts/sub/templates/limits.yaml": template,
+		"charts/sub/Chart.yaml":  "{apiVersion: v2, name: sub, version: 1.0.0}",
+		"charts/sub/values.yaml": defaults, "charts/sub/templates/limits.yaml": template,
 	})
 	const nulls = "{limits: {cpu: null}, sub: {limits: {cpu: null}}}"
 	apply := func(name, values string) *h.Release {
-		e.Kubectl(fmt.Sprintf(`{"apiVersion": "pawl.dev/v1alpha1", "kind": "Release", "metadata": {"name": %q, "labels": {%q: %q}},
-			"spec": {"chart": {"repo": %q, "name": "app", "version": "1.0.0"}, %s}}`, name, h.ShardLabel, e.Namespace, e.Repo.URL, values),
+		e.Kubectl(fmt.Sprintf(`{"apiVersion": "pawl.dev/v1alpha1", "kind": "Release",
+  "metadata": {"name": %q, "labels": {%q: %q}},
+			"spec": {"chart": {"repo": %q, "name": "app", "version": "1.0.0"}, %s}}`,
+			name, h.ShardLabel, e.Namespace, e.Repo.URL, values),
 			"apply", "--server-side", "-f", "-")
 		return e.Release(name)
 	}
@@ -80,8 +84,11 @@ func TestNumbersRenderAsInHelmWhateverTheirSource(t *testing.T) {
 
 func TestSecretKeyAtAPathIsTakenLiterallyAndNeverQuoted(t *testing.T) {
 	e, _ := start(t)
-	e.Publish("1.0.0", h.Files{"literal.yaml": `{{ if .Values.fail }}{{ fail (printf "bad %s and %s" .Values.auth.list (b64enc .Values.json)) }}{{ end }}
-{apiVersion: v1, kind: Secret, metadata: {name: out}, stringData: {list: {{ quote .Values.auth.list }}, json: {{ quote .Values.json }}, dotted: {{ index .Values "a.b" | quote }}}}`})
+	e.Publish("1.0.0", h.Files{
+		"literal.yaml": `{{ if .Values.fail }}{{ fail (printf "bad %s and %s" .Values.auth.list (b64enc .Values.json)) }}{{ end }}
+{apiVersion: v1, kind: Secret, metadata: {name: out},
+  stringData: {list: {{ quote .Values.auth.list }}, json: {{ quote .Values.json }}, dotted: {{ index .Values "a.b" | quote }}}}`,
+	})
 	const list, object = "a:1,b:2", `{"user": "x", "n": [1, 2]}`
 	e.Create(&corev1.Secret{ObjectMeta: e.Meta("in"), StringData: map[string]string{"list": list, "json": object}})
 	web := e.Declare("web", `valuesFrom:
@@ -108,13 +115,16 @@ func TestEditsMadeTogetherGiveOneUpgrade(t *testing.T) {
 
 func TestValueSourcesMergeInOrderAndAreWatched(t *testing.T) {
 	e, _ := start(t)
-	e.Publish("1.0.0", h.Files{"all.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: all}, data: {value: '{{ .Values.a }} {{ .Values.b }} {{ .Values.c }} {{ .Values.d }}'}}"})
+	e.Publish("1.0.0", h.Files{"all.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: all},
+  data: {value: '{{ .Values.a }} {{ .Values.b }} {{ .Values.c }} {{ .Values.d }}'}}`})
 	web := e.Declare("web", `
 valuesFrom: [{kind: ConfigMap, name: first}, {kind: Secret, name: second, optional: true}]
 valuesYAML: "{c: text, d: text}"
 values: {d: inline}`)
 	e.WantText(web.AwaitStalled("ReferenceMissing"), "ConfigMap "+e.Namespace+"/first", "optional")
-	e.Create(&corev1.ConfigMap{ObjectMeta: e.Meta("first"), Data: map[string]string{"values.yaml": "{a: first, b: first, c: first, d: first}"}})
+	e.Create(&corev1.ConfigMap{
+		ObjectMeta: e.Meta("first"), Data: map[string]string{"values.yaml": "{a: first, b: first, c: first, d: first}"},
+	})
 	web.AwaitRevision(1)
 	h.Want(e, "values", e.Value("all"), "first first text inline")
 	e.Create(&corev1.Secret{ObjectMeta: e.Meta("second"), StringData: map[string]string{"values.yaml": "{b: second, c: second}"}})

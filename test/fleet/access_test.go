@@ -44,8 +44,10 @@ func TestWaysToARepository(t *testing.T) {
 	w.gitRepo("silent", fmt.Sprintf("repo: %q", silent.URL+"/repo.git"))
 	await(w, "a request to the silent server", asked)
 	trusting := w.gitRepo("ca", fmt.Sprintf("repo: %q, paths: [ca], caBundle: %s", url, base64.StdEncoding.EncodeToString(ca)))
-	tagged := w.gitRepo("insecure", fmt.Sprintf("repo: %q, paths: [insecure], insecureSkipTLSVerify: true, branch: '', revision: v1", url))
-	w.gitRepo("ssh", fmt.Sprintf("repo: %q, bundles: [{base: ssh}], clientSecretName: key, branch: '', revision: %s", ssh.URL, first)).awaitReady(first, 1)
+	tagged := w.gitRepo("insecure",
+		fmt.Sprintf("repo: %q, paths: [insecure], insecureSkipTLSVerify: true, branch: '', revision: v1", url))
+	w.gitRepo("ssh", fmt.Sprintf("repo: %q, bundles: [{base: ssh}], clientSecretName: key, branch: '', revision: %s",
+		ssh.URL, first)).awaitReady(first, 1)
 	refusal := trusting.awaitMessage(fleetv1.ConditionGitPolling, "401")
 	if strings.Contains(refusal+trusting.events()+controller.Log(), "mistaken-password") {
 		t.Error("the password was shown")
@@ -101,7 +103,8 @@ func TestWebhookInsteadOfPolling(t *testing.T) {
 func TestClusterThatOnlyDialsOut(t *testing.T) {
 	w := newWorld(t)
 	edge := w.remote(1)
-	commit := w.commit(plain("web", "base", "targetCustomizations: [{clusterSelector: {matchLabels: {env: shop}}, yaml: {overlays: [shop]}}]"),
+	commit := w.commit(plain("web", "base",
+		"targetCustomizations: [{clusterSelector: {matchLabels: {env: shop}}, yaml: {overlays: [shop]}}]"),
 		files{"web/overlays/shop/map_patch.yaml": "data: {v: shop}\n"})
 
 	// The same objects go to both clusters. The management cluster must not take the shop for itself.
@@ -136,12 +139,16 @@ func TestChangesToAClusterUninstallNothing(t *testing.T) {
 
 	w.StoreKubeconfig("renamed", edge.cluster.Kubeconfig)
 	w.Patch(cluster, `{"spec":{"kubeConfigSecret":"renamed"}}`)
-	release.Await("the new Secret", func(r *v1alpha1.Release) bool { return r != nil && r.Spec.KubeConfig.SecretRef.Name == "renamed" })
+	release.Await("the new Secret", func(r *v1alpha1.Release) bool {
+		return r != nil && r.Spec.KubeConfig.SecretRef.Name == "renamed"
+	})
 	release.AwaitReady()
 
 	mirror, earlier := harness.Read[v1alpha1.Cluster](w.Env, edge.name), release.Get().UID
 	w.Delete(mirror)
-	release.Await("a Release for the new pawl.dev Cluster", func(r *v1alpha1.Release) bool { return r != nil && r.UID != earlier })
+	release.Await("a Release for the new pawl.dev Cluster", func(r *v1alpha1.Release) bool {
+		return r != nil && r.UID != earlier
+	})
 	release.AwaitReady()
 
 	w.Patch(cluster, `{"metadata":{"finalizers":["fleet.cattle.io/cluster-finalizer"]}}`)
@@ -176,7 +183,9 @@ func TestNamespacesReachOnlyTheirOwnClusters(t *testing.T) {
 	store := func(name string) {
 		text, err := clientcmd.Write(*config)
 		w.Must(err)
-		w.Create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: tenant, Name: name}, Data: map[string][]byte{"value": text}})
+		w.Create(&corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: tenant, Name: name}, Data: map[string][]byte{"value": text},
+		})
 		w.declare("Cluster", tenant+"/"+name, "", "kubeConfigSecret: "+name)
 	}
 	store("theirs")
@@ -189,7 +198,8 @@ func TestNamespacesReachOnlyTheirOwnClusters(t *testing.T) {
 	w.start("--fleet-namespaces=" + tenant)
 
 	w.gitRepo(tenant+"/apps", "").await("one cluster of two", func(status fleetv1.GitRepoStatus) bool {
-		return status.Commit == commit && status.Summary.Ready == 1 && status.Summary.ErrApplied == 1 && status.Summary.DesiredReady == 2
+		return status.Commit == commit && status.Summary.Ready == 1 &&
+			status.Summary.ErrApplied == 1 && status.Summary.DesiredReady == 2
 	})
 	w.awaitUnreadyCluster(key("with-file"), "trusted")
 	w.awaitUnreadyCluster(key("local"), "no spec.kubeConfigSecret")

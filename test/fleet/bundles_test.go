@@ -24,7 +24,8 @@ func TestEachKindOfBundle(t *testing.T) {
 	w.Repo.RequireBasicAuth("reader", "opensesame")
 	w.secret("charts", files{"username": "reader", "password": "opensesame"})
 	for _, s := range []site{local, edge} {
-		w.Must(s.client.Create(context.Background(), &corev1.ConfigMap{ObjectMeta: w.Meta("settings"), Data: files{"values.yaml": "from: " + s.name}}))
+		w.Must(s.client.Create(context.Background(),
+			&corev1.ConfigMap{ObjectMeta: w.Meta("settings"), Data: files{"values.yaml": "from: " + s.name}}))
 	}
 	commit := w.commit(
 		chart("chart", `helm:
@@ -35,7 +36,8 @@ func TestEachKindOfBundle(t *testing.T) {
 targetCustomizations:
   - clusterGroup: prod
     helm: {values: {size: "large-${ .ClusterValues.region }"}}`,
-			harness.Files{"map.yaml": configMap("chart", "from: {{ .Values.from }}, file: {{ .Values.file }}, size: {{ .Values.size }}, who: {{ .Values.who }} ")}),
+			harness.Files{"map.yaml": configMap("chart",
+				"from: {{ .Values.from }}, file: {{ .Values.file }}, size: {{ .Values.size }}, who: {{ .Values.who }} ")}),
 		plain("raw", "base", "targetCustomizations: [{clusterName: edge-0, yaml: {overlays: [prod]}}]"),
 		plain("prodonly", "one", "targetCustomizations: [{clusterName: local, doNotDeploy: true}]"),
 		files{
@@ -46,7 +48,8 @@ targetCustomizations:
 			"kustom/fleet.yaml":                "\ufeffnamespace: $NS\r\n",
 			"kustom/kustomization.yaml":        "resources: [map.yaml]\nnameSuffix: -built\n",
 			"kustom/map.yaml":                  configMap("kustom", "v: one"),
-			"remote/fleet.yaml":                "defaultNamespace: $NS\nhelm: {repo: '" + w.Repo.URL + "', chart: app, version: 1.x, releaseName: mine, values: {value: given}}\n",
+			"remote/fleet.yaml": "defaultNamespace: $NS\nhelm: {repo: '" + w.Repo.URL +
+				"', chart: app, version: 1.x, releaseName: mine, values: {value: given}}\n",
 		})
 	w.start()
 	apps := w.gitRepo("apps", "targets: [], helmSecretName: charts, helmRepoURLRegex: 'http://127'")
@@ -65,7 +68,8 @@ targetCustomizations:
 	harness.Want(w.Env, "what is not supported", condition(status.Conditions, fleetv1.ConditionSupported).Message, "")
 	w.Eventually("the columns", func() bool {
 		table := strings.Join(strings.Fields(w.Kubectl("", "get", "gitrepos,clusters.fleet.cattle.io,clustergroups")), " ")
-		return strings.Contains(table, commit+" 9/9") && strings.Contains(table, "/edge-0 5/5") && strings.Contains(table, "/prod 1/1 5/5")
+		return strings.Contains(table, commit+" 9/9") &&
+			strings.Contains(table, "/edge-0 5/5") && strings.Contains(table, "/prod 1/1 5/5")
 	})
 
 	// A commit upgrades only the releases whose inputs it changes.
@@ -83,7 +87,8 @@ func TestDependsOn(t *testing.T) {
 	w := newWorld(t)
 	local, edge := w.local(""), w.edge(0, "", "")
 	release := edge.cluster.Node.Hold(w.Namespace, "db")
-	commit := w.commit(chart("db", "", harness.Deployment("db", "progressDeadlineSeconds: 1")), plain("web", "one", "dependsOn: [{name: apps-db}]"))
+	commit := w.commit(chart("db", "", harness.Deployment("db", "progressDeadlineSeconds: 1")),
+		plain("web", "one", "dependsOn: [{name: apps-db}]"))
 	w.start()
 	apps := w.gitRepo("apps", "")
 	status := apps.await("the local cluster", func(status fleetv1.GitRepoStatus) bool { return status.ReadyClusters == 1 })
@@ -112,13 +117,15 @@ func TestDependsOn(t *testing.T) {
 func TestDrift(t *testing.T) {
 	w := newWorld(t)
 	edge := w.edge(1, "", "")
-	ignore := "diff: {comparePatches: [{apiVersion: v1, kind: ConfigMap, namespace: $NS, name: fixed, operations: [{op: remove, path: /data/free}]}]}"
+	ignore := "diff: {comparePatches: [{apiVersion: v1, kind: ConfigMap, " +
+		"namespace: $NS, name: fixed, operations: [{op: remove, path: /data/free}]}]}"
 	commit := w.commit(plain("fixed", "one, free: one", "correctDrift: {enabled: true}", ignore), plain("watched", "one"))
 	w.start()
 	apps := w.gitRepo("apps", "")
 	apps.awaitReady(commit, 2)
 	change := func(name, data string) {
-		w.Must(edge.client.Patch(context.Background(), &corev1.ConfigMap{ObjectMeta: w.Meta(name)}, client.RawPatch(types.MergePatchType, []byte(`{"data":`+data+`}`))))
+		w.Must(edge.client.Patch(context.Background(), &corev1.ConfigMap{ObjectMeta: w.Meta(name)},
+			client.RawPatch(types.MergePatchType, []byte(`{"data":`+data+`}`))))
 	}
 	change("fixed", `{"v":"edited","free":"edited"}`)
 	change("watched", `{"v":"edited"}`)
@@ -195,7 +202,8 @@ func TestPause(t *testing.T) {
 func TestOnlyWhatIsKnownToBeGoneIsUninstalled(t *testing.T) {
 	w := newWorld(t)
 	local := w.local("")
-	commit := w.commit(plain("named", "one", "name: special"), plain("web", "one"), plain("old", "one"), plain("kept", "one", "keepResources: true"))
+	commit := w.commit(plain("named", "one", "name: special"), plain("web", "one"), plain("old", "one"),
+		plain("kept", "one", "keepResources: true"))
 	w.start()
 	apps := w.gitRepo("apps", "")
 	apps.awaitReady(commit, 4)
@@ -273,6 +281,8 @@ func TestReportsAndDeletion(t *testing.T) {
 	w.git.SetDown(false)
 	w.gitRepo("third", "paths: [second]").awaitReady(commit, 1)
 	w.Kubectl("", "delete", "gitrepo", "third", "--cascade=orphan", "--wait=false")
-	w.Eventually("the set to be free", func() bool { return len(harness.Read[v1alpha1.ReleaseSet](w.Env, "shared").OwnerReferences) == 0 })
+	w.Eventually("the set to be free", func() bool {
+		return len(harness.Read[v1alpha1.ReleaseSet](w.Env, "shared").OwnerReferences) == 0
+	})
 	local.wantData("second", "v=one")
 }

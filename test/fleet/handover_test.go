@@ -35,7 +35,8 @@ func newOwnHub(t *testing.T) *world {
 
 func (s site) kubectl(stdin string, args ...string) string {
 	s.e.T.Helper()
-	out, err := harness.Run(stdin, s.cluster.Tools.Kubectl, append([]string{"--kubeconfig", s.cluster.Kubeconfig, "-n", s.e.Namespace}, args...)...)
+	out, err := harness.Run(stdin, s.cluster.Tools.Kubectl,
+		append([]string{"--kubeconfig", s.cluster.Kubeconfig, "-n", s.e.Namespace}, args...)...)
 	s.e.Must(err)
 	return out
 }
@@ -53,7 +54,8 @@ spec:
   scope: Namespaced
   names: {kind: %[1]s, plural: %[2]s}
   versions:
-    - {name: v1alpha1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+    - {name: v1alpha1, served: true, storage: true, subresources: {status: {}},
+        schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `, kind, plural), s.cluster.Tools.Kubectl, "--kubeconfig", s.cluster.Kubeconfig, "create", "-f", "-")
 		if err != nil && !strings.Contains(err.Error(), "AlreadyExists") {
 			s.e.T.Fatal(err)
@@ -64,7 +66,8 @@ spec:
 
 func (r *repo) patchStatus(status string) {
 	r.w.T.Helper()
-	r.w.Must(r.w.home.client.Status().Patch(context.Background(), r.object, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+	r.w.Must(r.w.home.client.Status().Patch(context.Background(), r.object,
+		client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
 }
 
 // What is checked here is what the real Fleet was seen to go by when it returned.
@@ -75,7 +78,8 @@ func TestFleetThatReturnsFindsNothingOfItsLastCommit(t *testing.T) {
 	old := w.commit(plain("web", "one"))
 	w.declare("Bundle", "apps-web", "fleet.cattle.io/repo-name: apps", "")
 	w.declare("Bundle", "others-web", "fleet.cattle.io/repo-name: others", "")
-	w.declare("BundleDeployment", "apps-web", "fleet.cattle.io/bundle-name: apps-web, fleet.cattle.io/bundle-namespace: $NS", "deploymentID: 's-old:1'")
+	w.declare("BundleDeployment", "apps-web", "fleet.cattle.io/bundle-name: apps-web, fleet.cattle.io/bundle-namespace: $NS",
+		"deploymentID: 's-old:1'")
 	apps := w.gitRepo("apps", "")
 	apps.patchStatus(fmt.Sprintf(`{"observedGeneration":1,"commit":%[1]q,"pollingCommit":%[1]q,"webhookCommit":%[1]q}`, old))
 	w.start()
@@ -83,10 +87,14 @@ func TestFleetThatReturnsFindsNothingOfItsLastCommit(t *testing.T) {
 
 	field := func(object, path string) string { return local.kubectl("", "get", object, "-o=jsonpath="+path) }
 	// It builds Bundles if this differs from spec.forceSyncGeneration, and at the commit that it last polled if there is one.
-	harness.Want(w.Env, "the GitRepo", field("gitrepo/apps", "{.status.updateGeneration}{.status.pollingCommit}{.status.webhookCommit}"), "-1")
+	harness.Want(w.Env, "the GitRepo",
+		field("gitrepo/apps", "{.status.updateGeneration}{.status.pollingCommit}{.status.webhookCommit}"), "-1")
 	// Until then its agent must find nothing to deploy, and its scan nothing to prune.
-	harness.Want(w.Env, "the BundleDeployment", field("bundledeployment/apps-web", "{.spec.paused} {.spec.offSchedule} {.spec.deploymentID}"), "true true retired-by-pawl")
-	harness.Want(w.Env, "the Bundle", field("bundle/apps-web", `{.spec.paused}{.metadata.labels.fleet\.cattle\.io/repo-name}`), "true")
+	harness.Want(w.Env, "the BundleDeployment",
+		field("bundledeployment/apps-web", "{.spec.paused} {.spec.offSchedule} {.spec.deploymentID}"),
+		"true true retired-by-pawl")
+	harness.Want(w.Env, "the Bundle",
+		field("bundle/apps-web", `{.spec.paused}{.metadata.labels.fleet\.cattle\.io/repo-name}`), "true")
 	harness.Want(w.Env, "another GitRepo's Bundle", field("bundle/others-web", "{.spec.paused}"), "")
 
 	// Its Helm applies as the last revision says. Server-side, it would conflict with each field that Pawl has written.
@@ -99,7 +107,8 @@ func TestReleasesAreLeftAloneWhileFleetRuns(t *testing.T) {
 	w := newOwnHub(t)
 	local := w.local("")
 	const system = "cattle-fleet-system"
-	w.Must(client.IgnoreAlreadyExists(local.client.Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: system}})))
+	w.Must(client.IgnoreAlreadyExists(local.client.Create(context.Background(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: system}})))
 	local.kubectl("", "create", "deployment", "fleet-controller", "--image=fleet", "-n", system)
 	t.Cleanup(func() { local.kubectl("", "delete", "deployments,leases", "--all", "-n", system) })
 	commit := w.commit(plain("web", "one"))
@@ -113,7 +122,8 @@ func TestReleasesAreLeftAloneWhileFleetRuns(t *testing.T) {
 			w.Must(local.client.List(context.Background(), &releases, client.InNamespace(w.Namespace)))
 			repo := apps.get()
 			message := condition(repo.Status.Conditions, fleetv1.ConditionSupported).Message
-			return strings.Contains(message, sign) && strings.Contains(message, "to zero") && len(repo.Finalizers)+len(releases.Items) == 0
+			return strings.Contains(message, sign) && strings.Contains(message, "to zero") &&
+				len(repo.Finalizers)+len(releases.Items) == 0
 		})
 	}
 	awaitStandDown("Deployment "+system+"/fleet-controller", "absent")
@@ -125,7 +135,9 @@ func TestReleasesAreLeftAloneWhileFleetRuns(t *testing.T) {
 	// It comes back, as Rancher may have it, and then ends without giving up its lease.
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: "fleet-agent"},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("agent"), LeaseDurationSeconds: new(int32(600)), RenewTime: new(metav1.NowMicro())},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: new("agent"), LeaseDurationSeconds: new(int32(600)), RenewTime: new(metav1.NowMicro()),
+		},
 	}
 	w.Must(local.client.Create(context.Background(), lease))
 	awaitStandDown("Lease "+system+"/fleet-agent", "v=one")
@@ -159,7 +171,8 @@ func TestDeletingFleetsCRDsUninstallsNothing(t *testing.T) {
 	local.get("web", &before)
 
 	// No controller serves what the tests before this one left.
-	for _, namespace := range strings.Fields(local.kubectl("", "get", "gitrepos", "-A", "-o=jsonpath={.items[*].metadata.namespace}")) {
+	for _, namespace := range strings.Fields(local.kubectl("", "get",
+		"gitrepos", "-A", "-o=jsonpath={.items[*].metadata.namespace}")) {
 		if namespace != w.Namespace {
 			local.kubectl("", "patch", "gitrepo", "apps", "-n", namespace, "--type=merge", `-p={"metadata":{"finalizers":null}}`)
 		}

@@ -134,7 +134,9 @@ func (w *world) remote(index int) site {
 // gitRepo declares a GitRepo for the test's repository and all Clusters, unless spec says otherwise.
 func (w *world) gitRepo(name, spec string) *repo {
 	w.T.Helper()
-	for field, value := range map[string]string{"repo": strconv.Quote(w.git.URL), "branch": "main", "pollingInterval": "1s", "targets": "[{clusterSelector: {}}]"} {
+	for field, value := range map[string]string{
+		"repo": strconv.Quote(w.git.URL), "branch": "main", "pollingInterval": "1s", "targets": "[{clusterSelector: {}}]",
+	} {
 		if !strings.Contains(spec, field+":") {
 			spec = field + ": " + value + ", " + spec
 		}
@@ -210,7 +212,8 @@ func (r *repo) await(what string, done func(fleetv1.GitRepoStatus) bool) fleetv1
 func (r *repo) awaitReady(commit string, releases int) fleetv1.GitRepoStatus {
 	r.w.T.Helper()
 	return r.await(fmt.Sprintf("%d releases to be ready at %s", releases, commit), func(status fleetv1.GitRepoStatus) bool {
-		return status.Commit == commit && status.Summary.Ready == releases && condition(status.Conditions, fleetv1.ConditionReady).Status == metav1.ConditionTrue
+		return status.Commit == commit && status.Summary.Ready == releases &&
+			condition(status.Conditions, fleetv1.ConditionReady).Status == metav1.ConditionTrue
 	})
 }
 
@@ -231,7 +234,8 @@ func (r *repo) deleteAndWait() {
 func (r *repo) events() string {
 	r.w.T.Helper()
 	var events corev1.EventList
-	r.w.Must(harness.Client.List(context.Background(), &events, client.InNamespace(r.object.GetNamespace()), client.MatchingFields{"involvedObject.uid": string(r.object.GetUID())}))
+	r.w.Must(harness.Client.List(context.Background(), &events, client.InNamespace(r.object.GetNamespace()),
+		client.MatchingFields{"involvedObject.uid": string(r.object.GetUID())}))
 	var text strings.Builder
 	for _, event := range events.Items {
 		text.WriteString(event.Reason + ": " + event.Message + "\n")
@@ -283,7 +287,8 @@ func (s site) awaitData(name, want string) {
 func (s site) wantRevision(release string, want int) {
 	s.e.T.Helper()
 	var records corev1.SecretList
-	s.e.Must(s.client.List(context.Background(), &records, client.InNamespace(s.e.Namespace), client.MatchingLabels{"owner": "helm", "name": release}))
+	s.e.Must(s.client.List(context.Background(), &records, client.InNamespace(s.e.Namespace),
+		client.MatchingLabels{"owner": "helm", "name": release}))
 	newest := 0
 	for _, record := range records.Items {
 		number, _ := strconv.Atoi(record.Labels["version"])
@@ -298,12 +303,18 @@ func configMap(name, data string) string {
 
 // plain is a bundle of one ConfigMap, which is named after the folder. options are more lines of fleet.yaml.
 func plain(dir, value string, options ...string) files {
-	return files{dir + "/fleet.yaml": "defaultNamespace: $NS\n" + strings.Join(options, "\n") + "\n", dir + "/map.yaml": configMap(dir, "v: "+value)}
+	return files{
+		dir + "/fleet.yaml": "defaultNamespace: $NS\n" + strings.Join(options, "\n") + "\n",
+		dir + "/map.yaml":   configMap(dir, "v: "+value),
+	}
 }
 
 // chart is a bundle that holds a chart with the given templates.
 func chart(dir, options string, templates ...harness.Files) files {
-	all := files{dir + "/fleet.yaml": "defaultNamespace: $NS\n" + options + "\n", dir + "/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0\n"}
+	all := files{
+		dir + "/fleet.yaml": "defaultNamespace: $NS\n" + options + "\n",
+		dir + "/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0\n",
+	}
 	for _, more := range templates {
 		for name, text := range more {
 			all[dir+"/templates/"+name] = text

@@ -57,7 +57,8 @@ func TestEachChangeIsOneRevisionAndOneJob(t *testing.T) {
 			// The kill comes somewhere between the new pin and the end of the upgrade.
 			w.Eventually("the pin", func() bool {
 				pin := apps.get()
-				return strings.Contains(pin.Annotations["pawl.dev/pin"], commit) && strings.Contains(pin.Annotations["pawl.dev/pin"], fmt.Sprintf(`"generation":%d`, pin.Generation))
+				return strings.Contains(pin.Annotations["pawl.dev/pin"], commit) &&
+					strings.Contains(pin.Annotations["pawl.dev/pin"], fmt.Sprintf(`"generation":%d`, pin.Generation))
 			})
 			time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
 			controller.Kill()
@@ -100,7 +101,8 @@ func watchForDrift(w *world) (complaints func() string) {
 						complain("GitRepo: %+v", sum)
 					}
 				case *v1alpha1.Release:
-					if meta.IsStatusConditionTrue(object.Status.Conditions, v1alpha1.ConditionDrifted) || strings.Contains(fmt.Sprint(object.Status), "missing") {
+					if meta.IsStatusConditionTrue(object.Status.Conditions, v1alpha1.ConditionDrifted) ||
+						strings.Contains(fmt.Sprint(object.Status), "missing") {
 						complain("Release %s: %+v", object.Name, object.Status)
 					}
 				}
@@ -155,13 +157,15 @@ func TestStaleReplicaCannotGoBack(t *testing.T) {
 			await(w, "the late write", delivered)
 
 			w.WantText(apps.get().Annotations["pawl.dev/pin"], third)
-			harness.Want(w.Env, "the set's commit", harness.Read[v1alpha1.ReleaseSet](w.Env, "apps-web").Spec.Template.Spec.Chart.Git.Ref.Commit, third)
+			harness.Want(w.Env, "the set's commit",
+				harness.Read[v1alpha1.ReleaseSet](w.Env, "apps-web").Spec.Template.Spec.Chart.Git.Ref.Commit, third)
 			local.wantData("web", "v=three")
 		})
 	}
 }
 
-// The label reaches templates through the pawl.dev Cluster, and the choice of customization through the set. Either may be written first.
+// The label reaches templates through the pawl.dev Cluster, and the choice of customization through the set.
+// Either may be written first.
 func TestOneChangeOfLabelIsOneRevision(t *testing.T) {
 	w := newWorld(t)
 	local := w.local("env: first")
@@ -171,7 +175,9 @@ targetCustomizations: [{clusterSelector: {matchLabels: {env: second}}, helm: {va
 	proxy, _ := w.startBehindProxy()
 	apps := w.gitRepo("apps", "")
 	apps.awaitReady(commit, 1)
-	for i, step := range []struct{ late, env, want string }{{"releasesets", "second", "env=second size=large"}, {"clusters", "third", "env=third size=small"}} {
+	for i, step := range []struct{ late, env, want string }{
+		{"releasesets", "second", "env=second size=large"}, {"clusters", "third", "env=third size=small"},
+	} {
 		deliver := make(chan struct{})
 		proxy.SetPolicy(func(r faultproxy.Request) faultproxy.Fault {
 			if r.IsWrite() && r.Resource == step.late && r.Subresource == "" {
@@ -181,7 +187,8 @@ targetCustomizations: [{clusterSelector: {matchLabels: {env: second}}, helm: {va
 		})
 		w.Patch(&fleetv1.Cluster{ObjectMeta: w.Meta("local")}, `{"metadata":{"labels":{"env":"`+step.env+`"}}}`)
 		waited := harness.Poll(func() bool {
-			return strings.Contains(fmt.Sprint(harness.Read[v1alpha1.ReleaseSet](w.Env, "apps-web").Status.Lagging), "the Cluster has changed")
+			return strings.Contains(fmt.Sprint(harness.Read[v1alpha1.ReleaseSet](w.Env, "apps-web").Status.Lagging),
+				"the Cluster has changed")
 		})
 		close(deliver)
 		harness.Want(w.Env, "the set waited for the write of "+step.late, waited, true)
@@ -208,7 +215,8 @@ func TestIdleAndRestartedControllersWriteNothing(t *testing.T) {
 	first := w.start()
 	w.gitRepo("apps", "deleteNamespace: true").awaitReady(commit, 1)
 	w.Eventually("the other statuses", func() bool {
-		return harness.Read[fleetv1.ClusterGroup](w.Env, "default").Status.Summary.Ready == 1 && harness.Read[v1alpha1.Cluster](w.Env, "local").Status.Ready == 1
+		return harness.Read[fleetv1.ClusterGroup](w.Env, "default").Status.Summary.Ready == 1 &&
+			harness.Read[v1alpha1.Cluster](w.Env, "local").Status.Ready == 1
 	})
 	harness.Want(w.Env, "fetches of one commit", w.git.Fetches(), 1)
 	first.Kill()

@@ -27,11 +27,13 @@ func TestScheduleHoldsChangesUntilItsWindow(t *testing.T) {
 	const staged = "rolloutStrategy: {partitions: [{clusterName: edge-0, maxUnavailable: 0}, {clusterName: local}]}"
 	daily := func(start time.Time) string { return start.UTC().Format("05 04 15 * * *") }
 	schedule := w.declare("Schedule", "nights", "", fmt.Sprintf(
-		"schedule: %q, duration: 1h, location: UTC, targets: {clusters: [{clusterName: edge-0}]}", daily(time.Now().Add(12*time.Hour))))
+		"schedule: %q, duration: 1h, location: UTC, targets: {clusters: [{clusterName: edge-0}]}",
+		daily(time.Now().Add(12*time.Hour))))
 	commit := w.commit(plain("web", "one"), plain("staged", "one", staged))
 	w.start()
 	apps := w.gitRepo("apps", "correctDrift: {enabled: true}")
-	status := apps.await("the cluster with no Schedule", func(status fleetv1.GitRepoStatus) bool { return status.Summary.Ready > 0 })
+	status := apps.await("the cluster with no Schedule",
+		func(status fleetv1.GitRepoStatus) bool { return status.Summary.Ready > 0 })
 	w.WantText(condition(status.Conditions, fleetv1.ConditionReady).Message, "Schedule nights allows no change until")
 	local.wantData("web", "v=one")
 	canary.wantData("web", "absent")
@@ -48,7 +50,9 @@ func TestScheduleHoldsChangesUntilItsWindow(t *testing.T) {
 
 	// So does it close, and then a Release does not act by itself either.
 	w.Patch(schedule, fmt.Sprintf(`{"spec":{"duration":%q}}`, (time.Since(start)+2*time.Second).String()))
-	w.Release("apps-web.edge-0").Await("its suspension", func(r *v1alpha1.Release) bool { return r.Annotations[v1alpha1.SuspendAnnotation] == "true" })
+	w.Release("apps-web.edge-0").Await("its suspension", func(r *v1alpha1.Release) bool {
+		return r.Annotations[v1alpha1.SuspendAnnotation] == "true"
+	})
 	commit = w.commit(plain("web", "two"), plain("staged", "one"))
 	local.awaitData("web", "v=two")
 	w.Patch(schedule, `{"spec":{"schedule":"0 3 * * *"}}`)
@@ -59,8 +63,11 @@ func TestScheduleHoldsChangesUntilItsWindow(t *testing.T) {
 	w.Pawl("suspend", "release/apps-web.edge-0")
 	w.Patch(schedule, `{"metadata":{"finalizers":["fleet.cattle.io/schedule-finalizer"]}}`)
 	w.Delete(schedule)
-	w.Release("apps-staged.edge-0").Await("the end of its suspension", func(r *v1alpha1.Release) bool { return r.Annotations[v1alpha1.SuspendAnnotation] == "" })
-	harness.Want(w.Env, "the person's suspension", w.Release("apps-web.edge-0").Get().Annotations[v1alpha1.SuspendAnnotation], "true")
+	w.Release("apps-staged.edge-0").Await("the end of its suspension", func(r *v1alpha1.Release) bool {
+		return r.Annotations[v1alpha1.SuspendAnnotation] == ""
+	})
+	harness.Want(w.Env, "the person's suspension",
+		w.Release("apps-web.edge-0").Get().Annotations[v1alpha1.SuspendAnnotation], "true")
 	w.Pawl("resume", "release/apps-web.edge-0")
 	apps.awaitReady(commit, 4)
 	canary.wantData("web", "v=two")
@@ -80,9 +87,12 @@ func TestKindsThatAreNotServedAreReported(t *testing.T) {
 	w.declare("Bundle", "ingress", "fleet.cattle.io/fleet-helm-name: ingress", "")
 	w.declare("Bundle", "mine", "", "")
 	w.declare("HelmOp", "ingress", "", "")
-	local.kubectl("apiVersion: fleet.cattle.io/v1alpha1\nkind: BundleNamespaceMapping\nmetadata: {name: shared}\n", "create", "-f", "-")
-	w.WantText(apps.awaitMessage(fleetv1.ConditionSupported, "3 in all"), "Bundle mine", "HelmOp ingress", "BundleNamespaceMapping shared")
-	w.WantText(local.kubectl("", "get", "helmop/ingress", "-o=jsonpath={.status.conditions[0]}"), `"status":"False"`, "has no effect")
+	local.kubectl("apiVersion: fleet.cattle.io/v1alpha1\nkind: BundleNamespaceMapping\nmetadata: {name: shared}\n",
+		"create", "-f", "-")
+	w.WantText(apps.awaitMessage(fleetv1.ConditionSupported, "3 in all"),
+		"Bundle mine", "HelmOp ingress", "BundleNamespaceMapping shared")
+	w.WantText(local.kubectl("", "get", "helmop/ingress", "-o=jsonpath={.status.conditions[0]}"),
+		`"status":"False"`, "has no effect")
 	report, _ := harness.Command(harness.Pawl, "doctor", "-n", w.Namespace, "--kubeconfig", local.cluster.Kubeconfig).Output()
 	w.WantText(string(report), "HelmOp "+w.Namespace+"/ingress", "Bundle "+w.Namespace+"/mine")
 }
@@ -112,7 +122,8 @@ func TestEditRoleGainsNoRightInFleetsNamespace(t *testing.T) {
 	planted := w.Declare("planted", "")
 	commit := w.commit(plain("web", "one"))
 	// The harness trusts the test's namespace outright, which a second flag would only add to.
-	controller := harness.Command(harness.Pawl, "controller", "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0",
+	controller := harness.Command(harness.Pawl,
+		"controller", "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0",
 		"--shard-selector="+harness.ShardLabel+"="+w.Namespace, "--compat=fleet", "--fleet-cluster="+w.Namespace+"/local")
 	process, err := child.Start(controller)
 	w.Must(err)
@@ -127,14 +138,17 @@ func TestEditRoleGainsNoRightInFleetsNamespace(t *testing.T) {
 		APIGroups: []string{"pawl.dev"}, Resources: []string{"releases", "releasesets", "clusters"}, Verbs: []string{"*"},
 	}}})
 	w.Create(&rbacv1.RoleBinding{
-		ObjectMeta: w.Meta("edit"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "edit"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "tenant"}},
+		ObjectMeta: w.Meta("edit"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "edit"},
+		Subjects: []rbacv1.Subject{{Kind: "User", Name: "tenant"}},
 	})
 	config := rest.CopyConfig(harness.Cluster.Config)
 	config.Impersonate.UserName = "tenant"
 	tenant, err := client.New(config, client.Options{Scheme: harness.Client.Scheme(), DryRun: new(true)})
 	w.Must(err)
 	generated, ctx := w.Release("apps-web.local").Get(), context.Background()
-	forged := &v1alpha1.Release{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "forged", Labels: generated.Labels}, Spec: generated.Spec}
+	forged := &v1alpha1.Release{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "forged", Labels: generated.Labels}, Spec: generated.Spec,
+	}
 	set := func() client.Object { return harness.Read[v1alpha1.ReleaseSet](w.Env, "apps-web") }
 	for what, write := range map[string]func() error{
 		"a copy of a generated Release": func() error { return tenant.Create(ctx, forged.DeepCopy()) },

@@ -56,7 +56,8 @@ func TestRestrictionsAndAccounts(t *testing.T) {
 
 	// Outside a trusted namespace, a Release cannot borrow that account.
 	w.Publish("1.0.0", harness.ConfigMap("borrowed"))
-	w.DeclareIn(agent, "borrowed", "targetServiceAccount: {namespace: "+agent+", name: deployer}").AwaitMessage("needs a trusted namespace")
+	w.DeclareIn(agent, "borrowed", "targetServiceAccount: {namespace: "+agent+", name: deployer}").
+		AwaitMessage("needs a trusted namespace")
 }
 
 func TestDeletionEndsWhenTheTargetAccountHasLostItsRights(t *testing.T) {

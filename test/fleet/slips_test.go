@@ -20,7 +20,9 @@ import (
 func (s site) awaitBound(name string) types.UID {
 	s.e.T.Helper()
 	var claim corev1.PersistentVolumeClaim
-	s.e.Eventually("claim "+name+" to be bound", func() bool { return s.get(name, &claim) && claim.Status.Phase == corev1.ClaimBound })
+	s.e.Eventually("claim "+name+" to be bound", func() bool {
+		return s.get(name, &claim) && claim.Status.Phase == corev1.ClaimBound
+	})
 	return claim.UID
 }
 
@@ -73,7 +75,8 @@ func TestRenamedFolderKeepsItsClaimUntilTheGitRepoConsents(t *testing.T) {
 	// The consent needs neither the repository nor a rollout.
 	local.awaitBound("apps-after")
 	w.git.SetDown(true)
-	w.Patch(apps.object, fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}},"spec":{"paused":true}}`, v1alpha1.DeleteDataAnnotation))
+	w.Patch(apps.object, fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}},"spec":{"paused":true}}`,
+		v1alpha1.DeleteDataAnnotation))
 	apps.deleteAndWait()
 	w.Eventually("the claim to go", func() bool { return !local.get("apps-after", &corev1.PersistentVolumeClaim{}) })
 	local.wantClaim("apps-before", before)
@@ -94,7 +97,9 @@ func TestLosingEveryBundleWaitsForAPerson(t *testing.T) {
 	controller.Kill()
 	w.start()
 	next := w.commit(files{"test/map.yaml": configMap("test", "v: two")})
-	apps.await("the next commit", func(status fleetv1.GitRepoStatus) bool { return status.Commit == next && status.Summary.Ready == 3 })
+	apps.await("the next commit", func(status fleetv1.GitRepoStatus) bool {
+		return status.Commit == next && status.Summary.Ready == 3
+	})
 	local.wantData("test", "v=two")
 	harness.Want(w.Env, "the command", apps.awaitCommand(local, "web", "db"), first)
 
@@ -176,7 +181,8 @@ func TestDeletedClusterGroupUninstallsNothing(t *testing.T) {
 func TestRenamedGitRepoTakesItsReleasesOver(t *testing.T) {
 	w := newWorld(t)
 	local := w.local("")
-	commit := w.commit(plain("named", "one", "name: special"), plain("web", "one", "helm: {releaseName: web}"), plain("derived", "one"))
+	commit := w.commit(plain("named", "one", "name: special"),
+		plain("web", "one", "helm: {releaseName: web}"), plain("derived", "one"))
 	w.start()
 	first := w.gitRepo("first", "")
 	first.awaitReady(commit, 3)
@@ -215,7 +221,10 @@ func TestBundleMovesToAGitRepoThatPollsLater(t *testing.T) {
 	w := newWorld(t)
 	local := w.local("")
 	at := func(dir, name string) files {
-		return files{dir + "/fleet.yaml": "defaultNamespace: $NS\nhelm: {releaseName: " + name + "}\n", dir + "/map.yaml": configMap(name, "v: one")}
+		return files{
+			dir + "/fleet.yaml": "defaultNamespace: $NS\nhelm: {releaseName: " + name + "}\n",
+			dir + "/map.yaml":   configMap(name, "v: one"),
+		}
 	}
 	commit := w.commit(at("a/stays", "a"), at("a/web", "web"), at("b/stays", "b"))
 	w.start()
@@ -244,7 +253,8 @@ func TestCrashAfterTheRolloutIsNotReadyAndBlocksDependents(t *testing.T) {
 
 	w.Kubectl("", "annotate", "pods", "--all", "devcluster.pawl.dev/behavior=fail")
 	apps.await("the crash to show", func(status fleetv1.GitRepoStatus) bool {
-		return status.Summary.NotReady == 1 && condition(status.Conditions, fleetv1.ConditionReady).Status == metav1.ConditionFalse
+		return status.Summary.NotReady == 1 &&
+			condition(status.Conditions, fleetv1.ConditionReady).Status == metav1.ConditionFalse
 	})
 	commit = w.commit(plain("web", "one", "dependsOn: [{name: apps-db}]"))
 	w.Release("apps-web.local").Await("its dependency", func(r *v1alpha1.Release) bool {

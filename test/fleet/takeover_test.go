@@ -37,7 +37,8 @@ func (w *world) installAsFleet(s site, helm, bundle, name, version string, objec
 	content := harness.Files{"Chart.yaml": fmt.Sprintf(`apiVersion: v2
 name: %s
 version: %s
-annotations: {fleet.cattle.io/bundle-id: %s, fleet.cattle.io/agent-namespace: cattle-fleet-system, fleet.cattle.io/keep-resources: "false"}
+annotations: {fleet.cattle.io/bundle-id: %s,
+  fleet.cattle.io/agent-namespace: cattle-fleet-system, fleet.cattle.io/keep-resources: "false"}
 `, name, version, bundle)}
 	for i, object := range objects {
 		annotations := "objectset.rio.cattle.io/id: " + id
@@ -45,11 +46,13 @@ annotations: {fleet.cattle.io/bundle-id: %s, fleet.cattle.io/agent-namespace: ca
 			annotations += ", helm.sh/resource-policy: keep"
 		}
 		content[fmt.Sprint(i, ".yaml")] = strings.Replace(w.expand(object), "\nmetadata: {",
-			fmt.Sprintf("\nmetadata: {labels: {objectset.rio.cattle.io/hash: %x}, annotations: {%s}, ", sha1.Sum([]byte(id)), annotations), 1)
+			fmt.Sprintf("\nmetadata: {labels: {objectset.rio.cattle.io/hash: %x}, annotations: {%s}, ",
+				sha1.Sum([]byte(id)), annotations), 1)
 	}
 	path := w.T.TempDir() + "/chart.tgz"
 	w.Must(os.WriteFile(path, w.Archive(version, content), 0o600))
-	_, err := harness.Run("", helm, append([]string{"upgrade", "--install", bundle, path, "-n", w.Namespace, "--kubeconfig", s.cluster.Kubeconfig}, args...)...)
+	_, err := harness.Run("", helm, append(
+		[]string{"upgrade", "--install", bundle, path, "-n", w.Namespace, "--kubeconfig", s.cluster.Kubeconfig}, args...)...)
 	w.Must(err)
 }
 
@@ -71,14 +74,20 @@ func TestTakeover(t *testing.T) {
 	edge, tools := w.edge(0, "env: test", ""), harness.Cluster.Tools
 	const wrapper = "v0.0.0+git-0123456789ab"
 	templated := configMap("chart", "v: {{ .Values.value }}, dropped: one")
-	job := "apiVersion: batch/v1\nkind: Job\nmetadata: {name: 'migrate-{{ .Release.Revision }}'}\nspec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: job}]}}}\n"
+	job := `apiVersion: batch/v1
+kind: Job
+metadata: {name: 'migrate-{{ .Release.Revision }}'}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: job}]}}}
+`
 	crd := harness.CRD("$NS.example.com", "v1", "size")
 	raw := configMap("raw", "v: one, dropped: one")
 	for _, value := range []string{"zero", "one"} {
-		w.installAsFleet(edge, tools.Helm4, "apps-chart", "app", "1.0.0", []string{templated, job, deployment("server")}, "--set=value="+value, "--wait", "--wait-for-jobs")
+		w.installAsFleet(edge, tools.Helm4, "apps-chart", "app", "1.0.0",
+			[]string{templated, job, deployment("server")}, "--set=value="+value, "--wait", "--wait-for-jobs")
 	}
 	w.installAsFleet(edge, tools.Helm3, "apps-raw", "apps-raw", wrapper, []string{raw, crd})
-	w.installAsFleet(edge, tools.Helm4, "apps-kustom", "apps-kustom", wrapper, []string{strings.Replace(configMap("kustom-built", "v: one"), "name:", "namespace: $NS, name:", 1)})
+	w.installAsFleet(edge, tools.Helm4, "apps-kustom", "apps-kustom", wrapper,
+		[]string{strings.Replace(configMap("kustom-built", "v: one"), "name:", "namespace: $NS, name:", 1)})
 	w.installAsFleet(edge, tools.Helm4, "apps-behind", "apps-behind", wrapper, []string{configMap("behind", "v: zero")})
 	versioned := configMap("ranged", "v: '{{ .Chart.Version }}'")
 	w.installAsFleet(edge, tools.Helm4, "apps-ranged", "app", "1.0.0", []string{versioned})
@@ -92,7 +101,8 @@ func TestTakeover(t *testing.T) {
 	starts := len(edge.cluster.Node.Starts(w.Namespace))
 
 	commit := w.commit(
-		chart("chart", "helm: {waitForJobs: true, values: {value: one}}", harness.Files{"map.yaml": templated, "job.yaml": job, "server.yaml": deployment("server")}),
+		chart("chart", "helm: {waitForJobs: true, values: {value: one}}",
+			harness.Files{"map.yaml": templated, "job.yaml": job, "server.yaml": deployment("server")}),
 		plain("raw", "one, dropped: one"), plain("behind", "one"),
 		files{
 			"raw/crd.yaml": crd, "kustom/fleet.yaml": "namespace: $NS\n", "kustom/map.yaml": configMap("kustom", "v: one"),
@@ -105,15 +115,19 @@ func TestTakeover(t *testing.T) {
 	}
 	w.Delete(gone.object)
 	w.Must(harness.Client.Status().Patch(context.Background(), apps.object, client.RawPatch(types.MergePatchType,
-		[]byte(`{"status":{"observedGeneration":1,"updateGeneration":7,"resourceCounts":{"ready":6},"conditions":[{"type":"Reconciling","status":"False"}]}}`))))
+		[]byte(`{"status":{"observedGeneration":1,"updateGeneration":7,`+
+			`"resourceCounts":{"ready":6},"conditions":[{"type":"Reconciling","status":"False"}]}}`))))
 	w.start()
 	apps.awaitReady(commit, 5)
-	for release, revision := range map[string]int{"apps-chart": 2, "apps-raw": 1, "apps-kustom": 1, "apps-behind": 2, "apps-ranged": 1} {
+	for release, revision := range map[string]int{
+		"apps-chart": 2, "apps-raw": 1, "apps-kustom": 1, "apps-behind": 2, "apps-ranged": 1,
+	} {
 		edge.wantRevision(release, revision)
 	}
 	edge.wantData("behind", "v=one")
 	harness.Want(w.Env, "pod starts", len(edge.cluster.Node.Starts(w.Namespace)), starts)
-	harness.Want(w.Env, "what a returning Fleet reads", w.Kubectl("", "get", "gitrepo", "apps", "-o=jsonpath={.status.updateGeneration}{.status.resourceCounts}"), "6")
+	harness.Want(w.Env, "what a returning Fleet reads",
+		w.Kubectl("", "get", "gitrepo", "apps", "-o=jsonpath={.status.updateGeneration}{.status.resourceCounts}"), "6")
 
 	// The first upgrade owns what Fleet wrote, server-side or client-side. It starts the Job and no other pod.
 	apps.awaitReady(w.commit(plain("raw", "two"), files{"chart/templates/map.yaml": configMap("chart", "v: two")}), 5)
@@ -124,7 +138,8 @@ func TestTakeover(t *testing.T) {
 		edge.wantData(name, "v=two")
 		var upgraded corev1.ConfigMap
 		edge.get(name, &upgraded)
-		if text := fmt.Sprint(upgraded.Labels, upgraded.Annotations, upgraded.ManagedFields); strings.Contains(text, "objectset") || strings.Contains(text, "fleetagent") {
+		text := fmt.Sprint(upgraded.Labels, upgraded.Annotations, upgraded.ManagedFields)
+		if strings.Contains(text, "objectset") || strings.Contains(text, "fleetagent") {
 			t.Errorf("%s still has Fleet's marks: %s", name, text)
 		}
 	}
@@ -133,6 +148,7 @@ func TestTakeover(t *testing.T) {
 	apps.deleteAndWait()
 	edge.wantData("kustom-built", "absent")
 	w.Eventually("the GitRepo that was deleted under Fleet to go", func() bool { return gone.get() == nil })
-	_, err := harness.Run("", tools.Kubectl, "get", "crd", w.expand("widgets.$NS.example.com"), "--kubeconfig", edge.cluster.Kubeconfig)
+	_, err := harness.Run("", tools.Kubectl, "get", "crd",
+		w.expand("widgets.$NS.example.com"), "--kubeconfig", edge.cluster.Kubeconfig)
 	w.Must(err)
 }

@@ -14,7 +14,8 @@ func TestChangeOfValuesDoesNotMoveAnUnlockedDependency(t *testing.T) {
 	publish := func(version string) { e.Publish(version, h.Files{"a.yaml": configMap("dependency", version)}) }
 	publish("1.0.0")
 	chart := chartWith("one")
-	chart["Chart.yaml"] = fmt.Sprintf("{apiVersion: v2, name: web, version: 1.0.0, dependencies: [{name: app, version: 1.x, repository: %q}]}", e.Repo.URL)
+	chart["Chart.yaml"] = fmt.Sprintf(`{apiVersion: v2, name: web, version: 1.0.0,
+  dependencies: [{name: app, version: 1.x, repository: %q}]}`, e.Repo.URL)
 	g.Commit(chart)
 	web := hold(e, "web", g.URL, "").AwaitReady()
 	controller.Kill()
@@ -35,9 +36,10 @@ func TestLFSPointerThatATemplateCanReadIsRefused(t *testing.T) {
 	g.Commit(chart)
 	web := hold(e, "web", g.URL, "").AwaitReady()
 	commit := g.Commit(chartWith("{{ .Files.Get `logo.png` | sha256sum }}"))
-	refused := web.Annotate(v1alpha1.RefreshAnnotation, "1").Await("a verdict on the commit", func(object *v1alpha1.Release) bool {
-		return object.Status.Chart.Commit == commit || h.Current(object, v1alpha1.ConditionReady).Status == "False"
-	})
+	refused := web.Annotate(v1alpha1.RefreshAnnotation, "1").
+		Await("a verdict on the commit", func(object *v1alpha1.Release) bool {
+			return object.Status.Chart.Commit == commit || h.Current(object, v1alpha1.ConditionReady).Status == "False"
+		})
 	e.WantText(h.Current(refused, v1alpha1.ConditionReady).Message, "logo.png is a Git LFS pointer")
 	web.WantHistory(one)
 }

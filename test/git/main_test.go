@@ -39,7 +39,10 @@ func configMap(name, value string) string {
 
 // chartWith is a chart whose ConfigMap has the release's name, and holds text and then .Values.value.
 func chartWith(text string) files {
-	return files{"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0}", "templates/a.yaml": configMap("{{ .Release.Name }}", text+"{{ .Values.value }}")}
+	return files{
+		"Chart.yaml":       "{apiVersion: v2, name: app, version: 1.0.0}",
+		"templates/a.yaml": configMap("{{ .Release.Name }}", text+"{{ .Values.value }}"),
+	}
 }
 
 func createSecret(e *h.Env, name string, data files) {

@@ -19,7 +19,8 @@ func TestOneCommitReachesADependencyFirst(t *testing.T) {
 	awaitCommit(web, first)
 
 	second := both("two")
-	web.Annotate(v1alpha1.RefreshAnnotation, "1").AwaitMessage(fmt.Sprintf("Release db, which is at commit %.12s and must first take %.12s", first, second))
+	web.Annotate(v1alpha1.RefreshAnnotation, "1").
+		AwaitMessage(fmt.Sprintf("Release db, which is at commit %.12s and must first take %.12s", first, second))
 	web.WantHistory(one)
 
 	// The dependency passes over the commit that is waited for, and the next does not change it.

@@ -141,9 +141,11 @@ func TestABrokenBuildIsMendedWithoutACommit(t *testing.T) {
 	e.Publish("1.0.0", h.ConfigMap("dependency"))
 	first := g.Commit(chartWith("x"))
 	release := awaitCommit(follow(e, "web", g.URL, "dependencies: {urlPattern: '('}"), first)
-	second := g.Commit(files{"Chart.yaml": fmt.Sprintf("{apiVersion: v2, name: web, version: 1.0.0, dependencies: [{name: app, version: 2.0.0, repository: %q}]}", e.Repo.URL)})
+	second := g.Commit(files{"Chart.yaml": fmt.Sprintf(`{apiVersion: v2, name: web,
+  version: 1.0.0, dependencies: [{name: app, version: 2.0.0, repository: %q}]}`, e.Repo.URL)})
 	release.AwaitMessage("urlPattern")
-	h.Want(e, "reason", release.Edit("chart: {git: {dependencies: {urlPattern: http}}}").AwaitMessage("2.0.0").Reason, "ChartNotFound")
+	h.Want(e, "reason", release.Edit("chart: {git: {dependencies: {urlPattern: http}}}").AwaitMessage("2.0.0").Reason,
+		"ChartNotFound")
 	e.Publish("2.0.0", h.ConfigMap("dependency"))
 	awaitCommit(release, second).AwaitHistory(two)
 }

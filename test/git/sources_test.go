@@ -17,15 +17,19 @@ func TestEachFormatIsAHelmRelease(t *testing.T) {
 	createSecret(e, "charts", files{"username": "charts", "password": "hunter2"})
 	group := e.Namespace + ".example.com"
 	first := g.Commit(files{
-		"chart/Chart.yaml":  fmt.Sprintf("{apiVersion: v2, name: c, version: 2.0.0, dependencies: [{name: app, version: 1.x, repository: %q}]}", e.Repo.URL),
+		"chart/Chart.yaml": fmt.Sprintf(`{apiVersion: v2, name: c, version: 2.0.0,
+  dependencies: [{name: app, version: 1.x, repository: %q}]}`, e.Repo.URL),
 		"chart/values.yaml": "app: {value: fetched}",
-		"base/a.yaml":       configMap("a", "built"), "base/kustomization.yaml": "resources: [a.yaml]", "prod/kustomization.yaml": "{namePrefix: prod-, resources: [../base]}",
-		"plain/a.yaml": configMap("plain", "{{ .Values.x }}"), "plain/crd.yaml": h.CRD(group, "v1", "size"),
+		"base/a.yaml":       configMap("a", "built"), "base/kustomization.yaml": "resources: [a.yaml]",
+		"prod/kustomization.yaml": "{namePrefix: prod-, resources: [../base]}",
+		"plain/a.yaml":            configMap("plain", "{{ .Values.x }}"), "plain/crd.yaml": h.CRD(group, "v1", "size"),
 		"plain/widget.json": fmt.Sprintf(`{"apiVersion": "%s/v1", "kind": "Widget", "metadata": {"name": "w"}}`, group),
-		"plain/job.yaml": `{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}},
+		"plain/job.yaml": `{apiVersion: batch/v1, kind: Job,
+  metadata: {name: migrate, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}},
 			spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: migrate}]}}}}`,
 	})
-	chart := follow(e, "chart", g.URL, fmt.Sprintf("path: chart, dependencies: {secretRef: {name: charts}, urlPattern: %q}", e.Repo.URL+"/"))
+	chart := follow(e, "chart", g.URL,
+		fmt.Sprintf("path: chart, dependencies: {secretRef: {name: charts}, urlPattern: %q}", e.Repo.URL+"/"))
 	built, plain := follow(e, "built", g.URL, "path: prod"), follow(e, "plain", g.URL, "path: plain")
 	all := []*h.Release{chart, built, plain}
 	for _, release := range all {
@@ -53,7 +57,9 @@ func TestEachFormatIsAHelmRelease(t *testing.T) {
 
 func TestAKustomizationAndAForcedNamespace(t *testing.T) {
 	e, _, g := start(t)
-	g.Commit(files{"a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: elsewhere}, data: {value: rendered}}"})
+	g.Commit(files{
+		"a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: elsewhere}, data: {value: rendered}}",
+	})
 	web := e.Declare("web", fmt.Sprintf(`
 chart: {interval: 1h, git: {url: %q}}
 forceNamespace: true
@@ -68,7 +74,8 @@ kustomization:
 	web.Edit(`kustomization: {files: {prod/kustomization.yaml: "namePrefix: next-"}}`).AwaitRevision(2)
 	h.Want(e, "values", e.Value("next-a")+" "+e.Value("prod-a")+" "+e.Value("prod-b"), "rendered absent absent")
 
-	web.Edit(`kustomization: {files: {prod/kustomization.yaml: "resources: [b.yaml]", prod/b.yaml: "{apiVersion: v1, kind: Namespace, metadata: {name: extra}}"}}`)
+	web.Edit(`kustomization: {files: {prod/kustomization.yaml: "resources: [b.yaml]", ` +
+		`prod/b.yaml: "{apiVersion: v1, kind: Namespace, metadata: {name: extra}}"}}`)
 	e.WantText(web.AwaitCondition("Stalled", ""), "Namespace", "forceNamespace")
 	web.AwaitHistory(two)
 }
@@ -102,13 +109,16 @@ func TestBadRepositories(t *testing.T) {
 	e, _, g := start(t)
 	g.Commit(files{"link/a.yaml": sourcetest.Link("../../a.yaml")})
 	g.CommitTo("huge", files{"zeros": strings.Repeat("0", source.DefaultMaxGitBytes)})
-	link, path, huge := hold(e, "link", g.URL, "path: link"), hold(e, "path", g.URL, "path: ../x"), hold(e, "huge", g.URL, "ref: {branch: huge}")
+	link := hold(e, "link", g.URL, "path: link")
+	path := hold(e, "path", g.URL, "path: ../x")
+	huge := hold(e, "huge", g.URL, "ref: {branch: huge}")
 	e.WantText(link.AwaitStalled("PathRefused"), "the link link/a.yaml leaves the repository")
 	e.WantText(path.AwaitStalled("PathRefused"), `"../x" leaves the repository`)
 	h.Want(e, "reason", huge.AwaitMessage("inflates to more than 128 MiB").Reason, "SourceTooLarge")
 
 	for _, url := range []string{"file:///srv/repo", "/srv/repo"} {
-		_, err := h.Run(fmt.Sprintf("{apiVersion: pawl.dev/v1alpha1, kind: Release, metadata: {name: local}, spec: {chart: {git: {url: %q}}}}", url),
+		_, err := h.Run(fmt.Sprintf(`{apiVersion: pawl.dev/v1alpha1, kind: Release, metadata: {name: local},
+  spec: {chart: {git: {url: %q}}}}`, url),
 			h.Cluster.Tools.Kubectl, "create", "-n", e.Namespace, "-f", "-")
 		e.WantText(fmt.Sprint(err), "spec.chart.git.url")
 	}

@@ -28,19 +28,22 @@ func TestWebhookWakesManyReleasesWithOneFetch(t *testing.T) {
 		woken = append(woken, hold(e, fmt.Sprint("web-", i), g.URL, signed))
 	}
 	left := []*h.Release{
-		hold(e, "unsigned", g.URL, ""), hold(e, "other-secret", g.URL, "webhookSecretRef: {name: other}"), hold(e, "other-branch", g.URL, "ref: {branch: dev}, "+signed),
+		hold(e, "unsigned", g.URL, ""), hold(e, "other-secret", g.URL, "webhookSecretRef: {name: other}"),
+		hold(e, "other-branch", g.URL, "ref: {branch: dev}, "+signed),
 	}
 	for _, release := range append(left, woken...) {
 		awaitCommit(release, first)
 	}
 	// Its account may not read the Secret.
-	tenant := e.Declare("tenant", fmt.Sprintf("serviceAccountName: default\nchart: {interval: 1h, git: {url: %q, %s}}", g.URL, signed))
+	tenant := e.Declare("tenant",
+		fmt.Sprintf("serviceAccountName: default\nchart: {interval: 1h, git: {url: %q, %s}}", g.URL, signed))
 	left = append(left, tenant)
 	h.Want(e, "fetches for eleven releases", g.Fetches(), 1)
 
 	second := g.Commit(chartWith("second"))
 	payload := func(repository string) string {
-		return fmt.Sprintf(`{"ref": "refs/heads/main", "after": %q, "repository": {"ssh_url": "git@127.0.0.1:%s", "default_branch": "main"}}`, second, repository)
+		return fmt.Sprintf(`{"ref": "refs/heads/main", "after": %q, `+
+			`"repository": {"ssh_url": "git@127.0.0.1:%s", "default_branch": "main"}}`, second, repository)
 	}
 	address := webhookAddress.FindStringSubmatch(controller.Log())[1]
 	post := func(secret, body string) string {

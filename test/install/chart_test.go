@@ -90,7 +90,8 @@ func TestChartGivesTheObjectsOfManifests(t *testing.T) {
 	} {
 		printed := documents(e.Pawl(append([]string{"manifests"}, strings.Fields(flags)...)...))
 		h.Want(e, "objects", len(printed), 7)
-		if diff := cmp.Diff(printed, documents(e.Helm3("template", "pawl", chart, "--include-crds", "--set="+values))); diff != "" {
+		diff := cmp.Diff(printed, documents(e.Helm3("template", "pawl", chart, "--include-crds", "--set="+values)))
+		if diff != "" {
 			t.Errorf("pawl manifests %s differs from the chart:\n%s", flags, diff)
 		}
 	}
@@ -100,11 +101,13 @@ func TestEveryValueOfTheChartGivesARestrictedPod(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	e.Kubectl("", "label", "namespace", e.Namespace, "pod-security.kubernetes.io/warn=restricted")
-	rendered := e.Helm("template", "pawl", chart, "--show-only=templates/controller.yaml", "--set=image=pawl:1,replicas=2,priorityClassName=high",
+	rendered := e.Helm("template", "pawl", chart,
+		"--show-only=templates/controller.yaml", "--set=image=pawl:1,replicas=2,priorityClassName=high",
 		"--set=imagePullSecrets[0].name=login,env[0].name=NO_PROXY,env[0].value=local,extraArgs={--workers=4},podAnnotations.team=ops",
 		"--set=nodeSelector.disk=fast,tolerations[0].operator=Exists,resources.limits.memory=5Gi")
 	e.WantText(e.Kubectl(rendered, "create", "--dry-run=server", "--warnings-as-errors", "--output=yaml", "-f", "-"),
-		"replicas: 2", "priorityClassName: high", "name: login", "name: NO_PROXY", "--workers=4", "team: ops", "disk: fast", "operator: Exists",
+		"replicas: 2", "priorityClassName: high", "name: login", "name: NO_PROXY",
+		"--workers=4", "team: ops", "disk: fast", "operator: Exists",
 		"memory: 5Gi", "readOnlyRootFilesystem: true")
 }
 
@@ -116,7 +119,8 @@ func TestBootstrapCanBeSwitchedOnAndOff(t *testing.T) {
 		{"true", "Recreate", "system-cluster-critical"},
 		{"false", "RollingUpdate", ""},
 	} {
-		rendered := e.Helm("template", "pawl", chart, "--show-only=templates/controller.yaml", "--set=image=pawl:1,replicas=0,bootstrap.enabled="+step.bootstrap)
+		rendered := e.Helm("template", "pawl", chart, "--show-only=templates/controller.yaml",
+			"--set=image=pawl:1,replicas=0,bootstrap.enabled="+step.bootstrap)
 		e.Kubectl(rendered, "apply", "--server-side", "-f", "-")
 		spec := h.Read[appsv1.Deployment](e, "pawl").Spec
 		h.Want(e, "strategy", string(spec.Strategy.Type), step.strategy)
@@ -132,7 +136,8 @@ func TestBadSettingsNameTheRemedy(t *testing.T) {
 		"is not an image's name": {h.Pawl, "manifests", "--image="},
 		"is not HOST:PORT":       {h.Pawl, "manifests", "--bootstrap", "--api-server=10.0.0.1:https"},
 	} {
-		if output, err := h.Run("", command[0], command[1:]...); err == nil || output != "" || !strings.Contains(err.Error(), want) {
+		output, err := h.Run("", command[0], command[1:]...)
+		if err == nil || output != "" || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want only an error with %q", command[1:], err, want)
 		}
 	}

@@ -44,7 +44,8 @@ func serveExampleSources(e *h.Env, charts registry) *strings.Replacer {
 		e.Repo.Add(name, "1.2.3", packed)
 		charts.Push(name, "1.2.3", packed)
 	}
-	return strings.NewReplacer("registry.example.com", charts.host, "https://charts.example.com", e.Repo.URL, "https://git.example.com/deploy.git", git.URL)
+	return strings.NewReplacer("registry.example.com", charts.host,
+		"https://charts.example.com", e.Repo.URL, "https://git.example.com/deploy.git", git.URL)
 }
 
 func testExamplesRunOnTheArchiveAndItsManifests(t *testing.T) {
@@ -76,7 +77,8 @@ func testExamplesRunOnTheArchiveAndItsManifests(t *testing.T) {
 		all = append(all, text)
 	}
 	kubectl(e, strings.Join(all, "---\n"), "apply", "-f", "-")
-	kubectl(e, "", "wait", "--for=condition=Ready", "releases.pawl.dev,releasesets.pawl.dev", "--all", "--all-namespaces", "--timeout="+h.Patience.String())
+	kubectl(e, "", "wait", "--for=condition=Ready", "releases.pawl.dev,releasesets.pawl.dev",
+		"--all", "--all-namespaces", "--timeout="+h.Patience.String())
 
 	releases := &v1alpha1.ReleaseList{}
 	e.Must(h.Client.List(t.Context(), releases))
@@ -86,7 +88,8 @@ func testExamplesRunOnTheArchiveAndItsManifests(t *testing.T) {
 	page := &corev1.ConfigMap{}
 	e.Must(paris.Client.Get(t.Context(), client.ObjectKey{Namespace: "storefront", Name: "storefront"}, page))
 	h.Want(e, "the page in Paris", page.Data["index.html"], "Hello from paris")
-	h.Want(e, "order of the migrations", strings.Join((&h.Env{Namespace: "shop"}).Started(), " "), "shop-database-migrate shop-migrate")
+	h.Want(e, "order of the migrations", strings.Join((&h.Env{Namespace: "shop"}).Started(), " "),
+		"shop-database-migrate shop-migrate")
 
 	guestbook := e.Release("guestbook")
 	guestbook.Edit("values: {greeting: Ahoy}").AwaitReady().AwaitHistory("1 superseded, 2 deployed").Delete().AwaitGone()

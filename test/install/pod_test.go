@@ -66,7 +66,10 @@ func startPod(e *h.Env, binary string, charts registry) (stop func()) {
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
 	// The pod has no other program, and can write nowhere.
 	home := e.T.TempDir()
-	cmd.Env = []string{"KUBECONFIG=" + kubeconfigOf(e, pod.ServiceAccountName), "SSL_CERT_FILE=" + charts.authority, "HOME=" + home, "TMPDIR=" + home}
+	cmd.Env = []string{
+		"KUBECONFIG=" + kubeconfigOf(e, pod.ServiceAccountName),
+		"SSL_CERT_FILE=" + charts.authority, "HOME=" + home, "TMPDIR=" + home,
+	}
 	process, err := child.Start(cmd)
 	e.Must(err)
 	stop = sync.OnceFunc(func() {

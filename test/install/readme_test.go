@@ -26,7 +26,8 @@ func quickStart(e *h.Env) (local, ownCluster string) {
 // runScript runs commands in the checkout until one fails, and then ends those that they left in the background.
 func runScript(e *h.Env, script string, env ...string) string {
 	e.T.Helper()
-	cmd := exec.Command("bash", "-euo", "pipefail", "-c", `trap 'for job in $(jobs -p); do kill "$job"; done; wait' EXIT`+"\n"+script)
+	cmd := exec.Command("bash", "-euo", "pipefail",
+		"-c", `trap 'for job in $(jobs -p); do kill "$job"; done; wait' EXIT`+"\n"+script)
 	cmd.Dir, cmd.Env = checkout, append(cmd.Environ(), env...)
 	output, err := child.Run(cmd)
 	if err != nil {
@@ -41,7 +42,8 @@ func TestQuickStartOnTheLocalControlPlane(t *testing.T) {
 	local, _ := quickStart(e)
 	// One of these is running this test, and the other never ends.
 	script := strings.NewReplacer("make test", "make --dry-run test", "make dev", "make --dry-run dev").Replace(local)
-	e.WantText(runScript(e, script), "install: 1\nupgrade: 1\n", "Kept: PersistentVolumeClaim default/archive", "after it:        pvc-", "go test", "examples/dev.sh")
+	e.WantText(runScript(e, script), "install: 1\nupgrade: 1\n",
+		"Kept: PersistentVolumeClaim default/archive", "after it:        pvc-", "go test", "examples/dev.sh")
 }
 
 func testQuickStart(t *testing.T) {

@@ -19,11 +19,13 @@ import (
 const (
 	crd = "crd/charts.helm.k0sproject.io"
 	// stackMarks is the patch by which k0s takes an object back into its stack, if its manifest is as it last was.
-	stackMarks = `{"metadata":{"labels":{"` + v1beta1.StackLabel + `":"helm"},"annotations":{"` + v1beta1.ChecksumAnnotation + `":"0f"}}}`
-	timeOfK0s  = "2026-01-02 03:04:05.6 +0000 UTC m=+7.8"
+	stackMarks = `{"metadata":{"labels":{"` + v1beta1.StackLabel +
+		`":"helm"},"annotations":{"` + v1beta1.ChecksumAnnotation + `":"0f"}}}`
+	timeOfK0s = "2026-01-02 03:04:05.6 +0000 UTC m=+7.8"
 )
 
-// startK0s does what an idle Helm controller of k0s can be seen to do: it applies the CRD, and refuses a chartName without a repository.
+// startK0s does what an idle Helm controller of k0s can be seen to do: it applies the CRD, and refuses a
+// chartName without a repository.
 func startK0s(e *h.Env) (stop func()) {
 	e.Kubectl("", "patch", crd, "--type=merge", "-p", stackMarks)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -32,7 +34,8 @@ func startK0s(e *h.Env) (stop func()) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		for event := range events.ResultChan() {
-			if chart, ok := event.Object.(*v1beta1.Chart); ok && event.Type == watch.Added && !strings.Contains(chart.Spec.ChartName, "/") {
+			chart, ok := event.Object.(*v1beta1.Chart)
+			if ok && event.Type == watch.Added && !strings.Contains(chart.Spec.ChartName, "/") {
 				refusal := fmt.Sprintf(`{"status":{"error":"invalid chart name","updated":%q}}`, timeOfK0s)
 				_ = h.Client.Status().Patch(ctx, chart, client.RawPatch(types.MergePatchType, []byte(refusal))) // It may be gone.
 			}

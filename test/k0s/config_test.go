@@ -29,7 +29,8 @@ spec:
 		text += " []"
 	}
 	for _, name := range names {
-		text += fmt.Sprintf("\n        - name: %s\n          chartname: test/app\n          namespace: %s\n          version: 1.10\n          values: |\n            value: listed", name, e.Namespace)
+		text += fmt.Sprintf("\n        - name: %s\n          chartname: test/app\n          namespace: %s\n"+
+			"          version: 1.10\n          values: |\n            value: listed", name, e.Namespace)
 	}
 	return text + "\n"
 }
@@ -39,8 +40,11 @@ func TestFileGeneratesTakesOverAndPrunesOnlyWhenWhole(t *testing.T) {
 	e := parallel(t)
 	e.Repo.RequireBasicAuth("reader", "listed-password")
 	asK0s(e, "install", "old", e.Publish("1.10.0", namedSettings, namedClaim), "--set=value=listed")
-	old := draft(e, "old", `{version: "1.10", timeout: 0s, values: "\nvalue: listed\n", repository: {username: reader, password: listed-password}}`)
-	old.Name, old.Finalizers, old.Labels = generatedPrefix+"old", []string{v1beta1.Finalizer}, map[string]string{v1beta1.StackLabel: v1beta1.Stack}
+	old := draft(e, "old",
+		`{version: "1.10", timeout: 0s, values: "\nvalue: listed\n", repository: {username: reader, password: listed-password}}`)
+	old.Name = generatedPrefix + "old"
+	old.Finalizers = []string{v1beta1.Finalizer}
+	old.Labels = map[string]string{v1beta1.StackLabel: v1beta1.Stack}
 	create(e, old).patchStatus(statusOfK0s(e, "old"))
 	byHand := draft(e, "by-hand", "{version: 1.10.0, repository: null}")
 	byHand.Labels = nil
@@ -85,7 +89,8 @@ spec:
   scope: Namespaced
   names: {kind: ClusterConfig, plural: clusterconfigs}
   versions:
-    - {name: v1beta1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+    - {name: v1beta1, served: true, storage: true,
+        schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `
 
 func useDynamicConfiguration(e *h.Env) (apply func(text string)) {

@@ -72,9 +72,12 @@ type chart struct {
 func draft(e *h.Env, release, spec string) *v1beta1.Chart {
 	e.T.Helper()
 	object := &v1beta1.Chart{
-		ObjectMeta: metav1.ObjectMeta{Namespace: v1beta1.Namespace, Name: e.Namespace + "-" + release, Labels: map[string]string{h.ShardLabel: e.Namespace}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: v1beta1.Namespace, Name: e.Namespace + "-" + release, Labels: map[string]string{h.ShardLabel: e.Namespace},
+		},
 		Spec: v1beta1.ChartSpec{
-			ChartName: "test/" + h.ChartName, Version: "1.0.0", ReleaseName: release, Namespace: e.Namespace, Repository: &v1beta1.Repository{URL: e.Repo.URL},
+			ChartName: "test/" + h.ChartName, Version: "1.0.0", ReleaseName: release, Namespace: e.Namespace,
+			Repository: &v1beta1.Repository{URL: e.Repo.URL},
 		},
 	}
 	e.Must(yaml.Unmarshal([]byte(spec), &object.Spec))
@@ -125,7 +128,8 @@ func (c chart) annotate(name, value string) chart {
 
 func (c chart) patchStatus(status string) chart {
 	c.env.T.Helper()
-	c.env.Must(h.Client.Status().Patch(context.Background(), c.stub(), client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+	c.env.Must(h.Client.Status().Patch(context.Background(), c.stub(),
+		client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
 	return c
 }
 
@@ -146,7 +150,8 @@ func (c chart) await(what string, done func(*v1beta1.Chart) bool) *v1beta1.Chart
 func (c chart) awaitReport(part string) v1beta1.ChartStatus {
 	c.env.T.Helper()
 	return c.await(part, func(object *v1beta1.Chart) bool {
-		return object != nil && strings.Contains(object.Status.Status, fmt.Sprintf("at generation %d:", object.Generation)) && strings.Contains(object.Status.Status, part)
+		return object != nil && strings.Contains(object.Status.Status, fmt.Sprintf("at generation %d:", object.Generation)) &&
+			strings.Contains(object.Status.Status, part)
 	}).Status
 }
 

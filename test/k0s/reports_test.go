@@ -80,18 +80,22 @@ func TestUpgradeKeepsWhatTheServerAssigned(t *testing.T) {
 			web := declare(e, "web", c.spec).ready()
 			claim, address := h.Read[corev1.PersistentVolumeClaim](e, "data"), h.Read[corev1.Service](e, "web")
 			h.Want(e, "the claim's phase", claim.Status.Phase, corev1.ClaimBound)
-			e.Patch(&corev1.ConfigMap{ObjectMeta: e.Meta("settings")}, `{"metadata":{"labels":{"extra":"yes"}},"data":{"value":"by hand","extra":"yes"}}`)
+			e.Patch(&corev1.ConfigMap{ObjectMeta: e.Meta("settings")},
+				`{"metadata":{"labels":{"extra":"yes"}},"data":{"value":"by hand","extra":"yes"}}`)
 			e.Patch(address.DeepCopy(), `{"spec":{"selector":{"app":"other"},"publishNotReadyAddresses":true}}`)
 			e.Patch(claim.DeepCopy(), `{"metadata":{"annotations":{"extra":"yes"}}}`)
 			e.Kubectl("", "set", "env", "deployment/web", "EXTRA=yes")
 
 			web.edit("values: 'value: changed'").ready().wantHistory("1 superseded, 2 deployed")
 
-			settings, claimNow, addressNow := h.Read[corev1.ConfigMap](e, "settings"), h.Read[corev1.PersistentVolumeClaim](e, "data"), h.Read[corev1.Service](e, "web")
+			settings := h.Read[corev1.ConfigMap](e, "settings")
+			claimNow := h.Read[corev1.PersistentVolumeClaim](e, "data")
+			addressNow := h.Read[corev1.Service](e, "web")
 			h.Want(e, "a field in conflict", settings.Data["value"], "changed")
 			h.Want(e, "the selector", addressNow.Spec.Selector["app"], "web")
 			for what, kept := range map[string]bool{
-				"key": settings.Data["extra"] != "", "label": settings.Labels["extra"] != "", "annotation": claimNow.Annotations["extra"] != "",
+				"key": settings.Data["extra"] != "", "label": settings.Labels["extra"] != "",
+				"annotation":    claimNow.Annotations["extra"] != "",
 				"Service field": addressNow.Spec.PublishNotReadyAddresses,
 				"variable":      e.Kubectl("", "get", "deployment/web", "-o=jsonpath={..env}") != "",
 			} {
@@ -108,7 +112,8 @@ func TestUpgradeKeepsWhatTheServerAssigned(t *testing.T) {
 
 func TestWhatClientSideHelmForgivesIsInstalledAndUpgraded(t *testing.T) {
 	e, _ := start(t)
-	e.Publish("1.0.0", h.Job("setup", h.Hook("pre-install,pre-upgrade"), "misplaced: true"), h.Job("seed-{{ .Release.Revision }}", nil, "misplaced: true"), h.Files{"web.yaml": `apiVersion: apps/v1
+	e.Publish("1.0.0", h.Job("setup", h.Hook("pre-install,pre-upgrade"), "misplaced: true"),
+		h.Job("seed-{{ .Release.Revision }}", nil, "misplaced: true"), h.Files{"web.yaml": `apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web, misplaced: true}
 spec:
@@ -149,7 +154,9 @@ spec:
           env: [{name: HOST, value: db}, {name: URL, value: "tcp://$(HOST)"}, {name: HOST, value: db}]
 `})
 	asK0s(e, "install", "web", archive)
-	declare(e, "web", "").ready().wantHistory("1 deployed").edit("values: 'value: changed'").ready().wantHistory("1 superseded, 2 deployed")
-	h.Want(e, "variables, of which one refers to another", e.Kubectl("", "get", "deployment/web", "-o=jsonpath={..env[*].name}"), "HOST URL")
+	declare(e, "web", "").ready().wantHistory("1 deployed").
+		edit("values: 'value: changed'").ready().wantHistory("1 superseded, 2 deployed")
+	h.Want(e, "variables, of which one refers to another",
+		e.Kubectl("", "get", "deployment/web", "-o=jsonpath={..env[*].name}"), "HOST URL")
 	h.Want(e, "host names", e.Kubectl("", "get", "deployment/web", "-o=jsonpath={..hostnames[*]}"), "one two")
 }

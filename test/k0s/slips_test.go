@@ -146,7 +146,9 @@ func TestTheFilesThatAnOldK0sAppliesCauseNoDowngradeAndNoUninstall(t *testing.T)
 func TestAHandWrittenChartUninstallsOnlyWithItsAuthorsFinalizer(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", namedSettings)
-	plain, finalized, earlier := declare(e, "plain", "").ready(), declare(e, "finalized", "").ready(), declare(e, "earlier", "").ready()
+	plain := declare(e, "plain", "").ready()
+	finalized := declare(e, "finalized", "").ready()
+	earlier := declare(e, "earlier", "").ready()
 	h.Want(e, "finalizers, with any of which k0s would uninstall", fmt.Sprint(plain.get().Finalizers), "[]")
 	addFinalizer := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":["`+v1beta1.Finalizer+`"]}}`))
 	e.Must(h.Client.Patch(t.Context(), finalized.stub(), addFinalizer))
@@ -168,7 +170,8 @@ func TestAChartShowsHealthAfterItsOperation(t *testing.T) {
 	e.Publish("1.0.0", h.Deployment("server"))
 	web := declare(e, "web", "").ready()
 	e.Kubectl("", "patch", "deployment/server", "-p",
-		`{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null},"template":{"metadata":{"annotations":{"devcluster.pawl.dev/behavior":"hold"}}}}}`)
+		`{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null},`+
+			`"template":{"metadata":{"annotations":{"devcluster.pawl.dev/behavior":"hold"}}}}}`)
 	status := web.awaitReport("\nUnhealthy: ")
 	h.Want(e, "Healthy is false", meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionHealthy), true)
 	h.Want(e, "error, on which k0s would upgrade", status.Error, "")

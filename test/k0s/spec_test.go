@@ -29,13 +29,15 @@ func writeFile(e *h.Env, path, text string) string {
 
 func TestStatusValuesAndEditsThatAddNoRevision(t *testing.T) {
 	e, _ := start(t)
-	e.Publish("1.0.0", h.ConfigMap("settings"), h.Files{"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, appVersion: '7.10'}"})
+	e.Publish("1.0.0", h.ConfigMap("settings"),
+		h.Files{"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, appVersion: '7.10'}"})
 	outside := draft(e, "outside", "")
 	outside.Namespace = e.Namespace
 	e.Create(outside)
 	web := declare(e, "web", "values: 'value: one'").ready()
 	status := web.get().Status
-	h.Want(e, "status", fmt.Sprintln(status.ReleaseName, status.Namespace, status.Version, status.AppVersion, status.Revision, status.ObservedGeneration, status.Error == ""),
+	h.Want(e, "status", fmt.Sprintln(status.ReleaseName, status.Namespace, status.Version,
+		status.AppVersion, status.Revision, status.ObservedGeneration, status.Error == ""),
 		fmt.Sprintln("web", e.Namespace, "1.0.0", "7.10", 1, 1, true))
 	h.Want(e, "hash", status.ValuesHash, fmt.Sprintf("%x", sha256.Sum256([]byte("webvalue: one"))))
 	h.Want(e, "the Ready condition", web.isReadyByCondition(), true)
@@ -43,7 +45,8 @@ func TestStatusValuesAndEditsThatAddNoRevision(t *testing.T) {
 	e.Repo.SetDown(true)
 	web.edit("{timeout: 3m, forceUpgrade: false, order: -1, releaseName: other, namespace: other}").ready()
 	e.Repo.SetDown(false)
-	e.WantText(web.edit(`values: "value: two\nlist: [a\nb: }"`).awaitReport("Stalled (ValuesInvalid)").Error, "spec.values", "line 2")
+	e.WantText(web.edit(`values: "value: two\nlist: [a\nb: }"`).awaitReport("Stalled (ValuesInvalid)").Error,
+		"spec.values", "line 2")
 	web.wantHistory("1 deployed")
 	h.Want(e, "value", e.Value("settings"), "one")
 
@@ -63,7 +66,8 @@ func TestStatusValuesAndEditsThatAddNoRevision(t *testing.T) {
 func TestBadSpecsNameTheRemedyAndCanBeDeleted(t *testing.T) {
 	e, _ := start(t)
 	incomplete := t.TempDir()
-	writeFile(e, filepath.Join(incomplete, "Chart.yaml"), "{apiVersion: v2, name: app, version: 0.1.0, dependencies: [{name: part, version: 0.1.0}]}")
+	writeFile(e, filepath.Join(incomplete, "Chart.yaml"),
+		"{apiVersion: v2, name: app, version: 0.1.0, dependencies: [{name: part, version: 0.1.0}]}")
 	for spec, remedy := range map[string]string{
 		"chartName: " + incomplete:          "helm dependency",
 		"chartName: app":                    "REPOSITORY/CHART",
@@ -89,19 +93,22 @@ func TestEachFormOfChartInstalls(t *testing.T) {
 	t.Cleanup(secureRegistry.Close)
 	t.Cleanup(secure.Close)
 	folder := t.TempDir()
-	ca := writeFile(e, filepath.Join(t.TempDir(), "ca.crt"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
+	ca := writeFile(e, filepath.Join(t.TempDir(), "ca.crt"),
+		string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
 	writeFile(e, filepath.Join(folder, "Chart.yaml"), "{apiVersion: v2, name: app, version: 0.1.0}")
 	writeFile(e, filepath.Join(folder, "charts/part/Chart.yaml"), "{apiVersion: v2, name: part, version: 0.1.0}")
-	writeFile(e, filepath.Join(folder, "charts/part/templates/settings.yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: folder}, data: {value: none}}")
+	writeFile(e, filepath.Join(folder, "charts/part/templates/settings.yaml"),
+		"{apiVersion: v1, kind: ConfigMap, metadata: {name: folder}, data: {value: none}}")
 	writeFile(e, filepath.Join(folder, "templates/draft.yaml"), "{{ fail }}")
 	writeFile(e, filepath.Join(folder, ".helmignore"), "draft.yaml\r\n")
 
 	var charts []chart
 	for name, spec := range map[string]string{
-		"archive":  fmt.Sprintf("{chartName: %q, version: 9.9.9}", archive),
-		"folder":   fmt.Sprintf("chartName: %q", folder),
-		"address":  fmt.Sprintf("{chartName: '%s/app-1.0.0.tgz', repository: null}", e.Repo.URL),
-		"registry": fmt.Sprintf("{chartName: 'oci://%s/charts/app', repository: {url: '', caFile: %q}}", secureRegistry.Listener.Addr(), ca),
+		"archive": fmt.Sprintf("{chartName: %q, version: 9.9.9}", archive),
+		"folder":  fmt.Sprintf("chartName: %q", folder),
+		"address": fmt.Sprintf("{chartName: '%s/app-1.0.0.tgz', repository: null}", e.Repo.URL),
+		"registry": fmt.Sprintf("{chartName: 'oci://%s/charts/app', repository: {url: '', caFile: %q}}",
+			secureRegistry.Listener.Addr(), ca),
 		"ca":       fmt.Sprintf("repository: {url: %q, caFile: %q}", secure.URL, ca),
 		"insecure": fmt.Sprintf("repository: {url: %q, insecure: true}", secure.URL),
 	} {
@@ -121,7 +128,8 @@ func TestSecretOverridesTheRepositoryAndWakesTheChart(t *testing.T) {
 	e, controller := start(t)
 	e.Publish("1.0.0", namedSettings)
 	e.Repo.RequireBasicAuth("reader", "right-password")
-	web := declare(e, "web", fmt.Sprintf("repository: {url: '', username: reader, password: wrong-password, configFrom: {secretRef: {name: login, namespace: %s}}}", e.Namespace))
+	web := declare(e, "web", fmt.Sprintf("repository: {url: '', username: reader, "+
+		"password: wrong-password, configFrom: {secretRef: {name: login, namespace: %s}}}", e.Namespace))
 	web.awaitReport("does not exist")
 	secret := &corev1.Secret{ObjectMeta: e.Meta("login"), StringData: map[string]string{"url": e.Repo.URL + "\n", "password": ""}}
 	e.Create(secret)
@@ -139,7 +147,9 @@ func TestOnlyTheIntervalMovesAFloatingVersion(t *testing.T) {
 	e.Publish("1.1.0", namedSettings)
 	h.Want(e, "version", web.edit("values: 'value: two'").ready().get().Status.Version, "1.0.0")
 	web.annotate(v1beta1.IntervalAnnotation, "daily").awaitReport("give a duration")
-	web.annotate(v1beta1.IntervalAnnotation, "1s").await("the new version", func(object *v1beta1.Chart) bool { return object.Status.Version == "1.1.0" })
+	web.annotate(v1beta1.IntervalAnnotation, "1s").await("the new version", func(object *v1beta1.Chart) bool {
+		return object.Status.Version == "1.1.0"
+	})
 	web.wantHistory("1 superseded, 2 superseded, 3 deployed")
 }
 
@@ -161,18 +171,21 @@ func TestFailedUpgradeRollsBackAndCanBeRetried(t *testing.T) {
 	mend()
 	web.ready()
 	summary := web.summary()
-	h.Want(e, "summary", fmt.Sprintln(summary.State, summary.ReleaseName, summary.Chart.Name, summary.Chart.Version), fmt.Sprintln(kinds.StateReady, "web app 2.0.0"))
+	h.Want(e, "summary", fmt.Sprintln(summary.State, summary.ReleaseName, summary.Chart.Name, summary.Chart.Version),
+		fmt.Sprintln(kinds.StateReady, "web app 2.0.0"))
 	h.Want(e, "error", web.get().Status.Error, "")
 }
 
 func TestAddOnsConvergeWhateverTheirOrder(t *testing.T) {
 	e, _ := start(t)
 	group := e.Namespace + ".example.com"
-	e.Repo.Add("user", "1.0.0", e.Archive("1.0.0", h.Files{"widget.yaml": "{apiVersion: " + group + "/v1, kind: Widget, metadata: {name: one}}"}))
+	e.Repo.Add("user", "1.0.0",
+		e.Archive("1.0.0", h.Files{"widget.yaml": "{apiVersion: " + group + "/v1, kind: Widget, metadata: {name: one}}"}))
 	e.Repo.Add("operator", "1.0.0", e.Archive("1.0.0", h.Files{"crds/widget.yaml": h.CRD(group, "v1")}))
 	e.Repo.Add("waiter", "1.0.0", e.Archive("1.0.0", h.Job("await-operator", h.Hook("pre-install"))))
 	release := hold(e, "await-operator")
-	user, waiter := declare(e, "user", "{chartName: test/user, order: -3}"), declare(e, "waiter", "{chartName: test/waiter, order: -3}")
+	user := declare(e, "user", "{chartName: test/user, order: -3}")
+	waiter := declare(e, "waiter", "{chartName: test/waiter, order: -3}")
 	user.awaitReport("KindMissing")
 	declare(e, "operator", "{chartName: test/operator, order: -2}").ready()
 	release()
@@ -200,5 +213,6 @@ func TestConfinedChartsActAsAServiceAccount(t *testing.T) {
 	e.Kubectl("", "create", "rolebinding", "charts", "--clusterrole=cluster-admin", "--serviceaccount=kube-system:default")
 	web.edit("timeout: 9m").ready()
 	declare(e, "local", fmt.Sprintf("chartName: %q", archive)).awaitReport("only a trusted namespace may do")
-	declare(e, "foreign", "repository: {configFrom: {secretRef: {name: login, namespace: default}}}").awaitReport("outside namespace kube-system")
+	declare(e, "foreign", "repository: {configFrom: {secretRef: {name: login, namespace: default}}}").
+		awaitReport("outside namespace kube-system")
 }

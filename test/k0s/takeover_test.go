@@ -19,7 +19,8 @@ func asK0s(e *h.Env, args ...string) {
 	e.T.Helper()
 	e.Helm3(args...)
 	list := &unstructured.UnstructuredList{}
-	e.Must(list.UnmarshalJSON([]byte(e.Kubectl("", "get", "configmaps,services,deployments,pvc", "--show-managed-fields", "-o=json"))))
+	e.Must(list.UnmarshalJSON([]byte(e.Kubectl("", "get",
+		"configmaps,services,deployments,pvc", "--show-managed-fields", "-o=json"))))
 	for _, object := range list.Items {
 		e.Must(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			e.Get(client.ObjectKeyFromObject(&object), &object)
@@ -36,12 +37,15 @@ func asK0s(e *h.Env, args ...string) {
 }
 
 func statusOfK0s(e *h.Env, release string) string {
-	return fmt.Sprintf(`{"releaseName":%q,"namespace":%q,"version":"1.0.0","revision":1,"valuesHash":"0f","updated":"2026-01-02 03:04:05.6 +0000 UTC m=+7.8"}`, release, e.Namespace)
+	return fmt.Sprintf(`{"releaseName":%q,"namespace":%q,"version":"1.0.0","revision":1,`+
+		`"valuesHash":"0f","updated":"2026-01-02 03:04:05.6 +0000 UTC m=+7.8"}`, release, e.Namespace)
 }
 
 func TestTakeoverAddsNoRevisionAndRestartsNoPod(t *testing.T) {
 	e := parallel(t)
-	settings := h.Files{"settings.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {{ toJson .Values }}}"}
+	settings := h.Files{
+		"settings.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {{ toJson .Values }}}",
+	}
 	files := []h.Files{settings, h.Deployment("web"), h.Claim("data"), service, h.Job("setup", h.Hook("pre-install"))}
 	asK0s(e, "install", "web", e.Publish("1.0.0", files...), "--set=value=one,dropped=soon")
 	e.Publish("1.1.0", files...)
@@ -69,10 +73,12 @@ func TestTakeoverAddsNoRevisionAndRestartsNoPod(t *testing.T) {
 }
 
 func TestDamagedReleasesRecoverWithoutAnUninstall(t *testing.T) {
-	const nameInUse = `{"error":"cannot re-use a name that is still in use","valuesHash":"0f","updated":"2026-01-02 03:04:05.6 +0000 UTC m=+7.8"}`
+	const nameInUse = `{"error":"cannot re-use a name that is still in use",` +
+		`"valuesHash":"0f","updated":"2026-01-02 03:04:05.6 +0000 UTC m=+7.8"}`
 	e := parallel(t)
 	archive := e.Publish("1.0.0", h.ConfigMap("{{ .Release.Name }}"), h.Claim("{{ .Release.Name }}"),
-		h.Files{"hook.yaml": "{{ if not .Values.quiet }}\n" + h.Job("hook-{{ .Release.Name }}", h.Hook("post-install,post-upgrade"))["job-hook-release-name-.yaml"] + "{{ end }}"})
+		h.Files{"hook.yaml": "{{ if not .Values.quiet }}\n" +
+			h.Job("hook-{{ .Release.Name }}", h.Hook("post-install,post-upgrade"))["job-hook-release-name-.yaml"] + "{{ end }}"})
 	// interrupt kills Helm during its hook, as a restart of k0s does.
 	interrupt := func(verb, name string) {
 		release := hold(e, "hook-"+name)
@@ -90,9 +96,12 @@ func TestDamagedReleasesRecoverWithoutAnUninstall(t *testing.T) {
 	interrupt("upgrade", "upgrading")
 	asK0s(e, "install", "lost", archive, "--set=quiet=true,value=declared")
 	histories := map[chart]string{
-		declare(e, "lost", spec).patchStatus(nameInUse).wantHistory("1 deployed"):                                           "1 deployed",
-		declare(e, "installing", spec).patchStatus(nameInUse).wantHistory("1 pending-install"):                              "1 failed, 2 deployed",
-		declare(e, "upgrading", spec).patchStatus(statusOfK0s(e, "upgrading")).wantHistory("1 deployed, 2 pending-upgrade"): "1 superseded, 2 failed, 3 deployed",
+		declare(e, "lost", spec).patchStatus(nameInUse).
+			wantHistory("1 deployed"): "1 deployed",
+		declare(e, "installing", spec).patchStatus(nameInUse).
+			wantHistory("1 pending-install"): "1 failed, 2 deployed",
+		declare(e, "upgrading", spec).patchStatus(statusOfK0s(e, "upgrading")).
+			wantHistory("1 deployed, 2 pending-upgrade"): "1 superseded, 2 failed, 3 deployed",
 	}
 	claims := func() string { return e.Kubectl("", "get", "pvc", "-o=jsonpath={.items[*].metadata.uid}") }
 	before := claims()

@@ -29,7 +29,8 @@ const k3s = "--compat=k3s"
 func TestMain(m *testing.M) { h.Main(m) }
 
 func applyCRDs() error {
-	_, err := h.Run(install.CRDs(helmv1.GroupVersion.Group), h.Cluster.Tools.Kubectl, "apply", "--server-side", "--force-conflicts", "-f", "-")
+	_, err := h.Run(install.CRDs(helmv1.GroupVersion.Group), h.Cluster.Tools.Kubectl,
+		"apply", "--server-side", "--force-conflicts", "-f", "-")
 	return err
 }
 
@@ -120,7 +121,8 @@ func (c chart) annotate(name, value string) chart {
 
 func (c chart) patchStatus(status string) chart {
 	c.e.T.Helper()
-	c.e.Must(h.Client.Status().Patch(context.Background(), c.stub(), client.RawPatch(types.MergePatchType, []byte(`{"status":`+c.json(status)+`}`))))
+	c.e.Must(h.Client.Status().Patch(context.Background(), c.stub(),
+		client.RawPatch(types.MergePatchType, []byte(`{"status":`+c.json(status)+`}`))))
 	return c
 }
 
@@ -156,7 +158,9 @@ func (c chart) awaitMessage(part string) chart {
 
 func (c chart) awaitReady() chart {
 	c.e.T.Helper()
-	return c.await("Ready", func(object *helmv1.HelmChart) bool { return condition(object, "Ready").Status == metav1.ConditionTrue })
+	return c.await("Ready", func(object *helmv1.HelmChart) bool {
+		return condition(object, "Ready").Status == metav1.ConditionTrue
+	})
 }
 
 func (c chart) awaitRevision(revision int) chart {

@@ -80,7 +80,8 @@ func TestAHelmChartShowsHealthAfterItsOperation(t *testing.T) {
 	web := declare(e, "web", "").awaitRevision(1)
 	awaitHealth(web, metav1.ConditionTrue)
 	e.Kubectl("", "patch", "deployment/server", "-p",
-		`{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null},"template":{"metadata":{"annotations":{"devcluster.pawl.dev/behavior":"hold"}}}}}`)
+		`{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null},`+
+			`"template":{"metadata":{"annotations":{"devcluster.pawl.dev/behavior":"hold"}}}}}`)
 	awaitHealth(web, metav1.ConditionFalse)
 	e.WantText(e.Pawl("get", "helmchart/web", "-o=json"), `"unhealthy"`, "server")
 }
@@ -94,7 +95,9 @@ func TestAHelmChartThatMovesToAnotherNamespaceKeepsItsRelease(t *testing.T) {
 	e.CreateNamespace(other.Namespace)
 
 	e.Delete(old.stub())
-	moved := declare(other, "web", "targetNamespace: "+e.Namespace, func(object *helmv1.HelmChart) { object.Labels[h.ShardLabel] = e.Namespace })
+	moved := declare(other, "web", "targetNamespace: "+e.Namespace, func(object *helmv1.HelmChart) {
+		object.Labels[h.ShardLabel] = e.Namespace
+	})
 	moved.awaitRevision(1)
 	old.awaitGone().wantHistory("1 deployed")
 	wantKept(e, claim)

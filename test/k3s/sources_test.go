@@ -56,20 +56,25 @@ func TestChartFormsAndLogins(t *testing.T) {
 	}))
 	t.Cleanup(guarded.Close)
 	host := guarded.Listener.Addr().String()
-	createSecret(e, "docker", map[string]string{".dockerconfigjson": fmt.Sprintf(`{"auths":{%q:{"username":"reader","password":"open-sesame"}}}`, host)})
+	createSecret(e, "docker", map[string]string{
+		".dockerconfigjson": fmt.Sprintf(`{"auths":{%q:{"username":"reader","password":"open-sesame"}}}`, host),
+	})
 
 	secure, authority := serveTLS(e, e.Repo, tls.NoClientCert)
 	mutual, _ := serveTLS(e, e.Repo, tls.RequireAnyClientCert)
 	key, err := x509.MarshalPKCS8PrivateKey(mutual.TLS.Certificates[0].PrivateKey)
 	e.Must(err)
-	createSecret(e, "pair", map[string]string{"tls.crt": authority, "tls.key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))})
+	createSecret(e, "pair", map[string]string{
+		"tls.crt": authority, "tls.key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+	})
 	e.Create(&corev1.ConfigMap{ObjectMeta: e.Meta("roots"), Data: map[string]string{"note": "ours", "ours.pem": authority}})
 
 	var charts []chart
 	for name, spec := range map[string]string{
-		"url":       fmt.Sprintf("{repo: '', chart: '%s/app-1.0.0.tgz'}", e.Repo.URL),
-		"content":   "{chart: absent, chartContent: " + base64.StdEncoding.EncodeToString(archive) + "}",
-		"oci":       fmt.Sprintf("{repo: '', chart: 'oci://%s/charts/app', plainHTTP: true, dockerRegistrySecret: {name: docker}}", host),
+		"url":     fmt.Sprintf("{repo: '', chart: '%s/app-1.0.0.tgz'}", e.Repo.URL),
+		"content": "{chart: absent, chartContent: " + base64.StdEncoding.EncodeToString(archive) + "}",
+		"oci": fmt.Sprintf(
+			"{repo: '', chart: 'oci://%s/charts/app', plainHTTP: true, dockerRegistrySecret: {name: docker}}", host),
 		"inline-ca": fmt.Sprintf("{repo: %q, repoCA: %q}", secure.URL, strings.ReplaceAll(authority, "\n", "\r\n")),
 		"mapped-ca": fmt.Sprintf("{repo: %q, repoCAConfigMap: {name: roots}}", secure.URL),
 		"insecure":  fmt.Sprintf("{repo: %q, insecureSkipTLSVerify: true}", secure.URL),
@@ -83,7 +88,8 @@ func TestChartFormsAndLogins(t *testing.T) {
 	basic := declare(e, "basic", fmt.Sprintf("{repo: %q, authSecret: {name: login}}", private.URL))
 	basic.awaitFailed("ReferenceMissing")
 	createSecret(e, "login", map[string]string{"username": "reader", "password": "open-sesame"})
-	e.WantText(declare(e, "wrong-keys", "authSecret: {name: docker}").awaitFailed("InvalidCredentials"), "give it username and password")
+	e.WantText(declare(e, "wrong-keys", "authSecret: {name: docker}").awaitFailed("InvalidCredentials"),
+		"give it username and password")
 	for _, one := range append(charts, basic) {
 		one.awaitReady().wantHistory("1 deployed")
 	}
@@ -103,7 +109,8 @@ func TestAChartOnTheAPIServerIsFetchedWithTheClustersCA(t *testing.T) {
 	// As on k3s, one address serves both the API and the packaged charts.
 	routes := http.NewServeMux()
 	routes.Handle("/", forward)
-	routes.HandleFunc("/static/charts/app-1.0.0+up1.tgz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(archive) })
+	routes.HandleFunc("/static/charts/app-1.0.0+up1.tgz",
+		func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(archive) })
 	server, authority := serveTLS(e, routes, tls.NoClientCert)
 	folder := t.TempDir()
 	e.Must(os.WriteFile(filepath.Join(folder, "ca.crt"), []byte(authority), 0o600))
@@ -112,7 +119,8 @@ func TestAChartOnTheAPIServerIsFetchedWithTheClustersCA(t *testing.T) {
   clusters: [{name: c, cluster: {server: %q, certificate-authority: ca.crt}}]}`, server.URL), 0o600))
 	e.StartController(k3s, "--kubeconfig="+filepath.Join(folder, "kubeconfig"))
 
-	declare(e, "web", "{repo: '', version: '', chart: 'https://%{KUBERNETES_API}%/static/charts/app-1.0.0+up1.tgz'}").awaitReady().wantHistory("1 deployed")
+	declare(e, "web", "{repo: '', version: '', chart: 'https://%{KUBERNETES_API}%/static/charts/app-1.0.0+up1.tgz'}").
+		awaitReady().wantHistory("1 deployed")
 }
 
 func TestAVersionMovesOnlyWithAnInterval(t *testing.T) {

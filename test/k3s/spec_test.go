@@ -27,7 +27,8 @@ func TestTargetNamespaceAndDriver(t *testing.T) {
 	web := declare(e, "web", "{driver: configmap, targetNamespace: "+first+"}").awaitMessage(first)
 	web.edit("createNamespace: true").awaitReady()
 	h.Want(e, "the record is a ConfigMap", exists(first, "sh.helm.release.v1.web.v1"), true)
-	err := h.Client.Patch(context.Background(), web.stub(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"driver":"secret"}}`)))
+	err := h.Client.Patch(context.Background(), web.stub(),
+		client.RawPatch(types.MergePatchType, []byte(`{"spec":{"driver":"secret"}}`)))
 	e.WantText(fmt.Sprint(err), "driver cannot change")
 	web.remove()
 	h.Want(e, "the release", exists(first, "web") || exists(first, "sh.helm.release.v1.web.v1"), false)
@@ -42,9 +43,11 @@ func TestStatusEventsAndIgnoredCharts(t *testing.T) {
 		declare(e, "empty", "chart: ''"),
 	}
 	// Its pods never turn ready, and nothing waits for them.
-	web := declare(e, "web", "{set: {image: broken}, bootstrap: true, jobImage: any, podSecurityContext: {runAsUser: 1}, securityContext: {privileged: false}}").awaitReady()
+	web := declare(e, "web", "{set: {image: broken}, bootstrap: true, jobImage: any, "+
+		"podSecurityContext: {runAsUser: 1}, securityContext: {privileged: false}}").awaitReady()
 	web.patchStatus("null").awaitReady().edit("jobImage: another").awaitReady().wantHistory("1 deployed")
-	h.Want(e, "events", strings.Join(web.events("FieldsIgnored"), "\n"), "Pawl runs Helm in no Job, so it ignores bootstrap, jobImage, podSecurityContext, securityContext")
+	h.Want(e, "events", strings.Join(web.events("FieldsIgnored"), "\n"),
+		"Pawl runs Helm in no Job, so it ignores bootstrap, jobImage, podSecurityContext, securityContext")
 	h.Want(e, "JobCreated", condition(web.get(), helmv1.ConditionJobCreated).Status, metav1.ConditionTrue)
 	h.Want(e, "Failed", condition(web.get(), helmv1.ConditionFailed).Status, metav1.ConditionFalse)
 	e.Kubectl("", "wait", "--for=condition=Ready", "hc/web")
@@ -71,7 +74,9 @@ func TestConflictsAreForcedOnlyWhereUpstreamWouldWin(t *testing.T) {
 	e.Helm3("install", "helm3", archive)
 	e.Create(&corev1.ConfigMap{ObjectMeta: e.Meta("taken")})
 	charts := map[string]chart{}
-	for name, spec := range map[string]string{"auto": "failurePolicy: abort", "forced": "forceConflicts: true", "client": `serverSide: "false"`, "helm3": ""} {
+	for name, spec := range map[string]string{
+		"auto": "failurePolicy: abort", "forced": "forceConflicts: true", "client": `serverSide: "false"`, "helm3": "",
+	} {
 		charts[name] = declare(e, name, spec)
 	}
 	for name, one := range charts {
@@ -95,9 +100,11 @@ func TestConflictsAreForcedOnlyWhereUpstreamWouldWin(t *testing.T) {
 
 func TestFailurePoliciesAndTheCLI(t *testing.T) {
 	e := start(t)
-	e.Publish("1.0.0", own, h.Job("{{ .Release.Name }}-migrate", h.Hook("pre-upgrade")), h.Job("{{ .Release.Name }}-backup", h.Hook("pre-delete")))
+	e.Publish("1.0.0", own, h.Job("{{ .Release.Name }}-migrate", h.Hook("pre-upgrade")),
+		h.Job("{{ .Release.Name }}-backup", h.Hook("pre-delete")))
 	repair := h.Cluster.Node.Fail(e.Namespace, "")
-	again, abort := declare(e, "again", "{failurePolicy: reinstall, backOffLimit: 1}"), declare(e, "abort", "failurePolicy: abort")
+	again := declare(e, "again", "{failurePolicy: reinstall, backOffLimit: 1}")
+	abort := declare(e, "abort", "failurePolicy: abort")
 	// A config with values only gets this policy from the distributions' schema.
 	configure(e, "abort", "failurePolicy: reinstall")
 	for _, one := range []chart{again, abort} {
@@ -115,7 +122,8 @@ func TestFailurePoliciesAndTheCLI(t *testing.T) {
 	abort.awaitRevision(3)
 	var summary kinds.Summary
 	e.Must(json.Unmarshal([]byte(e.Pawl("get", "abort", "-o", "json")), &summary))
-	h.Want(e, "summary", fmt.Sprintln(summary.Kind, summary.State, summary.Revision, summary.Chart.Version), "HelmChart Ready 3 1.0.0\n")
+	h.Want(e, "summary", fmt.Sprintln(summary.Kind, summary.State, summary.Revision, summary.Chart.Version),
+		"HelmChart Ready 3 1.0.0\n")
 }
 
 func TestTimeoutBoundsAHook(t *testing.T) {
@@ -131,7 +139,10 @@ func TestAddOnsConvergeInAnyOrderWithOneRevisionEach(t *testing.T) {
 	group, namespace := e.Namespace+".test.pawl.dev", e.Namespace+"-shared"
 	e.Publish("1.0.0", h.Files{"widget.yaml": "{apiVersion: " + group + "/v1, kind: Widget, metadata: {name: first}}"})
 	e.Publish("2.0.0", own)
-	e.Publish("3.0.0", h.Files{"crd.yaml": h.CRD(group, "v1"), "namespace.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}"})
+	e.Publish("3.0.0", h.Files{
+		"crd.yaml":       h.CRD(group, "v1"),
+		"namespace.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}",
+	})
 	user := declare(e, "user", "").awaitMessage("Widget")
 	tenant := declare(e, "tenant", "{version: 2.0.0, targetNamespace: "+namespace+"}").awaitMessage(namespace)
 	tenant.release.Target = namespace

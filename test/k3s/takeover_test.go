@@ -48,7 +48,9 @@ func oldJob(e *h.Env, chart, name string) *batchv1.Job {
 	job := &batchv1.Job{ObjectMeta: marked(e, chart, name)}
 	job.Labels["helmcharts.helm.cattle.io/chart"] = chart
 	job.Spec.Template.Labels = map[string]string{"helmcharts.helm.cattle.io/chart": chart}
-	job.Spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyOnFailure, Containers: []corev1.Container{{Name: "helm", Image: "job"}}}
+	job.Spec.Template.Spec = corev1.PodSpec{
+		RestartPolicy: corev1.RestartPolicyOnFailure, Containers: []corev1.Container{{Name: "helm", Image: "job"}},
+	}
 	return job
 }
 
@@ -79,10 +81,12 @@ func leaveRunningJob(e *h.Env, chart, name string) (finish func()) {
 
 // inherit declares a chart as the built-in controller leaves it, and returns what that made, apart from Jobs.
 func inherit(e *h.Env, name, spec string) (chart, []client.Object) {
-	declared := declare(e, name, spec, annotated(helmv1.ManagedByAnnotation, helmv1.ManagedByBuiltIn), func(object *helmv1.HelmChart) {
-		object.Finalizers = []string{helmv1.BuiltInFinalizer}
-	})
-	declared.patchStatus(fmt.Sprintf(`{jobName: helm-install-%s, conditions: [{type: JobCreated, status: "True", reason: Job created}, {type: Failed, status: "False"}]}`, name))
+	declared := declare(e, name, spec,
+		annotated(helmv1.ManagedByAnnotation, helmv1.ManagedByBuiltIn), func(object *helmv1.HelmChart) {
+			object.Finalizers = []string{helmv1.BuiltInFinalizer}
+		})
+	declared.patchStatus(fmt.Sprintf(`{jobName: helm-install-%s, `+
+		`conditions: [{type: JobCreated, status: "True", reason: Job created}, {type: Failed, status: "False"}]}`, name))
 	binding := &rbacv1.ClusterRoleBinding{
 		ObjectMeta: marked(e, name, "helm-"+e.Namespace+"-"+name),
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
@@ -116,7 +120,8 @@ func TestTakeoverAddsNoRevisionAndRestartsNoPod(t *testing.T) {
 	e := prepare(t)
 	archive := e.Publish("1.0.0", own, h.Deployment("server"), h.Job("setup", h.Hook("pre-upgrade")))
 	e.Publish("2.0.0", own)
-	e.Helm("install", "web", archive, "--labels=helmcharts.helm.cattle.io/configHash=ABC123", "--set-string", `value=a\,b`, "--set", "count=3")
+	e.Helm("install", "web", archive,
+		"--labels=helmcharts.helm.cattle.io/configHash=ABC123", "--set-string", `value=a\,b`, "--set", "count=3")
 	web, made := inherit(e, "web", `{version: "", set: {value: "a,b", count: 3}}`)
 	finish := leaveRunningJob(e, "web", "helm-install-web")
 	made = append(made, oldJob(e, "web", "helm-install-web"))
@@ -193,7 +198,8 @@ func TestDamagedReleasesRecoverWithoutAnUninstall(t *testing.T) {
 	}
 	var all []damaged
 	for _, status := range []common.Status{
-		common.StatusPendingInstall, common.StatusPendingUpgrade, common.StatusPendingRollback, common.StatusUninstalling, common.StatusFailed, common.StatusUninstalled,
+		common.StatusPendingInstall, common.StatusPendingUpgrade, common.StatusPendingRollback,
+		common.StatusUninstalling, common.StatusFailed, common.StatusUninstalled,
 	} {
 		name, head := status.String(), 1
 		e.Helm("install", name, archive)
@@ -240,7 +246,8 @@ func TestRKE2HandsOverOneChartAndTakesItBack(t *testing.T) {
 
 	// The built-in controller deletes the Job at once, but its pod runs on.
 	finish := leaveRunningJob(e, "web", "helm-install-web")
-	e.Must(h.Client.Delete(context.Background(), oldJob(e, "web", "helm-install-web"), client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	e.Must(h.Client.Delete(context.Background(), oldJob(e, "web", "helm-install-web"),
+		client.PropagationPolicy(metav1.DeletePropagationOrphan)))
 	e.Eventually("the Job to go", func() bool { return h.Read[batchv1.Job](e, "helm-install-web") == nil })
 	web.annotate(helmv1.ManagedByAnnotation, helmv1.ManagedByPawl).awaitMessage("still running")
 	finish()
@@ -248,11 +255,13 @@ func TestRKE2HandsOverOneChartAndTakesItBack(t *testing.T) {
 	h.Want(e, "value", e.Value("web"), "old")
 	wantExisting(e, made, false)
 
-	web.annotate(helmv1.ManagedByAnnotation, helmv1.ManagedByBuiltIn).await("only the old finalizer", func(object *helmv1.HelmChart) bool {
-		return slices.Equal(object.Finalizers, []string{helmv1.BuiltInFinalizer})
-	}).wantHistory("1 deployed")
+	web.annotate(helmv1.ManagedByAnnotation, helmv1.ManagedByBuiltIn).
+		await("only the old finalizer", func(object *helmv1.HelmChart) bool {
+			return slices.Equal(object.Finalizers, []string{helmv1.BuiltInFinalizer})
+		}).wantHistory("1 deployed")
 	h.Want(e, "Ready after the way back", condition(web.get(), "Ready").Status, "")
-	h.Want(e, "the unclaimed chart is held", slices.Contains(unclaimed.wantHistory("").get().Finalizers, v1alpha1.Finalizer), false)
+	h.Want(e, "the unclaimed chart is held",
+		slices.Contains(unclaimed.wantHistory("").get().Finalizers, v1alpha1.Finalizer), false)
 
 	// The built-in controller upgrades what it gets back. A second handover adopts that, and keeps reusing the values.
 	// Its write of the status may have lost to Pawl's, so only its Job shows that.
@@ -269,7 +278,9 @@ func TestRKE2HandsOverOneChartAndTakesItBack(t *testing.T) {
 func useTheDistributionsSchema(e *h.Env) {
 	probe := declare(e, "probe", "chart: ''")
 	awaitSchema := func(keeps bool) {
-		e.Eventually("the schema to change", func() bool { return (probe.patchStatus("step: any").get().Status.Step != "") == keeps })
+		e.Eventually("the schema to change", func() bool {
+			return (probe.patchStatus("step: any").get().Status.Step != "") == keeps
+		})
 	}
 	e.Kubectl("", "patch", "crd", "helmcharts.helm.cattle.io", "--type=json", "-p", probe.json(`
 - op: replace
@@ -280,7 +291,8 @@ func useTheDistributionsSchema(e *h.Env) {
       jobName: {type: string}
       conditions:
         type: array
-        items: {type: object, properties: {type: {type: string}, status: {type: string}, reason: {type: string}, message: {type: string}}}`))
+        items: {type: object,
+          properties: {type: {type: string}, status: {type: string}, reason: {type: string}, message: {type: string}}}`))
 	e.T.Cleanup(func() { e.Must(applyCRDs()); awaitSchema(true) })
 	awaitSchema(false)
 }

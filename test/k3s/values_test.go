@@ -34,10 +34,12 @@ func TestValuesPrecedence(t *testing.T) {
 	createSecret(e, "first", map[string]string{"file": layer(5)})
 	createSecret(e, "config", map[string]string{"file": layer(8)})
 	web := declare(e, "web", fmt.Sprintf(`{valuesContent: %q, values: %s, set: {in.k9: 9}, valuesSecrets: [
-  {name: second, keys: [z, a]}, {name: first, keys: [file]}, {name: no-keys}, {name: chart-values-web, keys: [any]}]}`, layer(1), layer(2))).awaitReady()
+  {name: second, keys: [z, a]}, {name: first, keys: [file]}, {name: no-keys},
+    {name: chart-values-web, keys: [any]}]}`, layer(1), layer(2))).awaitReady()
 	h.Want(e, "values", e.Value("web"), "0123455559 int64")
 
-	config := configure(e, "web", fmt.Sprintf("{valuesContent: %q, values: %s, valuesSecrets: [{name: config, keys: [file]}]}", layer(6), layer(7)))
+	config := configure(e, "web",
+		fmt.Sprintf("{valuesContent: %q, values: %s, valuesSecrets: [{name: config, keys: [file]}]}", layer(6), layer(7)))
 	web.awaitRevision(2)
 	h.Want(e, "values with a config", e.Value("web"), "0123456789 int64")
 	e.Patch(config, `{"spec":{"values":null}}`)

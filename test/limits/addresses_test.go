@@ -42,7 +42,8 @@ func TestTenantCannotReachLoopbackInPawlsPod(t *testing.T) {
 
 	shop := newTenant(e, "shop")
 	shop.Create(&corev1.Secret{ObjectMeta: shop.Meta("access"), StringData: map[string]string{"proxy": server.URL, "value": `{
-  clusters: [{name: a, cluster: {server: "` + server.URL + `"}}], users: [{name: a, user: {token: a}}], contexts: [{name: a, context: {cluster: a, user: a}}]}`}})
+  clusters: [{name: a, cluster: {server: "` + server.URL +
+		`"}}], users: [{name: a, user: {token: a}}], contexts: [{name: a, context: {cluster: a, user: a}}]}`}})
 	for name, spec := range map[string]string{
 		"repo":       `chart: {repo: "http://HOST"}`,
 		"name":       `chart: {repo: "http://NAME"}`,
@@ -53,7 +54,8 @@ func TestTenantCannotReachLoopbackInPawlsPod(t *testing.T) {
 		"kubeconfig": `kubeConfig: {secretRef: {name: access, key: value}}`,
 	} {
 		host := server.Listener.Addr().String()
-		release := shop.declare(name, strings.NewReplacer("HOST", host, "NAME", strings.Replace(host, "127.0.0.1", "localhost", 1)).Replace(spec))
+		release := shop.declare(name,
+			strings.NewReplacer("HOST", host, "NAME", strings.Replace(host, "127.0.0.1", "localhost", 1)).Replace(spec))
 		judged := release.Await("a verdict", func(object *v1alpha1.Release) bool {
 			ready := h.Current(object, v1alpha1.ConditionReady)
 			return ready != nil && ready.Status != "Unknown"
@@ -62,7 +64,8 @@ func TestTenantCannotReachLoopbackInPawlsPod(t *testing.T) {
 	}
 	shop.Kubectl("{apiVersion: pawl.dev/v1alpha1, kind: Cluster, metadata: {name: here}, spec: {}}", "create", "-f", "-")
 	shop.Kubectl(fmt.Sprintf(`{apiVersion: pawl.dev/v1alpha1, kind: ReleaseSet, metadata: {name: set, labels: {%s: %s}},
-  spec: {clusters: [{selector: {}}], template: {spec: {chart: {repo: %q, name: app}}}}}`, h.ShardLabel, e.Namespace, server.URL), "create", "-f", "-")
+  spec: {clusters: [{selector: {}}], template: {spec: {chart: {repo: %q, name: app}}}}}`, h.ShardLabel, e.Namespace, server.URL),
+		"create", "-f", "-")
 	e.Eventually("the set's refusal", func() bool {
 		return strings.Contains(shop.Kubectl("", "get", "releaseset", "set", "-o=jsonpath={.status}"), "is a loopback address")
 	})

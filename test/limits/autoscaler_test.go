@@ -14,5 +14,6 @@ func TestTenantsUpgradeLeavesTheCountToAnAutoscalerThatItMayNotList(t *testing.T
 	shop.Kubectl("", "autoscale", "deployment", "scaled", "--min=1", "--max=5")
 	shop.Kubectl("", "scale", "deployment", "scaled", "fixed", "--replicas=3")
 	web.Edit("values: {image: newer}").AwaitReady().WantHistory("1 superseded, 2 deployed")
-	h.Want(e, "the counts", shop.Kubectl("", "get", "deployment", "scaled", "fixed", "-o=jsonpath={.items[*].spec.replicas}"), "3 1")
+	h.Want(e, "the counts",
+		shop.Kubectl("", "get", "deployment", "scaled", "fixed", "-o=jsonpath={.items[*].spec.replicas}"), "3 1")
 }

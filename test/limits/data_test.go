@@ -26,7 +26,8 @@ spec:
       spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 `})
 	e.Kubectl("", "create", "serviceaccount", "narrow")
-	e.Kubectl("", "create", "role", "narrow", "--verb=get,list,create,update,patch,delete", "--resource=secrets,configmaps,statefulsets")
+	e.Kubectl("", "create", "role", "narrow", "--verb=get,list,create,update,patch,delete",
+		"--resource=secrets,configmaps,statefulsets")
 	e.Kubectl("", "create", "rolebinding", "narrow", "--role=narrow", "--serviceaccount="+e.Namespace+":narrow")
 	web := e.Declare("web", "serviceAccountName: narrow").AwaitReady()
 	web.Delete().AwaitGone()

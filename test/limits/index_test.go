@@ -25,7 +25,8 @@ func hugeIndex(archive []byte) []byte {
 	for chart := range 600 {
 		fmt.Fprintf(&index, "  chart%d:\n", chart)
 		for patch := range 100 {
-			fmt.Fprintf(&index, "  - name: chart%d\n    version: 1.0.%d\n    description: %s\n    digest: \"%x\"\n    urls:\n    - app.tgz\n",
+			fmt.Fprintf(&index,
+				"  - name: chart%d\n    version: 1.0.%d\n    description: %s\n    digest: \"%x\"\n    urls:\n    - app.tgz\n",
 				chart, patch, description, digest)
 		}
 	}
@@ -89,7 +90,8 @@ func TestFiftyReleasesShareOneDownloadOfAHugeIndex(t *testing.T) {
 
 	var releases []*h.Release
 	for i := range 50 {
-		releases = append(releases, e.Declare(fmt.Sprint("web", i), fmt.Sprintf("chart: {repo: %q, name: chart%d, version: 1.0.x}", server.URL, i*12)))
+		releases = append(releases,
+			e.Declare(fmt.Sprint("web", i), fmt.Sprintf("chart: {repo: %q, name: chart%d, version: 1.0.x}", server.URL, i*12)))
 	}
 	for _, release := range releases {
 		release.AwaitReady().WantHistory("1 deployed")

@@ -28,9 +28,14 @@ type replica struct {
 func startReplica(e *h.Env, flags ...string) replica {
 	e.T.Helper()
 	proxy, throughProxy := e.Proxy()
-	r := replica{e.StartController(append(flags, throughProxy, "--leader-elect=true", "--leader-election-namespace="+e.Namespace)...), proxy}
+	r := replica{
+		e.StartController(append(flags, throughProxy, "--leader-elect=true", "--leader-election-namespace="+e.Namespace)...),
+		proxy,
+	}
 	e.Eventually("the replica to join the election", func() bool {
-		return len(slices.DeleteFunc(proxy.Requests(), func(request faultproxy.Request) bool { return request.Resource != "leases" })) >= 2
+		return len(slices.DeleteFunc(proxy.Requests(), func(request faultproxy.Request) bool {
+			return request.Resource != "leases"
+		})) >= 2
 	})
 	return r
 }
@@ -82,7 +87,9 @@ func TestCleanShutdownDuringAHookHandsOverTheLease(t *testing.T) {
 	e.AwaitStart("migrate", 1)
 	record, job := web.Records()[1].UID, h.Read[batchv1.Job](e, "migrate").UID
 	first := holderOf(&leases(e)[0])
-	changes := observe(e, &coordinationv1.LeaseList{}, func(object client.Object) string { return holderOf(object.(*coordinationv1.Lease)) })
+	changes := observe(e, &coordinationv1.LeaseList{}, func(object client.Object) string {
+		return holderOf(object.(*coordinationv1.Lease))
+	})
 
 	e.Must(leader.Stop())
 	e.Eventually("a new leader", func() bool {

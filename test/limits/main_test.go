@@ -44,7 +44,8 @@ func hold(e *h.Env, prefix string) (release func()) { return h.Cluster.Node.Hold
 // uids returns the UIDs of objects named as for kubectl, or "" if none exists.
 func uids(e *h.Env, objects ...string) types.UID {
 	e.T.Helper()
-	return types.UID(strings.TrimSpace(e.Kubectl("", append([]string{"get", "--ignore-not-found", "--no-headers", "-o=custom-columns=:.metadata.uid"}, objects...)...)))
+	return types.UID(strings.TrimSpace(e.Kubectl("",
+		append([]string{"get", "--ignore-not-found", "--no-headers", "-o=custom-columns=:.metadata.uid"}, objects...)...)))
 }
 
 // exists reports whether any of the objects, named as for kubectl, exists.

@@ -100,15 +100,18 @@ func TestOversizedRecordIsRefusedBeforeAnyChange(t *testing.T) {
 			e, _ := start(t)
 			w := newWidgets(e)
 			e.Publish("1.0.0", h.ConfigMap("settings"))
-			e.Publish("2.0.0", large, h.ConfigMap("settings"), h.Job("setup", h.Hook("pre-install,pre-upgrade")), h.Files{"crds/widget.yaml": h.CRD(w.group, "v1")})
+			e.Publish("2.0.0", large, h.ConfigMap("settings"), h.Job("setup", h.Hook("pre-install,pre-upgrade")),
+				h.Files{"crds/widget.yaml": h.CRD(w.group, "v1")})
 			web := e.Declare("web", "{chart: {version: 2.0.0}}")
 			wantRefusal := func(history, value string) {
 				t.Helper()
-				e.WantText(web.AwaitStalled("RecordTooLarge"), "1 MiB", "first.yaml", "second.yaml", "third.yaml", "split the chart")
+				e.WantText(web.AwaitStalled("RecordTooLarge"),
+					"1 MiB", "first.yaml", "second.yaml", "third.yaml", "split the chart")
 				web.WantHistory(history)
 				e.WantStarted("")
 				h.Want(e, "value", e.Value("settings"), value)
-				h.Want(e, "something was written", exists(e, w.crd(), "configmap/first", "configmap/second", "configmap/third"), false)
+				h.Want(e, "something was written",
+					exists(e, w.crd(), "configmap/first", "configmap/second", "configmap/third"), false)
 			}
 			wantRefusal("", "absent")
 
@@ -171,7 +174,9 @@ func TestDuplicateVariableThatHelmInstalledBecomesOne(t *testing.T) {
 		keep    string
 	}{
 		"Helm 3, keeping the first": {func(e *h.Env, chart string) { e.Helm3("install", "web", chart) }, "old"},
-		"Helm 4, keeping the last":  {func(e *h.Env, chart string) { e.Helm("install", "web", chart, "--server-side=false") }, "new"},
+		"Helm 4, keeping the last": {func(e *h.Env, chart string) {
+			e.Helm("install", "web", chart, "--server-side=false")
+		}, "new"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e, _ := start(t)

@@ -19,7 +19,8 @@ func upgradeByHand(e *h.Env) (helm *child.Process, release func()) {
 	e.T.Helper()
 	chart := e.Publish("2.0.0", h.ConfigMap("settings"), h.Job("by-hand", h.Hook("pre-upgrade")))
 	release = hold(e, "by-hand")
-	helm, err := child.Start(h.Command(h.Cluster.Tools.Helm4, "upgrade", "web", chart, "--namespace="+e.Namespace, "--set=value=by-hand"))
+	helm, err := child.Start(h.Command(h.Cluster.Tools.Helm4,
+		"upgrade", "web", chart, "--namespace="+e.Namespace, "--set=value=by-hand"))
 	e.Must(err)
 	e.T.Cleanup(helm.Kill)
 	e.AwaitStart("by-hand", 1)
@@ -98,11 +99,14 @@ func TestUpgradeThatAdmissionRejectsKeepsTheOldObjects(t *testing.T) {
 		"in the dry run":              {"Invalid", "", "1 deployed"},
 		"as forbidden in the dry run": {"Forbidden", "", "1 deployed"},
 		"in the apply":                {"Invalid", "preflight: false", "1 deployed, 2 failed"},
-		"with a rollback":             {"Invalid", "{preflight: false, onFailure: {action: Rollback}}", "1 superseded, 2 failed, 3 deployed"},
+		"with a rollback": {
+			"Invalid", "{preflight: false, onFailure: {action: Rollback}}", "1 superseded, 2 failed, 3 deployed",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e, _ := start(t)
-			e.Publish("1.0.0", h.ConfigMap("settings"), h.Deployment("web"), h.Claim("data"), h.Job("backup", h.Hook("pre-delete")))
+			e.Publish("1.0.0", h.ConfigMap("settings"), h.Deployment("web"), h.Claim("data"),
+				h.Job("backup", h.Hook("pre-delete")))
 			web := e.Declare("web", c.spec).AwaitReady()
 			objects := []string{"configmap/settings", "deployment/web", "pvc/data"}
 			before := uids(e, objects...)
@@ -248,7 +252,8 @@ func TestUninstallOutlivesHelmsRecords(t *testing.T) {
 	for _, controllerIs := range []string{"running", "down"} {
 		t.Run("controller "+controllerIs, func(t *testing.T) {
 			e, controller := start(t)
-			e.Publish("1.0.0", clusterRole(e.Namespace), h.ConfigMap("settings"), h.ConfigMap("kept", "helm.sh/resource-policy: keep"))
+			e.Publish("1.0.0", clusterRole(e.Namespace), h.ConfigMap("settings"),
+				h.ConfigMap("kept", "helm.sh/resource-policy: keep"))
 			web := e.Declare("web", "").AwaitReady()
 			h.Want(e, "the ClusterRole exists", exists(e, "clusterrole/"+e.Namespace), true)
 

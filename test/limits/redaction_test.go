@@ -18,12 +18,15 @@ const mark = "[redacted]"
 // Templates whose errors or output quote a secret, plain and in base64.
 const (
 	bothForms = "{{ SECRET }}!{{ b64enc SECRET }}"
-	badLabel  = `{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }} {{ if not .Values.sound }}, labels: {key: "` + bothForms + `"}{{ end }} }}`
-	badType   = `{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }} } {{ if not .Values.sound }}, data: {key: ["` + bothForms + `"]}{{ end }} }`
+	badLabel  = `{apiVersion: v1, kind: ConfigMap,
+  metadata: {name: {{ .Release.Name }} {{ if not .Values.sound }}, labels: {key: "` + bothForms + `"}{{ end }} }}`
+	badType = `{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }} } {{ if not .Values.sound }},
+  data: {key: ["` + bothForms + `"]}{{ end }} }`
 )
 
 func printingHook(event string, more ...string) h.Files {
-	annotations := append(h.Hook(event, "hook-output-log-policy: hook-succeeded,hook-failed"), `devcluster.pawl.dev/log: "printed by {{ .Release.Name }}: `+bothForms+`"`)
+	annotations := append(h.Hook(event, "hook-output-log-policy: hook-succeeded,hook-failed"),
+		`devcluster.pawl.dev/log: "printed by {{ .Release.Name }}: `+bothForms+`"`)
 	return h.Pod("{{ .Release.Name }}", append(annotations, more...))
 }
 
@@ -45,14 +48,34 @@ func TestSecretsAreHiddenInErrorsAndHookOutput(t *testing.T) {
 				reason, complaint string
 				history           string
 			}{
-				{"invalid-in-dry-run", []h.Files{soundAtFirst, {"object.yaml": badLabel}}, true, "ObjectRejected", "Invalid value", "1 deployed"},
-				{"untyped-in-dry-run", []h.Files{soundAtFirst, {"object.yaml": badType}}, true, "ObjectRejected", "failed to create typed patch object", "1 deployed"},
-				{"invalid-in-apply", []h.Files{earlierHook, {"object.yaml": badLabel}}, false, "ObjectRejected", "Invalid value", "1 failed"},
-				{"untyped-in-apply", []h.Files{earlierHook, {"object.yaml": badType}}, false, "ObjectRejected", "failed to create typed patch object", "1 failed"},
-				{"invalid-hook", []h.Files{earlierHook, {"object.yaml": badHook}}, false, "HookFailed", "Invalid value", "1 failed"},
-				{"failing-hook-output", []h.Files{printingHook("pre-install", "devcluster.pawl.dev/behavior: fail")}, false, "HookFailed", "", "1 failed"},
+				{
+					"invalid-in-dry-run", []h.Files{soundAtFirst, {"object.yaml": badLabel}}, true,
+					"ObjectRejected", "Invalid value", "1 deployed",
+				},
+				{
+					"untyped-in-dry-run", []h.Files{soundAtFirst, {"object.yaml": badType}}, true,
+					"ObjectRejected", "failed to create typed patch object", "1 deployed",
+				},
+				{
+					"invalid-in-apply", []h.Files{earlierHook, {"object.yaml": badLabel}}, false,
+					"ObjectRejected", "Invalid value", "1 failed",
+				},
+				{
+					"untyped-in-apply", []h.Files{earlierHook, {"object.yaml": badType}}, false,
+					"ObjectRejected", "failed to create typed patch object", "1 failed",
+				},
+				{
+					"invalid-hook", []h.Files{earlierHook, {"object.yaml": badHook}}, false,
+					"HookFailed", "Invalid value", "1 failed",
+				},
+				{
+					"failing-hook-output", []h.Files{printingHook("pre-install", "devcluster.pawl.dev/behavior: fail")}, false,
+					"HookFailed", "", "1 failed",
+				},
 				{"hook-output", []h.Files{printingHook("pre-install")}, false, "", "", "1 deployed"},
-				{"template-fail", []h.Files{{"fail.yaml": `{{ fail (printf "refusing %s, %q and %s" SECRET SECRET (b64enc SECRET)) }}`}}, false, "TemplateFailed", "refusing", ""},
+				{"template-fail", []h.Files{
+					{"fail.yaml": `{{ fail (printf "refusing %s, %q and %s" SECRET SECRET (b64enc SECRET)) }}`},
+				}, false, "TemplateFailed", "refusing", ""},
 			}
 			if name == "rendered" {
 				cases = cases[:len(cases)-1] // A template that fails renders no Secret.
@@ -112,7 +135,9 @@ func TestSecretsStayHiddenAfterARestartAndTheirDeletion(t *testing.T) {
 
 			resumed.AwaitHistory("1 failed")
 			deleted.AwaitGone()
-			outputs := []string{resumed.AwaitEvent("InstallFailed"), seen.awaitHookOutput(e, resumed), seen.awaitHookOutput(e, deleted)}
+			outputs := []string{
+				resumed.AwaitEvent("InstallFailed"), seen.awaitHookOutput(e, resumed), seen.awaitHookOutput(e, deleted),
+			}
 			seen.look(e, resumed, deleted).wantHidden(t, first, second)
 			for _, output := range outputs {
 				e.WantText(output, mark)
@@ -125,7 +150,12 @@ func TestSecretsStayHiddenAfterARestartAndTheirDeletion(t *testing.T) {
 func TestAwkwardSecretsAreHiddenToo(t *testing.T) {
 	e, controller := start(t)
 	seen := newAudience(e, controller)
-	const fail, unquoted = "{{ fail SECRET }}", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }} }\ndata:\n  key: {{ SECRET }}\n"
+	const fail, unquoted = "{{ fail SECRET }}", `apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }} }
+data:
+  key: {{ SECRET }}
+`
 	parts := map[string][]string{}
 	var releases []*h.Release
 	for name, c := range map[string]struct{ format, template string }{
@@ -140,7 +170,8 @@ func TestAwkwardSecretsAreHiddenToo(t *testing.T) {
 	} {
 		front, back := newSecret(), newSecret()
 		parts[name] = []string{front, back}
-		releases = append(releases, origins["target path"].declare(e, name, fmt.Sprintf(c.format, front, back), h.Files{"object.yaml": c.template}))
+		releases = append(releases,
+			origins["target path"].declare(e, name, fmt.Sprintf(c.format, front, back), h.Files{"object.yaml": c.template}))
 	}
 	for _, release := range releases {
 		release.AwaitStalled("")
@@ -159,7 +190,8 @@ func TestSchemaErrorNamesThePathAndNotTheSecret(t *testing.T) {
 		release := origins[name].declare(e, strings.ReplaceAll(name, " ", "-"), secret, h.Files{"values.schema.json": `{
 			"$schema": "http://json-schema.org/draft-07/schema#",
 			"properties": {"auth": {"properties": {"password": {"allOf": [
-				{"pattern": "^[0-9]+$"}, {"enum": ["a"]}, {"const": "a"}, {"format": "ipv4"}, {"format": "date"}, {"maxLength": 3}, {"type": "integer"}
+				{"pattern": "^[0-9]+$"}, {"enum": ["a"]}, {"const": "a"}, {"format": "ipv4"},
+				  {"format": "date"}, {"maxLength": 3}, {"type": "integer"}
 			]}}}}}`})
 		e.WantText(release.AwaitStalled("ValuesInvalid"), "password")
 		seen.look(e, release).wantHidden(t, secret)
@@ -172,7 +204,9 @@ func TestBadYAMLInASecretIsNotQuoted(t *testing.T) {
 	e.Publish("1.0.0", h.ConfigMap("settings"))
 	secret := newSecret()
 	var releases []*h.Release
-	for i, format := range []string{"%s", "a: *%s", "a: !!int %s", "a: \"%s", "a: %s: b", "? [%s]\n: b", "a: b\n--- %s", "- %s", "a: !!binary %s!"} {
+	for i, format := range []string{
+		"%s", "a: *%s", "a: !!int %s", "a: \"%s", "a: %s: b", "? [%s]\n: b", "a: b\n--- %s", "- %s", "a: !!binary %s!",
+	} {
 		name := fmt.Sprint("web", i)
 		store(e, name, "values.yaml", fmt.Sprintf(format, secret))
 		releases = append(releases, e.Declare(name, "valuesFrom: [{kind: Secret, name: "+name+"}]"))
@@ -213,15 +247,21 @@ func TestChartCredentialsAreNotQuoted(t *testing.T) {
 		"password":     {server.URL, login, "AuthenticationFailed"},
 		"token":        {server.URL, map[string]string{"token": secret}, "AuthenticationFailed"},
 		"not-an-index": {server.URL + "/page", login, "SourceInvalid"},
-		"registry":     {"oci://" + host, map[string]string{".dockerconfigjson": fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, basic)}, "AuthenticationFailed"},
-		"proxy":        {server.URL, map[string]string{"proxy": "http://shopper:" + secret + "@" + host}, "AuthenticationFailed"},
-		"bad-proxy":    {server.URL, map[string]string{"proxy": "http://shopper:" + secret + "%zz@" + host}, "InvalidCredentials"},
+		"registry": {
+			"oci://" + host, map[string]string{".dockerconfigjson": fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, basic)},
+			"AuthenticationFailed",
+		},
+		"proxy": {server.URL, map[string]string{"proxy": "http://shopper:" + secret + "@" + host}, "AuthenticationFailed"},
+		"bad-proxy": {
+			server.URL, map[string]string{"proxy": "http://shopper:" + secret + "%zz@" + host}, "InvalidCredentials",
+		},
 		"bad-registry": {server.URL, map[string]string{".dockerconfigjson": `{"auths": ` + secret}, "InvalidCredentials"},
 		"bad-token":    {server.URL, map[string]string{"token": secret + "\n" + secret}, "InvalidCredentials"},
 		"bad-key":      {server.URL, map[string]string{"tls.crt": secret, "tls.key": secret}, "InvalidCredentials"},
 	} {
 		e.Create(&corev1.Secret{ObjectMeta: e.Meta(name), StringData: c.data})
-		release := e.Declare(name, fmt.Sprintf("chart: {repo: %q, plainHTTP: %t, secretRef: {name: %s}}", c.repo, name == "registry", name))
+		release := e.Declare(name,
+			fmt.Sprintf("chart: {repo: %q, plainHTTP: %t, secretRef: {name: %s}}", c.repo, name == "registry", name))
 		release.AwaitEvent(c.reason)
 		releases = append(releases, release)
 	}

@@ -33,14 +33,21 @@ func TestRunawayChartStallsWhileAnotherReleaseCarriesOn(t *testing.T) {
 		// slow is set if the render lasts for its whole deadline.
 		slow bool
 	}{
-		"endless template": {chart: h.Files{"loop.yaml": "{{ range 9000000000000 }}{{ end }}"}, reason: "RenderLimitExceeded", cause: "within 25s", slow: true},
+		"endless template": {
+			chart:  h.Files{"loop.yaml": "{{ range 9000000000000 }}{{ end }}"},
+			reason: "RenderLimitExceeded", cause: "within 25s", slow: true,
+		},
 		"tpl recursion": {
 			chart:  h.Files{"values.yaml": `again: "{{ tpl .Values.again . }}"`, "loop.yaml": "{{ tpl .Values.again . }}"},
 			reason: "RenderLimitExceeded",
 		},
-		"huge until":         {chart: h.Files{"list.yaml": "{{ range until 9000000000 }}{{ end }}"}, reason: "RenderLimitExceeded"},
-		"decompression bomb": {chart: h.Files{"files/zeros": strings.Repeat("\x00", 101<<20)}, reason: "RenderLimitExceeded", cause: "decompress"},
-		"path that leaves":   {chart: h.Files{"../../outside": "text"}, reason: "ChartInvalid", cause: "leaves it"},
+		"huge until": {
+			chart: h.Files{"list.yaml": "{{ range until 9000000000 }}{{ end }}"}, reason: "RenderLimitExceeded",
+		},
+		"decompression bomb": {
+			chart: h.Files{"files/zeros": strings.Repeat("\x00", 101<<20)}, reason: "RenderLimitExceeded", cause: "decompress",
+		},
+		"path that leaves": {chart: h.Files{"../../outside": "text"}, reason: "ChartInvalid", cause: "leaves it"},
 		"schema reference": {
 			chart:  h.Files{"values.schema.json": fmt.Sprintf(`{"$ref": "%s/schema.json"}`, schemas.URL)},
 			reason: "ChartInvalid", cause: "may load no file or URL",
@@ -55,7 +62,8 @@ func TestRunawayChartStallsWhileAnotherReleaseCarriesOn(t *testing.T) {
 			began := time.Now()
 			runaway := e.Declare("runaway", "chart: {version: 2.0.0}")
 			healthy.Edit("values: {value: meanwhile}").AwaitReady()
-			if stalled := h.Current(runaway.Get(), v1alpha1.ConditionStalled); c.slow && stalled != nil && stalled.Reason == c.reason {
+			stalled := h.Current(runaway.Get(), v1alpha1.ConditionStalled)
+			if c.slow && stalled != nil && stalled.Reason == c.reason {
 				t.Error("the healthy release was upgraded only after the runaway render had ended")
 			}
 			e.WantText(runaway.AwaitStalled(c.reason), c.cause)

@@ -31,7 +31,9 @@ func newAudience(e *h.Env, controller *h.Controller) *audience {
 		statuses: observe(e, &v1alpha1.ReleaseList{}, func(object client.Object) string {
 			return asJSON(object.GetAnnotations(), object.(*v1alpha1.Release).Status)
 		}),
-		annotations: observe(e, &corev1.SecretList{}, func(object client.Object) string { return asJSON(object.GetAnnotations(), object.GetLabels()) }),
+		annotations: observe(e, &corev1.SecretList{}, func(object client.Object) string {
+			return asJSON(object.GetAnnotations(), object.GetLabels())
+		}),
 	}
 }
 
@@ -113,14 +115,16 @@ var origins = map[string]origin{
 		store(e, release, "password", secret)
 		return "valuesFrom: [{kind: Secret, name: " + release + ", key: password, targetPath: auth.password}]", nil
 	}},
-	"lookup": {`(lookup "v1" "Secret" .Release.Namespace .Release.Name | dig "data" "password" "" | b64dec)`, func(e *h.Env, release, secret string) (string, h.Files) {
-		store(e, release, "password", secret)
-		return "", nil
-	}},
+	"lookup": {`(lookup "v1" "Secret" .Release.Namespace .Release.Name | dig "data" "password" "" | b64dec)`,
+		func(e *h.Env, release, secret string) (string, h.Files) {
+			store(e, release, "password", secret)
+			return "", nil
+		}},
 	"rendered": {".Values.auth.password", func(_ *h.Env, _, secret string) (string, h.Files) {
 		return "", h.Files{
 			"values.yaml": fmt.Sprintf("auth: {password: %q}", secret),
-			"secret.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: {{ .Release.Name }} }, data: {password: {{ b64enc .Values.auth.password }} }}",
+			"secret.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: {{ .Release.Name }} },
+  data: {password: {{ b64enc .Values.auth.password }} }}`,
 		}
 	}},
 }

@@ -19,7 +19,10 @@ import (
 
 // elsewhere is a template of the ConfigMap "planted" in a given namespace.
 func elsewhere(namespace string, annotations ...string) h.Files {
-	return h.Files{"planted.yaml": fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: planted, namespace: %s, annotations: {%s}}\n",
+	return h.Files{"planted.yaml": fmt.Sprintf(`apiVersion: v1
+kind: ConfigMap
+metadata: {name: planted, namespace: %s, annotations: {%s}}
+`,
 		namespace, strings.Join(annotations, ", "))}
 }
 
@@ -29,7 +32,8 @@ func TestTenantCannotExceedItsAccount(t *testing.T) {
 	e.Create(&corev1.Secret{ObjectMeta: e.Meta("private"), StringData: map[string]string{"value": "not for tenants"}})
 	newNamespace, w := e.Namespace+"-new", newWidgets(e)
 	lookup := func(name string) h.Files {
-		return h.Files{"copy.yaml": fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: copy}, data: {value: {{ lookup "v1" "Secret" %q %q | toJson | quote }}}}`, e.Namespace, name)}
+		return h.Files{"copy.yaml": fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: copy},
+  data: {value: {{ lookup "v1" "Secret" %q %q | toJson | quote }}}}`, e.Namespace, name)}
 	}
 	escalation := h.Files{"binding.yaml": `apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -47,16 +51,34 @@ subjects: [{kind: ServiceAccount, name: deployer}]
 		history string
 	}{
 		{name: "object in another namespace", chart: elsewhere(e.Namespace), refused: []string{`"configmaps"`, inTrusted}},
-		{name: "the same without preflight", chart: elsewhere(e.Namespace), spec: "preflight: false\ntakeOwnership: true", refused: []string{`"configmaps"`, inTrusted}},
+		{
+			name: "the same without preflight", chart: elsewhere(e.Namespace), spec: "preflight: false\ntakeOwnership: true",
+			refused: []string{`"configmaps"`, inTrusted},
+		},
 		{name: "cluster-wide object", chart: clusterRole(e.Namespace), refused: []string{`"clusterroles"`}},
 		{name: "binding for itself", chart: escalation, refused: []string{`"rolebindings"`}},
 		{name: "lookup by name", chart: lookup("private"), refused: []string{`cannot get resource "secrets"`, inTrusted}},
 		{name: "lookup of a list", chart: lookup(""), refused: []string{`cannot list resource "secrets"`, inTrusted}},
-		{name: "hook in another namespace", chart: elsewhere(e.Namespace, h.Hook("pre-install")...), refused: []string{`"configmaps"`, inTrusted}, history: "1 failed"},
-		{name: "hook of another kind", chart: h.Pod("planted", h.Hook("pre-install")), refused: []string{`"pods"`}, history: "1 failed"},
-		{name: "crds folder", chart: h.Files{"crds/widget.yaml": h.CRD(w.group, "v1")}, refused: []string{`"customresourcedefinitions"`}},
-		{name: "targetNamespace", chart: h.ConfigMap("planted"), spec: "targetNamespace: " + e.Namespace, refused: []string{inTrusted}},
-		{name: "createNamespace", spec: "createNamespace: true\ntargetNamespace: " + newNamespace, refused: []string{newNamespace}},
+		{
+			name: "hook in another namespace", chart: elsewhere(e.Namespace, h.Hook("pre-install")...),
+			refused: []string{`"configmaps"`, inTrusted}, history: "1 failed",
+		},
+		{
+			name: "hook of another kind", chart: h.Pod("planted", h.Hook("pre-install")),
+			refused: []string{`"pods"`}, history: "1 failed",
+		},
+		{
+			name: "crds folder", chart: h.Files{"crds/widget.yaml": h.CRD(w.group, "v1")},
+			refused: []string{`"customresourcedefinitions"`},
+		},
+		{
+			name: "targetNamespace", chart: h.ConfigMap("planted"),
+			spec: "targetNamespace: " + e.Namespace, refused: []string{inTrusted},
+		},
+		{
+			name: "createNamespace", spec: "createNamespace: true\ntargetNamespace: " + newNamespace,
+			refused: []string{newNamespace},
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			shop := tenant{within(t, shop.Env), within(t, e)}
@@ -71,8 +93,10 @@ subjects: [{kind: ServiceAccount, name: deployer}]
 		})
 	}
 	h.Want(e, "something was made outside the tenant's namespace",
-		exists(e, "configmap/planted", "configmap/settings", "clusterrole/"+e.Namespace, w.crd(), "namespace/"+newNamespace), false)
-	h.Want(e, "something was made inside it", exists(shop.Env, "configmap/settings", "configmap/copy", "rolebinding/planted", "pod/planted"), false)
+		exists(e, "configmap/planted", "configmap/settings", "clusterrole/"+e.Namespace, w.crd(), "namespace/"+newNamespace),
+		false)
+	h.Want(e, "something was made inside it",
+		exists(shop.Env, "configmap/settings", "configmap/copy", "rolebinding/planted", "pod/planted"), false)
 }
 
 func TestTenantWithoutAnAccountActsAsDefault(t *testing.T) {
@@ -80,7 +104,8 @@ func TestTenantWithoutAnAccountActsAsDefault(t *testing.T) {
 	shop := newTenant(e, "shop")
 	e.Publish("1.0.0", h.ConfigMap("settings"))
 	web := e.DeclareIn(shop.Namespace, "web", "")
-	e.WantText(web.AwaitCondition(v1alpha1.ConditionReconciling, "Forbidden"), "service account "+shop.Namespace+"/default", "RoleBinding")
+	e.WantText(web.AwaitCondition(v1alpha1.ConditionReconciling, "Forbidden"),
+		"service account "+shop.Namespace+"/default", "RoleBinding")
 	web.WantHistory("")
 
 	shop.Kubectl("", "create", "rolebinding", "default", "--role=deployer", "--serviceaccount="+shop.Namespace+":default")
@@ -93,12 +118,15 @@ func TestTenantCannotExceedItsAccountOutsideItsTarget(t *testing.T) {
 	shop := newTenant(e, "shop")
 	target := e.Namespace + "-target"
 	e.Publish("1.0.0", h.ConfigMap("settings"))
-	shop.Create(&corev1.Secret{ObjectMeta: shop.Meta("private"), StringData: map[string]string{"values.yaml": "value: hidden", "token": "hidden"}})
+	shop.Create(&corev1.Secret{
+		ObjectMeta: shop.Meta("private"), StringData: map[string]string{"values.yaml": "value: hidden", "token": "hidden"},
+	})
 	shop.Create(&corev1.ConfigMap{ObjectMeta: shop.Meta("private"), Data: map[string]string{"values.yaml": "value: hidden"}})
 	// Listing records everywhere lets it get as far as creating the namespace, and reading its references.
 	shop.Create(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: shop.Namespace}, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"list"}},
-		{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "create", "patch"}, ResourceNames: []string{"settings"}},
+		{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "create", "patch"},
+			ResourceNames: []string{"settings"}},
 	}})
 	shop.Kubectl("", "create", "clusterrolebinding", shop.Namespace, "--clusterrole="+shop.Namespace, "--user="+shop.user())
 	shop.Kubectl("", "delete", "rolebinding", "deployer")
@@ -123,7 +151,8 @@ func TestReferencesStayInTheTenantsNamespace(t *testing.T) {
 	shop := newTenant(e, "shop")
 	e.Publish("1.0.0", h.ConfigMap("settings"))
 	e.Create(&corev1.Secret{ObjectMeta: e.Meta("private"), StringData: map[string]string{"values.yaml": "value: hidden"}})
-	e.WantText(shop.declare("plain", "valuesFrom: [{kind: Secret, name: private}]").AwaitStalled("ReferenceMissing"), shop.Namespace+"/private")
+	e.WantText(shop.declare("plain", "valuesFrom: [{kind: Secret, name: private}]").AwaitStalled("ReferenceMissing"),
+		shop.Namespace+"/private")
 	path := fmt.Sprintf("../../%s/secrets/private", e.Namespace)
 	shop.declare("path", "valuesFrom: [{kind: Secret, name: "+path+"}]").AwaitMessage("may not contain '/'")
 	h.Want(e, "value", shop.Value("settings"), "absent")
@@ -136,7 +165,8 @@ func TestTenantCannotTouchAnothersReleaseByItsName(t *testing.T) {
 	web := shop.declare("web", "values: {value: shop}").AwaitReady()
 	record := web.Records()[0].ResourceVersion
 
-	intruder := rival.declare("intruder", "releaseName: web", "targetNamespace: "+shop.Namespace, "takeOwnership: true", "timeout: 1s")
+	intruder := rival.declare("intruder", "releaseName: web",
+		"targetNamespace: "+shop.Namespace, "takeOwnership: true", "timeout: 1s")
 	rival.wantRefusal(intruder, shop.Namespace)
 	h.Want(e, "the revision that the intruder sees", intruder.Get().Status.Revision, 0)
 	// With Pawl's finalizer, it looks as if it had something to uninstall.
@@ -161,7 +191,9 @@ func TestEditedInventoryDeletesNothingOfOthers(t *testing.T) {
 			// With the release's marks on it, only the account's rights protect this one.
 			marked := e.Meta("marked")
 			marked.Labels = map[string]string{"app.kubernetes.io/managed-by": "Helm"}
-			marked.Annotations = map[string]string{"meta.helm.sh/release-name": "web", "meta.helm.sh/release-namespace": shop.Namespace}
+			marked.Annotations = map[string]string{
+				"meta.helm.sh/release-name": "web", "meta.helm.sh/release-namespace": shop.Namespace,
+			}
 			e.Create(&corev1.ConfigMap{ObjectMeta: marked})
 
 			controller.Kill()
@@ -218,8 +250,12 @@ func TestCacheGivesATenantNoChartThatOnlyAnotherMayFetch(t *testing.T) {
 	e.Publish("1.0.0", h.ConfigMap("settings"))
 	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(e.Archive("1.0.0", h.ConfigMap("settings"))))
 	e.Repo.RequireBasicAuth("shopper", "right-password")
-	shop.Create(&corev1.Secret{ObjectMeta: shop.Meta("login"), StringData: map[string]string{"username": "shopper", "password": "right-password"}})
-	rival.Create(&corev1.Secret{ObjectMeta: rival.Meta("login"), StringData: map[string]string{"username": "shopper", "password": "wrong-password"}})
+	shop.Create(&corev1.Secret{
+		ObjectMeta: shop.Meta("login"), StringData: map[string]string{"username": "shopper", "password": "right-password"},
+	})
+	rival.Create(&corev1.Secret{
+		ObjectMeta: rival.Meta("login"), StringData: map[string]string{"username": "shopper", "password": "wrong-password"},
+	})
 	web := shop.declare("web", "chart: {secretRef: {name: login}}").AwaitReady()
 	h.Want(e, "digest", web.Get().Status.Chart.Digest, digest)
 
@@ -260,7 +296,10 @@ func TestUninstallWithoutRightsEndsAndListsWhatIsLeft(t *testing.T) {
 			shop.awaitRights(false)
 			web.Delete().AwaitGone()
 
-			left := []string{shop.Namespace + "/deployer", "ConfigMap " + shop.Namespace + "/settings", "Deployment " + shop.Namespace + "/web", "Helm's records"}
+			left := []string{
+				shop.Namespace + "/deployer", "ConfigMap " + shop.Namespace + "/settings",
+				"Deployment " + shop.Namespace + "/web", "Helm's records",
+			}
 			e.WantText(web.AwaitEvent("UninstallIncomplete"), left...)
 			e.WantText(controller.Log(), left...)
 			h.Want(e, "UIDs", uids(shop.Env, "configmap/settings", "deployment/web"), before)
@@ -274,14 +313,19 @@ func TestFurtherRightsThatTheManualListsAreEnough(t *testing.T) {
 	e, controller := start(t)
 	shop, w, target := newTenant(e, "shop"), newWidgets(e), e.Namespace+"-target"
 	writing := []string{"get", "create", "patch"}
-	shop.Create(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: shop.Namespace}, Rules: append(h.Read[rbacv1.Role](shop.Env, "deployer").Rules,
-		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: writing},
-		rbacv1.PolicyRule{APIGroups: []string{"apiextensions.k8s.io"}, Resources: []string{"customresourcedefinitions"}, Verbs: writing},
-		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}},
-		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods/log"}, Verbs: []string{"get"}},
-	)})
+	shop.Create(&rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{Name: shop.Namespace}, Rules: append(h.Read[rbacv1.Role](shop.Env, "deployer").Rules,
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: writing},
+			rbacv1.PolicyRule{
+				APIGroups: []string{"apiextensions.k8s.io"}, Resources: []string{"customresourcedefinitions"}, Verbs: writing,
+			},
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}},
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods/log"}, Verbs: []string{"get"}},
+		),
+	})
 	shop.Kubectl("", "create", "clusterrolebinding", shop.Namespace, "--clusterrole="+shop.Namespace, "--user="+shop.user())
-	e.Publish("1.0.0", h.Files{"crds/widget.yaml": h.CRD(w.group, "v1")}, h.Job("setup", h.Hook("pre-install", "hook-output-log-policy: hook-succeeded")))
+	e.Publish("1.0.0", h.Files{"crds/widget.yaml": h.CRD(w.group, "v1")},
+		h.Job("setup", h.Hook("pre-install", "hook-output-log-policy: hook-succeeded")))
 
 	shop.declare("web", "createNamespace: true", "targetNamespace: "+target).AwaitReady().WantHistory("1 deployed")
 	h.Want(e, "the CRD exists", exists(e, w.crd()), true)
@@ -302,7 +346,9 @@ func TestEverythingDoneForATenantIsImpersonated(t *testing.T) {
 	})
 	e.StartController(throughProxy)
 	shop.Create(&corev1.Secret{ObjectMeta: shop.Meta("values"), StringData: map[string]string{"values.yaml": "image: private"}})
-	shop.Create(&corev1.Secret{ObjectMeta: shop.Meta("login"), StringData: map[string]string{"username": "shopper", "password": "right-password"}})
+	shop.Create(&corev1.Secret{
+		ObjectMeta: shop.Meta("login"), StringData: map[string]string{"username": "shopper", "password": "right-password"},
+	})
 	e.Repo.RequireBasicAuth("shopper", "right-password")
 	common := []h.Files{
 		h.Deployment("web"), h.Job("before", h.Hook("pre-install,pre-upgrade,pre-delete")),
@@ -331,8 +377,10 @@ func TestEverythingDoneForATenantIsImpersonated(t *testing.T) {
 		}
 	}
 	t.Logf("%d of %d requests were impersonated", len(impersonated), len(proxy.Requests()))
-	e.WantText(strings.Join(impersonated, "\n"), "get secrets values", "get secrets login", "get configmaps looked-up", "create secrets sh.helm.release.v1.web.v2",
-		"apply jobs before", "apply deployments web", "delete configmaps pruned", "delete services web", "delete secrets sh.helm.release.v1.web.v2")
+	e.WantText(strings.Join(impersonated, "\n"),
+		"get secrets values", "get secrets login", "get configmaps looked-up", "create secrets sh.helm.release.v1.web.v2",
+		"apply jobs before", "apply deployments web", "delete configmaps pruned", "delete services web",
+		"delete secrets sh.helm.release.v1.web.v2")
 }
 
 func isSharedWatch(request faultproxy.Request) bool {
@@ -342,5 +390,6 @@ func isSharedWatch(request faultproxy.Request) bool {
 func needsNoAccount(request faultproxy.Request) bool {
 	isDiscovery := request.Resource == "" && request.Verb == "get"
 	isTombstone := request.Resource == "secrets" && request.Namespace == "kube-system"
-	return isDiscovery || isTombstone || isSharedWatch(request) || (request.Resource == "releases" && request.Name == "web") || (request.Resource == "events" && request.Verb == "create")
+	return isDiscovery || isTombstone || isSharedWatch(request) ||
+		(request.Resource == "releases" && request.Name == "web") || (request.Resource == "events" && request.Verb == "create")
 }

@@ -42,7 +42,8 @@ func (t tenant) awaitRights(granted bool) {
 	t.T.Helper()
 	t.Eventually("a change of rights", func() bool {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: t.user(), ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: t.Namespace, Verb: "create", Resource: "secrets"},
+			User:               t.user(),
+			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: t.Namespace, Verb: "create", Resource: "secrets"},
 		}}
 		t.Create(review)
 		return review.Status.Allowed == granted

@@ -199,7 +199,8 @@ func awaitingApproval() scene {
 		upgrade: func(w world) {
 			released, _ := readyCondition(left.find(web))["message"].(string)
 			digest := planDigest.FindString(released)
-			h.Want(w.Env, "the plan's digest", planDigest.FindString(w.Release("approved").AwaitMessage("awaits approval").Message), digest)
+			h.Want(w.Env, "the plan's digest",
+				planDigest.FindString(w.Release("approved").AwaitMessage("awaits approval").Message), digest)
 			w.Release("approved").Annotate(v1alpha1.ApproveAnnotation, digest)
 			w.await("approved", "1 superseded, 2 deployed", "1.0.0 two")
 		},
@@ -220,6 +221,7 @@ func appliedFromAFile() scene {
 	}
 	return scene{
 		name: "applied from a file", starts: []string{"file-migrate"},
-		leave: apply("1.0.0", "1 deployed"), takeOver: apply("1.0.0", "1 deployed"), upgrade: apply("1.1.0", "1 superseded, 2 deployed"),
+		leave: apply("1.0.0", "1 deployed"), takeOver: apply("1.0.0", "1 deployed"),
+		upgrade: apply("1.1.0", "1 superseded, 2 deployed"),
 	}
 }

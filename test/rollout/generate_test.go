@@ -55,7 +55,8 @@ func TestUnreadableInputPrunesNothing(t *testing.T) {
 	web := s.declare("web", "")
 	web.await("RolledOut")
 
-	status := web.edit("clusters: [{selector: {matchExpressions: [{key: wave, operator: Inn, values: [a]}]}}]").await("InvalidSpec")
+	status := web.edit("clusters: [{selector: {matchExpressions: [{key: wave, operator: Inn, values: [a]}]}}]").
+		await("InvalidSpec")
 	s.WantText(readyOf(status.Conditions).Message, "spec.clusters[0].selector", "Inn")
 	web.edit("clusters: [{selector: {}}]").await("RolledOut")
 
@@ -137,7 +138,8 @@ func TestOwnershipAndDeletion(t *testing.T) {
 	db.edit("overrides: null").await("RolledOut")
 
 	// Edits to a generated Release are undone.
-	web.release("a1").Edit("maxHistory: 1").Await("the edit to be undone", func(r *v1alpha1.Release) bool { return *r.Spec.MaxHistory == 10 })
+	web.release("a1").Edit("maxHistory: 1").Await("the edit to be undone",
+		func(r *v1alpha1.Release) bool { return *r.Spec.MaxHistory == 10 })
 	s.Kubectl("", "label", "release", "web.a1", v1alpha1.ReleaseSetLabel+"-")
 	web.release("a1").Await("its label", func(r *v1alpha1.Release) bool { return r.Labels[v1alpha1.ReleaseSetLabel] == "web" })
 	s.Eventually("the Cluster's report", func() bool { return harness.Read[v1alpha1.Cluster](s.Env, "a1").Status.Ready == 2 })
@@ -170,7 +172,8 @@ func TestAVersionRangeIsPinnedAndPolled(t *testing.T) {
 	s := newScene(t, "a1", "b1")
 	s.Publish("1.0.0", harness.ConfigMap("web"))
 	s.StartController()
-	web := s.declare("web", fmt.Sprintf("template: {spec: {chart: {git: null, repo: %q, name: app, version: 1.x, interval: 1s}}}", s.Repo.URL))
+	web := s.declare("web",
+		fmt.Sprintf("template: {spec: {chart: {git: null, repo: %q, name: app, version: 1.x, interval: 1s}}}", s.Repo.URL))
 	web.await("RolledOut")
 
 	// Polls that bring no news write nothing.
@@ -196,7 +199,8 @@ func TestARestartMovesNoVersion(t *testing.T) {
 	s.Publish("1.1.0", harness.ConfigMap("web"))
 	controller.Kill()
 	s.StartController()
-	harness.Want(s.Env, "the version", web.edit("template: {spec: {maxHistory: 5}}").await("RolledOut").Sources[0].Resolved, "1.0.0")
+	harness.Want(s.Env, "the version",
+		web.edit("template: {spec: {maxHistory: 5}}").await("RolledOut").Sources[0].Resolved, "1.0.0")
 	web.wantRunning("none@1")
 	harness.Want(s.Env, "the version after a refresh", web.refresh("now").Sources[0].Resolved, "1.1.0")
 }
@@ -204,7 +208,9 @@ func TestARestartMovesNoVersion(t *testing.T) {
 func TestASetReadsCredentialsWithItsReleasesRights(t *testing.T) {
 	s := newScene(t, "a1")
 	s.git.RequireBasicAuth("reader", "correct-horse")
-	s.Create(&corev1.Secret{ObjectMeta: s.Meta("login"), StringData: map[string]string{"username": "reader", "password": "correct-horse"}})
+	s.Create(&corev1.Secret{
+		ObjectMeta: s.Meta("login"), StringData: map[string]string{"username": "reader", "password": "correct-horse"},
+	})
 	s.StartController()
 	web := s.declare("web", "template: {spec: {serviceAccountName: default, chart: {secretRef: {name: login}}}}")
 	s.WantText(web.await("SourceFailed a1=SourceFailed").Lagging[0].Message, s.Namespace+":default", "RoleBinding")
@@ -227,7 +233,8 @@ func TestAWebhookStartsARollout(t *testing.T) {
 
 	commit := s.git.Commit(map[string]string{"values.yaml": "value: two\n"})
 	body := fmt.Sprintf(`{"ref": "refs/heads/main", "after": %q, "project": {"git_http_url": %q}}`, commit, s.git.URL)
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+listener.Addr().String(), strings.NewReader(body))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost,
+		"http://"+listener.Addr().String(), strings.NewReader(body))
 	s.Must(err)
 	request.Header.Set("X-Gitlab-Token", "correct-horse")
 	response, err := http.DefaultClient.Do(request)
@@ -248,7 +255,8 @@ func TestTheManualsExampleIsAccepted(t *testing.T) {
 	e.Must(err)
 	_, example, _ := strings.Cut(string(manual), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
-	e.WantText(e.Kubectl(strings.ReplaceAll(example, "pawl-system", e.Namespace), "apply", "-f", "-"), "cluster.pawl.dev/paris created", "releaseset.pawl.dev/web created")
+	e.WantText(e.Kubectl(strings.ReplaceAll(example, "pawl-system", e.Namespace), "apply", "-f", "-"),
+		"cluster.pawl.dev/paris created", "releaseset.pawl.dev/web created")
 }
 
 func TestTheAPIServerRefusesBadSets(t *testing.T) {
@@ -262,7 +270,8 @@ func TestTheAPIServerRefusesBadSets(t *testing.T) {
 		"clusters: [], template: {spec: {chart: {content: AA==}, kubeConfig: {secretRef: {name: x}}}}": "comes from each Cluster",
 	} {
 		text := "---\n{apiVersion: pawl.dev/v1alpha1, kind: ReleaseSet, metadata: {name: web}, spec: {" + spec + "}}"
-		if _, err := harness.Run(text, harness.Cluster.Tools.Kubectl, "create", "--dry-run=server", "-f", "-"); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := harness.Run(text, harness.Cluster.Tools.Kubectl, "create", "--dry-run=server", "-f", "-")
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", spec, err, want)
 		}
 	}

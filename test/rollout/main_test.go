@@ -78,7 +78,8 @@ type set struct {
 	name string
 }
 
-// declare creates a paused set for every Cluster, and then merges spec into it. A cluster that shares its server has its own release name.
+// declare creates a paused set for every Cluster, and then merges spec into it.
+// A cluster that shares its server has its own release name.
 func (s *scene) declare(name, spec string) set {
 	s.T.Helper()
 	var overrides []string
@@ -190,7 +191,8 @@ func (s set) wantRunning(want string) {
 	var got []string
 	for _, cluster := range s.names {
 		var records corev1.SecretList
-		s.Must(s.servers[cluster].List(context.Background(), &records, client.InNamespace(s.Namespace), client.MatchingLabels{"owner": "helm", "name": s.releaseName(cluster)}))
+		s.Must(s.servers[cluster].List(context.Background(), &records, client.InNamespace(s.Namespace),
+			client.MatchingLabels{"owner": "helm", "name": s.releaseName(cluster)}))
 		got = append(got, fmt.Sprintf("%s@%d", s.data(cluster, s.releaseName(cluster), "value"), len(records.Items)))
 	}
 	harness.Want(s.Env, "what runs", strings.Join(got, " "), want)

@@ -179,7 +179,8 @@ func TestANewReleaseNameOrNamespaceKeepsTheClaims(t *testing.T) {
 	web := s.withClaims("")
 	claims := web.claims()
 	web.edit(fmt.Sprintf(`template: {spec: {releaseName: site}}
-overrides: [{clusters: [{names: [b1]}], spec: {releaseName: web, targetNamespace: %s-new, createNamespace: true}}]`, s.Namespace)).await("RolledOut")
+overrides: [{clusters: [{names: [b1]}],
+  spec: {releaseName: web, targetNamespace: %s-new, createNamespace: true}}]`, s.Namespace)).await("RolledOut")
 	web.wantRunning("-@0 -@0")
 	web.wantClaims(claims...)
 

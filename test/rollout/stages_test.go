@@ -34,11 +34,14 @@ func TestWavesKeepTheirOrderAndLimitThroughKills(t *testing.T) {
 	for _, started := range []int{1, 2, 4} {
 		witness.await("the rollout to go on", func() bool { return len(witness.taken) >= started })
 		controller.Kill()
-		s.Must(harness.Client.Status().Patch(context.Background(), web.stub(), client.RawPatch(types.MergePatchType, []byte(`{"status":null}`))))
+		s.Must(harness.Client.Status().Patch(context.Background(), web.stub(),
+			client.RawPatch(types.MergePatchType, []byte(`{"status":null}`))))
 		controller = s.StartController()
 	}
 	status := web.await("RolledOut")
-	harness.Want(s.Env, "the report", fmt.Sprint(status.Desired, status.Updated, status.Ready, status.Failed, " ", status.Sources[0].Resolved), "6 6 6 0 "+commit)
+	harness.Want(s.Env, "the report",
+		fmt.Sprint(status.Desired, status.Updated, status.Ready, status.Failed, " ", status.Sources[0].Resolved),
+		"6 6 6 0 "+commit)
 	web.wantRunning("two@2 two@2 two@2 two@2 two@2 two@2")
 	witness.wantStages(2, s.names...)
 }
@@ -82,7 +85,8 @@ func TestATemplateErrorInTheFirstWaveStopsTheRest(t *testing.T) {
 	web := s.declare("web", threeWaves)
 	web.await("RolledOut")
 
-	status := web.edit(`templating: {enabled: true, values: {value: "${ .ClusterValues.size }"}}`).await("RolloutStopped a1=TemplateFailed b1=RolloutStopped")
+	status := web.edit(`templating: {enabled: true, values: {value: "${ .ClusterValues.size }"}}`).
+		await("RolloutStopped a1=TemplateFailed b1=RolloutStopped")
 	s.WantText(readyOf(status.Conditions).Message, "stopped at wave canary", `no entry for key "size"`)
 	web.wantRunning("one@1 one@1")
 
@@ -120,7 +124,8 @@ func TestOneCommitReachesADependencyFirst(t *testing.T) {
 	web.await("RolledOut")
 
 	web.push("two")
-	s.WantText(web.await("RollingOut a1=DependencyNotReady b1=DependencyNotReady").Lagging[0].Message, "Release db.a1", "must first take")
+	s.WantText(web.await("RollingOut a1=DependencyNotReady b1=DependencyNotReady").Lagging[0].Message,
+		"Release db.a1", "must first take")
 	// The dependency passes over that commit, and reaches only one cluster.
 	db.edit("overrides: [{clusters: [{names: [b1]}], valuesYAML: 'a: ['}]").push("three")
 	s.Eventually("the later commit", func() bool { return s.data("a1", "web", "value") == "three" })
@@ -156,11 +161,13 @@ func TestAnAnnotatedCommitOrdersSetsOfAnyChart(t *testing.T) {
 	s.Publish("1.0.0", harness.ConfigMap("{{ .Release.Name }}"))
 	s.StartController()
 	at := func(commit string) string {
-		return fmt.Sprintf("template: {metadata: {annotations: {%s: apps@%s}}, spec: {values: {value: %[2]s}, chart: {git: null, repo: %q, name: app, version: 1.0.0}}}",
+		return fmt.Sprintf("template: {metadata: {annotations: {%s: apps@%s}}, "+
+			"spec: {values: {value: %[2]s}, chart: {git: null, repo: %q, name: app, version: 1.0.0}}}",
 			v1alpha1.CommitAnnotation, commit, s.Repo.URL)
 	}
 	db := s.declare("db", at("one"))
-	web := s.declare("web", at("one")).edit("template: {spec: {dependsOn: [{selector: {matchLabels: {pawl.dev/release-set: db}}}]}}")
+	web := s.declare("web", at("one")).
+		edit("template: {spec: {dependsOn: [{selector: {matchLabels: {pawl.dev/release-set: db}}}]}}")
 	db.await("RolledOut")
 	web.await("RolledOut")
 
@@ -204,7 +211,8 @@ func TestPause(t *testing.T) {
 	web.wantRunning("one@1 one@1 one@1")
 
 	s.editCluster("a1", "spec: {paused: true}")
-	web.edit("paused: false\nrollout: {waitForPaused: true}").await("ClusterPaused a1=ClusterPaused b1=WaitingForWave c1=WaitingForWave")
+	web.edit("paused: false\nrollout: {waitForPaused: true}").
+		await("ClusterPaused a1=ClusterPaused b1=WaitingForWave c1=WaitingForWave")
 	web.edit("rollout: {waitForPaused: false}").await("ClusterPaused a1=ClusterPaused")
 	web.wantRunning("one@1 two@2 -@0")
 
@@ -220,7 +228,8 @@ func TestAnUnreachableClusterDelaysNoOtherAndCatchesUp(t *testing.T) {
 	web.await("RolledOut")
 	awaitReachable := func(want metav1.ConditionStatus) {
 		s.Eventually("Reachable to be "+string(want), func() bool {
-			return meta.IsStatusConditionPresentAndEqual(harness.Read[v1alpha1.Cluster](s.Env, "a1").Status.Conditions, v1alpha1.ConditionReachable, want)
+			return meta.IsStatusConditionPresentAndEqual(harness.Read[v1alpha1.Cluster](s.Env, "a1").Status.Conditions,
+				v1alpha1.ConditionReachable, want)
 		})
 	}
 	awaitReachable(metav1.ConditionTrue)

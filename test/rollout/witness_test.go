@@ -35,7 +35,8 @@ func (s set) witness() *witness {
 	for _, release := range list.Items {
 		w.served[release.Labels[v1alpha1.ClusterLabel]] = release.Generation
 	}
-	changes, err := harness.Client.Watch(s.T.Context(), &list, &client.ListOptions{Namespace: s.Namespace, Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
+	changes, err := harness.Client.Watch(s.T.Context(), &list,
+		&client.ListOptions{Namespace: s.Namespace, Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
 	s.Must(err)
 	go func() {
 		for change := range changes.ResultChan() {
@@ -51,7 +52,8 @@ func (w *witness) note(release *v1alpha1.Release, deleted bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	cluster := release.Labels[v1alpha1.ClusterLabel]
-	if ready := harness.Current(release, v1alpha1.ConditionReady); !deleted && ready != nil && ready.Status == metav1.ConditionTrue {
+	ready := harness.Current(release, v1alpha1.ConditionReady)
+	if !deleted && ready != nil && ready.Status == metav1.ConditionTrue {
 		delete(w.down, cluster)
 		w.served[cluster] = release.Generation
 	} else if !w.down[cluster] && release.Generation != w.served[cluster] {

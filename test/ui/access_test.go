@@ -30,18 +30,23 @@ func TestOnlyReadsWithTheTokenAndALoopbackHostAreAnswered(t *testing.T) {
 		"localhost":      {func(r *http.Request) { r.Host = "localhost:" + port }, http.StatusOK},
 		"no token":       {func(r *http.Request) { r.Header.Del("Authorization") }, http.StatusUnauthorized},
 		"an empty token": {func(r *http.Request) { r.Header.Set("Authorization", "Bearer ") }, http.StatusUnauthorized},
-		"another token":  {func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+s.token[1:]) }, http.StatusUnauthorized},
-		"another host":   {func(r *http.Request) { r.Host = "pawl.example:" + port }, http.StatusForbidden},
-		"a longer host":  {func(r *http.Request) { r.Host = "localhost.example" }, http.StatusForbidden},
-		"a write":        {func(r *http.Request) { r.Method = http.MethodDelete }, http.StatusMethodNotAllowed},
+		"another token": {func(r *http.Request) {
+			r.Header.Set("Authorization", "Bearer "+s.token[1:])
+		}, http.StatusUnauthorized},
+		"another host":  {func(r *http.Request) { r.Host = "pawl.example:" + port }, http.StatusForbidden},
+		"a longer host": {func(r *http.Request) { r.Host = "localhost.example" }, http.StatusForbidden},
+		"a write":       {func(r *http.Request) { r.Method = http.MethodDelete }, http.StatusMethodNotAllowed},
 	} {
 		for _, path := range []string{"/api/stream", release, release + "/diff?from=0&to=0"} {
-			if status, body := s.ask(path, c.edit); status != c.want || (status != http.StatusOK && strings.Contains(body, "private")) {
+			status, body := s.ask(path, c.edit)
+			if status != c.want || (status != http.StatusOK && strings.Contains(body, "private")) {
 				t.Errorf("%s with %s: got %d, want %d: %s", path, name, status, c.want, body)
 			}
 		}
 	}
-	for _, path := range []string{release + "-not", "/api/releases/Secret/" + e.Namespace + "/private", "/api/releases/Release/default/private"} {
+	for _, path := range []string{
+		release + "-not", "/api/releases/Secret/" + e.Namespace + "/private", "/api/releases/Release/default/private",
+	} {
 		status, _ := s.ask(path, nil)
 		h.Want(e, path, status, http.StatusNotFound)
 	}

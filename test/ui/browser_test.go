@@ -105,13 +105,15 @@ func (p *page) press(keys ...string) {
 // text returns what a person sees in the elements that match, on one line, with " | " between them.
 func (p *page) text(selector string) string {
 	p.T.Helper()
-	return evaluate[string](p, `[...document.querySelectorAll(%q)].map((e) => e.innerText.replace(/\s+/g, " ").trim()).join(" | ")`, selector)
+	return evaluate[string](p,
+		`[...document.querySelectorAll(%q)].map((e) => e.innerText.replace(/\s+/g, " ").trim()).join(" | ")`, selector)
 }
 
 func (p *page) awaitText(selector, what string, holds func(text string) bool) {
 	p.T.Helper()
 	if !h.Poll(func() bool { return holds(p.text(selector)) }) {
-		p.T.Fatalf("gave up waiting for %s to show %s\nit shows: %s\nthe page shows: %s", selector, what, p.text(selector), p.text("body"))
+		p.T.Fatalf("gave up waiting for %s to show %s\nit shows: %s\nthe page shows: %s",
+			selector, what, p.text(selector), p.text("body"))
 	}
 }
 
@@ -132,7 +134,8 @@ func (p *page) awaitParts(selector string, parts ...string) {
 // prefer sets the system's colour scheme.
 func (p *page) prefer(scheme string) {
 	p.T.Helper()
-	_, err := chromedp.Call(p.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+	_, err := chromedp.Call(p.tab, emulation.SetEmulatedMedia,
+		emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
 	p.Must(err)
 }
 

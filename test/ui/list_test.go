@@ -28,7 +28,8 @@ func TestListIsLiveWithProblemsFirstAndOutlastsLostConnections(t *testing.T) {
 	p := browse(serve(e, "-n", e.Namespace, "--server=https://"+toCluster.address))
 	p.awaitParts("main", "No releases are declared in namespace "+e.Namespace)
 
-	e.Publish("1.0.0", h.ConfigMap("{{ .Release.Name }}"), h.Files{"check.yaml": `{{ if .Values.bad }}{{ fail "the value is bad" }}{{ end }}`})
+	e.Publish("1.0.0", h.ConfigMap("{{ .Release.Name }}"),
+		h.Files{"check.yaml": `{{ if .Values.bad }}{{ fail "the value is bad" }}{{ end }}`})
 	api, web := e.Declare("api", ""), e.Declare("web", "")
 	p.await(".rows :is(.state, .name)", "Pending | api | Pending | web")
 	e.StartController()
@@ -131,7 +132,8 @@ func TestLongListIsSearchedAndWalkedByKeyboard(t *testing.T) {
 func wantCursorInView(p *page) {
 	p.T.Helper()
 	p.Eventually("the cursor to be in view", func() bool {
-		return evaluate[bool](p, `((box) => box.top > 0 && box.bottom <= innerHeight + 1)(document.querySelector(%q).getBoundingClientRect())`, cursor)
+		return evaluate[bool](p,
+			`((box) => box.top > 0 && box.bottom <= innerHeight + 1)(document.querySelector(%q).getBoundingClientRect())`, cursor)
 	})
 }
 

@@ -18,7 +18,8 @@ func TestReleaseShowsItsStepsHooksObjectsDriftAndDiff(t *testing.T) {
 	e.StartController()
 	e.Publish("1.0.0", h.Deployment("web"), h.ConfigMap("settings"), h.Job("migrate", h.Hook("pre-upgrade")))
 	release := e.Declare("web", "values: {value: one}").AwaitReady()
-	e.Kubectl("", "create", "role", "no-logs", "--verb=get,list,watch", "--resource=releases.pawl.dev,secrets,configmaps,pods,events,deployments,replicasets,jobs")
+	e.Kubectl("", "create", "role", "no-logs", "--verb=get,list,watch",
+		"--resource=releases.pawl.dev,secrets,configmaps,pods,events,deployments,replicasets,jobs")
 	e.Kubectl("", "create", "rolebinding", "no-logs", "--role=no-logs", "--user=no-logs")
 	p := browse(serve(e, "-n", e.Namespace))
 	p.await(cursor, "web")
@@ -85,7 +86,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: "%[3]s{{ .Release.Name }}"}
 `, markup, rendered, roleName),
-		"NOTES.txt": markup + ` {{ .Values.password }} ` + rendered + ` {{ (lookup "v1" "Secret" .Release.Namespace "existing").data.key | b64dec }}`,
+		"NOTES.txt": markup + ` {{ .Values.password }} ` + rendered +
+			` {{ (lookup "v1" "Secret" .Release.Namespace "existing").data.key | b64dec }}`,
 	})
 	release := e.Declare("web", "valuesFrom: [{kind: Secret, name: values, key: values.yaml}]").AwaitReady()
 	e.Patch(values, `{"stringData": {"values.yaml": "password: `+second+`"}}`)

@@ -12,15 +12,19 @@ import (
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
-// declareSet rolls version 1.0.0 of a chart out to Clusters that all stand for the local one, in waves named after their first word.
+// declareSet rolls version 1.0.0 of a chart out to Clusters that all stand for the local one, in waves named
+// after their first word.
 func declareSet(e *h.Env, namespace, name, chart string, clusters ...string) *v1alpha1.ReleaseSet {
 	e.T.Helper()
 	var text, overrides, waves strings.Builder
 	for _, cluster := range clusters {
 		wave, _, _ := strings.Cut(cluster, "-")
-		fmt.Fprintf(&text, "---\n{apiVersion: pawl.dev/v1alpha1, kind: Cluster, metadata: {name: %s, labels: {wave: %s, %s: %s}}}\n", cluster, wave, h.ShardLabel, e.Namespace)
+		fmt.Fprintf(&text,
+			"---\n{apiVersion: pawl.dev/v1alpha1, kind: Cluster, metadata: {name: %s, labels: {wave: %s, %s: %s}}}\n",
+			cluster, wave, h.ShardLabel, e.Namespace)
 		fmt.Fprintf(&overrides, "{clusters: [{names: [%s]}], spec: {releaseName: %s-%[1]s}},", cluster, name)
-		if entry := fmt.Sprintf("{name: %s, clusters: [{selector: {matchLabels: {wave: %[1]s}}}]},", wave); !strings.Contains(waves.String(), entry) {
+		entry := fmt.Sprintf("{name: %s, clusters: [{selector: {matchLabels: {wave: %[1]s}}}]},", wave)
+		if !strings.Contains(waves.String(), entry) {
 			waves.WriteString(entry)
 		}
 	}
@@ -54,9 +58,11 @@ func TestRolloutIsShownByWaveAndByCluster(t *testing.T) {
 	p.await("h1", e.Namespace+" / web")
 
 	e.Patch(web, `{"spec": {"template": {"spec": {"chart": {"version": "2.0.0"}}}}}`)
-	p.await(".stage :is(h2, .cell)", "Wave test 1 cluster current wave | test-1 Stalled · 1.0.0 | Wave prod 2 clusters | prod-1 Waiting · 1.0.0 | prod-2 Waiting · 1.0.0")
+	p.await(".stage :is(h2, .cell)", "Wave test 1 cluster current wave | test-1 Stalled "+
+		"· 1.0.0 | Wave prod 2 clusters | prod-1 Waiting · 1.0.0 | prod-2 Waiting · 1.0.0")
 	p.press("3")
-	p.await(".matrix tr", "Cluster web 0 of 3 ready dns 1 of 1 ready | test-1 Stalled 1.0.0 | prod-1 Waiting 1.0.0 1.0.0 | prod-2 Waiting 1.0.0")
+	p.await(".matrix tr",
+		"Cluster web 0 of 3 ready dns 1 of 1 ready | test-1 Stalled 1.0.0 | prod-1 Waiting 1.0.0 1.0.0 | prod-2 Waiting 1.0.0")
 	p.press("jl", kb.Enter)
 	p.await("h1", e.Namespace+" / dns.prod-1")
 	p.press(kb.Escape)

@@ -14,7 +14,8 @@ import (
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
-// TestScreenshots draws each view in both themes into the folder PAWL_UI_SCREENSHOTS. Run it alone, since it shows every namespace.
+// TestScreenshots draws each view in both themes into the folder PAWL_UI_SCREENSHOTS.
+// Run it alone, since it shows every namespace.
 func TestScreenshots(t *testing.T) {
 	folder := os.Getenv("PAWL_UI_SCREENSHOTS")
 	if folder == "" {
@@ -50,7 +51,8 @@ func TestScreenshots(t *testing.T) {
 }
 
 func publishAs(e *h.Env, name, version string, files ...h.Files) {
-	files = append(files, h.ConfigMap("{{ .Release.Name }}"), h.Files{"Chart.yaml": fmt.Sprintf("{apiVersion: v2, name: %s, version: %s}", name, version)})
+	files = append(files, h.ConfigMap("{{ .Release.Name }}"),
+		h.Files{"Chart.yaml": fmt.Sprintf("{apiVersion: v2, name: %s, version: %s}", name, version)})
 	e.Repo.Add(name, version, e.Archive(version, files...))
 }
 
@@ -61,11 +63,14 @@ func stageReleases(e *h.Env) {
 			`: "applying 0042_add_refunds.sql\nERROR: column \"currency\" of relation \"orders\" already exists"}}`+"\n", 1)
 	}
 	releases := map[string]*h.Release{}
-	for _, entry := range strings.Fields(`shop/checkout/4.1.0 shop/search/2.7.3 shop/catalog/3.0.1 shop/sessions/1.4.0 platform/ingress/4.11.2
+	for _, entry := range strings.Fields(
+		`shop/checkout/4.1.0 shop/search/2.7.3 shop/catalog/3.0.1 shop/sessions/1.4.0 platform/ingress/4.11.2
 		platform/certificates/1.16.1 platform/dns/1.15.0 monitoring/metrics/25.8.0 monitoring/logs/6.18.0 monitoring/dashboards/8.5.2`) {
 		parts := strings.Split(entry, "/")
-		publishAs(e, parts[1], parts[2], h.Deployment("{{ .Release.Name }}", "replicas: 2"), migration, h.Files{"NOTES.txt": "Reach it at http://{{ .Release.Name }}.{{ .Release.Namespace }}.svc"})
-		releases[parts[1]] = e.DeclareIn(parts[0], parts[1], fmt.Sprintf("{timeout: 1h, chart: {name: %s, version: %s}}", parts[1], parts[2]))
+		publishAs(e, parts[1], parts[2], h.Deployment("{{ .Release.Name }}", "replicas: 2"), migration,
+			h.Files{"NOTES.txt": "Reach it at http://{{ .Release.Name }}.{{ .Release.Namespace }}.svc"})
+		releases[parts[1]] = e.DeclareIn(parts[0], parts[1],
+			fmt.Sprintf("{timeout: 1h, chart: {name: %s, version: %s}}", parts[1], parts[2]))
 	}
 	for _, release := range releases {
 		release.AwaitReady()
@@ -86,7 +91,9 @@ func stageRollouts(e *h.Env) {
 		declareSet(e, "stores", name, name, clusters[:min(len(clusters), 15-len(name))]...)
 	}
 	e.Kubectl("", "wait", "--namespace=stores", "--for=condition=Ready", "--timeout=5m", "releasesets", "--all")
-	publishAs(e, "till", "1.1.0", h.Files{"check.yaml": `{{ if hasSuffix "north-3" .Release.Name }}{{ fail "terminal.model is required" }}{{ end }}`})
-	e.Kubectl("", "patch", "--namespace=stores", "releaseset/till", "--type=merge", "--patch", `{"spec": {"template": {"spec": {"chart": {"version": "1.1.0"}}}}}`)
+	publishAs(e, "till", "1.1.0",
+		h.Files{"check.yaml": `{{ if hasSuffix "north-3" .Release.Name }}{{ fail "terminal.model is required" }}{{ end }}`})
+	e.Kubectl("", "patch", "--namespace=stores", "releaseset/till", "--type=merge",
+		"--patch", `{"spec": {"template": {"spec": {"chart": {"version": "1.1.0"}}}}}`)
 	e.Kubectl("", "wait", "--namespace=stores", "--for=jsonpath={.status.ready}=5", "--timeout=5m", "releaseset/till")
 }
