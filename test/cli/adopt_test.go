@@ -103,7 +103,8 @@ func TestAdoptRefusesWhatItCannotTakeOver(t *testing.T) {
 func TestAdoptPrintsNoValueByDefault(t *testing.T) {
 	e, _ := start(t)
 	chart := e.Publish("1.0.0", h.Files{"all.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: all},
-  data: {value: "{{ .Values.pw }} {{ .Values.basicAuth }} {{ .Values.db }} {{ .Values.greeting }} {{ .Values.code }} {{ .Values.users }}"}}`})
+  data: {value: "{{ .Values.pw }} {{ .Values.basicAuth }} {{ .Values.db }}
+    {{ .Values.greeting }} {{ .Values.code }} {{ .Values.users }}"}}`})
 	values := saved(e,
 		`{pw: hunter2, basicAuth: "ann:letmein", db: "app:opensesame@tcp(db)/app", greeting: swordfish, users: {tr0ub4dor: 1}}`)
 	e.Helm("install", "web", chart, "-f", values, "--set=code=73519284")

@@ -55,7 +55,8 @@ spec:
   template:
     metadata:
       annotations:
-        devcluster.pawl.dev/log: "login {{ .Values.password }} {{ .Values.password | b64enc }}\nrendered-key-0123456789 mounted-token-42\n\e[2Jno such column"
+        devcluster.pawl.dev/log: "login {{ .Values.password }} {{ .Values.password | b64enc }}\n\
+          rendered-key-0123456789 mounted-token-42\n\e[2Jno such column"
     spec:
       restartPolicy: Never
       containers: [{name: main, image: job, envFrom: [{secretRef: {name: mounted}}]}]

@@ -149,8 +149,8 @@ func TestWhatOthersAreMeantToFillInIsNoDrift(t *testing.T) {
 	mark := s.mark()
 	s.Kubectl("", "scale", "deployment/web", "--replicas=3")
 	s.Kubectl("", "patch", "validatingwebhookconfiguration", s.Namespace, "--field-manager=injector", "--type=json", "-p",
-		`[{"op":"add","path":"/webhooks/0/clientConfig/caBundle","value":"Y2E="},{"op":"add",`+
-			`"path":"/webhooks/1/clientConfig/caBundle","value":"Y2E="}]`)
+		`[{"op":"add","path":"/webhooks/0/clientConfig/caBundle","value":"Y2E="},`+
+			`{"op":"add","path":"/webhooks/1/clientConfig/caBundle","value":"Y2E="}]`)
 	s.Eventually("the control plane's additions", func() bool {
 		return strings.Contains(s.Kubectl("", "get", "clusterrole", s.Namespace, "-o=yaml"), "configmaps") &&
 			h.Read[appsv1.Deployment](s.Env, "web").Annotations["deployment.kubernetes.io/revision"] != "" &&

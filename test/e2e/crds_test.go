@@ -32,8 +32,8 @@ func (w widgets) in(place string, fields ...string) h.Files {
 	case inCRDs:
 		files["crds/widgets.yaml"] = text
 	case inSubchart:
-		files["charts/types/Chart.yaml"], files["charts/types/crds/widgets.yaml"] = "{apiVersion: v2, "+
-			"name: types, version: 1.0.0}", text
+		files["charts/types/Chart.yaml"] = "{apiVersion: v2, name: types, version: 1.0.0}"
+		files["charts/types/crds/widgets.yaml"] = text
 	case asHook:
 		text = strings.Replace(text, "metadata: {",
 			`metadata: {annotations: {helm.sh/hook: "pre-install,pre-upgrade,pre-rollback"}, `, 1)
@@ -64,8 +64,9 @@ func (w widgets) get(path string) string {
 
 func (w widgets) wantFields(want string) {
 	w.T.Helper()
-	h.Want(w.Env, "the CRD's fields", w.Kubectl("", "get", "crd/widgets."+w.group,
-		"-o=go-template={{range $name, $_ := (index .spec.versions 0).schema.openAPIV3Schema.properties.spec.properties}}{{$name}} {{end}}"), want+" ")
+	const fields = "(index .spec.versions 0).schema.openAPIV3Schema.properties.spec.properties"
+	got := w.Kubectl("", "get", "crd/widgets."+w.group, "-o=go-template={{range $name, $_ := "+fields+"}}{{$name}} {{end}}")
+	h.Want(w.Env, "the CRD's fields", got, want+" ")
 }
 
 // verdict waits until the present generation is Ready or has failed, and returns the reason and the message.

@@ -212,8 +212,8 @@ func TestPostDeleteHookThatTimesOutCannotReachALaterRelease(t *testing.T) {
 	web := e.Declare("web", "timeout: 3s").AwaitReady()
 	web.Delete().AwaitGone()
 	e.WantText(web.AwaitEvent("HookFailed"), "timed out")
-	h.Want(e, "running pods and Jobs", e.Kubectl("", "get", "jobs", "-o", "name")+e.Kubectl("", "get",
-		"pods", "--field-selector=status.phase=Running", "-o", "name"), "")
+	pods := e.Kubectl("", "get", "pods", "--field-selector=status.phase=Running", "-o", "name")
+	h.Want(e, "running pods and Jobs", e.Kubectl("", "get", "jobs", "-o", "name")+pods, "")
 }
 
 func TestSecretWithARecordsNameIsReported(t *testing.T) {

@@ -56,9 +56,9 @@ func TestEachChangeIsOneRevisionAndOneJob(t *testing.T) {
 		} else if round%2 == 1 || round%4 == 0 {
 			// The kill comes somewhere between the new pin and the end of the upgrade.
 			w.Eventually("the pin", func() bool {
-				pin := apps.get()
-				return strings.Contains(pin.Annotations["pawl.dev/pin"], commit) &&
-					strings.Contains(pin.Annotations["pawl.dev/pin"], fmt.Sprintf(`"generation":%d`, pin.Generation))
+				repo := apps.get()
+				pin := repo.Annotations["pawl.dev/pin"]
+				return strings.Contains(pin, commit) && strings.Contains(pin, fmt.Sprintf(`"generation":%d`, repo.Generation))
 			})
 			time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
 			controller.Kill()

@@ -86,7 +86,8 @@ func TestChartGivesTheObjectsOfManifests(t *testing.T) {
 	}
 	for flags, values := range map[string]string{
 		"--image=pawl:1": "image=pawl:1",
-		"--image=pawl:1 --bootstrap --api-server=10.0.0.1:443 --trusted-namespaces=a": "image=pawl:1,bootstrap.enabled=true,bootstrap.host=10.0.0.1,bootstrap.port=443,extraArgs={--trusted-namespaces=a}",
+		"--image=pawl:1 --bootstrap --api-server=10.0.0.1:443 --trusted-namespaces=a": "image=pawl:1," +
+			"bootstrap.enabled=true,bootstrap.host=10.0.0.1,bootstrap.port=443,extraArgs={--trusted-namespaces=a}",
 	} {
 		printed := documents(e.Pawl(append([]string{"manifests"}, strings.Fields(flags)...)...))
 		h.Want(e, "objects", len(printed), 7)
@@ -103,8 +104,8 @@ func TestEveryValueOfTheChartGivesARestrictedPod(t *testing.T) {
 	e.Kubectl("", "label", "namespace", e.Namespace, "pod-security.kubernetes.io/warn=restricted")
 	rendered := e.Helm("template", "pawl", chart,
 		"--show-only=templates/controller.yaml", "--set=image=pawl:1,replicas=2,priorityClassName=high",
-		"--set=imagePullSecrets[0].name=login,env[0].name=NO_PROXY,env[0].value=local,extraArgs={--workers=4},podAnnotations.team=ops",
-		"--set=nodeSelector.disk=fast,tolerations[0].operator=Exists,resources.limits.memory=5Gi")
+		"--set=imagePullSecrets[0].name=login,env[0].name=NO_PROXY,env[0].value=local,extraArgs={--workers=4}",
+		"--set=podAnnotations.team=ops,nodeSelector.disk=fast,tolerations[0].operator=Exists,resources.limits.memory=5Gi")
 	e.WantText(e.Kubectl(rendered, "create", "--dry-run=server", "--warnings-as-errors", "--output=yaml", "-f", "-"),
 		"replicas: 2", "priorityClassName: high", "name: login", "name: NO_PROXY",
 		"--workers=4", "team: ops", "disk: fast", "operator: Exists",

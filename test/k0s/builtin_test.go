@@ -19,8 +19,8 @@ import (
 const (
 	crd = "crd/charts.helm.k0sproject.io"
 	// stackMarks is the patch by which k0s takes an object back into its stack, if its manifest is as it last was.
-	stackMarks = `{"metadata":{"labels":{"` + v1beta1.StackLabel +
-		`":"helm"},"annotations":{"` + v1beta1.ChecksumAnnotation + `":"0f"}}}`
+	stackMarks = `{"metadata":{"labels":{"` + v1beta1.StackLabel + `":"helm"},` +
+		`"annotations":{"` + v1beta1.ChecksumAnnotation + `":"0f"}}}`
 	timeOfK0s = "2026-01-02 03:04:05.6 +0000 UTC m=+7.8"
 )
 

@@ -29,8 +29,13 @@ spec:
 		text += " []"
 	}
 	for _, name := range names {
-		text += fmt.Sprintf("\n        - name: %s\n          chartname: test/app\n          namespace: %s\n"+
-			"          version: 1.10\n          values: |\n            value: listed", name, e.Namespace)
+		text += fmt.Sprintf(`
+        - name: %s
+          chartname: test/app
+          namespace: %s
+          version: 1.10
+          values: |
+            value: listed`, name, e.Namespace)
 	}
 	return text + "\n"
 }

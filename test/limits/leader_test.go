@@ -28,10 +28,8 @@ type replica struct {
 func startReplica(e *h.Env, flags ...string) replica {
 	e.T.Helper()
 	proxy, throughProxy := e.Proxy()
-	r := replica{
-		e.StartController(append(flags, throughProxy, "--leader-elect=true", "--leader-election-namespace="+e.Namespace)...),
-		proxy,
-	}
+	flags = append(flags, throughProxy, "--leader-elect=true", "--leader-election-namespace="+e.Namespace)
+	r := replica{e.StartController(flags...), proxy}
 	e.Eventually("the replica to join the election", func() bool {
 		return len(slices.DeleteFunc(proxy.Requests(), func(request faultproxy.Request) bool {
 			return request.Resource != "leases"

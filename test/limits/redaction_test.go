@@ -150,7 +150,8 @@ func TestSecretsStayHiddenAfterARestartAndTheirDeletion(t *testing.T) {
 func TestAwkwardSecretsAreHiddenToo(t *testing.T) {
 	e, controller := start(t)
 	seen := newAudience(e, controller)
-	const fail, unquoted = "{{ fail SECRET }}", `apiVersion: v1
+	const fail = "{{ fail SECRET }}"
+	const unquoted = `apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ .Release.Name }} }
 data:

@@ -109,8 +109,8 @@ func (s snapshot) contents() map[string][]byte {
 		if resource.Group == jobKind.Group {
 			resource.Group = ""
 		}
-		contents[path.Join("/registry", resource.Group, resource.Resource, object.GetNamespace(), object.GetName())] = lineOf(
-			object)
+		key := path.Join("/registry", resource.Group, resource.Resource, object.GetNamespace(), object.GetName())
+		contents[key] = lineOf(object)
 	}
 	return contents
 }

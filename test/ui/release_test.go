@@ -62,7 +62,8 @@ func TestReleaseShowsItsStepsHooksObjectsDriftAndDiff(t *testing.T) {
 
 func TestUsersTextStaysTextAndNoSecretIsSent(t *testing.T) {
 	const markup = `<img src=x onerror=alert(1)><marquee>hi</marquee>`
-	const first, second, lookedUp, rendered = "first-referenced-pw", "second-referenced-pw", "looked-up-password", "rendered-only-token"
+	const first, second = "first-referenced-pw", "second-referenced-pw"
+	const lookedUp, rendered = "looked-up-password", "rendered-only-token"
 	e := prepare(t)
 	e.StartController()
 	values := &corev1.Secret{ObjectMeta: e.Meta("values"), StringData: map[string]string{"values.yaml": "password: " + first}}

@@ -58,8 +58,8 @@ func TestRolloutIsShownByWaveAndByCluster(t *testing.T) {
 	p.await("h1", e.Namespace+" / web")
 
 	e.Patch(web, `{"spec": {"template": {"spec": {"chart": {"version": "2.0.0"}}}}}`)
-	p.await(".stage :is(h2, .cell)", "Wave test 1 cluster current wave | test-1 Stalled "+
-		"· 1.0.0 | Wave prod 2 clusters | prod-1 Waiting · 1.0.0 | prod-2 Waiting · 1.0.0")
+	p.await(".stage :is(h2, .cell)", "Wave test 1 cluster current wave | test-1 Stalled · 1.0.0 | "+
+		"Wave prod 2 clusters | prod-1 Waiting · 1.0.0 | prod-2 Waiting · 1.0.0")
 	p.press("3")
 	p.await(".matrix tr",
 		"Cluster web 0 of 3 ready dns 1 of 1 ready | test-1 Stalled 1.0.0 | prod-1 Waiting 1.0.0 1.0.0 | prod-2 Waiting 1.0.0")

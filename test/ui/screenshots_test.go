@@ -63,9 +63,9 @@ func stageReleases(e *h.Env) {
 			`: "applying 0042_add_refunds.sql\nERROR: column \"currency\" of relation \"orders\" already exists"}}`+"\n", 1)
 	}
 	releases := map[string]*h.Release{}
-	for _, entry := range strings.Fields(
-		`shop/checkout/4.1.0 shop/search/2.7.3 shop/catalog/3.0.1 shop/sessions/1.4.0 platform/ingress/4.11.2
-		platform/certificates/1.16.1 platform/dns/1.15.0 monitoring/metrics/25.8.0 monitoring/logs/6.18.0 monitoring/dashboards/8.5.2`) {
+	for _, entry := range strings.Fields(`shop/checkout/4.1.0 shop/search/2.7.3 shop/catalog/3.0.1 shop/sessions/1.4.0
+		platform/ingress/4.11.2 platform/certificates/1.16.1 platform/dns/1.15.0
+		monitoring/metrics/25.8.0 monitoring/logs/6.18.0 monitoring/dashboards/8.5.2`) {
 		parts := strings.Split(entry, "/")
 		publishAs(e, parts[1], parts[2], h.Deployment("{{ .Release.Name }}", "replicas: 2"), migration,
 			h.Files{"NOTES.txt": "Reach it at http://{{ .Release.Name }}.{{ .Release.Namespace }}.svc"})

@@ -34,9 +34,8 @@ func TestWhatWasMadeFromASecretReachesNoReport(t *testing.T) {
 		_, diff := page.ask(address+"/diff?from=1&to=2", nil)
 		status, err := json.Marshal(web.Get().Status)
 		e.Must(err)
-		return detail + diff + string(status) + strings.Join(web.Events(), "\n") + e.Pawl("why", "web") + e.Pawl("why",
-			"web", "-o=json") +
-			e.Pawl("history", "web", "-o=json")
+		return detail + diff + string(status) + strings.Join(web.Events(), "\n") +
+			e.Pawl("why", "web") + e.Pawl("why", "web", "-o=json") + e.Pawl("history", "web", "-o=json")
 	}
 	e.Patch(&corev1.ConfigMap{ObjectMeta: e.Meta("made")}, `{"data": {"key-ZQNEWHUNTER": "edited"}}`)
 	drift := web.AwaitEvent("DriftDetected")
