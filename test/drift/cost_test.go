@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )
@@ -48,7 +49,7 @@ spec:
 	})
 	idle := s.settle()
 	t.Logf("a restart made %d requests for %d releases", len(s.since(mark, anything)), len(releases))
-	time.Sleep(time.Duration(seconds) * time.Second)
+	clock.Elapse(time.Duration(seconds) * time.Second) // Only time can show that nothing polls.
 	s.wantNone("writes and dry runs since the restart",
 		s.since(mark, func(r faultproxy.Request) bool { return r.IsWrite() || r.DryRun }))
 	t.Logf("%d idle releases made %d reads in %d s", len(releases), len(s.since(idle, anything)), seconds)

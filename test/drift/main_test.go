@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )
@@ -70,13 +71,18 @@ func (s *stage) wantNone(what string, requests []faultproxy.Request) {
 	}
 }
 
-// settle waits until the controller has been silent for longer than the echo of a status write, and returns a mark.
+// staysSilent reports whether a period passes with no request after a mark. The first request ends it.
+func (s *stage) staysSilent(mark int, period time.Duration) bool {
+	return !clock.Poll(period, func() bool { return len(s.since(mark, anything)) > 0 })
+}
+
+// settle waits until the controller has been silent for two seconds, and returns a mark.
+// That outlasts the pass that comes a second after each status write.
 func (s *stage) settle() (mark int) {
 	s.T.Helper()
 	s.Eventually("the controller to fall silent", func() bool {
 		mark = s.mark()
-		time.Sleep(1500 * time.Millisecond)
-		return len(s.since(mark, anything)) == 0
+		return s.staysSilent(mark, 2*time.Second)
 	})
 	return mark
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/test/internal/clock"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -83,7 +84,7 @@ func TestRepairBacksOffFromARival(t *testing.T) {
 	t.Cleanup(func() { done.Store(true) })
 	go func() {
 		var err error
-		for ; err == nil && !done.Load(); time.Sleep(20 * time.Millisecond) {
+		for ; err == nil && !done.Load(); clock.Elapse(20 * time.Millisecond) {
 			err = setValue(s.Meta("contested"), "theirs", "rival-operator")
 		}
 		stopped <- err
@@ -91,10 +92,9 @@ func TestRepairBacksOffFromARival(t *testing.T) {
 	awaitDrift(web, metav1.ConditionTrue, "Contested", "/contested: /data/value", "rival-operator keeps", "drift.ignore")
 	s.setValue("quiet", "two", "someone")
 	s.awaitValue("quiet", "one")
-	time.Sleep(2 * time.Second)
 	// Six at once, then pauses that double from a second, and one for the other object.
-	if repairs := s.since(mark, writesObjects); len(repairs) > 16 {
-		t.Errorf("too many repairs: %v", repairs)
+	if clock.Poll(2*time.Second, func() bool { return len(s.since(mark, writesObjects)) > 16 }) {
+		t.Errorf("too many repairs: %v", s.since(mark, writesObjects))
 	}
 	done.Store(true)
 	s.Must(<-stopped)

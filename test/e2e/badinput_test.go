@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/test/internal/clock"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -91,8 +92,7 @@ func TestSettledAndStalledReleasesSendNoRequests(t *testing.T) {
 	}
 	e.Eventually("three seconds without a request", func() bool {
 		before := sent()
-		time.Sleep(3 * time.Second)
-		return sent() == before
+		return !clock.Poll(3*time.Second, func() bool { return sent() > before })
 	})
 	for _, request := range proxy.Requests() {
 		if strings.HasPrefix(request.Name, "/openapi") {

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"pawl.dev/pawl/test/internal/clock"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -108,7 +109,7 @@ func TestEditsMadeTogetherGiveOneUpgrade(t *testing.T) {
 	e.Create(values)
 	web := e.Declare("web", "valuesFrom: [{kind: ConfigMap, name: values}]").AwaitReady()
 	e.Patch(values, `{"data": {"values.yaml": "value: two"}}`)
-	time.Sleep(200 * time.Millisecond)
+	clock.Elapse(200 * time.Millisecond) // The gap between two objects of one kubectl apply.
 	web.Edit("chart: {version: 2.0.0}").AwaitReady().WantHistory("1 superseded, 2 deployed")
 	h.Want(e, "value", e.Value("settings"), "two")
 }

@@ -17,6 +17,7 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	"pawl.dev/pawl/test/internal/harness"
 )
@@ -60,7 +61,7 @@ func TestEachChangeIsOneRevisionAndOneJob(t *testing.T) {
 				pin := repo.Annotations["pawl.dev/pin"]
 				return strings.Contains(pin, commit) && strings.Contains(pin, fmt.Sprintf(`"generation":%d`, repo.Generation))
 			})
-			time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
+			clock.Elapse(time.Duration(random.IntN(700)) * time.Millisecond)
 			controller.Kill()
 			controller = w.start()
 		}

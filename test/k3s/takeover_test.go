@@ -27,6 +27,7 @@ import (
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/devcluster/node"
+	"pawl.dev/pawl/test/internal/clock"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -339,11 +340,11 @@ func TestTheDistributionsSchemaCausesNoWriteLoop(t *testing.T) {
 	h.Want(e, "jobName", web.get().Status.JobName, "")
 	e.WantText(e.Pawl("get", "helmchart/web"), "Ready")
 
-	// Each annotation causes a pass, as does the echo of the last status a second later.
+	// Each annotation causes a pass, as does the last status write a second later. Only time can show that none writes.
 	settled := len(proxy.Requests())
 	for i := range 3 {
 		web.annotate("example.com/nudge", fmt.Sprint(i))
-		time.Sleep(500 * time.Millisecond)
+		clock.Elapse(500 * time.Millisecond)
 	}
 	for _, request := range proxy.Requests()[settled:] {
 		if request.IsWrite() {
