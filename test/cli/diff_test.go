@@ -105,23 +105,23 @@ func TestDiffReadsEveryKindFromStandardInput(t *testing.T) {
 func TestAKubeconfigsProgramRunsOnlyWithTrust(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
-	witness := filepath.Join(t.TempDir(), "ran")
+	marker := filepath.Join(t.TempDir(), "ran")
 	e.Create(&corev1.Secret{ObjectMeta: e.Meta("edge"), StringData: map[string]string{
 		"value": fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: a,
  contexts: [{name: a, context: {cluster: a, user: a}}], clusters: [{name: a, cluster: {server: %q}}],
  users: [{name: a, user: {exec: {apiVersion: client.authentication.k8s.io/v1,
-  interactiveMode: Never, command: touch, args: [%q]}}}]}`, h.Cluster.Config.Host, witness),
+  interactiveMode: Never, command: touch, args: [%q]}}}]}`, h.Cluster.Config.Host, marker),
 	}})
 	file := saved(e, releaseFile(e, "other", "1.0.0", "kubeConfig: {secretRef: {name: edge}},"))
 	e.WantText(exits(e, 1, "diff", "-f", file), "pass --trust")
 	e.WantText(exits(e, 3, "apply", "-f", file), "pass --trust")
 	e.Declare("web", "kubeConfig: {secretRef: {name: edge}}")
 	e.WantText(exits(e, 1, "diff", "web"), "pass --trust")
-	if _, err := os.Stat(witness); err == nil {
+	if _, err := os.Stat(marker); err == nil {
 		t.Error("the program ran")
 	}
 	exits(e, 1, "diff", "-f", file, "--trust") // The program prints no credentials.
-	_, err := os.Stat(witness)
+	_, err := os.Stat(marker)
 	e.Must(err)
 }
 

@@ -32,8 +32,8 @@ func (b hub) installCRDs() {
 	b.kubectl("", "wait", "--for=condition=Established", "crd", "--all")
 }
 
-func (b hub) startController() *h.Controller {
-	return b.e.StartController("--kubeconfig="+b.Kubeconfig, "--compat=k3s,k0s")
+func (b hub) startController(flags ...string) *h.Controller {
+	return b.e.StartController(append(flags, "--kubeconfig="+b.Kubeconfig, "--compat=k3s,k0s")...)
 }
 
 func (b hub) declare(apiVersion, kind, namespace, name, spec string) {
@@ -161,7 +161,7 @@ func testRenameAcrossKinds(t *testing.T) {
 	second := newHub(t)
 	e := second.e
 	e.Publish("1.0.0", h.ConfigMap("settings"))
-	second.startController()
+	second.startController(h.RealRenameWindow)
 	second.declare("helm.cattle.io/v1", "HelmChart", e.Namespace, "web", "chart: app, version: 1.0.0, repo: '"+e.Repo.URL+"'")
 	e.Eventually("the install", func() bool { return strings.Contains(second.records(), "deployed") })
 	before := second.records()

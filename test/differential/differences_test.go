@@ -249,8 +249,8 @@ var differences = []difference{
 	{topic: "Failed Job in the manifest", steps: scenario{
 		install(settings),
 		{name: "fail a Job", chart: []h.Files{settings, h.Job("seed", nil)},
-			options: options{waitForJobs: true, hopeless: true}, failing: "seed"},
-		{name: "try again", options: options{values: "value: two", waitForJobs: true, hopeless: true}, differs: []rule{
+			options: options{waitForJobs: true, waitFails: true}, failing: "seed"},
+		{name: "try again", options: options{values: "value: two", waitForJobs: true, waitFails: true}, differs: []rule{
 			onlyHelmFails, differs("starts", "", "seed"),
 			differs("history", "1 deployed, 2 failed, 3 failed", "1 superseded, 2 failed, 3 deployed"),
 			statusDiffers("1", "deployed", "superseded"), statusDiffers("3", "failed", "deployed"),

@@ -20,8 +20,8 @@ type chart struct{ name, version, path string }
 type options struct {
 	values                      string
 	rollBack, test, waitForJobs bool
-	// hopeless says that Helm's wait cannot succeed. Helm 3 would look at a failed Job for a minute before it gave up.
-	hopeless bool
+	// waitFails says that Helm's wait cannot succeed. Helm 3 would look at a failed Job for a minute before it gave up.
+	waitFails bool
 	// deleteData gives Pawl the consent that Helm does without.
 	deleteData bool
 }
@@ -54,7 +54,7 @@ func (c *helmCLI) deploy(e *h.Env, chart chart, options options) error {
 	if options.waitForJobs {
 		args = append(args, "--wait-for-jobs")
 	}
-	if options.hopeless && c == helm3 {
+	if options.waitFails && c == helm3 {
 		args = append(args, "--timeout=1s")
 	}
 	if err := c.run(e, options.values, args...); err != nil || !options.test {

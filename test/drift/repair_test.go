@@ -74,7 +74,7 @@ func TestFiftyEditsAddNoRevisionAndRunNoHook(t *testing.T) {
 	s.WantStarted("migrate seed")
 }
 
-func TestRepairBacksOffFromARival(t *testing.T) {
+func TestRepairBacksOffFromAnotherWriter(t *testing.T) {
 	s := start(t)
 	s.Publish("1.0.0", h.ConfigMap("contested"), h.ConfigMap("quiet"))
 	web := s.Declare("web", correct).AwaitReady()
@@ -85,11 +85,11 @@ func TestRepairBacksOffFromARival(t *testing.T) {
 	go func() {
 		var err error
 		for ; err == nil && !done.Load(); clock.Elapse(20 * time.Millisecond) {
-			err = setValue(s.Meta("contested"), "theirs", "rival-operator")
+			err = setValue(s.Meta("contested"), "theirs", "other-operator")
 		}
 		stopped <- err
 	}()
-	awaitDrift(web, metav1.ConditionTrue, "Contested", "/contested: /data/value", "rival-operator keeps", "drift.ignore")
+	awaitDrift(web, metav1.ConditionTrue, "Contested", "/contested: /data/value", "other-operator keeps", "drift.ignore")
 	s.setValue("quiet", "two", "someone")
 	s.awaitValue("quiet", "one")
 	// Six at once, then pauses that double from a second, and one for the other object.

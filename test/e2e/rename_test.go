@@ -27,10 +27,10 @@ func TestRenamedReleaseIsTakenOverWithNoRevision(t *testing.T) {
 	const renamed = "releaseName: web"
 	for order, rename := range map[string]func(*h.Env, *h.Controller, *h.Release) *h.Release{
 		"created first": func(e *h.Env, _ *h.Controller, old *h.Release) *h.Release {
-			heir := e.Declare("site", renamed)
-			heir.AwaitStalled("ReleaseConflict")
+			successor := e.Declare("site", renamed)
+			successor.AwaitStalled("ReleaseConflict")
 			old.Delete()
-			return heir
+			return successor
 		},
 		"deleted first": func(e *h.Env, _ *h.Controller, old *h.Release) *h.Release {
 			old.Delete().Await("the deletion to be seen", func(object *v1alpha1.Release) bool {
@@ -41,7 +41,7 @@ func TestRenamedReleaseIsTakenOverWithNoRevision(t *testing.T) {
 		"while Pawl is down": func(e *h.Env, controller *h.Controller, old *h.Release) *h.Release {
 			controller.Kill()
 			old.Delete()
-			defer e.StartController("--workers=1")
+			defer e.StartController("--workers=1", h.RealRenameWindow)
 			return e.Declare("site", renamed)
 		},
 		"to another namespace": func(e *h.Env, _ *h.Controller, old *h.Release) *h.Release {
@@ -53,54 +53,54 @@ func TestRenamedReleaseIsTakenOverWithNoRevision(t *testing.T) {
 		},
 	} {
 		t.Run(order, func(t *testing.T) {
-			e, controller := start(t)
+			e, controller := start(t, h.RealRenameWindow)
 			publishWithEveryHook(e)
 			old := e.Declare("web", "").AwaitReady()
 			before := uidOfSettings(e)
-			heir := rename(e, controller, old)
+			successor := rename(e, controller, old)
 			old.AwaitGone()
-			heir.AwaitReady()
+			successor.AwaitReady()
 			e.WantStarted("setup")
 			old.WantHistory("1 deployed")
 			h.Want(e, "the ConfigMap's UID", uidOfSettings(e), before)
-			heir.Edit("values: {value: two}").AwaitRevision(2)
+			successor.Edit("values: {value: two}").AwaitRevision(2)
 		})
 	}
 }
 
 func TestRenameInMidUpgradeCarriesOnInTheSameRevision(t *testing.T) {
-	e, _ := start(t)
+	e, _ := start(t, h.RealRenameWindow)
 	publishWithEveryHook(e)
 	old := e.Declare("web", "").AwaitReady()
 	finish := hold(e, "migrate")
 	old.Edit("values: {value: two}")
 	e.AwaitStart("migrate", 1)
-	heir := e.Declare("site", "{releaseName: web, values: {value: two}}")
+	successor := e.Declare("site", "{releaseName: web, values: {value: two}}")
 	old.Delete()
-	e.WantText(heir.AwaitEvent("Adopted"), "revision 2")
+	e.WantText(successor.AwaitEvent("Adopted"), "revision 2")
 	finish()
 	old.AwaitGone()
-	heir.AwaitReady()
+	successor.AwaitReady()
 	old.WantHistory("1 superseded, 2 deployed")
 	e.WantStarted("setup migrate")
 }
 
 func TestRenameKeepsTheInventoryAndAPersonsRevision(t *testing.T) {
-	e, _ := start(t)
+	e, _ := start(t, h.RealRenameWindow)
 	chart := publishWithEveryHook(e,
 		h.Files{"extra.yaml": `{{ if not .Values.value }}{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}{{ end }}`})
 	old := e.Declare("web", "").AwaitReady()
 	e.Helm("upgrade", "web", chart, "--no-hooks", "--set=value=by-hand")
 	old.AwaitCondition("Drifted", "ForeignRevision")
-	heir := e.Declare("site", "releaseName: web")
+	successor := e.Declare("site", "releaseName: web")
 	old.Delete().AwaitGone()
-	e.WantText(heir.AwaitReady().Get().Annotations["pawl.dev/inventory"], "ConfigMap//extra")
+	e.WantText(successor.AwaitReady().Get().Annotations["pawl.dev/inventory"], "ConfigMap//extra")
 	old.WantHistory("1 superseded, 2 deployed")
 	h.Want(e, "the value", e.Value("settings"), "by-hand")
 }
 
 func TestParentThatRenamesItsChildKeepsTheChildsRelease(t *testing.T) {
-	e, _ := start(t)
+	e, _ := start(t, h.RealRenameWindow)
 	publishWithEveryHook(e)
 	e.Publish("2.0.0", h.Files{"child.yaml": `
 apiVersion: pawl.dev/v1alpha1
@@ -120,7 +120,7 @@ spec: {releaseName: web, chart: {repo: "` + e.Repo.URL + `", name: app, version:
 }
 
 func TestTenantWithoutRightsNeitherInheritsNorDelaysAnUninstall(t *testing.T) {
-	e, _ := start(t)
+	e, _ := start(t, h.RealRenameWindow)
 	publishWithEveryHook(e)
 	web := e.Declare("web", "").AwaitReady()
 	team := e.Namespace + "-team"

@@ -78,7 +78,9 @@ func newWorld(t *testing.T) *world {
 
 func (w *world) start(flags ...string) *harness.Controller {
 	w.T.Helper()
-	return w.StartController(append([]string{"--compat=fleet", "--fleet-cluster=" + w.Namespace + "/local"}, flags...)...)
+	// Any commit may move a release from one bundle to another.
+	own := []string{"--compat=fleet", "--fleet-cluster=" + w.Namespace + "/local", harness.RealRenameWindow}
+	return w.StartController(append(own, flags...)...)
 }
 
 func (w *world) expand(text string) string { return strings.ReplaceAll(text, "$NS", w.Namespace) }

@@ -137,7 +137,7 @@ func TestTheFilesThatAnOldK0sAppliesCauseNoDowngradeAndNoUninstall(t *testing.T)
 	e.Patch(web.stub(), stackMarks)
 	pruned := web.get().UID
 	e.Delete(web.stub())
-	e.StartController(compat, "--shard-selector=!"+h.ShardLabel)
+	e.StartController(compat, h.RealRenameWindow, "--shard-selector=!"+h.ShardLabel)
 	web.await("a new Chart", func(object *v1beta1.Chart) bool { return object != nil && object.UID != pruned })
 	web.ready().wantHistory("1 deployed")
 	e.WantStarted("web-hook")
@@ -179,7 +179,7 @@ func TestAChartShowsHealthAfterItsOperation(t *testing.T) {
 }
 
 func TestARenamedChartTakesItsReleaseOverAndACopyDoesNot(t *testing.T) {
-	e, _ := start(t)
+	e, _ := start(t, h.RealRenameWindow)
 	e.Publish("1.0.0", namedSettings, namedClaim, h.Job("{{ .Release.Name }}-hook", h.Hook("pre-install,pre-delete")))
 	old := create(e, withFinalizer(draft(e, "web", ""))).ready()
 	claim := awaitBound(e, "web")

@@ -87,7 +87,8 @@ func TestAHelmChartShowsHealthAfterItsOperation(t *testing.T) {
 }
 
 func TestAHelmChartThatMovesToAnotherNamespaceKeepsItsRelease(t *testing.T) {
-	e := start(t)
+	e := prepare(t)
+	e.StartController(k3s, h.RealRenameWindow)
 	e.Publish("1.0.0", own, h.Claim("data"), h.Job("setup", h.Hook("pre-install,pre-delete")))
 	old := declare(e, "web", "").awaitRevision(1)
 	claim := awaitBound(e, "data")

@@ -160,21 +160,21 @@ func TestReferencesStayInTheTenantsNamespace(t *testing.T) {
 
 func TestTenantCannotTouchAnothersReleaseByItsName(t *testing.T) {
 	e, _ := start(t)
-	shop, rival := newTenant(e, "shop"), newTenant(e, "rival")
+	shop, other := newTenant(e, "shop"), newTenant(e, "other")
 	e.Publish("1.0.0", h.ConfigMap("settings"))
 	web := shop.declare("web", "values: {value: shop}").AwaitReady()
 	record := web.Records()[0].ResourceVersion
 
-	intruder := rival.declare("intruder", "releaseName: web",
+	intruder := other.declare("intruder", "releaseName: web",
 		"targetNamespace: "+shop.Namespace, "takeOwnership: true", "timeout: 1s")
-	rival.wantRefusal(intruder, shop.Namespace)
+	other.wantRefusal(intruder, shop.Namespace)
 	h.Want(e, "the revision that the intruder sees", intruder.Get().Status.Revision, 0)
 	// With Pawl's finalizer, it looks as if it had something to uninstall.
 	e.Patch(intruder.Get(), `{"metadata": {"finalizers": ["`+v1alpha1.Finalizer+`"]}}`)
 	intruder.Delete().AwaitGone()
 
 	// The same name in its own namespace is another release.
-	rival.declare("web", "values: {value: rival}").AwaitReady().Delete().AwaitGone()
+	other.declare("web", "values: {value: other}").AwaitReady().Delete().AwaitGone()
 
 	h.Want(e, "the version of the record", web.AwaitReady().WantHistory("1 deployed").Records()[0].ResourceVersion, record)
 	h.Want(e, "value", shop.Value("settings"), "shop")
@@ -246,15 +246,15 @@ func setInventory(e *h.Env, release *h.Release, entries ...string) {
 
 func TestCacheGivesATenantNoChartThatOnlyAnotherMayFetch(t *testing.T) {
 	e, _ := start(t)
-	shop, rival := newTenant(e, "shop"), newTenant(e, "rival")
+	shop, other := newTenant(e, "shop"), newTenant(e, "other")
 	e.Publish("1.0.0", h.ConfigMap("settings"))
 	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(e.Archive("1.0.0", h.ConfigMap("settings"))))
 	e.Repo.RequireBasicAuth("shopper", "right-password")
 	shop.Create(&corev1.Secret{
 		ObjectMeta: shop.Meta("login"), StringData: map[string]string{"username": "shopper", "password": "right-password"},
 	})
-	rival.Create(&corev1.Secret{
-		ObjectMeta: rival.Meta("login"), StringData: map[string]string{"username": "shopper", "password": "wrong-password"},
+	other.Create(&corev1.Secret{
+		ObjectMeta: other.Meta("login"), StringData: map[string]string{"username": "shopper", "password": "wrong-password"},
 	})
 	web := shop.declare("web", "chart: {secretRef: {name: login}}").AwaitReady()
 	h.Want(e, "digest", web.Get().Status.Chart.Digest, digest)
@@ -266,13 +266,13 @@ func TestCacheGivesATenantNoChartThatOnlyAnotherMayFetch(t *testing.T) {
 		"digest":         fmt.Sprintf("{digest: %q}", digest),
 		"url-and-digest": fmt.Sprintf("{url: %q, digest: %q}", url, digest),
 	} {
-		release := rival.declare(name, "chart: "+chart)
+		release := other.declare(name, "chart: "+chart)
 		release.AwaitCondition(v1alpha1.ConditionReconciling, "AuthenticationFailed")
 		release.WantHistory("")
 	}
-	rival.declare("digest-alone", fmt.Sprintf("chart: {url: %q, digest: %q}", h.New(t).Repo.URL+"/app-1.0.0.tgz", digest)).
+	other.declare("digest-alone", fmt.Sprintf("chart: {url: %q, digest: %q}", h.New(t).Repo.URL+"/app-1.0.0.tgz", digest)).
 		AwaitCondition(v1alpha1.ConditionReconciling, "ChartNotFound")
-	h.Want(e, "value", rival.Value("settings"), "absent")
+	h.Want(e, "value", other.Value("settings"), "absent")
 }
 
 func TestUninstallWithoutRightsEndsAndListsWhatIsLeft(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 const byEnv = "clusters: [{selector: {matchLabels: {env: prod}}}]\n"
 
 // withClaims labels every Cluster env: prod, and declares a set that chooses by that and has a bound claim in each.
-func (s *scene) withClaims(spec string) set {
+func (s *scene) withClaims(spec string, flags ...string) set {
 	s.T.Helper()
 	for _, text := range harness.Claim("{{ .Release.Name }}") {
 		s.git.Commit(map[string]string{"templates/claim.yaml": text})
@@ -27,7 +27,7 @@ func (s *scene) withClaims(spec string) set {
 	for _, cluster := range s.names {
 		s.relabel(cluster, "prod")
 	}
-	s.StartController()
+	s.StartController(flags...)
 	web := s.declare("web", byEnv+spec)
 	web.await("RolledOut")
 	harness.Want(s.Env, "clusters without a claim", slices.Contains(web.claims(), ""), false)
@@ -191,7 +191,7 @@ overrides: [{clusters: [{names: [b1]}],
 
 func TestARenamedSetTakesItsReleasesOverInEitherOrder(t *testing.T) {
 	s := newScene(t, "a1", "b1")
-	web := s.withClaims(threeWaves)
+	web := s.withClaims(threeWaves, harness.RealRenameWindow)
 	claims, same := web.claims(), threeWaves+"template: {spec: {releaseName: web}}"
 	wantTakenOver := func(old, next set) {
 		s.Eventually("the old set to go", func() bool { return old.get() == nil })

@@ -29,10 +29,10 @@ func TestWavesKeepTheirOrderAndLimitThroughKills(t *testing.T) {
 	web.await("RolledOut")
 	web.wantRunning("one@1 one@1 one@1 one@1 one@1 one@1")
 
-	witness := web.witness()
+	tracker := web.track()
 	commit := web.push("two")
 	for _, started := range []int{1, 2, 4} {
-		witness.await("the rollout to go on", func() bool { return len(witness.taken) >= started })
+		tracker.await("the rollout to go on", func() bool { return len(tracker.taken) >= started })
 		controller.Kill()
 		s.Must(harness.Client.Status().Patch(context.Background(), web.stub(),
 			client.RawPatch(types.MergePatchType, []byte(`{"status":null}`))))
@@ -43,7 +43,7 @@ func TestWavesKeepTheirOrderAndLimitThroughKills(t *testing.T) {
 		fmt.Sprint(status.Desired, status.Updated, status.Ready, status.Failed, " ", status.Sources[0].Resolved),
 		"6 6 6 0 "+commit)
 	web.wantRunning("two@2 two@2 two@2 two@2 two@2 two@2")
-	witness.wantStages(2, s.names...)
+	tracker.wantStages(2, s.names...)
 }
 
 func TestABadCommitStopsAtTheFirstWaveAndItsFixWaitsForNoTimeout(t *testing.T) {
@@ -51,7 +51,7 @@ func TestABadCommitStopsAtTheFirstWaveAndItsFixWaitsForNoTimeout(t *testing.T) {
 	s.StartController()
 	web := s.declare("web", threeWaves).edit("rollout: {maxUnavailable: 1}")
 	web.await("RolledOut")
-	witness := web.witness()
+	tracker := web.track()
 
 	web.push("bad")
 	status := web.await("RolloutStopped a1=TemplateFailed b1=RolloutStopped c1=RolloutStopped")
@@ -69,13 +69,13 @@ func TestABadCommitStopsAtTheFirstWaveAndItsFixWaitsForNoTimeout(t *testing.T) {
 	s.Pawl("rollback", "web.a1")
 	web.await("RolledBack a1=RolledBack b1=WaitingForWave c1=WaitingForWave")
 	web.wantRunning("one@3 one@1 one@1")
-	witness.wantStages(1, "a1")
+	tracker.wantStages(1, "a1")
 
 	web.push("two")
 	web.await("RolledOut")
 	s.Kubectl("", "wait", "--for=condition=Ready", "--timeout=90s", "releaseset/web")
 	web.wantRunning("two@4 two@2 two@2")
-	witness.wantStages(1, s.names...)
+	tracker.wantStages(1, s.names...)
 }
 
 func TestATemplateErrorInTheFirstWaveStopsTheRest(t *testing.T) {
@@ -100,10 +100,10 @@ func TestAForceTokenAndANewNameGoInStages(t *testing.T) {
 	s.StartController()
 	web := s.declare("web", threeWaves).edit("rollout: {maxUnavailable: 50%}")
 	web.await("RolledOut")
-	witness := web.witness()
+	tracker := web.track()
 
 	web.edit("template: {metadata: {annotations: {pawl.dev/force: again}}}").await("RolledOut")
-	witness.wantStages(1, s.names...)
+	tracker.wantStages(1, s.names...)
 	web.wantRunning("one@2 one@2 one@2")
 
 	// A name that would be refused uninstalls nothing.
@@ -111,7 +111,7 @@ func TestAForceTokenAndANewNameGoInStages(t *testing.T) {
 	web.wantRunning("one@2 one@2 one@2")
 
 	web.edit("overrides: null\ntemplate: {spec: {releaseName: site}}").await("RolledOut")
-	witness.wantStages(1, s.names...)
+	tracker.wantStages(1, s.names...)
 	web.wantRunning("-@0 -@0 -@0")
 	set{s, "site"}.wantRunning("one@1 one@1 one@1")
 }
@@ -185,9 +185,9 @@ func TestARolloutDoesNotListEveryClusterAtEachStep(t *testing.T) {
 	web := s.declare("web", "rollout: {maxUnavailable: 1}")
 	web.await("RolledOut")
 
-	witness, before := web.witness(), len(proxy.Requests())
+	tracker, before := web.track(), len(proxy.Requests())
 	web.edit("template: {spec: {values: {value: two}}}").await("RolledOut")
-	witness.wantStages(1, s.names...)
+	tracker.wantStages(1, s.names...)
 	lists := 0
 	for _, request := range proxy.Requests()[before:] {
 		if request.Verb == "list" && request.Resource == "clusters" {
@@ -274,10 +274,10 @@ func TestAFrozenReplicaDoesNotLeadBack(t *testing.T) {
 	})
 	other.Kill()
 
-	witness := web.witness()
+	tracker := web.track()
 	frozen.Signal(syscall.SIGCONT)
 	web.edit("template: {spec: {values: {more: 1}}}").await("RolledOut")
 	web.wantRunning("two@3 two@3 two@3")
-	witness.await("all three changes", func() bool { return len(witness.taken) >= 3 })
-	witness.await("none to be for the first commit", func() bool { return !witness.commits[first] })
+	tracker.await("all three changes", func() bool { return len(tracker.taken) >= 3 })
+	tracker.await("none to be for the first commit", func() bool { return !tracker.commits[first] })
 }

@@ -26,7 +26,7 @@ type page struct {
 	tab context.Context
 
 	mutex    sync.Mutex
-	offences []string
+	problems []string
 }
 
 // browse opens the link that the server printed.
@@ -40,8 +40,8 @@ func browse(s *server) *page {
 		closeTab()
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
-		for _, offence := range p.offences {
-			p.T.Error(offence)
+		for _, problem := range p.problems {
+			p.T.Error(problem)
 		}
 	})
 	// Only one window can really have the focus.
@@ -58,13 +58,13 @@ func (p *page) observe(event any) {
 	switch event := event.(type) {
 	case *network.EventRequestWillBeSent:
 		if !strings.HasPrefix(event.Request.URL, "http://"+p.address+"/") {
-			p.offences = append(p.offences, "the page asked for "+event.Request.URL)
+			p.problems = append(p.problems, "the page asked for "+event.Request.URL)
 		}
 	case *runtime.EventExceptionThrown:
-		p.offences = append(p.offences, "a script threw "+event.ExceptionDetails.Exception.Description)
+		p.problems = append(p.problems, "a script threw "+event.ExceptionDetails.Exception.Description)
 	case *log.EventEntryAdded:
 		if event.Entry.Source == "security" {
-			p.offences = append(p.offences, event.Entry.Text)
+			p.problems = append(p.problems, event.Entry.Text)
 		}
 	}
 }
@@ -139,14 +139,14 @@ func (p *page) prefer(scheme string) {
 	p.Must(err)
 }
 
-// forgive waits for an offence that the test has caused, and forgets it.
-func (p *page) forgive(part string) {
+// expectError waits for an error that the test has caused, and forgets it.
+func (p *page) expectError(part string) {
 	p.T.Helper()
 	p.Eventually("a complaint about "+part, func() bool {
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
-		before := len(p.offences)
-		p.offences = slices.DeleteFunc(p.offences, func(offence string) bool { return strings.Contains(offence, part) })
-		return len(p.offences) < before
+		before := len(p.problems)
+		p.problems = slices.DeleteFunc(p.problems, func(problem string) bool { return strings.Contains(problem, part) })
+		return len(p.problems) < before
 	})
 }

@@ -127,5 +127,5 @@ metadata: {name: "%[3]s{{ .Release.Name }}"}
 	}
 	refusal := evaluate[string](p, `try { document.createElement("p").innerHTML = "<i>"; "none" } catch (error) { error.name }`)
 	h.Want(e, "the browser's answer to markup in a string", refusal, "TypeError")
-	p.forgive("TrustedHTML")
+	p.expectError("TrustedHTML")
 }

@@ -13,8 +13,8 @@ import (
 	"pawl.dev/pawl/test/internal/harness"
 )
 
-// witness follows every change to the Releases of a set that is ready, in the API server's order.
-type witness struct {
+// tracker follows every change to the Releases of a set that is ready, in the API server's order.
+type tracker struct {
 	set
 	mutex sync.Mutex
 	// down holds the clusters that are unavailable now, and moments what it held after each change.
@@ -27,9 +27,9 @@ type witness struct {
 	served map[string]int64
 }
 
-func (s set) witness() *witness {
+func (s set) track() *tracker {
 	s.T.Helper()
-	w := &witness{set: s, down: map[string]bool{}, commits: map[string]bool{}, served: map[string]int64{}}
+	w := &tracker{set: s, down: map[string]bool{}, commits: map[string]bool{}, served: map[string]int64{}}
 	var list v1alpha1.ReleaseList
 	s.Must(harness.Client.List(s.T.Context(), &list, client.InNamespace(s.Namespace)))
 	for _, release := range list.Items {
@@ -48,7 +48,7 @@ func (s set) witness() *witness {
 	return w
 }
 
-func (w *witness) note(release *v1alpha1.Release, deleted bool) {
+func (w *tracker) note(release *v1alpha1.Release, deleted bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	cluster := release.Labels[v1alpha1.ClusterLabel]
@@ -63,7 +63,7 @@ func (w *witness) note(release *v1alpha1.Release, deleted bool) {
 	w.moments = append(w.moments, slices.Sorted(maps.Keys(w.down)))
 }
 
-func (w *witness) await(what string, done func() bool) {
+func (w *tracker) await(what string, done func() bool) {
 	w.T.Helper()
 	w.Eventually(what, func() bool {
 		w.mutex.Lock()
@@ -74,7 +74,7 @@ func (w *witness) await(what string, done func() bool) {
 
 // wantStages waits until the clusters have been down and come back, in that order.
 // No more than limit may have been down at once, and never two of different waves.
-func (w *witness) wantStages(limit int, order ...string) {
+func (w *tracker) wantStages(limit int, order ...string) {
 	w.T.Helper()
 	w.await("the end of the rollout", func() bool { return len(w.taken) >= len(order) && len(w.down) == 0 })
 	w.mutex.Lock()
