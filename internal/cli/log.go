@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -10,6 +9,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"pawl.dev/pawl/internal/controller/logging"
 )
 
 // logFormat is the value of --log-format.
@@ -42,21 +43,20 @@ func (o *logOptions) addFlags(flags *pflag.FlagSet) {
 	flags.Var(&o.format, "log-format", "format of the log")
 }
 
-// start returns Pawl's logger, and sends what the libraries log the same way.
-func (o *logOptions) start(out io.Writer) *slog.Logger {
-	// The libraries' own debug output can hold whole objects, Secrets included.
-	libraries := quietHandover{o.handler(out, &slog.HandlerOptions{Level: max(o.level, slog.LevelInfo), ReplaceAttr: inPawlsKeys})}
-	klog.SetLogger(logr.FromSlogHandler(libraries))
-	ctrllog.SetLogger(logr.FromSlogHandler(libraries))
-	slog.SetDefault(slog.New(libraries))
-	return slog.New(o.handler(out, &slog.HandlerOptions{Level: o.level}))
-}
-
-func (o *logOptions) handler(out io.Writer, options *slog.HandlerOptions) slog.Handler {
+// start returns the log, and sends what the libraries say to it.
+func (o *logOptions) start(out io.Writer) *logging.Log {
+	options := &slog.HandlerOptions{Level: o.level, ReplaceAttr: inPawlsKeys}
+	var handler slog.Handler = slog.NewTextHandler(out, options)
 	if o.format == jsonLog {
-		return slog.NewJSONHandler(out, options)
+		handler = slog.NewJSONHandler(out, options)
 	}
-	return slog.NewTextHandler(out, options)
+	log := logging.New(handler)
+	libraries := logr.FromSlogHandler(log.Libraries.Handler())
+	klog.SetLogger(libraries)
+	ctrllog.SetLogger(libraries)
+	slog.SetLogLoggerLevel(slog.LevelWarn) // net/http tells of a handler's panic through package log.
+	slog.SetDefault(log.Libraries)
+	return log
 }
 
 func inPawlsKeys(groups []string, attr slog.Attr) slog.Attr {
@@ -69,27 +69,4 @@ func inPawlsKeys(groups []string, attr slog.Attr) slog.Attr {
 		}
 	}
 	return attr
-}
-
-// quietHandover drops the error that controller-runtime logs when a clean shutdown gives up the lease.
-// A lease that is really lost ends the command with an error instead.
-type quietHandover struct{ slog.Handler }
-
-func (q quietHandover) Handle(ctx context.Context, record slog.Record) error {
-	if record.Message == "error received after stop sequence was engaged" {
-		for attr := range record.Attrs {
-			if attr.Value.String() == "leader election lost" {
-				return nil
-			}
-		}
-	}
-	return q.Handler.Handle(ctx, record)
-}
-
-func (q quietHandover) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return quietHandover{q.Handler.WithAttrs(attrs)}
-}
-
-func (q quietHandover) WithGroup(name string) slog.Handler {
-	return quietHandover{q.Handler.WithGroup(name)}
 }

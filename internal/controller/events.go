@@ -36,7 +36,8 @@ func (r *reconciler) emit(ctx context.Context, object client.Object, event relea
 	err := r.live.Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: prefix + "." + string(digest[:16])},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
+			APIVersion: kind.GroupVersion().String(), Kind: kind.Kind,
+			Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
 		},
 		Type: eventType, Reason: string(event.Reason), Message: event.Message,
 		Source: corev1.EventSource{Component: "pawl"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"os"
 	"sync/atomic"
@@ -43,20 +44,22 @@ func electLeader(config *rest.Config, settings *manager.Options, options Options
 	if !options.Shard.Empty() {
 		name += "-" + string(records.DigestOf(options.Shard.String()))[:10]
 	}
-	lock := &fencingLock{Interface: &resourcelock.LeaseLock{
+	lock := &fencingLock{log: options.Log, Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: options.LeaseNamespace, Name: name},
 		Client:     leases,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
 	}}
 	settings.LeaderElection, settings.LeaderElectionID, settings.LeaderElectionResourceLockInterface = true, name, lock
 	settings.LeaderElectionReleaseOnCancel = true
-	settings.LeaseDuration, settings.RenewDeadline, settings.RetryPeriod = new(leaseDuration), new(renewDeadline), new(retryPeriod)
+	settings.LeaseDuration, settings.RenewDeadline = new(leaseDuration), new(renewDeadline)
+	settings.RetryPeriod = new(retryPeriod)
 	return func(next http.RoundTripper) http.RoundTripper { return fence{lock, next} }, nil
 }
 
 // fencingLock knows until when this process certainly holds the lease.
 type fencingLock struct {
 	resourcelock.Interface
+	log     *slog.Logger
 	expires atomic.Pointer[time.Time]
 }
 
@@ -68,7 +71,9 @@ func (l *fencingLock) Update(ctx context.Context, record resourcelock.LeaderElec
 	return l.write(ctx, record, l.Interface.Update)
 }
 
-func (l *fencingLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+type leaseWrite func(context.Context, resourcelock.LeaderElectionRecord) error
+
+func (l *fencingLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send leaseWrite) error {
 	if record.HolderIdentity != l.Identity() {
 		l.expires.Store(nil)
 		return send(ctx, record)
@@ -78,7 +83,9 @@ func (l *fencingLock) write(ctx context.Context, record resourcelock.LeaderElect
 	if err := send(ctx, record); err != nil {
 		return err
 	}
-	l.expires.Store(&expires)
+	if l.expires.Swap(&expires) == nil {
+		l.log.Info("Took the lease", "object", "Lease "+l.Describe())
+	}
 	return nil
 }
 
@@ -88,7 +95,8 @@ type fence struct {
 }
 
 func (f fence) RoundTrip(request *http.Request) (*http.Response, error) {
-	if expires := f.lock.expires.Load(); request.Method != http.MethodGet && (expires == nil || time.Now().After(*expires)) {
+	expires := f.lock.expires.Load()
+	if request.Method != http.MethodGet && (expires == nil || time.Now().After(*expires)) {
 		if request.Body != nil {
 			request.Body.Close()
 		}

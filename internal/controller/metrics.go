@@ -24,10 +24,12 @@ func addMetrics(mgr manager.Manager, options Options) (*metrics.Work, error) {
 	}
 	factory := promauto.With(ctrlmetrics.Registry)
 	factory.NewGauge(prometheus.GaugeOpts{
-		Name: "pawl_build_info", Help: "1, with the version of Pawl.", ConstLabels: prometheus.Labels{"version": version.Get().Version},
+		Name: "pawl_build_info", Help: "1, with the version of Pawl.",
+		ConstLabels: prometheus.Labels{"version": version.Get().Version},
 	}).Set(1)
 	leader := factory.NewGauge(prometheus.GaugeOpts{
-		Name: "pawl_leader", Help: "1 while this replica serves its shard, and 0 on standby.", ConstLabels: prometheus.Labels{"shard": options.Shard.String()},
+		Name: "pawl_leader", Help: "1 while this replica serves its shard, and 0 on standby.",
+		ConstLabels: prometheus.Labels{"shard": options.Shard.String()},
 	})
 	return metrics.NewWork(ctrlmetrics.Registry, kinds), mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		if err := ctrlmetrics.Registry.Register(state); err != nil {

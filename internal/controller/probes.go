@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"pawl.dev/pawl/internal/controller/logging"
 )
 
 // checkPatience lets both checks answer within the second that a kubelet allows by default.
@@ -55,7 +57,11 @@ func addProbes(ctx context.Context, mgr manager.Manager, mirrored mirrors, heard
 		}
 		return nil
 	}
-	return errors.Join(mgr.AddHealthzCheck("running", healthz.Ping), mgr.AddReadyzCheck("caches", promptly(filled)), mgr.AddReadyzCheck("api-server", promptly(reachable)))
+	return errors.Join(
+		mgr.AddHealthzCheck("running", healthz.Ping),
+		mgr.AddReadyzCheck("caches", promptly(filled)),
+		mgr.AddReadyzCheck("api-server", promptly(reachable)),
+	)
 }
 
 func promptly(check func(context.Context) error) healthz.Checker {
@@ -66,24 +72,9 @@ func promptly(check func(context.Context) error) healthz.Checker {
 	}
 }
 
-// contact learns from the requests that are sent anyway whether the API server answers,
-// so that a probe needs one of its own only in doubt. An outage ends the watches, whose retries then fail.
+// contact knows whether the last request to the API server failed, so that a probe needs one of its own only in doubt.
 type contact struct{ doubted atomic.Bool }
 
-func (c *contact) observe(next http.RoundTripper) http.RoundTripper { return observer{c, next} }
-
-type observer struct {
-	*contact
-	next http.RoundTripper
+func (c *contact) observe(next http.RoundTripper) http.RoundTripper {
+	return logging.Observer{Next: next, Note: func(failure error) { c.doubted.Store(failure != nil) }}
 }
-
-func (o observer) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := o.next.RoundTrip(request)
-	if !errors.Is(request.Context().Err(), context.Canceled) {
-		o.doubted.Store(err != nil || response.StatusCode == http.StatusUnauthorized || response.StatusCode > http.StatusInternalServerError)
-	}
-	return response, err
-}
-
-// WrappedRoundTripper lets client-go reach the connections behind it.
-func (o observer) WrappedRoundTripper() http.RoundTripper { return o.next }

@@ -49,11 +49,12 @@ func addReconciler(ctx context.Context, mgr manager.Manager, r *reconciler) erro
 			}
 		}
 	}
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](conflictDelay, maxWriteDelay)
 	wiring := builder.ControllerManagedBy(mgr).
 		Named(strings.ToLower(kind.Kind)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: r.options.Workers + routineWorkers + remoteWorkers + spareWorkers,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](conflictDelay, maxWriteDelay),
+			RateLimiter:             backoff,
 		}).
 		WatchesRawSource(source.Func(func(ctx context.Context, wakes queue) error {
 			r.mutex.Lock()
@@ -67,12 +68,13 @@ func addReconciler(ctx context.Context, mgr manager.Manager, r *reconciler) erro
 		}})
 	if accompanied, ok := r.front.(kinds.Accompanied); ok {
 		for _, companion := range accompanied.Companions() {
-			wiring.Watches(companion.Object, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
+			affected := func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
 				for _, key := range companion.Affects(ctx, r.cache, changed) {
 					requests = append(requests, reconcile.Request{NamespacedName: key})
 				}
 				return requests
-			}))
+			}
+			wiring.Watches(companion.Object, handler.EnqueueRequestsFromMapFunc(affected))
 		}
 	}
 	return wiring.Complete(r)
@@ -81,7 +83,8 @@ func addReconciler(ctx context.Context, mgr manager.Manager, r *reconciler) erro
 func changesIntent(update event.UpdateEvent) bool {
 	before, after := update.ObjectOld, update.ObjectNew
 	return before.GetUID() != after.GetUID() || before.GetGeneration() != after.GetGeneration() ||
-		!maps.Equal(before.GetAnnotations(), after.GetAnnotations()) || !slices.Equal(before.GetFinalizers(), after.GetFinalizers())
+		!maps.Equal(before.GetAnnotations(), after.GetAnnotations()) ||
+		!slices.Equal(before.GetFinalizers(), after.GetFinalizers())
 }
 
 // recordsKey stands for all the records of a release.
@@ -119,7 +122,8 @@ func (r *reconciler) wakeReaders(driver records.Driver, change records.Change) {
 	if change.Release != "" {
 		keys = append(keys, recordsKey(records.Location{Driver: driver, Namespace: change.Namespace, Name: change.Release}))
 	} else if change == (records.Change{}) {
-		keys = slices.DeleteFunc(slices.Collect(maps.Keys(r.readers)), func(key manifest.Key) bool { return key.Kind != driver.Kind() })
+		ofOtherKind := func(key manifest.Key) bool { return key.Kind != driver.Kind() }
+		keys = slices.DeleteFunc(slices.Collect(maps.Keys(r.readers)), ofOtherKind)
 	}
 	for _, key := range keys {
 		for request := range r.readers[key] {

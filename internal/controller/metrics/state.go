@@ -29,12 +29,15 @@ var (
 	driftedGauge   = perDeclaration("drifted", "1 if a release has been changed behind its declaration, else 0.")
 	unhealthyGauge = perDeclaration("unhealthy", "1 if an object of a deployed release is not healthy, else 0.")
 	revisionGauge  = perDeclaration("revision", "The number of the release's newest Helm revision.")
-	infoGauge      = perDeclaration("info", "1, with the release and the chart of its newest revision.", "release", "target_namespace", "chart", "chart_version")
-	releasesGauge  = perDeclaration("releases", "The releases of a ReleaseSet or GitRepo that are desired, ready, failed or drifted.", "status")
-	pollGauge      = perDeclaration("poll_failing", "1 while the source of a ReleaseSet or GitRepo cannot be asked for a newer version, else 0.")
+	infoGauge      = perDeclaration("info", "1, with the release and the chart of its newest revision.",
+		"release", "target_namespace", "chart", "chart_version")
+	releasesGauge = perDeclaration("releases",
+		"The releases of a ReleaseSet or GitRepo that are desired, ready, failed or drifted.", "status")
+	pollGauge = perDeclaration("poll_failing",
+		"1 while the source of a ReleaseSet or GitRepo cannot be asked for a newer version, else 0.")
 )
 
-// State collects the standing of each declaration from a cache, at each scrape.
+// State collects the state of each declaration from a cache, at each scrape.
 // It keeps nothing, so a series ends with its declaration.
 type State struct {
 	Cache      client.Reader
@@ -45,7 +48,8 @@ type State struct {
 
 // Describe implements prometheus.Collector.
 func (s *State) Describe(out chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{stateGauge, driftedGauge, unhealthyGauge, revisionGauge, infoGauge, releasesGauge, pollGauge} {
+	gauges := []*prometheus.Desc{stateGauge, driftedGauge, unhealthyGauge, revisionGauge, infoGauge, releasesGauge, pollGauge}
+	for _, gauge := range gauges {
 		out <- gauge
 	}
 }
@@ -75,7 +79,8 @@ func (s *State) Collect(out chan<- prometheus.Metric) {
 }
 
 func (s *State) each(ctx context.Context, list client.ObjectList, visit func(client.Object)) error {
-	if err := s.Cache.List(ctx, list, client.UnsafeDisableDeepCopy, client.MatchingLabelsSelector{Selector: s.Shard}); err != nil {
+	inShard := client.MatchingLabelsSelector{Selector: s.Shard}
+	if err := s.Cache.List(ctx, list, client.UnsafeDisableDeepCopy, inShard); err != nil {
 		return err
 	}
 	return meta.EachListItem(list, func(item runtime.Object) error {

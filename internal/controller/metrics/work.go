@@ -31,7 +31,8 @@ func NewWork(registry prometheus.Registerer, kinds []string) *Work {
 			Name: "pawl_operations_total", Help: "Operations that have ended.",
 		}, []string{"kind", "operation", "outcome"}),
 		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "pawl_operation_duration_seconds", Help: "Time from the claim of an operation to its end, with hooks, waits and restarts.",
+			Name:    "pawl_operation_duration_seconds",
+			Help:    "Time from the claim of an operation to its end, with hooks, waits and restarts.",
 			Buckets: []float64{0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800},
 		}, []string{"operation", "outcome"}),
 		adoptions:    byKind("pawl_adoptions_total", "Existing revisions that were taken over as they were."),
