@@ -80,7 +80,9 @@ func run(ctx context.Context, pawl string, releases, edits int) error {
 }
 
 // timeEdit sets a ConfigMap's value, and returns how long it is until the watch has shown that edit and then the value wanted.
-func timeEdit(ctx context.Context, api client.Client, changes watch.Interface, name, value, wanted string) (time.Duration, error) {
+func timeEdit(
+	ctx context.Context, api client.Client, changes watch.Interface, name, value, wanted string,
+) (time.Duration, error) {
 	began := time.Now()
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"value":%q}}`, value))
 	if err := api.Patch(ctx, configMap(name), patch, client.FieldOwner("kubectl-edit")); err != nil {

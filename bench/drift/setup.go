@@ -86,7 +86,8 @@ func install(ctx context.Context, cluster *rig.Cluster, count int) error {
 	}
 	_, err = cluster.Time(ctx, namespace, names, rig.Ready(1), func(ctx context.Context) error {
 		return rig.Each(ctx, 1, names, func(ctx context.Context, _ int, name string) error {
-			return cluster.API.Create(ctx, &v1alpha1.Release{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: spec})
+			named := metav1.ObjectMeta{Namespace: namespace, Name: name}
+			return cluster.API.Create(ctx, &v1alpha1.Release{ObjectMeta: named, Spec: spec})
 		})
 	})
 	return err

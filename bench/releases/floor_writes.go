@@ -72,7 +72,8 @@ func render(repo *repository, r release, revision int) (*releasev1.Release, []*u
 	if err := json.Unmarshal([]byte(repo.values(revision)), &record.Config); err != nil {
 		return nil, nil, err
 	}
-	values, err := chartutil.ToRenderValues(repo.chart, record.Config, chartcommon.ReleaseOptions{Name: r.name, Namespace: r.namespace, Revision: revision}, nil)
+	options := chartcommon.ReleaseOptions{Name: r.name, Namespace: r.namespace, Revision: revision}
+	values, err := chartutil.ToRenderValues(repo.chart, record.Config, options, nil)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -88,7 +89,9 @@ func render(repo *repository, r release, revision int) (*releasev1.Release, []*u
 			return nil, nil, err
 		}
 		object.SetNamespace(r.namespace)
-		object.SetAnnotations(map[string]string{"meta.helm.sh/release-name": r.name, "meta.helm.sh/release-namespace": r.namespace})
+		object.SetAnnotations(map[string]string{
+			"meta.helm.sh/release-name": r.name, "meta.helm.sh/release-namespace": r.namespace,
+		})
 		objects = append(objects, object)
 	}
 	return record, objects, nil
@@ -104,7 +107,8 @@ func (l *writeList) apply(objects []*unstructured.Unstructured) {
 	for _, object := range objects {
 		body, err := object.MarshalJSON()
 		l.err = errors.Join(l.err, err)
-		l.writes = append(l.writes, write{http.MethodPatch, pathOf(object) + "?fieldManager=helm&force=true", string(types.ApplyPatchType), body})
+		target := pathOf(object) + "?fieldManager=helm&force=true"
+		l.writes = append(l.writes, write{http.MethodPatch, target, string(types.ApplyPatchType), body})
 	}
 }
 
@@ -145,5 +149,6 @@ func pathOf(object *unstructured.Unstructured) string {
 	if object.GroupVersionKind().Group == "" {
 		root = "/api"
 	}
-	return path.Join(root, object.GetAPIVersion(), "namespaces", object.GetNamespace(), strings.ToLower(object.GetKind())+"s", object.GetName())
+	plural := strings.ToLower(object.GetKind()) + "s"
+	return path.Join(root, object.GetAPIVersion(), "namespaces", object.GetNamespace(), plural, object.GetName())
 }

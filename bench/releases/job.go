@@ -35,7 +35,8 @@ type job struct {
 func newJob(repo *repository, prefix string, count, namespaces int) job {
 	j := job{verb: install, repo: repo, revision: 1}
 	for i := range count {
-		j.releases = append(j.releases, release{name: fmt.Sprintf("%s-%04d", prefix, i), namespace: fmt.Sprint(prefix, "-", i%namespaces)})
+		name := fmt.Sprintf("%s-%04d", prefix, i)
+		j.releases = append(j.releases, release{name: name, namespace: fmt.Sprint(prefix, "-", i%namespaces)})
 	}
 	return j
 }

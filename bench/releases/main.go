@@ -88,7 +88,8 @@ func main() {
 // choose adds a flag that narrows a list of names.
 func choose(names *[]string, flagName string) {
 	known := *names
-	flag.Func(flagName, "some of these `names`, with commas between: "+strings.Join(known, ", ")+" (default all)", func(text string) error {
+	usage := "some of these `names`, with commas between: " + strings.Join(known, ", ") + " (default all)"
+	flag.Func(flagName, usage, func(text string) error {
 		*names = strings.Split(text, ",")
 		for _, name := range *names {
 			if !slices.Contains(known, name) {
@@ -121,7 +122,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer b.app.Close()
-	defer func() { err = errors.Join(err, b.strikeStage()) }()
+	defer func() { err = errors.Join(err, b.closeStage()) }()
 	began := time.Now()
 	for _, s := range scenarios {
 		if !slices.Contains(b.scenarios, s.name) {

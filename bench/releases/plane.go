@@ -61,7 +61,7 @@ func (b *bench) newPlane(ctx context.Context) (*plane, error) {
 
 // withPlane calls use on a new control plane, which is the only one running.
 func (b *bench) withPlane(ctx context.Context, use func(*plane) error) error {
-	if err := b.strikeStage(); err != nil {
+	if err := b.closeStage(); err != nil {
 		return err
 	}
 	p, err := b.newPlane(ctx)
@@ -132,7 +132,9 @@ func (p *plane) createNamespaces(ctx context.Context, j job) error {
 	for _, r := range j.releases {
 		names.Insert(r.namespace)
 	}
-	return rig.Each(ctx, connections, sets.List(names), func(ctx context.Context, _ int, name string) error { return p.createNamespace(ctx, name) })
+	return rig.Each(ctx, connections, sets.List(names), func(ctx context.Context, _ int, name string) error {
+		return p.createNamespace(ctx, name)
+	})
 }
 
 func (p *plane) createNamespace(ctx context.Context, name string) error {

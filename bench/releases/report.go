@@ -50,7 +50,10 @@ type result struct {
 }
 
 func (b *bench) printPhases(results ...result) {
-	rows := [][]string{{"Subject", "Phase", "Time", "CPU each", "Requests each", "Peak memory", "API server CPU each", "etcd CPU each", "Controller manager CPU each"}}
+	rows := [][]string{{
+		"Subject", "Phase", "Time", "CPU each", "Requests each", "Peak memory",
+		"API server CPU each", "etcd CPU each", "Controller manager CPU each",
+	}}
 	for _, r := range results {
 		for _, p := range r.phases {
 			peak := notApplicable
@@ -59,7 +62,8 @@ func (b *bench) printPhases(results ...result) {
 			}
 			rows = append(rows, []string{
 				r.title, string(p.verb), duration(p.took), duration(p.each(p.cpu)), fmt.Sprintf("%.1f", p.requestsEach()), peak,
-				duration(p.each(p.servers.apiServer)), duration(p.each(p.servers.etcd)), duration(p.each(p.servers.controllerManager)),
+				duration(p.each(p.servers.apiServer)), duration(p.each(p.servers.etcd)),
+				duration(p.each(p.servers.controllerManager)),
 			})
 		}
 	}
@@ -86,7 +90,8 @@ func (b *bench) printRequests(title string, requests meter.Requests, operations 
 		if call.DryRun {
 			call.Verb += ", dry run"
 		}
-		rows = append(rows, []string{call.Resource, call.Verb, call.Code, fmt.Sprint(count), fmt.Sprintf("%.2f", float64(count)/float64(operations))})
+		each := fmt.Sprintf("%.2f", float64(count)/float64(operations))
+		rows = append(rows, []string{call.Resource, call.Verb, call.Code, fmt.Sprint(count), each})
 	}
 	printTable(rows)
 }
@@ -104,7 +109,8 @@ func duration(d time.Duration) string {
 // ratioAtMost compares two times.
 func ratioAtMost(measure string, own, other time.Duration, limit float64) verdict {
 	ratio := own.Seconds() / other.Seconds()
-	return verdict{measure, fmt.Sprintf("%.2fx (%s to %s)", ratio, duration(own), duration(other)), fmt.Sprintf("at most %gx", limit), ratio <= limit}
+	reached := fmt.Sprintf("%.2fx (%s to %s)", ratio, duration(own), duration(other))
+	return verdict{measure, reached, fmt.Sprintf("at most %gx", limit), ratio <= limit}
 }
 
 // figure has no target.

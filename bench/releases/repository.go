@@ -51,7 +51,8 @@ func serve(archive []byte, values func(revision int) string) (*repository, error
 	}
 	r := &repository{chart: chart, values: values}
 	name, version := chart.Name(), chart.Metadata.Version
-	index := fmt.Appendf(nil, "apiVersion: v1\nentries:\n  %q:\n  - {apiVersion: v2, name: %[1]q, version: %q, digest: \"%x\", urls: [chart.tgz]}\n",
+	index := fmt.Appendf(nil, "apiVersion: v1\nentries:\n  %q:\n"+
+		"  - {apiVersion: v2, name: %[1]q, version: %q, digest: \"%x\", urls: [chart.tgz]}\n",
 		name, version, sha256.Sum256(archive))
 	routes := http.NewServeMux()
 	routes.Handle("/index.yaml", counted(index, &r.indexes))

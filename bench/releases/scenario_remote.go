@@ -73,9 +73,13 @@ func (b *bench) measureRemotes(ctx context.Context, hub, far *plane) error {
 
 	row := func(measure string, fixed, added float64) []string {
 		each := added / float64(b.clusters)
-		return []string{measure, fmt.Sprintf("%.0f", fixed), fmt.Sprintf("%.0f", fixed+added), fmt.Sprintf("%.2f", each), fmt.Sprintf("%.0f", fixed+fleetSize*each)}
+		return []string{
+			measure, fmt.Sprintf("%.0f", fixed), fmt.Sprintf("%.0f", fixed+added),
+			fmt.Sprintf("%.2f", each), fmt.Sprintf("%.0f", fixed+fleetSize*each),
+		}
 	}
-	fmt.Printf("## %d remote clusters\n\nEach has one release, and its watches also show the objects of the others.\n\n", b.clusters)
+	fmt.Printf("## %d remote clusters\n\n"+
+		"Each has one release, and its watches also show the objects of the others.\n\n", b.clusters)
 	printTable([][]string{
 		{"Measure", "With none", fmt.Sprint("With ", b.clusters), "For each", fmt.Sprintf("With %d, extrapolated", fleetSize)},
 		row("Memory of the controller's own process, in MiB", float64(base), float64(memory-base)),
@@ -97,7 +101,10 @@ func addClusters(ctx context.Context, hub, far *plane, doors *forwarder, release
 		if err != nil {
 			return err
 		}
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: r.name}, Data: map[string][]byte{kubeconfigKey: kubeconfig}}
+		secret := &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: r.name},
+			Data:       map[string][]byte{kubeconfigKey: kubeconfig},
+		}
 		if err := hub.API.Create(ctx, secret); err != nil {
 			return err
 		}

@@ -24,7 +24,8 @@ func (b *bench) scale(ctx context.Context) error {
 	fmt.Printf("## %d releases\n\n", many)
 	b.printPhases(result{pawlTitle, s.phases})
 	printVerdicts(
-		ratioAtMost(fmt.Sprintf("Install plus upgrade, to that of %d", b.releases), s.phases.installAndUpgrade(), b.baseline.installAndUpgrade(), 12),
+		ratioAtMost(fmt.Sprintf("Install plus upgrade, to that of %d", b.releases),
+			s.phases.installAndUpgrade(), b.baseline.installAndUpgrade(), 12),
 		memoryAtMost("Peak memory", s.phases.peak(), 200),
 	)
 	return nil
@@ -63,7 +64,8 @@ func (b *bench) restart(ctx context.Context) error {
 			return err
 		}
 	}
-	fmt.Printf("## A restart over %d settled releases\n\nThe old controller gets SIGTERM and gives up its lease. The new one starts when that has ended.\n\n", many)
+	fmt.Printf("## A restart over %d settled releases\n\n"+
+		"The old controller gets SIGTERM and gives up its lease. The new one starts when that has ended.\n\n", many)
 	printVerdicts(
 		none("Writes, other than to the lease", sent.Writes),
 		none("Downloads of the chart", int(downloads)),
@@ -71,7 +73,10 @@ func (b *bench) restart(ctx context.Context) error {
 		figure("Reads", fmt.Sprint(sent.Reads)),
 		figure("CPU until quiet", duration(cpu)),
 		memoryAtMost("Peak memory", peak, 200),
-		verdict{"From the process's start until a change made then is Ready", duration(served), "at most 2 s", served <= 2*time.Second},
+		verdict{
+			"From the process's start until a change made then is Ready",
+			duration(served), "at most 2 s", served <= 2*time.Second,
+		},
 	)
 	b.printRequests("Restart", sent, many)
 	return nil

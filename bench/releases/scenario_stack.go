@@ -44,7 +44,8 @@ func (b *bench) stack(ctx context.Context) error {
 			return err
 		}
 	}
-	fmt.Printf("## %s %s\n\nThe median of %d upgrades that change Prometheus's retention. Each runs the chart's hooks, and waits for nothing else.\n\n",
+	fmt.Printf("## %s %s\n\nThe median of %d upgrades that change Prometheus's retention. "+
+		"Each runs the chart's hooks, and waits for nothing else.\n\n",
 		stackChart, repo.chart.Metadata.Version, stackUpgrades)
 	b.printPhases(results...)
 	if len(results) == 2 {
@@ -56,7 +57,8 @@ func (b *bench) stack(ctx context.Context) error {
 func serveStack(corpus string) (*repository, error) {
 	names, err := filepath.Glob(filepath.Join(corpus, stackChart+"-*.tgz"))
 	if err != nil || len(names) != 1 {
-		return nil, fmt.Errorf("%s=%s holds %d files named %s-VERSION.tgz; leave one there, or unset it", corpusVariable, corpus, len(names), stackChart)
+		return nil, fmt.Errorf("%s=%s holds %d files named %s-VERSION.tgz; leave one there, or unset it",
+			corpusVariable, corpus, len(names), stackChart)
 	}
 	archive, err := os.ReadFile(names[0])
 	if err != nil {

@@ -55,7 +55,9 @@ func (p *plane) createUnrelated(ctx context.Context, count int) error {
 	data := map[string]string{"data": strings.Repeat("x", unrelatedBytes)}
 	objects := make([]client.Object, count)
 	for i := range objects {
-		meta := metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("object-", i), Labels: map[string]string{"team": "other"}}
+		meta := metav1.ObjectMeta{
+			Namespace: namespace, Name: fmt.Sprint("object-", i), Labels: map[string]string{"team": "other"},
+		}
 		if i%2 == 0 {
 			objects[i] = &corev1.Secret{ObjectMeta: meta, StringData: data}
 		} else {

@@ -69,7 +69,8 @@ func (b *bench) work(ctx context.Context) error {
 			results = append(results, result{c.title, all.medians()})
 		}
 	}
-	fmt.Printf("## %d releases of five objects\n\nThe upgrade changes one value, which reaches the ConfigMap and the Deployment's pod template.\n", b.releases)
+	fmt.Printf("## %d releases of five objects\n\n"+
+		"The upgrade changes one value, which reaches the ConfigMap and the Deployment's pod template.\n", b.releases)
 	if b.rounds > 1 {
 		fmt.Printf("Each figure is the median of %d rounds, except that the helm CLI runs once.\n", b.rounds)
 	}

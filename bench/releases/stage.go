@@ -22,7 +22,7 @@ func (b *bench) settled(ctx context.Context, count int) (*stage, error) {
 		_, err := b.stage.pawl.settle(ctx)
 		return b.stage, err
 	}
-	if err := b.strikeStage(); err != nil {
+	if err := b.closeStage(); err != nil {
 		return nil, err
 	}
 	p, err := b.newPlane(ctx)
@@ -43,8 +43,8 @@ func (b *bench) settled(ctx context.Context, count int) (*stage, error) {
 	return s, nil
 }
 
-// strikeStage frees the machine for another control plane.
-func (b *bench) strikeStage() error {
+// closeStage frees the machine for another control plane.
+func (b *bench) closeStage() error {
 	s := b.stage
 	if b.stage = nil; s == nil {
 		return nil

@@ -31,7 +31,9 @@ func newHelm(p *plane) *helm { return &helm{plane: p, running: sets.New[int]()} 
 func (h *helm) prepare(j job) (func(context.Context) (time.Duration, error), error) {
 	return func(ctx context.Context) (time.Duration, error) {
 		return timed(func() error {
-			return rig.Each(ctx, helmProcesses, j.releases, func(ctx context.Context, _ int, r release) error { return h.run(ctx, j, r) })
+			return rig.Each(ctx, helmProcesses, j.releases, func(ctx context.Context, _ int, r release) error {
+				return h.run(ctx, j, r)
+			})
 		})
 	}, nil
 }
@@ -39,7 +41,8 @@ func (h *helm) prepare(j job) (func(context.Context) (time.Duration, error), err
 func (h *helm) run(ctx context.Context, j job, r release) error {
 	args := []string{string(j.verb), r.name, "--namespace", r.namespace}
 	if j.verb != uninstall {
-		args = append(args, j.repo.chart.Name(), "--repo", j.repo.URL, "--version", j.repo.chart.Metadata.Version, "--values", "-")
+		args = append(args, j.repo.chart.Name(), "--repo", j.repo.URL)
+		args = append(args, "--version", j.repo.chart.Metadata.Version, "--values", "-")
 	}
 	if j.wait {
 		args = append(args, "--wait")

@@ -23,7 +23,7 @@ import (
 
 const logTailLines = 15
 
-// pawl does jobs by writing Releases, as an administrator, for a controller with default flags.
+// pawl does jobs by writing Releases, as an administrator, for a controller with default flags but for the rename window.
 type pawl struct {
 	plane      *plane
 	program    string
@@ -61,7 +61,8 @@ func (b *bench) startPawl(ctx context.Context, p *plane) (*pawl, error) {
 			s.pprof = address
 		}
 	}
-	s.flags = slices.Concat(s.flags, strings.Fields(b.controllerFlags))
+	// A fixed wait before each uninstall would hide the work that is measured.
+	s.flags = slices.Concat(s.flags, []string{"--rename-window=0s"}, strings.Fields(b.controllerFlags))
 	if s.log, err = os.Create(filepath.Join(p.dir, "controller.log")); err != nil {
 		return nil, err
 	}
@@ -104,7 +105,9 @@ func (s *pawl) prepare(j job) (func(context.Context) (time.Duration, error), err
 		ctx, cancel := s.controller.Guard(ctx)
 		defer cancel()
 		took, err := s.plane.Time(ctx, home, names, goal, func(ctx context.Context) error {
-			return rig.Each(ctx, connections, j.releases, func(ctx context.Context, _ int, r release) error { return s.declare(ctx, j, r) })
+			return rig.Each(ctx, connections, j.releases, func(ctx context.Context, _ int, r release) error {
+				return s.declare(ctx, j, r)
+			})
 		})
 		return took, s.explain(err)
 	}, nil
@@ -141,5 +144,6 @@ func (s *pawl) explain(err error) error {
 	}
 	log, readErr := os.ReadFile(s.log.Name())
 	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
-	return errors.Join(fmt.Errorf("%w\nThe controller's log ends:\n%s", err, strings.Join(lines[max(0, len(lines)-logTailLines):], "\n")), readErr)
+	tail := strings.Join(lines[max(0, len(lines)-logTailLines):], "\n")
+	return errors.Join(fmt.Errorf("%w\nThe controller's log ends:\n%s", err, tail), readErr)
 }

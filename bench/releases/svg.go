@@ -36,14 +36,17 @@ func barChart(title string, results []result) []byte {
 			}
 			took, baseline := r.phases[i].took, y+barHeight-3
 			width := max(1, int(longestBar*took/longest))
-			fmt.Fprintf(&bars, `<text x="%d" y="%d" text-anchor="end">%s</text>`, barsLeft-8, baseline, html.EscapeString(r.title))
-			fmt.Fprintf(&bars, `<rect x="%d" y="%d" width="%d" height="%d" rx="2" fill="%s"/>`, barsLeft, y, width, barHeight, colour)
+			fmt.Fprintf(&bars, `<text x="%d" y="%d" text-anchor="end">%s</text>`,
+				barsLeft-8, baseline, html.EscapeString(r.title))
+			fmt.Fprintf(&bars, `<rect x="%d" y="%d" width="%d" height="%d" rx="2" fill="%s"/>`,
+				barsLeft, y, width, barHeight, colour)
 			fmt.Fprintf(&bars, `<text x="%d" y="%d">%s</text>`+"\n", barsLeft+width+6, baseline, duration(took))
 			y += rowHeight
 		}
 		y += groupGap
 	}
-	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="sans-serif" font-size="14" fill="%s">
+	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d"`+
+		` role="img" font-family="sans-serif" font-size="14" fill="%s">
 <title>%s</title>
 <text y="16" font-size="16" font-weight="bold">%[4]s</text>
 %s</svg>

@@ -20,15 +20,20 @@ const maxHistory = 10
 // facts say, for each record of a release, its status, and for each object, the setting that it shows.
 type facts map[string]string
 
-// verify fails unless each release has exactly the revisions, objects and value that a job on the chart of five objects should leave.
+// verify fails unless each release has exactly the revisions, objects and value
+// that a job on the chart of five objects should leave.
 func (p *plane) verify(ctx context.Context, j job) error {
 	found, err := p.records(ctx)
 	if err != nil {
 		return err
 	}
-	lists := []client.ObjectList{&corev1.ConfigMapList{}, &corev1.SecretList{}, &corev1.ServiceAccountList{}, &corev1.ServiceList{}, &appsv1.DeploymentList{}}
+	lists := []client.ObjectList{
+		&corev1.ConfigMapList{}, &corev1.SecretList{}, &corev1.ServiceAccountList{},
+		&corev1.ServiceList{}, &appsv1.DeploymentList{},
+	}
 	for _, list := range lists {
-		err := errors.Join(p.API.List(ctx, list, client.MatchingLabels{"app.kubernetes.io/name": j.repo.chart.Name()}), meta.EachListItem(list, found.addObject))
+		ofChart := client.MatchingLabels{"app.kubernetes.io/name": j.repo.chart.Name()}
+		err := errors.Join(p.API.List(ctx, list, ofChart), meta.EachListItem(list, found.addObject))
 		if err != nil {
 			return err
 		}
@@ -91,7 +96,8 @@ func (f findings) add(release, fact, value string) {
 func (f findings) compare(j job, wanted facts) error {
 	for _, r := range j.releases {
 		if !maps.Equal(wanted, f[r.name]) {
-			return fmt.Errorf("after the %s, release %s is wrong (-wanted +found):\n%s", j.verb, r.name, cmp.Diff(wanted, f[r.name]))
+			return fmt.Errorf("after the %s, release %s is wrong (-wanted +found):\n%s",
+				j.verb, r.name, cmp.Diff(wanted, f[r.name]))
 		}
 	}
 	return nil

@@ -12,8 +12,10 @@ func TestOnlyTheExactHistoryPasses(t *testing.T) {
 		found   facts
 		problem string
 	}{
-		"exact":            {upgraded, facts{"revision 1": "superseded", "revision 2": "deployed"}, ""},
-		"one too many":     {upgraded, facts{"revision 1": "superseded", "revision 2": "superseded", "revision 3": "deployed"}, "revision 3"},
+		"exact": {upgraded, facts{"revision 1": "superseded", "revision 2": "deployed"}, ""},
+		"one too many": {
+			upgraded, facts{"revision 1": "superseded", "revision 2": "superseded", "revision 3": "deployed"}, "revision 3",
+		},
 		"never superseded": {upgraded, facts{"revision 1": "deployed", "revision 2": "deployed"}, "superseded"},
 		"missing":          {upgraded, nil, "app-0000"},
 		"gone":             {upgraded.uninstalled(), nil, ""},

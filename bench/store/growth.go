@@ -51,7 +51,8 @@ func (b *bench) size(ctx context.Context) error {
 		b.results = append(b.results, result{
 			measure: fmt.Sprintf("Size while %d MiB is written and compacted, %s", written*valueBytes>>20, db),
 			pawl:    fmt.Sprintf("%.0f MiB", max(middle, last)),
-			target:  "levels off", reached: fmt.Sprintf("%+.0f%% in the last third", 100*(last/middle-1)), met: last < 1.15*middle,
+			target:  "levels off", reached: fmt.Sprintf("%+.0f%% in the last third", 100*(last/middle-1)),
+			met: last < 1.15*middle,
 		})
 	}
 	return nil
@@ -95,8 +96,9 @@ func (b *bench) scale(ctx context.Context) error {
 		peak = max(peak, writerPeak)
 		growth := perKey[2] / perKey[0]
 		b.results = append(b.results, result{
-			measure: fmt.Sprintf("Paged list of %d, %d and %d keys", keys/100, keys/10, keys), pawl: strings.Join(cells, ", ") + " ms",
-			target: "linear", reached: fmt.Sprintf("%.2fx the time per key", growth), met: growth < 2,
+			measure: fmt.Sprintf("Paged list of %d, %d and %d keys", keys/100, keys/10, keys),
+			pawl:    strings.Join(cells, ", ") + " ms",
+			target:  "linear", reached: fmt.Sprintf("%.2fx the time per key", growth), met: growth < 2,
 		}, result{
 			measure: fmt.Sprintf("Peak memory with %d keys", keys), pawl: fmt.Sprintf("%.0f MiB", peak),
 			target: "under 300 MiB", reached: fmt.Sprintf("%.0f%% of it", peak/3), met: peak < 300,

@@ -33,7 +33,8 @@ func (b *bench) writes(ctx context.Context) error {
 			}
 		}
 		for _, db := range []database{onPostgres, onSQLite} {
-			ours, kines, etcds := median(rates[contender{pawlStore, db}]), median(rates[contender{kine, db}]), median(rates[etcdAlone])
+			ours, kines := median(rates[contender{pawlStore, db}]), median(rates[contender{kine, db}])
+			etcds := median(rates[etcdAlone])
 			measure, peer, theirs, factor := fmt.Sprintf("Writes/s, %d writers, %s", writers, db), kine, kines, 1.0
 			switch {
 			case writers == 1:
@@ -44,8 +45,10 @@ func (b *bench) writes(ctx context.Context) error {
 				peer, theirs = etcd, etcds
 			}
 			b.results = append(b.results, result{
-				measure: measure, pawl: fmt.Sprintf("%.0f", ours), kine: fmt.Sprintf("%.0f", kines), etcd: fmt.Sprintf("%.0f", etcds),
-				target: fmt.Sprintf("%.0fx %s", factor, peer), reached: fmt.Sprintf("%.2fx", ours/theirs), met: ours >= factor*theirs,
+				measure: measure,
+				pawl:    fmt.Sprintf("%.0f", ours), kine: fmt.Sprintf("%.0f", kines), etcd: fmt.Sprintf("%.0f", etcds),
+				target: fmt.Sprintf("%.0fx %s", factor, peer), reached: fmt.Sprintf("%.2fx", ours/theirs),
+				met: ours >= factor*theirs,
 			})
 		}
 	}
@@ -168,7 +171,8 @@ func (b *bench) lists(ctx context.Context) error {
 	faster := times[kine] / times[pawlStore]
 	b.results = append(b.results, result{
 		measure: fmt.Sprintf("Paged list of %d keys, PostgreSQL", listedKeys),
-		pawl:    fmt.Sprintf("%.0f ms", times[pawlStore]), kine: fmt.Sprintf("%.0f ms", times[kine]), etcd: fmt.Sprintf("%.0f ms", times[etcd]),
+		pawl:    fmt.Sprintf("%.0f ms", times[pawlStore]), kine: fmt.Sprintf("%.0f ms", times[kine]),
+		etcd:   fmt.Sprintf("%.0f ms", times[etcd]),
 		target: "2x faster than kine", reached: fmt.Sprintf("%.1fx", faster), met: faster >= 2,
 	})
 	return nil

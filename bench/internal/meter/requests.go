@@ -63,7 +63,8 @@ func (r Requests) Since(earlier Requests) Requests {
 
 // CountRequests costs the API server tens of milliseconds, so it must not run while something is timed.
 func CountRequests(ctx context.Context, server rest.Interface) (Requests, error) {
-	page, err := server.Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").SetHeader("Accept-Encoding", "identity").DoRaw(ctx)
+	page, err := server.Get().AbsPath("/metrics").
+		SetHeader("Accept", "text/plain").SetHeader("Accept-Encoding", "identity").DoRaw(ctx)
 	if err != nil {
 		return Requests{}, fmt.Errorf("read the API server's metrics: %w", err)
 	}
@@ -74,7 +75,8 @@ func parseRequests(page []byte) (Requests, error) {
 	// The page has megabytes of histograms. Without their TYPE lines, the samples kept are untyped.
 	var wanted bytes.Buffer
 	for line := range bytes.Lines(page) {
-		if name, _, _ := bytes.Cut(line, []byte("{")); string(name) == bySchema || string(name) == byResource || string(name) == longRunning {
+		name, _, _ := bytes.Cut(line, []byte("{"))
+		if string(name) == bySchema || string(name) == byResource || string(name) == longRunning {
 			wanted.Write(line)
 		}
 	}
@@ -90,7 +92,9 @@ func parseRequests(page []byte) (Requests, error) {
 	for _, sample := range families[bySchema].GetMetric() {
 		schemas[label(sample, "flow_schema")] += value(sample)
 	}
-	counts := Requests{Reads: schemas[readSchema], Writes: schemas[writeSchema], Leases: schemas[leaseSchema], Everyone: map[Call]int{}}
+	counts := Requests{
+		Reads: schemas[readSchema], Writes: schemas[writeSchema], Leases: schemas[leaseSchema], Everyone: map[Call]int{},
+	}
 	for _, sample := range families[byResource].GetMetric() {
 		counts.Everyone[Call{
 			Verb: label(sample, "verb"), Resource: path.Join(label(sample, "resource"), label(sample, "subresource")),

@@ -49,7 +49,8 @@ func Start(ctx context.Context, pawl string, options devcluster.Options) (*Clust
 }
 
 func (c *Cluster) install(ctx context.Context, crds []byte) error {
-	for _, args := range [][]string{{"apply", "--server-side", "-f", "-"}, {"wait", "--for=condition=Established", "crd", "--all"}} {
+	commands := [][]string{{"apply", "--server-side", "-f", "-"}, {"wait", "--for=condition=Established", "crd", "--all"}}
+	for _, args := range commands {
 		kubectl := exec.CommandContext(ctx, c.Tools.Kubectl, append(args, "--kubeconfig="+c.Kubeconfig, "--cache-dir=")...)
 		kubectl.Stdin = bytes.NewReader(crds)
 		if output, err := kubectl.CombinedOutput(); err != nil {

@@ -44,7 +44,9 @@ func Gone(event watch.EventType, _ *v1alpha1.Release) (bool, error) {
 }
 
 // Time returns how long it is from the call of write until a watch has shown each named Release at the goal.
-func (c *Cluster) Time(ctx context.Context, namespace string, names []string, goal Goal, write func(context.Context) error) (time.Duration, error) {
+func (c *Cluster) Time(
+	ctx context.Context, namespace string, names []string, goal Goal, write func(context.Context) error,
+) (time.Duration, error) {
 	changes, err := c.watchReleases(ctx, namespace)
 	if err != nil {
 		return 0, err
@@ -90,7 +92,8 @@ func await(ctx context.Context, changes watch.Interface, pending sets.Set[string
 				stuck.Reset(Patience)
 			}
 		case <-stuck.C:
-			return fmt.Errorf("%d Releases, such as %s, have not finished after %s", pending.Len(), sets.List(pending)[0], Patience)
+			return fmt.Errorf("%d Releases, such as %s, have not finished after %s",
+				pending.Len(), sets.List(pending)[0], Patience)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
