@@ -12,9 +12,15 @@ import (
 func TestPoliciesRefuseLocalAddressesInEachSpelling(t *testing.T) {
 	const never = NoLocal + 1
 	for refusedFrom, addresses := range map[Policy][]string{
-		NoLinkLocal: {"169.254.0.1", "169.254.255.254", "::ffff:169.254.0.1", "64:ff9b::a9fe:1", "fe80::1", "fe80::1%eth0", "ff02::1", "fd00:ec2::254"},
-		NoLocal:     {"127.0.0.1", "127.8.9.10", "::1", "::1%lo", "::ffff:127.0.0.1", "0.0.0.0", "::", "::ffff:0.0.0.0"},
-		never:       {"10.43.0.10", "192.168.1.1", "169.253.255.255", "169.255.0.0", "192.0.2.1", "2001:db8::1", "fd00::1", "64:ff9b::c000:201"},
+		NoLinkLocal: {
+			"169.254.0.1", "169.254.255.254", "::ffff:169.254.0.1", "64:ff9b::a9fe:1",
+			"fe80::1", "fe80::1%eth0", "ff02::1", "fd00:ec2::254",
+		},
+		NoLocal: {"127.0.0.1", "127.8.9.10", "::1", "::1%lo", "::ffff:127.0.0.1", "0.0.0.0", "::", "::ffff:0.0.0.0"},
+		never: {
+			"10.43.0.10", "192.168.1.1", "169.253.255.255", "169.255.0.0", "192.0.2.1",
+			"2001:db8::1", "fd00::1", "64:ff9b::c000:201",
+		},
 	} {
 		for _, address := range addresses {
 			for _, policy := range []Policy{Unrestricted, NoLinkLocal, NoLocal} {
@@ -23,7 +29,8 @@ func TestPoliciesRefuseLocalAddressesInEachSpelling(t *testing.T) {
 					"Control":   policy.Control("tcp", net.JoinHostPort(address, "80"), nil),
 					"CheckHost": policy.CheckHost(t.Context(), address),
 				} {
-					if want := policy >= refusedFrom; (fault.ReasonOf(err) == ReasonAddressRefused) != want || (err != nil) != want {
+					want := policy >= refusedFrom
+					if (fault.ReasonOf(err) == ReasonAddressRefused) != want || (err != nil) != want {
 						t.Errorf("%s of %s under policy %d: got %v", check, address, policy, err)
 					}
 				}

@@ -82,7 +82,8 @@ func (s *Store) fillFromDatabase(ctx context.Context, records []*backend.Record,
 	if err := s.confirmKept(ctx, revision); err != nil {
 		return err
 	}
-	return fmt.Errorf("the value of %q at revision %d is missing from the database; restore a backup", absent.Key, absent.Revision)
+	return fmt.Errorf("the value of %q at revision %d is missing from the database; restore a backup",
+		absent.Key, absent.Revision)
 }
 
 // fetchValues returns one of the records that the database lacks, or nil if it had them all.

@@ -61,7 +61,9 @@ func (s *Store) Revoke(ctx context.Context, id int64) (LeaseStatus, error) {
 	})
 }
 
-func (s *Store) changeLease(ctx context.Context, id int64, change func(d *draft, lease backend.Lease, exists bool) error) (LeaseStatus, error) {
+func (s *Store) changeLease(
+	ctx context.Context, id int64, change func(d *draft, lease backend.Lease, exists bool) error,
+) (LeaseStatus, error) {
 	var status LeaseStatus
 	err := s.submit(ctx, 0, func(d *draft) error {
 		lease, exists := d.lease(id)
@@ -87,7 +89,9 @@ func (s *Store) Lease(ctx context.Context, id int64) (LeaseStatus, error) {
 		return LeaseStatus{}, ErrLeaseNotFound
 	}
 	remaining := max(0, lease.Deadline.Sub(s.now())/time.Second)
-	return LeaseStatus{Revision: current.Revision, ID: id, TTL: lease.TTL, Remaining: int64(remaining), Keys: current.keysOf(id)}, nil
+	return LeaseStatus{
+		Revision: current.Revision, ID: id, TTL: lease.TTL, Remaining: int64(remaining), Keys: current.keysOf(id),
+	}, nil
 }
 
 // Leases lists all leases.

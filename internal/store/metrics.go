@@ -29,22 +29,27 @@ func newMetrics(s *Store) *metrics {
 		return collect(m, prometheus.NewCounter(prometheus.CounterOpts{Name: metricPrefix + name, Help: help}))
 	}
 	histogram := func(name, help string, buckets []float64) prometheus.Histogram {
-		return collect(m, prometheus.NewHistogram(prometheus.HistogramOpts{Name: metricPrefix + name, Help: help, Buckets: buckets}))
+		options := prometheus.HistogramOpts{Name: metricPrefix + name, Help: help, Buckets: buckets}
+		return collect(m, prometheus.NewHistogram(options))
 	}
 	gauge := func(name, help string, read func(*state) int64) {
 		value := func() float64 { return float64(read(s.state.Load())) }
 		collect(m, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}, value))
 	}
-	m.commitSeconds = histogram("commit_duration_seconds", "Time to decide and commit a batch.", prometheus.ExponentialBuckets(0.00025, 2, 16))
+	m.commitSeconds = histogram("commit_duration_seconds", "Time to decide and commit a batch.",
+		prometheus.ExponentialBuckets(0.00025, 2, 16))
 	m.batchWrites = histogram("commit_writes", "Requests in a batch.", prometheus.ExponentialBuckets(1, 2, 10))
 	m.failedCommits = counter("failed_commits_total", "Batches whose requests got an error because of the database.")
 	m.staleCommits = counter("stale_commits_total", "Batches that were decided again because another process committed first.")
-	m.rewinds = counter("rewinds_total", "Times that this process found the database restored or promoted, and made clients relist.")
-	m.historyReads = counter("history_reads_total", "Reads of changes that were no longer in memory, for a slow watch or an old revision.")
+	m.rewinds = counter("rewinds_total",
+		"Times that this process found the database restored or promoted, and made clients relist.")
+	m.historyReads = counter("history_reads_total",
+		"Reads of changes that were no longer in memory, for a slow watch or an old revision.")
 	doubts := collect(m, prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: metricPrefix + "lost_replies_total", Help: "Commits whose reply was lost, by what became of them.",
 	}, []string{"outcome"}))
-	m.doubtsLanded, m.doubtsFenced, m.unknown = doubts.WithLabelValues("committed"), doubts.WithLabelValues("fenced"), doubts.WithLabelValues("unknown")
+	m.doubtsLanded, m.doubtsFenced = doubts.WithLabelValues("committed"), doubts.WithLabelValues("fenced")
+	m.unknown = doubts.WithLabelValues("unknown")
 	m.watchers = collect(m, prometheus.NewGauge(prometheus.GaugeOpts{Name: metricPrefix + "watches", Help: "Open watches."}))
 	gauge("revision", "The newest revision that this process has seen.", func(s *state) int64 { return s.Revision })
 	gauge("compacted_revision", "The oldest revision that can be read.", func(s *state) int64 { return s.Floor })

@@ -86,7 +86,8 @@ func (w *Watcher) Read(ctx context.Context, last int64) ([]Event, error) {
 	}
 	events, reached, err := w.read(ctx, first, last)
 	if _, compacted := errors.AsType[*CompactedError](err); err != nil && !compacted && !w.failing && ctx.Err() == nil {
-		s.options.Log.Warn("a watch cannot read its events; trying again", "key", w.request.Keys.Start, "revision", first, "error", err)
+		s.options.Log.Warn("a watch cannot read its events; trying again",
+			"key", w.request.Keys.Start, "revision", first, "error", err)
 	}
 	if w.failing = err != nil; w.failing {
 		return nil, err

@@ -22,7 +22,8 @@ func CheckSchema(version int) error {
 	if version == SchemaVersion {
 		return nil
 	}
-	return fmt.Errorf("%w: it has version %d and this build knows version %d; upgrade pawl-store", ErrSchema, version, SchemaVersion)
+	return fmt.Errorf("%w: it has version %d and this build knows version %d; upgrade pawl-store",
+		ErrSchema, version, SchemaVersion)
 }
 
 // CheckKine refuses to serve beside a kine table whose rows the store lacks.

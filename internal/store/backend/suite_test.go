@@ -42,7 +42,8 @@ func onEachDatabase(t *testing.T, test func(*chain)) {
 			return postgres.Open(t.Context(), postgres.Config{URL: pgserver.Database(t)})
 		},
 		"postgres, serializable by default": func(t *testing.T) (backend.Backend, error) {
-			return postgres.Open(t.Context(), postgres.Config{URL: pgserver.Database(t) + "&default_transaction_isolation=serializable"})
+			url := pgserver.Database(t) + "&default_transaction_isolation=serializable"
+			return postgres.Open(t.Context(), postgres.Config{URL: url})
 		},
 		"pgbouncer": func(t *testing.T) (backend.Backend, error) {
 			return postgres.Open(t.Context(), postgres.Config{URL: pgserver.BouncedDatabase(t)})
@@ -161,15 +162,15 @@ func TestCommitsComeBackAsTheyWereStored(t *testing.T) {
 
 func TestOnlyOneCommitFollowsAnother(t *testing.T) {
 	onEachDatabase(t, func(c *chain) {
-		const rivals = 8
+		const writers = 8
 		results, drafts := make(chan error), map[int64]string{}
-		for i := range rivals {
+		for i := range writers {
 			commit := c.draft("key", fmt.Sprint(i))
 			drafts[commit.Token] = fmt.Sprint(i)
 			go func() { results <- c.db.Append(c.Context(), commit) }()
 		}
 		stored := 0
-		for range rivals {
+		for range writers {
 			if err := <-results; err == nil {
 				stored++
 			} else {
@@ -192,7 +193,8 @@ func TestLockedAppendSeesTheHeadAndCanBeCalledOff(t *testing.T) {
 		start := c.head
 		c.write("a", "1")
 		calledOff := errors.New("called off")
-		c.wantError(c.db.AppendLocked(c.Context(), start, func(backend.Tail) (*backend.Commit, error) { return nil, calledOff }), calledOff)
+		callOff := func(backend.Tail) (*backend.Commit, error) { return nil, calledOff }
+		c.wantError(c.db.AppendLocked(c.Context(), start, callOff), calledOff)
 		c.must(c.db.AppendLocked(c.Context(), start, func(backend.Tail) (*backend.Commit, error) { return nil, nil }))
 		c.must(c.db.AppendLocked(c.Context(), start, func(tail backend.Tail) (*backend.Commit, error) {
 			want(c, "the head under the lock", tail.Head, c.head)
@@ -250,7 +252,8 @@ func TestSweepKeepsWhatAWatchFromTheFloorNeeds(t *testing.T) {
 			for revision := range floor + 1 {
 				refs = append(refs, backend.Ref{Revision: revision})
 			}
-			c.must(c.db.Values(c.Context(), refs, func(_ backend.Ref, _, value []byte) { values = append(values, string(value)) }))
+			collect := func(_ backend.Ref, _, value []byte) { values = append(values, string(value)) }
+			c.must(c.db.Values(c.Context(), refs, collect))
 			slices.Sort(values)
 			return values
 		}

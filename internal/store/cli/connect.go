@@ -38,7 +38,8 @@ func openStore(ctx context.Context, db backend.Backend, where endpoint.Endpoint,
 		if time.Since(reported) >= reminderInterval {
 			level, reported = slog.LevelWarn, time.Now()
 		}
-		options.Log.Log(ctx, level, "the database is not available; trying again until it is", "endpoint", where.Redacted(), "error", err)
+		options.Log.Log(ctx, level, "the database is not available; trying again until it is",
+			"endpoint", where.Redacted(), "error", err)
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -64,7 +65,8 @@ func finalError(kind endpoint.Kind, err error) error {
 	switch {
 	// PgBouncer has one code for all its errors.
 	case in("28"), in("08P01") && strings.Contains(refusal.Message, "authentication failed"):
-		return fmt.Errorf("PostgreSQL refused the login; check the user and password in the endpoint, any --cert-file, and pg_hba.conf: %w", err)
+		return fmt.Errorf("PostgreSQL refused the login; "+
+			"check the user and password in the endpoint, any --cert-file, and pg_hba.conf: %w", err)
 	case in("42501"), in("3F000"):
 		return fmt.Errorf("the PostgreSQL user lacks a privilege; make it the owner of the database: %w", err)
 	case in("22"), in("3D"), in("42"):

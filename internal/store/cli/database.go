@@ -27,15 +27,18 @@ type databaseFlags struct {
 
 func (d *databaseFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&d.address, "endpoint", "",
-		"the database: sqlite://PATH or postgres://USER:PASSWORD@HOST:PORT/DATABASE (default sqlite://"+endpoint.DefaultSQLitePath+")")
+		"the database: sqlite://PATH or postgres://USER:PASSWORD@HOST:PORT/DATABASE "+
+			"(default sqlite://"+endpoint.DefaultSQLitePath+")")
 	flags.StringVar(&d.tls.CAFile, "ca-file", "", "authority that signed PostgreSQL's certificate")
 	flags.StringVar(&d.tls.CertFile, "cert-file", "", "certificate to show to PostgreSQL")
 	flags.StringVar(&d.tls.KeyFile, "key-file", "", "key of --cert-file")
 	flags.BoolVar(&d.tls.SkipVerify, "skip-verify", false, "do not check PostgreSQL's certificate")
 	flags.Int32Var(&d.maxConnections, "datastore-max-open-connections", postgres.DefaultMaxConnections,
 		fmt.Sprintf("most connections to PostgreSQL, at least %d; 0 selects the default", postgres.MinConnections))
-	flags.DurationVar(&d.maxLifetime, "datastore-connection-max-lifetime", 0, "age at which a connection is replaced; 0 for no limit")
-	flags.DurationVar(&d.maxIdleTime, "datastore-connection-max-idle-time", 2*time.Minute, "time after which an idle connection is closed; 0 for no limit")
+	flags.DurationVar(&d.maxLifetime, "datastore-connection-max-lifetime", 0,
+		"age at which a connection is replaced; 0 for no limit")
+	flags.DurationVar(&d.maxIdleTime, "datastore-connection-max-idle-time", 2*time.Minute,
+		"time after which an idle connection is closed; 0 for no limit")
 }
 
 // endpoint returns the database that the flags name.
@@ -51,7 +54,8 @@ func (d *databaseFlags) endpoint() (endpoint.Endpoint, error) {
 // since a service's endpoint is not in the operator's shell, and the data would go unnoticed to the wrong place.
 func (d *databaseFlags) destination() (endpoint.Endpoint, error) {
 	if _, err := os.Stat(endpoint.DefaultSQLitePath); d.address == "" && err != nil {
-		return endpoint.Endpoint{}, errors.New("name the store with --endpoint or KINE_ENDPOINT, as it is given to the running pawl-store")
+		return endpoint.Endpoint{}, errors.New("name the store with --endpoint or KINE_ENDPOINT, " +
+			"as it is given to the running pawl-store")
 	}
 	return d.endpoint()
 }
@@ -64,7 +68,9 @@ func (d *databaseFlags) options() endpoint.Options {
 		}
 		return duration
 	}
-	return endpoint.Options{MaxConnections: max(0, int(d.maxConnections)), MaxLifetime: limit(d.maxLifetime), MaxIdleTime: limit(d.maxIdleTime)}
+	return endpoint.Options{
+		MaxConnections: max(0, int(d.maxConnections)), MaxLifetime: limit(d.maxLifetime), MaxIdleTime: limit(d.maxIdleTime),
+	}
 }
 
 // open returns the database, which the caller closes. With readOnly, SQLite is neither locked nor created.

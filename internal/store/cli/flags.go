@@ -40,17 +40,23 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 
 	flags.Var(durationValue(&f.api.ProgressInterval, etcdapi.DefaultProgressInterval),
 		"watch-progress-notify-interval", "how often a quiet watch is told the revision")
-	flags.Var(newChecked(&f.api.Version, etcdapi.DefaultVersion, "version", parseVersion), "emulated-etcd-version", "version of etcd to report")
+	flags.Var(newChecked(&f.api.Version, etcdapi.DefaultVersion, "version", parseVersion), "emulated-etcd-version",
+		"version of etcd to report")
 	flags.Var(durationValue(&f.store.PollInterval, store.DefaultPollInterval),
 		"datastore-poll-interval", "how often to look for other processes' writes, in case their signals are lost")
-	flags.DurationVar(&f.store.SlowCommit, "slow-sql-threshold", time.Second, "log a commit that takes longer than this; 0 logs none")
+	flags.DurationVar(&f.store.SlowCommit, "slow-sql-threshold", time.Second,
+		"log a commit that takes longer than this; 0 logs none")
 
-	flags.Var(durationValue(&f.store.CompactInterval, 0), "compact-interval", "how often to compact; 0 leaves it to the API server")
-	flags.Var(countValue(&f.jitterPercent, 0, 0, 99), "compact-interval-jitter", "percent by which this process's --compact-interval may differ")
-	flags.Var(countValue(&f.minRetain, defaultMinRetain, 0, maxCount), "compact-min-retain", "revisions that --compact-interval always keeps")
+	flags.Var(durationValue(&f.store.CompactInterval, 0), "compact-interval",
+		"how often to compact; 0 leaves it to the API server")
+	flags.Var(countValue(&f.jitterPercent, 0, 0, 99), "compact-interval-jitter",
+		"percent by which this process's --compact-interval may differ")
+	flags.Var(countValue(&f.minRetain, defaultMinRetain, 0, maxCount), "compact-min-retain",
+		"revisions that --compact-interval always keeps")
 	flags.Var(countValue(&f.store.CompactBatchSize, store.DefaultCompactBatchSize, 1, maxCount),
 		"compact-batch-size", "compacted changes to delete at a time")
-	flags.Var(durationValue(&f.store.CompactTimeout, store.DefaultCompactTimeout), "compact-timeout", "time allowed for one such deletion")
+	flags.Var(durationValue(&f.store.CompactTimeout, store.DefaultCompactTimeout), "compact-timeout",
+		"time allowed for one such deletion")
 
 	f.metrics.register(flags)
 	f.log.register(flags)

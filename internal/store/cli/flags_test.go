@@ -31,17 +31,20 @@ func settingsOf(args []string, environ ...string) (settings, error) {
 
 func TestDefaultsAreASocketAndLoopback(t *testing.T) {
 	s, err := settingsOf(nil)
-	if err != nil || s.listen.String() != "unix://kine.sock" || s.metrics.address != "127.0.0.1:8080" || s.endpoint.SQLitePath() != "./db/state.db" {
+	if err != nil || s.listen.String() != "unix://kine.sock" || s.metrics.address != "127.0.0.1:8080" ||
+		s.endpoint.SQLitePath() != "./db/state.db" {
 		t.Errorf("the defaults are %+v, %v", s, err)
 	}
 }
 
 func TestK0sFlagsAsWritten(t *testing.T) {
 	s, err := settingsOf([]string{
-		"--endpoint=sqlite://file:/var/lib/k0s/db/state.db?mode=rwc&_journal=WAL", "--listen-address=unix:///run/k0s/kine/kine.sock:2379",
+		"--endpoint=sqlite://file:/var/lib/k0s/db/state.db?mode=rwc&_journal=WAL",
+		"--listen-address=unix:///run/k0s/kine/kine.sock:2379",
 		"--metrics-bind-address=:2380", "--compact-interval=0",
 	})
-	if err != nil || s.endpoint.SQLitePath() != "/var/lib/k0s/db/state.db" || s.listen != (listenAddress{"unix", "/run/k0s/kine/kine.sock:2379"}) ||
+	if err != nil || s.endpoint.SQLitePath() != "/var/lib/k0s/db/state.db" ||
+		s.listen != (listenAddress{"unix", "/run/k0s/kine/kine.sock:2379"}) ||
 		s.metrics.address != ":2380" || s.store.CompactInterval != 0 {
 		t.Errorf("k0s's flags give %+v, %v", s, err)
 	}
@@ -50,9 +53,11 @@ func TestK0sFlagsAsWritten(t *testing.T) {
 func TestFlagsAndVariablesReachTheOptions(t *testing.T) {
 	var args, environ []string
 	for name, value := range map[string]string{
-		"datastore-max-open-connections": "9", "datastore-connection-max-lifetime": "1h", "datastore-connection-max-idle-time": "-1s",
-		"datastore-poll-interval": "2s", "slow-sql-threshold": "3s", "compact-interval": "4s", "compact-timeout": "6s",
-		"compact-min-retain": "7", "compact-batch-size": "8", "watch-progress-notify-interval": "9s", "emulated-etcd-version": "3.5.13",
+		"datastore-max-open-connections": "9", "datastore-connection-max-lifetime": "1h",
+		"datastore-connection-max-idle-time": "-1s",
+		"datastore-poll-interval":            "2s", "slow-sql-threshold": "3s", "compact-interval": "4s", "compact-timeout": "6s",
+		"compact-min-retain": "7", "compact-batch-size": "8", "watch-progress-notify-interval": "9s",
+		"emulated-etcd-version": "3.5.13",
 	} {
 		args = append(args, "--"+name+"="+value)
 		environ = append(environ, variableOf(&pflag.Flag{Name: name})+"="+value+"\r")
@@ -66,7 +71,8 @@ func TestFlagsAndVariablesReachTheOptions(t *testing.T) {
 		diff := cmp.Diff(endpoint.Options{MaxConnections: 9, MaxLifetime: time.Hour, MaxIdleTime: forever}, s.database) +
 			cmp.Diff(etcdapi.Options{ProgressInterval: 9 * time.Second, Version: "3.5.13"}, s.api) +
 			cmp.Diff(store.Options{
-				PollInterval: 2 * time.Second, SlowCommit: 3 * time.Second, CompactInterval: 4 * time.Second, CompactTimeout: 6 * time.Second,
+				PollInterval: 2 * time.Second, SlowCommit: 3 * time.Second,
+				CompactInterval: 4 * time.Second, CompactTimeout: 6 * time.Second,
 				CompactMinRetain: 7, CompactBatchSize: 8,
 			}, s.store)
 		if diff != "" {
@@ -82,7 +88,10 @@ func TestListenGuard(t *testing.T) {
 		_, err := settingsOf(append([]string{"--listen-address=" + address}, flags...))
 		return err == nil
 	}
-	for _, address := range []string{"127.0.0.1:1", "127.9.9.9:1", "[::1]:1", "localhost:1", "http://127.0.0.1:1", "tcp://[::1]:1", "unix://a", ""} {
+	local := []string{
+		"127.0.0.1:1", "127.9.9.9:1", "[::1]:1", "localhost:1", "http://127.0.0.1:1", "tcp://[::1]:1", "unix://a", "",
+	}
+	for _, address := range local {
 		if !allowed(address) {
 			t.Errorf("%q is refused", address)
 		}
@@ -105,7 +114,8 @@ func TestOnlyLoopbackIsLocal(t *testing.T) {
 		if rapid.Bool().Draw(t, "mapped") {
 			ip = netip.AddrFrom16(ip.As16())
 		}
-		text := rapid.SampledFrom([]string{"", "tcp://", "https://"}).Draw(t, "scheme") + netip.AddrPortFrom(ip, rapid.Uint16().Draw(t, "port")).String()
+		scheme := rapid.SampledFrom([]string{"", "tcp://", "https://"}).Draw(t, "scheme")
+		text := scheme + netip.AddrPortFrom(ip, rapid.Uint16().Draw(t, "port")).String()
 		address, err := parseListenAddress(text)
 		if err != nil || address.String() != text || address.isLocal() != (first == 127) {
 			t.Fatalf("%q gives %q, local %t, %v", text, address, address.isLocal(), err)

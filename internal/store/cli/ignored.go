@@ -38,7 +38,8 @@ func reportIgnored(log *slog.Logger, flags *pflag.FlagSet, env environment, s se
 	for _, variable := range env.unknown(flags) {
 		log.Warn(message, "setting", variable, "reason", "pawl-store has no such variable")
 	}
-	if limit := s.database.MaxConnections; s.endpoint.Kind() == endpoint.PostgreSQL && limit > 0 && limit < postgres.MinConnections {
+	limit := s.database.MaxConnections
+	if s.endpoint.Kind() == endpoint.PostgreSQL && limit > 0 && limit < postgres.MinConnections {
 		log.Warn("--datastore-max-open-connections is too low, and has been raised", "connections", postgres.MinConnections)
 	}
 }

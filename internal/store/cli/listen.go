@@ -91,8 +91,10 @@ func (a listenAddress) check(files tlsFiles, allowInsecure bool) error {
 		return fmt.Errorf("--listen-address %s needs TLS; give --server-cert-file and --server-key-file", a)
 	}
 	if !a.isLocal() && files.clientCA == "" && !allowInsecure {
-		return fmt.Errorf("refusing to listen on %s without client certificates, since anyone who reaches it could read every Secret; "+
-			"give --server-cert-file, --server-key-file and --trusted-ca-file, or use unix://, or pass --allow-insecure-listen", a)
+		return fmt.Errorf("refusing to listen on %s without client certificates, "+
+			"since anyone who reaches it could read every Secret; "+
+			"give --server-cert-file, --server-key-file and --trusted-ca-file, or use unix://, "+
+			"or pass --allow-insecure-listen", a)
 	}
 	return nil
 }

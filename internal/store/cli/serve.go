@@ -78,7 +78,9 @@ func serve(ctx context.Context, s settings, log *slog.Logger) error {
 	return serveStore(ctx, st, s, listener, &ready, log)
 }
 
-func serveStore(ctx context.Context, st *store.Store, s settings, listener net.Listener, ready *readiness, log *slog.Logger) error {
+func serveStore(
+	ctx context.Context, st *store.Store, s settings, listener net.Listener, ready *readiness, log *slog.Logger,
+) error {
 	server := etcdapi.NewServer(st, s.api)
 	defer server.Stop()
 	failed := make(chan error, 1)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -9,6 +8,8 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+
+	"pawl.dev/pawl/internal/store/endpoint"
 )
 
 // tlsFiles secure the link to clients.
@@ -37,7 +38,7 @@ func (f tlsFiles) read() (tlsContents, error) {
 		if err != nil {
 			errs = append(errs, fmt.Errorf("read --%s: %w", flag, err))
 		}
-		return string(bytes.TrimPrefix(text, []byte("\uFEFF")))
+		return endpoint.Trim(string(text))
 	}
 	contents := tlsContents{read("server-cert-file", f.cert), read("server-key-file", f.key), read("trusted-ca-file", f.clientCA)}
 	return contents, errors.Join(errs...)
@@ -115,5 +116,6 @@ func (c *certificates) forClients() *tls.Config {
 
 // forMetrics demands none, since a certificate that could scrape could also read every Secret.
 func (c *certificates) forMetrics() *tls.Config {
-	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &c.current().Certificates[0], nil }}
+	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &c.current().Certificates[0], nil }
+	return &tls.Config{GetCertificate: current}
 }

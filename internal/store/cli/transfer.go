@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -36,7 +35,7 @@ func (p *peerFlags) register(cmd *cobra.Command, usage string) {
 // text returns the address, from the flag or else the variable. There is no default.
 func (p *peerFlags) text() (string, error) {
 	for _, text := range []string{p.address, os.Getenv(p.variable)} {
-		if text = strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")); text != "" {
+		if text = endpoint.Trim(text); text != "" {
 			return text, nil
 		}
 	}

@@ -19,7 +19,8 @@ const standardStream = "-"
 
 func oneFile(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 || args[0] == "" {
-		return fmt.Errorf("%s takes one file name, and the database goes after --endpoint; see %s --help", cmd.Name(), cmd.CommandPath())
+		return fmt.Errorf("%s takes one file name, and the database goes after --endpoint; see %s --help",
+			cmd.Name(), cmd.CommandPath())
 	}
 	return nil
 }
@@ -74,7 +75,9 @@ func runBackup(cmd *cobra.Command, path string, db *databaseFlags, options trans
 }
 
 // backupToStream first closes to other users a file that the shell has opened for it.
-func backupToStream(ctx context.Context, store backend.Backend, out io.Writer, progress transfer.Progress) (transfer.Summary, error) {
+func backupToStream(
+	ctx context.Context, store backend.Backend, out io.Writer, progress transfer.Progress,
+) (transfer.Summary, error) {
 	if file, ok := out.(*os.File); ok {
 		if err := private.File(file); err != nil {
 			return transfer.Summary{}, err

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
@@ -17,7 +16,8 @@ import (
 )
 
 // errEtcdURL says nothing of the text, since in a malformed URL there is no telling where the password is.
-var errEtcdURL = errors.New("it is not a list of etcd URLs with one scheme; use https://[USER:PASSWORD@]HOST:PORT or unix://PATH, " +
+var errEtcdURL = errors.New("it is not a list of etcd URLs with one scheme; " +
+	"use https://[USER:PASSWORD@]HOST:PORT or unix://PATH, " +
 	"with commas between, and percent-encode special characters in a password")
 
 func isEtcd(text string) bool {
@@ -65,18 +65,20 @@ func etcdTLS(files endpoint.TLS) (*tls.Config, error) {
 	read := func(path string) []byte {
 		text, err := os.ReadFile(path)
 		errs = append(errs, err)
-		return bytes.TrimPrefix(text, []byte("\uFEFF"))
+		return []byte(endpoint.Trim(string(text)))
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if files.CAFile != "" {
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(read(files.CAFile)) {
-			return nil, fmt.Errorf("--from-ca-file must hold certificates as PEM: %w", cmp.Or(errors.Join(errs...), errors.New("it has none")))
+			cause := cmp.Or(errors.Join(errs...), errors.New("it has none"))
+			return nil, fmt.Errorf("--from-ca-file must hold certificates as PEM: %w", cause)
 		}
 	}
 	if files.CertFile != "" {
 		pair, err := tls.X509KeyPair(read(files.CertFile), read(files.KeyFile))
 		if err != nil {
-			return nil, fmt.Errorf("--from-cert-file and --from-key-file must hold a certificate and its key, as PEM: %w", cmp.Or(errors.Join(errs...), err))
+			cause := cmp.Or(errors.Join(errs...), err)
+			return nil, fmt.Errorf("--from-cert-file and --from-key-file must hold a certificate and its key, as PEM: %w", cause)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

@@ -16,10 +16,12 @@ func newImportCommand(db *databaseFlags) *cobra.Command {
 		Use:   "import --from ENDPOINT",
 		Short: "Copy a kine database or a running etcd into the store, keeping revisions",
 		Long: "Copy the live keys of a kine database or a running etcd into the store at --endpoint, keeping their revisions, " +
-			"and verify the copy.\n\nStop the API servers, and kine, first. kine's table is never changed, and the store may be in " +
+			"and verify the copy.\n\nStop the API servers, and kine, first. " +
+			"kine's table is never changed, and the store may be in " +
 			"the same database. An interrupted import can be run again.",
-		Example: "  pawl-store import --from sqlite:///var/lib/rancher/k3s/server/db/state.db --endpoint sqlite:///var/lib/pawl-store/state.db",
-		Args:    from.noArguments,
+		Example: "  pawl-store import --from sqlite:///var/lib/rancher/k3s/server/db/state.db " +
+			"--endpoint sqlite:///var/lib/pawl-store/state.db",
+		Args: from.noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options.Progress = progressOf(cmd)
 			return runImport(cmd, &from, db, options)
@@ -49,7 +51,8 @@ func runImport(cmd *cobra.Command, from *peerFlags, db *databaseFlags, options t
 	if err != nil {
 		return fmt.Errorf("import %s into %s: %w", name, where, err)
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "Imported and verified %s. %s is at revision %d.\n", describe(summary), where, summary.Revision)
+	fmt.Fprintf(cmd.OutOrStdout(), "Imported and verified %s. %s is at revision %d.\n",
+		describe(summary), where, summary.Revision)
 	return nil
 }
 
@@ -122,9 +125,11 @@ func runExport(cmd *cobra.Command, to *peerFlags, db *databaseFlags, options tra
 	if err != nil {
 		return fmt.Errorf("export %s to %s: %w", where, target, target.RedactError(err))
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "Exported and verified %s. %s is at revision %d.\n", describe(summary), target, summary.Revision)
+	fmt.Fprintf(cmd.OutOrStdout(), "Exported and verified %s. %s is at revision %d.\n",
+		describe(summary), target, summary.Revision)
 	if summary.Renumbered > 0 {
-		fmt.Fprintf(cmd.OutOrStdout(), "%d keys got new revisions, since each shared one with another key and kine cannot store that.\n", summary.Renumbered)
+		fmt.Fprintf(cmd.OutOrStdout(), "%d keys got new revisions, "+
+			"since each shared one with another key and kine cannot store that.\n", summary.Renumbered)
 	}
 	return nil
 }

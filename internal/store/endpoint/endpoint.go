@@ -36,12 +36,13 @@ type Endpoint struct {
 	url *string
 }
 
+// Trim drops the byte order mark and the space that an editor may have left in the file that text came from.
+func Trim(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) }
+
 // Parse reads an endpoint, without touching the network or the disk. Empty text
 // means SQLite at DefaultSQLitePath. files apply only to PostgreSQL.
 func Parse(text string, files TLS) (Endpoint, error) {
-	// An editor may have left these in the file that the text came from.
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF"))
-	if text == "" {
+	if text = Trim(text); text == "" {
 		return parseSQLite("")
 	}
 	scheme, address, found := strings.Cut(text, "://")
@@ -101,7 +102,8 @@ func (e Endpoint) Open(ctx context.Context, options Options) (backend.Backend, e
 		return db, nil
 	}
 	db, err := postgres.Open(ctx, postgres.Config{
-		URL: e.PostgresURL(), MaxConnections: options.MaxConnections, MaxLifetime: options.MaxLifetime, MaxIdleTime: options.MaxIdleTime,
+		URL:            e.PostgresURL(),
+		MaxConnections: options.MaxConnections, MaxLifetime: options.MaxLifetime, MaxIdleTime: options.MaxIdleTime,
 	})
 	if err != nil {
 		return nil, e.RedactError(err)

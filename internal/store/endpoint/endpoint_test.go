@@ -37,7 +37,8 @@ func TestSQLiteForms(t *testing.T) {
 		"sqlite://file:a.db?_pragma=synchronous(OFF)&_auth_pass=pw": "a.db",
 	} {
 		got := parse(t, text, endpoint.TLS{CAFile: "ca.pem"})
-		if got.Kind() != endpoint.SQLite || got.SQLitePath() != want || got.String() != "sqlite://"+want || got.PostgresURL() != "" {
+		if got.Kind() != endpoint.SQLite || got.SQLitePath() != want ||
+			got.String() != "sqlite://"+want || got.PostgresURL() != "" {
 			t.Errorf("Parse(%q) = %s at %q, want SQLite at %q", text, got, got.SQLitePath(), want)
 		}
 	}
@@ -64,7 +65,10 @@ func TestPostgresForms(t *testing.T) {
 		{"postgres://h/d", unchecked, "postgres://h/d?sslcert=cert&sslkey=key&sslmode=require"},
 		{"postgres://h/d", endpoint.TLS{CAFile: "ca", SkipVerify: true}, "postgres://h/d?sslmode=require"},
 		{"postgres://h/d", endpoint.TLS{SkipVerify: true}, "postgres://h/d"},
-		{"postgres://h/d?sslmode=verify-full", unchecked, "postgres://h/d?sslcert=cert&sslkey=key&sslmode=verify-full&sslrootcert=ca"},
+		{
+			"postgres://h/d?sslmode=verify-full", unchecked,
+			"postgres://h/d?sslcert=cert&sslkey=key&sslmode=verify-full&sslrootcert=ca",
+		},
 	} {
 		if got := parse(t, c.text, c.files); got.Kind() != endpoint.PostgreSQL || got.PostgresURL() != c.want {
 			t.Errorf("Parse(%q, %+v) = %q, want %q", c.text, c.files, got.PostgresURL(), c.want)
@@ -124,7 +128,8 @@ func TestOpenNamesABadSettingButNoPassword(t *testing.T) {
 		"sslmode=sometimes": "sslmode", "connect_timeout=soon": "connect_timeout", "pool_max_conns=many": "pool_max_conns",
 		"sslrootcert=" + url.QueryEscape(missing): missing,
 	} {
-		_, err := parse(t, "postgres://u:secret@h/d?password=secret&passwd=secret&"+query, endpoint.TLS{}).Open(t.Context(), endpoint.Options{})
+		text := "postgres://u:secret@h/d?password=secret&passwd=secret&" + query
+		_, err := parse(t, text, endpoint.TLS{}).Open(t.Context(), endpoint.Options{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("opening with %s gave %v, want %q and no password", query, err, want)
 		}

@@ -15,7 +15,8 @@ const (
 )
 
 // errMalformed says nothing of the text, since in a malformed URL there is no telling where the password is.
-var errMalformed = errors.New("the PostgreSQL endpoint is not a valid URL; use postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE, " +
+var errMalformed = errors.New("the PostgreSQL endpoint is not a valid URL; " +
+	"use postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE, " +
 	"and percent-encode special characters in each part (@ as %40, / as %2F, ? as %3F, # as %23, % as %25)")
 
 // hostList is stricter than net/url, which would take USER:PASSWORD:HOST:PORT for a host.

@@ -16,11 +16,13 @@ import (
 const marker = "zqzq"
 
 func joined(pieces ...string) *rapid.Generator[string] {
-	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 8), func(chosen []string) string { return strings.Join(chosen, "") })
+	join := func(chosen []string) string { return strings.Join(chosen, "") }
+	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 8), join)
 }
 
 func awkward() *rapid.Generator[string] {
-	return joined(marker, marker, "1", "@", ":", "/", "?", "#", "%", "%41", "&", "=", "+", " ", ";", ",", "[", "]", `\`, `"`, "é", "://", "\n")
+	return joined(marker, marker, "1", "@", ":", "/", "?", "#", "%", "%41", "&", "=", "+", " ", ";", ",",
+		"[", "]", `\`, `"`, "é", "://", "\n")
 }
 
 func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
@@ -43,9 +45,11 @@ func checkNoPassword(t *rapid.T, text string) {
 
 func TestNoPasswordSurvivesHoweverItIsWritten(t *testing.T) {
 	forms := rapid.SampledFrom([]string{
-		"postgres://u:%s@h/d", "postgresql://u:%s@h", "postgres://u:%s@h:1,i:2/d?sslmode=bad", "postgres://:%s@/", "postgres://u:%s@h:port/d",
+		"postgres://u:%s@h/d", "postgresql://u:%s@h", "postgres://u:%s@h:1,i:2/d?sslmode=bad",
+		"postgres://:%s@/", "postgres://u:%s@h:port/d",
 		"postgres:/u:%s@h", "postgre://u:%s@h", "mysql://u:%s@tcp(h)/d", "u:%s@h", "host=h password=%s",
-		"postgres://h/d?password=%s", "postgres://h?sslpassword=%s&sslmode=bad", "postgres://u@h/d?PASSWORD=%s", "sqlite://a.db?_auth_pass=%s",
+		"postgres://h/d?password=%s", "postgres://h?sslpassword=%s&sslmode=bad", "postgres://u@h/d?PASSWORD=%s",
+		"sqlite://a.db?_auth_pass=%s",
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		// A case is cheap, and the dangerous ones are rare.
@@ -61,9 +65,11 @@ func TestEscapedPartsReachTheDriverUnchanged(t *testing.T) {
 	// libpq trims spaces.
 	part := rapid.Map(awkward(), func(text string) string { return "A" + text + "B" })
 	rapid.Check(t, func(t *rapid.T) {
-		user, password, database, option := part.Draw(t, "user"), part.Draw(t, "password"), part.Draw(t, "database"), part.Draw(t, "option")
+		user, password := part.Draw(t, "user"), part.Draw(t, "password")
+		database, option := part.Draw(t, "database"), part.Draw(t, "option")
 		port := rapid.Uint16Min(1).Draw(t, "port")
-		text := fmt.Sprintf("postgres://%s:%s@h:%d/%s?application_name=%s", escape(user), escape(password), port, escape(database), escape(option))
+		text := fmt.Sprintf("postgres://%s:%s@h:%d/%s?application_name=%s",
+			escape(user), escape(password), port, escape(database), escape(option))
 		parsed, err := endpoint.Parse(text, endpoint.TLS{})
 		if err != nil {
 			t.Fatal(err)
@@ -76,7 +82,8 @@ func TestEscapedPartsReachTheDriverUnchanged(t *testing.T) {
 		if want := [...]string{user, password, "h", strings.ToLower(database), option}; got != want || config.Port != port {
 			t.Fatalf("the driver got %q and port %d, want %q and %d", got, config.Port, want, port)
 		}
-		if again, err := endpoint.Parse(parsed.PostgresURL(), endpoint.TLS{}); err != nil || again.PostgresURL() != parsed.PostgresURL() {
+		again, err := endpoint.Parse(parsed.PostgresURL(), endpoint.TLS{})
+		if err != nil || again.PostgresURL() != parsed.PostgresURL() {
 			t.Fatalf("%q reads back as %q, %v", parsed.PostgresURL(), again.PostgresURL(), err)
 		}
 	})
@@ -102,7 +109,8 @@ func TestAnyTextIsRefusedOrNamesOneDatabase(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		scheme := rapid.SampledFrom([]string{"", "sqlite://", "sqlite://file:", "postgres://"}).Draw(t, "scheme")
 		parsed, err := endpoint.Parse(scheme+rapid.OneOf(rapid.String(), awkward()).Draw(t, "rest"), endpoint.TLS{})
-		if err == nil && ((parsed.SQLitePath() == "") == (parsed.PostgresURL() == "") || !strings.HasPrefix(parsed.String(), string(parsed.Kind())+"://")) {
+		oneKind := (parsed.SQLitePath() == "") != (parsed.PostgresURL() == "")
+		if err == nil && (!oneKind || !strings.HasPrefix(parsed.String(), string(parsed.Kind())+"://")) {
 			t.Fatalf("got %q, with path %q and URL %q", parsed, parsed.SQLitePath(), parsed.PostgresURL())
 		}
 	})

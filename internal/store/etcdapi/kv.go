@@ -104,7 +104,9 @@ func responseOp(op store.Op, result store.Listing) *pb.ResponseOp {
 }
 
 func rangeResponse(listing store.Listing) *pb.RangeResponse {
-	return &pb.RangeResponse{Header: header(listing.Head), Kvs: keyValues(listing.Records), Count: listing.Count, More: listing.More}
+	return &pb.RangeResponse{
+		Header: header(listing.Head), Kvs: keyValues(listing.Records), Count: listing.Count, More: listing.More,
+	}
 }
 
 func keyValues(records []backend.Record) []*mvccpb.KeyValue {

@@ -52,7 +52,8 @@ func (s *leaseService) LeaseKeepAlive(stream pb.Lease_LeaseKeepAliveServer) erro
 		if err != nil && !errors.Is(err, store.ErrLeaseNotFound) {
 			return err
 		}
-		if err := stream.Send(&pb.LeaseKeepAliveResponse{Header: header(s.store.Revision()), ID: r.ID, TTL: lease.TTL}); err != nil {
+		response := &pb.LeaseKeepAliveResponse{Header: header(s.store.Revision()), ID: r.ID, TTL: lease.TTL}
+		if err := stream.Send(response); err != nil {
 			return err
 		}
 	}

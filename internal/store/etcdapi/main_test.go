@@ -97,5 +97,6 @@ func (c client) watch(ctx context.Context, t fataler, requests ...*pb.WatchCreat
 }
 
 func askProgress(stream pb.Watch_WatchClient) error {
-	return stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}})
+	request := &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}
+	return stream.Send(&pb.WatchRequest{RequestUnion: request})
 }

@@ -138,7 +138,8 @@ func (p *pair) drawCompare(t *rapid.T) *pb.Compare {
 	case 1:
 		compare.Target, compare.TargetUnion = pb.Compare_CREATE, &pb.Compare_CreateRevision{CreateRevision: revision}
 	case 2:
-		compare.Target, compare.TargetUnion = pb.Compare_VERSION, &pb.Compare_Version{Version: rapid.Int64Range(0, 3).Draw(t, "version")}
+		version := rapid.Int64Range(0, 3).Draw(t, "version")
+		compare.Target, compare.TargetUnion = pb.Compare_VERSION, &pb.Compare_Version{Version: version}
 	default:
 		compare.Target, compare.TargetUnion = pb.Compare_LEASE, &pb.Compare_Lease{Lease: drawLease(t)}
 	}
@@ -217,7 +218,8 @@ func (p *pair) watch(t *rapid.T) {
 	if p.head <= max(1, p.floor) {
 		return
 	}
-	r := &pb.WatchCreateRequest{Key: drawKey(t), PrevKv: true, StartRevision: rapid.Int64Range(max(1, p.floor)+1, p.head).Draw(t, "start")}
+	start := rapid.Int64Range(max(1, p.floor)+1, p.head).Draw(t, "start")
+	r := &pb.WatchCreateRequest{Key: drawKey(t), PrevKv: true, StartRevision: start}
 	if rapid.Bool().Draw(t, "open range") {
 		r.RangeEnd = []byte{0}
 	}

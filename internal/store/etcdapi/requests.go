@@ -95,7 +95,8 @@ func branchOf(requests []*pb.RequestOp) (ops []store.Op, err error) {
 		if ops[i], err = opOf(request); err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(ops[:i], func(earlier store.Op) bool { return overwrites(earlier, ops[i]) || overwrites(ops[i], earlier) }) {
+		overlaps := func(earlier store.Op) bool { return overwrites(earlier, ops[i]) || overwrites(ops[i], earlier) }
+		if slices.ContainsFunc(ops[:i], overlaps) {
 			return nil, rpctypes.ErrGRPCDuplicateKey
 		}
 	}

@@ -2,6 +2,7 @@ package etcdapi_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"pawl.dev/pawl/internal/store"
 	"pawl.dev/pawl/internal/store/etcdapi"
@@ -102,10 +104,12 @@ func TestLargeDeletionsComeInPagesOfWholeRevisions(t *testing.T) {
 		first = 1 + c.put(t, fmt.Sprintf("/%02d/%d", i/perGroup, i), make([]byte, 64<<10))
 	}
 	for group := range groups {
-		_, err := c.DeleteRange(t.Context(), &pb.DeleteRangeRequest{Key: fmt.Appendf(nil, "/%02d/", group), RangeEnd: fmt.Appendf(nil, "/%02d0", group)})
+		request := &pb.DeleteRangeRequest{Key: fmt.Appendf(nil, "/%02d/", group), RangeEnd: fmt.Appendf(nil, "/%02d0", group)}
+		_, err := c.DeleteRange(t.Context(), request)
 		must(t, err)
 	}
-	stream := c.watch(t.Context(), t, &pb.WatchCreateRequest{Key: []byte("/"), RangeEnd: []byte("0"), StartRevision: first, PrevKv: true})
+	request := &pb.WatchCreateRequest{Key: []byte("/"), RangeEnd: []byte("0"), StartRevision: first, PrevKv: true}
+	stream := c.watch(t.Context(), t, request)
 	next(t, stream)
 	for seen := 0; seen < groups*perGroup; {
 		events := next(t, stream).Events
@@ -143,9 +147,11 @@ func TestProgressIsWithheldWhileAWatchStartsInTheFuture(t *testing.T) {
 	stream := c.watch(t.Context(), t, &pb.WatchCreateRequest{Key: []byte("key"), StartRevision: head + 2, WatchId: 7})
 	next(t, stream)
 	must(t, askProgress(stream))
-	must(t, stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CancelRequest{CancelRequest: &pb.WatchCancelRequest{WatchId: 7}}}))
+	cancellation := &pb.WatchRequest_CancelRequest{CancelRequest: &pb.WatchCancelRequest{WatchId: 7}}
+	must(t, stream.Send(&pb.WatchRequest{RequestUnion: cancellation}))
 	must(t, askProgress(stream))
-	if ended, progress := next(t, stream), next(t, stream); !ended.Canceled || progress.WatchId != -1 || progress.Header.Revision != head {
+	ended, progress := next(t, stream), next(t, stream)
+	if !ended.Canceled || progress.WatchId != -1 || progress.Header.Revision != head {
 		t.Errorf("got %v, then %v", ended, progress)
 	}
 }
@@ -205,10 +211,9 @@ func TestStoreCompactsByItselfIfAskedTo(t *testing.T) {
 		_, err := c.Range(t.Context(), &pb.RangeRequest{Key: []byte("key"), Revision: revision})
 		return err
 	}
-	for deadline := time.Now().Add(time.Minute); !errors.Is(read(head-6), rpctypes.ErrGRPCCompacted); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("nothing was compacted")
-		}
+	compacted := func(context.Context) (bool, error) { return errors.Is(read(head-6), rpctypes.ErrGRPCCompacted), nil }
+	if wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, compacted) != nil {
+		t.Fatal("nothing was compacted")
 	}
 	must(t, read(head-5))
 }

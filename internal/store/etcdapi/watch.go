@@ -132,7 +132,9 @@ func (s *watchStream) handle(ctx context.Context, request *pb.WatchRequest) erro
 
 func (s *watchStream) create(ctx context.Context, r *pb.WatchCreateRequest) error {
 	refuse := func(reason string) error {
-		return s.stream.Send(&pb.WatchResponse{Header: header(s.store.Revision()), WatchId: noWatch, Created: true, Canceled: true, CancelReason: reason})
+		return s.stream.Send(&pb.WatchResponse{
+			Header: header(s.store.Revision()), WatchId: noWatch, Created: true, Canceled: true, CancelReason: reason,
+		})
 	}
 	keys, id := keyRange(r.Key, r.RangeEnd), r.WatchId
 	switch {
@@ -185,7 +187,9 @@ func (s *watchStream) cancel(id, floor int64) error {
 		w.Close()
 		delete(s.watches, id)
 	}
-	return s.stream.Send(&pb.WatchResponse{Header: header(s.store.Revision()), WatchId: id, Canceled: true, CompactRevision: floor})
+	return s.stream.Send(&pb.WatchResponse{
+		Header: header(s.store.Revision()), WatchId: id, Canceled: true, CompactRevision: floor,
+	})
 }
 
 func (s *watchStream) comeBack() {

@@ -16,7 +16,8 @@ const (
 	lockQuery   = `SELECT pawl_lock()`
 	commitQuery = `COMMIT`
 	pullQuery   = `SELECT * FROM pawl_pull($1, $2, $3)`
-	appendQuery = `SELECT pawl_append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)`
+	appendQuery = `SELECT pawl_append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
+			$12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)`
 )
 
 // Pull implements backend.Backend.

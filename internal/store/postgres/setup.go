@@ -27,7 +27,8 @@ type contents struct {
 }
 
 func inspect(ctx context.Context, tx pgx.Tx) (found contents, err error) {
-	err = tx.QueryRow(ctx, `SELECT to_regclass('pawl_meta') IS NOT NULL, to_regclass('kine') IS NOT NULL`).Scan(&found.exists, &found.hasKine)
+	err = tx.QueryRow(ctx, `SELECT to_regclass('pawl_meta') IS NOT NULL, to_regclass('kine') IS NOT NULL`).
+		Scan(&found.exists, &found.hasKine)
 	if err != nil || !found.exists {
 		return found, err
 	}
@@ -48,8 +49,8 @@ func inspect(ctx context.Context, tx pgx.Tx) (found contents, err error) {
 // setUp runs change under the writers' lock, creating the database first if there is none.
 func (db *DB) setUp(ctx context.Context, change func(tx pgx.Tx, found contents, kineHead int64) error) error {
 	err := db.bulk.Ping(ctx)
-	if codeOf(err) == codeNoSuchDatabase {
-		err = db.createDatabase(ctx)
+	if IsMissingDatabase(err) {
+		err = CreateDatabase(ctx, db.bulk.Config().ConnConfig)
 	}
 	if err != nil {
 		return err
@@ -58,7 +59,8 @@ func (db *DB) setUp(ctx context.Context, change func(tx pgx.Tx, found contents, 
 		// The number is the one in pawl_lock, which may not exist yet.
 		if _, err := tx.Exec(ctx, `SELECT set_config('idle_in_transaction_session_timeout', '10min', true),
 			set_config('statement_timeout', '0', true), pg_advisory_xact_lock(1885435756),
-			CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`); err != nil {
+			CASE WHEN current_setting('synchronous_commit') = 'off'
+			THEN set_config('synchronous_commit', 'on', true) END`); err != nil {
 			return err
 		}
 		found, err := inspect(ctx, tx)
@@ -75,9 +77,13 @@ func (db *DB) setUp(ctx context.Context, change func(tx pgx.Tx, found contents, 
 	}))
 }
 
-func (db *DB) createDatabase(ctx context.Context) error {
-	config := db.bulk.Config().ConnConfig
+// IsMissingDatabase reports that a connection failed because the server has no such database.
+func IsMissingDatabase(err error) bool { return codeOf(err) == codeNoSuchDatabase }
+
+// CreateDatabase creates the database that config names, unless someone else just has.
+func CreateDatabase(ctx context.Context, config *pgx.ConnConfig) error {
 	name := config.Database
+	config = config.Copy()
 	config.Database = "postgres"
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err == nil {
@@ -86,7 +92,8 @@ func (db *DB) createDatabase(ctx context.Context) error {
 	}
 	// Either code means that a peer was first.
 	if code := codeOf(err); err != nil && code != codeDuplicateDatabase && code != codeUniqueViolation {
-		return fmt.Errorf("the database %q does not exist and could not be created; create it, or correct the endpoint: %w", name, err)
+		return fmt.Errorf("the database %q does not exist and could not be created; create it, or correct the endpoint: %w",
+			name, err)
 	}
 	return nil
 }
@@ -157,10 +164,12 @@ func (db *DB) Seed(ctx context.Context, overwrite bool, fill func(add func(backe
 			return err
 		}
 		leases := column(origin.Leases, func(l backend.Lease) []any { return []any{l.ID, l.TTL, l.Deadline.UnixMilli()} })
-		if _, err := tx.CopyFrom(ctx, pgx.Identifier{"pawl_leases"}, []string{"id", "ttl", "deadline"}, pgx.CopyFromRows(leases)); err != nil {
+		columns := []string{"id", "ttl", "deadline"}
+		if _, err := tx.CopyFrom(ctx, pgx.Identifier{"pawl_leases"}, columns, pgx.CopyFromRows(leases)); err != nil {
 			return err
 		}
-		if err := begin(ctx, tx, backend.Mark{Revision: origin.Revision, Floor: origin.Revision}, kineHead); err != nil || origin.Verify == nil {
+		mark := backend.Mark{Revision: origin.Revision, Floor: origin.Revision}
+		if err := begin(ctx, tx, mark, kineHead); err != nil || origin.Verify == nil {
 			return err
 		}
 		return origin.Verify(func(visitor backend.Visitor) error { return snapshot(ctx, tx, visitor) })
@@ -176,7 +185,8 @@ type copier struct {
 
 func (c *copier) add(ctx context.Context, r backend.Record) error {
 	c.rows = append(c.rows, []any{
-		r.Revision, c.ordinals.Next(r.Revision), r.CreateRevision, r.Version, r.Lease, 0, 0, []byte(r.Key), backend.NotNull(r.Value),
+		r.Revision, c.ordinals.Next(r.Revision), r.CreateRevision, r.Version, r.Lease, 0, 0,
+		[]byte(r.Key), backend.NotNull(r.Value),
 	})
 	if c.bytes += len(r.Key) + len(r.Value); c.bytes < seedRunBytes && len(c.rows) < seedRunRows {
 		return nil
@@ -185,7 +195,9 @@ func (c *copier) add(ctx context.Context, r backend.Record) error {
 }
 
 func (c *copier) flush(ctx context.Context) error {
-	columns := []string{"revision", "ordinal", "create_revision", "version", "lease", "prev_revision", "prev_ordinal", "key", "value"}
+	columns := []string{
+		"revision", "ordinal", "create_revision", "version", "lease", "prev_revision", "prev_ordinal", "key", "value",
+	}
 	_, err := c.tx.CopyFrom(ctx, pgx.Identifier{"pawl_changes"}, columns, pgx.CopyFromRows(c.rows))
 	c.rows, c.bytes = c.rows[:0], 0
 	return err

@@ -20,7 +20,8 @@ func (db *DB) Sweep(ctx context.Context, floor int64, limit int) (more bool, err
 	err = pgx.BeginTxFunc(ctx, db.bulk, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		// A sweep that is lost in a crash is simply made again.
 		if _, err := tx.Exec(ctx, byIndex+`, set_config('synchronous_commit', 'off', true),
-			set_config('idle_in_transaction_session_timeout', '3s', true), pawl_check_version($1)`, backend.SchemaVersion); err != nil {
+			set_config('idle_in_transaction_session_timeout', '3s', true), pawl_check_version($1)`,
+			backend.SchemaVersion); err != nil {
 			return err
 		}
 		var from, to int64

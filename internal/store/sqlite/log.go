@@ -106,7 +106,8 @@ func (w *writer) insert(commit *backend.Commit) error {
 	if err != nil {
 		return err
 	}
-	if err := w.exec(insertCommit, commit.Seq, commit.Token, commit.FirstRevision(), commit.Revision, commit.Floor, leases); err != nil {
+	err = w.exec(insertCommit, commit.Seq, commit.Token, commit.FirstRevision(), commit.Revision, commit.Floor, leases)
+	if err != nil {
 		return err
 	}
 	for _, change := range commit.Changes {

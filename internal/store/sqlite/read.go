@@ -81,7 +81,8 @@ func (db *DB) Values(ctx context.Context, refs []backend.Ref, visit func(ref bac
 			visit(ref, key, value)
 		}
 		return rows.Err()
-	}, `SELECT revision, ordinal, key, value FROM pawl_changes WHERE revision IN (SELECT value FROM json_each(?))`, string(revisions))
+	}, `SELECT revision, ordinal, key, value FROM pawl_changes WHERE revision IN (SELECT value FROM json_each(?))`,
+		string(revisions))
 }
 
 // Size implements backend.Backend.

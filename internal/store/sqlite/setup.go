@@ -81,7 +81,8 @@ func (db *DB) Seed(ctx context.Context, overwrite bool, fill func(add func(backe
 		}
 		empty := schema
 		if found.exists {
-			empty = `DELETE FROM pawl_meta; DELETE FROM pawl_sweep; DELETE FROM pawl_log; DELETE FROM pawl_changes; DELETE FROM pawl_leases`
+			empty = `DELETE FROM pawl_meta; DELETE FROM pawl_sweep; DELETE FROM pawl_log;
+			DELETE FROM pawl_changes; DELETE FROM pawl_leases`
 		}
 		if _, err := w.ExecContext(ctx, empty); err != nil {
 			return err
@@ -100,7 +101,8 @@ func (db *DB) Seed(ctx context.Context, overwrite bool, fill func(add func(backe
 		if err := w.setLeases(origin.Leases); err != nil {
 			return err
 		}
-		if err := w.begin(backend.Mark{Revision: origin.Revision, Floor: origin.Revision}, found.kineHead); err != nil || origin.Verify == nil {
+		mark := backend.Mark{Revision: origin.Revision, Floor: origin.Revision}
+		if err := w.begin(mark, found.kineHead); err != nil || origin.Verify == nil {
 			return err
 		}
 		return origin.Verify(func(visitor backend.Visitor) error { return snapshot(ctx, w, visitor) })

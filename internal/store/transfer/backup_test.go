@@ -45,7 +45,8 @@ func TestRestoreLeapsAndRestartsLeases(t *testing.T) {
 			t.Errorf("the head is only %d", got.Revision)
 		}
 		for _, lease := range got.Leases {
-			if start := lease.Deadline.Add(-time.Duration(lease.TTL) * time.Second); start.Before(began) || start.After(time.Now()) {
+			start := lease.Deadline.Add(-time.Duration(lease.TTL) * time.Second)
+			if start.Before(began) || start.After(time.Now()) {
 				t.Errorf("the lease %d began at %v", lease.ID, start)
 			}
 		}
@@ -95,7 +96,8 @@ func TestBackupFileAppearsWholeOrNotAtAll(t *testing.T) {
 	wantFiles(0)
 
 	seed(t, store, sample())
-	_, err = BackupToFile(t.Context(), store, path, after("Backing up", func() { must(t, os.WriteFile(path, []byte("theirs"), 0o644)) }))
+	intrude := func() { must(t, os.WriteFile(path, []byte("theirs"), 0o644)) }
+	_, err = BackupToFile(t.Context(), store, path, after("Backing up", intrude))
 	wantError(t, err, fs.ErrExist, "--overwrite")
 	if file, _ := os.ReadFile(path); string(file) != "theirs" {
 		t.Errorf("a file that appeared meanwhile now holds %q", file)

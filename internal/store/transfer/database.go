@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite" // The driver.
 
+	"pawl.dev/pawl/internal/store/postgres"
 	"pawl.dev/pawl/internal/store/private"
 )
 
@@ -31,8 +31,8 @@ type Database interface {
 	transact(ctx context.Context, access access, use func(*sql.Tx) error) error
 	// create makes the database if it is missing.
 	create(ctx context.Context) error
-	// checkIdle gives ErrBusy if the suspect is seen to be running on the database.
-	checkIdle(ctx context.Context, suspect server) error
+	// checkIdle gives ErrBusy if the other server is seen to be running on the database.
+	checkIdle(ctx context.Context, other server) error
 	dialect() dialect
 }
 
@@ -97,9 +97,11 @@ func (p PostgreSQL) transact(ctx context.Context, access access, use func(*sql.T
 		options = &sql.TxOptions{Isolation: sql.LevelReadCommitted}
 	}
 	return transact(ctx, stdlib.OpenDB(*config), options, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `SELECT set_config('statement_timeout', '0', true), set_config('lock_timeout', '30s', true),
+		if _, err := tx.ExecContext(ctx, `SELECT set_config('statement_timeout', '0', true),
+			set_config('lock_timeout', '30s', true),
 			set_config('idle_in_transaction_session_timeout', '10min', true),
-			CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`); err != nil {
+			CASE WHEN current_setting('synchronous_commit') = 'off'
+			THEN set_config('synchronous_commit', 'on', true) END`); err != nil {
 			return err
 		}
 		return use(tx)
@@ -107,29 +109,14 @@ func (p PostgreSQL) transact(ctx context.Context, access access, use func(*sql.T
 }
 
 func (p PostgreSQL) create(ctx context.Context) error {
-	if err := p.transact(ctx, readOnly, func(*sql.Tx) error { return nil }); !isMissingDatabase(err) {
+	if err := p.transact(ctx, readOnly, func(*sql.Tx) error { return nil }); !postgres.IsMissingDatabase(err) {
 		return err
 	}
 	config, err := p.config()
 	if err != nil {
 		return err
 	}
-	name := config.Database
-	config.Database = "postgres"
-	conn, err := pgx.ConnectConfig(ctx, config)
-	if err == nil {
-		defer conn.Close(ctx)
-		_, err = conn.Exec(ctx, `CREATE DATABASE `+pgx.Identifier{name}.Sanitize())
-	}
-	if err != nil {
-		return fmt.Errorf("the database %q does not exist and could not be created; create it, or correct the endpoint: %w", name, err)
-	}
-	return nil
-}
-
-func isMissingDatabase(err error) bool {
-	failure, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && failure.Code == "3D000"
+	return postgres.CreateDatabase(ctx, config)
 }
 
 // SQLite is the database in a file.

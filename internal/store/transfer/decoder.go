@@ -40,7 +40,8 @@ func newDecoder(in io.Reader) (*decoder, error) {
 	}
 	start, err := d.read(len(magic))
 	if !strings.HasPrefix(magic, string(start)) {
-		return nil, fmt.Errorf("%w; unpack it if anything but gzip compressed it, or use import for a database of kine's", ErrNotBackup)
+		return nil, fmt.Errorf("%w; unpack it if anything but gzip compressed it, "+
+			"or use import for a database of kine's", ErrNotBackup)
 	}
 	if err != nil {
 		return nil, err
@@ -49,7 +50,8 @@ func newDecoder(in io.Reader) (*decoder, error) {
 	case err != nil:
 		return nil, err
 	case version > FormatVersion:
-		return nil, fmt.Errorf("%w: it has version %d and this build knows version %d; upgrade pawl-store", ErrNewer, version, FormatVersion)
+		return nil, fmt.Errorf("%w: it has version %d and this build knows version %d; upgrade pawl-store",
+			ErrNewer, version, FormatVersion)
 	case version == 0:
 		return nil, d.corrupt(errors.New("it has version 0"))
 	}
@@ -128,7 +130,8 @@ func (d *decoder) end() error {
 	case !bytes.Equal(stored, computed):
 		return d.corrupt(errors.New("the checksum is wrong"))
 	case declared != fileTrailer{int64(len(d.leases)), int64(len(d.seen))}:
-		return d.corrupt(fmt.Errorf("it declares %d keys and %d leases, and holds %d and %d", declared.Keys, declared.Leases, len(d.seen), len(d.leases)))
+		return d.corrupt(fmt.Errorf("it declares %d keys and %d leases, and holds %d and %d",
+			declared.Keys, declared.Leases, len(d.seen), len(d.leases)))
 	}
 	switch _, err := d.in.ReadByte(); {
 	case err == nil:

@@ -82,7 +82,8 @@ func probe(ctx context.Context, config clientv3.Config) error {
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	_, err = etcdserverpb.NewLeaseClient(client.ActiveConnection()).LeaseTimeToLive(ctx, &etcdserverpb.LeaseTimeToLiveRequest{ID: 1})
+	leases := etcdserverpb.NewLeaseClient(client.ActiveConnection())
+	_, err = leases.LeaseTimeToLive(ctx, &etcdserverpb.LeaseTimeToLiveRequest{ID: 1})
 	switch answer := status.Convert(err); answer.Code() {
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Unimplemented:
 		return fmt.Errorf("cannot talk to etcd: %s; check the address and the --from-*-file flags", answer.Message())
@@ -191,7 +192,8 @@ func (s *etcdSource) checkUnmoved(ctx context.Context) error {
 	if err != nil || now.revision == s.at.revision {
 		return err
 	}
-	moved := fmt.Errorf("%w: it went from revision %d to %d during the import; %s", ErrBusy, s.at.revision, now.revision, stopClients)
+	moved := fmt.Errorf("%w: it went from revision %d to %d during the import; %s",
+		ErrBusy, s.at.revision, now.revision, stopClients)
 	var lasting int64
 	err = s.page(ctx, now.revision, func(kv *mvccpb.KeyValue) error {
 		if kv.ModRevision > s.at.revision {

@@ -181,7 +181,8 @@ func (j *exportJob) verify(ctx context.Context) error {
 		return err
 	}
 	if now.Revision != j.head {
-		return fmt.Errorf("%w: the store went from revision %d to %d during the export; %s", ErrBusy, j.head, now.Revision, stopStore)
+		return fmt.Errorf("%w: the store went from revision %d to %d during the export; %s",
+			ErrBusy, j.head, now.Revision, stopStore)
 	}
 	return j.copied.matches(stored)
 }

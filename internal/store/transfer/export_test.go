@@ -17,7 +17,8 @@ func TestExportReplacesAnOldTableOnlyWhenTold(t *testing.T) {
 		want := contents{Revision: base + 1000, Leases: []backend.Lease{{ID: lease, TTL: 60}}}
 		want.Records = append(want.Records, record(compactKey, "6", 15, 20, 41, 0), record("/empty", "", 3, 3, 1, 0))
 		for i := range int64(3 * insertRows) {
-			want.Records = append(want.Records, record(fmt.Sprintf("/'\"é %d", i), "\x00\xff", base+i, base+500+i, 2, lease*(i%2)))
+			key := fmt.Sprintf("/'\"é %d", i)
+			want.Records = append(want.Records, record(key, "\x00\xff", base+i, base+500+i, 2, lease*(i%2)))
 		}
 		from, kine := storeIn(t, fresh()), oldKine(t, fresh())
 		seed(t, from, want)
@@ -44,7 +45,8 @@ func TestExportStaysAboveTheTableThatItReplaces(t *testing.T) {
 		seed(t, from, contents{Revision: 3})
 		_, err := Export(t.Context(), from, kine, Options{Overwrite: true})
 		must(t, err)
-		if floor := number(t, kine, `SELECT prev_revision FROM kine WHERE name = 'compact_rev_key'`); floor <= oldKineContents().Revision {
+		floor := number(t, kine, `SELECT prev_revision FROM kine WHERE name = 'compact_rev_key'`)
+		if floor <= oldKineContents().Revision {
 			t.Errorf("kine's floor is only %d", floor)
 		}
 	})

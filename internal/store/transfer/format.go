@@ -62,7 +62,8 @@ func headerOf(r backend.Record) recordHeader {
 	return recordHeader{r.Revision, r.CreateRevision, r.Version, r.Lease, uint32(len(r.Key)), uint32(len(r.Value))}
 }
 
-// rules are what a backup's contents must satisfy. The writer applies them too, so that no backup is made that cannot be restored.
+// rules are what a backup's contents must satisfy.
+// The writer applies them too, so that no backup is made that cannot be restored.
 type rules struct {
 	head   int64
 	leases map[int64]bool
@@ -91,7 +92,8 @@ func (r rules) admitRecord(h recordHeader) error {
 	case h.KeyBytes == 0 || int64(h.KeyBytes)+int64(h.ValueBytes) > maxRecordBytes:
 		return fmt.Errorf("a key of %d bytes with a value of %d is out of range", h.KeyBytes, h.ValueBytes)
 	case min(h.Revision, h.CreateRevision, h.Version) < 1 || max(h.Revision, h.CreateRevision) > r.head:
-		return fmt.Errorf("a key has revisions %d and %d and version %d, at a head of %d", h.CreateRevision, h.Revision, h.Version, r.head)
+		return fmt.Errorf("a key has revisions %d and %d and version %d, at a head of %d",
+			h.CreateRevision, h.Revision, h.Version, r.head)
 	case h.Lease != 0 && !r.leases[h.Lease]:
 		return fmt.Errorf("a key has the unknown lease %d", h.Lease)
 	}

@@ -21,7 +21,8 @@ func drawContents(t *rapid.T) contents {
 	for _, id := range ids {
 		drawn.Leases = append(drawn.Leases, backend.Lease{ID: id, TTL: rapid.Int64Range(0, maxTTL).Draw(t, "ttl")})
 	}
-	for _, key := range rapid.SliceOfNDistinct(rapid.SliceOfN(rapid.Byte(), 1, 20), 0, 8, func(key []byte) string { return string(key) }).Draw(t, "keys") {
+	keys := rapid.SliceOfNDistinct(rapid.SliceOfN(rapid.Byte(), 1, 20), 0, 8, func(key []byte) string { return string(key) })
+	for _, key := range keys.Draw(t, "keys") {
 		revision := rapid.Int64Range(1, drawn.Revision).Draw(t, "revision")
 		drawn.Records = append(drawn.Records, record(string(key), string(rapid.SliceOf(rapid.Byte()).Draw(t, "value")),
 			rapid.Int64Range(1, revision).Draw(t, "create"), revision, rapid.Int64Min(1).Draw(t, "version"),
@@ -109,14 +110,16 @@ func TestEveryFlippedBitIsNoticed(t *testing.T) {
 func wantRefusal(t failer, file []byte) {
 	t.Helper()
 	_, err := decoded(file)
-	if !slices.ContainsFunc([]error{ErrNotBackup, ErrNewer, ErrTruncated, ErrCorrupt}, func(kind error) bool { return errors.Is(err, kind) }) {
+	kinds := []error{ErrNotBackup, ErrNewer, ErrTruncated, ErrCorrupt}
+	if !slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) }) {
 		t.Fatalf("reading %x gave %v", file, err)
 	}
 }
 
 // sealed returns a backup at revision 9 with a true checksum, whatever its entries are.
 func sealed(counts fileTrailer, entries ...[]byte) []byte {
-	file := slices.Concat([]byte(magic), encode(uint32(1)), encode(fileHeader{Revision: 9}), slices.Concat(entries...), []byte{tagEnd}, encode(counts))
+	file := slices.Concat([]byte(magic), encode(uint32(1)), encode(fileHeader{Revision: 9}),
+		slices.Concat(entries...), []byte{tagEnd}, encode(counts))
 	sum := sha256.Sum256(file)
 	return append(file, sum[:]...)
 }

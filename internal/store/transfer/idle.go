@@ -7,6 +7,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"pawl.dev/pawl/internal/store/postgres"
 )
 
 // pollWait is over twice the interval at which kine polls by default. pawl-store's is shorter.
@@ -37,23 +39,23 @@ func CheckStopped(ctx context.Context, db Database) error {
 }
 
 // checkIdle waits for a new poll. An old one proves nothing, since a pooler keeps a session after its client has gone.
-func (p PostgreSQL) checkIdle(ctx context.Context, suspect server) error {
+func (p PostgreSQL) checkIdle(ctx context.Context, other server) error {
 	var first time.Time
 	for deadline := time.Now().Add(pollWait); time.Now().Before(deadline); {
 		var last sql.NullTime
 		err := p.transact(ctx, readOnly, func(tx *sql.Tx) error {
 			return tx.QueryRowContext(ctx, `SELECT max(query_start) FROM pg_stat_activity
-				WHERE datname = current_database() AND backend_type = 'client backend' AND query ~* $1`, suspect.poll).Scan(&last)
+				WHERE datname = current_database() AND backend_type = 'client backend' AND query ~* $1`, other.poll).Scan(&last)
 		})
 		switch {
-		case isMissingDatabase(err):
+		case postgres.IsMissingDatabase(err):
 			return nil
 		case err != nil || !last.Valid:
 			return err
 		case first.IsZero():
 			first = last.Time
 		case last.Time.After(first):
-			return fmt.Errorf("%w: %s is running on it; %s", ErrBusy, suspect.name, suspect.remedy)
+			return fmt.Errorf("%w: %s is running on it; %s", ErrBusy, other.name, other.remedy)
 		}
 		if err := pause(ctx); err != nil {
 			return err
@@ -64,7 +66,7 @@ func (p PostgreSQL) checkIdle(ctx context.Context, suspect server) error {
 
 // checkIdle looks for the lock that SQLite holds for as long as it has a database open in WAL mode.
 // This process must not have the file open yet, since closing any descriptor of it drops all its locks.
-func (s SQLite) checkIdle(_ context.Context, suspect server) error {
+func (s SQLite) checkIdle(_ context.Context, other server) error {
 	if !exists(s.Path) {
 		return nil
 	}
@@ -84,7 +86,7 @@ func (s SQLite) checkIdle(_ context.Context, suspect server) error {
 		if lock.Pid > 0 {
 			holder = fmt.Sprintf("process %d", lock.Pid)
 		}
-		return fmt.Errorf("%w: %s has the file open; %s", ErrBusy, holder, suspect.remedy)
+		return fmt.Errorf("%w: %s has the file open; %s", ErrBusy, holder, other.remedy)
 	}
 	return nil
 }

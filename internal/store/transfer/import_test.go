@@ -16,7 +16,8 @@ func oldKine(t *testing.T, db Database) Database {
 	if _, ok := db.(PostgreSQL); ok {
 		columns = `id serial PRIMARY KEY, name varchar(630) COLLATE "und-x-icu", value bytea, old_value bytea`
 	}
-	execute(t, db, `CREATE TABLE kine (`+columns+`, created integer, deleted integer, create_revision integer, prev_revision integer, lease integer)`)
+	execute(t, db, `CREATE TABLE kine (`+columns+`, created integer, deleted integer,
+			create_revision integer, prev_revision integer, lease integer)`)
 	execute(t, db, `INSERT INTO kine (id, name, created, deleted, create_revision, prev_revision, lease, value) VALUES
 		(1, 'compact_rev_key', 1, 0, 0, 6, 0, ''),
 		(2, '/a', 1, 0, NULL, 0, NULL, 'first'),
@@ -80,7 +81,8 @@ func TestImportReadsEveryKindOfRow(t *testing.T) {
 
 func TestALoneNumberIsTheClaimsVersion(t *testing.T) {
 	got := kineRow{id: 9, name: claimRow, createRevision: 4, value: []byte("17")}.record()
-	wantContents(t, contents{Records: []backend.Record{got}}, contents{Records: []backend.Record{record(compactKey, "0", 4, 9, 17, 0)}})
+	want := record(compactKey, "0", 4, 9, 17, 0)
+	wantContents(t, contents{Records: []backend.Record{got}}, contents{Records: []backend.Record{want}})
 }
 
 func TestImportOverAServedStoreRepeatsNoRevision(t *testing.T) {
@@ -123,11 +125,13 @@ func TestImportOfAChangingSourceChangesNothing(t *testing.T) {
 // spoil makes the database alter one value as it is stored.
 func spoil(t *testing.T, db Database) {
 	if _, ok := db.(SQLite); ok {
-		execute(t, db, `CREATE TRIGGER spoil AFTER INSERT ON pawl_changes BEGIN UPDATE pawl_changes SET value = x'77656e' WHERE revision = 9; END`)
+		execute(t, db, `CREATE TRIGGER spoil AFTER INSERT ON pawl_changes
+			BEGIN UPDATE pawl_changes SET value = x'77656e' WHERE revision = 9; END`)
 		return
 	}
 	execute(t, db, `CREATE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.value := 'wen'; RETURN NEW; END $$`)
-	execute(t, db, `CREATE TRIGGER spoil BEFORE INSERT ON pawl_changes FOR EACH ROW WHEN (NEW.revision = 9) EXECUTE FUNCTION spoil()`)
+	execute(t, db, `CREATE TRIGGER spoil BEFORE INSERT ON pawl_changes
+			FOR EACH ROW WHEN (NEW.revision = 9) EXECUTE FUNCTION spoil()`)
 }
 
 func TestACopyThatDiffersIsNotStored(t *testing.T) {

@@ -23,7 +23,8 @@ const (
 
 	kineHeadQuery = `SELECT coalesce(max(id), 0) FROM kine`
 	// liveRows needs no order of names, so the column's collation does not matter. Fillers are deleted rows.
-	liveRows = ` FROM kine WHERE id IN (SELECT max(id) FROM kine GROUP BY name) AND deleted = 0 AND name NOT IN ('', '` + compactKey + `')`
+	liveRows = ` FROM kine WHERE id IN (SELECT max(id) FROM kine GROUP BY name)
+			AND deleted = 0 AND name NOT IN ('', '` + compactKey + `')`
 )
 
 // kineRow is a row of kine's table that is not a deletion.
@@ -58,7 +59,9 @@ func (row kineRow) record() backend.Record {
 
 // rowFor is the reverse of kineRow.record.
 func rowFor(record backend.Record, ttl int64) kineRow {
-	row := kineRow{id: record.Revision, name: record.Key, created: 1, ttl: min(ttl, math.MaxInt32), value: backend.NotNull(record.Value)}
+	row := kineRow{
+		id: record.Revision, name: record.Key, created: 1, ttl: min(ttl, math.MaxInt32), value: backend.NotNull(record.Value),
+	}
 	if record.CreateRevision != record.Revision {
 		row.created, row.createRevision = 0, record.CreateRevision
 	}
@@ -78,7 +81,8 @@ func kineHead(ctx context.Context, db Database, tx *sql.Tx) (head int64, err err
 }
 
 func scanKine(ctx context.Context, tx *sql.Tx, visit func(backend.Record) error) error {
-	rows, err := tx.QueryContext(ctx, `SELECT id, name, coalesce(created, 0), coalesce(create_revision, 0), coalesce(lease, 0), value`+liveRows)
+	rows, err := tx.QueryContext(ctx,
+		`SELECT id, name, coalesce(created, 0), coalesce(create_revision, 0), coalesce(lease, 0), value`+liveRows)
 	if err != nil {
 		return err
 	}

@@ -88,7 +88,9 @@ func execute(t *testing.T, db Database, statement string) {
 
 func number(t *testing.T, db Database, query string) (result int64) {
 	t.Helper()
-	must(t, db.transact(t.Context(), readOnly, func(tx *sql.Tx) error { return tx.QueryRowContext(t.Context(), query).Scan(&result) }))
+	must(t, db.transact(t.Context(), readOnly, func(tx *sql.Tx) error {
+		return tx.QueryRowContext(t.Context(), query).Scan(&result)
+	}))
 	return result
 }
 

@@ -37,12 +37,14 @@ func TestVersion1SQLiteStoreOpensWhole(t *testing.T) {
 	wantContents(t, read(t, db), sample())
 
 	// Its history is there too.
-	watcher, err := opened.Watch(store.WatchRequest{Keys: backend.SingleKey("/registry/configmaps/default/kept"), Start: 5, WithPrev: true}, make(chan struct{}, 1))
+	request := store.WatchRequest{Keys: backend.SingleKey("/registry/configmaps/default/kept"), Start: 5, WithPrev: true}
+	watcher, err := opened.Watch(request, make(chan struct{}, 1))
 	must(t, err)
 	defer watcher.Close()
 	events, err := watcher.Read(t.Context(), opened.Revision())
 	must(t, err)
-	if len(events) != 1 || string(events[0].Value) != "second" || events[0].Prev == nil || string(events[0].Prev.Value) != "first" {
+	if len(events) != 1 || string(events[0].Value) != "second" ||
+		events[0].Prev == nil || string(events[0].Prev.Value) != "first" {
 		t.Errorf("the watch gave %+v", events)
 	}
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/internal/store/postgres"
 )
 
 // Options are what all transfers have in common.
@@ -72,7 +73,7 @@ func headOf(ctx context.Context, db backend.Backend) (head backend.Mark, err err
 		head = mark
 		return enough
 	}})
-	if errors.Is(err, enough) || errors.Is(err, backend.ErrNoStore) || isMissingDatabase(err) {
+	if errors.Is(err, enough) || errors.Is(err, backend.ErrNoStore) || postgres.IsMissingDatabase(err) {
 		return head, nil
 	}
 	return head, err

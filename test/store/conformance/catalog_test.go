@@ -10,7 +10,8 @@ import (
 // notApplicable gives, for each function of the suite that is not run, the reason.
 func notApplicable() map[string]string {
 	return map[string]string{
-		nameOf(suite.RunTestOptionalWatchBookmarksWithCorrectResourceVersion): "only the API server's watch cache sends these bookmarks; etcd does not run it either",
+		nameOf(suite.RunTestOptionalWatchBookmarksWithCorrectResourceVersion): "only the API server's watch cache " +
+			"sends these bookmarks; etcd does not run it either",
 	}
 }
 

@@ -35,7 +35,8 @@ func TestEveryUpstreamFunctionIsAccountedFor(t *testing.T) {
 		}
 	}
 	if runTests != 53 || others != 6 {
-		t.Errorf("%d RunTest functions and %d others are run, want 53 and 6; if the suite changed, update the numbers here and in the docs", runTests, others)
+		t.Errorf("%d RunTest functions and %d others are run, want 53 and 6; "+
+			"if the suite changed, update the numbers here and in the docs", runTests, others)
 	}
 }
 

@@ -65,7 +65,9 @@ type breakableCodec struct {
 	broken atomic.Bool
 }
 
-func (c *breakableCodec) Decode(data []byte, kind *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+func (c *breakableCodec) Decode(
+	data []byte, kind *schema.GroupVersionKind, into runtime.Object,
+) (runtime.Object, *schema.GroupVersionKind, error) {
 	if c.broken.Load() {
 		return nil, nil, errBroken
 	}
@@ -80,6 +82,7 @@ func (tr *transformer) breakTransformer(broken bool) { tr.broken.Store(broken) }
 func corruptObjectError(t *testing.T) error {
 	failing := newTransformer()
 	failing.broken.Store(true)
-	_, _, err := etcd3.WithCorruptObjErrorHandlingTransformer(failing).TransformFromStorage(t.Context(), nil, value.DefaultContext{})
+	handling := etcd3.WithCorruptObjErrorHandlingTransformer(failing)
+	_, _, err := handling.TransformFromStorage(t.Context(), nil, value.DefaultContext{})
 	return err
 }

@@ -43,7 +43,8 @@ func TestAPIServerNeverSeesAFalseConflict(t *testing.T) {
 	for writer := range writers {
 		name := fmt.Sprint("cycled-", writer)
 		repeat(cyclesEach, func() error {
-			if _, err := configMaps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}); err != nil {
+			object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			if _, err := configMaps.Create(t.Context(), object, metav1.CreateOptions{}); err != nil {
 				return err
 			}
 			return configMaps.Delete(t.Context(), name, metav1.DeleteOptions{})

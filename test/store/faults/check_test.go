@@ -52,13 +52,13 @@ func (v *verdict) report(t *testing.T) {
 type checker struct {
 	history
 	verdict
-	// worlds holds the store at each revision, according to the ledger.
+	// worlds holds the store at each revision, according to the reference.
 	worlds map[int64]world
 }
 
 func check(h history) *verdict {
 	c := &checker{history: h, verdict: verdict{flaws: map[flaw][]string{}}}
-	if !c.replayLedger() {
+	if !c.replayReference() {
 		return &c.verdict
 	}
 	c.checkAnswers()
@@ -86,19 +86,19 @@ func requestFor(e event) request {
 	return r
 }
 
-// replayLedger reports whether the ledger is sound, without which nothing else can be judged.
-func (c *checker) replayLedger() bool {
+// replayReference reports whether the reference is sound, without which nothing else can be judged.
+func (c *checker) replayReference() bool {
 	w := world{revision: emptyRevision}
 	c.worlds = map[int64]world{w.revision: w}
-	for _, e := range c.Ledger {
+	for _, e := range c.Reference {
 		_, next, want := w.apply(requestFor(e))
 		switch {
 		case e.Modified > w.revision+1:
-			c.found(missedEvent, "the ledger goes from revision %d to %d", w.revision, e.Modified)
+			c.found(missedEvent, "the reference goes from revision %d to %d", w.revision, e.Modified)
 		case e.Modified <= w.revision:
-			c.found(repeatedEvent, "the ledger goes from revision %d to %d", w.revision, e.Modified)
+			c.found(repeatedEvent, "the reference goes from revision %d to %d", w.revision, e.Modified)
 		case e != want:
-			c.found(wrongEvent, "the ledger has %+v after %+v", e, w.objects[requestFor(e).Key])
+			c.found(wrongEvent, "the reference has %+v after %+v", e, w.objects[requestFor(e).Key])
 		default:
 			w, c.worlds[next.revision] = next, next
 			continue
@@ -110,10 +110,10 @@ func (c *checker) replayLedger() bool {
 
 func (c *checker) eventAt(revision int64) (event, bool) {
 	at := revision - emptyRevision - 1
-	if at < 0 || at >= int64(len(c.Ledger)) {
+	if at < 0 || at >= int64(len(c.Reference)) {
 		return event{}, false
 	}
-	return c.Ledger[at], true
+	return c.Reference[at], true
 }
 
 // checkAnswers names the two failures that users meet. checkOrder would find them too, but not count them.
@@ -141,11 +141,11 @@ func (c *checker) checkAnswers() {
 	}
 }
 
-// resolveUnknown gives each unanswered write the revision that the ledger has
+// resolveUnknown gives each unanswered write the revision that the reference has
 // for it, or drops it, which spares the search from trying both.
 func (c *checker) resolveUnknown() (resolved []operation) {
 	unclaimed := map[request]int64{}
-	for _, e := range c.Ledger {
+	for _, e := range c.Reference {
 		unclaimed[requestFor(e)] = e.Modified
 	}
 	for _, op := range c.Operations {
@@ -195,7 +195,8 @@ func (c *checker) checkOrder(operations []operation) {
 		Step: func(state, input, _ any) (bool, any) {
 			at, op := state.(position), input.(*operation)
 			want, next, _ := at.apply(op.request)
-			if op.Revision != want.Revision || op.Succeeded != want.Succeeded || (op.At == 0 && !slices.Equal(op.Objects, want.Objects)) {
+			if op.Revision != want.Revision || op.Succeeded != want.Succeeded ||
+				(op.At == 0 && !slices.Equal(op.Objects, want.Objects)) {
 				return false, nil
 			}
 			if op.Succeeded {
@@ -263,5 +264,5 @@ func (c *checker) checkWatch(watch transcript) {
 			}
 		}
 	}
-	skipTo(emptyRevision+int64(len(c.Ledger)), missedEvent)
+	skipTo(emptyRevision+int64(len(c.Reference)), missedEvent)
 }

@@ -39,7 +39,7 @@ func TestHolderThatStopsInTheMiddleOfACommit(t *testing.T) {
 	database := pgserver.Database(t)
 	victim, peer := startProxiedNode(t, database), startNode(t, database)
 	w := startWorkload(t, seeded(t), []*node{victim, peer})
-	w.addRivals(8)
+	w.addCompetitors(8)
 	stalled, released := make(chan struct{}), make(chan struct{})
 	victim.proxy.trap(commitsUnderLock, func(l *link, f flight) {
 		part := len(f.bytes) * 3 / 4

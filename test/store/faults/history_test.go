@@ -102,9 +102,9 @@ type transcript struct {
 // history is all that the clients saw of one store.
 type history struct {
 	Operations []operation
-	// Ledger is every event, from a watcher that compaction was never allowed to overtake.
-	Ledger  []event
-	Watches []transcript
+	// Reference is every event, from a watcher that compaction was never allowed to overtake.
+	Reference []event
+	Watches   []transcript
 	// Floors are the revisions that compaction was asked for.
 	Floors []int64
 }

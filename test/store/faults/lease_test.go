@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"pawl.dev/pawl/internal/devcluster/pgserver"
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/store/storetest"
 )
 
@@ -84,24 +85,26 @@ func TestLeaseExpiresOnce(t *testing.T) {
 	}
 	// A second expiry would take this key, or at least a revision.
 	nodes[1].put("a", "unleased")
-	time.Sleep(time.Second)
+	clock.Elapse(time.Second)
 	if revision := nodes[2].put("b", "unleased"); revision != l.revision+3 || len(nodes[0].list()) != 2 {
 		t.Errorf("after the expiry at %d and two writes, the store has %v at %d", l.revision+1, nodes[0].list(), revision)
 	}
-	if ends := scalar[int](t, database, fmt.Sprintf(`SELECT count(*) FROM pawl_log WHERE leases->'ended' @> '%d'`, l.id)); ends != 1 {
+	query := fmt.Sprintf(`SELECT count(*) FROM pawl_log WHERE leases->'ended' @> '%d'`, l.id)
+	if ends := scalar[int](t, database, query); ends != 1 {
 		t.Errorf("%d commits ended the lease", ends)
 	}
 }
 
 func TestLeaseKeepsItsDeadlineAcrossRestarts(t *testing.T) {
 	t.Parallel()
-	for name, newEndpoint := range map[string]func(testing.TB) string{"PostgreSQL": pgserver.Database, "SQLite": storetest.SQLite} {
+	endpoints := map[string]func(testing.TB) string{"PostgreSQL": pgserver.Database, "SQLite": storetest.SQLite}
+	for name, newEndpoint := range endpoints {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := startNode(t, newEndpoint(t))
 			long, short := n.putLeased(3600, "long"), n.putLeased(2, "short")
 			n.Kill()
-			time.Sleep(3 * time.Second)
+			clock.Elapse(3 * time.Second) // The short lease runs out while no process is there.
 			n.Restart()
 			n.expectDeadline(long, 3600)
 			expectEvent(t, n.watchFrom(short.revision+1), short.revision+1)
@@ -121,7 +124,7 @@ func TestSlowReplyShortensNoLease(t *testing.T) {
 		l.replying.Lock()
 		defer l.replying.Unlock()
 		l.send(f.bytes)
-		time.Sleep(4 * time.Second)
+		clock.Elapse(4 * time.Second)
 	})
 	absorbed, granted := make(chan struct{}), make(chan struct{})
 	n.proxy.trap(pulls, func(l *link, f flight) {

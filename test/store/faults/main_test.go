@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"pawl.dev/pawl/internal/devcluster/pgserver"
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/store/storetest"
 )
 
@@ -58,10 +59,8 @@ func must(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
+	if !clock.Poll(patience, done) {
+		t.Fatalf("gave up waiting for %s", what)
 	}
 }
 

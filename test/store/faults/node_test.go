@@ -112,7 +112,9 @@ func (n *node) do(ctx context.Context, r request) (answer, error) {
 	}
 	txn := &pb.TxnRequest{
 		Compare: []*pb.Compare{{Key: key, Target: pb.Compare_MOD, TargetUnion: &pb.Compare_ModRevision{ModRevision: r.Expect}}},
-		Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: []byte(r.Value)}}}},
+		Success: []*pb.RequestOp{{
+			Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: []byte(r.Value)}},
+		}},
 	}
 	if r.Verb == verbDelete {
 		txn.Success[0].Request = &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}}
@@ -174,7 +176,8 @@ func (n *node) openWatch(ctx context.Context, only string, start int64) (pb.Watc
 	}
 	stream, err := pb.NewWatchClient(n.conn).Watch(ctx)
 	if err == nil {
-		_ = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}) // Recv gives the cause.
+		request := &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}
+		_ = stream.Send(request) // Recv gives the cause.
 	}
 	return stream, err
 }

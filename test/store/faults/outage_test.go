@@ -92,8 +92,10 @@ const newerSchema = "it has version 99 and this build knows version"
 
 func expectRefusalToStart(t *testing.T, endpoint string) {
 	t.Helper()
-	result := storetest.Run(t, "--endpoint="+endpoint, "--listen-address="+storetest.ReserveAddress(t), "--metrics-bind-address=0")
-	if result.ExitCode == 0 || !strings.Contains(result.Stderr, newerSchema) || !strings.Contains(result.Stderr, "upgrade pawl-store") {
+	result := storetest.Run(t, "--endpoint="+endpoint, "--listen-address="+storetest.ReserveAddress(t),
+		"--metrics-bind-address=0")
+	if result.ExitCode == 0 || !strings.Contains(result.Stderr, newerSchema) ||
+		!strings.Contains(result.Stderr, "upgrade pawl-store") {
 		t.Errorf("a start on a newer schema gave %+v", result)
 	}
 }

@@ -12,7 +12,10 @@ func soundHistory() history {
 	first := object{Key: keyName(0), Value: "first", Created: 2, Modified: 2, Version: 1}
 	second := object{Key: keyName(0), Value: "second", Created: 2, Modified: 3, Version: 2}
 	other := object{Key: keyName(1), Value: "other", Created: 4, Modified: 4, Version: 1}
-	ledger := []event{{object: first}, {object: second, Prev: first}, {object: other}, {object: object{Key: keyName(0), Modified: 5}, Prev: second}}
+	reference := []event{
+		{object: first}, {object: second, Prev: first}, {object: other},
+		{object: object{Key: keyName(0), Modified: 5}, Prev: second},
+	}
 	operations := []operation{
 		{request: request{Verb: verbCreate, Value: "first"}, answer: answer{Revision: 2, Succeeded: true}},
 		{request: request{Verb: verbUpdate, Value: "second", Expect: 2}, Unknown: true},
@@ -28,9 +31,9 @@ func soundHistory() history {
 		operations[i].Called = time.Duration(i) * time.Second
 		operations[i].Returned = operations[i].Called + time.Millisecond
 	}
-	return history{Operations: operations, Ledger: ledger, Floors: []int64{4}, Watches: []transcript{
-		{Notices: []notice{{Events: slices.Clone(ledger[:2])}, {Progress: 3}, {Events: slices.Clone(ledger[2:])}}},
-		{Only: keyName(1), Notices: []notice{{Compacted: 4}, {Events: []event{ledger[2]}}, {Progress: 5}}},
+	return history{Operations: operations, Reference: reference, Floors: []int64{4}, Watches: []transcript{
+		{Notices: []notice{{Events: slices.Clone(reference[:2])}, {Progress: 3}, {Events: slices.Clone(reference[2:])}}},
+		{Only: keyName(1), Notices: []notice{{Compacted: 4}, {Events: []event{reference[2]}}, {Progress: 5}}},
 	}}
 }
 
@@ -77,19 +80,19 @@ func TestCheckersFindPlantedFlaws(t *testing.T) {
 			[]flaw{wrongPast},
 		},
 		"an event left out": {
-			func(h *history) { h.Watches[0].Notices[2].Events = h.Ledger[3:] },
+			func(h *history) { h.Watches[0].Notices[2].Events = h.Reference[3:] },
 			[]flaw{missedEvent},
 		},
 		"the last event left out": {
-			func(h *history) { h.Watches[0].Notices[2].Events = h.Ledger[2:3] },
+			func(h *history) { h.Watches[0].Notices[2].Events = h.Reference[2:3] },
 			[]flaw{missedEvent},
 		},
-		"an event left out of the ledger": {
-			func(h *history) { h.Ledger = slices.Delete(h.Ledger, 2, 3) },
+		"an event left out of the reference": {
+			func(h *history) { h.Reference = slices.Delete(h.Reference, 2, 3) },
 			[]flaw{missedEvent},
 		},
 		"an event sent twice": {
-			func(h *history) { h.Watches[0].Notices[2].Events = h.Ledger[1:] },
+			func(h *history) { h.Watches[0].Notices[2].Events = h.Reference[1:] },
 			[]flaw{repeatedEvent},
 		},
 		"a wrong previous value": {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/internal/devcluster/pgserver"
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/store/storetest"
 )
 
@@ -30,7 +31,7 @@ func inRounds(t *testing.T, round func(*testing.T, *rand.Rand)) {
 
 func startBusyWorkload(t *testing.T, random *rand.Rand, nodes []*node) *workload {
 	w := startWorkload(t, random, nodes)
-	w.addRivals(12)
+	w.addCompetitors(12)
 	w.addCompactor()
 	for _, only := range []string{"", keyName(0)} {
 		w.watch(&watcher{transcript: transcript{Only: only}})
@@ -56,7 +57,7 @@ func TestRandomFaultsOnSQLite(t *testing.T) {
 		w := startBusyWorkload(t, random, []*node{n})
 		for range 8 {
 			w.awaitWrites(n)
-			time.Sleep(upTo(random, time.Second))
+			clock.Elapse(upTo(random, time.Second))
 			n.Kill()
 			n.Restart()
 		}
@@ -68,7 +69,7 @@ func TestRandomFaultsOnPostgreSQL(t *testing.T) {
 	t.Parallel()
 	server := pgserver.StartForTest(t, pgserver.Options{})
 	inRounds(t, func(t *testing.T, random *rand.Rand) {
-		s := &siege{server: server, database: newDatabase(t, server)}
+		s := &faultRun{server: server, database: newDatabase(t, server)}
 		var nodes []*node
 		for range 3 {
 			nodes = append(nodes, startProxiedNode(t, s.database))
@@ -98,7 +99,8 @@ func TestRandomFaultsOnPostgreSQL(t *testing.T) {
 		for _, f := range faults {
 			s.awaitWrites(nodes...)
 			victim := random.IntN(len(nodes))
-			timeline = append(timeline, fmt.Sprintf("%v: %s, process %d", time.Since(s.began).Round(time.Millisecond), f.name, victim))
+			at := time.Since(s.began).Round(time.Millisecond)
+			timeline = append(timeline, fmt.Sprintf("%v: %s, process %d", at, f.name, victim))
 			f.strike(nodes[victim])
 		}
 		s.finishBusy()
@@ -112,8 +114,8 @@ func TestRandomFaultsOnPostgreSQL(t *testing.T) {
 	})
 }
 
-// siege is a workload with the means to harm it.
-type siege struct {
+// faultRun is a workload with the means to harm it.
+type faultRun struct {
 	*workload
 	server   *pgserver.Server
 	database string
@@ -121,23 +123,23 @@ type siege struct {
 	committed, fenced int64
 }
 
-func (s *siege) tally(n *node) {
+func (s *faultRun) tally(n *node) {
 	s.committed += n.count(repliesCommitted)
 	s.fenced += n.count(repliesFenced)
 }
 
-func (s *siege) peersOf(victim *node) []*node {
+func (s *faultRun) peersOf(victim *node) []*node {
 	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return n == victim })
 }
 
-func (s *siege) kill(victim *node) {
+func (s *faultRun) kill(victim *node) {
 	s.tally(victim)
 	victim.Kill()
 	s.awaitWrites(s.peersOf(victim)...)
 	victim.Restart()
 }
 
-func (s *siege) killMidCommit(victim *node) {
+func (s *faultRun) killMidCommit(victim *node) {
 	s.tally(victim)
 	caught, dead := make(chan struct{}), make(chan struct{})
 	delivered := victim.proxy.trap(commits, func(l *link, f flight) {
@@ -152,14 +154,14 @@ func (s *siege) killMidCommit(victim *node) {
 	victim.Restart()
 }
 
-func (s *siege) freeze(victim *node) {
+func (s *faultRun) freeze(victim *node) {
 	victim.signal(syscall.SIGSTOP)
-	time.Sleep(upTo(s.random, 500*time.Millisecond))
+	clock.Elapse(upTo(s.random, 500*time.Millisecond))
 	s.awaitWrites(s.peersOf(victim)...)
 	victim.signal(syscall.SIGCONT)
 }
 
-func (s *siege) freezeUnderLock(victim *node) {
+func (s *faultRun) freezeUnderLock(victim *node) {
 	const evicted = "idle-in-transaction timeout"
 	before := strings.Count(s.server.Log(), evicted)
 	frozen, over := make(chan struct{}), make(chan struct{})
@@ -179,7 +181,7 @@ func (s *siege) freezeUnderLock(victim *node) {
 	victim.signal(syscall.SIGCONT)
 }
 
-func (s *siege) cut(victim *node) {
+func (s *faultRun) cut(victim *node) {
 	connections := victim.proxy.accepted.Load
 	before := connections()
 	victim.proxy.cut()
@@ -187,7 +189,7 @@ func (s *siege) cut(victim *node) {
 }
 
 // spoilCommits repeats until the victim counts the outcome, since a commit may have been too late anyway.
-func (s *siege) spoilCommits(victim *node, outcome string, deliver func(*link, flight)) {
+func (s *faultRun) spoilCommits(victim *node, outcome string, deliver func(*link, flight)) {
 	before := victim.count(outcome)
 	eventually(s.t, outcome+" to rise", func() bool {
 		await(s.t, "a commit", victim.proxy.trap(commits, deliver))
@@ -196,22 +198,22 @@ func (s *siege) spoilCommits(victim *node, outcome string, deliver func(*link, f
 	})
 }
 
-func (s *siege) loseReply(victim *node)  { s.spoilCommits(victim, repliesCommitted, loseReply) }
-func (s *siege) loseCommit(victim *node) { s.spoilCommits(victim, repliesFenced, loseRequest) }
+func (s *faultRun) loseReply(victim *node)  { s.spoilCommits(victim, repliesCommitted, loseReply) }
+func (s *faultRun) loseCommit(victim *node) { s.spoilCommits(victim, repliesFenced, loseRequest) }
 
 // delayCommit races a commit against its own fence, and either may win.
-func (s *siege) delayCommit(victim *node) {
+func (s *faultRun) delayCommit(victim *node) {
 	resolved := func() int64 { return victim.count("pawl_store_lost_replies_total") }
 	before, delay := resolved(), upTo(s.random, 100*time.Millisecond)
-	await(s.t, "a commit", victim.proxy.trap(commits, deliverAfter(func() { time.Sleep(delay) })))
+	await(s.t, "a commit", victim.proxy.trap(commits, deliverAfter(func() { clock.Elapse(delay) })))
 	eventually(s.t, "the doubt to be resolved", func() bool { return resolved() > before })
 }
 
-func (s *siege) crash(*node) {
+func (s *faultRun) crash(*node) {
 	const recovered = "automatic recovery in progress"
 	before := strings.Count(s.server.Log(), recovered)
 	must(s.t, s.server.Crash(s.t.Context()))
-	time.Sleep(upTo(s.random, 500*time.Millisecond))
+	clock.Elapse(upTo(s.random, 500*time.Millisecond))
 	must(s.t, s.server.Resume(s.t.Context()))
 	if strings.Count(s.server.Log(), recovered) == before {
 		s.t.Error("PostgreSQL did not have to recover")

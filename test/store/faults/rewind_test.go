@@ -209,7 +209,8 @@ func TestHalfARestoreIsNotServed(t *testing.T) {
 	r := beforeRewind(t, startNodes(t, 2, database), func() { file = dump(t, server, database) })
 	r.stayBusy()
 	restore(t, server, database, file, "--clean", "--if-exists", "--section=pre-data")
-	restore(t, server, database, file, "--data-only", "--table=pawl_log", "--table=pawl_meta", "--table=pawl_sweep", "--table=pawl_leases")
+	restore(t, server, database, file, "--data-only",
+		"--table=pawl_log", "--table=pawl_meta", "--table=pawl_sweep", "--table=pawl_leases")
 	for _, n := range r.nodes {
 		values, err := n.tryList()
 		if err == nil {

@@ -28,7 +28,8 @@ func stallInserts(t *testing.T, database string) (stalls func() int64) {
 func TestStalledInserts(t *testing.T) {
 	t.Parallel()
 	const cycles = 63 // With 16 writers and three writes each, 3,024 writes.
-	for name, newDatabase := range map[string]func(testing.TB) string{"direct": pgserver.Database, "PgBouncer": pgserver.BouncedDatabase} {
+	databases := map[string]func(testing.TB) string{"direct": pgserver.Database, "PgBouncer": pgserver.BouncedDatabase}
+	for name, newDatabase := range databases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			database := newDatabase(t)

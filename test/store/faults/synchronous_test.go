@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/internal/devcluster/pgserver"
+	"pawl.dev/pawl/test/internal/clock"
 )
 
 type replicated struct {
@@ -70,7 +71,7 @@ func TestCommitThatWaitsForItsStandby(t *testing.T) {
 				t.Fatalf("a reader saw %q, which the standby lacks", value)
 			}
 		}
-		time.Sleep(100 * time.Millisecond)
+		clock.Elapse(100 * time.Millisecond)
 	}
 	eventually(t, "the store to give up", func() bool {
 		expectHidden()

@@ -15,7 +15,7 @@ type watcher struct {
 	home *node
 	// sleepy makes it wait between streams, half the time until compaction has passed it.
 	sleepy      bool
-	keepsLedger bool
+	isReference bool
 	reached     int64
 }
 
@@ -34,9 +34,9 @@ func (w *workload) watch(watcher *watcher) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.history.Watches = append(w.history.Watches, watcher.transcript)
-		if watcher.keepsLedger {
+		if watcher.isReference {
 			for _, n := range watcher.Notices {
-				w.history.Ledger = append(w.history.Ledger, n.Events...)
+				w.history.Reference = append(w.history.Reference, n.Events...)
 			}
 		}
 	})
@@ -71,8 +71,8 @@ func (w *workload) stream(watcher *watcher, random *rand.Rand) error {
 			return err
 		}
 		watcher.record(response)
-		if watcher.keepsLedger {
-			w.ledgered.Store(watcher.reached)
+		if watcher.isReference {
+			w.referenced.Store(watcher.reached)
 		}
 		if response.Canceled {
 			if response.CompactRevision == 0 {

@@ -30,7 +30,7 @@ type workload struct {
 	clients, watchers sync.WaitGroup
 	values            atomic.Int64
 	acknowledged      map[*node]*atomic.Int64
-	ledgered, floor   atomic.Int64
+	referenced, floor atomic.Int64
 	finalRevision     atomic.Int64
 
 	mu      sync.Mutex
@@ -49,7 +49,7 @@ func startWorkload(t *testing.T, random *rand.Rand, nodes []*node) *workload {
 		w.acknowledged[n] = &atomic.Int64{}
 		w.watch(&watcher{home: n})
 	}
-	w.watch(&watcher{keepsLedger: true})
+	w.watch(&watcher{isReference: true})
 	return w
 }
 
@@ -94,9 +94,9 @@ func (w *workload) tolerate(err error, mayBeCompacted bool) {
 	}
 }
 
-// addRivals starts clients that compete for the keys. Half of them stay with one process and wait
+// addCompetitors starts clients that compete for the keys. Half of them stay with one process and wait
 // for its answers, and half roam and soon give up, so that neither kind of request goes untested.
-func (w *workload) addRivals(count int) {
+func (w *workload) addCompetitors(count int) {
 	for i := range count {
 		random := w.fork()
 		w.clients.Go(func() {
@@ -134,12 +134,12 @@ func (w *workload) writeOver(random *rand.Rand, key int, found []object) request
 	return request{Verb: verbUpdate, Key: key, Value: w.newValue(), Expect: found[0].Modified}
 }
 
-// addCompactor compacts close behind the ledger.
+// addCompactor compacts close behind the reference.
 func (w *workload) addCompactor() {
 	random := w.fork()
 	w.clients.Go(func() {
 		for pause(w.using, upTo(random, 2*time.Second)) {
-			floor := w.ledgered.Load() - random.Int64N(100)
+			floor := w.referenced.Load() - random.Int64N(100)
 			if floor <= emptyRevision {
 				continue
 			}

@@ -51,7 +51,10 @@ func TestABackupUnderWritesIsOneMomentAndRestoresAnywhere(t *testing.T) {
 						return
 					default:
 					}
-					if _, err := pawl.Txn(ctx).Then(clientv3.OpPut(name(-1), strconv.Itoa(i)), clientv3.OpPut(name(i+5), "new"), clientv3.OpDelete(name(i))).Commit(); err != nil {
+					ops := []clientv3.Op{
+						clientv3.OpPut(name(-1), strconv.Itoa(i)), clientv3.OpPut(name(i+5), "new"), clientv3.OpDelete(name(i)),
+					}
+					if _, err := pawl.Txn(ctx).Then(ops...).Commit(); err != nil {
 						t.Error(err)
 						return
 					}

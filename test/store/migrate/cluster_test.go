@@ -70,9 +70,11 @@ func (c *cluster) start(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { must(t, c.Stop()) })
 	c.client = kubernetes.NewForConfigOrDie(c.Config)
-	_, err = c.client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: meta(namespace)}, metav1.CreateOptions{})
+	home := &corev1.Namespace{ObjectMeta: meta(namespace)}
+	_, err = c.client.CoreV1().Namespaces().Create(t.Context(), home, metav1.CreateOptions{})
 	must(t, err)
-	_, err = c.client.CoreV1().ConfigMaps(namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: meta("lasting")}, metav1.CreateOptions{})
+	lasting := &corev1.ConfigMap{ObjectMeta: meta("lasting")}
+	_, err = c.client.CoreV1().ConfigMaps(namespace).Create(t.Context(), lasting, metav1.CreateOptions{})
 	must(t, err)
 }
 
@@ -87,7 +89,8 @@ func (c *cluster) work(t *testing.T, round string, datastore *clientv3.Client) {
 	maps := core.ConfigMaps(namespace)
 	listed, err := maps.List(ctx, metav1.ListOptions{LabelSelector: "test=move"})
 	must(t, err)
-	watch, err := maps.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=lasting", ResourceVersion: listed.ResourceVersion})
+	since := metav1.ListOptions{FieldSelector: "metadata.name=lasting", ResourceVersion: listed.ResourceVersion}
+	watch, err := maps.Watch(ctx, since)
 	must(t, err)
 	defer watch.Stop()
 
@@ -99,13 +102,15 @@ func (c *cluster) work(t *testing.T, round string, datastore *clientv3.Client) {
 	if revisionOf(t, updated.ResourceVersion) <= revisionOf(t, listed.ResourceVersion) {
 		t.Fatalf("a write got the version %s after a list at %s", updated.ResourceVersion, listed.ResourceVersion)
 	}
-	if seen, _ := (<-watch.ResultChan()).Object.(*corev1.ConfigMap); seen == nil || seen.ResourceVersion != updated.ResourceVersion {
+	seen, _ := (<-watch.ResultChan()).Object.(*corev1.ConfigMap)
+	if seen == nil || seen.ResourceVersion != updated.ResourceVersion {
 		t.Fatalf("the watch gave %v, want the version %s", seen, updated.ResourceVersion)
 	}
 	if _, err := maps.Update(ctx, stale, metav1.UpdateOptions{}); !apierrors.IsConflict(err) {
 		t.Fatalf("a stale update gave %v", err)
 	}
-	if _, err := maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta("lasting")}, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+	duplicate := &corev1.ConfigMap{ObjectMeta: meta("lasting")}
+	if _, err := maps.Create(ctx, duplicate, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 		t.Fatalf("creating an object again gave %v", err)
 	}
 
@@ -115,13 +120,16 @@ func (c *cluster) work(t *testing.T, round string, datastore *clientv3.Client) {
 		}
 		name := fmt.Sprintf("%s-%d", round, pass)
 		for _, name := range []string{"recreated", "deleted", name} {
-			_, err = maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta(name), Data: map[string]string{"on": round}}, metav1.CreateOptions{})
+			configMap := &corev1.ConfigMap{ObjectMeta: meta(name), Data: map[string]string{"on": round}}
+			_, err = maps.Create(ctx, configMap, metav1.CreateOptions{})
 			must(t, err)
 		}
 		must(t, maps.Delete(ctx, "deleted", metav1.DeleteOptions{}))
-		_, err = core.Secrets(namespace).Create(ctx, &corev1.Secret{ObjectMeta: meta(name), Data: map[string][]byte{"bytes": {0, 255}}}, metav1.CreateOptions{})
+		secret := &corev1.Secret{ObjectMeta: meta(name), Data: map[string][]byte{"bytes": {0, 255}}}
+		_, err = core.Secrets(namespace).Create(ctx, secret, metav1.CreateOptions{})
 		must(t, err)
-		_, err = core.Events(namespace).Create(ctx, &corev1.Event{ObjectMeta: meta(name), InvolvedObject: corev1.ObjectReference{Namespace: namespace}}, metav1.CreateOptions{})
+		expiring := &corev1.Event{ObjectMeta: meta(name), InvolvedObject: corev1.ObjectReference{Namespace: namespace}}
+		_, err = core.Events(namespace).Create(ctx, expiring, metav1.CreateOptions{})
 		must(t, err)
 		event, err := datastore.Get(ctx, "/registry/events/"+namespace+"/"+name)
 		must(t, err)

@@ -68,8 +68,9 @@ func selfSigned(t *testing.T) transport.TLSInfo {
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	must(t, err)
 	path := filepath.Join(t.TempDir(), "all.pem")
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	must(t, errors.Join(os.WriteFile(path, text, 0o600), os.WriteFile(path+".ca", text[:strings.Index(string(text), "-----BEGIN PRIVATE")], 0o600)))
+	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})
+	text := append(certPEM, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	must(t, errors.Join(os.WriteFile(path, text, 0o600), os.WriteFile(path+".ca", certPEM, 0o600)))
 	return transport.TLSInfo{CertFile: path, KeyFile: path, TrustedCAFile: path + ".ca", ClientCertAuth: true}
 }
 
@@ -90,7 +91,8 @@ func everything(t *testing.T, client *clientv3.Client) (head int64, keys []strin
 
 func describeAll(found *clientv3.GetResponse) (keys []string) {
 	for _, kv := range found.Kvs {
-		keys = append(keys, fmt.Sprintf("%q %q %d %d %d %d", kv.Key, kv.Value, kv.CreateRevision, kv.ModRevision, kv.Version, kv.Lease))
+		keys = append(keys, fmt.Sprintf("%q %q %d %d %d %d",
+			kv.Key, kv.Value, kv.CreateRevision, kv.ModRevision, kv.Version, kv.Lease))
 	}
 	return keys
 }
@@ -104,7 +106,9 @@ func TestImportFromEtcdOverMutualTLS(t *testing.T) {
 		fill(t, etcd, 20, 10)
 		put(t, etcd, "/event", "expires", clientv3.WithLease(lease))
 		put(t, etcd, "compact_rev_key", "7")
-		_, err := etcd.Txn(patiently(t)).Then(clientv3.OpPut("\x00", ""), clientv3.OpPut("\xff\xff", "\x00"), clientv3.OpDelete("/filled/10/5")).Commit()
+		_, err := etcd.Txn(patiently(t)).Then(
+			clientv3.OpPut("\x00", ""), clientv3.OpPut("\xff\xff", "\x00"), clientv3.OpDelete("/filled/10/5"),
+		).Commit()
 		must(t, err)
 		head, keys := everything(t, etcd)
 		var before *clientv3.LeaseTimeToLiveResponse

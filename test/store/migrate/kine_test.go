@@ -90,7 +90,8 @@ func TestImportLeavesKinesFilesAlone(t *testing.T) {
 		result := succeed(t, "import", "--from", "sqlite://file:"+path+"?mode=rwc&_journal=WAL", "--endpoint", store)
 		wantSame(t, "the source's files", files(), before)
 		wantSame(t, "the keys", dump(t, runPawl(t, store).Client), keys)
-		if !strings.Contains(result.Stderr, "Copying: 6 of 6 keys (100%)") || !strings.Contains(result.Stdout, "Imported and verified 6 keys") {
+		if !strings.Contains(result.Stderr, "Copying: 6 of 6 keys (100%)") ||
+			!strings.Contains(result.Stdout, "Imported and verified 6 keys") {
 			t.Errorf("the output is %+v", result)
 		}
 	}
@@ -175,14 +176,16 @@ func TestKineGoesOnFromARestoredStore(t *testing.T) {
 		_, err := kine.Compact(patiently(t), next)
 		must(t, err)
 		keys := dump(t, kine.Client)
-		wantSame(t, "the values after a compaction", []string{keys["/kept"].Value, keys["/beyond/32/bits"].Value}, []string{"changed", "x"})
+		values := []string{keys["/kept"].Value, keys["/beyond/32/bits"].Value}
+		wantSame(t, "the values after a compaction", values, []string{"changed", "x"})
 	})
 }
 
 func TestKineIsNotMistakenForEtcd(t *testing.T) {
 	t.Parallel()
 	kine := runKine(t, storetest.SQLite(t))
-	refuse(t, "if it is kine, stop it and name its database", "import", "--from", kine.Endpoints()[0], "--endpoint", storetest.SQLite(t))
+	refuse(t, "if it is kine, stop it and name its database",
+		"import", "--from", kine.Endpoints()[0], "--endpoint", storetest.SQLite(t))
 }
 
 func TestPasswordsStayOutOfTheOutput(t *testing.T) {

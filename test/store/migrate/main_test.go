@@ -8,13 +8,13 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/grpclog"
 
 	"pawl.dev/pawl/internal/devcluster/pgserver"
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/store/storetest"
 )
 
@@ -86,14 +86,9 @@ func patiently(t *testing.T) context.Context {
 
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(storetest.Patience); ; time.Sleep(20 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
+	var err error
+	if !clock.Poll(storetest.Patience, func() bool { err = check(); return err == nil }) {
+		t.Fatal(err)
 	}
 }
 

@@ -45,7 +45,8 @@ func startKine(t *testing.T, endpoint, address string) server {
 		// kine's own settings, which it applies only to its default file.
 		endpoint += "?_journal_mode=WAL&_busy_timeout=30000&_synchronous=NORMAL&_txlock=immediate&cache=shared"
 	}
-	cmd := exec.Command(program, "--endpoint="+endpoint, "--listen-address="+address, "--metrics-bind-address=0", "--compact-min-retain=0")
+	cmd := exec.Command(program, "--endpoint="+endpoint, "--listen-address="+address,
+		"--metrics-bind-address=0", "--compact-min-retain=0")
 	var log bytes.Buffer
 	cmd.Stdout, cmd.Stderr, cmd.Dir, cmd.Env = &log, &log, t.TempDir(), []string{}
 	process, err := child.Start(cmd)
@@ -72,7 +73,8 @@ func startKine(t *testing.T, endpoint, address string) server {
 
 func startPawl(t *testing.T, endpoint, address string) server {
 	t.Helper()
-	process := storetest.Command{Args: []string{"--endpoint=" + endpoint, "--listen-address=" + address, "--metrics-bind-address=0"}}.Launch(t)
+	args := []string{"--endpoint=" + endpoint, "--listen-address=" + address, "--metrics-bind-address=0"}
+	process := storetest.Command{Args: args}.Launch(t)
 	process.WaitServing()
 	return server{storetest.Connect(t, nil, "http://"+address), process.Stop}
 }

@@ -13,7 +13,8 @@ import (
 // ifUnchanged is the one shape of transaction that k3s and k0s send.
 func ifUnchanged(t *testing.T, client *clientv3.Client, key string, revision int64, op clientv3.Op) *clientv3.TxnResponse {
 	t.Helper()
-	response, err := client.Txn(patient(t)).If(clientv3.Compare(clientv3.ModRevision(key), "=", revision)).Then(op).Else(clientv3.OpGet(key)).Commit()
+	unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", revision)
+	response, err := client.Txn(patient(t)).If(unchanged).Then(op).Else(clientv3.OpGet(key)).Commit()
 	must(t, err)
 	return response
 }
@@ -33,7 +34,8 @@ func TestK0sSupervisesItAsKine(t *testing.T) {
 	for _, fresh := range []bool{true, false} {
 		lease, err := client.Grant(patient(t), 64)
 		must(t, err)
-		if created := ifUnchanged(t, client, key, 0, clientv3.OpPut(key, "value", clientv3.WithLease(lease.ID))); created.Succeeded != fresh {
+		created := ifUnchanged(t, client, key, 0, clientv3.OpPut(key, "value", clientv3.WithLease(lease.ID)))
+		if created.Succeeded != fresh {
 			t.Errorf("creating the key gave %t, want %t", created.Succeeded, fresh)
 		}
 		expectValue(t, client, key, "value")
@@ -64,8 +66,8 @@ func TestK3sBootstrap(t *testing.T) {
 		server.Restart()
 		expectValue(t, client, key, "")
 		expectListed(1)
-		if rival := ifUnchanged(t, client, key, 0, clientv3.OpPut(key, "")); !locked.Succeeded || rival.Succeeded {
-			t.Fatalf("the first to lock got %t and the second %t", locked.Succeeded, rival.Succeeded)
+		if second := ifUnchanged(t, client, key, 0, clientv3.OpPut(key, "")); !locked.Succeeded || second.Succeeded {
+			t.Fatalf("the first to lock got %t and the second %t", locked.Succeeded, second.Succeeded)
 		}
 
 		const sealed = "salt:\x00\xff\xfe"

@@ -19,7 +19,9 @@ import (
 func TestVersion(t *testing.T) {
 	t.Parallel()
 	for _, arg := range []string{"version", "--version"} {
-		if result := isolated(t, arg).Run(t); result.ExitCode != 0 || !strings.HasPrefix(result.Stdout, "pawl-store ") || !strings.Contains(result.Stdout, fmt.Sprint("schema ", backend.SchemaVersion)) {
+		result := isolated(t, arg).Run(t)
+		if result.ExitCode != 0 || !strings.HasPrefix(result.Stdout, "pawl-store ") ||
+			!strings.Contains(result.Stdout, fmt.Sprint("schema ", backend.SchemaVersion)) {
 			t.Errorf("%s gave %+v", arg, result)
 		}
 	}
@@ -28,7 +30,10 @@ func TestVersion(t *testing.T) {
 func TestVariablesApplyAndFlagsBeatThem(t *testing.T) {
 	t.Parallel()
 	address := storetest.ReserveAddress(t)
-	for want, flags := range map[string][]string{"3.5.13": nil, "3.5.14": {"--emulated-etcd-version", "3.5.14"}, "3.5.15": {"-emulated-etcd-version=3.5.15"}} {
+	cases := map[string][]string{
+		"3.5.13": nil, "3.5.14": {"--emulated-etcd-version", "3.5.14"}, "3.5.15": {"-emulated-etcd-version=3.5.15"},
+	}
+	for want, flags := range cases {
 		command := isolated(t, flags...)
 		command.Env = append(command.Env, "KINE_LISTEN_ADDRESS="+address, "KINE_EMULATED_ETCD_VERSION=3.5.13\r", "KINE_DEBUG=")
 		server := command.Launch(t)
@@ -48,7 +53,8 @@ func TestVariablesApplyAndFlagsBeatThem(t *testing.T) {
 func TestBadValueNamesItsFlagOrVariable(t *testing.T) {
 	t.Parallel()
 	for name, value := range map[string]string{
-		"endpoint": "mysql://", "listen-address": "2379", "metrics-bind-address": "127.0.0.1:http", "log-format": "xml", "debug": "maybe",
+		"endpoint": "mysql://", "listen-address": "2379", "metrics-bind-address": "127.0.0.1:http",
+		"log-format": "xml", "debug": "maybe",
 		"compact-interval": "5", "compact-interval-jitter": "100", "compact-batch-size": "0", "compact-min-retain": "-1",
 		"datastore-poll-interval": "-1s", "datastore-max-open-connections": "9999999999", "watch-progress-notify-interval": "1ns",
 		"emulated-etcd-version": "v3.6",
@@ -73,7 +79,8 @@ func parseLog(t *testing.T, log string) (entries []logEntry) {
 	t.Helper()
 	for line := range strings.Lines(log) {
 		var entry logEntry
-		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Time == "" || entry.Severity == "" || entry.Message == "" {
+		err := json.Unmarshal([]byte(line), &entry)
+		if err != nil || entry.Time == "" || entry.Severity == "" || entry.Message == "" {
 			t.Fatalf("%q is not a log entry: %v", line, err)
 		}
 		entries = append(entries, entry)
@@ -122,7 +129,8 @@ func TestJSONLogHoldsTheFatalError(t *testing.T) {
 
 func TestCompactIntervalKeepsWhatItIsTold(t *testing.T) {
 	t.Parallel()
-	server := storetest.Start(t, storetest.SQLite(t), "--compact-interval=50ms", "--compact-interval-jitter=10", "--compact-min-retain=3")
+	server := storetest.Start(t, storetest.SQLite(t),
+		"--compact-interval=50ms", "--compact-interval-jitter=10", "--compact-min-retain=3")
 	client := server.Client(t)
 	var head int64
 	for range 10 {

@@ -9,12 +9,12 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"pawl.dev/pawl/internal/devcluster/pgserver"
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/store/storetest"
 )
 
@@ -39,10 +39,8 @@ func patient(t *testing.T) context.Context {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(storetest.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
+	if !clock.Poll(storetest.Patience, holds) {
+		t.Fatalf("gave up waiting until %s", what)
 	}
 }
 
@@ -58,7 +56,8 @@ func onBothDatabases(t *testing.T, test func(t *testing.T, endpoint string)) {
 // isolated returns a command whose database and addresses are the test's own, except as flags say otherwise.
 // They are set by variables, so that a test can override them either way.
 func isolated(t *testing.T, flags ...string) storetest.Command {
-	return storetest.Command{Args: flags, Dir: t.TempDir(), Env: []string{"KINE_LISTEN_ADDRESS=127.0.0.1:0", "KINE_METRICS_BIND_ADDRESS=0"}}
+	env := []string{"KINE_LISTEN_ADDRESS=127.0.0.1:0", "KINE_METRICS_BIND_ADDRESS=0"}
+	return storetest.Command{Args: flags, Dir: t.TempDir(), Env: env}
 }
 
 // expectRefusal runs a command that must fail and say each of want. It returns all that was printed.
@@ -105,7 +104,8 @@ func expectServing(t *testing.T, client *clientv3.Client) {
 
 func fetch(t *testing.T, config *tls.Config, url string) (status int, body string) {
 	t.Helper()
-	client := http.Client{Timeout: storetest.Patience, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	transport := &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
+	client := http.Client{Timeout: storetest.Patience, Transport: transport}
 	response, err := client.Get(url)
 	must(t, err)
 	defer response.Body.Close()

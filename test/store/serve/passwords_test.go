@@ -20,13 +20,15 @@ func expectNoPassword(t *testing.T, printed string) {
 
 func TestWrongPasswordEndsTheStart(t *testing.T) {
 	t.Parallel()
-	for name, database := range map[string]func(testing.TB) string{"direct": pgserver.Database, "pgbouncer": pgserver.BouncedDatabase} {
+	databases := map[string]func(testing.TB) string{"direct": pgserver.Database, "pgbouncer": pgserver.BouncedDatabase}
+	for name, database := range databases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			location, err := url.Parse(database(t))
 			must(t, err)
 			location.User = url.UserPassword(location.User.Username(), password)
-			printed := expectRefusal(t, isolated(t, "--debug", "--endpoint="+location.String()), "authentication failed", "check the user and password", location.Host)
+			printed := expectRefusal(t, isolated(t, "--debug", "--endpoint="+location.String()),
+				"authentication failed", "check the user and password", location.Host)
 			expectNoPassword(t, printed)
 			if strings.Contains(printed, "trying again") {
 				t.Errorf("it tried a wrong password again:\n%s", printed)
@@ -54,7 +56,8 @@ func TestRightPasswordIsNotShown(t *testing.T) {
 func TestUnreachableDatabaseShowsNoPassword(t *testing.T) {
 	t.Parallel()
 	address := storetest.ReserveAddress(t)
-	server := isolated(t, "--debug", "--endpoint=postgres://u:"+password+"@"+address+"/d?password="+password+"&sslpassword="+password).Launch(t)
+	endpoint := "postgres://u:" + password + "@" + address + "/d?password=" + password + "&sslpassword=" + password
+	server := isolated(t, "--debug", "--endpoint="+endpoint).Launch(t)
 	expectText(t, server.WaitLog("the database is not available"), address, "connection refused")
 	server.Stop()
 	expectNoPassword(t, server.Logs())

@@ -66,7 +66,8 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 		put(t, server.Client(t), "/key", "kept")
 		server.Stop()
 		execute(t, endpoint, `UPDATE pawl_meta SET version = version + 1`)
-		expectRefusal(t, isolated(t, "--endpoint="+endpoint), fmt.Sprint("it has version ", backend.SchemaVersion+1), "upgrade pawl-store")
+		newer := fmt.Sprint("it has version ", backend.SchemaVersion+1)
+		expectRefusal(t, isolated(t, "--endpoint="+endpoint), newer, "upgrade pawl-store")
 		execute(t, endpoint, `UPDATE pawl_meta SET version = version - 1`)
 		server.Restart()
 		expectValue(t, server.Client(t), "/key", "kept")
@@ -85,7 +86,8 @@ func TestMistakesThatWaitingCannotCureEndTheStart(t *testing.T) {
 	t.Parallel()
 	postgres, url := pgserver.Shared(t), pgserver.Database(t)
 	expectRefusal(t, isolated(t, "--endpoint="+url+"&no_such_setting=1"), "no_such_setting", "check the endpoint")
-	execute(t, postgres.AdminURL(pgserver.DatabaseName(url)), `ALTER SCHEMA public OWNER TO CURRENT_USER; REVOKE CREATE ON SCHEMA public FROM PUBLIC`)
+	execute(t, postgres.AdminURL(pgserver.DatabaseName(url)),
+		`ALTER SCHEMA public OWNER TO CURRENT_USER; REVOKE CREATE ON SCHEMA public FROM PUBLIC`)
 	expectRefusal(t, isolated(t, "--endpoint="+url), "permission denied", "owner of the database")
 }
 

@@ -14,7 +14,9 @@ import (
 	"pawl.dev/pawl/test/store/storetest"
 )
 
-func startMutualTLS(t *testing.T, server *identity, clientCAFile string, flags ...string) (process *storetest.Process, address string) {
+func startMutualTLS(
+	t *testing.T, server *identity, clientCAFile string, flags ...string,
+) (process *storetest.Process, address string) {
 	t.Helper()
 	flags = append(append(flags, "--trusted-ca-file="+clientCAFile), server.serverFlags()...)
 	process = storetest.Start(t, storetest.SQLite(t), flags...)
@@ -54,7 +56,8 @@ func TestMutualTLSToClients(t *testing.T) {
 	expectTurnedAway(t, address, clientConfig(ca, newAuthority(t).issue(t)), "unknown certificate authority")
 
 	metrics := server.MetricsURL()
-	if status, _ := fetch(t, clientConfig(ca, nil), metrics+"/metrics"); status != http.StatusOK || !strings.HasPrefix(metrics, "https://") {
+	status, _ := fetch(t, clientConfig(ca, nil), metrics+"/metrics")
+	if status != http.StatusOK || !strings.HasPrefix(metrics, "https://") {
 		t.Errorf("%s gave %d", metrics, status)
 	}
 }
@@ -63,7 +66,8 @@ func TestTLSOnASocketWithPlainMetrics(t *testing.T) {
 	t.Parallel()
 	// The etcd client looks for the socket's file name in the certificate.
 	ca, url := newAuthority(t), "unixs://"+filepath.Join(socketDir(t), "localhost")
-	server := isolated(t, append(ca.issue(t).serverFlags(), "--listen-address="+url, storetest.WithMetrics, "--metrics-ignore-tls-config")...).Launch(t)
+	flags := append(ca.issue(t).serverFlags(), "--listen-address="+url, storetest.WithMetrics, "--metrics-ignore-tls-config")
+	server := isolated(t, flags...).Launch(t)
 	server.WaitServing()
 	expectServing(t, storetest.Connect(t, clientConfig(ca, nil), url))
 	expectStatus(t, server.MetricsURL()+"/readyz", http.StatusOK)
@@ -109,7 +113,8 @@ func TestMutualTLSToPostgres(t *testing.T) {
 	t.Parallel()
 	ca := newAuthority(t)
 	database, client := ca.issue(t), ca.issue(t)
-	postgres := pgserver.StartForTest(t, pgserver.Options{TLS: &pgserver.TLS{CA: ca.certPEM, Cert: database.certPEM, Key: database.keyPEM}})
+	files := &pgserver.TLS{CA: ca.certPEM, Cert: database.certPEM, Key: database.keyPEM}
+	postgres := pgserver.StartForTest(t, pgserver.Options{TLS: files})
 	url := postgres.URL("secured")
 	cert, key := "--cert-file="+client.certFile, "--key-file="+client.keyFile
 	rightCA, wrongCA := "--ca-file="+ca.certFile, "--ca-file="+newAuthority(t).certFile

@@ -29,7 +29,9 @@ func Connect(t testing.TB, config *tls.Config, urls ...string) *clientv3.Client 
 		Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.5, MaxDelay: 250 * time.Millisecond},
 		MinConnectTimeout: 20 * time.Second,
 	})
-	client, err := clientv3.New(clientv3.Config{Endpoints: urls, TLS: config, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{quickly}})
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: urls, TLS: config, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{quickly},
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
