@@ -50,7 +50,8 @@ func archiveEntries(checkout, folder string) (entries []entry, last program, err
 			return nil, program{}, err
 		}
 		if i > 0 && built.platform() != last.platform() {
-			return nil, program{}, fmt.Errorf("%s has programs for both %s and %s; build them again", folder, last.platform(), built.platform())
+			return nil, program{}, fmt.Errorf("%s has programs for both %s and %s; build them again",
+				folder, last.platform(), built.platform())
 		}
 		entries, last = append(entries, entry{name, 0o755, built.content}), built
 	}

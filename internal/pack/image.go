@@ -62,8 +62,8 @@ func NewImage(version string, binaries []string) (*Image, error) {
 	}
 	index := v1.ImageIndex(empty.Index)
 	for _, arch := range slices.Sorted(maps.Keys(byArch)) {
-		platform := &v1.Platform{OS: "linux", Architecture: arch}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: byArch[arch], Descriptor: v1.Descriptor{Platform: platform}})
+		platform := v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: byArch[arch], Descriptor: platform})
 	}
 	return &Image{index, version}, nil
 }
@@ -81,7 +81,9 @@ func platformImage(base v1.Layer, built program, version string) (v1.Image, erro
 		OS: built.os, Architecture: built.arch, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			User: user, Entrypoint: []string{entrypoint}, Env: []string{"PATH=/usr/local/bin"}, WorkingDir: "/",
-			Labels: map[string]string{ocispec.AnnotationTitle: "pawl", ocispec.AnnotationVersion: version, ocispec.AnnotationLicenses: "Apache-2.0"},
+			Labels: map[string]string{
+				ocispec.AnnotationTitle: "pawl", ocispec.AnnotationVersion: version, ocispec.AnnotationLicenses: "Apache-2.0",
+			},
 		},
 	})
 	if err != nil {
@@ -129,7 +131,8 @@ func (i *Image) WriteArchive(path string) error {
 	}
 	defer os.RemoveAll(dir)
 	tagged := v1.Descriptor{Annotations: map[string]string{ocispec.AnnotationRefName: strings.ReplaceAll(i.version, "+", "_")}}
-	if _, err := layout.Write(dir, mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: i.index, Descriptor: tagged})); err != nil {
+	top := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: i.index, Descriptor: tagged})
+	if _, err := layout.Write(dir, top); err != nil {
 		return err
 	}
 	var entries []entry
@@ -159,7 +162,8 @@ func ParseDestination(text string) (name.Tag, error) {
 
 // Push uploads the image with the credentials that docker login or podman login has stored.
 func (i *Image) Push(ctx context.Context, destination name.Tag) error {
-	if err := remote.WriteIndex(destination, i.index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+	err := remote.WriteIndex(destination, i.index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
+	if err != nil {
 		return fmt.Errorf("push to %s: %w", destination, err)
 	}
 	return nil

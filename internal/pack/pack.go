@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 )
 
@@ -49,10 +48,7 @@ type entry struct {
 func writeTar(out io.Writer, entries []entry) error {
 	archive := tar.NewWriter(out)
 	for _, e := range entries {
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: e.name, Mode: e.mode, Size: int64(len(e.content)), ModTime: time.Unix(0, 0)}
-		if strings.HasSuffix(e.name, "/") {
-			header.Typeflag = tar.TypeDir
-		}
+		header := &tar.Header{Name: e.name, Mode: e.mode, Size: int64(len(e.content)), ModTime: time.Unix(0, 0)}
 		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}

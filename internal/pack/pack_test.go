@@ -83,7 +83,8 @@ func TestImageArchiveDependsOnlyOnTheBinariesContent(t *testing.T) {
 	}
 	_, first := archive(amd64, arm64)
 	moved := amd64 + "-moved"
-	if err := errors.Join(os.Rename(amd64, moved), os.Chmod(moved, 0o400), os.Chtimes(moved, time.Time{}, time.Unix(1e9, 0))); err != nil {
+	err := errors.Join(os.Rename(amd64, moved), os.Chmod(moved, 0o400), os.Chtimes(moved, time.Time{}, time.Unix(1e9, 0)))
+	if err != nil {
 		t.Fatal(err)
 	}
 	image, second := archive(arm64, moved)
@@ -91,7 +92,8 @@ func TestImageArchiveDependsOnlyOnTheBinariesContent(t *testing.T) {
 		t.Error("two builds gave different archives")
 	}
 	// Another implementation reads the archive, and checks each digest as it copies.
-	copied := must(oras.Copy(t.Context(), must(oci.NewFromTar(t.Context(), path)), "v1.2.3", memory.New(), "", oras.DefaultCopyOptions))
+	copied := must(oras.Copy(t.Context(), must(oci.NewFromTar(t.Context(), path)), "v1.2.3", memory.New(), "",
+		oras.DefaultCopyOptions))
 	if want := must(image.Digest()).String(); copied.Digest.String() != want {
 		t.Errorf("the archive holds %s, want %s", copied.Digest, want)
 	}
@@ -119,14 +121,16 @@ func TestPushedImageIsNonRootAndComplete(t *testing.T) {
 			t.Errorf("%s runs as %q", arch, config.User)
 		}
 		files := readTar(t, mutate.Extract(pulled))
-		if program := files[config.Entrypoint[0][1:]]; program.mode != 0o755 || !bytes.Equal(program.content, must(os.ReadFile(binary))) {
+		program := files[config.Entrypoint[0][1:]]
+		if program.mode != 0o755 || !bytes.Equal(program.content, must(os.ReadFile(binary))) {
 			t.Errorf("the entry point for %s is not its binary, or has the mode %o", arch, program.mode)
 		}
 		if !bytes.Contains(files["etc/passwd"].content, []byte(config.User)) || files["tmp"].mode != 0o1777 {
 			t.Errorf("the user of %s has no name or no /tmp", arch)
 		}
 		authorities := 0
-		for block, rest := pem.Decode(files["etc/ssl/certs/ca-certificates.crt"].content); block != nil; block, rest = pem.Decode(rest) {
+		bundled := files["etc/ssl/certs/ca-certificates.crt"].content
+		for block, rest := pem.Decode(bundled); block != nil; block, rest = pem.Decode(rest) {
 			if certificate, err := x509.ParseCertificate(block.Bytes); err == nil && certificate.IsCA {
 				authorities++
 			}

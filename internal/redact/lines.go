@@ -48,7 +48,7 @@ func nameOf(item any) string {
 	return name
 }
 
-// identity leaves out the namespace, which an object gets only later. Namesakes so share their secrets.
+// identity leaves out the namespace, which an object gets only later. Objects of one name so share their secrets.
 func identity(object *manifest.Object) string { return object.GetKind() + "/" + object.GetName() }
 
 // line is the unit that is traced: one line of a key or a scalar.

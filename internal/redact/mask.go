@@ -47,7 +47,10 @@ func (r *Redactor) hideIn(object string, content any, mark func(string) string) 
 func (r *Redactor) maskFor(object string, content any) *mask {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	m := &mask{secret: map[line][]Span{}, public: map[line]bool{}, doubtful: map[line]bool{}, guarded: map[place]bool{}, copied: map[string]bool{}}
+	m := &mask{
+		secret: map[line][]Span{}, public: map[line]bool{}, doubtful: map[line]bool{}, guarded: map[place]bool{},
+		copied: map[string]bool{},
+	}
 	for _, version := range r.objects[object] {
 		eachLine(version.content, "", func(next line) {
 			switch spans := version.secret[next]; {

@@ -153,7 +153,8 @@ func (r *Redactor) Occurring(texts []string) []string {
 	defer r.mutex.Unlock()
 	var found []string
 	budget := maxOccurringBytes
-	for _, secret := range slices.SortedFunc(maps.Keys(r.secrets), func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }) {
+	shorterFirst := func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
+	for _, secret := range slices.SortedFunc(maps.Keys(r.secrets), shorterFirst) {
 		if len(secret) > budget {
 			break
 		}
@@ -187,7 +188,8 @@ func (r *Redactor) Error(text string) string {
 			return formsOf(secret)
 		}
 		pieces := strings.FieldsFunc(secret, func(r rune) bool { return !inWord(r) })
-		return append(formsOf(secret), slices.DeleteFunc(pieces, func(piece string) bool { return len(piece) < wholeWordSecret })...)
+		pieces = slices.DeleteFunc(pieces, func(piece string) bool { return len(piece) < wholeWordSecret })
+		return append(formsOf(secret), pieces...)
 	})
 }
 
@@ -260,7 +262,8 @@ func formsOf(secret string) []string {
 	asJSON, _ := json.Marshal(secret)
 	escaped := unquoted(strconv.Quote(secret))
 	forms := []string{
-		secret, strings.TrimSpace(secret), strings.Join(strings.Fields(secret), " "), escaped, unquoted(strconv.Quote(escaped)), unquoted(string(asJSON)),
+		secret, strings.TrimSpace(secret), strings.Join(strings.Fields(secret), " "),
+		escaped, unquoted(strconv.Quote(escaped)), unquoted(string(asJSON)),
 		base64.StdEncoding.EncodeToString([]byte(secret)), strings.ReplaceAll(secret, "'", "''"), url.QueryEscape(secret),
 	}
 	if strings.Contains(secret, "\n") {

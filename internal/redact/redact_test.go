@@ -14,7 +14,9 @@ func TestEachSpellingOfASecretIsHidden(t *testing.T) {
 		secret := rapid.StringMatching(`[A-Z][A-Z0-9"\\<é\n]{7,30}`).Draw(t, "secret")
 		asJSON, _ := json.Marshal(secret)
 		var redactor Redactor
-		redactor.AddObject(map[string]any{"kind": "Secret", "data": map[string]any{"k": base64.StdEncoding.EncodeToString([]byte(secret))}})
+		redactor.AddObject(map[string]any{
+			"kind": "Secret", "data": map[string]any{"k": base64.StdEncoding.EncodeToString([]byte(secret))},
+		})
 		for text, want := range map[string]string{
 			"got" + secret + "here": "got" + Mark + "here", fmt.Sprintf("%q", secret): `"` + Mark + `"`,
 			string(asJSON): `"` + Mark + `"`, base64.StdEncoding.EncodeToString([]byte(secret)): Mark,

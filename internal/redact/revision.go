@@ -118,7 +118,8 @@ var (
 
 // isSchemaField tells the keys that Kubernetes defines, as far as their looks do.
 func isSchemaField(key line) bool {
-	return key.ofKeys() && fieldName.MatchString(key.text) && (key.place == `"metadata"`+keysStep || !freeMap.MatchString(string(key.place)))
+	inStruct := key.place == `"metadata"`+keysStep || !freeMap.MatchString(string(key.place))
+	return key.ofKeys() && fieldName.MatchString(key.text) && inStruct
 }
 
 // vocabulary holds words that are no secret. A nil one holds all.

@@ -47,7 +47,8 @@ func (r *Redactor) WithStandIns(values map[string]any) (map[string]any, bool) {
 		case string:
 			return standIn(value)
 		case int64:
-			other, _ := strconv.ParseInt(otherDigits(strconv.FormatInt(value, 10)), 10, 64) // The largest will do for one that overflows.
+			// The largest will do for one that overflows.
+			other, _ := strconv.ParseInt(otherDigits(strconv.FormatInt(value, 10)), 10, 64)
 			return other
 		case float64:
 			other, _ := strconv.ParseFloat(otherDigits(strconv.FormatFloat(value, 'f', -1, 64)), 64)
@@ -146,7 +147,9 @@ func standIn(secret string) string {
 }
 
 func isText(data []byte) bool {
-	return utf8.Valid(data) && !strings.ContainsFunc(string(data), func(r rune) bool { return !unicode.IsPrint(r) && !unicode.IsSpace(r) })
+	return utf8.Valid(data) && !strings.ContainsFunc(string(data), func(r rune) bool {
+		return !unicode.IsPrint(r) && !unicode.IsSpace(r)
+	})
 }
 
 // otherDigit is never 0, which would shorten a number or make it false.

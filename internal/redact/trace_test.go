@@ -41,15 +41,19 @@ func asJSON(text string) string {
 
 func TestATraceHidesWhatDiffersAndNothingElse(t *testing.T) {
 	for name, c := range map[string]struct{ rendered, other, live, want string }{
-		"equal by chance":   {"{a: 1, b: 1}", "{a: 2, b: 1}", "", "{a: X, b: 1}"},
-		"named items":       {"[{name: a, v: 1}, {name: b, v: 1}]", "[{name: a, v: 2}, {name: b, v: 1}]", "", "[{name: a, v: X}, {name: b, v: 1}]"},
-		"words that recur":  {"a b c", "b c d", "", "X"},
-		"more lines":        {`"a\nb\nc"`, `"a\nx\ny\nc"`, "", `"a\nX\nc"`},
-		"a key":             {"{ab: c}", "{de: c}", "", "{X: c}"},
-		"several keys":      {"{ab: 1, cd: 2}", "{ef: 2, gh: 3}", "", "{X: X}"},
-		"no counterpart":    {"{a: {data: {known: b, other: c}}}", "{a: null}", "", "{a: {data: {known: X, X: X}}}"},
-		"edited by hand":    {"{a: old, b: c}", "{a: byq, b: c}", "{a: new, b: d}", "{a: X, b: d}"},
-		"an injected item":  {"[{name: a, v: 1}]", "[{name: a, v: 2}]", "[{name: b, v: 3}, {name: a, v: 4}]", "[{name: b, v: 3}, {name: a, v: X}]"},
+		"equal by chance": {"{a: 1, b: 1}", "{a: 2, b: 1}", "", "{a: X, b: 1}"},
+		"named items": {
+			"[{name: a, v: 1}, {name: b, v: 1}]", "[{name: a, v: 2}, {name: b, v: 1}]", "", "[{name: a, v: X}, {name: b, v: 1}]",
+		},
+		"words that recur": {"a b c", "b c d", "", "X"},
+		"more lines":       {`"a\nb\nc"`, `"a\nx\ny\nc"`, "", `"a\nX\nc"`},
+		"a key":            {"{ab: c}", "{de: c}", "", "{X: c}"},
+		"several keys":     {"{ab: 1, cd: 2}", "{ef: 2, gh: 3}", "", "{X: X}"},
+		"no counterpart":   {"{a: {data: {known: b, other: c}}}", "{a: null}", "", "{a: {data: {known: X, X: X}}}"},
+		"edited by hand":   {"{a: old, b: c}", "{a: byq, b: c}", "{a: new, b: d}", "{a: X, b: d}"},
+		"an injected item": {
+			"[{name: a, v: 1}]", "[{name: a, v: 2}]", "[{name: b, v: 3}, {name: a, v: 4}]", "[{name: b, v: 3}, {name: a, v: X}]",
+		},
 		"a derived default": {"{port: 80}", "{port: 91}", "{port: 80, targetPort: 80}", "{port: X, targetPort: X}"},
 	} {
 		var trace Trace
@@ -90,8 +94,11 @@ func TestAStoredTraceOpensAndOneThatDoesNotFitHidesMore(t *testing.T) {
 func TestOnlyValuesFromASecretGetStandIns(t *testing.T) {
 	var redactor Redactor
 	redactor.AddValues(map[string]any{"pin": 3.0, "url": "db://app:pw@db:80", "overridden": "old", "on": true})
-	replaced, _ := redactor.WithStandIns(map[string]any{"pin": 3.0, "replicas": 3.0, "url": "db://app:pw@db:80", "overridden": "new", "on": true})
-	if got, _ := json.Marshal(replaced); string(got) != asJSON("{pin: 4, replicas: 3, url: 'qo://ncc:cj@qo:911', overridden: new, 'on': true}") {
+	replaced, _ := redactor.WithStandIns(map[string]any{
+		"pin": 3.0, "replicas": 3.0, "url": "db://app:pw@db:80", "overridden": "new", "on": true,
+	})
+	got, _ := json.Marshal(replaced)
+	if string(got) != asJSON("{pin: 4, replicas: 3, url: 'qo://ncc:cj@qo:911', overridden: new, 'on': true}") {
 		t.Errorf("got %s", got)
 	}
 }

@@ -18,7 +18,8 @@ const introduction = `# API reference
 
 <!-- Generated from deploy/crds by make generate. Edit the comments under api/ instead. -->
 
-Every field of every kind that Pawl serves. Kinds outside ` + "`pawl.dev`" + ` are other projects', and are served with ` + "`--compat`" + `.
+Every field of every kind that Pawl serves. Kinds outside ` + "`pawl.dev`" +
+	` are other projects', and are served with ` + "`--compat`" + `.
 
 | Kind | API version | Guide |
 |---|---|---|
@@ -60,7 +61,8 @@ func reference() (string, error) {
 			}
 			for _, version := range definition.Spec.Versions {
 				heading := body.addKind(definition.Spec.Group, definition.Spec.Names.Kind, *version.Schema.OpenAPIV3Schema)
-				fmt.Fprintf(&contents, "| %s | `%s/%s` | [%s](%[4]s) |\n", link(heading, heading), definition.Spec.Group, version.Name, guide.page)
+				fmt.Fprintf(&contents,
+					"| %s | `%s/%s` | [%s](%[4]s) |\n", link(heading, heading), definition.Spec.Group, version.Name, guide.page)
 			}
 		}
 		left = slices.DeleteFunc(left, func(name string) bool { return slices.Contains(names, name) })

@@ -49,7 +49,9 @@ func (b build) chart(ctx context.Context, dir string, depth int) ([]render.File,
 		return nil, invalid("%s has no %s, or it is excluded; correct the path or the format", dir, chartFile)
 	}
 	if name := pointerInUse(files); name != "" {
-		return nil, invalid("%s is a Git LFS pointer, and those are not fetched; commit the file itself, or list it in .helmignore", path.Join(dir, name))
+		return nil, invalid(
+			"%s is a Git LFS pointer, and those are not fetched; commit the file itself, or list it in .helmignore",
+			path.Join(dir, name))
 	}
 	if b.spec.Dependencies.Skip {
 		return files, nil
@@ -57,18 +59,22 @@ func (b build) chart(ctx context.Context, dir string, depth int) ([]render.File,
 	return b.addDependencies(ctx, dir, files, depth)
 }
 
-// pointerInUse returns the name of a Git LFS pointer that may affect the release, or "". A logo that no template can read does not.
+// pointerInUse returns the name of a Git LFS pointer that may affect the release, or "".
+// A logo that no template can read does not.
 func pointerInUse(files []render.File) string {
 	readsFiles := slices.ContainsFunc(files, func(file render.File) bool {
 		return strings.Contains(file.Name, "templates/") && bytes.Contains(file.Data, []byte(".Files"))
 	})
 	for _, file := range files {
-		isPointer := len(file.Data) < maxPointerBytes && bytes.HasPrefix(file.Data, []byte("version ")) && values.HasLFSPointer(string(file.Data))
-		if isPointer && (readsFiles || readByHelm.MatchString(file.Name)) {
+		if isPointer(file.Data) && (readsFiles || readByHelm.MatchString(file.Name)) {
 			return file.Name
 		}
 	}
 	return ""
+}
+
+func isPointer(data []byte) bool {
+	return len(data) < maxPointerBytes && bytes.HasPrefix(data, []byte("version ")) && values.HasLFSPointer(string(data))
 }
 
 var readByHelm = regexp.MustCompile(`(^|/)(templates/|crds/|values\.(yaml|schema\.json)$|charts/[^/]+\.tgz$)`)
@@ -76,11 +82,13 @@ var readByHelm = regexp.MustCompile(`(^|/)(templates/|crds/|values\.(yaml|schema
 func (b build) helmIgnore(dir string) (*ignore.Rules, error) {
 	name := path.Join(dir, ignore.HelmIgnore)
 	text, err := b.tree.ReadFile(name)
+	tooLong := len(text) > maxMetadataBytes || bytes.Count(text, []byte("\n")) > maxIgnoreLines
 	switch {
 	case fault.ReasonOf(err) != "":
 		return nil, err
-	case err != nil && !errors.Is(err, fs.ErrNotExist), len(text) > maxMetadataBytes, bytes.Count(text, []byte("\n")) > maxIgnoreLines:
-		return nil, invalid("%s is not a file of at most %d lines and %d KiB; shorten it", name, maxIgnoreLines, maxMetadataBytes>>10)
+	case err != nil && !errors.Is(err, fs.ErrNotExist), tooLong:
+		return nil, invalid("%s is not a file of at most %d lines and %d KiB; shorten it",
+			name, maxIgnoreLines, maxMetadataBytes>>10)
 	}
 	rules, err := ignore.Parse(bytes.NewReader(text))
 	if err != nil {

@@ -24,11 +24,18 @@ type dependency struct {
 }
 
 func (d dependency) accepts(name, version string) bool {
-	return name == d.Name && (d.Version == "" || chartutil.IsCompatibleRange(d.Version, version)) && !source.IsOtherBuild(version, d.Version)
+	inRange := d.Version == "" || chartutil.IsCompatibleRange(d.Version, version)
+	return name == d.Name && inRange && !source.IsOtherBuild(version, d.Version)
 }
 
 // subchart is a folder or an archive in charts/.
 type subchart struct{ path, name, version string }
+
+func (s subchart) suits(d dependency) bool { return d.accepts(s.name, s.version) }
+
+func (s subchart) holds(file render.File) bool {
+	return file.Name == s.path || source.IsBelow(file.Name, s.path)
+}
 
 func (b build) addDependencies(ctx context.Context, dir string, files []render.File, depth int) ([]render.File, error) {
 	declared, err := readMetadata(dir, files, chartFile, "requirements.yaml")
@@ -44,15 +51,17 @@ func (b build) addDependencies(ctx context.Context, dir string, files []render.F
 		return nil, err
 	}
 	for i, wanted := range declared.Dependencies {
-		if wanted.Repository == "" || slices.ContainsFunc(present, func(s subchart) bool { return wanted.accepts(s.name, s.version) }) {
+		if wanted.Repository == "" || slices.ContainsFunc(present, func(s subchart) bool { return s.suits(wanted) }) {
 			continue
 		}
-		added, got, err := b.dependency(ctx, dir, wanted.locked(lock), fmt.Sprintf("%s/(dependency %d)", subchartsFolder, i), depth)
+		place := fmt.Sprintf("%s/(dependency %d)", subchartsFolder, i)
+		added, got, err := b.dependency(ctx, dir, wanted.locked(lock), place, depth)
 		if err != nil {
 			return nil, fmt.Errorf("dependency %s of %s: %w", wanted.Name, path.Join(dir, chartFile), err)
 		}
-		if !wanted.accepts(got.name, got.version) {
-			return nil, invalid("%s asks for %s %s, but its repository gives %s %s; correct the entry", path.Join(dir, chartFile), wanted.Name, wanted.Version, got.name, got.version)
+		if !got.suits(wanted) {
+			return nil, invalid("%s asks for %s %s, but its repository gives %s %s; correct the entry",
+				path.Join(dir, chartFile), wanted.Name, wanted.Version, got.name, got.version)
 		}
 		files = append(withoutOutdated(files, present, wanted.Name, declared.Dependencies), added...)
 		present = append(present, got)
@@ -73,8 +82,8 @@ func (d dependency) locked(lock metadata) dependency {
 // withoutOutdated drops the copies of a subchart that no dependency accepts, which Helm would render as well.
 func withoutOutdated(files []render.File, present []subchart, name string, declared []dependency) []render.File {
 	for _, old := range present {
-		if old.name == name && !slices.ContainsFunc(declared, func(d dependency) bool { return d.accepts(old.name, old.version) }) {
-			files = slices.DeleteFunc(files, func(file render.File) bool { return file.Name == old.path || source.IsBelow(file.Name, old.path) })
+		if old.name == name && !slices.ContainsFunc(declared, old.suits) {
+			files = slices.DeleteFunc(files, old.holds)
 		}
 	}
 	return files
@@ -101,7 +110,9 @@ func (b build) subcharts(ctx context.Context, dir string, files []render.File) (
 }
 
 // dependency returns a subchart's files, named so that they lie at place.
-func (b build) dependency(ctx context.Context, dir string, wanted dependency, place string, depth int) ([]render.File, subchart, error) {
+func (b build) dependency(
+	ctx context.Context, dir string, wanted dependency, place string, depth int,
+) ([]render.File, subchart, error) {
 	if relative, isLocal := strings.CutPrefix(wanted.Repository, "file://"); isLocal {
 		return b.localDependency(ctx, dir, relative, place, depth)
 	}
@@ -140,14 +151,16 @@ func matchesStart(pattern *regexp.Regexp, text string) bool {
 
 func (b build) localDependency(ctx context.Context, dir, relative, place string, depth int) ([]render.File, subchart, error) {
 	if depth >= render.MaxArchiveDepth {
-		return nil, subchart{}, invalid("dependencies nest more than %d deep; remove the one that leads in a circle", render.MaxArchiveDepth)
+		return nil, subchart{}, invalid("dependencies nest more than %d deep; remove the one that leads in a circle",
+			render.MaxArchiveDepth)
 	}
 	dir, err := b.tree.RealPath(dir)
 	if err != nil {
 		return nil, subchart{}, err
 	}
 	if dir, err = source.CleanPath(path.Join(dir, relative)); err != nil || path.IsAbs(relative) {
-		return nil, subchart{}, fault.Permanent(source.ReasonPathRefused, "file://%s leaves the repository or its root; write a relative path that stays inside", relative)
+		return nil, subchart{}, fault.Permanent(source.ReasonPathRefused,
+			"file://%s leaves the repository or its root; write a relative path that stays inside", relative)
 	}
 	if _, err := folder(b.tree, dir); err != nil {
 		return nil, subchart{}, err

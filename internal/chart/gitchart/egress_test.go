@@ -13,7 +13,9 @@ import (
 
 func TestPolicyCoversDependencies(t *testing.T) {
 	repository := sourcetest.NewRepository(t)
-	content := files{"Chart.yaml": chartYAML("web", "1.0.0", fmt.Sprintf("{name: db, version: 1.0.0, repository: %q}", repository.URL))}
+	content := files{
+		"Chart.yaml": chartYAML("web", "1.0.0", fmt.Sprintf("{name: db, version: 1.0.0, repository: %q}", repository.URL)),
+	}
 	_, err := buildOf(t, content, "", source.Credentials{}.Within(egress.NoLocal))
 	if fault.ReasonOf(err) != egress.ReasonAddressRefused || len(repository.Requests()) > 0 {
 		t.Errorf("got %v after the requests %v", err, repository.Requests())
@@ -31,7 +33,8 @@ func TestPolicyCoversSSHAndACommitInTheCache(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := builder.Fetcher.Checkout(t.Context(), ref, creds.Within(egress.NoLocal), commit); fault.ReasonOf(err) != egress.ReasonAddressRefused {
+	_, err = builder.Fetcher.Checkout(t.Context(), ref, creds.Within(egress.NoLocal), commit)
+	if fault.ReasonOf(err) != egress.ReasonAddressRefused {
 		t.Errorf("got %v", err)
 	}
 }

@@ -46,14 +46,17 @@ type Chart struct {
 // Build packs the folder of repository that spec names. Of creds, only those for dependencies are used.
 // Dependencies stay at the versions in keep, which is empty or the Resolved of an earlier build.
 // Equal calls share one build, and so the archive must not be changed.
-func (b Builder) Build(ctx context.Context, repository *source.Tree, spec v1alpha1.GitSource, creds source.Credentials, keep string) (Chart, error) {
+func (b Builder) Build(
+	ctx context.Context, repository *source.Tree, spec v1alpha1.GitSource, creds source.Credentials, keep string,
+) (Chart, error) {
 	// These only lead to the commit.
 	spec.URL, spec.Ref, spec.WebhookSecretRef = "", v1alpha1.GitRef{}, nil
 	recipe, _ := json.Marshal(spec) // It holds only plain values.
 	creds = creds.ForDependencies()
-	archive, err := b.Fetcher.Build(ctx, repository, string(recipe)+keep, creds, func(ctx context.Context, turn *source.Build) (source.Archive, error) {
+	run := func(ctx context.Context, turn *source.Build) (source.Archive, error) {
 		return build{Builder: b, turn: turn, spec: spec, credentials: creds, versions: newResolution(keep)}.run(ctx, repository)
-	})
+	}
+	archive, err := b.Fetcher.Build(ctx, repository, string(recipe)+keep, creds, run)
 	return Chart{render.Archive{Data: archive.Data, Digest: archive.Digest}, archive.Version}, err
 }
 
@@ -118,13 +121,15 @@ func (b build) formatOf(dir string) v1alpha1.GitFormat {
 func (b build) files(ctx context.Context, dir string, overlays []string) (files []render.File, err error) {
 	switch format := cmp.Or(b.spec.Format, b.formatOf(dir)); {
 	case format != v1alpha1.FormatYAML && len(overlays) > 0:
-		return nil, invalid("overlays are for plain YAML, and %s has the format %s; remove them, or set format to YAML", dir, format)
+		return nil, invalid("overlays are for plain YAML, and %s has the format %s; remove them, or set format to YAML",
+			dir, format)
 	case format == v1alpha1.FormatChart:
 		return b.chart(ctx, dir, 0)
 	case format == v1alpha1.FormatKustomize:
 		files, err = b.Renderer.Kustomize(ctx, b.tree, dir)
 		if err == nil && len(files[0].Data) == 0 && b.spec.Format == "" {
-			return nil, invalid("the Kustomization in %s builds no object; set format to Kustomize if the release is meant to be empty", dir)
+			return nil, invalid(
+				"the Kustomization in %s builds no object; set format to Kustomize if the release is meant to be empty", dir)
 		}
 	default:
 		files, err = b.plainYAML(ctx, dir, overlays)
@@ -150,7 +155,8 @@ func (b build) plainYAML(ctx context.Context, dir string, overlays []string) (fi
 	}
 	// Most likely the path is wrong or Chart.yaml was lost, and going on would delete every object.
 	if files, err = b.Renderer.ReadYAML(ctx, plain); err == nil && len(files) == 0 && b.spec.Format == "" {
-		return nil, invalid("%s holds no chart, Kustomization or object; correct the path, or set format to YAML if the release is meant to be empty", dir)
+		return nil, invalid("%s holds no chart, Kustomization or object; "+
+			"correct the path, or set format to YAML if the release is meant to be empty", dir)
 	}
 	return files, err
 }

@@ -30,7 +30,8 @@ type selection struct {
 
 func (r *reader) spend(size int) error {
 	if r.spent += int64(size); r.spent > render.MaxChartBytes {
-		return invalid("the folder comes to more than %d MiB, with its links and dependencies; exclude large files, or list them in .helmignore", render.MaxChartBytes>>20)
+		return invalid("the folder comes to more than %d MiB, with its links and dependencies; "+
+			"exclude large files, or list them in .helmignore", render.MaxChartBytes>>20)
 	}
 	return nil
 }
@@ -56,7 +57,8 @@ func (w *walk) folder(name string, above []string) error {
 		return err
 	}
 	if slices.Contains(above, realPath) {
-		return fault.Permanent(source.ReasonPathRefused, "the link %s leads to a folder that holds it; remove it, or point it elsewhere", path.Join(w.dir, name))
+		return fault.Permanent(source.ReasonPathRefused,
+			"the link %s leads to a folder that holds it; remove it, or point it elsewhere", path.Join(w.dir, name))
 	}
 	// A submodule would pass for an empty folder, and its objects for deleted ones.
 	if _, err := w.tree.Folder(realPath); err != nil {

@@ -14,21 +14,21 @@ import (
 
 const tarHeaderBytes = 512
 
-// archiveSurvey checks an archive without keeping any of it. Helm's loader
+// archiveBudget checks an archive without keeping any of it. Helm's loader
 // gives each nested archive a budget of its own; here they share one.
-type archiveSurvey struct {
+type archiveBudget struct {
 	bytes int64
 }
 
 // walk leaves damage for Helm's loader to report, which knows what it ignores.
-func (s *archiveSurvey) walk(compressed io.Reader, depth int) error {
+func (b *archiveBudget) walk(compressed io.Reader, depth int) error {
 	if depth > MaxArchiveDepth {
 		return fault.Permanent(ReasonLimitExceeded,
 			"the chart's subchart archives nest more than %d deep; flatten its dependencies", MaxArchiveDepth)
 	}
 	for header, content := range tarEntries(compressed) {
 		// A header counts too, or a million empty files would be free.
-		if s.bytes += tarHeaderBytes + min(max(header.Size, 0), MaxChartBytes); s.bytes > MaxChartBytes {
+		if b.bytes += tarHeaderBytes + min(max(header.Size, 0), MaxChartBytes); b.bytes > MaxChartBytes {
 			return fault.Permanent(ReasonLimitExceeded,
 				"the chart and its subcharts decompress to more than %s; list large files in .helmignore and package it again",
 				formatBytes(MaxChartBytes))
@@ -42,7 +42,7 @@ func (s *archiveSurvey) walk(compressed io.Reader, depth int) error {
 				"the chart's archive holds the path %q, which leaves it; package the chart again with helm package", header.Name)
 		}
 		if path.Ext(name) == ".tgz" && path.Base(path.Dir(name)) == "charts" {
-			if err := s.walk(content, depth+1); err != nil {
+			if err := b.walk(content, depth+1); err != nil {
 				return err
 			}
 		}

@@ -28,8 +28,8 @@ type loadedChart struct {
 }
 
 func loadChart(archive []byte) (*loadedChart, error) {
-	var survey archiveSurvey
-	if err := survey.walk(bytes.NewReader(archive), 0); err != nil {
+	var budget archiveBudget
+	if err := budget.walk(bytes.NewReader(archive), 0); err != nil {
 		return nil, err
 	}
 	chart, err := loader.LoadArchive(bytes.NewReader(archive))
@@ -38,15 +38,17 @@ func loadChart(archive []byte) (*loadedChart, error) {
 			"cannot load the chart: %w; check that it is an archive made by helm package and that helm lint accepts it", err)
 	}
 	if version := chart.Metadata.APIVersion; version != chartv2.APIVersionV1 && version != chartv2.APIVersionV2 {
-		return nil, fault.Permanent(ReasonChartInvalid, "Chart.yaml has apiVersion %q, which is not supported; use v2 or v1", version)
+		return nil, fault.Permanent(ReasonChartInvalid,
+			"Chart.yaml has apiVersion %q, which is not supported; use v2 or v1", version)
 	}
 	sortSubcharts(chart)
 	return &loadedChart{
 		pristine: chart,
 		info: ChartInfo{
-			Name: chart.Name(), Version: chart.Metadata.Version, AppVersion: chart.AppVersion(), ContentDigest: contentDigest(chart),
+			Name: chart.Name(), Version: chart.Metadata.Version, AppVersion: chart.AppVersion(),
+			ContentDigest: contentDigest(chart),
 		},
-		bytes:   survey.bytes,
+		bytes:   budget.bytes,
 		schemas: map[string]*valuesSchema{},
 		crdAPIs: map[*common.File][]string{},
 	}, nil

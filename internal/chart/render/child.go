@@ -29,7 +29,7 @@ func ServeIfChild() {
 		return
 	}
 	debug.SetMaxStack(maxStackBytes)
-	preferAsVictim()
+	raiseOOMScore()
 	// Kustomize would fetch a URL that is given in place of a file. It cannot run git, for want of a PATH.
 	http.DefaultTransport = offline{}
 	c := child{parent: newLink(os.NewFile(3, "from parent"), os.NewFile(4, "to parent"))}

@@ -50,7 +50,8 @@ type Overlay struct {
 
 // GeneratedMetadata is the Chart.yaml to go with the files from Kustomize or ReadYAML.
 func GeneratedMetadata(name string) File {
-	return File{Name: "Chart.yaml", Data: fmt.Appendf(nil, "apiVersion: v2\nname: %q\nversion: %s\nannotations:\n  %s: \"true\"\n", name, GeneratedVersion, generatedAnnotation)}
+	const metadata = "apiVersion: v2\nname: %q\nversion: %s\nannotations:\n  %s: \"true\"\n"
+	return File{Name: "Chart.yaml", Data: fmt.Appendf(nil, metadata, name, GeneratedVersion, generatedAnnotation)}
 }
 
 // Kustomize builds the Kustomization in dir, and returns the files of a chart that renders to its output.
@@ -67,7 +68,8 @@ func (p *Pool) ReadYAML(ctx context.Context, folder PlainYAML) ([]File, error) {
 func (p *Pool) generate(ctx context.Context, dir string, next task) ([]File, error) {
 	done, err := p.run(ctx, "", next)
 	if fault.ReasonOf(err) == ReasonLimitExceeded {
-		return nil, fault.Permanent(ReasonLimitExceeded, "building %s takes more than %s, %s of memory or %s of output; split it, and look for bases or YAML aliases that multiply",
+		return nil, fault.Permanent(ReasonLimitExceeded, "building %s takes more than %s, %s of memory or %s of output; "+
+			"split it, and look for bases or YAML aliases that multiply",
 			dir, p.options.Timeout, formatBytes(p.options.MemoryBytes), formatBytes(p.options.OutputBytes))
 	}
 	if err != nil {

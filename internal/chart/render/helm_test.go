@@ -50,7 +50,8 @@ func asHelmTemplate(result *Result) string {
 
 func TestFixtureMatchesHelm(t *testing.T) {
 	chart := fixture("shop.txtar")
-	chart["templates/windows.yaml"] = "\ufeffapiVersion: v1\r\nkind: Secret\r\nmetadata: {name: a}\r\n---\r\napiVersion: v1\r\nkind: Secret\r\nmetadata: {name: b}"
+	chart["templates/windows.yaml"] = "\ufeffapiVersion: v1\r\nkind: Secret\r\nmetadata: {name: a}\r\n---\r\napiVersion: v1\r\n" +
+		"kind: Secret\r\nmetadata: {name: b}"
 	chart["templates/separators.yaml"] = "\n  ---\n---\na: 1  \n\n---\n---\n\nb: 2\n--- # c\nd: 4\n---e: 5\n\n---\n---\n"
 	request := requestFor(chart)
 	archive := filepath.Join(t.TempDir(), "shop.tgz")
@@ -128,7 +129,8 @@ func TestCorpusMatchesHelm(t *testing.T) {
 	for _, archive := range corpus(t) {
 		t.Run(filepath.Base(archive), func(t *testing.T) {
 			template := func() []string {
-				return strings.Split(helm(t, "", "template", "web", archive, "-n", "apps", "--kube-version", cluster.KubeVersion), "\n")
+				return strings.Split(helm(t, "", "template", "web", archive, "-n", "apps", "--kube-version", cluster.KubeVersion),
+					"\n")
 			}
 			want, again := template(), template()
 			request := corpusRequest(archive)
@@ -151,7 +153,9 @@ func TestCorpusMatchesHelm(t *testing.T) {
 
 // Each template is a random run of separators, whitespace and content.
 func TestDocumentsAreCutAsHelmCutsThem(t *testing.T) {
-	piece := rapid.SampledFrom([]string{"\n---\n", "\r\n---\r\n", "\n---  \n", "\n--- # note\n", "\n", "  \n", "\n# note", "\nkey: value"})
+	piece := rapid.SampledFrom([]string{
+		"\n---\n", "\r\n---\r\n", "\n---  \n", "\n--- # note\n", "\n", "  \n", "\n# note", "\nkey: value",
+	})
 	pieces := rapid.SliceOfN(piece, 0, 12)
 	chart := files{}
 	for seed := range 300 {
@@ -160,7 +164,8 @@ func TestDocumentsAreCutAsHelmCutsThem(t *testing.T) {
 	request := requestFor(chart)
 	archive := filepath.Join(t.TempDir(), "demo.tgz")
 	must(0, os.WriteFile(archive, request.Chart.Data, 0o600))
-	if diff := cmp.Diff(helm(t, "", "template", "web", archive), asHelmTemplate(mustRender(t, newPool(t, Options{}), request))); diff != "" {
+	rendered := asHelmTemplate(mustRender(t, newPool(t, Options{}), request))
+	if diff := cmp.Diff(helm(t, "", "template", "web", archive), rendered); diff != "" {
 		t.Errorf("-helm +ours:\n%s", diff)
 	}
 }

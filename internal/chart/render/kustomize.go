@@ -83,7 +83,8 @@ func kustomizeFailed(dir string, err error) error {
 	if before, _, found := strings.Cut(message, "literal source"); found {
 		message = before + "a literal is not KEY=VALUE"
 	}
-	return fault.Permanent(ReasonKustomizeFailed, "cannot build the Kustomization in %s: %s; run kustomize build there to see it all", dir, message)
+	return fault.Permanent(ReasonKustomizeFailed,
+		"cannot build the Kustomization in %s: %s; run kustomize build there to see it all", dir, message)
 }
 
 type fileMap struct{ fstest.MapFS }
@@ -101,7 +102,8 @@ func (k *Kustomization) apply(chartName string, rendered []document) ([]document
 	}
 	name := KustomizationIn(files, dir)
 	if files[name] == nil {
-		return nil, fault.Permanent(ReasonKustomizeFailed, "kustomization.files has no %s; add it, or correct dir", path.Join(dir, "kustomization.yaml"))
+		return nil, fault.Permanent(ReasonKustomizeFailed,
+			"kustomization.files has no %s; add it, or correct dir", path.Join(dir, "kustomization.yaml"))
 	}
 	var err error
 	if files[name].Data, err = withRenderedFirst(files[name].Data); err != nil {
@@ -131,7 +133,8 @@ func (k *Kustomization) apply(chartName string, rendered []document) ([]document
 		if err != nil {
 			return nil, err
 		}
-		documents[i] = document{path: path.Join(chartName, kustomizeOutput), text: strings.TrimPrefix(string(text), separator+"\n"), rewritten: true}
+		body := strings.TrimPrefix(string(text), separator+"\n")
+		documents[i] = document{path: path.Join(chartName, kustomizeOutput), text: body, rewritten: true}
 	}
 	return documents, nil
 }

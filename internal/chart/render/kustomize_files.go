@@ -70,7 +70,9 @@ func (k *kustomizeFiles) refuse(reason fault.Reason, format string, args ...any)
 func (k *kustomizeFiles) find(absolute string) (fileAnswer, error) {
 	below, inside := strings.CutPrefix(path.Clean(absolute)+"/", mountPoint+"/")
 	if !inside {
-		return fileAnswer{}, k.refuse(ReasonKustomizeFailed, "the Kustomization names %s by a path that leaves the repository or its root; write one that stays inside", path.Base(absolute))
+		return fileAnswer{}, k.refuse(ReasonKustomizeFailed,
+			"the Kustomization names %s by a path that leaves the repository or its root; write one that stays inside",
+			path.Base(absolute))
 	}
 	name := path.Clean(below)
 	answer, asked := k.known[name]
@@ -131,12 +133,14 @@ func (k *kustomizeFiles) checkKustomization(file fileAnswer) error {
 	kustomization.FixKustomization()
 	k.ownSchema = k.ownSchema || len(kustomization.OpenAPI) > 0
 	if len(kustomization.HelmCharts)+len(kustomization.HelmChartInflationGenerator) > 0 {
-		return k.refuse(ReasonKustomizeFailed, "%s has helmCharts, which are not inflated; declare the chart in a Release, and change it with kustomization or patches", file.RealPath)
+		return k.refuse(ReasonKustomizeFailed, "%s has helmCharts, which are not inflated; "+
+			"declare the chart in a Release, and change it with kustomization or patches", file.RealPath)
 	}
 	named := slices.Concat(kustomization.Resources, kustomization.Components, kustomization.Crds, kustomization.Configurations,
 		kustomization.Generators, kustomization.Transformers, kustomization.Validators)
 	if slices.ContainsFunc(named, remoteAddress.MatchString) {
-		return k.refuse(ReasonKustomizeFailed, "%s names a remote base or file, and those are not fetched; copy it into the repository", file.RealPath)
+		return k.refuse(ReasonKustomizeFailed,
+			"%s names a remote base or file, and those are not fetched; copy it into the repository", file.RealPath)
 	}
 	return nil
 }

@@ -6,7 +6,8 @@ import (
 )
 
 var objectAndHook = files{
-	"templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, namespace: other}\nimmutable: no\ndata:\n  text: |\n    line\n",
+	"templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, namespace: other}\nimmutable: no\ndata:\n" +
+		"  text: |\n    line\n",
 	"templates/h.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: h, annotations: {helm.sh/hook: pre-install}}\n",
 }
 
@@ -16,12 +17,19 @@ func TestKustomizationRunsBeforePatchesAndTheNamespaceLast(t *testing.T) {
 		request := requestFor(objectAndHook)
 		request.Namespace, request.ForceNamespace = "forced", true
 		request.Kustomization = &Kustomization{Dir: "./k/", Files: map[string]string{
-			"k/kustomization.yaml": "\ufeffnamePrefix: k-\r\nresources: " + resources, "b.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: b}}",
+			"k/kustomization.yaml": "\ufeffnamePrefix: k-\r\nresources: " + resources,
+			"b.yaml":               "{apiVersion: v1, kind: ConfigMap, metadata: {name: b}}",
 		}}
-		request.Patches = []Patch{{Target: &Target{Name: "k-b"}, Patch: "[{op: add, path: /metadata/namespace, value: patched}, {op: add, path: /data, value: {}}]"}}
+		request.Patches = []Patch{
+			{
+				Target: &Target{Name: "k-b"},
+				Patch:  "[{op: add, path: /metadata/namespace, value: patched}, {op: add, path: /data, value: {}}]",
+			},
+		}
 		result := mustRender(t, pool, request)
 		const start = "---\n# Source: demo/kustomized.yaml\napiVersion: v1\n"
-		want := start + "data:\n  text: |\n    line\nimmutable: false\nkind: ConfigMap\nmetadata:\n  name: k-a\n  namespace: forced\n" +
+		want := start + "data:\n  text: |\n    line\nimmutable: false\nkind: ConfigMap\nmetadata:\n  name: k-a\n" +
+			"  namespace: forced\n" +
 			start + "data: {}\nkind: ConfigMap\nmetadata:\n  name: k-b\n  namespace: forced\n"
 		if result.Manifest != want {
 			t.Errorf("got\n%s\nwant\n%s", result.Manifest, want)
@@ -48,7 +56,9 @@ func TestBadKustomization(t *testing.T) {
 
 func TestOverlayMergesListsOfBuiltInKindsByKey(t *testing.T) {
 	got, err := newPool(t, Options{}).ReadYAML(t.Context(), PlainYAML{
-		Files:    []File{{"p.yaml", []byte("{apiVersion: v1, kind: Pod, spec: {containers: [{name: a, image: one}, {name: b, image: one}]}}")}},
+		Files: []File{
+			{"p.yaml", []byte("{apiVersion: v1, kind: Pod, spec: {containers: [{name: a, image: one}, {name: b, image: one}]}}")},
+		},
 		Overlays: []Overlay{{Files: []File{{"p_patch.yaml", []byte("spec: {containers: [{name: b, image: two}]}")}}}},
 	})
 	if err != nil || !strings.Contains(string(got[0].Data), "- image: one\n    name: a\n  - image: two\n    name: b") {

@@ -63,20 +63,24 @@ func TestRunawayChartsAreRefusedWithDefaultLimits(t *testing.T) {
 		phrase string
 	}{
 		"tpl recursion": {
-			files{"values.yaml": `a: "{{ tpl .Values.a . }}"`, "templates/a.yaml": "{{ tpl .Values.a . }}"}, ReasonLimitExceeded, "tpl",
+			files{
+				"values.yaml": `a: "{{ tpl .Values.a . }}"`, "templates/a.yaml": "{{ tpl .Values.a . }}",
+			}, ReasonLimitExceeded, "tpl",
 		},
 		"map in itself": {
 			files{"templates/a.yaml": `{{ $a := dict }}{{ $_ := set $a "a" $a }}{{ $a }}`}, ReasonLimitExceeded, "recurses",
 		},
-		"huge until":     {files{"templates/a.yaml": "{{ until 9000000000 }}"}, ReasonLimitExceeded, "512 MiB of memory"},
-		"one allocation": {files{"templates/a.yaml": `{{ repeat 90000000000000 "x" }}`}, ReasonLimitExceeded, "512 MiB of memory"},
-		"huge output":    {files{"templates/a.yaml": `{{ repeat 70000000 "#" }}`}, ReasonLimitExceeded, "more than 64 MiB"},
-		"bomb":           {files{"zeros": strings.Repeat("\x00", MaxChartBytes)}, ReasonLimitExceeded, "decompress"},
-		"nested bomb":    {files{"charts/a.tgz": zeros, "charts/b.tgz": zeros}, ReasonLimitExceeded, "decompress"},
-		"deep nesting":   {files{"charts/a.tgz": string(deep.Data)}, ReasonLimitExceeded, "nest"},
-		"path":           {files{"../../a": "a"}, ReasonChartInvalid, "leaves it"},
-		"Windows path":   {files{`..\..\a`: "a"}, ReasonChartInvalid, "leaves it"},
-		"nested path":    {files{"charts/a.tgz": string(pack(files{"../../a": "a"}).Data)}, ReasonChartInvalid, "leaves it"},
+		"huge until": {files{"templates/a.yaml": "{{ until 9000000000 }}"}, ReasonLimitExceeded, "512 MiB of memory"},
+		"one allocation": {
+			files{"templates/a.yaml": `{{ repeat 90000000000000 "x" }}`}, ReasonLimitExceeded, "512 MiB of memory",
+		},
+		"huge output":  {files{"templates/a.yaml": `{{ repeat 70000000 "#" }}`}, ReasonLimitExceeded, "more than 64 MiB"},
+		"bomb":         {files{"zeros": strings.Repeat("\x00", MaxChartBytes)}, ReasonLimitExceeded, "decompress"},
+		"nested bomb":  {files{"charts/a.tgz": zeros, "charts/b.tgz": zeros}, ReasonLimitExceeded, "decompress"},
+		"deep nesting": {files{"charts/a.tgz": string(deep.Data)}, ReasonLimitExceeded, "nest"},
+		"path":         {files{"../../a": "a"}, ReasonChartInvalid, "leaves it"},
+		"Windows path": {files{`..\..\a`: "a"}, ReasonChartInvalid, "leaves it"},
+		"nested path":  {files{"charts/a.tgz": string(pack(files{"../../a": "a"}).Data)}, ReasonChartInvalid, "leaves it"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pool := newPool(t, Options{})
@@ -101,7 +105,9 @@ func TestEndlessTemplateIsKilledWhileOthersCarryOn(t *testing.T) {
 func TestRefusalCoversOnlyTheSameInputs(t *testing.T) {
 	pool := newPool(t, Options{OutputBytes: 1 << 20})
 	// The notes alone fit, so it is the parent that refuses the whole result.
-	request := requestFor(files{"ballast": strings.Repeat("x", 400<<10), "templates/NOTES.txt": `{{ repeat (int .Values.n) "x" }}`})
+	request := requestFor(files{
+		"ballast": strings.Repeat("x", 400<<10), "templates/NOTES.txt": `{{ repeat (int .Values.n) "x" }}`,
+	})
 	request.Values = map[string]any{"n": int64(900 << 10)}
 	_, err := pool.Render(t.Context(), request)
 	wantPermanent(t, err, ReasonLimitExceeded, "more than 1 MiB")

@@ -27,7 +27,8 @@ func templateFailed(err error) error {
 }
 
 func invalidOutput(err error) error {
-	return fault.Permanent(ReasonTemplateFailed, "%s; run helm template --debug with the same values to see the output", withoutDump(err))
+	return fault.Permanent(ReasonTemplateFailed,
+		"%s; run helm template --debug with the same values to see the output", withoutDump(err))
 }
 
 // withoutDump cuts an error where a YAML library starts to print the data.
@@ -43,14 +44,17 @@ func unmergeableValues(err error) error {
 	message, _, _ := strings.Cut(err.Error(), ": ")
 	if subchart, ok := strings.CutPrefix(message, "type mismatch on "); ok {
 		return fault.Permanent(ReasonValuesInvalid,
-			"the value %s is not a map, yet it holds the values of the subchart of that name; make it a map or remove it", subchart)
+			"the value %s is not a map, yet it holds the values of the subchart of that name; make it a map or remove it",
+			subchart)
 	}
-	return fault.Permanent(ReasonValuesInvalid, "cannot merge the values with the chart's: %s; compare them with its values.yaml", message)
+	return fault.Permanent(ReasonValuesInvalid,
+		"cannot merge the values with the chart's: %s; compare them with its values.yaml", message)
 }
 
 func outputTooLarge(limit int64) error {
 	return fault.Permanent(ReasonLimitExceeded,
-		"the chart renders to more than %s, far more than a release record holds; reduce its output or split it", formatBytes(limit))
+		"the chart renders to more than %s, far more than a release record holds; reduce its output or split it",
+		formatBytes(limit))
 }
 
 func formatBytes(size int64) string {

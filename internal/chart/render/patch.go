@@ -137,13 +137,15 @@ func quoteOnlyStrings(node *kyaml.Node) {
 	}
 }
 
+// jsonPatch uses version 4 of the library, as Kustomize does. Version 5 refuses to replace a key that is missing.
 func jsonPatch(encoded []byte) (transform, error) {
 	operations, err := jsonpatch.DecodePatch(encoded)
 	if err != nil {
 		return nil, errors.New("each JSON 6902 operation must be a map with op and path")
 	}
+	kinds := []string{"add", "remove", "replace", "move", "copy", "test"}
 	for i, operation := range operations {
-		if _, err := operation.Path(); err != nil || !slices.Contains([]string{"add", "remove", "replace", "move", "copy", "test"}, operation.Kind()) {
+		if _, err := operation.Path(); err != nil || !slices.Contains(kinds, operation.Kind()) {
 			return nil, fmt.Errorf("operation %d needs a path, and an op of add, remove, replace, move, copy or test", i)
 		}
 	}
@@ -183,7 +185,8 @@ type matcher struct {
 
 func newMatcher(target Target) (m matcher, err error) {
 	kind := resid.Gvk{Group: target.Group, Version: target.Version, Kind: target.Kind}
-	m.identity, err = types.NewSelectorRegex(&types.Selector{ResId: resid.ResId{Gvk: kind, Name: target.Name, Namespace: target.Namespace}})
+	id := resid.ResId{Gvk: kind, Name: target.Name, Namespace: target.Namespace}
+	m.identity, err = types.NewSelectorRegex(&types.Selector{ResId: id})
 	if err != nil {
 		return m, fmt.Errorf("its target: %w", err)
 	}

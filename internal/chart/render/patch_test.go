@@ -65,7 +65,8 @@ func TestPatchesChangeOnlyWhatTheyName(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			result := mustRender(t, pool, patchRequest(patch))
 			patched, kept := strings.CutPrefix(result.Manifest, untouched)
-			if !kept || !strings.HasSuffix(patched, "# a comment\n") || result.Hooks[0].Manifest != hookJob || len(result.Warnings) > 0 {
+			kept = kept && strings.HasSuffix(patched, "# a comment\n")
+			if !kept || result.Hooks[0].Manifest != hookJob || len(result.Warnings) > 0 {
 				t.Fatalf("another document changed, or there are warnings %q:\n%s", result.Warnings, result.Manifest)
 			}
 			if diff := cmp.Diff(string(want), string(must(yaml.YAMLToJSON([]byte(patched))))); diff != "" {
@@ -78,10 +79,14 @@ func TestPatchesChangeOnlyWhatTheyName(t *testing.T) {
 func TestPatchesReachHooksDeleteAndWarn(t *testing.T) {
 	result := mustRender(t, newPool(t, Options{}), patchRequest(
 		Patch{Patch: `metadata: {annotations: {helm.sh/hook-weight: "5"}}`, Target: &Target{AnnotationSelector: "helm.sh/hook"}},
-		Patch{Patch: "$patch: delete\nkind: Deployment\nmetadata: {name: web}\n---\nkind: Service\nmetadata: {name: web, namespace: apps}"},
+		Patch{
+			Patch: "$patch: delete\nkind: Deployment\nmetadata: {name: web}\n---\nkind: Service\n" +
+				"metadata: {name: web, namespace: apps}",
+		},
 		Patch{Patch: "spec: {}", Target: &Target{Name: "we"}},
 	))
-	if result.Hooks[0].Weight != 5 || strings.Contains(result.Manifest, "Deployment") || !strings.Contains(result.Manifest, oddlySpaced) {
+	text := result.Manifest
+	if result.Hooks[0].Weight != 5 || strings.Contains(text, "Deployment") || !strings.Contains(text, oddlySpaced) {
 		t.Errorf("hook %+v and manifest:\n%s", result.Hooks[0], result.Manifest)
 	}
 	want := []string{
@@ -94,9 +99,12 @@ func TestPatchesReachHooksDeleteAndWarn(t *testing.T) {
 }
 
 func TestPatchesReachItemsOfAList(t *testing.T) {
-	request := requestFor(files{"templates/a.yaml": "kind: List\nitems:\n- {kind: Pod, metadata: {name: a}}\n- {kind: Pod, metadata: {name: b}}\n"})
+	request := requestFor(files{
+		"templates/a.yaml": "kind: List\nitems:\n- {kind: Pod, metadata: {name: a}}\n- {kind: Pod, metadata: {name: b}}\n",
+	})
 	request.Patches = []Patch{{Patch: "$patch: delete", Target: &Target{Name: "a"}}}
-	if got := mustRender(t, newPool(t, Options{}), request).Manifest; !strings.HasSuffix(got, "items:\n- {kind: Pod, metadata: {name: b}}\n") {
+	got := mustRender(t, newPool(t, Options{}), request).Manifest
+	if !strings.HasSuffix(got, "items:\n- {kind: Pod, metadata: {name: b}}\n") {
 		t.Error(got)
 	}
 }
@@ -141,7 +149,8 @@ func TestUnpatchedDocumentsKeepTheirBytes(t *testing.T) {
 
 		deleted := rapid.IntRange(0, count-1).Draw(t, "deleted")
 		request.Patches = []Patch{{Patch: "$patch: delete", Target: &Target{Name: fmt.Sprint("p", deleted)}}}
-		if diff := cmp.Diff(slices.Delete(before, deleted, deleted+1), must(pool.Render(t.Context(), request)).Hooks); diff != "" {
+		after := must(pool.Render(t.Context(), request)).Hooks
+		if diff := cmp.Diff(slices.Delete(before, deleted, deleted+1), after); diff != "" {
 			t.Fatal(diff)
 		}
 	})
@@ -150,7 +159,8 @@ func TestUnpatchedDocumentsKeepTheirBytes(t *testing.T) {
 func TestMergeKeepsTheTypeOfEveryScalar(t *testing.T) {
 	pool := newPool(t, Options{})
 	scalar := rapid.SampledFrom([]string{
-		`1`, `"1"`, `0644`, `1.5`, `9007199254740993`, `true`, `"true"`, `no`, `"no"`, `text`, `""`, `"null"`, `2020-01-01`, `"1e3"`,
+		`1`, `"1"`, `0644`, `1.5`, `9007199254740993`, `true`, `"true"`, `no`, `"no"`, `text`, `""`, `"null"`,
+		`2020-01-01`, `"1e3"`,
 		`"a\nb\n"`, `" a\n\n"`, `"<é😀>"`, `"12:30"`,
 	})
 	rapid.Check(t, func(t *rapid.T) {

@@ -80,7 +80,8 @@ func (y *PlainYAML) overlaid() (map[string]File, error) {
 			patch.Name = path.Join(overlay.Dir, patch.Name)
 			target, found := byName[name]
 			if !found {
-				return nil, fault.Permanent(ReasonPatchFailed, "%s patches %s, which does not exist; rename or remove the patch", patch.Name, path.Join(y.Dir, name))
+				return nil, fault.Permanent(ReasonPatchFailed,
+					"%s patches %s, which does not exist; rename or remove the patch", patch.Name, path.Join(y.Dir, name))
 			}
 			var err error
 			if target.Data, err = patchFile(target, patch); err != nil {
@@ -107,7 +108,8 @@ func patchFile(target, patch File) ([]byte, error) {
 	}
 	for _, change := range changes {
 		if documents[0], err = patchJSON(documents[0], change); err != nil {
-			return nil, fault.Permanent(ReasonPatchFailed, "%s does not apply to %s: %s; correct the patch", patch.Name, target.Name, withoutDump(err))
+			return nil, fault.Permanent(ReasonPatchFailed,
+				"%s does not apply to %s: %s; correct the patch", patch.Name, target.Name, withoutDump(err))
 		}
 	}
 	return encodeDocuments(documents)
@@ -132,7 +134,8 @@ func patchJSON(object, patch []byte) ([]byte, error) {
 // objectsIn passes over other documents, such as values, unless one lacks only its kind.
 func objectsIn(file File) ([]byte, error) {
 	if bytes.HasPrefix(file.Data, []byte("version https://git-lfs")) {
-		return nil, fault.Permanent(ReasonYAMLInvalid, "%s is a Git LFS pointer, and those are not fetched; commit the file itself, or exclude it", file.Name)
+		return nil, fault.Permanent(ReasonYAMLInvalid,
+			"%s is a Git LFS pointer, and those are not fetched; commit the file itself, or exclude it", file.Name)
 	}
 	documents, err := decodeFile(file)
 	if err != nil {
@@ -146,7 +149,8 @@ func objectsIn(file File) ([]byte, error) {
 		case fields["kind"] != nil:
 			objects = append(objects, document)
 		case fields["apiVersion"] != nil && fields["metadata"] != nil:
-			return nil, fault.Permanent(ReasonYAMLInvalid, "%s: document %d has apiVersion and metadata but no kind; add it, or exclude the file", file.Name, i+1)
+			return nil, fault.Permanent(ReasonYAMLInvalid,
+				"%s: document %d has apiVersion and metadata but no kind; add it, or exclude the file", file.Name, i+1)
 		}
 	}
 	return encodeDocuments(objects)
@@ -215,7 +219,8 @@ func splitJSON(text []byte) (documents [][]byte, isJSON bool) {
 	}
 }
 
-// encodeDocuments writes JSON documents as YAML, with sorted keys.
+// encodeDocuments writes JSON documents as YAML, with sorted keys. Content digests cover this text, so it keeps to
+// version 2 of the library, which is also the one that Kubernetes reads with.
 func encodeDocuments(documents [][]byte) (text []byte, err error) {
 	for _, document := range documents {
 		var value any
@@ -224,7 +229,8 @@ func encodeDocuments(documents [][]byte) (text []byte, err error) {
 		}
 		encoded, err := yamlv2.Marshal(value)
 		if err != nil {
-			return nil, fault.Permanent(ReasonYAMLInvalid, "a document cannot be written as YAML: %s; correct it", withoutDump(err))
+			return nil, fault.Permanent(ReasonYAMLInvalid,
+				"a document cannot be written as YAML: %s; correct it", withoutDump(err))
 		}
 		text = append(append(text, separator+"\n"...), encoded...)
 	}

@@ -20,7 +20,8 @@ func applyPatches(documents []document, patches []Patch, namespace string, warni
 	for index, patch := range patches {
 		edits, err := parsePatch(patch)
 		if err != nil {
-			return nil, fault.Permanent(ReasonPatchFailed, "patches[%d] is not valid: %s; correct or remove it", index, withoutDump(err))
+			return nil, fault.Permanent(ReasonPatchFailed,
+				"patches[%d] is not valid: %s; correct or remove it", index, withoutDump(err))
 		}
 		for _, next := range edits {
 			p.edits = append(p.edits, &trackedEdit{edit: next, index: index})
@@ -40,7 +41,8 @@ func applyPatches(documents []document, patches []Patch, namespace string, warni
 
 func forceNamespace(documents []document, namespace string) ([]document, error) {
 	patch := fmt.Appendf(nil, `{"metadata":{"namespace":%q}}`, namespace)
-	move := edit{matcher: must(newMatcher(Target{})), apply: func(object []byte) ([]byte, error) { return jsonpatch.MergePatch(object, patch) }}
+	merge := func(object []byte) ([]byte, error) { return jsonpatch.MergePatch(object, patch) }
+	move := edit{matcher: must(newMatcher(Target{})), apply: merge}
 	return patcher{namespace: namespace, edits: []*trackedEdit{{edit: move}}}.patchDocuments(documents)
 }
 
@@ -86,7 +88,8 @@ func (p patcher) patchDocument(original document) (string, error) {
 	}
 	text, err := object.String()
 	if err != nil {
-		return "", fault.Permanent(ReasonPatchFailed, "cannot write %s after patching: %s; correct its patches", original.path, withoutDump(err))
+		return "", fault.Permanent(ReasonPatchFailed,
+			"cannot write %s after patching: %s; correct its patches", original.path, withoutDump(err))
 	}
 	return text, nil
 }
@@ -119,7 +122,8 @@ func (p patcher) patchObject(object *kyaml.RNode) (_ *kyaml.RNode, touched bool,
 		kind, name := object.GetKind(), object.GetName()
 		if object, err = next.applyTo(object); err != nil {
 			return nil, false, fault.Permanent(ReasonPatchFailed,
-				"patches[%d] does not apply to %s %s: %s; correct the patch or narrow its target", next.index, kind, name, withoutDump(err))
+				"patches[%d] does not apply to %s %s: %s; correct the patch or narrow its target", next.index, kind, name,
+				withoutDump(err))
 		}
 	}
 	return object, touched, nil

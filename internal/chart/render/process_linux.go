@@ -21,8 +21,8 @@ func residentBytes(pid int) (int64, error) {
 	return resident * int64(os.Getpagesize()), err
 }
 
-// preferAsVictim asks the kernel to kill this process before its parent when
+// raiseOOMScore asks the kernel to kill this process before its parent when
 // their container runs out of memory. Not every sandbox allows it.
-func preferAsVictim() {
+func raiseOOMScore() {
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 }

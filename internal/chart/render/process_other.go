@@ -26,4 +26,4 @@ func residentBytes(pid int) (int64, error) {
 	return kibibytes << 10, err
 }
 
-func preferAsVictim() {}
+func raiseOOMScore() {}

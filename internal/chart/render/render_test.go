@@ -35,15 +35,21 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		"future chart API": {files{"Chart.yaml": "{apiVersion: v9, name: a, version: 1.0.0}"}, nil, ReasonChartInvalid, `"v9"`},
 		"bad values.yaml":  {files{"values.yaml": "a: ["}, nil, ReasonChartInvalid, "values.yaml"},
 		"library":          {files{"Chart.yaml": chartYAML + "type: library"}, nil, ReasonChartInvalid, "library chart"},
-		"missing subchart": {files{"Chart.yaml": chartYAML + "dependencies: [{name: db}]"}, nil, ReasonChartInvalid, "depends on db"},
-		"bad CRD":          {files{"crds/a.yaml": "a: ["}, nil, ReasonChartInvalid, "demo/crds/a.yaml"},
-		"bad schema":       {files{"values.schema.json": "{"}, nil, ReasonChartInvalid, "not a valid schema"},
-		"old cluster":      {files{"Chart.yaml": chartYAML + "kubeVersion: '>=2'"}, nil, ReasonKubeVersionUnsupported, "v1.34.3"},
-		"syntax":           {files{"templates/a.yaml": "\n{{ if }}"}, nil, ReasonTemplateFailed, "demo/templates/a.yaml:2"},
-		"required":         {files{"templates/a.yaml": `{{ required "set host" .Values.host }}`}, nil, ReasonTemplateFailed, "set host"},
-		"environment":      {files{"templates/a.yaml": `{{ env "HOME" }}`}, nil, ReasonTemplateFailed, `"env" not defined`},
-		"not YAML":         {files{"templates/a.yaml": "a: b: " + secret}, nil, ReasonTemplateFailed, "demo/templates/a.yaml"},
-		"map as a key":     {files{"templates/a.yaml": "a: { { " + secret + " } }"}, nil, ReasonTemplateFailed, "demo/templates/a.yaml"},
+		"missing subchart": {
+			files{"Chart.yaml": chartYAML + "dependencies: [{name: db}]"}, nil, ReasonChartInvalid, "depends on db",
+		},
+		"bad CRD":     {files{"crds/a.yaml": "a: ["}, nil, ReasonChartInvalid, "demo/crds/a.yaml"},
+		"bad schema":  {files{"values.schema.json": "{"}, nil, ReasonChartInvalid, "not a valid schema"},
+		"old cluster": {files{"Chart.yaml": chartYAML + "kubeVersion: '>=2'"}, nil, ReasonKubeVersionUnsupported, "v1.34.3"},
+		"syntax":      {files{"templates/a.yaml": "\n{{ if }}"}, nil, ReasonTemplateFailed, "demo/templates/a.yaml:2"},
+		"required": {
+			files{"templates/a.yaml": `{{ required "set host" .Values.host }}`}, nil, ReasonTemplateFailed, "set host",
+		},
+		"environment": {files{"templates/a.yaml": `{{ env "HOME" }}`}, nil, ReasonTemplateFailed, `"env" not defined`},
+		"not YAML":    {files{"templates/a.yaml": "a: b: " + secret}, nil, ReasonTemplateFailed, "demo/templates/a.yaml"},
+		"map as a key": {
+			files{"templates/a.yaml": "a: { { " + secret + " } }"}, nil, ReasonTemplateFailed, "demo/templates/a.yaml",
+		},
 		"include recursion": {
 			files{"templates/a.yaml": `{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}`}, nil,
 			ReasonTemplateFailed, "nested reference",
@@ -78,7 +84,8 @@ func TestSchemaErrorsNamePathsAndQuoteNoValue(t *testing.T) {
 	request := requestFor(files{
 		"values.schema.json": `{"$schema": "http://json-schema.org/draft-07/schema#", "required": ["host"], "properties": {
 			"pattern": {"pattern": "^a$"}, "format": {"format": "ipv4"}, "enum": {"enum": ["a", "b"]}, "const": {"const": "a"},
-			"pin": {"maximum": 9.5}, "list": {"items": {"type": "integer"}}, "choice": {"anyOf": [{"type": "null"}, {"maxLength": 2}]}}}`,
+			"pin": {"maximum": 9.5}, "list": {"items": {"type": "integer"}},
+			"choice": {"anyOf": [{"type": "null"}, {"maxLength": 2}]}}}`,
 		"charts/db/Chart.yaml":         "{apiVersion: v2, name: db, version: 1.0.0}",
 		"charts/db/values.schema.json": `{"properties": {"password": {"minLength": 12}}}`,
 	})
@@ -88,7 +95,8 @@ func TestSchemaErrorsNamePathsAndQuoteNoValue(t *testing.T) {
 	}
 	_, err := pool.Render(t.Context(), request)
 	wantPermanent(t, err, ReasonValuesInvalid,
-		"top level: missing property 'host'", "pattern: must match ^a$", "format: must be a valid ipv4", "enum: value must be one of",
+		"top level: missing property 'host'", "pattern: must match ^a$", "format: must be a valid ipv4",
+		"enum: value must be one of",
 		"const: value must be", "pin: must be at most 9.5", "list.1: got string, want integer", "either choice: ",
 		"db.password: must have at least 12 characters")
 	if strings.Contains(err.Error(), secret) || strings.Contains(err.Error(), "731") {
@@ -124,7 +132,8 @@ func TestCRDsCountAmongCapabilities(t *testing.T) {
 	pool := newPool(t, Options{})
 	chart := fixture("shop.txtar")
 	chart["crds/more.yml"] = "# none\r\n---\r\nkind: List\r\nitems:\r\n- kind: CustomResourceDefinition\r\n" +
-		"  spec: {group: shop.example.com, names: {kind: Till}, versions: [{name: v1, served: true}, {name: v0, served: false}]}\r\n"
+		"  spec: {group: shop.example.com, names: {kind: Till}, versions: [{name: v1, served: true}, {name: v0, " +
+		"served: false}]}\r\n"
 	chart["templates/NOTES.txt"] = "{{ .Capabilities.KubeVersion.Minor }} {{ .Capabilities.APIVersions }}"
 	request := requestFor(chart)
 	const root = "34 [v1 apps/v1 shop.example.com/v1 shop.example.com/v1/Basket shop.example.com/v1/Till"
@@ -160,7 +169,8 @@ func anyValue(depth int) *rapid.Generator[any] {
 		rapid.Just[any](nil), rapid.Bool().AsAny(), rapid.Int64().AsAny(), rapid.Float64().AsAny(), text.AsAny(),
 	}
 	if depth > 0 {
-		choices = append(choices, rapid.SliceOfN(anyValue(depth-1), 0, 4).AsAny(), rapid.MapOfN(text, anyValue(depth-1), 0, 4).AsAny())
+		choices = append(choices, rapid.SliceOfN(anyValue(depth-1), 0, 4).AsAny(),
+			rapid.MapOfN(text, anyValue(depth-1), 0, 4).AsAny())
 	}
 	return rapid.OneOf(choices...)
 }
@@ -202,11 +212,15 @@ func TestClockShift(t *testing.T) {
 
 func TestLargestFiles(t *testing.T) {
 	got := mustRender(t, newPool(t, Options{}), requestFor(files{
-		"a.bin": strings.Repeat("x", 900), "b.bin": strings.Repeat("x", 700), "c.bin": strings.Repeat("x", 600), "d.bin": strings.Repeat("x", 500),
+		"a.bin": strings.Repeat("x", 900), "b.bin": strings.Repeat("x", 700), "c.bin": strings.Repeat("x", 600),
+		"d.bin":                 strings.Repeat("x", 500),
 		"templates/a.yaml":      `{{ repeat 800 "#" }}`,
 		"charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 1.0.0}", "charts/sub/unstored": strings.Repeat("x", 999),
 	})).LargestFiles
-	want := []FileSize{{"demo/a.bin", 900}, {"demo/templates/a.yaml (rendered)", 800}, {"demo/b.bin", 700}, {"demo/c.bin", 600}, {"demo/d.bin", 500}}
+	want := []FileSize{
+		{"demo/a.bin", 900}, {"demo/templates/a.yaml (rendered)", 800}, {"demo/b.bin", 700}, {"demo/c.bin", 600},
+		{"demo/d.bin", 500},
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
@@ -232,11 +246,16 @@ func TestContentDigest(t *testing.T) {
 	}
 
 	// Releases store this digest. If it changes, every one of them is upgraded.
-	want := ChartInfo{Name: "demo", Version: "1.0.0", AppVersion: "two", ContentDigest: "sha256:c4ad05ba752b9d3a03e49dbc69c03de1388891ddcc172de7bfe8e2a2a20d93e8"}
+	want := ChartInfo{
+		Name: "demo", Version: "1.0.0", AppVersion: "two",
+		ContentDigest: "sha256:c4ad05ba752b9d3a03e49dbc69c03de1388891ddcc172de7bfe8e2a2a20d93e8",
+	}
 	for name, got := range map[string]ChartInfo{
 		"original":        inspect(nil, false),
 		"order and times": inspect(files{"demo/Chart.lock": "digest: a\ngenerated: 2021-01-01T00:00:00Z\n"}, true),
-		"packed subchart": inspect(files{"demo/charts/sub/Chart.yaml": "", "demo/charts/sub-1.0.0.tgz": string(pack(files{"Chart.yaml": subchart}).Data)}, false),
+		"packed subchart": inspect(files{
+			"demo/charts/sub/Chart.yaml": "", "demo/charts/sub-1.0.0.tgz": string(pack(files{"Chart.yaml": subchart}).Data),
+		}, false),
 	} {
 		if got != want {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)
@@ -256,7 +275,8 @@ func TestContentDigest(t *testing.T) {
 func TestLookup(t *testing.T) {
 	pool := newPool(t, Options{})
 	request := notesRequest(`{{ $a := lookup "v1" "Secret" "apps" "a" }}{{ typeOf $a.port }} {{ $_ := set $a "port" 0 }}` +
-		`{{ (lookup "v1" "Secret" "apps" "a").port }} {{ toJson (lookup "v1" "Secret" "apps" "b") }} {{ toJson (lookup "v1" "Node" "" "") }}`)
+		`{{ (lookup "v1" "Secret" "apps" "a").port }} {{ toJson (lookup "v1" "Secret" "apps" "b") }} ` +
+		`{{ toJson (lookup "v1" "Node" "" "") }}`)
 	wantNotes(t, pool, request, "<nil>  {} {}")
 
 	var calls []string

@@ -89,7 +89,8 @@ func checkInstallable(chart *chartv2.Chart, kubeVersion string) error {
 	}
 	var missing []string
 	for _, wanted := range chart.Metadata.Dependencies {
-		if !slices.ContainsFunc(chart.Dependencies(), func(subchart *chartv2.Chart) bool { return subchart.Name() == wanted.Name }) {
+		isWanted := func(subchart *chartv2.Chart) bool { return subchart.Name() == wanted.Name }
+		if !slices.ContainsFunc(chart.Dependencies(), isWanted) {
 			missing = append(missing, wanted.Name)
 		}
 	}
@@ -124,8 +125,8 @@ func (r rendering) templateScope(chart *chartv2.Chart) (common.Values, error) {
 		IsUpgrade: !r.request.IsInstall,
 	}
 	// Helm's own validation would follow a $ref to any file or URL.
-	const skipHelmValidation = true
-	scope, err := valuesutil.ToRenderValuesWithSchemaValidation(chart, r.request.Values, release, capabilities, skipHelmValidation)
+	const skipValidation = true
+	scope, err := valuesutil.ToRenderValuesWithSchemaValidation(chart, r.request.Values, release, capabilities, skipValidation)
 	if err != nil {
 		return nil, unmergeableValues(err)
 	}

@@ -26,32 +26,41 @@ func repeatableFunctions() template.FuncMap {
 		"htmlDate": func(date any) string { return inZone(time.DateOnly, date, "UTC") },
 		"randInt":  func(low, high int) int { return low + (high-low)/2 },
 		"uuidv4":   func() string { return "aaaaaaaa-aaaa-4aaa-aaaa-aaaaaaaaaaaa" },
-		"keys": func(dicts ...map[string]any) []string {
-			keys := []string{}
-			for _, dict := range dicts {
-				keys = append(keys, slices.Sorted(maps.Keys(dict))...)
-			}
-			return keys
-		},
-		"values": func(dict map[string]any) []any {
-			values := []any{}
-			for _, key := range slices.Sorted(maps.Keys(dict)) {
-				values = append(values, dict[key])
-			}
-			return values
-		},
-		"shuffle": func(text string) string { return text },
+		"keys":     sortedKeys,
+		"values":   sortedValues,
+		"shuffle":  func(text string) string { return text },
 	})
-	for name, letter := range map[string]string{"randAlphaNum": "a", "randAlpha": "b", "randAscii": "c", "randNumeric": "1", "randBytes": "AAAA"} {
+	letters := map[string]string{"randAlphaNum": "a", "randAlpha": "b", "randAscii": "c", "randNumeric": "1", "randBytes": "AAAA"}
+	for name, letter := range letters {
 		functions[name] = func(count int) string { return strings.Repeat(letter, max(count, 0)) }
 	}
 	for _, name := range []string{"bcrypt", "htpasswd", "encryptAES", "genPrivateKey"} {
 		functions[name] = standIn
 	}
-	for _, name := range []string{"genCA", "genCAWithKey", "genSelfSignedCert", "genSelfSignedCertWithKey", "genSignedCert", "genSignedCertWithKey", "buildCustomCert"} {
+	for _, name := range []string{
+		"genCA", "genCAWithKey", "genSelfSignedCert", "genSelfSignedCertWithKey",
+		"genSignedCert", "genSignedCertWithKey", "buildCustomCert",
+	} {
 		functions[name] = func(arguments ...any) keyPair {
 			return keyPair{Cert: standIn(name, arguments), Key: standIn(arguments, name)}
 		}
 	}
 	return functions
+}
+
+// sortedKeys and sortedValues replace Sprig's keys and values, which follow the order of map iteration.
+func sortedKeys(dicts ...map[string]any) []string {
+	keys := []string{}
+	for _, dict := range dicts {
+		keys = append(keys, slices.Sorted(maps.Keys(dict))...)
+	}
+	return keys
+}
+
+func sortedValues(dict map[string]any) []any {
+	values := []any{}
+	for _, key := range sortedKeys(dict) {
+		values = append(values, dict[key])
+	}
+	return values
 }

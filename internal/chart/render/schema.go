@@ -61,7 +61,8 @@ func (c *loadedChart) schemaOf(chart *chartv2.Chart) (*valuesSchema, error) {
 	schema, err := compileSchema(chart.Schema)
 	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
 		return nil, fault.Permanent(ReasonChartInvalid,
-			"%s/values.schema.json refers to %s, and schemas may load no file or URL; copy the definition into the schema, or set skipSchemaValidation",
+			"%s/values.schema.json refers to %s, and schemas may load no file or URL; "+
+				"copy the definition into the schema, or set skipSchemaValidation",
 			chart.ChartFullPath(), outside.URL)
 	}
 	if err != nil {

@@ -47,7 +47,8 @@ func (t *ValuesTemplate) expand() (values.Values, error) {
 			return nil, err
 		}
 		if expanded, err = values.Parse(text); err != nil {
-			return nil, fault.Permanent(ReasonTemplateFailed, "the values cannot be read after templating: %v; pass what a template inserts through quote or toJson", err)
+			return nil, fault.Permanent(ReasonTemplateFailed,
+				"the values cannot be read after templating: %v; pass what a template inserts through quote or toJson", err)
 		}
 	} else {
 		maps.Copy(expanded, t.Values)
@@ -59,7 +60,8 @@ func (t *ValuesTemplate) expand() (values.Values, error) {
 		}
 		var value any
 		if yaml.Unmarshal(text, &value) != nil {
-			return nil, fault.Permanent(ReasonTemplateFailed, "the output of templating.values.%s is not YAML; check its indentation, and pass what it inserts through quote or toJson", key)
+			return nil, fault.Permanent(ReasonTemplateFailed, "the output of templating.values.%s is not YAML; "+
+				"check its indentation, and pass what it inserts through quote or toJson", key)
 		}
 		expanded[key] = value
 	}
@@ -104,7 +106,9 @@ func (t *ValuesTemplate) execute(name, text string, functions template.FuncMap) 
 		err = parsed.Execute(&output, t.Variables)
 	}
 	if err != nil {
-		return nil, fault.Permanent(ReasonTemplateFailed, `%s; correct the template or the Cluster, and write ${ "${" } for a literal ${`, strings.TrimPrefix(err.Error(), "template: "))
+		return nil, fault.Permanent(ReasonTemplateFailed,
+			`%s; correct the template or the Cluster, and write ${ "${" } for a literal ${`,
+			strings.TrimPrefix(err.Error(), "template: "))
 	}
 	return output, nil
 }
@@ -128,20 +132,6 @@ func valuesFunctions() template.FuncMap {
 			return nil, errors.New("values cannot depend on the clock, chance, the environment or the network")
 		}
 	}
-	// Sprig's own follow the order of map iteration.
-	functions["keys"] = func(dicts ...map[string]any) []string {
-		keys := []string{}
-		for _, dict := range dicts {
-			keys = append(keys, slices.Sorted(maps.Keys(dict))...)
-		}
-		return keys
-	}
-	functions["values"] = func(dict map[string]any) []any {
-		list := []any{}
-		for _, key := range slices.Sorted(maps.Keys(dict)) {
-			list = append(list, dict[key])
-		}
-		return list
-	}
+	functions["keys"], functions["values"] = sortedKeys, sortedValues
 	return functions
 }

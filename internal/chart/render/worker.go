@@ -145,14 +145,14 @@ func (w *worker) supervise(ctx context.Context, work func(context.Context) (*out
 	ctx, cancel := context.WithTimeoutCause(ctx, w.options.Timeout, errDeadline)
 	defer cancel()
 	finished := make(chan struct{})
-	verdict := make(chan error, 1)
+	watched := make(chan error, 1)
 	go func() {
 		err := w.watch(ctx, finished)
 		if err != nil {
 			cancel()
 			w.kill()
 		}
-		verdict <- err
+		watched <- err
 	}()
 
 	w.midJob = true
@@ -160,8 +160,8 @@ func (w *worker) supervise(ctx context.Context, work func(context.Context) (*out
 	if err == nil || ctx.Err() == nil {
 		close(finished)
 	}
-	if breach := <-verdict; breach != nil {
-		return nil, breach
+	if cause := <-watched; cause != nil {
+		return nil, cause
 	}
 	if err != nil {
 		return nil, err
@@ -241,7 +241,8 @@ func (w *worker) explain(cause error, inLookups time.Duration) error {
 		return outputTooLarge(w.options.OutputBytes)
 	case strings.Contains(stderr, "fatal error: stack overflow"):
 		return fault.Permanent(ReasonLimitExceeded,
-			"the chart recurses without end; look for a template or a value that passes itself to tpl, or a map that contains itself")
+			"the chart recurses without end; "+
+				"look for a template or a value that passes itself to tpl, or a map that contains itself")
 	// One allocation larger than the machine is refused before watch can see it.
 	case errors.Is(cause, errMemory), strings.Contains(stderr, "out of memory"):
 		return fault.Permanent(ReasonLimitExceeded,
@@ -269,7 +270,8 @@ func (w *worker) explainDeadline(inLookups time.Duration) error {
 			"the chart did not render within %s because its lookups were slow; check the health of the API server", timeout)
 	}
 	return fault.Transient(ReasonInterrupted,
-		"the chart did not render within %s because it got too little processor time; if this repeats, give Pawl more CPU", timeout)
+		"the chart did not render within %s because it got too little processor time; if this repeats, give Pawl more CPU",
+		timeout)
 }
 
 // prefixBuffer keeps the start of what is written to it, where a Go program

@@ -27,9 +27,12 @@ type built struct {
 	fetched bool
 }
 
+// BuildFunc makes an archive. It fetches dependencies through the Build.
+type BuildFunc func(context.Context, *Build) (Archive, error)
+
 // Build returns what run makes of a tree that Checkout gave. recipe must hold all else that run depends on, apart from creds.
 // All who ask with the same of each, and got the tree with the same credentials, share one run. A failure is not kept.
-func (f *Fetcher) Build(ctx context.Context, tree *Tree, recipe string, creds Credentials, run func(context.Context, *Build) (Archive, error)) (Archive, error) {
+func (f *Fetcher) Build(ctx context.Context, tree *Tree, recipe string, creds Credentials, run BuildFunc) (Archive, error) {
 	if tree.key == "" {
 		return Archive{}, invalidReference("a build needs a whole commit, not %s", tree.boundary)
 	}
@@ -48,7 +51,8 @@ func (f *Fetcher) Build(ctx context.Context, tree *Tree, recipe string, creds Cr
 			made.Archive, err = run(ctx, b)
 		}
 		if ctx.Err() != nil {
-			return made, fault.Transient(ReasonSourceUnavailable, "the chart was not built within %s; check whether its dependencies' servers are slow, or the controller is short of CPU", f.options.Timeout)
+			return made, fault.Transient(ReasonSourceUnavailable, "the chart was not built within %s; "+
+				"check whether its dependencies' servers are slow, or the controller is short of CPU", f.options.Timeout)
 		}
 		made.fetched = b.fetched
 		return made, err

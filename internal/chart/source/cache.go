@@ -56,10 +56,12 @@ func newCache(capacity int64, timeout time.Duration) *cache {
 	return &cache{capacity: capacity, timeout: timeout, now: time.Now, entries: map[string]*list.Element{}}
 }
 
+// loader downloads a value. It is given the stale one, or T's zero.
+type loader[T sized] func(ctx context.Context, stale T) (T, error)
+
 // load returns the value under key if it was checked after since. Otherwise it
-// starts or joins a download, which is given the stale value or T's zero, and
-// which does not end with ctx.
-func load[T sized](ctx context.Context, c *cache, key string, since time.Time, download func(ctx context.Context, stale T) (T, error)) (loaded[T], error) {
+// starts or joins a download, which does not end with ctx.
+func load[T sized](ctx context.Context, c *cache, key string, since time.Time, download loader[T]) (loaded[T], error) {
 	if err := ctx.Err(); err != nil {
 		return loaded[T]{}, err
 	}

@@ -83,6 +83,7 @@ func TestCacheIsKeyedByCredentials(t *testing.T) {
 	} {
 		f.gets(ref, secretOf(t, "username", "u", "password", hidden), "1.0.0")
 		f.fails(ref, anonymous, ReasonAuthenticationFailed, "secretRef")
-		f.fails(ref, secretOf(t, "username", "u", "password", hidden+"?"), ReasonAuthenticationFailed, "check that the credentials")
+		f.fails(ref, secretOf(t, "username", "u", "password", hidden+"?"), ReasonAuthenticationFailed,
+			"check that the credentials")
 	}
 }

@@ -116,7 +116,8 @@ func (c *client) registryLogin(ctx context.Context, host string) (auth.Credentia
 func (c *client) checkRedirect(next *http.Request, via []*http.Request) error {
 	first, server := via[0], originOf(next.URL)
 	if len(via) > maxRedirects {
-		return fault.Transient(ReasonSourceUnavailable, "%s redirects more than %d times; check the address", display(first.URL), maxRedirects)
+		return fault.Transient(ReasonSourceUnavailable,
+			"%s redirects more than %d times; check the address", display(first.URL), maxRedirects)
 	}
 	next.Header.Del("Referer")
 	next.Header.Del("Authorization")
@@ -153,7 +154,8 @@ func (c *client) transportFor(u *url.URL) (*http.Transport, error) {
 	if proxy == nil {
 		var err error
 		if proxy, err = c.environmentProxy(u); err != nil {
-			return nil, fault.Transient(ReasonSourceUnavailable, "the environment's proxy cannot be used; check HTTPS_PROXY and HTTP_PROXY")
+			return nil, fault.Transient(ReasonSourceUnavailable,
+				"the environment's proxy cannot be used; check HTTPS_PROXY and HTTP_PROXY")
 		}
 		if proxy != nil {
 			dialer.Control = nil // Whoever runs Pawl chose this proxy, which may be beside it.

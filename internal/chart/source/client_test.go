@@ -25,7 +25,9 @@ type identity struct {
 func newIdentity(t *testing.T) identity {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))})
+	certificate := pem.EncodeToMemory(&pem.Block{
+		Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)),
+	})
 	private := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})
 	pair, err := tls.X509KeyPair(certificate, private)
 	if err != nil {
@@ -102,7 +104,8 @@ func TestTLS(t *testing.T) {
 	for _, ref := range refs(tls.RequireAndVerifyClientCert) {
 		f.gets(ref, id.secret(t), "1.0.0")
 		// In TLS 1.3 the refusal races with the request, so the symptom varies.
-		if _, err := f.Fetch(t.Context(), ref, secretOf(t, "ca.crt", id.certificate), maxAge); err == nil || !strings.Contains(err.Error(), "client certificate") {
+		_, err := f.Fetch(t.Context(), ref, secretOf(t, "ca.crt", id.certificate), maxAge)
+		if err == nil || !strings.Contains(err.Error(), "client certificate") {
 			t.Errorf("%s without a client certificate: %v", ref, err)
 		}
 	}
@@ -127,7 +130,9 @@ func TestCredentialsStayWithTheirHost(t *testing.T) {
 		return id.serve(t, tls.RequireAndVerifyClientCert, basicAuth(handler)).URL
 	}
 	for name, repo := range map[string]string{
-		"index":             home(files(map[string]string{"/index.yaml": indexOf(other.URL+"/web-1.0.0.tgz", "")})) + "?sig=" + hidden,
+		"index": home(files(map[string]string{
+			"/index.yaml": indexOf(other.URL+"/web-1.0.0.tgz", ""),
+		})) + "?sig=" + hidden,
 		"redirect":          home(redirectTo(other.URL)) + "?sig=" + hidden,
 		"registry redirect": ociURL(home(redirectTo(other.URL))),
 	} {
@@ -137,7 +142,8 @@ func TestCredentialsStayWithTheirHost(t *testing.T) {
 			for _, request := range other.take() {
 				login, certificate := request.Header.Get("Authorization") != "", len(request.TLS.PeerCertificates) > 0
 				if login != pass || certificate != pass || strings.Contains(request.Referer()+request.URL.RawQuery, hidden) {
-					t.Errorf("%s, passCredentials %t: %s got login %t, certificate %t, referrer %q", name, pass, request.URL, login, certificate, request.Referer())
+					t.Errorf("%s, passCredentials %t: %s got login %t, certificate %t, referrer %q", name, pass, request.URL,
+						login, certificate, request.Referer())
 				}
 			}
 		}

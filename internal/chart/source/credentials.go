@@ -43,7 +43,10 @@ const (
 // chart's dependencies. No key of a Secret can hold its slash.
 const DependencyKeyPrefix = "dependencies/"
 
-var secretKeys = []string{keyUsername, keyPassword, keyToken, keyDockerConfig, keyCA, keyCertificate, keyPrivateKey, keyProxy, keyIdentity, keySSHKey, keyKnownHosts}
+var secretKeys = []string{
+	keyUsername, keyPassword, keyToken, keyDockerConfig, keyCA, keyCertificate, keyPrivateKey, keyProxy,
+	keyIdentity, keySSHKey, keyKnownHosts,
+}
 
 // Credentials say how to reach a source and as whom. The zero value is anonymous.
 type Credentials struct {
@@ -112,7 +115,8 @@ func readSecret(data secretData) (*secret, error) {
 			strings.Join(slices.Sorted(maps.Keys(data)), ", "), strings.Join(secretKeys, ", "))
 	}
 	s := &secret{fingerprint: data.fingerprint()}
-	for _, read := range []func(secretData) error{s.readSSH, s.readLogin, s.readDockerConfig, s.readRoots, s.readCertificate, s.readProxy} {
+	readers := []func(secretData) error{s.readSSH, s.readLogin, s.readDockerConfig, s.readRoots, s.readCertificate, s.readProxy}
+	for _, read := range readers {
 		if err := read(data); err != nil {
 			return nil, err
 		}
@@ -141,7 +145,8 @@ func (s *secret) readLogin(data secretData) error {
 	_, hasPassword := data[keyPassword]
 	switch {
 	case s.login.token != "" && s.login.username+s.login.password != "":
-		return invalidSecret("has a token as well as a username or password; keep one kind (a personal access token usually goes in password)")
+		return invalidSecret(
+			"has a token as well as a username or password; keep one kind (a personal access token usually goes in password)")
 	case s.sshKey != nil && hasPassword && !hasUsername:
 		s.login.password = "" // It is the key's passphrase.
 		return nil
@@ -160,7 +165,8 @@ func (s *secret) readDockerConfig(data secretData) (err error) {
 		return nil
 	}
 	if s.dockerConfig, err = credentials.NewMemoryStoreFromDockerConfig(config); err != nil {
-		return invalidSecret("has no valid Docker configuration in .dockerconfigjson; make it with `kubectl create secret docker-registry`")
+		return invalidSecret(
+			"has no valid Docker configuration in .dockerconfigjson; make it with `kubectl create secret docker-registry`")
 	}
 	return nil
 }

@@ -21,7 +21,10 @@ func (d *document[T]) size() int64 {
 }
 
 // download fetches and decodes u, or returns stale if the server says that it still holds.
-func download[T sized](ctx context.Context, c *client, u *url.URL, header http.Header, limit int64, stale *document[T], decode func(io.Reader) (T, error)) (*document[T], error) {
+func download[T sized](
+	ctx context.Context, c *client, u *url.URL, header http.Header, limit int64, stale *document[T],
+	decode func(io.Reader) (T, error),
+) (*document[T], error) {
 	if stale != nil && stale.etag != "" {
 		header.Set("If-None-Match", stale.etag)
 	} else if stale != nil && stale.lastModified != "" {
@@ -89,7 +92,8 @@ func readArchive(subject string, body io.Reader, want pin) (Archive, error) {
 		return Archive{}, err
 	}
 	if !isGzip(data) {
-		return Archive{}, fault.Transient(ReasonSourceInvalid, "%s is not a gzip archive; check that the address gives the .tgz itself, and not a web or login page", subject)
+		return Archive{}, fault.Transient(ReasonSourceInvalid,
+			"%s is not a gzip archive; check that the address gives the .tgz itself, and not a web or login page", subject)
 	}
 	return archive, nil
 }

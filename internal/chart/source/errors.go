@@ -43,7 +43,8 @@ func invalidReference(format string, args ...any) error {
 }
 
 func tooLarge(subject string, limit int64) error {
-	return fault.Transient(ReasonSourceTooLarge, "%s is larger than the limit of %s; publish a smaller one", subject, byteSize(limit))
+	return fault.Transient(ReasonSourceTooLarge,
+		"%s is larger than the limit of %s; publish a smaller one", subject, byteSize(limit))
 }
 
 // explainStatus describes a refusal by server of a request for subject.
@@ -53,11 +54,13 @@ func (c *client) explainStatus(subject string, server origin, status int) error 
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return fault.Transient(ReasonAuthenticationFailed, "%s; %s", answered, c.loginRemedy(server))
 	case http.StatusProxyAuthRequired:
-		return fault.Transient(ReasonAuthenticationFailed, "cannot fetch %s: the proxy answered %s; check the user and password in its URL", subject, statusName(status))
+		return fault.Transient(ReasonAuthenticationFailed,
+			"cannot fetch %s: the proxy answered %s; check the user and password in its URL", subject, statusName(status))
 	case http.StatusNotFound, http.StatusGone:
 		return fault.Transient(ReasonChartNotFound, "%s; check the address, or publish the chart there", answered)
 	case http.StatusTooManyRequests:
-		return fault.Transient(ReasonSourceUnavailable, "%s; wait, use a longer interval, or log in for a higher rate limit", answered)
+		return fault.Transient(ReasonSourceUnavailable,
+			"%s; wait, use a longer interval, or log in for a higher rate limit", answered)
 	default:
 		return fault.Transient(ReasonSourceUnavailable, "%s; check the server if this lasts", answered)
 	}
@@ -97,7 +100,8 @@ func (c *client) explain(subject string, server origin, err error) error {
 
 // brokenReply names the client certificate because a server that refuses one
 // under TLS 1.3 may close the connection before its alert is read.
-const brokenReply = "the connection ended without a complete HTTP reply; check the server, any proxy, and whether it needs a client certificate"
+const brokenReply = "the connection ended without a complete HTTP reply; " +
+	"check the server, any proxy, and whether it needs a client certificate"
 
 // diagnose returns the cause and remedy of a failure that has no HTTP status.
 func diagnose(err error) (fault.Reason, string) {
@@ -111,7 +115,8 @@ func diagnose(err error) (fault.Reason, string) {
 		return ReasonSourceUnavailable, "the download timed out; check the server, the network and any proxy"
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
-		return ReasonSourceUnavailable, "the server does not speak TLS; use http:// for a repository, or set plainHTTP for a registry"
+		return ReasonSourceUnavailable, "the server does not speak TLS; " +
+			"use http:// for a repository, or set plainHTTP for a registry"
 	}
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return diagnoseConnection(failure)
@@ -122,13 +127,16 @@ func diagnose(err error) (fault.Reason, string) {
 	// oras has no error value for these.
 	switch text := err.Error(); {
 	case strings.Contains(text, "digest mismatch"), strings.Contains(text, "mismatch Content-Length"):
-		return ReasonDigestMismatch, "the registry offers other content than the digest names; push the chart again, and check any mirror or proxy in between"
+		return ReasonDigestMismatch, "the registry offers other content than the digest names; " +
+			"push the chart again, and check any mirror or proxy in between"
 	case strings.Contains(text, "bearer realm"):
-		return ReasonAuthenticationFailed, "the registry names a token service that is without TLS or at another private IP address; give that service an https host name"
+		return ReasonAuthenticationFailed, "the registry names a token service that is without TLS " +
+			"or at another private IP address; give that service an https host name"
 	case strings.Contains(text, "missing username or password"):
 		return ReasonAuthenticationFailed, "the registry asks for a user and password; set username and password in the Secret"
 	default:
-		return ReasonSourceInvalid, "the reply does not follow the protocol; check that the address is a chart repository or registry"
+		return ReasonSourceInvalid, "the reply does not follow the protocol; " +
+			"check that the address is a chart repository or registry"
 	}
 }
 
@@ -150,11 +158,13 @@ func diagnoseConnection(failure *net.OpError) (fault.Reason, string) {
 	}
 	switch failure.Op {
 	case "remote error":
-		return ReasonAuthenticationFailed, fmt.Sprintf("the server refused the handshake (%v); check the client certificate, which is tls.crt and tls.key in the Secret that secretRef names", cause)
+		return ReasonAuthenticationFailed, fmt.Sprintf("the server refused the handshake (%v); "+
+			"check the client certificate, which is tls.crt and tls.key in the Secret that secretRef names", cause)
 	case "read", "write":
 		return ReasonSourceUnavailable, brokenReply
 	case "proxyconnect", "socks connect":
-		return ReasonSourceUnavailable, fmt.Sprintf("the proxy cannot be used (%v); check the Secret's proxy key, HTTPS_PROXY and HTTP_PROXY", cause)
+		return ReasonSourceUnavailable, fmt.Sprintf(
+			"the proxy cannot be used (%v); check the Secret's proxy key, HTTPS_PROXY and HTTP_PROXY", cause)
 	default:
 		return ReasonSourceUnavailable, fmt.Sprintf("%v; check the address and that the server is up", cause)
 	}

@@ -135,7 +135,8 @@ func (r *retrieval) key(kind, location string) string {
 
 func inline(content []byte, want pin) (Archive, error) {
 	if !isGzip(content) {
-		return Archive{}, invalidReference("content is not a gzip archive; give the .tgz that `helm package` makes, in base64 once")
+		return Archive{}, invalidReference(
+			"content is not a gzip archive; give the .tgz that `helm package` makes, in base64 once")
 	}
 	archive := newArchive(content)
 	if err := want.check("the inline chart", archive.Digest); err != nil {

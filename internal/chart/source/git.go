@@ -247,5 +247,6 @@ func (l *refList) commitOf(name, subject string) (string, error) {
 			others = append(others, short)
 		}
 	}
-	return "", fault.Transient(ReasonChartNotFound, "%s has no %s; push it, or name one that exists in ref (such as: [%s])", subject, missing, strings.Join(others, ", "))
+	return "", fault.Transient(ReasonChartNotFound,
+		"%s has no %s; push it, or name one that exists in ref (such as: [%s])", subject, missing, strings.Join(others, ", "))
 }

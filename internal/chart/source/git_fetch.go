@@ -28,7 +28,8 @@ const (
 var errNotOffered = errors.New("the server does not offer the commit")
 
 func (r *gitRemote) readAdvertisement(server uploadPack) (*packp.AdvRefs, error) {
-	body := &boundedReader{source: server.advertisement(), left: maxAdvertisementBytes, excess: r.tooLarge("lists references of more than " + byteSize(maxAdvertisementBytes))}
+	excess := r.tooLarge("lists references of more than " + byteSize(maxAdvertisementBytes))
+	body := &boundedReader{source: server.advertisement(), left: maxAdvertisementBytes, excess: excess}
 	advertised := packp.NewAdvRefs()
 	err := advertised.Decode(body)
 	switch {
@@ -56,7 +57,8 @@ func (r *gitRemote) checkout(ctx context.Context, commit string) (*Tree, error) 
 			return r.treeOf(objects, hash)
 		}
 	}
-	return nil, fault.Transient(ReasonChartNotFound, "%s has no commit %s on any branch or tag; push it, or name another", r.subject, commit)
+	return nil, fault.Transient(ReasonChartNotFound,
+		"%s has no commit %s on any branch or tag; push it, or name another", r.subject, commit)
 }
 
 // wantsFor returns what to ask for to get one commit, or nothing if the server would refuse.
@@ -66,7 +68,8 @@ func wantsFor(commit plumbing.Hash, advertised *packp.AdvRefs) []plumbing.Hash {
 			return []plumbing.Hash{tip}
 		}
 	}
-	if advertised.Capabilities.Supports(capability.AllowReachableSHA1InWant) || advertised.Head != nil && *advertised.Head == commit {
+	isHead := advertised.Head != nil && *advertised.Head == commit
+	if isHead || advertised.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
 		return []plumbing.Hash{commit}
 	}
 	return nil
@@ -100,7 +103,8 @@ func (r *gitRemote) fetch(ctx context.Context, wants func(*packp.AdvRefs) []plum
 	if err != nil {
 		return nil, server.explain(err)
 	}
-	bounded := &boundedReader{source: reply, left: r.options.MaxPackBytes, excess: r.tooLarge("takes more than " + byteSize(r.options.MaxPackBytes) + " to download")}
+	excess := r.tooLarge("takes more than " + byteSize(r.options.MaxPackBytes) + " to download")
+	bounded := &boundedReader{source: reply, left: r.options.MaxPackBytes, excess: excess}
 	objects, err := r.readReply(bounded, request.Capabilities.Supports(capability.Sideband64k))
 	switch {
 	case err == nil || errors.Is(err, errNotOffered):
@@ -113,7 +117,9 @@ func (r *gitRemote) fetch(ctx context.Context, wants func(*packp.AdvRefs) []plum
 
 func encodeRequest(request *packp.UploadRequest, offered *capability.List, depth int) ([]byte, error) {
 	// With nothing to negotiate, multi_ack changes no reply. Some servers insist on it.
-	for _, wanted := range []capability.Capability{capability.MultiACKDetailed, capability.Sideband64k, capability.OFSDelta, capability.NoProgress, capability.Shallow} {
+	for _, wanted := range []capability.Capability{
+		capability.MultiACKDetailed, capability.Sideband64k, capability.OFSDelta, capability.NoProgress, capability.Shallow,
+	} {
 		if offered.Supports(wanted) {
 			if err := request.Capabilities.Set(wanted); err != nil {
 				return nil, err
@@ -146,9 +152,12 @@ func (r *gitRemote) readReply(reply io.Reader, multiplexed bool) (gitObjects, er
 }
 
 func (r *gitRemote) tooLarge(how string) error {
-	return fault.Transient(ReasonSourceTooLarge, "%s %s, which is the limit; move what is deployed to a smaller repository, or pin a commit that has a tag", r.subject, how)
+	return fault.Transient(ReasonSourceTooLarge,
+		"%s %s, which is the limit; move what is deployed to a smaller repository, or pin a commit that has a tag",
+		r.subject, how)
 }
 
 func (r *gitRemote) notGit() error {
-	return fault.Transient(ReasonSourceInvalid, "the reply from %s does not follow Git's protocol; check that git clone accepts the address, and that it is not a web or login page", r.subject)
+	return fault.Transient(ReasonSourceInvalid, "the reply from %s does not follow Git's protocol; "+
+		"check that git clone accepts the address, and that it is not a web or login page", r.subject)
 }

@@ -70,7 +70,8 @@ func (h *httpUploadPack) send(ctx context.Context, method string, u *url.URL, bo
 	switch {
 	case response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone:
 		// Not ChartNotFound, which says that the repository has answered and lacks the commit.
-		return fault.Transient(ReasonSourceUnavailable, "cannot fetch %s: the server answered %s; check the address, and that the credentials may read the repository",
+		return fault.Transient(ReasonSourceUnavailable,
+			"cannot fetch %s: the server answered %s; check the address, and that the credentials may read the repository",
 			h.subject, statusName(response.StatusCode))
 	case response.StatusCode != http.StatusOK:
 		return h.client.explainStatus(h.subject, originOf(response.Request.URL), response.StatusCode)

@@ -155,7 +155,8 @@ func (r *gitRemote) treeOf(objects gitObjects, hash plumbing.Hash) (*Tree, error
 	header, _, _ := bytes.Cut(commit.data, []byte("\n"))
 	top, isCommit := bytes.CutPrefix(header, []byte("tree "))
 	if commit.kind != plumbing.CommitObject || !isCommit {
-		return nil, fault.Transient(ReasonChartNotFound, "%s in %s is a %s, not a commit; name a commit, or a tag of one", hash, r.subject, commit.kind)
+		return nil, fault.Transient(ReasonChartNotFound,
+			"%s in %s is a %s, not a commit; name a commit, or a tag of one", hash, r.subject, commit.kind)
 	}
 	b := treeBuilder{gitRemote: r, objects: objects}
 	root, err := b.folder(plumbing.NewHash(string(top)), 0)
@@ -178,7 +179,8 @@ func (b *treeBuilder) folder(hash plumbing.Hash, depth int) (*node, error) {
 	folder := newFolder()
 	for _, entry := range listing.Entries {
 		if !isPlainName(entry.Name) {
-			return nil, fault.Permanent(ReasonPathRefused, "%s has a file named %q, which is not a safe name; remove it", b.subject, entry.Name)
+			return nil, fault.Permanent(ReasonPathRefused,
+				"%s has a file named %q, which is not a safe name; remove it", b.subject, entry.Name)
 		}
 		child, err := b.entry(entry, depth)
 		if err != nil {

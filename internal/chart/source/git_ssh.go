@@ -40,7 +40,8 @@ func (s *secret) readSSH(data secretData) (err error) {
 		s.sshKey, err = ssh.ParsePrivateKeyWithPassphrase(key, data.value(keyPassword))
 	}
 	if err != nil {
-		return invalidSecret("has no usable SSH key in identity or ssh-privatekey; store the private key that ssh-keygen wrote, and any passphrase in password")
+		return invalidSecret("has no usable SSH key in identity or ssh-privatekey; " +
+			"store the private key that ssh-keygen wrote, and any passphrase in password")
 	}
 	return nil
 }
@@ -145,17 +146,22 @@ func (s *sshUploadPack) explain(err error) error {
 	switch {
 	// The ssh package has no error value for this.
 	case strings.Contains(err.Error(), "unable to authenticate"):
-		return fault.Transient(ReasonAuthenticationFailed, "cannot fetch %s: the server refused the SSH key; add its public half to the repository, and check the user in the address", s.subject)
+		return fault.Transient(ReasonAuthenticationFailed, "cannot fetch %s: the server refused the SSH key; "+
+			"add its public half to the repository, and check the user in the address", s.subject)
 	case refused || errors.Is(err, packp.ErrEmptyInput):
-		return fault.Transient(ReasonSourceUnavailable, "cannot fetch %s: the server gave no repository; check the path, and that the key may read it", s.subject)
+		return fault.Transient(ReasonSourceUnavailable,
+			"cannot fetch %s: the server gave no repository; check the path, and that the key may read it", s.subject)
 	}
-	return fault.Transient(ReasonSourceUnavailable, "cannot fetch %s: the SSH connection failed or timed out; check the port, and that git clone accepts the address", s.subject)
+	return fault.Transient(ReasonSourceUnavailable,
+		"cannot fetch %s: the SSH connection failed or timed out; check the port, and that git clone accepts the address",
+		s.subject)
 }
 
 func (r *gitRemote) sshConfig(address string) (*ssh.ClientConfig, error) {
 	if r.client.sshKey == nil || len(r.client.knownHosts) == 0 {
 		return nil, fault.Permanent(ReasonInvalidCredentials,
-			"%s needs a private key and the server's host key; name a Secret in secretRef that has identity or ssh-privatekey, and known_hosts", r.subject)
+			"%s needs a private key and the server's host key; "+
+				"name a Secret in secretRef that has identity or ssh-privatekey, and known_hosts", r.subject)
 	}
 	check, err := parseKnownHosts(r.client.knownHosts)
 	if err != nil {
@@ -174,7 +180,8 @@ func (r *gitRemote) sshConfig(address string) (*ssh.ClientConfig, error) {
 			if mismatch, ok := errors.AsType[*knownhosts.KeyError](err); ok && len(mismatch.Want) == 0 {
 				problem = "is unknown, since known_hosts has no line for that host"
 			}
-			return fault.Transient(ReasonHostKeyRejected, "the host key %s of %s %s; if the server's owner confirms it, put what ssh-keyscan prints in the Secret",
+			return fault.Transient(ReasonHostKeyRejected,
+				"the host key %s of %s %s; if the server's owner confirms it, put what ssh-keyscan prints in the Secret",
 				ssh.FingerprintSHA256(key), knownhosts.Normalize(host), problem)
 		},
 	}, nil

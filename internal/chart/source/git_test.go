@@ -97,8 +97,10 @@ func TestGitReferences(t *testing.T) {
 			wantVersion(t, gitAt(address, ref), creds, want)
 		}
 		wantGitFault(t, empty, gitAt(address, v1alpha1.GitRef{Branch: "master"}), creds, ReasonChartNotFound, "[feature/x, main]")
-		wantGitFault(t, empty, gitAt(address, v1alpha1.GitRef{Commit: strings.Repeat("a", 40)}), creds, ReasonChartNotFound, "has no commit aaaa")
-		wantGitFault(t, empty, gitAt(address, v1alpha1.GitRef{Commit: "abc1234"}), creds, ReasonInvalidReference, "not a full hash")
+		wantGitFault(t, empty, gitAt(address, v1alpha1.GitRef{Commit: strings.Repeat("a", 40)}), creds, ReasonChartNotFound,
+			"has no commit aaaa")
+		wantGitFault(t, empty, gitAt(address, v1alpha1.GitRef{Commit: "abc1234"}), creds, ReasonInvalidReference,
+			"not a full hash")
 		wantGitFault(t, empty, gitDefault(address+"x"), creds, ReasonSourceUnavailable, "check the")
 	}
 
@@ -115,7 +117,8 @@ func TestGitReferences(t *testing.T) {
 	if far := fetchesFor(oldest, "oldest"); far != 1 {
 		t.Errorf("an old commit took %d fetches from a server that offers any; want 1", far)
 	}
-	wantGitFault(t, empty, gitAt(g.URL, v1alpha1.GitRef{Commit: strings.Repeat("a", 40)}), Credentials{}, ReasonChartNotFound, "has no commit aaaa")
+	wantGitFault(t, empty, gitAt(g.URL, v1alpha1.GitRef{Commit: strings.Repeat("a", 40)}), Credentials{}, ReasonChartNotFound,
+		"has no commit aaaa")
 }
 
 func TestGitCallersShareOneListingAndOneFetch(t *testing.T) {
@@ -194,7 +197,8 @@ func TestGitOverHTTPKeepsCredentialsToTheirHost(t *testing.T) {
 	if got, err := readVersion(t, f, gitDefault(address), secretOf(t, append(login, "ca.crt", string(ca))...)); got != "1" {
 		t.Errorf("got %q, %v", got, err)
 	}
-	wantGitFault(t, f, gitAt(address, v1alpha1.GitRef{Commit: commit}), secretOf(t, "ca.crt", string(ca)), ReasonAuthenticationFailed, "401")
+	wantGitFault(t, f, gitAt(address, v1alpha1.GitRef{Commit: commit}), secretOf(t, "ca.crt", string(ca)),
+		ReasonAuthenticationFailed, "401")
 	wantVersion(t, gitDefault(strings.Replace(g.URL, "//", "//ci:hunter2@", 1)), Credentials{}, "1")
 	page := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>hunter2</html>") })
 	wantGitFault(t, f, gitDefault(page.URL), Credentials{}, ReasonSourceInvalid, "login page")
@@ -214,14 +218,19 @@ func TestGitOverSSHChecksBothKeys(t *testing.T) {
 	locked, _ := ssh.MarshalPrivateKeyWithPassphrase(raw, "", []byte("hunter2"))
 
 	wantVersion(t, ref, secretOf(t, "ssh-privatekey", windows(identity), "known_hosts", windows("# comment\n"+hosts+"\n")), "1")
-	wantVersion(t, ref, secretOf(t, "identity", string(pem.EncodeToMemory(locked)), "password", "hunter2", "known_hosts", knownhosts.HashHostname(name)+" "+key), "1")
+	wantVersion(t, ref,
+		secretOf(t, "identity", string(pem.EncodeToMemory(locked)), "password", "hunter2", "known_hosts",
+			knownhosts.HashHostname(name)+" "+key), "1")
 	served := g.Listings()
 	for _, c := range []struct {
 		identity, hosts string
 		reason          fault.Reason
 		phrase          string
 	}{
-		{identity, knownhosts.Line([]string{address.Host}, other.PublicKey()), ReasonHostKeyRejected, "is not the one in known_hosts"},
+		{
+			identity, knownhosts.Line([]string{address.Host}, other.PublicKey()), ReasonHostKeyRejected,
+			"is not the one in known_hosts",
+		},
 		{identity, "git.example " + key, ReasonHostKeyRejected, "is unknown"},
 		{identity, hosts + "@revoked * " + key, ReasonHostKeyRejected, "host key SHA256:"},
 		{identity, "", ReasonInvalidCredentials, "known_hosts"},
@@ -244,12 +253,15 @@ func TestGitOverSSHTrustsACertificateAuthority(t *testing.T) {
 	_, stranger := sourcetest.NewSSHKey(t)
 	_, host := sourcetest.NewSSHKey(t)
 	certified := func(by ssh.Signer, name string, until uint64) (Ref, Credentials) {
-		certificate := &ssh.Certificate{Key: host.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{name}, ValidBefore: until}
+		certificate := &ssh.Certificate{
+			Key: host.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{name}, ValidBefore: until,
+		}
 		if err := certificate.SignCert(rand.Reader, by); err != nil {
 			t.Fatal(err)
 		}
 		access := g.ServeSSHAs(must(ssh.NewCertSigner(certificate, host)))
-		access.KnownHosts = []byte("@cert-authority " + knownhosts.Line([]string{must(url.Parse(access.URL)).Host}, authority.PublicKey()))
+		access.KnownHosts = []byte("@cert-authority " + knownhosts.Line([]string{must(url.Parse(access.URL)).Host},
+			authority.PublicKey()))
 		return gitDefault(access.URL), sshSecret(t, access)
 	}
 	ref, creds := certified(authority, "127.0.0.1", ssh.CertTimeInfinity)
@@ -321,7 +333,10 @@ func TestGitLimits(t *testing.T) {
 	g.Reset("doubling", g.Run("", "-c", "user.name=t", "-c", "user.email=t@example.com", "commit-tree", "-m", "x", tree))
 
 	f := NewFetcher(Options{MaxPackBytes: 100 << 10, MaxGitBytes: 1 << 20, MaxGitFiles: 1000})
-	limits := map[string]string{"noise": "102400 bytes to download", "zeros": "inflates to more than 1 MiB", "deltas": "inflates to more than 1 MiB", "doubling": "more than 1000 files"}
+	limits := map[string]string{
+		"noise": "102400 bytes to download", "zeros": "inflates to more than 1 MiB", "deltas": "inflates to more than 1 MiB",
+		"doubling": "more than 1000 files",
+	}
 	for range 2 {
 		for branch, phrase := range limits {
 			wantGitFault(t, f, gitAt(g.URL, v1alpha1.GitRef{Branch: branch}), Credentials{}, ReasonSourceTooLarge, phrase)

@@ -27,7 +27,8 @@ func parseGitURL(text string) (*url.URL, error) {
 		}
 	}
 	// The parser's error quotes the text, password and all.
-	invalid := invalidReference("git.url is not a valid address; write https://host/path, ssh://user@host/path or user@host:path, since local paths are not read")
+	invalid := invalidReference("git.url is not a valid address; " +
+		"write https://host/path, ssh://user@host/path or user@host:path, since local paths are not read")
 	if err != nil || u.Hostname() == "" || strings.ContainsFunc(u.Path, unicode.IsControl) {
 		return nil, invalid
 	}

@@ -42,8 +42,11 @@ func TestEverySpellingOfARepositoryHasOneID(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		host := rapid.StringMatching(`[a-z]{2,6}\.[a-z]{2,4}`).Draw(t, "host")
 		name := rapid.StringMatching(`[a-z][-a-z0-9_]{0,6}(/[a-z0-9][-a-z0-9_]{0,6}){0,3}`).Draw(t, "name")
-		form := rapid.SampledFrom([]string{"https://H/N", "http://u:hunter2@H:3000/N", "ssh://git@H:2222/N", "git@H:N", "H:/N"}).Draw(t, "form")
-		spelled := rapid.SampledFrom([]string{name, strings.ToUpper(name)}).Draw(t, "case") + rapid.SampledFrom([]string{"", "/", ".git", ".git/"}).Draw(t, "end")
+		form := rapid.SampledFrom([]string{
+			"https://H/N", "http://u:hunter2@H:3000/N", "ssh://git@H:2222/N", "git@H:N", "H:/N",
+		}).Draw(t, "form")
+		spelled := rapid.SampledFrom([]string{name, strings.ToUpper(name)}).Draw(t,
+			"case") + rapid.SampledFrom([]string{"", "/", ".git", ".git/"}).Draw(t, "end")
 		address := strings.NewReplacer("H", host, "N", spelled).Replace(form)
 		if got := RepositoryID(address); got != host+"/"+name {
 			t.Fatalf("%s has the ID %q", address, got)
@@ -59,7 +62,8 @@ func TestNoAddressIsLocalOrAnOption(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		address := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 8).Draw(t, "pieces"), "")
 		u, err := parseGitURL(address)
-		if err == nil && (u.Hostname() == "" || strings.HasPrefix(address, "file:") || strings.HasPrefix(u.Path, "-") || strings.Contains(u.Path, "\n")) {
+		if err == nil && (u.Hostname() == "" || strings.HasPrefix(address, "file:") ||
+			strings.HasPrefix(u.Path, "-") || strings.Contains(u.Path, "\n")) {
 			t.Fatalf("%q is accepted as %#v", address, u)
 		}
 	})

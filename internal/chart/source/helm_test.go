@@ -61,11 +61,13 @@ func TestHelmAgreesWithTheTestServers(t *testing.T) {
 	helm := helmIn(t, t.TempDir())
 	repository := repositoryWith(t, published...)
 	for asked, want := range selections {
-		if got := helm("show", "chart", "web", "--repo", repository.URL, "--version", asked); !strings.Contains(got, "version: "+want+"\n") {
+		got := helm("show", "chart", "web", "--repo", repository.URL, "--version", asked)
+		if !strings.Contains(got, "version: "+want+"\n") {
 			t.Errorf("for %q, Helm does not choose %s:\n%s", asked, want, got)
 		}
 	}
-	if got := helm("show", "chart", registryWith(t, published...).URL+"/web", "--plain-http"); !strings.Contains(got, "version: "+selections[""]+"\n") {
+	got := helm("show", "chart", registryWith(t, published...).URL+"/web", "--plain-http")
+	if !strings.Contains(got, "version: "+selections[""]+"\n") {
 		t.Errorf("from the registry, Helm read:\n%s", got)
 	}
 }

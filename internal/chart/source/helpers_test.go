@@ -111,7 +111,8 @@ func (f *fixture) fails(ref Ref, creds Credentials, reason fault.Reason, phrases
 func wantFault(t *testing.T, err error, reason fault.Reason, permanent bool, phrases ...string) {
 	t.Helper()
 	if fault.ReasonOf(err) != reason || fault.IsPermanent(err) != permanent {
-		t.Fatalf("got %s (permanent: %t): %v; want %s (permanent: %t)", fault.ReasonOf(err), fault.IsPermanent(err), err, reason, permanent)
+		t.Fatalf("got %s (permanent: %t): %v; want %s (permanent: %t)", fault.ReasonOf(err), fault.IsPermanent(err), err,
+			reason, permanent)
 	}
 	for _, phrase := range phrases {
 		if !strings.Contains(err.Error(), phrase) {

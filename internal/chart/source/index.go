@@ -80,16 +80,19 @@ func readIndex(subject string, body io.Reader, limits indexLimits) (*index, erro
 	err := x.read(bufio.NewReader(bom.NewReader(body)), limits)
 	const rebuild = "ask the repository's owner to rebuild it with `helm repo index`"
 	if syntax, ok := errors.AsType[*syntaxError](err); ok {
-		return nil, fault.Transient(ReasonSourceInvalid, "%s is %v; check that repo is a chart repository, and if so %s", subject, syntax, rebuild)
+		return nil, fault.Transient(ReasonSourceInvalid,
+			"%s is %v; check that repo is a chart repository, and if so %s", subject, syntax, rebuild)
 	}
 	switch {
 	case errors.Is(err, errIndivisible):
-		return nil, fault.Transient(ReasonSourceTooLarge, "%s has a part of over %s or %d keys that cannot be read in pieces, because of YAML anchors, flow style, a syntax error or one huge entry; %s",
+		return nil, fault.Transient(ReasonSourceTooLarge, "%s has a part of over %s or %d keys that cannot be read in pieces, "+
+			"because of YAML anchors, flow style, a syntax error or one huge entry; %s",
 			subject, byteSize(int64(limits.whole)), maxMappingKeys, rebuild)
 	case errors.Is(err, errTooManyItems):
 		return nil, tooLarge("the list of versions in "+subject, limits.kept)
 	case errors.Is(err, errNotAnIndex), err == nil && !x.hasAPIVersion:
-		return nil, fault.Transient(ReasonSourceInvalid, "%s is not a chart index, which has apiVersion and a map of entries; check that repo is a chart repository, and not a web or login page", subject)
+		return nil, fault.Transient(ReasonSourceInvalid, "%s is not a chart index, which has apiVersion and a map of entries; "+
+			"check that repo is a chart repository, and not a web or login page", subject)
 	case err != nil:
 		return nil, err
 	}

@@ -67,8 +67,12 @@ func drawYAMLIndex(t *rapid.T) string {
 	drawEntry := func(dash string, number int) {
 		inner := dash + "  "
 		fields := []string{
-			fmt.Sprintf(rapid.SampledFrom([]string{"version: 1.0.%d", "version: 1.%d0", `"version": 'v%d.0.0+a'`}).Draw(t, "version"), number),
-			fmt.Sprintf(rapid.SampledFrom([]string{"urls: [a%d.tgz, b]", "urls:\n»- a%d.tgz", "urls:\n»  - a%d.tgz # c", "home: h%d"}).Draw(t, "urls"), number),
+			fmt.Sprintf(rapid.SampledFrom([]string{
+				"version: 1.0.%d", "version: 1.%d0", `"version": 'v%d.0.0+a'`,
+			}).Draw(t, "version"), number),
+			fmt.Sprintf(rapid.SampledFrom([]string{
+				"urls: [a%d.tgz, b]", "urls:\n»- a%d.tgz", "urls:\n»  - a%d.tgz # c", "home: h%d",
+			}).Draw(t, "urls"), number),
 			fmt.Sprintf("digest: 0%de1", number),
 			rapid.SampledFrom(distractions).Draw(t, "distraction"),
 		}
@@ -93,7 +97,9 @@ func drawYAMLIndex(t *rapid.T) string {
 		line(rapid.SampledFrom([]string{"entries:", `"entries": # all`}).Draw(t, "entries"))
 		indent := spaces(1)
 		for i := range rapid.IntRange(0, 5).Draw(t, "charts") {
-			name := indent + fmt.Sprintf(rapid.SampledFrom([]string{"web%d:", "%d:", `"a: \"é%d":`, "? k%d\n" + indent + ":"}).Draw(t, "name"), i)
+			name := indent + fmt.Sprintf(rapid.SampledFrom([]string{
+				"web%d:", "%d:", `"a: \"é%d":`, "? k%d\n" + indent + ":",
+			}).Draw(t, "name"), i)
 			if chance("flow versions") {
 				line(name + " [{version: 1.0.0},\n" + indent + " {version: 1.1.0, urls: [u]}]")
 				continue
@@ -106,7 +112,9 @@ func drawYAMLIndex(t *rapid.T) string {
 		}
 	}
 	out.WriteString(rapid.SampledFrom([]string{"", "---\n", "%YAML 1.1\n---\n"}).Draw(t, "start"))
-	sections := []func(){drawEntries, func() { line("apiVersion: v1") }, func() { line("mirrors:\n- a\nserverInfo:\n  web:\n  - version: 9.9.9") }}
+	sections := []func(){
+		drawEntries, func() { line("apiVersion: v1") }, func() { line("mirrors:\n- a\nserverInfo:\n  web:\n  - version: 9.9.9") },
+	}
 	for _, i := range rapid.Permutation([]int{0, 1, 2}).Draw(t, "sections") {
 		sections[i]()
 	}
@@ -154,7 +162,9 @@ func TestJSONAndFlowIndexesAgreeWithWholeDecode(t *testing.T) {
 			return &listedVersion{word.Draw(t, "version"), rapid.SliceOfN(word, 0, 2).Draw(t, "urls"), word.Draw(t, "digest")}
 		})
 		entries := rapid.MapOfN(word, rapid.SliceOfN(entry, 0, 4), 0, 4).Draw(t, "entries")
-		start := rapid.SampledFrom([]string{`{"apiVersion":"v1","x":{"entries":[1]},"entries":`, "{apiVersion: v1, # flow\n entries: "}).Draw(t, "start")
+		start := rapid.SampledFrom([]string{
+			`{"apiVersion":"v1","x":{"entries":[1]},"entries":`, "{apiVersion: v1, # flow\n entries: ",
+		}).Draw(t, "start")
 		agreesWithWholeDecode(t, start+string(must(json.MarshalIndent(entries, "", " ")))+"}")
 	})
 }
@@ -163,7 +173,9 @@ func TestDamagedIndexIsReadOrRefusedCleanly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := drawYAMLIndex(t)
 		at := rapid.IntRange(0, len(text)).Draw(t, "at")
-		text = text[:at] + rapid.SampledFrom([]string{"\n", " ", "\t", "\"", "[", "- ", "*" + hidden, "\x00", "\r", ": "}).Draw(t, "damage") + text[at:]
+		text = text[:at] + rapid.SampledFrom([]string{
+			"\n", " ", "\t", "\"", "[", "- ", "*" + hidden, "\x00", "\r", ": ",
+		}).Draw(t, "damage") + text[at:]
 		limits := defaultIndexLimits
 		limits.piece = rapid.IntRange(1, 300).Draw(t, "piece")
 		got, err := readIndex("index", strings.NewReader(text), limits)
@@ -235,14 +247,18 @@ var hugeIndexes = map[string]struct{ start, chart, entry, nextEntry, nextChart, 
 	"YAML": {
 		start: "apiVersion: v1\nentries:\n",
 		chart: "  chart%d:\n",
-		entry: "  - annotations:\n      changes: |\n" + strings.Repeat("        - one more thing that is better than it was before\n", 10) +
-			"    dependencies:\n    - name: common\n      version: 2.x.x\n    description: 'A chart: one\n      of many'\n    digest: %s\n" +
-			"    keywords:\n" + strings.Repeat("    - keyword\n", 15) + "    urls:\n    - https-and-a-long-path/../a.tgz\n    version: 1.0.%d\n",
+		entry: "  - annotations:\n      changes: |\n" + strings.Repeat("        - one more thing that is better than "+
+			"it was before\n", 10) +
+			"    dependencies:\n    - name: common\n      version: 2.x.x\n    description: 'A chart: one\n      of many'\n" +
+			"    digest: %s\n" +
+			"    keywords:\n" + strings.Repeat("    - keyword\n",
+			15) + "    urls:\n    - https-and-a-long-path/../a.tgz\n    version: 1.0.%d\n",
 	},
 	"JSON": {
-		start:     `{"apiVersion":"v1","entries":{`,
-		chart:     `"chart%d":[`,
-		entry:     `{"description":"` + strings.Repeat("words ", 145) + `","digest":"%s","urls":["https-and-a-long-path/../a.tgz"],"version":"1.0.%d"}`,
+		start: `{"apiVersion":"v1","entries":{`,
+		chart: `"chart%d":[`,
+		entry: `{"description":"` + strings.Repeat("words ",
+			145) + `","digest":"%s","urls":["https-and-a-long-path/../a.tgz"],"version":"1.0.%d"}`,
 		nextEntry: ",", nextChart: "],", end: "]}}",
 	},
 }
@@ -288,7 +304,9 @@ func TestHugeIndexIsDownloadedOnceInBoundedMemory(t *testing.T) {
 				var group sync.WaitGroup
 				for i := range callers {
 					group.Go(func() {
-						got, err := f.Fetch(t.Context(), Ref{Repo: server.URL, Name: fmt.Sprint("chart", charts-1-i*12)}, anonymous, maxAge)
+						got, err := f.Fetch(t.Context(), Ref{
+							Repo: server.URL, Name: fmt.Sprint("chart", charts-1-i*12),
+						}, anonymous, maxAge)
 						if err != nil || got.Version != "1.0.99" {
 							t.Errorf("got version %q, %v", got.Version, err)
 						}

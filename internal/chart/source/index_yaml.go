@@ -18,8 +18,8 @@ import (
 // maxMappingKeys bounds one mapping within one piece. A piece of usual size lists far fewer charts.
 const maxMappingKeys = 5000
 
-// yamlIndex reads an index in pieces, since a decoded tree takes many times the
-// memory of its text. All parsing is the YAML library's.
+// yamlIndex reads an index in pieces. The YAML library does all parsing, but only of whole documents: its tree of an index
+// of 66 MB takes 447 MB, where this peaks at 14 MB. TestHugeIndexIsDownloadedOnceInBoundedMemory has that index.
 //
 // Text gathers in a window. When the window parses, every entry but its last is
 // complete. Those are taken, and the last stays, under a copy of the keys that

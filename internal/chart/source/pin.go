@@ -22,7 +22,8 @@ func userPin(text string) (pin, error) {
 	}
 	sum := strings.ToLower(strings.TrimSpace(text))
 	if !isSHA256(sum) {
-		return pin{}, invalidReference(`digest must be "sha256:" and 64 hexadecimal digits; use what sha256sum prints for the .tgz`)
+		return pin{}, invalidReference(
+			`digest must be "sha256:" and 64 hexadecimal digits; use what sha256sum prints for the .tgz`)
 	}
 	return pin{sum, "digest asks for", "if the chart was meant to change, update digest"}, nil
 }

@@ -96,7 +96,8 @@ func (r Ref) parse() (t target, err error) {
 		field = "repo"
 	}
 	if t.url = parseURL(cmp.Or(r.Repo, r.URL)); t.url == nil {
-		return t, invalidReference("%s is not a valid https://, http:// or oci:// address; correct it, and percent-encode any special characters", field)
+		return t, invalidReference(
+			"%s is not a valid https://, http:// or oci:// address; correct it, and percent-encode any special characters", field)
 	}
 	if r.Repo != "" && r.Name == "" {
 		return t, invalidReference("repo is set without name; set name to a chart in %s", display(t.url))
@@ -119,7 +120,9 @@ func (t *target) parseOCI(r Ref) error {
 	}
 	found, ok := parseArtifact(location)
 	if !ok {
-		return invalidReference("%s is not a valid OCI reference; write oci://host/path/name[:tag][@sha256:…], with the path in lower case", display(location))
+		return invalidReference(
+			"%s is not a valid OCI reference; write oci://host/path/name[:tag][@sha256:…], with the path in lower case",
+			display(location))
 	}
 	t.artifact = &found
 	version := versionOfTag(strings.TrimSpace(r.Version))

@@ -128,7 +128,8 @@ func (r *retrieval) loadTags(ctx context.Context, chart artifact, since time.Tim
 			return nil
 		})
 		if errors.Is(err, errdef.ErrTooManyPages) {
-			return tagList{}, fault.Transient(ReasonSourceTooLarge, "%s has more than %d pages; set an exact version", subject, maxTagListPages)
+			return tagList{}, fault.Transient(ReasonSourceTooLarge,
+				"%s has more than %d pages; set an exact version", subject, maxTagListPages)
 		}
 		if err != nil {
 			return tagList{}, r.explain(subject, chart, err)
@@ -159,7 +160,8 @@ func (r *retrieval) pullManifest(ctx context.Context, chart artifact) (manifest,
 		return (layer.MediaType == mediaTypeChart || layer.MediaType == mediaTypeLegacyChart) && isSHA256(layer.Digest.String())
 	})
 	if err != nil || at < 0 {
-		return manifest{}, fault.Transient(ReasonSourceInvalid, "%s is not a Helm chart; check that it is not an image, and publish it with `helm push`", chart)
+		return manifest{}, fault.Transient(ReasonSourceInvalid,
+			"%s is not a Helm chart; check that it is not an image, and publish it with `helm push`", chart)
 	}
 	found := manifest{layer: ocispec.Descriptor{Digest: decoded.Layers[at].Digest, Size: decoded.Layers[at].Size}}
 	for _, version := range []string{versionOfTag(chart.Reference), decoded.Annotations[ocispec.AnnotationVersion]} {
@@ -181,7 +183,8 @@ func (r *retrieval) pullLayer(ctx context.Context, chart artifact, layer ocispec
 		return Archive{}, r.explain(subject, chart, err)
 	}
 	defer body.Close()
-	archive, err := readArchive(subject, &boundedReader{source: body, left: limit, excess: tooLarge(subject, limit)}, registryPin(layer.Digest))
+	bounded := &boundedReader{source: body, left: limit, excess: tooLarge(subject, limit)}
+	archive, err := readArchive(subject, bounded, registryPin(layer.Digest))
 	if err != nil {
 		return Archive{}, r.explain(subject, chart, err)
 	}

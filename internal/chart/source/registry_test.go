@@ -41,7 +41,8 @@ func TestOCIURLs(t *testing.T) {
 	f.gets(web(registry.URL+"/", "1.0.0_a"), anonymous, "1.0.0+a")
 	f.fails(web(registry.URL, "1.0.0+b"), anonymous, ReasonChartNotFound, "nearest: 1.0.0+a, 2.0.0)")
 	f.fails(Ref{URL: registry.URL + "/web@" + sum(nil), PlainHTTP: true}, anonymous, ReasonChartNotFound, sum(nil))
-	f.fails(Ref{Repo: registry.URL, Name: "api", Version: "1.0.0", PlainHTTP: true}, anonymous, ReasonChartNotFound, "/charts/api:1.0.0")
+	f.fails(Ref{Repo: registry.URL, Name: "api", Version: "1.0.0", PlainHTTP: true}, anonymous, ReasonChartNotFound,
+		"/charts/api:1.0.0")
 }
 
 func TestRegistryCache(t *testing.T) {

@@ -51,12 +51,14 @@ func suggestsStaleIndex(versions selector, chosen indexEntry, err error) bool {
 
 func (r *retrieval) loadIndex(ctx context.Context, repo *url.URL, since time.Time) (loaded[*document[*index]], error) {
 	u := repo.JoinPath(indexFile)
-	return load(ctx, r.cache, r.key("index", u.String()), since, func(ctx context.Context, stale *document[*index]) (*document[*index], error) {
-		fresh, err := download(ctx, r.client, u, http.Header{}, r.options.MaxIndexBytes, stale, func(body io.Reader) (*index, error) {
-			return readIndex(display(u), body, defaultIndexLimits)
-		})
+	key := r.key("index", u.String())
+	decode := func(body io.Reader) (*index, error) { return readIndex(display(u), body, defaultIndexLimits) }
+	return load(ctx, r.cache, key, since, func(ctx context.Context, stale *document[*index]) (*document[*index], error) {
+		fresh, err := download(ctx, r.client, u, http.Header{}, r.options.MaxIndexBytes, stale, decode)
 		if fault.ReasonOf(err) == ReasonChartNotFound {
-			return nil, fault.Transient(ReasonChartNotFound, "%s does not exist; set repo to the folder that holds %s, or use oci:// if this is a registry", display(u), indexFile)
+			return nil, fault.Transient(ReasonChartNotFound,
+				"%s does not exist; set repo to the folder that holds %s, or use oci:// if this is a registry",
+				display(u), indexFile)
 		}
 		return fresh, err
 	})
@@ -82,7 +84,7 @@ func unknownChart(listing *index, t target) error {
 	if len(listing.charts) == 0 {
 		return fault.Transient(ReasonChartNotFound, "%s has no charts; publish %q there, or check repo", display(t.url), t.chart)
 	}
-	likeness := func(name string) (sharedPairs int) {
+	similarity := func(name string) (sharedPairs int) {
 		wanted := strings.ToLower(t.chart)
 		for i := range len(wanted) - 1 {
 			if strings.Contains(name, wanted[i:i+2]) {
@@ -92,7 +94,7 @@ func unknownChart(listing *index, t target) error {
 		return sharedPairs
 	}
 	names := slices.SortedFunc(maps.Keys(listing.charts), func(a, b string) int {
-		return cmp.Or(likeness(b)-likeness(a), len(a)-len(b), cmp.Compare(a, b))
+		return cmp.Or(similarity(b)-similarity(a), len(a)-len(b), cmp.Compare(a, b))
 	})
 	return fault.Transient(ReasonChartNotFound, "%s has no chart %q; publish it, or set name to one that exists (nearest: %s)",
 		display(t.url), t.chart, strings.Join(names[:min(len(names), suggestions)], ", "))
@@ -106,7 +108,8 @@ func (r *retrieval) fromEntry(ctx context.Context, t target, entry indexEntry) (
 			return Archive{}, err
 		}
 	}
-	unusable := fault.Transient(ReasonSourceInvalid, "%s has no http, https or oci address in the index; ask the repository's owner to rebuild it", subject)
+	unusable := fault.Transient(ReasonSourceInvalid,
+		"%s has no http, https or oci address in the index; ask the repository's owner to rebuild it", subject)
 	u := resolveEntryURL(t.url, entry.url)
 	if u == nil {
 		return Archive{}, unusable
@@ -119,7 +122,8 @@ func (r *retrieval) fromEntry(ctx context.Context, t target, entry indexEntry) (
 		if !ok {
 			return Archive{}, unusable
 		}
-		archive, err = r.fromRegistry(ctx, chart.at(cmp.Or(chart.Reference, tagOfVersion(entry.version))), selector{}, cmp.Or(listed, t.pin))
+		chart.Reference = cmp.Or(chart.Reference, tagOfVersion(entry.version))
+		archive, err = r.fromRegistry(ctx, chart, selector{}, cmp.Or(listed, t.pin))
 	} else {
 		archive, err = r.fromURL(ctx, u, cmp.Or(listed, t.pin))
 	}

@@ -39,7 +39,8 @@ func TestVersionSelection(t *testing.T) {
 				t.Errorf("%s: version %q, want %q", web(repo, asked), got.Version, want)
 			}
 		}
-		f.fails(web(repo, "1.2.11"), anonymous, ReasonChartNotFound, "no version 1.2.11", "nearest: 1.2.0, 1.2.9, 1.2.10, v1.3.0, 1.4.0+build.5)")
+		f.fails(web(repo, "1.2.11"), anonymous, ReasonChartNotFound, "no version 1.2.11",
+			"nearest: 1.2.0, 1.2.9, 1.2.10, v1.3.0, 1.4.0+build.5)")
 		f.fails(web(repo, "~0.1"), anonymous, ReasonChartNotFound, `matches "~0.1"`, "nearest: 0.9.0, ")
 		f.fails(web(repo, "2.x"), anonymous, ReasonChartNotFound, "2.0.0-rc.1)")
 	}
@@ -114,7 +115,9 @@ func TestConditionalRefresh(t *testing.T) {
 				}
 				bodies.Add(1)
 				w.Header().Set(header, validator)
-				files(map[string]string{"/index.yaml": indexOf("a.tgz", ""), "/a.tgz": string(chart(t, fmt.Sprint(edition.Load())))})(w, r)
+				files(map[string]string{
+					"/index.yaml": indexOf("a.tgz", ""), "/a.tgz": string(chart(t, fmt.Sprint(edition.Load()))),
+				})(w, r)
 			})
 			f := newFixture(t, Options{})
 			f.gets(web(server.URL, ""), anonymous, "0")
@@ -139,7 +142,9 @@ func TestRelativeURLs(t *testing.T) {
 		"../a.tgz":       "/team/a.tgz",
 		"/a.tgz":         "/a.tgz",
 	} {
-		server := serve(t, files(map[string]string{"/team/repo/index.yaml": indexOf(listed, ""), want: string(chart(t, "1.0.0"))}))
+		server := serve(t, files(map[string]string{
+			"/team/repo/index.yaml": indexOf(listed, ""), want: string(chart(t, "1.0.0")),
+		}))
 		newFixture(t, Options{}).gets(web(server.URL+"/team/repo?sig=s", ""), anonymous, "1.0.0")
 		for _, request := range server.take() {
 			if request.URL.RawQuery != "sig=s" {
@@ -197,19 +202,25 @@ func TestBadReplies(t *testing.T) {
 		reason  fault.Reason
 		phrase  string
 	}{
-		"401":       {status(http.StatusUnauthorized), ReasonAuthenticationFailed, "secretRef"},
-		"403":       {status(http.StatusForbidden), ReasonAuthenticationFailed, "403 Forbidden"},
-		"404":       {status(http.StatusNotFound), ReasonChartNotFound, ""},
-		"429":       {status(http.StatusTooManyRequests), ReasonSourceUnavailable, "rate limit"},
-		"500":       {status(http.StatusInternalServerError), ReasonSourceUnavailable, "500"},
-		"web page":  {status(http.StatusOK), ReasonSourceInvalid, "check that"},
-		"not HTTP":  {raw(hidden + "\r\n\r\n"), ReasonSourceUnavailable, "complete HTTP reply"},
-		"cut short": {raw("HTTP/1.1 200 OK\r\nContent-Length: 99\r\nContent-Type: a/b\r\nDocker-Content-Digest: " + sum(nil) + "\r\n\r\n{\"tags\":"), ReasonSourceUnavailable, "complete HTTP reply"},
-		"loop":      {redirectTo(""), ReasonSourceUnavailable, "redirects more than 10 times"},
+		"401":      {status(http.StatusUnauthorized), ReasonAuthenticationFailed, "secretRef"},
+		"403":      {status(http.StatusForbidden), ReasonAuthenticationFailed, "403 Forbidden"},
+		"404":      {status(http.StatusNotFound), ReasonChartNotFound, ""},
+		"429":      {status(http.StatusTooManyRequests), ReasonSourceUnavailable, "rate limit"},
+		"500":      {status(http.StatusInternalServerError), ReasonSourceUnavailable, "500"},
+		"web page": {status(http.StatusOK), ReasonSourceInvalid, "check that"},
+		"not HTTP": {raw(hidden + "\r\n\r\n"), ReasonSourceUnavailable, "complete HTTP reply"},
+		"cut short": {
+			raw("HTTP/1.1 200 OK\r\nContent-Length: 99\r\nContent-Type: a/b\r\n" +
+				"Docker-Content-Digest: " + sum(nil) + "\r\n\r\n{\"tags\":"),
+			ReasonSourceUnavailable, "complete HTTP reply",
+		},
+		"loop": {redirectTo(""), ReasonSourceUnavailable, "redirects more than 10 times"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := serve(t, test.handler)
-			for _, ref := range []Ref{web(server.URL+"?sig="+hidden, ""), {URL: server.URL + "/a.tgz?sig=" + hidden}, web(ociURL(server.URL), "")} {
+			for _, ref := range []Ref{
+				web(server.URL+"?sig="+hidden, ""), {URL: server.URL + "/a.tgz?sig=" + hidden}, web(ociURL(server.URL), ""),
+			} {
 				newFixture(t, Options{}).fails(ref, anonymous, test.reason, test.phrase)
 			}
 		})

@@ -36,7 +36,8 @@ func (s *slots) take(ctx context.Context, server, subject string) (release func(
 		<-own.taken
 	}
 	s.leave(server)
-	return nil, fault.Transient(ReasonSourceUnavailable, "cannot fetch %s: time ran out behind other fetches; check whether the server is slow", subject)
+	return nil, fault.Transient(ReasonSourceUnavailable,
+		"cannot fetch %s: time ran out behind other fetches; check whether the server is slow", subject)
 }
 
 func enter(ctx context.Context, taken chan<- struct{}) bool {

@@ -58,7 +58,8 @@ func isPlainName(name string) bool {
 func CleanPath(written string) (string, error) {
 	name := path.Clean(cmp.Or(strings.TrimLeft(written, "/"), "."))
 	if !fs.ValidPath(name) {
-		return "", fault.Permanent(ReasonPathRefused, "the path %q leaves the repository or its root; write one that stays inside", written)
+		return "", fault.Permanent(ReasonPathRefused,
+			"the path %q leaves the repository or its root; write one that stays inside", written)
 	}
 	return name, nil
 }
@@ -108,7 +109,8 @@ func (t *Tree) find(op, name string, followLast bool) (*node, string, error) {
 		case child.kind == linkNode && (followLast || len(rest) > 0):
 			lastLink = path.Join(path.Join(names...), part)
 			if followed += len(child.data) + len(lastLink); followed > maxLinkBytes {
-				return nil, "", fault.Permanent(ReasonPathRefused, "the link %s leads in a circle, or too far; point it at a file or folder", lastLink)
+				return nil, "", fault.Permanent(ReasonPathRefused,
+					"the link %s leads in a circle, or too far; point it at a file or folder", lastLink)
 			}
 			if bytes.HasPrefix(child.data, []byte("/")) {
 				return nil, "", t.escape(lastLink)
@@ -122,11 +124,13 @@ func (t *Tree) find(op, name string, followLast bool) (*node, string, error) {
 }
 
 func refuseSubmodule(name string) error {
-	return fault.Permanent(ReasonPathRefused, "%s is a submodule, and those are not fetched; name its own repository, copy its files, or exclude it", name)
+	return fault.Permanent(ReasonPathRefused,
+		"%s is a submodule, and those are not fetched; name its own repository, copy its files, or exclude it", name)
 }
 
 func (t *Tree) escape(link string) error {
-	return fault.Permanent(ReasonPathRefused, "the link %s leaves %s; replace it with the file, or point it inside", link, t.boundary)
+	return fault.Permanent(ReasonPathRefused,
+		"the link %s leaves %s; replace it with the file, or point it inside", link, t.boundary)
 }
 
 // Open implements fs.FS.

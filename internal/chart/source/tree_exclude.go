@@ -79,7 +79,8 @@ func (f treeFilter) hides(name string, entry *node) bool {
 	case entry.kind != folderNode:
 		return slices.Contains(f.Names, base)
 	}
-	return IsBelow(name, f.content) && slices.ContainsFunc(f.FoldersWith, func(marker string) bool { return entry.children[marker] != nil })
+	holds := func(marker string) bool { return entry.children[marker] != nil }
+	return IsBelow(name, f.content) && slices.ContainsFunc(f.FoldersWith, holds)
 }
 
 // IsBelow reports whether one clean path lies inside another, and is not the same.
@@ -94,7 +95,7 @@ func (f treeFilter) readIgnoreFile(name string, inherited int) (IgnoreRules, err
 	}
 	var rules IgnoreRules
 	if err == nil {
-		rules, err = ParseIgnoreRules(string(text), inherited)
+		rules, err = ParseIgnoreRules(text, inherited)
 	}
 	if err != nil {
 		return nil, fault.Permanent(ReasonContentInvalid, "%s: %w; correct the file", name, err)
@@ -106,9 +107,9 @@ func (f treeFilter) readIgnoreFile(name string, inherited int) (IgnoreRules, err
 type IgnoreRules []string
 
 // ParseIgnoreRules reads an ignore file, in a folder where a number of inherited rules apply already.
-func ParseIgnoreRules(text string, inherited int) (rules IgnoreRules, err error) {
+func ParseIgnoreRules(text []byte, inherited int) (rules IgnoreRules, err error) {
 	number := 0
-	for line := range strings.Lines(string(bom.Decode([]byte(text)))) {
+	for line := range strings.Lines(string(bom.Decode(text))) {
 		number++
 		pattern := ignorePattern(strings.TrimRight(line, "\r\n"))
 		if pattern == "" {

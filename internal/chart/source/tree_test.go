@@ -37,7 +37,8 @@ func TestTreeFollowsOnlyLinksThatStayInside(t *testing.T) {
 	link := sourcetest.Link
 	tree := treeWith(t, fileSet{
 		"top": "1", "app/own": "2", "app/near": link("./own"), "app/up": link("../top"), "app/root": link(".."),
-		"out": link("../top"), "absolute": link("/top"), "sly": link("app/root/../top"), "loop": link("loop"), "dangling": link("gone"),
+		"out": link("../top"), "absolute": link("/top"), "sly": link("app/root/../top"), "loop": link("loop"),
+		"dangling": link("gone"),
 	})
 	app, err := tree.Folder("app")
 	if err != nil {
@@ -48,8 +49,12 @@ func TestTreeFollowsOnlyLinksThatStayInside(t *testing.T) {
 		name, want string
 	}{
 		{tree, "app/up", "1"}, {tree, "app/root/app/near", "2"}, {app, "near", "2"},
-		{app, "up", "PathRefused the link up leaves the folder app"}, {tree, "out", "PathRefused the link out leaves the repository"},
-		{tree, "absolute", "PathRefused"}, {tree, "sly", "PathRefused"}, {tree, "loop", "PathRefused the link loop leads in a circle"},
+		{app, "up", "PathRefused the link up leaves the folder app"}, {
+			tree, "out", "PathRefused the link out leaves the repository",
+		},
+		{tree, "absolute", "PathRefused"}, {tree, "sly", "PathRefused"}, {
+			tree, "loop", "PathRefused the link loop leads in a circle",
+		},
 		{tree, "dangling", "does not exist"}, {tree, "top/x", "does not exist"}, {app, "../top", "invalid argument"},
 	} {
 		data, err := c.in.ReadFile(c.name)
@@ -66,11 +71,15 @@ func TestTreeWithout(t *testing.T) {
 	t.Parallel()
 	content := fileSet{".ignore": "\ufeff# notes\r\n*.md  \r\ntmp/*\r\n", "a/.ignore": "b.yaml"}
 	kept := []string{"Chart.yaml", "a/c.yaml", "a/fleet.yaml", "b.yaml", "overlays/prod/p.yaml", "z/tmp"}
-	for _, name := range append(kept, ".github/w.yaml", "README.md", "a/deep/x.md", "a/b.yaml", "a/deep/b.yaml", "a/tmp/x", "fleet.yaml",
+	for _, name := range append(kept,
+		".github/w.yaml", "README.md", "a/deep/x.md", "a/b.yaml", "a/deep/b.yaml", "a/tmp/x", "fleet.yaml",
 		"a/values.yaml", "sub/Chart.yaml", "sub/x.yaml", "overlays/dev/p.yaml", "overlays/x.yaml", "overlays/prod/.hidden") {
 		content[name] = ""
 	}
-	exclude := v1alpha1.GitExclude{Hidden: true, IgnoreFile: ".ignore", Paths: []string{"./fleet.yaml", "overlays/"}, Names: []string{"values.yaml"}, FoldersWith: []string{"Chart.yaml"}}
+	exclude := v1alpha1.GitExclude{
+		Hidden: true, IgnoreFile: ".ignore", Paths: []string{"./fleet.yaml", "overlays/"}, Names: []string{"values.yaml"},
+		FoldersWith: []string{"Chart.yaml"},
+	}
 	tree, err := treeWith(t, content).Without(exclude, ".", "overlays/prod")
 	if err != nil {
 		t.Fatal(err)
@@ -85,7 +94,8 @@ func TestTreeWithout(t *testing.T) {
 	if err != nil || !slices.Equal(got, kept) {
 		t.Errorf("kept %q, %v; want %q", got, err, kept)
 	}
-	if _, err := treeWith(t, fileSet{"a/.ignore": "fine\n[\n"}).Without(exclude, "."); err == nil || !strings.Contains(err.Error(), "a/.ignore: line 2") {
+	_, err = treeWith(t, fileSet{"a/.ignore": "fine\n[\n"}).Without(exclude, ".")
+	if err == nil || !strings.Contains(err.Error(), "a/.ignore: line 2") {
 		t.Errorf("a bad pattern gives %v", err)
 	}
 }
@@ -95,12 +105,13 @@ func TestIgnoreFileHidesExactlyTheNamesThatItLists(t *testing.T) {
 	name := rapid.StringMatching(`[ab #*\[?!\\é]{1,4}`)
 	rapid.Check(t, func(t *rapid.T) {
 		listed := rapid.SliceOfN(name, 0, 5).Draw(t, "listed")
-		text, newline := rapid.SampledFrom([]string{"", "\ufeff"}).Draw(t, "mark"), rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "newline")
+		text, newline := rapid.SampledFrom([]string{"", "\ufeff"}).Draw(t,
+			"mark"), rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "newline")
 		for _, each := range listed {
 			text += rapid.SampledFrom([]string{"", newline, "#*" + newline, " " + newline}).Draw(t, "before") +
 				escape.Replace(each) + rapid.SampledFrom([]string{"", " ", "\t "}).Draw(t, "after") + newline
 		}
-		rules, err := ParseIgnoreRules(text, 0)
+		rules, err := ParseIgnoreRules([]byte(text), 0)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -27,7 +27,8 @@ func parseSelector(text string) (selector, error) {
 	text = strings.TrimSpace(text)
 	constraint, err := semver.NewConstraint(cmp.Or(text, "*"))
 	if err != nil {
-		return selector{}, invalidReference("version %q is neither a version nor a range; write one such as 1.2.3, 1.2.x or \">=1.2.0 <2.0.0\", or leave it empty for the newest", text)
+		return selector{}, invalidReference("version %q is neither a version nor a range; "+
+			"write one such as 1.2.3, 1.2.x or \">=1.2.0 <2.0.0\", or leave it empty for the newest", text)
 	}
 	return selector{text: text, constraint: constraint, exact: fullVersion(text)}, nil
 }

@@ -13,7 +13,8 @@ func TestEachLineIsAnAssignmentHoweverTheTextWasSaved(t *testing.T) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
-	if err := AssignLines(Values{}, []byte("a=1\nhunter2")); err == nil || !strings.HasPrefix(err.Error(), "line 2") || strings.Contains(err.Error(), "hunter2") {
+	err := AssignLines(Values{}, []byte("a=1\nhunter2"))
+	if err == nil || !strings.HasPrefix(err.Error(), "line 2") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
 	}
 }

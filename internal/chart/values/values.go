@@ -40,11 +40,13 @@ func Parse(text []byte) (Values, error) {
 }
 
 // syntaxError matches the YAML parser's messages that consist of fixed words only.
-var syntaxError = regexp.MustCompile(`yaml: (line \d+: )?((did not find|could not find|found|mapping|block sequence|invalid (leading|trailing) UTF|control characters)[^"` + "`" + `]*)$`)
+var syntaxError = regexp.MustCompile(`yaml: (line \d+: )?` +
+	`((did not find|could not find|found|mapping|block sequence|invalid (leading|trailing) UTF|control characters)[^"\x60]*)$`)
 
 func withoutContent(err error) error {
 	if match := syntaxError.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Errorf("invalid YAML: %s%s (check the indentation and quotes, and look for tabs and no-break spaces)", match[1], match[2])
+		return fmt.Errorf("invalid YAML: %s%s (check the indentation and quotes, and look for tabs and no-break spaces)",
+			match[1], match[2])
 	}
 	if strings.Contains(err.Error(), "into Go value of type map[string]") {
 		return errors.New("the top level is not a map of keys and values")
@@ -69,7 +71,8 @@ func At(path, text string) (Values, error) {
 		case character == '.':
 			keys = append(keys, "")
 		case character == '[':
-			return nil, fmt.Errorf("path %q points into a list, which cannot be merged; supply the whole list as a values file", path)
+			return nil, fmt.Errorf("path %q points into a list, which cannot be merged; supply the whole list as a values file",
+				path)
 		default:
 			keys[len(keys)-1] += string(character)
 		}
@@ -88,7 +91,8 @@ func At(path, text string) (Values, error) {
 // Its errors never quote the text.
 func Assign(values Values, set, setString string) error {
 	if strvals.ParseInto(set, values) != nil || strvals.ParseIntoString(setString, values) != nil {
-		return errors.New("it is not a path such as a.b or a[0] with a value, or it leads through a value that is not a map or list")
+		return errors.New(
+			"it is not a path such as a.b or a[0] with a value, or it leads through a value that is not a map or list")
 	}
 	return nil
 }

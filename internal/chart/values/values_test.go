@@ -14,7 +14,9 @@ func TestParseReadsFilesAsPeopleSaveThem(t *testing.T) {
 	const file = "# settings\na:\n  b: é\n  c: 1\n---\na:\n  c: null\n"
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(file)
 	want := Values{"a": Values{"b": "é", "c": nil}}
-	for _, text := range []string{file, "\ufeff" + file, strings.ReplaceAll(file, "\n", "\r\n"), strings.TrimSpace(file), "---\n" + file + "---\n", utf16} {
+	for _, text := range []string{
+		file, "\ufeff" + file, strings.ReplaceAll(file, "\n", "\r\n"), strings.TrimSpace(file), "---\n" + file + "---\n", utf16,
+	} {
 		if got, err := Parse([]byte(text)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
@@ -27,7 +29,10 @@ func TestParseReadsFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestParseErrorsNeverQuoteTheText(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"hunter2", ": ", "\n", "  ", "- ", "*", "&", "!!int ", "!", "[", "]", "{", "}", "\"", "'", "--- ", "? ", "<<: ", "%", "\t", "|", "\\"})
+	pieces := rapid.SampledFrom([]string{
+		"hunter2", ": ", "\n", "  ", "- ", "*", "&", "!!int ", "!", "[", "]", "{", "}", "\"", "'", "--- ", "? ", "<<: ", "%",
+		"\t", "|", "\\",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(pieces, 1, 12).Draw(t, "pieces"), "")
 		if _, err := Parse([]byte(text)); err != nil && strings.Contains(err.Error(), "hunter") {
@@ -39,7 +44,8 @@ func TestParseErrorsNeverQuoteTheText(t *testing.T) {
 func TestAtPlacesTextUnderAnyKeys(t *testing.T) {
 	escape := strings.NewReplacer(`\`, `\\`, `.`, `\.`, `[`, `\[`)
 	rapid.Check(t, func(t *rapid.T) {
-		keys, text := rapid.SliceOfN(rapid.StringMatching(`[a.\\\[,= é]{1,5}`), 1, 4).Draw(t, "keys"), rapid.String().Draw(t, "text")
+		keys, text := rapid.SliceOfN(rapid.StringMatching(`[a.\\\[,= é]{1,5}`), 1, 4).Draw(t,
+			"keys"), rapid.String().Draw(t, "text")
 		var escaped []string
 		for _, key := range keys {
 			escaped = append(escaped, escape.Replace(key))

@@ -192,18 +192,22 @@ func (r *fileReader) add(content any, origin, folder string) error {
 // wants refuses what looks like a declaration and cannot be used as one.
 func (r *fileReader) wants(object *manifest.Object) (bool, error) {
 	kind := object.GroupVersionKind()
-	if kind.GroupKind() == manifest.Secret || kind.GroupKind() == manifest.ConfigMap || kind == helmv1.GroupVersion.WithKind("HelmChartConfig") {
+	holdsValues := kind.GroupKind() == manifest.Secret || kind.GroupKind() == manifest.ConfigMap
+	if holdsValues || kind == helmv1.GroupVersion.WithKind("HelmChartConfig") {
 		return true, nil
 	}
 	if kind.Kind == "ReleaseSet" || kind.Kind == "GitRepo" {
-		return false, fmt.Errorf("a %s needs a controller to write its Releases; apply it with kubectl, and preview those with pawl diff NAME", kind.Kind)
+		return false, fmt.Errorf(
+			"a %s needs a controller to write its Releases; apply it with kubectl, and preview those with pawl diff NAME",
+			kind.Kind)
 	}
 	for _, api := range r.apis {
 		switch served := api.FrontEnd.Kind(); {
 		case served.GroupVersionKind == kind:
 			return true, nil
 		case served.Group == kind.Group && !r.scheme.Recognizes(kind):
-			return false, fmt.Errorf("there is no kind %s in %s; write kind: %s and apiVersion: %s", kind.Kind, kind.GroupVersion(), served.Kind, served.GroupVersion())
+			return false, fmt.Errorf("there is no kind %s in %s; write kind: %s and apiVersion: %s",
+				kind.Kind, kind.GroupVersion(), served.Kind, served.GroupVersion())
 		}
 	}
 	return false, nil
@@ -217,7 +221,8 @@ func (r *fileReader) decode(object *manifest.Object) (runtime.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	strict := serializer.NewSerializerWithOptions(serializer.DefaultMetaFactory, r.scheme, r.scheme, serializer.SerializerOptions{Strict: true})
+	options := serializer.SerializerOptions{Strict: true}
+	strict := serializer.NewSerializerWithOptions(serializer.DefaultMetaFactory, r.scheme, r.scheme, options)
 	typed, _, err := strict.Decode(text, nil, nil)
 	if err != nil {
 		return nil, err
@@ -229,7 +234,8 @@ func (r *fileReader) place(object *manifest.Object, origin string) error {
 	if named := object.GetNamespace(); named == "" {
 		object.SetNamespace(r.Namespace)
 	} else if r.OnlyNamespace && named != r.Namespace {
-		return fmt.Errorf("%s is not in namespace %s; leave out --namespace, or the object's own", manifest.KeyOf(object), r.Namespace)
+		return fmt.Errorf("%s is not in namespace %s; leave out --namespace, or the object's own",
+			manifest.KeyOf(object), r.Namespace)
 	}
 	key := manifest.KeyOf(object)
 	if first, repeated := r.origins[key]; repeated {

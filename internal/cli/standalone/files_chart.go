@@ -62,7 +62,8 @@ func readChart(path string) ([]byte, error) {
 	case info.IsDir():
 		return kinds.PackChart(path)
 	case !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxFileBytes:
-		return nil, fmt.Errorf("%s is empty, over %d MiB or not a regular file; give a chart's folder or archive", path, maxFileBytes>>20)
+		return nil, fmt.Errorf("%s is empty, over %d MiB or not a regular file; give a chart's folder or archive",
+			path, maxFileBytes>>20)
 	}
 	return os.ReadFile(path)
 }

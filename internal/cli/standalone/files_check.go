@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -33,7 +34,8 @@ func validate(object *manifest.Object) error {
 	}
 	const address = "crd:///schema"
 	compiler := jsonschema.NewCompiler()
-	if err := compiler.AddResource(address, manifest.Field(manifest.Items(crds[i], "spec", "versions")[0], "schema", "openAPIV3Schema")); err != nil {
+	version := manifest.Items(crds[i], "spec", "versions")[0]
+	if err := compiler.AddResource(address, manifest.Field(version, "schema", "openAPIV3Schema")); err != nil {
 		return err
 	}
 	schema, err := compiler.Compile(address)
@@ -80,22 +82,24 @@ func withoutNulls(tree any) any {
 	return tree
 }
 
-// checkRules repeats those of a Release's validation rules that nothing later would enforce.
+// checkRules repeats those of a Release's validation rules that nothing later would enforce. The API server's evaluator
+// of CEL would add 6.8 MB to a binary of 57.7 MB, and 5.7 MB of resident memory to each process, render children included.
 func checkRules(object runtime.Object) error {
 	release, isRelease := object.(*v1alpha1.Release)
 	if !isRelease {
 		return nil
 	}
 	spec, chart := release.Spec, release.Spec.Chart
-	sources := slices.DeleteFunc([]bool{chart.Repo != "", chart.URL != "", chart.Content != "", chart.Git != nil}, func(set bool) bool { return !set })
+	sources := []bool{chart.Repo != "", chart.URL != "", chart.Content != "", chart.Git != nil}
+	tooShort := func(d *metav1.Duration) bool { return d != nil && d.Duration < time.Second }
 	switch {
-	case len(sources) != 1:
+	case len(slices.DeleteFunc(sources, func(set bool) bool { return !set })) != 1:
 		return errors.New("spec.chart: set exactly one of path, repo, url, content and git")
 	case chart.Repo == "" && cmp.Or(chart.Name, chart.Version, chart.KeepVersions) != "":
 		return errors.New("spec.chart: name, version and keepVersions need repo; remove them")
 	case chartutil.ValidateReleaseName(cmp.Or(spec.ReleaseName, release.Name)) != nil:
 		return errors.New("metadata.name: Helm allows release names of at most 53 characters; shorten it or set spec.releaseName")
-	case spec.Timeout != nil && spec.Timeout.Duration < time.Second, chart.Interval != nil && chart.Interval.Duration < time.Second:
+	case tooShort(spec.Timeout), tooShort(chart.Interval):
 		return errors.New("spec.timeout and spec.chart.interval must be at least 1s")
 	case spec.KubeConfig != nil && spec.TargetServiceAccount != nil:
 		return errors.New("spec.targetServiceAccount is for this cluster; use kubeConfig.serviceAccount")

@@ -20,15 +20,18 @@ func read(text string) (*Files, error) {
 }
 
 func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
-	plain := "# Ours\n---\n" + releaseFile(chart+"values: {greeting: grüß, gone: null}") + "---\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: apps}}"
+	plain := "# Ours\n---\n" + releaseFile(chart+"values: {greeting: grüß, gone: null}") + "---\n---\n{apiVersion: v1, " +
+		"kind: Namespace, metadata: {name: apps}}"
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
-	for _, text := range []string{plain, "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"), wide} {
+	windows := "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n")
+	for _, text := range []string{plain, windows, strings.ReplaceAll(plain, "\n", "\r"), wide} {
 		files, err := read(text)
 		if err != nil || len(files.declarations) != 1 || len(files.PassedOver) != 1 {
 			t.Fatalf("%q gives %+v, %v", text, files, err)
 		}
 		values := manifest.Field(files.declarations[0], "spec", "values").(map[string]any)
-		if _, keepsNull := values["gone"]; values["greeting"] != "grüß" || !keepsNull || files.declarations[0].GetNamespace() != "apps" {
+		_, keepsNull := values["gone"]
+		if values["greeting"] != "grüß" || !keepsNull || files.declarations[0].GetNamespace() != "apps" {
 			t.Errorf("%q gives %v", text, files.declarations[0])
 		}
 	}

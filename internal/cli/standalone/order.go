@@ -25,7 +25,8 @@ func (d *Declaration) dependencies(all []*Declaration) (found []*Declaration, un
 		before := len(found)
 		for _, other := range all {
 			selected := other != d && selector.Matches(labels.Set(other.Object.GetLabels()))
-			if other.Kind == d.Kind && other.Object.GetNamespace() == release.Namespace && (selected || other.Object.GetName() == dependency.Name) {
+			named := other.Object.GetName() == dependency.Name
+			if other.Kind == d.Kind && other.Object.GetNamespace() == release.Namespace && (selected || named) {
 				found = append(found, other)
 			}
 		}
@@ -46,7 +47,8 @@ func inOrder(all []*Declaration) ([]*Declaration, error) {
 			return nil
 		}
 		if start := slices.Index(path, name); start >= 0 {
-			return fmt.Errorf("dependsOn goes round in a cycle: %s -> %s; remove one of these entries", strings.Join(path[start:], " -> "), name)
+			return fmt.Errorf("dependsOn goes round in a cycle: %s -> %s; remove one of these entries",
+				strings.Join(path[start:], " -> "), name)
 		}
 		dependencies, _, err := next.dependencies(all)
 		for i := 0; err == nil && i < len(dependencies); i++ {
@@ -57,7 +59,8 @@ func inOrder(all []*Declaration) ([]*Declaration, error) {
 	}
 	for i, declared := range all {
 		for _, other := range all[:i] {
-			if a, b := declared.Intent, other.Intent; a.Location() == b.Location() && fmt.Sprint(a.Remote) == fmt.Sprint(b.Remote) {
+			a, b := declared.Intent, other.Intent
+			if a.Location() == b.Location() && fmt.Sprint(a.Remote) == fmt.Sprint(b.Remote) {
 				return nil, fmt.Errorf("%s and %s are both Helm release %s; rename one", other, declared, a.Release)
 			}
 		}

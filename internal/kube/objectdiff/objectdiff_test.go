@@ -75,7 +75,8 @@ func TestAChangedSecretShowsAsChangedButIsNotShown(t *testing.T) {
 	version := func(password string) string {
 		encoded := base64.StdEncoding.EncodeToString([]byte("user:" + password))
 		return object("Secret", "login", "stringData: {password: "+password+", pin: '7'}") +
-			object("ConfigMap", "copy", `data: {file: "port=80\nkey=from-a-reference\npassword=`+password+`\n", basic: `+encoded+`}, port: 987654`)
+			object("ConfigMap", "copy",
+				`data: {file: "port=80\nkey=from-a-reference\npassword=`+password+`\n", basic: `+encoded+`}, port: 987654`)
 	}
 	secrets := &redact.Redactor{}
 	secrets.AddValues([]any{"from-a-reference", int64(987654)})
@@ -88,7 +89,8 @@ func TestAChangedSecretShowsAsChangedButIsNotShown(t *testing.T) {
 			t.Errorf("no line %q in:\n%s", line, got)
 		}
 	}
-	if got += diff(t, "", version("first-password"), secrets); strings.Contains(got, "-password") || strings.Contains(got, "987654") {
+	got += diff(t, "", version("first-password"), secrets)
+	if strings.Contains(got, "-password") || strings.Contains(got, "987654") {
 		t.Errorf("a secret is shown:\n%s", got)
 	}
 }

@@ -91,7 +91,8 @@ func (g *Git) CommitTo(branch string, files map[string]string) string {
 	g.commits++
 	ref := "refs/heads/" + branch
 	var script strings.Builder
-	fmt.Fprintf(&script, "commit %s\nmark :1\ncommitter test <test@example.com> %d +0000\ndata 6\nchange\n", ref, 1_700_000_000+g.commits)
+	fmt.Fprintf(&script,
+		"commit %s\nmark :1\ncommitter test <test@example.com> %d +0000\ndata 6\nchange\n", ref, 1_700_000_000+g.commits)
 	if tip := g.Run("", "for-each-ref", "--format=%(objectname)", ref); tip != "" {
 		fmt.Fprintf(&script, "from %s\n", tip)
 	}

@@ -77,7 +77,8 @@ func (g *Git) ServeSSHAs(host ssh.Signer) SSHAccess {
 		}
 	}()
 	address := listener.Addr().String()
-	return SSHAccess{URL: "ssh://git@" + address + "/repo.git", Identity: identity, KnownHosts: []byte(knownhosts.Line([]string{address}, host.PublicKey()) + "\n")}
+	known := knownhosts.Line([]string{address}, host.PublicKey()) + "\n"
+	return SSHAccess{URL: "ssh://git@" + address + "/repo.git", Identity: identity, KnownHosts: []byte(known)}
 }
 
 func (g *Git) serveConnection(conn net.Conn, config *ssh.ServerConfig) {

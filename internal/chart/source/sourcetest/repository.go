@@ -107,7 +107,8 @@ func (r *Repository) index() []byte {
 	for _, name := range slices.Sorted(maps.Keys(r.charts)) {
 		text = fmt.Appendf(text, "  %q:\n", name)
 		for _, version := range slices.Sorted(maps.Keys(r.charts[name])) {
-			text = fmt.Appendf(text, "  - apiVersion: v2\n    name: %q\n    version: %q\n    digest: \"%x\"\n    urls:\n    - %q\n",
+			text = fmt.Appendf(text,
+				"  - apiVersion: v2\n    name: %q\n    version: %q\n    digest: \"%x\"\n    urls:\n    - %q\n",
 				name, version, sha256.Sum256(r.charts[name][version]), fileName(name, version))
 		}
 	}

@@ -21,7 +21,9 @@ func (b *Bundle) check(warnings *problems) error {
 		return err
 	}
 	if b.Name = cmp.Or(config.Name, b.Name); strings.HasPrefix(b.Name, reservedPrefix) {
-		return at.key("name").problem("the bundle's name %s starts with %s, which is kept for Fleet's own agent; give it another in fleet.yaml", b.Name, reservedPrefix)
+		return at.key("name").problem(
+			"the bundle's name %s starts with %s, which is kept for Fleet's own agent; give it another in fleet.yaml",
+			b.Name, reservedPrefix)
 	}
 	if config.Mode != "" && config.Mode != firstMatch && config.Mode != allMatches {
 		return at.key("targetCustomizationMode").that("must be %s or %s", firstMatch, allMatches)
@@ -30,7 +32,8 @@ func (b *Bundle) check(warnings *problems) error {
 		return at.key("targetRestrictions").that("is Fleet's own field and is not supported; use overrideTargets")
 	}
 	if len(config.ImageScans) > 0 {
-		warnings.add(at.key("imageScans").that("is not supported: images stay as the repository has them; update their tags with another tool"))
+		warnings.add(at.key("imageScans").that(
+			"is not supported: images stay as the repository has them; update their tags with another tool"))
 	}
 	for key := range config.Labels {
 		if strings.HasPrefix(key, ownPrefix) {
@@ -69,7 +72,9 @@ func checkCriteria(target fleetv1.GitTarget, at place, warnings *problems) error
 	if target == (fleetv1.GitTarget{Name: target.Name}) {
 		warnings.add(at.that("matches no cluster; add a criterion, or clusterSelector: {} for all"))
 	}
-	return cmp.Or(checkSelector(target.ClusterSelector, at.key("clusterSelector")), checkSelector(target.ClusterGroupSelector, at.key("clusterGroupSelector")))
+	return cmp.Or(
+		checkSelector(target.ClusterSelector, at.key("clusterSelector")),
+		checkSelector(target.ClusterGroupSelector, at.key("clusterGroupSelector")))
 }
 
 func checkSelector(selector *metav1.LabelSelector, at place) error {
@@ -81,14 +86,17 @@ func checkSelector(selector *metav1.LabelSelector, at place) error {
 
 func checkName(name string, at place, limit int) error {
 	if name != "" && (len(name) > limit || validation.IsDNS1123Subdomain(name) != nil) {
-		return at.that("%q must be at most %d lower-case letters, digits, dots and dashes, and start and end with a letter or digit", name, limit)
+		return at.that(
+			"%q must be at most %d lower-case letters, digits, dots and dashes, and start and end with a letter or digit",
+			name, limit)
 	}
 	return nil
 }
 
 func checkNamespace(name string, at place) error {
 	if name != "" && validation.IsDNS1123Label(name) != nil {
-		return at.that("%q must be at most 63 lower-case letters, digits and dashes, and start and end with a letter or digit", name)
+		return at.that("%q must be at most 63 lower-case letters, digits and dashes, and start and end with a letter or digit",
+			name)
 	}
 	return nil
 }
@@ -113,7 +121,8 @@ func checkDependencies(dependencies []dependency, list place, warnings *problems
 		if dependency.Name == "" && dependency.Selector == nil {
 			return at.that("needs a name or a selector")
 		}
-		if err := cmp.Or(checkName(dependency.Name, at.key("name"), validation.DNS1123LabelMaxLength), checkSelector(dependency.Selector, at.key("selector"))); err != nil {
+		nameErr := checkName(dependency.Name, at.key("name"), validation.DNS1123LabelMaxLength)
+		if err := cmp.Or(nameErr, checkSelector(dependency.Selector, at.key("selector"))); err != nil {
 			return err
 		}
 		for j, state := range dependency.AcceptedStates {
@@ -131,17 +140,21 @@ func (b block) check() error {
 	at, helm := b.origin, b.helm()
 	switch {
 	case len(b.DownstreamResources) > 0:
-		return at.key("downstreamResources").that("is not supported, and the bundle would run without them; put the objects in each cluster by other means and remove the key")
+		return at.key("downstreamResources").that("is not supported, and the bundle would run without them; " +
+			"put the objects in each cluster by other means and remove the key")
 	case b.AllowedTargetNamespaceSelector != nil:
-		return at.key("allowedTargetNamespaceSelector").that("is not supported, and nothing would enforce it; limit the bundle with serviceAccount and remove the key")
+		return at.key("allowedTargetNamespaceSelector").that(
+			"is not supported, and nothing would enforce it; limit the bundle with serviceAccount and remove the key")
 	case strings.HasPrefix(helm.ReleaseName, reservedPrefix):
-		return at.key("helm").key("releaseName").that("starts with %s, which is kept for Fleet's own agent; choose another", reservedPrefix)
+		return at.key("helm").key("releaseName").that("starts with %s, which is kept for Fleet's own agent; choose another",
+			reservedPrefix)
 	case helm.MaxHistory < 0:
 		return at.key("helm").key("maxHistory").that("must not be negative")
 	}
 	for i, entry := range helm.ValuesFrom {
 		at := at.key("helm").key("valuesFrom").item(i)
-		if err := cmp.Or(entry.ConfigMap.check(at.key("configMapKeyRef")), entry.Secret.check(at.key("secretKeyRef"))); err != nil {
+		err := cmp.Or(entry.ConfigMap.check(at.key("configMapKeyRef")), entry.Secret.check(at.key("secretKeyRef")))
+		if err != nil {
 			return err
 		}
 	}
@@ -160,7 +173,9 @@ func (r *keyRef) check(at place) error {
 	case r.Name == "":
 		return at.that("needs a name")
 	}
-	return cmp.Or(checkName(r.Name, at.key("name"), validation.DNS1123SubdomainMaxLength), checkNamespace(r.Namespace, at.key("namespace")))
+	return cmp.Or(
+		checkName(r.Name, at.key("name"), validation.DNS1123SubdomainMaxLength),
+		checkNamespace(r.Namespace, at.key("namespace")))
 }
 
 func (b block) warn(warnings *problems) {
@@ -169,6 +184,7 @@ func (b block) warn(warnings *problems) {
 		everywhere = "applies to all of the bundle's clusters, matching or not, as in Fleet; move it to the top level"
 	)
 	at, inHelm, helm := b.origin, b.origin.key("helm"), b.helm()
+	keepsFailures := b.CorrectDrift != nil && b.CorrectDrift.KeepFailHistory
 	for _, rule := range []struct {
 		applies bool
 		at      place
@@ -177,7 +193,7 @@ func (b block) warn(warnings *problems) {
 		{len(b.Ignore.Conditions) > 0, at.key("ignore").key("conditions"), "is not supported: health is judged by kstatus alone"},
 		{b.DeleteNamespace, at.key("deleteNamespace"), "has no effect here, as in Fleet; delete the namespace yourself"},
 		{b.ForceSyncGeneration != 0, at.key("forceSyncGeneration"), "has no effect here; change it in the GitRepo"},
-		{b.CorrectDrift != nil && b.CorrectDrift.KeepFailHistory, at.key("correctDrift").key("keepFailHistory"), "has no effect, since a repair adds no revision"},
+		{keepsFailures, at.key("correctDrift").key("keepFailHistory"), "has no effect, since a repair adds no revision"},
 		{!b.top && b.CreateNamespace != nil, at.key("createNamespace"), onlyAtTop},
 		{!b.top && b.DeleteCRDResources, at.key("deleteCRDResources"), onlyAtTop},
 		{!b.top && helm.MaxHistory != 0, inHelm.key("maxHistory"), onlyAtTop},
@@ -192,7 +208,8 @@ func (b block) warn(warnings *problems) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(b.NamespaceLabels)) {
 		if protectedLabel(key) {
-			warnings.add(at.key("namespaceLabels").key(key).that("is never set, as in Fleet; put it on a Namespace object in the bundle"))
+			at := at.key("namespaceLabels").key(key)
+			warnings.add(at.that("is never set, as in Fleet; put it on a Namespace object in the bundle"))
 		}
 	}
 	for i, patch := range b.Diff.ComparePatches {

@@ -85,7 +85,7 @@ func readIgnored(repository tree, dir string, inherited source.IgnoreRules) (sou
 	} else if err != nil {
 		return nil, problemWith(file, "%v", err)
 	}
-	own, err := source.ParseIgnoreRules(string(text), len(inherited))
+	own, err := source.ParseIgnoreRules(text, len(inherited))
 	if err != nil {
 		return nil, problemWith(file, "%v; correct the file", err)
 	}

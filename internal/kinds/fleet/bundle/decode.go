@@ -78,7 +78,8 @@ func syntaxProblem(file string, text []byte, err error) Problem {
 	case line == 0 && parserCounts(cause):
 		line = 1
 	}
-	return Problem{File: file, Line: line, Message: "invalid YAML: " + cause + "; check the indentation and quotes, and look for tabs and no-break spaces"}
+	at := place{file: file, line: line}
+	return at.problem("invalid YAML: %s; check the indentation and quotes, and look for tabs and no-break spaces", cause)
 }
 
 func lineOfOddKey(node *yamlv3.Node) int {
@@ -104,7 +105,8 @@ func warnOfRepeatedKeys(file string, node *yamlv3.Node, warnings *problems) {
 	for i, child := range node.Content {
 		if node.Kind == yamlv3.MappingNode && i%2 == 0 && child.Tag != mergeTag {
 			if earlier, repeated := lines[child.Value]; repeated {
-				warnings.add(place{file: file, line: earlier}.problem("%s is set again on line %d, which wins; remove one", child.Value, child.Line))
+				at := place{file: file, line: earlier}
+				warnings.add(at.problem("%s is set again on line %d, which wins; remove one", child.Value, child.Line))
 			}
 			lines[child.Value] = child.Line
 		}
@@ -120,7 +122,8 @@ func warnOfLaterDocuments(file string, documents *yamlv3.Decoder, warnings *prob
 			return
 		}
 		if err != nil || next.Content[0].Tag != nullTag {
-			warnings.add(place{file: file, line: next.Line}.problem("only the first YAML document is read, as in Fleet; join the others to it"))
+			at := place{file: file, line: next.Line}
+			warnings.add(at.problem("only the first YAML document is read, as in Fleet; join the others to it"))
 			return
 		}
 	}

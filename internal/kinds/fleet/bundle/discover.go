@@ -172,7 +172,8 @@ func refuseCollisions(sorted []Bundle) {
 		for i := range same {
 			if same[i].Err == nil {
 				same[i].Err = same[i].origin.key("name").problem(
-					"%d bundles are named %s (%s); give each its own name in fleet.yaml", count, same[i].Name, strings.Join(folders, ", "))
+					"%d bundles are named %s (%s); give each its own name in fleet.yaml", count, same[i].Name,
+					strings.Join(folders, ", "))
 			}
 		}
 	}

@@ -18,19 +18,33 @@ func TestDiscover(t *testing.T) {
 		{"loose YAML makes the path a bundle", "",
 			files{"a/fleet.yaml": "", "a/x.yaml": object, "b/c/x.yml": object}, []string{"shop .", "shop-a a"}},
 		{"loose JSON does not", "", files{"a/fleet.yaml": "", "a/x.yaml": object, "x.json": "{}"}, []string{"shop-a a"}},
-		{"charts and Kustomizations start none", "", files{"a/Chart.yaml": chartFile, "b/kustomization.yaml": ""}, []string{"shop ."}},
+		{
+			"charts and Kustomizations start none", "", files{"a/Chart.yaml": chartFile, "b/kustomization.yaml": ""},
+			[]string{"shop ."},
+		},
 		{"globs match folders", "paths: [/apps/*, ./tools/, absent]",
-			files{"apps/a/x.yaml": object, "apps/b/x.yaml": object, "apps/x.yaml": object, "tools/x.yaml": object, "other/x.yaml": object},
+			files{
+				"apps/a/x.yaml": object, "apps/b/x.yaml": object, "apps/x.yaml": object, "tools/x.yaml": object,
+				"other/x.yaml": object,
+			},
 			[]string{"shop-apps-a apps/a", "shop-apps-b apps/b", "shop-tools tools"}},
-		{"overlapping paths find a bundle once", "paths: [a, a, .]", files{"a/fleet.yaml": "", "a/x.yaml": object}, []string{"shop-a a"}},
+		{
+			"overlapping paths find a bundle once", "paths: [a, a, .]", files{"a/fleet.yaml": "", "a/x.yaml": object},
+			[]string{"shop-a a"},
+		},
 		{"name is taken as it is", "", files{"a/fleet.yaml": "name: web.v2", "a/x.yaml": object}, []string{"web.v2 a"}},
 		{"fleet.yaml wins over fleet.yml", "", files{"fleet.yaml": "name: one", "fleet.yml": "name: two"}, []string{"one ."}},
 		{"empty bundles are skipped", "", files{
-			"bare/fleet.yaml": "", "hidden/fleet.yaml": "", "hidden/.x.yaml": object, ".dot/fleet.yaml": "", ".dot/x.yaml": object,
-			"ignored/fleet.yaml": "", "ignored/.fleetignore": "# x\r\n*.md  \r\ndocs/*\r\n", "ignored/a/b.md": "", "ignored/a/docs/x.yaml": object,
-			"remote/fleet.yaml": "helm: {chart: 'https://example.com/web.tgz'}",
+			"bare/fleet.yaml": "", "hidden/fleet.yaml": "", "hidden/.x.yaml": object, ".dot/fleet.yaml": "",
+			".dot/x.yaml":        object,
+			"ignored/fleet.yaml": "", "ignored/.fleetignore": "# x\r\n*.md  \r\ndocs/*\r\n", "ignored/a/b.md": "",
+			"ignored/a/docs/x.yaml": object,
+			"remote/fleet.yaml":     "helm: {chart: 'https://example.com/web.tgz'}",
 		}, []string{"shop-remote remote"}},
-		{".fleetignore hides no bundle", "", files{".fleetignore": "a", "a/fleet.yaml": "", "a/x.yaml": object}, []string{"shop-a a"}},
+		{
+			".fleetignore hides no bundle", "", files{".fleetignore": "a", "a/fleet.yaml": "", "a/x.yaml": object},
+			[]string{"shop-a a"},
+		},
 		{"a list is not searched", "{paths: [other], bundles: [{base: a}, {base: /a, options: env/prod.yaml}]}",
 			files{"a/x.yaml": object, "a/env/prod.yaml": "", "a/b/fleet.yaml": "", "other/x.yaml": object},
 			[]string{"shop-a a", "shop-a-env-prod a"}},
@@ -50,7 +64,9 @@ func TestDiscover(t *testing.T) {
 }
 
 func TestDiscoverFailsAsAWhole(t *testing.T) {
-	repository := files{"a/x.yaml": object, "out": "-> ../elsewhere", "absolute": "-> /elsewhere", "loop": "-> loop", "docs/README.md": ""}
+	repository := files{
+		"a/x.yaml": object, "out": "-> ../elsewhere", "absolute": "-> /elsewhere", "loop": "-> loop", "docs/README.md": "",
+	}
 	for spec, want := range map[string]string{
 		"paths: [a, ../b]":           `spec.paths[1] "../b": it leads out of the repository`,
 		"paths: [a/../../b]":         "it leads out of the repository",
@@ -74,12 +90,27 @@ func TestABadBundleStopsOnlyItself(t *testing.T) {
 		want       string
 	}{
 		{"syntax", "", files{"bad/fleet.yaml": "name: other\nhelm:\n\tchart: x\n"}, "bad/fleet.yaml:3: invalid YAML"},
-		{"link out of the repository", "", files{"bad/fleet.yaml": "", "bad/x.yaml": "-> ../../x"}, "bad/x.yaml: it leads out of the repository"},
-		{"link out of the bundle", "", files{"bad/fleet.yaml": "", "bad/x.yaml": "-> ../good/x.yaml"}, "bad/x.yaml: it is a symlink that leaves the bundle"},
+		{
+			"link out of the repository", "", files{"bad/fleet.yaml": "", "bad/x.yaml": "-> ../../x"},
+			"bad/x.yaml: it leads out of the repository",
+		},
+		{
+			"link out of the bundle", "", files{"bad/fleet.yaml": "", "bad/x.yaml": "-> ../good/x.yaml"},
+			"bad/x.yaml: it is a symlink that leaves the bundle",
+		},
 		{"link to nothing", "", files{"bad/fleet.yaml": "", "bad/x.yaml": "-> y.yaml"}, "bad/x.yaml: it is a symlink to nothing"},
-		{"fleet.yaml leads out", "", files{"bad/fleet.yaml": "-> /elsewhere.yaml"}, "bad/fleet.yaml: it leads out of the repository"},
-		{"fleet.yaml leads nowhere", "", files{"bad/fleet.yaml": "-> gone.yaml"}, "bad/fleet.yaml: the repository has no such file"},
-		{"pattern", "", files{"bad/fleet.yaml": "", "bad/.fleetignore": "a\n[\n"}, "bad/.fleetignore: line 2 is not a valid pattern"},
+		{
+			"fleet.yaml leads out", "", files{"bad/fleet.yaml": "-> /elsewhere.yaml"},
+			"bad/fleet.yaml: it leads out of the repository",
+		},
+		{
+			"fleet.yaml leads nowhere", "", files{"bad/fleet.yaml": "-> gone.yaml"},
+			"bad/fleet.yaml: the repository has no such file",
+		},
+		{
+			"pattern", "", files{"bad/fleet.yaml": "", "bad/.fleetignore": "a\n[\n"},
+			"bad/.fleetignore: line 2 is not a valid pattern",
+		},
 		{"absent base", list + "{base: bad}]", nil, "bad: the repository has no such folder"},
 		{"linked base", list + "{base: bad}]", files{"bad": "-> .."}, "bad: it leads out of the repository"},
 	} {
@@ -98,7 +129,8 @@ func TestABadBundleStopsOnlyItself(t *testing.T) {
 }
 
 func TestAnOptionsFileMustExistInTheRepository(t *testing.T) {
-	bundles := must(Discover(files{"a/x.yaml": object}.fs(), gitRepo("bundles: [{base: a, options: gone.yaml}, {base: a, options: ../../up.yaml}]")))
+	bundles := must(Discover(files{"a/x.yaml": object}.fs(),
+		gitRepo("bundles: [{base: a, options: gone.yaml}, {base: a, options: ../../up.yaml}]")))
 	equal(t, bundles[0].File, "gone.yaml")
 	failsWith(t, bundles[0].Err, "a/gone.yaml: the repository has no such file")
 	failsWith(t, bundles[1].Err, "it leads out of the repository")
@@ -121,5 +153,6 @@ func TestCollidingNamesStopEachBundle(t *testing.T) {
 func TestADerivedNameCannotBeThatOfFleetsAgent(t *testing.T) {
 	repo := gitRepo("paths: [agent-local]")
 	repo.Name = "fleet"
-	failsWith(t, must(Discover(files{"agent-local/x.yaml": object}.fs(), repo))[0].Err, "agent-local: the bundle's name fleet-agent-local starts with fleet-agent")
+	failsWith(t, must(Discover(files{"agent-local/x.yaml": object}.fs(), repo))[0].Err,
+		"agent-local: the bundle's name fleet-agent-local starts with fleet-agent")
 }

@@ -25,7 +25,8 @@ type knownGroup struct {
 // matters reports whether a target refers to the group, and it has one of the clusters.
 func (g knownGroup) matters(used []criteria, clusters []fleetv1.Cluster) bool {
 	refers := func(c criteria) bool {
-		return (c.ClusterGroup == g.Name || (c.ClusterGroup == "" && c.ClusterGroupSelector != nil)) && c.groups.Matches(labels.Set(g.Labels))
+		bySelector := c.ClusterGroup == "" && c.ClusterGroupSelector != nil
+		return (c.ClusterGroup == g.Name || bySelector) && c.groups.Matches(labels.Set(g.Labels))
 	}
 	selector, err := metav1.LabelSelectorAsSelector(g.Selector)
 	return err == nil && slices.ContainsFunc(used, refers) &&

@@ -57,7 +57,9 @@ func fromYAML[T any](text string) T {
 
 // gitRepo is named shop, and targets every cluster unless spec says otherwise.
 func gitRepo(spec string) *fleetv1.GitRepo {
-	repo := &fleetv1.GitRepo{ObjectMeta: metav1.ObjectMeta{Name: "shop", Namespace: namespace}, Spec: fromYAML[fleetv1.GitRepoSpec](spec)}
+	repo := &fleetv1.GitRepo{
+		ObjectMeta: metav1.ObjectMeta{Name: "shop", Namespace: namespace}, Spec: fromYAML[fleetv1.GitRepoSpec](spec),
+	}
 	repo.Spec.Repo = "https://git.example.com/shop.git"
 	if repo.Spec.Targets == nil {
 		repo.Spec.Targets = []fleetv1.GitTarget{{ClusterSelector: &metav1.LabelSelector{}}}
@@ -66,11 +68,17 @@ func gitRepo(spec string) *fleetv1.GitRepo {
 }
 
 func cluster(name, labelList string) fleetv1.Cluster {
-	return fleetv1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: must(labels.ConvertSelectorToLabelsMap(labelList))}}
+	return fleetv1.Cluster{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Namespace: namespace, Labels: must(labels.ConvertSelectorToLabelsMap(labelList)),
+		},
+	}
 }
 
 func group(name, labelList, selector string) fleetv1.ClusterGroup {
-	return fleetv1.ClusterGroup{ObjectMeta: cluster(name, labelList).ObjectMeta, Spec: fromYAML[fleetv1.ClusterGroupSpec](selector)}
+	return fleetv1.ClusterGroup{
+		ObjectMeta: cluster(name, labelList).ObjectMeta, Spec: fromYAML[fleetv1.ClusterGroupSpec](selector),
+	}
 }
 
 // input has the clusters dev, prod-eu and prod-us.

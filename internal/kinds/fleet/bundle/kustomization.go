@@ -72,7 +72,8 @@ func (r kustomizationReader) include(dir, name string, scan bool) error {
 		if err != nil {
 			return problemWith(path.Join(r.Dir, name), "%v", err)
 		} else if !utf8.Valid(text) {
-			return problemWith(path.Join(r.Dir, name), "a Kustomization over a chart can read only UTF-8 text; save the file as that, or move it into the chart")
+			return problemWith(path.Join(r.Dir, name),
+				"a Kustomization over a chart can read only UTF-8 text; save the file as that, or move it into the chart")
 		}
 		r.files[name] = string(text)
 	}

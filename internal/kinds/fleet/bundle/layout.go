@@ -63,9 +63,11 @@ func remoteChart(helm helmOptions) (v1alpha1.Chart, error) {
 		return v1alpha1.Chart{}, errors.New("helm.chart is a Git address or a folder in an archive, which is not supported; " +
 			"publish the chart to a repository or registry, copy it into the bundle, or give its repository a GitRepo of its own")
 	case !within(".", relative(helm.Chart)):
-		return v1alpha1.Chart{}, fmt.Errorf("helm.chart %q leaves the bundle's folder; move fleet.yaml to a folder above the chart", helm.Chart)
+		return v1alpha1.Chart{}, fmt.Errorf(
+			"helm.chart %q leaves the bundle's folder; move fleet.yaml to a folder above the chart", helm.Chart)
 	}
-	return v1alpha1.Chart{}, fmt.Errorf("helm.chart %q is no folder of the bundle; correct the path, unpack the chart there, or set helm.repo", helm.Chart)
+	return v1alpha1.Chart{}, fmt.Errorf(
+		"helm.chart %q is no folder of the bundle; correct the path, unpack the chart there, or set helm.repo", helm.Chart)
 }
 
 func isWebAddress(address string) bool {
@@ -74,7 +76,8 @@ func isWebAddress(address string) bool {
 
 func isArchiveAddress(address string) bool {
 	parsed, err := url.Parse(address)
-	return isWebAddress(address) && (err != nil || !strings.Contains(parsed.Path, "//") && !strings.HasSuffix(parsed.Path, ".git"))
+	isGitOrFolder := err == nil && (strings.Contains(parsed.Path, "//") || strings.HasSuffix(parsed.Path, ".git"))
+	return isWebAddress(address) && !isGitOrFolder
 }
 
 func checkAddress(address string) error {
@@ -110,13 +113,16 @@ func (b *Bundle) checkLayouts(warnings *problems) error {
 		if dir := block.Kustomize.Dir; !within(".", relative(dir)) {
 			return at.key("kustomize").key("dir").that("%q leaves the bundle's folder; move fleet.yaml to a folder above it", dir)
 		} else if dir != "" && b.kustomizeDir(merged) == "" {
-			warnings.add(at.key("kustomize").key("dir").that("has no %s, so Kustomize is not run, as in Fleet; correct the path or the file's name", kustomizationName))
+			warnings.add(at.key("kustomize").key("dir").that(
+				"has no %s, so Kustomize is not run, as in Fleet; correct the path or the file's name", kustomizationName))
 		}
 		if block.top && helm.Chart != "" && !layout.isChart() {
-			warnings.add(at.key("helm").key("chart").that("has no %s, so the bundle is not taken for a chart, as in Fleet", chartName))
+			warnings.add(at.key("helm").key("chart").that("has no %s, so the bundle is not taken for a chart, as in Fleet",
+				chartName))
 		}
 		if block.top && helm.Repo != "" && layout.format == v1alpha1.FormatChart {
-			warnings.add(at.key("helm").key("repo").that("has no effect, since the bundle has a chart in the folder %s, as in Fleet", layout.dir))
+			warnings.add(at.key("helm").key("repo").that(
+				"has no effect, since the bundle has a chart in the folder %s, as in Fleet", layout.dir))
 		}
 		for i, overlay := range block.YAML.Overlays {
 			if at := at.key("yaml").key("overlays").item(i); layout.format != v1alpha1.FormatYAML {

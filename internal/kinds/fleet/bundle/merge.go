@@ -18,7 +18,7 @@ func merge(base, custom options) options {
 	merged.CorrectDrift = cmp.Or(custom.CorrectDrift, base.CorrectDrift)
 	merged.KeepResources = base.KeepResources || custom.KeepResources
 	merged.YAML.Overlays = slices.Concat(base.YAML.Overlays, custom.YAML.Overlays)
-	merged.Diff.ComparePatches = mergeBy(base.Diff.ComparePatches, custom.Diff.ComparePatches, func(p comparePatch) identity { return p.identity })
+	merged.Diff.ComparePatches = mergeBy(base.Diff.ComparePatches, custom.Diff.ComparePatches, comparePatch.key)
 	merged.Helm = new(mergeHelm(base.helm(), custom.helm()))
 	return merged
 }
@@ -40,6 +40,8 @@ func mergeHelm(base, custom helmOptions) helmOptions {
 	merged.TakeOwnership = base.TakeOwnership || custom.TakeOwnership
 	return merged
 }
+
+func (p comparePatch) key() identity { return p.identity }
 
 // identity leaves out the Secret of an entry that has both, as Fleet does.
 func (v valuesFrom) identity() (id struct{ configMap, secret keyRef }) {

@@ -17,7 +17,8 @@ import (
 
 // DefaultAccount is the one that Fleet acts as in a cluster that has it, unless a bundle names another.
 func DefaultAccount(cluster *fleetv1.Cluster) v1alpha1.ServiceAccountRef {
-	return v1alpha1.ServiceAccountRef{Namespace: cmp.Or(cluster.Spec.AgentNamespace, "cattle-fleet-system"), Name: "fleet-default", Optional: true}
+	namespace := cmp.Or(cluster.Spec.AgentNamespace, "cattle-fleet-system")
+	return v1alpha1.ServiceAccountRef{Namespace: namespace, Name: "fleet-default", Optional: true}
 }
 
 // variant is the bundle as one combination of customizations leaves it.
@@ -116,7 +117,9 @@ func (b *Bundle) fill(spec *v1alpha1.ReleaseSetSpec, targets []target, in Input,
 		spec.AwaitClusters = awaited
 	}
 	if len(unlabelled) > 0 {
-		warnings.add(b.origin.key("helm").problem("values are not templated for %s, since Fleet skips that for a cluster with no labels; give it any label", some(unlabelled)))
+		warnings.add(b.origin.key("helm").problem(
+			"values are not templated for %s, since Fleet skips that for a cluster with no labels; give it any label",
+			some(unlabelled)))
 	}
 
 	if spec.Overrides, err = settingOverrides(settings, top); err != nil {

@@ -24,7 +24,7 @@ func (b *Bundle) read(repository tree) error {
 
 	var warnings problems
 	defer func() {
-		slices.SortStableFunc(warnings, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+		slices.SortStableFunc(warnings, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
 		b.Warnings = warnings
 	}()
 	if err := b.readConfig(repository, &warnings); err != nil {
@@ -97,7 +97,8 @@ func (b *Bundle) readValuesFiles(repository tree, warnings *problems) error {
 		at := block.origin.key("helm").key("valuesFiles")
 		for i, name := range block.helm().ValuesFiles {
 			if block.top && !block.Helm.namesChart() {
-				warnings.add(at.that(`has no effect without helm.chart or helm.repo, as in Fleet; set chart to "." for a chart in this folder`))
+				warnings.add(at.that(
+					`has no effect without helm.chart or helm.repo, as in Fleet; set chart to "." for a chart in this folder`))
 				break
 			}
 			text, err := repository.read(path.Join(b.root, name))
@@ -136,7 +137,9 @@ func (b *Bundle) inheritCharts() {
 	top := b.config.helm()
 	for _, customization := range b.config.Customizations {
 		if helm := customization.Helm; helm != nil {
-			helm.Chart, helm.Repo, helm.Version = cmp.Or(helm.Chart, top.Chart), cmp.Or(helm.Repo, top.Repo), cmp.Or(helm.Version, top.Version)
+			helm.Chart = cmp.Or(helm.Chart, top.Chart)
+			helm.Repo = cmp.Or(helm.Repo, top.Repo)
+			helm.Version = cmp.Or(helm.Version, top.Version)
 		}
 	}
 }

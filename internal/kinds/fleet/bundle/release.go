@@ -61,7 +61,8 @@ func (b *Bundle) releaseSpec(o options, in Input) (v1alpha1.ReleaseSpec, error) 
 	if helm.TimeoutSeconds > 0 || helm.Atomic {
 		spec.WaitForJobs = helm.WaitForJobs
 	} else {
-		// Fleet then runs post-hooks at once, but still holds dependents and rollouts until the objects are healthy, however long that takes.
+		// Fleet then runs post-hooks at once, but still holds dependents and rollouts until the objects are healthy,
+		// however long that takes.
 		spec.WaitAfterHooks, spec.WaitWithoutLimit = true, true
 	}
 	if helm.Force || o.CorrectDrift != nil && o.CorrectDrift.Force {
@@ -167,7 +168,8 @@ func unlessTop(dir string) string {
 func (b *Bundle) namespaceMetadata() *v1alpha1.NamespaceMetadata {
 	var all v1alpha1.NamespaceMetadata
 	for _, block := range b.blocks() {
-		all.Labels, all.Annotations = overlaid(all.Labels, block.NamespaceLabels), overlaid(all.Annotations, block.NamespaceAnnotations)
+		all.Labels = overlaid(all.Labels, block.NamespaceLabels)
+		all.Annotations = overlaid(all.Annotations, block.NamespaceAnnotations)
 	}
 	maps.DeleteFunc(all.Labels, func(key, _ string) bool { return protectedLabel(key) })
 	if len(all.Labels)+len(all.Annotations) == 0 {
@@ -197,7 +199,8 @@ func valuesSources(entries []valuesFrom, releaseNamespace string) []v1alpha1.Val
 	add := func(kind string, ref *keyRef) {
 		if ref != nil {
 			sources = append(sources, v1alpha1.ValuesSource{
-				Kind: kind, Name: ref.Name, Key: ref.Key, TargetClusterNamespace: cmp.Or(ref.Namespace, releaseNamespace), Overrides: true,
+				Kind: kind, Name: ref.Name, Key: ref.Key, Overrides: true,
+				TargetClusterNamespace: cmp.Or(ref.Namespace, releaseNamespace),
 			})
 		}
 	}

@@ -30,7 +30,8 @@ func (s rolloutStrategy) check(at place, warnings *problems) error {
 	}
 	for i, partition := range s.Partitions {
 		at := at.key("partitions").item(i)
-		if err := cmp.Or(checkAmount(partition.MaxUnavailable, at.key("maxUnavailable")), checkCriteria(partition.GitTarget, at, warnings)); err != nil {
+		amountErr := checkAmount(partition.MaxUnavailable, at.key("maxUnavailable"))
+		if err := cmp.Or(amountErr, checkCriteria(partition.GitTarget, at, warnings)); err != nil {
 			return err
 		}
 	}
@@ -95,8 +96,11 @@ func (b *Bundle) rollout(targets []target) (v1alpha1.Rollout, error) {
 			name = fmt.Sprintf("%s-%d", cmp.Or(name, "partition"), i+1)
 		}
 		taken[name] = true
-		budget := intstr.FromInt(portion(cmp.Or(stage.budget, strategy.MaxUnavailable, new(intstr.FromString(defaultBudget))), len(stage.clusters)))
-		rollout.Waves = append(rollout.Waves, v1alpha1.Wave{Name: name, Clusters: named(stage.clusters), MaxUnavailable: new(budget), Tolerance: new(budget)})
+		amount := cmp.Or(stage.budget, strategy.MaxUnavailable, new(intstr.FromString(defaultBudget)))
+		budget := intstr.FromInt(portion(amount, len(stage.clusters)))
+		rollout.Waves = append(rollout.Waves, v1alpha1.Wave{
+			Name: name, Clusters: named(stage.clusters), MaxUnavailable: new(budget), Tolerance: new(budget),
+		})
 	}
 	return rollout, nil
 }
@@ -145,14 +149,18 @@ func (b *Bundle) partitioned(targets []target, existing *v1alpha1.ReleaseSet, wa
 			placed[name] = true
 		}
 	}
-	at, rest := b.origin.key("rolloutStrategy").key("partitions"), slices.DeleteFunc(names(targets), func(name string) bool { return placed[name] })
+	at := b.origin.key("rolloutStrategy").key("partitions")
+	rest := slices.DeleteFunc(names(targets), func(name string) bool { return placed[name] })
 	for _, name := range rest {
-		if existing != nil && slices.ContainsFunc(existing.Spec.Clusters, func(match v1alpha1.ClusterMatch) bool { return slices.Contains(match.Names, name) }) {
-			return nil, at.that("leave out cluster %s, which has the bundle; add a partition to go on changing it there, or doNotDeploy to uninstall it", name)
+		hasCluster := func(match v1alpha1.ClusterMatch) bool { return slices.Contains(match.Names, name) }
+		if existing != nil && slices.ContainsFunc(existing.Spec.Clusters, hasCluster) {
+			return nil, at.that("leave out cluster %s, which has the bundle; "+
+				"add a partition to go on changing it there, or doNotDeploy to uninstall it", name)
 		}
 	}
 	if len(rest) > 0 {
-		warnings.add(at.that("leave out %s, and as in Fleet such a cluster does not get the bundle; add a partition, or doNotDeploy", some(rest)))
+		warnings.add(at.that(
+			"leave out %s, and as in Fleet such a cluster does not get the bundle; add a partition, or doNotDeploy", some(rest)))
 	}
 	return slices.DeleteFunc(targets, func(t target) bool { return !placed[t.Name] }), nil
 }

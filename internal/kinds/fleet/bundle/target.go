@@ -21,7 +21,9 @@ type member struct {
 
 // members returns the clusters of a namespace in order of name.
 // A group that cannot be evaluated is an error, since taking it for empty would uninstall from its clusters.
-func members(namespace string, clusters []fleetv1.Cluster, groups []fleetv1.ClusterGroup, used []fleetv1.GitTarget) ([]member, error) {
+func members(
+	namespace string, clusters []fleetv1.Cluster, groups []fleetv1.ClusterGroup, used []fleetv1.GitTarget,
+) ([]member, error) {
 	var all []member
 	for i := range clusters {
 		if clusters[i].Namespace == namespace {
@@ -36,7 +38,8 @@ func members(namespace string, clusters []fleetv1.Cluster, groups []fleetv1.Clus
 		}
 		selector, err := metav1.LabelSelectorAsSelector(group.Spec.Selector)
 		if err != nil {
-			if slices.ContainsFunc(used, func(t fleetv1.GitTarget) bool { return t.ClusterGroup == group.Name || t.ClusterGroupSelector != nil }) {
+			refers := func(t fleetv1.GitTarget) bool { return t.ClusterGroup == group.Name || t.ClusterGroupSelector != nil }
+			if slices.ContainsFunc(used, refers) {
 				return nil, fmt.Errorf("the selector of ClusterGroup %s is not valid: %w", group.Name, err)
 			}
 			continue
@@ -84,7 +87,9 @@ func (c criteria) matches(m member) bool {
 }
 
 // Select names, in order, the clusters of a namespace that match any of the targets.
-func Select(namespace string, targets []fleetv1.GitTarget, clusters []fleetv1.Cluster, groups []fleetv1.ClusterGroup) (names []string, err error) {
+func Select(
+	namespace string, targets []fleetv1.GitTarget, clusters []fleetv1.Cluster, groups []fleetv1.ClusterGroup,
+) (names []string, err error) {
 	choosers, choosersErr := compile(targets)
 	candidates, membersErr := members(namespace, clusters, groups, targets)
 	for _, candidate := range candidates {

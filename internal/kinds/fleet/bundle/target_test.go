@@ -42,7 +42,10 @@ func TestTargets(t *testing.T) {
 		{"a customization adds no cluster", "[{clusterName: dev}]", "targetCustomizations: [{clusterGroup: prod}]", "dev"},
 		{"only the first match can exclude", "[{clusterGroup: prod}]", skipProd, "prod-eu"},
 		{"with AllMatches any can", "[{clusterGroup: prod}]", skipProd + "\ntargetCustomizationMode: AllMatches", ""},
-		{"targets come before customizations", "[{clusterGroup: prod}]", skipProd + "\ntargets: [{clusterName: prod-us}]", "prod-eu prod-us"},
+		{
+			"targets come before customizations", "[{clusterGroup: prod}]", skipProd + "\ntargets: [{clusterName: prod-us}]",
+			"prod-eu prod-us",
+		},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			in := grouped("targets: " + test.targets)
@@ -89,20 +92,37 @@ func TestRollout(t *testing.T) {
 		waves         []string
 		want, warning string
 	}{
-		{name: "the defaults never hold a change back", clusters: 300, strategy: "{autoPartitionSize: 10}", want: "{maxUnavailable: null, onUnreachable: null}"},
-		{name: "a percentage rounds down", clusters: 10, strategy: "{maxUnavailable: 25%}", waves: []string{"all 10 2"}, want: "{maxUnavailable: 2, onUnreachable: Wait}"},
-		{name: "but not to 0", clusters: 10, strategy: "{maxUnavailable: 0%}", waves: []string{"all 10 1"}, want: "maxUnavailable: 1"},
-		{name: "as a number can be", clusters: 10, strategy: "{maxUnavailable: 0}", waves: []string{"all 10 0"}, want: "maxUnavailable: 0"},
+		{
+			name: "the defaults never hold a change back", clusters: 300, strategy: "{autoPartitionSize: 10}",
+			want: "{maxUnavailable: null, onUnreachable: null}",
+		},
+		{
+			name: "a percentage rounds down", clusters: 10, strategy: "{maxUnavailable: 25%}", waves: []string{"all 10 2"},
+			want: "{maxUnavailable: 2, onUnreachable: Wait}",
+		},
+		{
+			name: "but not to 0", clusters: 10, strategy: "{maxUnavailable: 0%}", waves: []string{"all 10 1"},
+			want: "maxUnavailable: 1",
+		},
+		{
+			name: "as a number can be", clusters: 10, strategy: "{maxUnavailable: 0}", waves: []string{"all 10 0"},
+			want: "maxUnavailable: 0",
+		},
 		{name: "below the threshold", clusters: 199, strategy: "{maxUnavailable: 10%}", waves: []string{"all 199 19"}},
 		{name: "at the threshold", clusters: 200, strategy: "{maxUnavailable: 10%, maxUnavailablePartitions: 50%}",
-			waves: []string{"partition-1 50 5", "partition-2 50 5", "partition-3 50 5", "partition-4 50 5"}, want: "{maxUnavailable: 20, maxFailingWaves: 2}"},
-		{name: "own size and threshold", clusters: 5, strategy: "{maxUnavailable: 2, autoPartitionSize: 4, autoPartitionThreshold: 2}",
+			waves: []string{"partition-1 50 5", "partition-2 50 5", "partition-3 50 5", "partition-4 50 5"},
+			want:  "{maxUnavailable: 20, maxFailingWaves: 2}"},
+		{name: "own size and threshold", clusters: 5, strategy: "{maxUnavailable: 2, autoPartitionSize: 4, " +
+			"autoPartitionThreshold: 2}",
 			waves: []string{"partition-1 4 2", "partition-2 1 1"}},
 		{name: "size 0", clusters: 200, strategy: "{maxUnavailable: 3, autoPartitionSize: 0}", waves: []string{"all 200 3"}},
-		{name: "partitions fall back to all at once", clusters: 8, strategy: "{partitions: [" + canary + ", {name: none, clusterName: x}, {name: canary, clusterSelector: {}}]}",
+		{name: "partitions fall back to all at once", clusters: 8, strategy: "{partitions: [" + canary + ", {name: none, " +
+			"clusterName: x}, {name: canary, clusterSelector: {}}]}",
 			waves: []string{"canary 1 0", "canary-3 8 8"}, want: "maxUnavailable: null"},
-		{name: "clusters in no partition are left out", clusters: 8, strategy: "{maxUnavailable: 2, partitions: [" + canary + "]}",
-			waves: []string{"canary 1 0"}, warning: "fleet.yaml:1: rolloutStrategy.partitions leave out cluster c0000 and 6 more"},
+		{name: "clusters in no partition are left out", clusters: 8,
+			strategy: "{maxUnavailable: 2, partitions: [" + canary + "]}",
+			waves:    []string{"canary 1 0"},
+			warning:  "fleet.yaml:1: rolloutStrategy.partitions leave out cluster c0000 and 6 more"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			set, warnings := translate(t, "rolloutStrategy: "+test.strategy, nil, many(test.clusters))

@@ -67,7 +67,8 @@ func (in Input) refreshToken() string {
 	return fmt.Sprintf("%s/%d", in.Commit, in.Repo.Spec.ForceSyncGeneration)
 }
 
-// keepsVersions holds until the first commit or forced sync after a set was created. A release that is there already has had its range resolved.
+// keepsVersions holds until the first commit or forced sync after a set was created.
+// A release that is there already has had its range resolved.
 func (in Input) keepsVersions() bool {
 	return in.Existing == nil || in.Existing.Annotations[KeptAnnotation] == in.refreshToken()
 }
@@ -88,7 +89,8 @@ func (b *Bundle) checkAccounts(in Input) error {
 			account = cmp.Or(in.Repo.Spec.ServiceAccount, account)
 		}
 		if account != "" && len(allowed) > 0 && !slices.Contains(allowed, account) {
-			return block.origin.key("serviceAccount").problem("no Policy allows the service account %q; use one of %q", account, allowed)
+			return block.origin.key("serviceAccount").problem("no Policy allows the service account %q; use one of %q",
+				account, allowed)
 		}
 	}
 	return nil
@@ -104,7 +106,8 @@ type ChartAccess struct {
 	InsecureSkipTLSVerify bool
 }
 
-// Translate returns the ReleaseSet that runs a bundle, and the warnings that Bundle.Warnings lacks because they depend on the clusters.
+// Translate returns the ReleaseSet that runs a bundle,
+// and the warnings that Bundle.Warnings lacks because they depend on the clusters.
 // Equal arguments give equal sets, in any order of clusters and groups.
 // After an error, the set that was generated before must stay.
 func Translate(b Bundle, in Input) (*v1alpha1.ReleaseSet, []Problem, error) {
@@ -146,7 +149,8 @@ func Translate(b Bundle, in Input) (*v1alpha1.ReleaseSet, []Problem, error) {
 	if encoded, err := json.Marshal(set); err != nil {
 		return nil, nil, err
 	} else if len(encoded) > maxSetSize {
-		return nil, nil, problemWith(b.origin.file, "its values, customizations and Kustomize files come to %d KiB, and at most %d fit; move values to valuesFrom, or split the bundle",
+		return nil, nil, problemWith(b.origin.file, "its values, customizations and Kustomize files come to %d KiB, "+
+			"and at most %d fit; move values to valuesFrom, or split the bundle",
 			len(encoded)>>10, maxSetSize>>10)
 	}
 	return set, warnings, nil
@@ -155,10 +159,11 @@ func Translate(b Bundle, in Input) (*v1alpha1.ReleaseSet, []Problem, error) {
 func (b *Bundle) metadata(in Input) metav1.ObjectMeta {
 	labels := visible(overlaid(in.Repo.Labels, b.config.Labels), "fleet.cattle.io/")
 	maps.DeleteFunc(labels, func(key, _ string) bool { return key == v1alpha1.ReleaseSetLabel || key == v1alpha1.ClusterLabel })
+	own := map[string]string{RepoLabel: in.Repo.Name, NameLabel: b.Name, NamespaceLabel: in.Repo.Namespace}
 	meta := metav1.ObjectMeta{
 		Name:        b.Name,
 		Namespace:   in.Repo.Namespace,
-		Labels:      overlaid(labels, map[string]string{RepoLabel: in.Repo.Name, NameLabel: b.Name, NamespaceLabel: in.Repo.Namespace}),
+		Labels:      overlaid(labels, own),
 		Annotations: map[string]string{DirAnnotation: b.Dir},
 	}
 	if b.File != "" {

@@ -13,14 +13,25 @@ func TestCustomizations(t *testing.T) {
 		repo = "repo: 'https://example.com', chart: web, version: 1.0.0"
 	)
 	for _, test := range []struct{ name, top, first, second, want string }{
-		{"only the first match applies", "", "namespace: a", "helm: {releaseName: b}", "{targetNamespace: a, releaseName: shop-web}"},
-		{"AllMatches folds in order", all, "namespace: a, helm: {releaseName: a, values: {a: 1}}", "helm: {releaseName: b, values: {b: 2}}",
+		{
+			"only the first match applies", "", "namespace: a", "helm: {releaseName: b}",
+			"{targetNamespace: a, releaseName: shop-web}",
+		},
+		{"AllMatches folds in order", all, "namespace: a, helm: {releaseName: a, values: {a: 1}}",
+			"helm: {releaseName: b, values: {b: 2}}",
 			"{targetNamespace: a, releaseName: b, merged: {a: 1, b: 2}}"},
-		{"empty and false undo nothing", "defaultNamespace: a\nkeepResources: true\nhelm: {takeOwnership: true, timeoutSeconds: 5}",
+		{"empty and false undo nothing", "defaultNamespace: a\nkeepResources: true\n" +
+			"helm: {takeOwnership: true, timeoutSeconds: 5}",
 			"defaultNamespace: '', keepResources: false, helm: {takeOwnership: false, timeoutSeconds: 0}", "",
 			"{targetNamespace: a, deletionPolicy: Orphan, takeOwnership: true, timeout: 5s}"},
-		{"a negative timeout is none", "helm: {timeoutSeconds: 5}", "helm: {timeoutSeconds: -1}", "", "{timeout: 15m0s, waitAfterHooks: true}"},
-		{"some keys cannot be customized", "", "createNamespace: false, helm: {maxHistory: 9}", "", "{createNamespace: true, maxHistory: 2}"},
+		{
+			"a negative timeout is none", "helm: {timeoutSeconds: 5}", "helm: {timeoutSeconds: -1}", "",
+			"{timeout: 15m0s, waitAfterHooks: true}",
+		},
+		{
+			"some keys cannot be customized", "", "createNamespace: false, helm: {maxHistory: 9}", "",
+			"{createNamespace: true, maxHistory: 2}",
+		},
 		{"correctDrift is replaced whole", "correctDrift: {enabled: true}", "correctDrift: {}", "", "drift: null"},
 		{"a version alone", "helm: {" + repo + "}", "helm: {version: 2.0.0}", "",
 			"chart: {repo: 'https://example.com', name: web, version: 2.0.0, interval: 87600h0m0s}"},
@@ -28,19 +39,32 @@ func TestCustomizations(t *testing.T) {
 			"chart: {repo: 'https://example.com', name: web, version: 1.0.0, interval: 87600h0m0s}"},
 		{"valuesFrom is appended once", "helm: {valuesFrom: [{secretKeyRef: {name: a}}]}",
 			"namespace: x, helm: {valuesFrom: [{configMapKeyRef: {name: a}}, {secretKeyRef: {name: a}}]}", "",
-			"valuesFrom: [{kind: Secret, name: a, targetClusterNamespace: x, overrides: true}, {kind: ConfigMap, name: a, targetClusterNamespace: x, overrides: true}]"},
-		{"comparePatches go by identity", "diff: {comparePatches: [{kind: A, jsonPointers: [/a]}, {kind: B, jsonPointers: [/b]}]}",
-			"diff: {comparePatches: [{kind: A, jsonPointers: [/c]}]}", "", "drift: {ignore: [{target: {kind: A}, paths: [/c]}, {target: {kind: B}, paths: [/b]}]}"},
-		{"values keep nulls and types", "helm: {values: {map: {a: 1, b: 2}, list: [1, 2], tag: 2004, text: '2004', big: 10000000, flag: yes, gone: null}}",
+			"valuesFrom: [{kind: Secret, name: a, targetClusterNamespace: x, overrides: true}, {kind: ConfigMap, name: a, " +
+				"targetClusterNamespace: x, overrides: true}]"},
+		{"comparePatches go by identity", "diff: {comparePatches: [{kind: A, jsonPointers: [/a]}, {kind: B, " +
+			"jsonPointers: [/b]}]}",
+			"diff: {comparePatches: [{kind: A, jsonPointers: [/c]}]}", "",
+			"drift: {ignore: [{target: {kind: A}, paths: [/c]}, {target: {kind: B}, paths: [/b]}]}"},
+		{"values keep nulls and types", "helm: {values: {map: {a: 1, b: 2}, list: [1, 2], tag: 2004, text: '2004', " +
+			"big: 10000000, flag: yes, gone: null}}",
 			"helm: {values: {map: {b: null}, list: [3]}}", "",
-			"{merged: {map: {a: 1, b: null}, list: [3], tag: 2004, text: '2004', big: 10000000, flag: true, gone: null}, templated: false}"},
-		{"a template turns templating on", "", "helm: {values: {a: '${ .ClusterName }'}}", "", "{merged: {a: '${ .ClusterName }'}, templated: true}"},
-		{"templateValues go by key", "helm: {templateValues: {a: one, b: two}}", "helm: {templateValues: {b: three}}", "", "{templates: {a: one, b: three}, templated: true}"},
-		{"disablePreProcess spares the older form", "helm: {values: {a: '${VAR}', b: global.fleet.clusterLabels.env}}", "helm: {disablePreProcess: true}", "",
+			"{merged: {map: {a: 1, b: null}, list: [3], tag: 2004, text: '2004', big: 10000000, flag: true, gone: null}, " +
+				"templated: false}"},
+		{
+			"a template turns templating on", "", "helm: {values: {a: '${ .ClusterName }'}}", "",
+			"{merged: {a: '${ .ClusterName }'}, templated: true}",
+		},
+		{
+			"templateValues go by key", "helm: {templateValues: {a: one, b: two}}", "helm: {templateValues: {b: three}}", "",
+			"{templates: {a: one, b: three}, templated: true}",
+		},
+		{"disablePreProcess spares the older form", "helm: {values: {a: '${VAR}', " +
+			"b: global.fleet.clusterLabels.env}}", "helm: {disablePreProcess: true}", "",
 			"{merged: {a: '${VAR}', b: dev}, templated: false}"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			config := test.top + "\ntargetCustomizations:\n- {clusterName: dev, " + test.first + "}\n- {clusterName: dev, " + test.second + "}"
+			config := test.top + "\ntargetCustomizations:\n- {clusterName: dev, " + test.first + "}\n" +
+				"- {clusterName: dev, " + test.second + "}"
 			set, _ := translate(t, config, nil, input(""))
 			hasFields(t, on(set, "dev"), test.want)
 
@@ -61,7 +85,10 @@ targetCustomizations:
   helm:
     valuesFiles: [four.yaml]
     values: {d: 3, e: 3}
-`, files{"Chart.yaml": chartFile, "one.yaml": "{b: 1, c: 1, d: 1, e: 1}", "../shared/two.yaml": "{c: 2, d: 2, e: 2}", "four.yaml": "e: 4"}, input(""))
+`, files{
+		"Chart.yaml": chartFile, "one.yaml": "{b: 1, c: 1, d: 1, e: 1}", "../shared/two.yaml": "{c: 2, d: 2, e: 2}",
+		"four.yaml": "e: 4",
+	}, input(""))
 	hasFields(t, on(set, "dev"), "merged: {a: 0, b: 1, c: 2, d: 3, e: 4}")
 	warnsOnce(t, warnings, "")
 
@@ -71,7 +98,8 @@ targetCustomizations:
 
 func TestLabelsInValues(t *testing.T) {
 	in := input("")
-	in.Clusters = append(in.Clusters, cluster("lab", "region=1,rke.cattle.io/x=secret"), cluster("bare", "rke.cattle.io/x=secret"))
+	in.Clusters = append(in.Clusters, cluster("lab", "region=1,rke.cattle.io/x=secret"),
+		cluster("bare", "rke.cattle.io/x=secret"))
 	set, warnings := translate(t, strings.ReplaceAll(`
 helm:
   values:
@@ -89,7 +117,9 @@ helm:
 }
 
 func TestHiddenLabelsAndAnnotations(t *testing.T) {
-	all := map[string]string{"a": "", "fleet.cattle.io/a": "", "management.cattle.io/a": "", "rke.cattle.io/a": "", "kubectl.kubernetes.io/a": ""}
+	all := map[string]string{
+		"a": "", "fleet.cattle.io/a": "", "management.cattle.io/a": "", "rke.cattle.io/a": "", "kubectl.kubernetes.io/a": "",
+	}
 	equal(t, VisibleLabels(all), map[string]string{"a": "", "fleet.cattle.io/a": "", "management.cattle.io/a": ""})
 	equal(t, VisibleAnnotations(all), map[string]string{"a": ""})
 }
@@ -99,7 +129,8 @@ func TestTheSetsOwnFields(t *testing.T) {
 	in.Repo.Labels = map[string]string{"team": "a", "tier": "a", "objectset.rio.cattle.io/hash": "a"}
 	set, _ := translate(t, "labels: {tier: b, fleet.cattle.io/repo-name: other}\nhelm: {repo: 'oci://example.com/web'}", nil, in)
 	hasFields(t, set.ObjectMeta, `{name: shop-web, namespace: fleet-default,
-		labels: {team: a, tier: b, fleet.cattle.io/repo-name: shop, fleet.cattle.io/bundle-name: shop-web, fleet.cattle.io/bundle-namespace: fleet-default},
+		labels: {team: a, tier: b, fleet.cattle.io/repo-name: shop, fleet.cattle.io/bundle-name: shop-web,
+			fleet.cattle.io/bundle-namespace: fleet-default},
 		annotations: {pawl.dev/bundle-dir: web, pawl.dev/refresh: `+commit+`/3, pawl.dev/keeps-versions: `+commit+`/3}}`)
 	hasFields(t, set.Spec.Template.Metadata, "annotations: {pawl.dev/force: '3'}")
 	equal(t, set.Spec.Paused, true)
