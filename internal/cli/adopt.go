@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/report"
 	"pawl.dev/pawl/internal/report/adopt"
-	"pawl.dev/pawl/internal/report/survey"
 )
 
 type adoptOptions struct {
@@ -87,7 +87,10 @@ func (o *adoptOptions) run(cmd *cobra.Command, cluster connection, names []strin
 	if err := o.validate(names); err != nil {
 		return exitf(ExitUsage, "%w", err)
 	}
-	reader, err := cluster.survey()
+	reader, err := cluster.connect()
+	if err == nil {
+		_, err = reader.Version()
+	}
 	if err != nil {
 		return err
 	}
@@ -97,7 +100,7 @@ func (o *adoptOptions) run(cmd *cobra.Command, cluster connection, names []strin
 			return err
 		}
 	}
-	found := reader.Take(cmd.Context(), namespace)
+	found := reader.Survey(cmd.Context(), namespace)
 	releases, err := chooseReleases(found, namespace, names)
 	if err != nil {
 		return err
@@ -116,7 +119,7 @@ func (o *adoptOptions) run(cmd *cobra.Command, cluster connection, names []strin
 		}
 	}
 	if len(drafts) == 0 {
-		cmd.PrintErrln("There is nothing to adopt among the Helm releases" + term.Text(survey.Scope(namespace)) + ".")
+		cmd.PrintErrln("There is nothing to adopt among the Helm releases" + term.Text(report.Scope(namespace)) + ".")
 	}
 	if o.secretsFile != "" {
 		if err := writeSecrets(o.secretsFile, drafts); err != nil {
@@ -126,16 +129,18 @@ func (o *adoptOptions) run(cmd *cobra.Command, cluster connection, names []strin
 	return o.print(cmd, drafts)
 }
 
-func chooseReleases(found *survey.Survey, namespace string, names []string) ([]*survey.Release, error) {
+func chooseReleases(found *report.Survey, namespace string, names []string) ([]*report.HelmRelease, error) {
 	if found.Unlisted != nil {
 		return nil, fmt.Errorf("read Helm's records: %w", found.Unlisted)
 	}
 	for _, name := range names {
-		if !slices.ContainsFunc(found.Releases, func(release *survey.Release) bool { return release.Name == name }) {
-			return nil, fmt.Errorf("there is no Helm release %q in namespace %s; list what there is with: helm list -A", name, namespace)
+		if !slices.ContainsFunc(found.Releases, func(release *report.HelmRelease) bool { return release.Name == name }) {
+			return nil, fmt.Errorf("there is no Helm release %q in namespace %s; list what there is with: helm list -A",
+				name, namespace)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(found.Releases), func(release *survey.Release) bool { return len(names) > 0 && !slices.Contains(names, release.Name) }), nil
+	unnamed := func(release *report.HelmRelease) bool { return len(names) > 0 && !slices.Contains(names, release.Name) }
+	return slices.DeleteFunc(slices.Clone(found.Releases), unnamed), nil
 }
 
 func (o *adoptOptions) print(cmd *cobra.Command, drafts []adopt.Draft) error {
@@ -156,7 +161,8 @@ func (o *adoptOptions) print(cmd *cobra.Command, drafts []adopt.Draft) error {
 			unknown++
 		}
 		objects = append(objects, draft.Release)
-		text.WriteString(document(draft.Release, append(notes, "Deleting this Release uninstalls "+draft.Of.String()+", unless you add deletionPolicy: Orphan.")...))
+		warning := "Deleting this Release uninstalls " + draft.Of.String() + ", unless you add deletionPolicy: Orphan."
+		text.WriteString(document(draft.Release, append(notes, warning)...))
 		if o.output == "json" {
 			for _, note := range notes {
 				cmd.PrintErrln(term.Line(draft.Of.String() + ": " + note))
@@ -174,20 +180,23 @@ func (o *adoptOptions) print(cmd *cobra.Command, drafts []adopt.Draft) error {
 		_, err = io.WriteString(cmd.OutOrStdout(), text.String())
 	}
 	if unknown > 0 {
-		cmd.PrintErrf("The repository is missing from %s. Pass --repo, or replace %s.\n", counted(unknown, "Release"), adopt.UnknownRepo)
+		cmd.PrintErrf("The repository is missing from %s. Pass --repo, or replace %s.\n",
+			counted(unknown, "Release"), adopt.UnknownRepo)
 	}
 	if withheld > 0 {
-		cmd.PrintErrf("Values were left out of %s, which cannot be Ready without them. Pass --secrets-file FILE or --include-secrets.\n", counted(withheld, "Release"))
+		cmd.PrintErrf("Values were left out of %s, which cannot be Ready without them. "+
+			"Pass --secrets-file FILE or --include-secrets.\n", counted(withheld, "Release"))
 	}
 	return err
 }
 
 func whereValuesAre(draft adopt.Draft) string {
 	if len(draft.SecretPaths) == 0 {
-		return fmt.Sprintf("Any of the values may be secret, so all are read from Secret %s. Diffs hide what depends on them: move the harmless ones here.",
-			draft.Secret.Name)
+		return fmt.Sprintf("Any of the values may be secret, so all are read from Secret %s. "+
+			"Diffs hide what depends on them: move the harmless ones here.", draft.Secret.Name)
 	}
-	return fmt.Sprintf("These values are secret, or look so, and are read from Secret %s: %s.", draft.Secret.Name, strings.Join(draft.SecretPaths, ", "))
+	return fmt.Sprintf("These values are secret, or look so, and are read from Secret %s: %s.",
+		draft.Secret.Name, strings.Join(draft.SecretPaths, ", "))
 }
 
 // document is YAML with a comment for each note.

@@ -12,8 +12,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/cli/standalone"
 	"pawl.dev/pawl/internal/cli/term"
-	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/report"
 )
 
 var planDigest = regexp.MustCompile(`^[0-9a-f]{40}$`)
@@ -42,7 +41,7 @@ chart, the values or the release voids it.
 It exits with 3, and approves nothing, if DIGEST is no longer the plan or you decline.`,
 		Example:           "  pawl approve web -n apps\n  pawl approve web -n apps 5d41402abc4b2a76b9719d911017c592ae6f08c3",
 		Args:              cobra.RangeArgs(1, 2),
-		ValidArgsFunction: cluster.completeName,
+		ValidArgsFunction: completeName(cluster.declarations),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := checkDigests(args[1:]); err != nil {
 				return err
@@ -53,20 +52,22 @@ It exits with 3, and approves nothing, if DIGEST is no longer the plan or you de
 			}
 			defer live.session.Close()
 			if !live.Intent.Approval.Manual {
-				return fmt.Errorf("%s needs no approval; to require it, set spec.approval or the annotation %s to Manual", live, v1alpha1.ApprovalAnnotation)
+				return fmt.Errorf("%s needs no approval; to require it, set spec.approval or the annotation %s to Manual",
+					live, v1alpha1.ApprovalAnnotation)
 			}
 			digest, err := planToApprove(cmd, live, strings.Join(args[1:], ""), yes)
 			if digest == "" {
 				return err
 			}
-			annotations := map[string]string{v1alpha1.ApproveAnnotation: digest}
+			annotations := textPatch{v1alpha1.ApproveAnnotation: &digest}
 			if live.Intent.Interval > 0 {
-				annotations[v1alpha1.RefreshAnnotation] = digest // The controller may not have seen the plan's version yet.
+				annotations[v1alpha1.RefreshAnnotation] = &digest // The controller may not have seen the plan's version yet.
 			}
-			if err := live.annotate(cmd, annotations); err != nil {
+			if err := mergePatch(cmd.Context(), live.api, live.Object, annotations, nil); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Approved plan %s of %s. Follow it with: %s\n", digest, live, live.command(cmd, "wait"))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Approved plan %s of %s. Follow it with: %s\n",
+				digest, live, live.command(cmd, "wait"))
 			return err
 		},
 	}
@@ -78,7 +79,7 @@ It exits with 3, and approves nothing, if DIGEST is no longer the plan or you de
 // planToApprove returns "" if there is none. given may be "".
 func planToApprove(cmd *cobra.Command, live *liveDeclaration, given string, yes bool) (string, error) {
 	// The controller checks again in any case, so an approver needs no rights to the chart or the values.
-	if now := kinds.Summarize(live.front, live.Object); given != "" && now.Reason == string(release.ReasonAwaitingApproval) && strings.Contains(now.Message, given) {
+	if given != "" && report.AwaitsApproval(live.summary) && strings.Contains(live.summary.Message, given) {
 		return given, nil
 	}
 	plan, err := live.session.Preview(cmd.Context(), live.Declaration)
@@ -86,9 +87,11 @@ func planToApprove(cmd *cobra.Command, live *liveDeclaration, given string, yes 
 	case err != nil:
 		return "", err
 	case given != "" && given == string(live.Intent.Approval.Used):
-		return "", exitf(ExitFound, "plan %s has already run, and an approval is used once; see what is next with: %s", given, live.command(cmd, "diff"))
+		return "", exitf(ExitFound, "plan %s has already run, and an approval is used once; see what is next with: %s",
+			given, live.command(cmd, "diff"))
 	case given != "" && given != string(plan.Digest):
-		return "", exitf(ExitFound, "%s is not the plan of %s as it is now, so nothing was approved; see the plan with: %s", given, live, live.command(cmd, "diff"))
+		return "", exitf(ExitFound, "%s is not the plan of %s as it is now, so nothing was approved; see the plan with: %s",
+			given, live, live.command(cmd, "diff"))
 	case given != "":
 		return given, nil
 	}
@@ -104,7 +107,8 @@ func planToApprove(cmd *cobra.Command, live *liveDeclaration, given string, yes 
 		return string(plan.Digest), nil
 	}
 	if in, isFile := cmd.InOrStdin().(io.Writer); !isFile || !term.IsTerminal(in) {
-		return "", exitf(ExitUsage, "there is no terminal to ask on; approve this plan with: %s", live.command(cmd, "approve", string(plan.Digest)))
+		return "", exitf(ExitUsage, "there is no terminal to ask on; approve this plan with: %s",
+			live.command(cmd, "approve", string(plan.Digest)))
 	}
 	if !confirmed(cmd, "Run this plan?") {
 		return "", exitf(ExitFound, "nothing was approved")

@@ -13,60 +13,56 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"pawl.dev/pawl/internal/cli/term"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
-// completionPatience keeps a cluster that does not answer from freezing the shell.
-const completionPatience = 5 * time.Second
+// completionTimeout keeps a cluster that does not answer from freezing the shell.
+const completionTimeout = 5 * time.Second
 
 func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc) {
 	_ = cmd.RegisterFlagCompletionFunc(name, complete) // It fails only for a flag that does not exist.
 }
 
-// completeName completes the one [KIND/]NAME of a command that takes a release's declaration.
-func (c connection) completeName(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+// completeNames completes each [KIND/]NAME of a command.
+func completeNames(open func() (*declarations, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return namesIn(cmd.Context(), open, args, typed), cobra.ShellCompDirectiveNoFileComp
 	}
-	return c.names(cmd.Context(), c.declarations, nil, typed), cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeAnyName is completeName for a command that also takes a generator.
-func (c connection) completeAnyName(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+// completeName is completeNames for a command that takes one.
+func completeName(open func() (*declarations, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return completeNames(open)(cmd, args, typed)
 	}
-	return c.completeAnyNames(cmd, args, typed)
 }
 
-// completeAnyNames is completeAnyName for a command that takes several.
-func (c connection) completeAnyNames(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return c.names(cmd.Context(), c.declarationsAndGenerators, args, typed), cobra.ShellCompDirectiveNoFileComp
-}
-
-func (c connection) names(ctx context.Context, open func() (*declarations, error), given []string, typed string) (names []cobra.Completion) {
+func namesIn(ctx context.Context, open func() (*declarations, error), given []string, typed string) (names []cobra.Completion) {
 	all, err := open()
 	if err != nil {
 		return nil
 	}
 	// Discovery takes no context, so the wait is ended from outside.
-	listed := make(chan []declaration, 1)
+	listed := make(chan []report.Declaration, 1)
 	go func() {
 		found, _ := all.list(ctx) // A shell has no place for an error.
 		listed <- found
 	}()
-	var found []declaration
+	var found []report.Declaration
 	select {
 	case found = <-listed:
-	case <-time.After(completionPatience):
+	case <-time.After(completionTimeout):
 	}
 	uses := map[string]int{}
 	for _, declared := range found {
-		uses[declared.object.GetName()]++
+		uses[declared.Object.GetName()]++
 	}
 	for _, declared := range found {
-		s := declared.summary()
-		name := inspect.Reference(s.Kind, s.Name)
+		s := declared.Summary
+		name := report.Reference(s.Kind, s.Name)
 		if uses[s.Name] == 1 && strings.HasPrefix(s.Name, typed) {
 			name = s.Name
 		}
@@ -77,7 +73,7 @@ func (c connection) names(ctx context.Context, open func() (*declarations, error
 	return names
 }
 
-func (c connection) completeNamespaces(cmd *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (c connection) completeNamespaces(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	names, _ := c.namespaces(cmd.Context()) // A shell has no place for an error.
 	return withPrefix(names, typed), cobra.ShellCompDirectiveNoFileComp
 }
@@ -87,7 +83,7 @@ func (c connection) namespaces(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Timeout = completionPatience
+	config.Timeout = completionTimeout
 	api, err := metadata.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -103,7 +99,7 @@ func (c connection) namespaces(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-func (c connection) completeContexts(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (c connection) completeContexts(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	kubeconfig, _ := c.flags.ToRawKubeConfigLoader().RawConfig() // A shell has no place for an error.
 	return withPrefix(slices.Sorted(maps.Keys(kubeconfig.Contexts)), typed), cobra.ShellCompDirectiveNoFileComp
 }

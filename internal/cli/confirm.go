@@ -6,11 +6,11 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/report"
 )
 
 func newConfirmCommand(cluster connection) *cobra.Command {
@@ -28,49 +28,42 @@ It sets the annotation pawl.dev/confirm-removal. Objects that hold data are
 still kept, unless the declaration consents to deleting them.`,
 		Example:           "  pawl confirm -n edge releaseset/web 3f9c2a71be",
 		Args:              cobra.ExactArgs(2),
-		ValidArgsFunction: cluster.completeAnyNames,
+		ValidArgsFunction: completeNames(cluster.declarationsAndGenerators),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			all, err := cluster.declarationsAndGenerators()
+			found, declared, err := findOne(cmd, cluster.declarationsAndGenerators, args[0])
 			if err != nil {
 				return err
 			}
-			declared, err := all.find(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			return confirm(cmd, all.api, declared, generator.RemovalToken(args[1]), output)
+			return confirm(cmd, found.API, declared, generator.RemovalToken(args[1]), output)
 		},
 	}
 	output.addFlag(cmd)
 	return cmd
 }
 
-func confirm(cmd *cobra.Command, api client.Client, declared declaration, token generator.RemovalToken, output format) error {
-	now, object := declared.summary(), declared.object
+func confirm(cmd *cobra.Command, api client.Client, declared report.Declaration, token generator.RemovalToken, output format) error {
+	now, object := declared.Summary, declared.Object
 	changed := !token.ConfirmedOn(object)
 	text := fullName(now) + " has that token already."
 	if changed {
 		if !asksFor(declared, token) {
-			return fmt.Errorf("%s does not ask for the token %q; see what it waits for with: %s", fullName(now), token, suggestFor(cmd, now, "why"))
+			return fmt.Errorf("%s does not ask for the token %q; see what it waits for with: %s",
+				fullName(now), token, suggestFor(cmd, now, "why"))
 		}
-		confirmed := object.DeepCopyObject().(client.Object)
-		confirmed.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{v1alpha1.ConfirmRemovalAnnotation: string(token)}))
-		if err := api.Patch(cmd.Context(), confirmed, client.MergeFrom(object)); err != nil {
+		annotations := textPatch{v1alpha1.ConfirmRemovalAnnotation: new(string(token))}
+		if err := mergePatch(cmd.Context(), api, object, annotations, nil); err != nil {
 			return err
 		}
 		text = fmt.Sprintf("Confirmed the removal that %s waits for.", fullName(now))
 	}
-	if output != "" {
-		return output.print(cmd.OutOrStdout(), changeOf(now, changed))
-	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), text)
-	return err
+	return output.printOr(cmd, changeOf(now, changed), text)
 }
 
 // asksFor looks for the command in the whole object, since each kind has its own place for a message.
-func asksFor(declared declaration, token generator.RemovalToken) bool {
-	text, err := json.Marshal(declared.object)
-	command := token.Command(declared.kind.Kind().Kind, declared.object)
+func asksFor(declared report.Declaration, token generator.RemovalToken) bool {
+	text, err := json.Marshal(declared.Object)
+	command := token.Command(declared.Kind, declared.Object)
 	_, rest, found := bytes.Cut(text, []byte(command))
-	return err == nil && token != "" && found && !bytes.ContainsAny(rest[:1], "0123456789abcdef") // Or it is only the token's start.
+	// A further digit means that it is only the token's start.
+	return err == nil && token != "" && found && !bytes.ContainsAny(rest[:1], "0123456789abcdef")
 }

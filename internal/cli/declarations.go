@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,72 +12,70 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/controller"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/kinds/apis"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
 // declarations finds the objects of every kind that Pawl can serve.
 type declarations struct {
-	api   client.WithWatch
+	*report.Cluster
 	kinds []kinds.Reporter
 	scope client.ListOptions
 }
 
-type declaration struct {
-	kind   kinds.Reporter
-	object client.Object
-}
-
-type identity struct{ kind, namespace, name string }
-
-func (d declaration) summary() kinds.Summary { return kinds.Summarize(d.kind, d.object) }
-
-func (d declaration) identity() identity {
-	return identity{d.kind.Kind().Kind, d.object.GetNamespace(), d.object.GetName()}
-}
-
-func (c connection) declarations() (*declarations, error) {
+func (c connection) connect() (*report.Cluster, error) {
 	config, err := c.config()
 	if err != nil {
 		return nil, err
 	}
-	config.QPS = -1 // The default would make a command about many objects take minutes.
-	found, all := &declarations{}, apis.All()
-	if found.scope.Namespace, err = c.namespace(); err != nil {
-		return nil, err
-	}
-	for _, api := range all {
-		found.kinds = append(found.kinds, api.FrontEnd)
-	}
-	scheme, err := apis.Scheme(all, fleetv1.AddToScheme)
-	if err == nil {
-		found.api, err = client.NewWithWatch(config, client.Options{Scheme: scheme, FieldOwner: "pawl-cli"})
-	}
-	return found, err
+	return report.Connect(config)
 }
+
+func (c connection) declarations() (*declarations, error) { return c.search(report.FrontEnds()) }
 
 // declarationsAndGenerators also finds ReleaseSets and GitRepos.
 func (c connection) declarationsAndGenerators() (*declarations, error) {
-	found, err := c.declarations()
-	if err != nil {
-		return nil, err
-	}
-	found.kinds = append(found.kinds, inspect.Generators()...)
-	return found, nil
+	return c.search(append(report.FrontEnds(), report.Generators()...))
 }
 
-func (c connection) inspector() (*inspect.Inspector, error) {
-	config, err := c.config()
+func (c connection) search(kinds []kinds.Reporter) (*declarations, error) {
+	cluster, err := c.connect()
 	if err != nil {
 		return nil, err
 	}
-	return inspect.New(config)
+	namespace, err := c.namespace()
+	return &declarations{cluster, kinds, client.ListOptions{Namespace: namespace}}, err
+}
+
+// findOne returns the object with a NAME or a KIND/NAME, and its cluster.
+func findOne(cmd *cobra.Command, open func() (*declarations, error), reference string) (*report.Cluster, report.Declaration, error) {
+	all, err := open()
+	if err != nil {
+		return nil, report.Declaration{}, err
+	}
+	found, err := all.find(cmd.Context(), reference)
+	return all.Cluster, found, err
+}
+
+// textPatch maps a key to its new text, or to nil to remove it.
+type textPatch map[string]*string
+
+// mergePatch changes the very object that was read, and no successor of the same name.
+func mergePatch(ctx context.Context, api client.Writer, object client.Object, annotations textPatch, spec map[string]*bool) error {
+	var patch struct {
+		Metadata struct {
+			UID         types.UID `json:"uid"`
+			Annotations textPatch `json:"annotations,omitempty"`
+		} `json:"metadata"`
+		Spec map[string]*bool `json:"spec,omitempty"`
+	}
+	patch.Metadata.UID, patch.Metadata.Annotations, patch.Spec = object.GetUID(), annotations, spec
+	encoded, _ := json.Marshal(patch) // It holds only plain values.
+	return api.Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, encoded))
 }
 
 // narrow limits the search to a NAME or a KIND/NAME.
@@ -89,7 +88,8 @@ func (d *declarations) narrow(reference string) error {
 		}
 		i := slices.Index(kinds, strings.TrimSuffix(strings.ToLower(kind), "s"))
 		if i < 0 {
-			return exitf(ExitUsage, "this command takes no kind %q; use one of: %s, and give a namespace with -n", kind, strings.Join(kinds, ", "))
+			return exitf(ExitUsage, "this command takes no kind %q; use one of: %s, and give a namespace with -n",
+				kind, strings.Join(kinds, ", "))
 		}
 		name, d.kinds = rest, d.kinds[i:i+1]
 	}
@@ -99,24 +99,19 @@ func (d *declarations) narrow(reference string) error {
 
 // list reads the declarations in scope. From then on it leaves out the kinds
 // that the cluster lacks or the user may not read, unless that is all of them.
-func (d *declarations) list(ctx context.Context) ([]declaration, error) {
-	var found []declaration
+func (d *declarations) list(ctx context.Context) ([]report.Declaration, error) {
+	var found []report.Declaration
 	var readable []kinds.Reporter
 	obstacle := controller.ErrNoCRDs
 	for _, kind := range d.kinds {
-		list := kind.Kind().NewList()
-		switch err := d.api.List(ctx, list, &d.scope); {
+		switch listed, err := d.Declarations(ctx, kind, &d.scope); {
 		case apierrors.IsForbidden(err):
 			obstacle = err
 		case meta.IsNoMatchError(err):
 		case err != nil:
 			return nil, err
 		default:
-			readable = append(readable, kind)
-			_ = meta.EachListItem(list, func(item runtime.Object) error { // It fails only if this function does.
-				found = append(found, declaration{kind, item.(client.Object)})
-				return nil
-			})
+			readable, found = append(readable, kind), append(found, listed...)
 		}
 	}
 	if d.kinds = readable; len(readable) == 0 {
@@ -126,7 +121,7 @@ func (d *declarations) list(ctx context.Context) ([]declaration, error) {
 }
 
 // named returns the object with a NAME or a KIND/NAME, in a list that is empty if there is none.
-func (d *declarations) named(ctx context.Context, reference string) ([]declaration, error) {
+func (d *declarations) named(ctx context.Context, reference string) ([]report.Declaration, error) {
 	narrowed := *d
 	if err := narrowed.narrow(reference); err != nil {
 		return nil, err
@@ -135,7 +130,7 @@ func (d *declarations) named(ctx context.Context, reference string) ([]declarati
 	if len(found) > 1 {
 		var choices []string
 		for _, declared := range found {
-			choices = append(choices, inspect.Reference(declared.kind.Kind().Kind, reference))
+			choices = append(choices, report.Reference(declared.Kind, reference))
 		}
 		return nil, fmt.Errorf("objects of several kinds are named %q; say which: %s", reference, strings.Join(choices, " or "))
 	}
@@ -143,24 +138,16 @@ func (d *declarations) named(ctx context.Context, reference string) ([]declarati
 }
 
 // find is named for an object that must exist.
-func (d *declarations) find(ctx context.Context, reference string) (declaration, error) {
+func (d *declarations) find(ctx context.Context, reference string) (report.Declaration, error) {
 	found, err := d.named(ctx, reference)
 	switch {
 	case err != nil:
-		return declaration{}, err
+		return report.Declaration{}, err
 	case len(found) == 0:
-		return declaration{}, fmt.Errorf("there is nothing named %q in namespace %s; list what there is with: pawl get -A", reference, d.scope.Namespace)
+		return report.Declaration{}, fmt.Errorf("there is nothing named %q in namespace %s; list what there is with: pawl get -A",
+			reference, d.scope.Namespace)
 	}
 	return found[0], nil
-}
-
-// one is find for a search that has no generators.
-func (d *declarations) one(ctx context.Context, reference string) (kinds.FrontEnd, client.Object, error) {
-	found, err := d.find(ctx, reference)
-	if err != nil {
-		return nil, nil, err
-	}
-	return found.kind.(kinds.FrontEnd), found.object, nil
 }
 
 // selection is the flags that choose many declarations.

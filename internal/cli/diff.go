@@ -47,7 +47,7 @@ Uninstall or Resume), why, revision, chart, currentChart, digest, needsApproval,
 hooks, changes, data, refusals and warnings.`,
 		Example:           "  pawl diff -f release.yaml\n  pawl diff web -n apps\n  kustomize build . | pawl diff -f - -o json",
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: cluster.completeName,
+		ValidArgsFunction: completeName(cluster.declarations),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if (len(args) == 0) == (len(paths) == 0) {
 				return exitf(ExitUsage, "give either the name of a declaration in the cluster, or -f FILE")
@@ -88,7 +88,8 @@ hooks, changes, data, refusals and warnings.`,
 		},
 	}
 	addFilesFlag(cmd, &paths)
-	cmd.Flags().BoolVar(&retry, "retry", false, "show what a retry would do, after a failure, a rollback or a revision that was made by hand")
+	cmd.Flags().BoolVar(&retry, "retry", false,
+		"show what a retry would do, after a failure, a rollback or a revision that was made by hand")
 	cmd.Flags().StringSliceVar(&skip, "skip-hook", nil, "with --retry, pass over the hook with this `name`; repeatable")
 	addTrustFlag(cmd, &options)
 	output.addFlag(cmd)

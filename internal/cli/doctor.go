@@ -10,8 +10,8 @@ import (
 
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/report"
 	"pawl.dev/pawl/internal/report/doctor"
-	"pawl.dev/pawl/internal/report/survey"
 )
 
 func newDoctorCommand(cluster connection) *cobra.Command {
@@ -38,44 +38,38 @@ kept (subject, release, why, command) and notes.`,
 				options.Namespace = *cluster.flags.Namespace
 			}
 			options.Spell = func(words ...string) string { return suggestAny(cmd, words...) }
-			reader, err := cluster.survey()
+			reader, err := cluster.connect()
 			if err != nil {
 				return err
 			}
-			report, err := doctor.Examine(cmd.Context(), reader, options)
+			result, err := doctor.Examine(cmd.Context(), reader, options)
 			if err == nil && output != "" {
-				err = output.print(cmd.OutOrStdout(), report)
+				err = output.print(cmd.OutOrStdout(), result)
 			} else if err == nil {
-				err = printExamination(cmd.OutOrStdout(), report, options.Namespace)
+				err = printExamination(cmd.OutOrStdout(), result, options.Namespace)
 			}
 			switch {
 			case err != nil:
 				return err
-			case len(report.Findings) > 0:
+			case len(result.Findings) > 0:
 				return exitWith(ExitFound)
-			case len(report.Unchecked) > 0 && options.Namespace == "":
+			case len(result.Unchecked) > 0 && options.Namespace == "":
 				return errors.New("not everything could be checked; use an account with more rights, or name a namespace with -n")
-			case len(report.Unchecked) > 0:
+			case len(result.Unchecked) > 0:
 				return errors.New("not everything could be checked; use an account with more rights")
 			}
 			return nil
 		},
 	}
-	cmd.Flags().DurationVar(&options.StuckAfter, "stuck-after", engine.DefaultForeignTimeout, "how long a pending revision may go without a write")
+	cmd.Flags().DurationVar(&options.StuckAfter, "stuck-after", engine.DefaultForeignTimeout,
+		"how long a pending revision may go without a write")
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "look at every namespace, as it does without -n")
 	output.addFlag(cmd)
 	return cmd
 }
 
-func (c connection) survey() (*survey.Cluster, error) {
-	config, err := c.config()
-	if err != nil {
-		return nil, err
-	}
-	return survey.Connect(config)
-}
-
-// helmFlags has Helm's names for kubectl's flags. It has none for --cluster and --user, and so refuses them instead of reaching another cluster.
+// helmFlags has Helm's names for kubectl's flags. It has none for --cluster and --user,
+// and so refuses them instead of reaching another cluster.
 var helmFlags = strings.NewReplacer(" --context ", " --kube-context ", " --server ", " --kube-apiserver ", " --as ", " --kube-as-user ")
 
 // suggestAny is suggest for helm too.
@@ -86,36 +80,40 @@ func suggestAny(cmd *cobra.Command, words ...string) string {
 	return suggest(cmd, words...)
 }
 
-func printExamination(out io.Writer, report doctor.Report, namespace string) error {
+func printExamination(out io.Writer, result *doctor.Report, namespace string) error {
 	var text strings.Builder
 	style := term.For(out)
-	for _, finding := range report.Findings {
-		fmt.Fprintf(&text, "%s  %s\n", style.Paint(term.Red, string(finding.Check)), style.Paint(term.Bold, term.Line(finding.Subject.String())))
+	heading := func(color term.Color, label string, subject fmt.Stringer) {
+		fmt.Fprintf(&text, "%s  %s\n", style.Paint(color, label), style.Paint(term.Bold, term.Line(subject.String())))
+	}
+	for _, finding := range result.Findings {
+		heading(term.Red, string(finding.Check), finding.Subject)
 		text.WriteString(paragraph("  ", finding.Problem) + paragraph("  ", "Fix: "+finding.Fix))
 		for _, command := range finding.Commands {
 			fmt.Fprintf(&text, "    %s\n", style.Paint(term.Cyan, command))
 		}
 		text.WriteString("\n")
 	}
-	for _, kept := range report.Kept {
-		fmt.Fprintf(&text, "%s  %s\n", style.Paint(term.Yellow, "kept"), style.Paint(term.Bold, term.Line(kept.Subject.String())))
+	for _, kept := range result.Kept {
+		heading(term.Yellow, "kept", kept.Subject)
 		text.WriteString(paragraph("  ", fmt.Sprintf("Release %s no longer declares it, and it stays because %s. "+
 			"Declare it again to take it up, or delete it and its data:", kept.Release, kept.Why)))
 		fmt.Fprintf(&text, "    %s\n\n", style.Paint(term.Cyan, kept.Command))
 	}
-	for _, note := range report.Notes {
+	for _, note := range result.Notes {
 		text.WriteString(paragraph("", note))
 	}
-	for _, gap := range report.Unchecked {
+	for _, gap := range result.Unchecked {
 		fmt.Fprintf(&text, "%s %s\n", style.Paint(term.Yellow, "Not checked:"), term.Line(gap.What+": "+gap.Why))
 	}
-	verdict := style.Paint(term.Red, counted(len(report.Findings), "problem"))
-	if len(report.Findings) == 0 && len(report.Unchecked) > 0 {
+	verdict := style.Paint(term.Red, counted(len(result.Findings), "problem"))
+	if len(result.Findings) == 0 && len(result.Unchecked) > 0 {
 		verdict = style.Paint(term.Yellow, "no problems in what could be checked")
-	} else if len(report.Findings) == 0 {
+	} else if len(result.Findings) == 0 {
 		verdict = style.Paint(term.Green, "no problems")
 	}
-	fmt.Fprintf(&text, "Looked at %s%s, and found %s.\n", counted(report.Releases, "Helm release"), term.Text(survey.Scope(namespace)), verdict)
+	fmt.Fprintf(&text, "Looked at %s%s, and found %s.\n",
+		counted(result.Releases, "Helm release"), term.Text(report.Scope(namespace)), verdict)
 	_, err := io.WriteString(out, text.String())
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 type getOptions struct {
@@ -32,7 +33,7 @@ without --watch.
 
 With -o, a NAME gives one object, no NAME gives {"items": [...]}, and --watch
 gives a stream of objects.`,
-		ValidArgsFunction: cluster.completeName,
+		ValidArgsFunction: completeName(cluster.declarations),
 		Example:           "  pawl get -A\n  pawl get web -n apps -o json\n  pawl get helmchart/traefik -n kube-system --watch\n  pawl get releasesets -A",
 		Args:              cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -59,14 +60,14 @@ func (o *getOptions) run(cmd *cobra.Command, cluster connection, name string) er
 	}
 	out := cmd.OutOrStdout()
 	if name != "" && !o.watch {
-		front, object, err := all.one(cmd.Context(), name)
+		found, err := all.find(cmd.Context(), name)
 		if err != nil {
 			return err
 		}
 		if o.output != "" {
-			return o.output.print(out, kinds.Summarize(front, object))
+			return o.output.print(out, found.Summary)
 		}
-		return o.printer(out)(kinds.Summarize(front, object))
+		return o.printer(out)(found.Summary)
 	}
 	if name != "" {
 		if err := all.narrow(name); err != nil {
@@ -79,7 +80,7 @@ func (o *getOptions) run(cmd *cobra.Command, cluster connection, name string) er
 	}
 	summaries := make([]kinds.Summary, len(found))
 	for i, declared := range found {
-		summaries[i] = declared.summary()
+		summaries[i] = declared.Summary
 	}
 	switch {
 	case o.watch:
@@ -156,7 +157,8 @@ func (o *getOptions) header(table *term.Table, headings ...string) {
 }
 
 func (o *getOptions) row(table *term.Table, namespace, name string, state kinds.State, rest ...string) {
-	cells := append([]term.Cell{{Text: namespace}, {Text: name}, {Text: string(state), Color: stateColor(state)}}, term.Cells(rest...)...)
+	cells := term.Cells(append([]string{namespace, name, string(state)}, rest...)...)
+	cells[2].Color = stateColor(state)
 	if !o.everywhere {
 		cells = cells[1:]
 	}
@@ -168,9 +170,9 @@ func (d *declarations) follow(ctx context.Context, initial []kinds.Summary, show
 	if err := show(initial...); err != nil {
 		return err
 	}
-	shown := map[identity]kinds.Summary{}
+	shown := map[manifest.Key]kinds.Summary{}
 	for _, s := range initial {
-		shown[identity{s.Kind, s.Namespace, s.Name}] = s
+		shown[manifest.Key{Kind: s.Kind, Namespace: s.Namespace, Name: s.Name}] = s
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -180,14 +182,11 @@ func (d *declarations) follow(ctx context.Context, initial []kinds.Summary, show
 		case <-ctx.Done():
 			return nil
 		case changed := <-changes:
-			now := changed.summary()
-			if changed.gone {
-				now = deleted(now)
-			}
-			if now == shown[changed.identity()] {
+			now := changed.latest()
+			if now == shown[changed.Key()] {
 				continue
 			}
-			shown[changed.identity()] = now
+			shown[changed.Key()] = now
 			if err := show(now); err != nil {
 				return err
 			}

@@ -42,7 +42,7 @@ func (o *getOptions) showSets(cmd *cobra.Command, all *declarations, name string
 		all.scope.FieldSelector = fields.OneTermEqualSelector("metadata.name", name)
 	}
 	var list v1alpha1.ReleaseSetList
-	if err := all.api.List(cmd.Context(), &list, &all.scope); meta.IsNoMatchError(err) {
+	if err := all.API.List(cmd.Context(), &list, &all.scope); meta.IsNoMatchError(err) {
 		return controller.ErrNoCRDs
 	} else if err != nil {
 		return err
@@ -57,7 +57,8 @@ func (o *getOptions) showSets(cmd *cobra.Command, all *declarations, name string
 	}
 	switch out := cmd.OutOrStdout(); {
 	case name != "" && len(sets) == 0:
-		return fmt.Errorf("there is no ReleaseSet %q in namespace %s; list what there is with: pawl get releasesets -A", name, all.scope.Namespace)
+		return fmt.Errorf("there is no ReleaseSet %q in namespace %s; list what there is with: pawl get releasesets -A",
+			name, all.scope.Namespace)
 	case name != "" && o.output != "":
 		return o.output.print(out, sets[0])
 	case o.output != "":
@@ -69,8 +70,8 @@ func (o *getOptions) showSets(cmd *cobra.Command, all *declarations, name string
 	table := term.NewTable(cmd.OutOrStdout(), term.For(cmd.OutOrStdout()))
 	o.header(table, "NAME", "STATE", "READY", "UPDATED", "FAILED", "WAVE", "AGE", "MESSAGE")
 	for _, s := range sets {
-		o.row(table, s.Namespace, s.Name, s.State, fmt.Sprintf("%d/%d", s.Status.Ready, s.Status.Desired), fmt.Sprint(s.Status.Updated),
-			fmt.Sprint(s.Status.Failed), cmp.Or(s.Status.Wave, "-"), age(s.created), s.message)
+		o.row(table, s.Namespace, s.Name, s.State, fmt.Sprintf("%d/%d", s.Status.Ready, s.Status.Desired),
+			fmt.Sprint(s.Status.Updated), fmt.Sprint(s.Status.Failed), cmp.Or(s.Status.Wave, "-"), age(s.created), s.message)
 	}
 	return table.Flush()
 }

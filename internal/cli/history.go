@@ -3,12 +3,13 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/release/records"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
 func newHistoryCommand(cluster connection) *cobra.Command {
@@ -23,9 +24,13 @@ the values that changed, and never shows one. With -o, each revision under
 "items" also has its steps and hooks.`,
 		Example:           "  pawl history web -n apps\n  pawl history helmchart/traefik -n kube-system -o json",
 		Args:              needsOneName,
-		ValidArgsFunction: cluster.completeName,
+		ValidArgsFunction: completeName(cluster.declarations),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			release, err := cluster.release(cmd, args[0])
+			found, declared, err := findOne(cmd, cluster.declarations, args[0])
+			if err != nil {
+				return err
+			}
+			release, err := found.Open(cmd.Context(), declared)
 			if err != nil {
 				return err
 			}
@@ -36,52 +41,56 @@ the values that changed, and never shows one. With -o, each revision under
 			case output != "":
 				return output.print(cmd.OutOrStdout(), listOf(revisions))
 			case len(revisions) == 0:
-				cmd.PrintErrf("%s has no revision. Find out why with: %s\n", fullName(release.Summary), suggestFor(cmd, release.Summary, "why"))
+				cmd.PrintErrf("%s has no revision. Find out why with: %s\n",
+					fullName(release.Summary), suggestFor(cmd, release.Summary, "why"))
 				return nil
 			}
-			return printHistory(cmd.OutOrStdout(), revisions)
+			return printHistory(cmd, revisions)
 		},
 	}
 	output.addFlag(cmd)
 	return cmd
 }
 
-func (c connection) release(cmd *cobra.Command, reference string) (*inspect.Release, error) {
-	all, err := c.declarations()
-	if err != nil {
-		return nil, err
+func printHistory(cmd *cobra.Command, revisions []report.Revision) error {
+	page := &whyPage{cmd: cmd, style: term.For(cmd.OutOrStdout())}
+	table := term.NewTable(cmd.OutOrStdout(), page.style)
+	table.Header("REVISION", "STATUS", "CHART", "AGE", "CAUSE", "DETAILS")
+	for _, r := range revisions {
+		cause, details := causeOf(r)
+		if len(r.Changes) > 0 {
+			details = strings.TrimSpace(details + " (" + changedPaths(r.Changes, maxNamed) + ")")
+		}
+		if r.Failure != nil {
+			details += "; " + r.Failure.Message
+		} else if r.Status == records.Failed {
+			details += "; " + r.Description
+		}
+		cells := term.Cells(fmt.Sprint(r.Revision), string(r.Status), chartName(r.Chart.Name, r.Chart.Version), age(r.Started),
+			cause, strings.TrimPrefix(details, "; "))
+		cells[1].Color = statusColor(r.Status)
+		table.Row(cells...)
+		if r.Evidence != nil {
+			page.section(term.Red, "Revision %d was blocked by %s", r.Revision, r.Evidence.Object)
+			page.evidence(*r.Evidence)
+		}
 	}
-	front, object, err := all.one(cmd.Context(), reference)
-	if err != nil {
-		return nil, err
+	if err := table.Flush(); err != nil {
+		return err
 	}
-	inspector, err := c.inspector()
-	if err != nil {
-		return nil, err
-	}
-	return inspector.Open(cmd.Context(), front, object)
+	_, err := io.WriteString(cmd.OutOrStdout(), page.String())
+	return err
 }
 
-func printHistory(out io.Writer, revisions []inspect.Revision) error {
-	table := term.NewTable(out, term.For(out))
-	table.Header("REVISION", "STATUS", "CHART", "AGE", "CAUSE")
-	for _, revision := range revisions {
-		cause := revision.Cause
-		if len(revision.Changes) > 0 {
-			cause += " (" + changedPaths(revision.Changes, maxNamed) + ")"
-		}
-		if revision.Failure != nil {
-			cause += "; " + revision.Failure.Message
-		} else if revision.Status == records.Failed {
-			cause += "; " + revision.Description
-		}
-		table.Row(term.Cell{Text: fmt.Sprint(revision.Revision)}, term.Cell{Text: string(revision.Status), Color: statusColor(revision.Status)},
-			term.Cell{Text: chartName(revision.Chart.Name, revision.Chart.Version)}, term.Cell{Text: age(revision.Started)}, term.Cell{Text: cause})
+// causeOf returns the stored reason, and what a comparison of the records adds to it. Where none is stored, the latter stands in.
+func causeOf(r report.Revision) (cause, details string) {
+	if r.Why == "" || r.Why == r.Cause {
+		return r.Cause, ""
 	}
-	return table.Flush()
+	return r.Why, r.Cause
 }
 
-func changedPaths(changes []inspect.ValueChange, limit int) string {
+func changedPaths(changes []report.ValueChange, limit int) string {
 	paths := make([]string, len(changes))
 	for i, change := range changes {
 		paths[i] = change.Path + " " + change.Action

@@ -9,7 +9,7 @@ import (
 
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
 // The names under which kubectl looks for a plugin and for its completion.
@@ -72,5 +72,5 @@ func suggest(cmd *cobra.Command, words ...string) string {
 
 // suggestFor is suggest for a pawl command about one declaration.
 func suggestFor(cmd *cobra.Command, s kinds.Summary, verb string) string {
-	return suggest(cmd, "pawl", verb, inspect.Reference(s.Kind, s.Name), "-n", s.Namespace)
+	return suggest(cmd, report.Command(s, verb)...)
 }

@@ -15,7 +15,7 @@ import (
 
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
 // format is the value of an --output flag. The zero format is for people.
@@ -49,6 +49,15 @@ func (f *format) print(out io.Writer, value any) error {
 	return err
 }
 
+// printOr prints a value for programs, or else a line for people.
+func (f *format) printOr(cmd *cobra.Command, value any, line string) error {
+	if *f != "" {
+		return f.print(cmd.OutOrStdout(), value)
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), line)
+	return err
+}
+
 // itemList is how programs get a list, so that fields can join it later.
 type itemList[T any] struct {
 	Items []T `json:"items"`
@@ -70,7 +79,7 @@ func stateColor(state kinds.State) term.Color {
 
 // shortName leaves out the most common kind.
 func shortName(s kinds.Summary) string {
-	return strings.TrimPrefix(inspect.Reference(s.Kind, s.Name), "release/")
+	return strings.TrimPrefix(report.Reference(s.Kind, s.Name), "release/")
 }
 
 // fullName is how a sentence names an object.

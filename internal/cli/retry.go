@@ -2,16 +2,15 @@ package cli
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/report"
 )
 
 func newRetryCommand(cluster connection) *cobra.Command {
@@ -34,22 +33,18 @@ again, and the backoff of its repair ends. One that is Ready is left alone.
 --skip-hook also ends the wait for a hook that still runs, and leaves it running.`,
 		Example:           "  pawl retry web -n apps\n  pawl retry web -n apps --skip-hook web-migrate",
 		Args:              needsOneName,
-		ValidArgsFunction: cluster.completeName,
+		ValidArgsFunction: completeName(cluster.declarations),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			for _, name := range skip {
 				if name == "" || strings.ContainsAny(name, "/ ") {
 					return exitf(ExitUsage, "--skip-hook %q: give only the hook's name, as in web-migrate", name)
 				}
 			}
-			found, err := cluster.declarations()
+			found, declared, err := findOne(cmd, cluster.declarations, args[0])
 			if err != nil {
 				return err
 			}
-			front, declared, err := found.one(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			return retry(cmd, found, declaration{front, declared}, skip, output)
+			return retry(cmd, found.API, declared, skip, output)
 		},
 	}
 	cmd.Flags().StringSliceVar(&skip, "skip-hook", nil, "pass over the hook with this `name` in this retry only; repeatable")
@@ -57,34 +52,32 @@ again, and the backoff of its repair ends. One that is Ready is left alone.
 	return cmd
 }
 
-func retry(cmd *cobra.Command, all *declarations, declared declaration, skip []string, output format) error {
-	now := declared.summary()
-	result, text := changeOf(now, false), fmt.Sprintf("%s is Ready, so there is nothing to retry. For one more upgrade, change its %s annotation.", fullName(now), v1alpha1.ForceAnnotation)
-	if !now.Ready || now.Drifted {
-		if err := all.api.Patch(cmd.Context(), declared.object, retryPatch(declared.object.GetUID(), skip)); err != nil {
+func retry(cmd *cobra.Command, api client.Writer, declared report.Declaration, skip []string, output format) error {
+	now := declared.Summary
+	asks := !now.Ready || now.Drifted
+	text := fmt.Sprintf("%s is Ready, so there is nothing to retry. For one more upgrade, change its %s annotation.",
+		fullName(now), v1alpha1.ForceAnnotation)
+	if asks {
+		if err := mergePatch(cmd.Context(), api, declared.Object, retryAnnotations(skip), nil); err != nil {
 			return err
 		}
-		result.Changed, text = true, fmt.Sprintf("Asked for a retry of %s. Follow it with: %s", fullName(now), suggestFor(cmd, now, "wait"))
-		if declared.object.GetDeletionTimestamp() != nil {
+		text = fmt.Sprintf("Asked for a retry of %s. Follow it with: %s", fullName(now), suggestFor(cmd, now, "wait"))
+		if declared.Deleting() {
 			text += " --for=deleted"
 		}
 		if now.Suspended {
-			text = fmt.Sprintf("Asked for a retry of %s, which is suspended. Let it start with: %s", fullName(now), suggestFor(cmd, now, "resume"))
+			text = fmt.Sprintf("Asked for a retry of %s, which is suspended. Let it start with: %s",
+				fullName(now), suggestFor(cmd, now, "resume"))
 		}
 	}
-	if output != "" {
-		return output.print(cmd.OutOrStdout(), result)
-	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), text)
-	return err
+	return output.printOr(cmd, changeOf(now, asks), text)
 }
 
-func retryPatch(uid types.UID, skip []string) client.Patch {
+func retryAnnotations(skip []string) textPatch {
 	token := time.Now().UTC().Format("20060102T150405Z") + "-" + rand.Text()[:6]
-	annotations := map[string]*string{v1alpha1.RetryAnnotation: &token, v1alpha1.SkipHookAnnotation: nil}
+	annotations := textPatch{v1alpha1.RetryAnnotation: &token, v1alpha1.SkipHookAnnotation: nil}
 	if len(skip) > 0 {
 		annotations[v1alpha1.SkipHookAnnotation] = new(token + "/" + strings.Join(skip, ","))
 	}
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"uid": uid, "annotations": annotations}}) // It holds only text.
-	return client.RawPatch(types.MergePatchType, patch)
+	return annotations
 }

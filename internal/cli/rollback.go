@@ -36,7 +36,7 @@ or the values change or you run pawl retry.
 It exits with 3 if the rollback fails, and 4 at --timeout. With --dry-run it exits as pawl diff does.`,
 		Example:           "  pawl rollback web -n apps\n  pawl rollback web 3 -n apps --dry-run",
 		Args:              cobra.RangeArgs(1, 2),
-		ValidArgsFunction: cluster.completeName,
+		ValidArgsFunction: completeName(cluster.declarations),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var revision int
 			if len(args) == 2 {
@@ -60,7 +60,8 @@ It exits with 3 if the rollback fails, and 4 at --timeout. With --dry-run it exi
 			if live.Intent.Suspend {
 				return fmt.Errorf("%s is suspended, so no rollback would begin; first run: %s", live, live.command(cmd, "resume"))
 			}
-			if err := live.annotate(cmd, map[string]string{v1alpha1.RollbackAnnotation: request.String()}); err != nil {
+			annotations := textPatch{v1alpha1.RollbackAnnotation: new(request.String())}
+			if err := mergePatch(cmd.Context(), live.api, live.Object, annotations, nil); err != nil {
 				return err
 			}
 			if fmt.Fprintf(cmd.OutOrStdout(), "Asked for a rollback of %s to revision %d.\n", live, request.Revision); !wait {
@@ -91,7 +92,8 @@ func rollbackRequest(cmd *cobra.Command, live *liveDeclaration, revision int) (r
 		return last, nil
 	}
 	if stands && revision == 0 {
-		return request, fmt.Errorf("revision %d is already a rollback; to go elsewhere, name a revision from: %s", head.Revision, live.command(cmd, "history"))
+		return request, fmt.Errorf("revision %d is already a rollback; to go elsewhere, name a revision from: %s",
+			head.Revision, live.command(cmd, "history"))
 	}
 	if request, err = release.NewRollbackRequest(history, live.Intent.Owner, revision); err != nil {
 		return request, fmt.Errorf("cannot roll back %s: %w", live, err)
@@ -110,7 +112,8 @@ func awaitRollback(cmd *cobra.Command, live *liveDeclaration, request release.Ro
 	for {
 		history, err := live.session.History(ctx, live.Declaration)
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return exitf(ExitTimeout, "the rollback has not ended after %s, and is still asked for; see: %s", timeout, live.command(cmd, "why"))
+			return exitf(ExitTimeout, "the rollback has not ended after %s, and is still asked for; see: %s",
+				timeout, live.command(cmd, "why"))
 		}
 		if err != nil {
 			return fmt.Errorf("stopped waiting for the rollback, which is still asked for: %w", err)
@@ -118,12 +121,15 @@ func awaitRollback(cmd *cobra.Command, live *liveDeclaration, request release.Ro
 		i := slices.IndexFunc(history, func(entry records.Entry) bool { return answers(entry, request) })
 		switch head := history.Head(); {
 		case i < 0 && head.UID != request.From && !head.Unconfirmed():
-			return exitf(ExitFound, "the release changed before the rollback began, which voids it; see: %s", live.command(cmd, "history"))
+			return exitf(ExitFound, "the release changed before the rollback began, which voids it; see: %s",
+				live.command(cmd, "history"))
 		case i < 0 || history[i].Busy():
 		case history[i].Operation.Failure != nil:
-			return exitf(ExitFound, "the rollback failed as revision %d: %s", history[i].Revision, history[i].Operation.Failure.Message)
+			return exitf(ExitFound, "the rollback failed as revision %d: %s",
+				history[i].Revision, history[i].Operation.Failure.Message)
 		default:
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Revision %d is deployed, with chart %s. It stands until the declaration changes or you run: %s\n",
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Revision %d is deployed, with chart %s. "+
+				"It stands until the declaration changes or you run: %s\n",
 				history[i].Revision, term.Line(chartWords(history[i].Operation.Chart)), live.command(cmd, "retry"))
 			return err
 		}

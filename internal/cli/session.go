@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -34,7 +32,8 @@ func addFilesFlag(cmd *cobra.Command, paths *[]string) {
 }
 
 func addTrustFlag(cmd *cobra.Command, options *standalone.Options) {
-	cmd.Flags().BoolVar(&options.TrustCluster, "trust", false, "let a declaration from the cluster, or a kubeconfig in a Secret, use this machine's files and programs")
+	cmd.Flags().BoolVar(&options.TrustCluster, "trust", false,
+		"let a declaration from the cluster, or a kubeconfig in a Secret, use this machine's files and programs")
 }
 
 func (c connection) readFiles(cmd *cobra.Command, paths []string) (*standalone.Files, error) {
@@ -60,7 +59,7 @@ func (c connection) readFiles(cmd *cobra.Command, paths []string) (*standalone.F
 type liveDeclaration struct {
 	*standalone.Declaration
 	session *standalone.Session
-	front   kinds.FrontEnd
+	summary kinds.Summary
 	api     client.Client
 	// reference is how the user named it.
 	reference string
@@ -68,29 +67,19 @@ type liveDeclaration struct {
 
 // openLive finds a [KIND/]NAME. The caller closes its session, which cannot write.
 func (c connection) openLive(cmd *cobra.Command, reference string, options standalone.Options) (*liveDeclaration, error) {
-	all, err := c.declarations()
+	cluster, found, err := findOne(cmd, c.declarations, reference)
 	if err != nil {
 		return nil, err
 	}
-	front, object, err := all.one(cmd.Context(), reference)
-	if err != nil {
-		return nil, err
-	}
-	live := &liveDeclaration{front: front, api: all.api, reference: reference}
+	live := &liveDeclaration{summary: found.Summary, api: cluster.API, reference: reference}
 	if live.session, err = c.session(cmd, options); err != nil {
 		return nil, err
 	}
-	if live.Declaration, err = live.session.Live(cmd.Context(), front.Kind().Kind, object); err != nil {
+	if live.Declaration, err = live.session.Live(cmd.Context(), found.Kind, found.Object); err != nil {
 		live.session.Close()
 		return nil, err
 	}
 	return live, nil
-}
-
-// annotate sets annotations on the very object that was read.
-func (l *liveDeclaration) annotate(cmd *cobra.Command, annotations map[string]string) error {
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"uid": l.Object.GetUID(), "annotations": annotations}}) // It holds only text.
-	return l.api.Patch(cmd.Context(), l.Object, client.RawPatch(types.MergePatchType, patch))
 }
 
 // command spells another command for this declaration.

@@ -2,18 +2,16 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
 func newSuspendCommand(cluster connection) *cobra.Command {
@@ -48,19 +46,19 @@ spec.paused of a ReleaseSet or a GitRepo.`,
 func suspension(cluster connection, suspend bool, cmd *cobra.Command) *cobra.Command {
 	var output format
 	output.addFlag(cmd)
-	cmd.Args, cmd.ValidArgsFunction = needsNames, cluster.completeAnyNames
+	cmd.Args, cmd.ValidArgsFunction = needsNames, completeNames(cluster.declarationsAndGenerators)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		all, err := cluster.declarationsAndGenerators()
 		if err != nil {
 			return err
 		}
 		// A wrong name changes nothing.
-		found := make([]declaration, len(names))
+		found := make([]report.Declaration, len(names))
 		for i, name := range names {
 			if found[i], err = all.find(cmd.Context(), name); err != nil {
 				return err
 			}
-			if s := found[i].summary(); suspend && isLeftAlone(found[i]) {
+			if s := found[i].Summary; suspend && isLeftAlone(found[i]) {
 				return fmt.Errorf("a suspension holds back only Pawl, which does not serve %s: %s", fullName(s), s.Message)
 			}
 			if err := checkNotGenerated(cmd, found[i], suspend); err != nil {
@@ -69,16 +67,18 @@ func suspension(cluster connection, suspend bool, cmd *cobra.Command) *cobra.Com
 		}
 		var changes []change
 		for _, declared := range found {
-			before := declared.summary()
+			before := declared.Summary
 			// A Schedule ends its own suspension, so a person's must replace that.
-			differs := before.Suspended != suspend || (suspend && declared.object.GetAnnotations()[bundle.OffScheduleAnnotation] != "")
+			scheduled := declared.Object.GetAnnotations()[bundle.OffScheduleAnnotation] != ""
+			differs := before.Suspended != suspend || (suspend && scheduled)
 			if changes = append(changes, changeOf(before, differs)); differs {
-				if err := setSuspended(cmd.Context(), all.api, declared.object, suspend); err != nil {
+				if err := setSuspended(cmd.Context(), all.API, declared.Object, suspend); err != nil {
 					return err
 				}
 			}
-			if suspend && inspect.Unclaimed(declared.object) {
-				cmd.PrintErrf("Warning: %s has the annotation %s, but may still change. %s\n", fullName(before), v1alpha1.SuspendAnnotation, inspect.SuspensionCaveat)
+			if suspend && report.Unclaimed(declared.Object) {
+				cmd.PrintErrf("Warning: %s has the annotation %s, but may still change. %s\n",
+					fullName(before), v1alpha1.SuspendAnnotation, report.SuspensionCaveat)
 			} else if output == "" {
 				fmt.Fprintln(cmd.OutOrStdout(), describeSuspension(cmd, declared, suspend))
 			}
@@ -92,9 +92,9 @@ func suspension(cluster connection, suspend bool, cmd *cobra.Command) *cobra.Com
 }
 
 // checkNotGenerated refuses an edit of a spec that its generator would undo.
-func checkNotGenerated(cmd *cobra.Command, declared declaration, suspend bool) error {
-	s := declared.summary()
-	switch object := declared.object.(type) {
+func checkNotGenerated(cmd *cobra.Command, declared report.Declaration, suspend bool) error {
+	s := declared.Summary
+	switch object := declared.Object.(type) {
 	case *v1alpha1.ReleaseSet:
 		if repo := object.Labels[bundle.RepoLabel]; repo != "" && s.Suspended != suspend {
 			return fmt.Errorf("%s follows GitRepo %s, which would undo this; set paused in its fleet.yaml, or run: %s",
@@ -102,41 +102,29 @@ func checkNotGenerated(cmd *cobra.Command, declared declaration, suspend bool) e
 		}
 	case *v1alpha1.Release:
 		if owner := metav1.GetControllerOf(object); owner != nil && object.Spec.Suspend && !suspend {
-			return fmt.Errorf("%s has spec.suspend from %s %s, which would set it again; remove it there", fullName(s), owner.Kind, owner.Name)
+			return fmt.Errorf("%s has spec.suspend from %s %s, which would set it again; remove it there",
+				fullName(s), owner.Kind, owner.Name)
 		}
 	}
 	return nil
 }
 
-// setSuspended leaves object as it was read.
-func setSuspended(ctx context.Context, api client.Client, object client.Object, suspend bool) error {
-	var patch struct {
-		Metadata struct {
-			UID         types.UID          `json:"uid"`
-			Annotations map[string]*string `json:"annotations,omitempty"`
-		} `json:"metadata"`
-		Spec map[string]*bool `json:"spec,omitempty"`
-	}
-	patch.Metadata.UID = object.GetUID()
-	var flag *bool
-	var text *string
-	if suspend {
-		flag, text = new(true), new("true")
-	}
+func setSuspended(ctx context.Context, api client.Writer, object client.Object, suspend bool) error {
 	switch object.(type) {
 	case *v1alpha1.ReleaseSet, *fleetv1.GitRepo:
-		patch.Spec = map[string]*bool{"paused": flag}
-	default:
-		patch.Metadata.Annotations = map[string]*string{v1alpha1.SuspendAnnotation: text}
+		spec := map[string]*bool{"paused": nil}
 		if suspend {
-			patch.Metadata.Annotations[bundle.OffScheduleAnnotation] = nil
+			spec["paused"] = new(true)
 		}
-		if suspendsBySpec(object) && !suspend {
-			patch.Spec = map[string]*bool{"suspend": nil}
-		}
+		return mergePatch(ctx, api, object, nil, spec)
 	}
-	encoded, _ := json.Marshal(patch) // It holds only plain values.
-	return api.Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, encoded))
+	annotations, spec := textPatch{v1alpha1.SuspendAnnotation: nil}, map[string]*bool{}
+	if suspend {
+		annotations = textPatch{v1alpha1.SuspendAnnotation: new("true"), bundle.OffScheduleAnnotation: nil}
+	} else if suspendsBySpec(object) {
+		spec["suspend"] = nil
+	}
+	return mergePatch(ctx, api, object, annotations, spec)
 }
 
 func suspendsBySpec(object client.Object) bool {
@@ -145,17 +133,18 @@ func suspendsBySpec(object client.Object) bool {
 }
 
 // describeSuspension takes the declaration as it was before.
-func describeSuspension(cmd *cobra.Command, declared declaration, suspend bool) string {
-	switch s := declared.summary(); {
+func describeSuspension(cmd *cobra.Command, declared report.Declaration, suspend bool) string {
+	switch s := declared.Summary; {
 	case suspend && s.Suspended:
 		return fullName(s) + " is already suspended."
 	case suspend && s.Step != "":
-		return fmt.Sprintf("%s is suspended, but the operation that has begun runs to its end. To resume: %s", fullName(s), suggestFor(cmd, s, "resume"))
+		return fmt.Sprintf("%s is suspended, but the operation that has begun runs to its end. To resume: %s",
+			fullName(s), suggestFor(cmd, s, "resume"))
 	case suspend:
 		return fmt.Sprintf("%s is suspended. To resume: %s", fullName(s), suggestFor(cmd, s, "resume"))
 	case !s.Suspended:
 		return fullName(s) + " is not suspended."
-	case suspendsBySpec(declared.object):
+	case suspendsBySpec(declared.Object):
 		return fullName(s) + " is resumed. Remove spec.suspend from its file too, or the next apply suspends it again."
 	default:
 		return fullName(s) + " is resumed."

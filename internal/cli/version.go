@@ -17,11 +17,8 @@ func newVersionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			info := version.Get()
-			if output != "" {
-				return output.print(cmd.OutOrStdout(), info)
-			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "pawl %s (Helm %s, %s, %s)\n", info.Version, info.Helm, info.Go, info.Platform)
-			return err
+			line := fmt.Sprintf("pawl %s (Helm %s, %s, %s)", info.Version, info.Helm, info.Go, info.Platform)
+			return output.printOr(cmd, info, line)
 		},
 	}
 	output.addFlag(cmd)

@@ -12,11 +12,11 @@ import (
 
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
-// firstLookPatience gives even a short wait something to report.
-const firstLookPatience = 30 * time.Second
+// firstReadTimeout gives even a short wait something to report.
+const firstReadTimeout = 30 * time.Second
 
 type waitOptions struct {
 	selection
@@ -41,8 +41,11 @@ runs out. It goes on waiting through retries, and for an approval.
 --all and -l take the objects that exist when it starts, and pass over one that
 is deleted meanwhile. Progress goes to standard error. With -o, it prints the
 last state of each under "items".`,
-		Example:           "  kubectl apply -f web.yaml && pawl wait web -n apps\n  pawl wait --all -A --timeout 30m\n  pawl wait releaseset/web -n edge\n  pawl wait web -n apps --for deleted",
-		ValidArgsFunction: cluster.completeAnyNames,
+		Example: `  kubectl apply -f web.yaml && pawl wait web -n apps
+  pawl wait --all -A --timeout 30m
+  pawl wait releaseset/web -n edge
+  pawl wait web -n apps --for deleted`,
+		ValidArgsFunction: completeNames(cluster.declarationsAndGenerators),
 		RunE:              func(cmd *cobra.Command, names []string) error { return options.run(cmd, cluster, names) },
 	}
 	options.addFlags(cmd)
@@ -70,23 +73,19 @@ func (o *waitOptions) run(cmd *cobra.Command, cluster connection, names []string
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), o.timeout)
 	defer cancel()
-	firstLook, cancel := context.WithTimeout(cmd.Context(), max(o.timeout, firstLookPatience))
+	firstRead, cancel := context.WithTimeout(cmd.Context(), max(o.timeout, firstReadTimeout))
 	defer cancel()
-	found, err := chooseAwaited(firstLook, cmd, all, names, goal)
+	found, err := chooseAwaited(firstRead, cmd, all, names, goal)
 	if err != nil {
 		return err
 	}
-	inspector, err := cluster.inspector()
-	if err != nil {
-		return err
-	}
-	w := newWaiter(all, inspector, goal, found)
+	w := newWaiter(all, goal, found)
 	w.mayGo = len(names) == 0
-	w.report = func(s kinds.Summary) {
+	w.tell = func(s kinds.Summary) {
 		state := term.For(cmd.ErrOrStderr()).Paint(stateColor(s.State), term.Line(string(s.State)))
 		cmd.PrintErrln(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", fullName(s), state, term.Line(inOwnName(cmd, s.Message))), ": "))
 	}
-	if w.judge(firstLook, w.awaited); o.timeout > 0 {
+	if w.judge(firstRead, w.awaited); o.timeout > 0 {
 		w.follow(ctx)
 	}
 	if o.output != "" {
@@ -98,13 +97,16 @@ func (o *waitOptions) run(cmd *cobra.Command, cluster connection, names []string
 }
 
 // chooseAwaited refuses to find nothing, since a wrong name or namespace would then pass for success.
-func chooseAwaited(ctx context.Context, cmd *cobra.Command, all *declarations, names []string, goal kinds.State) (found []declaration, err error) {
+func chooseAwaited(
+	ctx context.Context, cmd *cobra.Command, all *declarations, names []string, goal kinds.State,
+) (found []report.Declaration, err error) {
 	if len(names) == 0 {
 		found, err = all.list(ctx)
-		found = slices.DeleteFunc(slices.DeleteFunc(found, isLeftAlone), func(declared declaration) bool {
-			neverReady := goal == kinds.StateReady && inspect.ServedByDistribution(declared.object)
+		found = slices.DeleteFunc(slices.DeleteFunc(found, isLeftAlone), func(declared report.Declaration) bool {
+			neverReady := goal == kinds.StateReady && report.ServedByDistribution(declared.Object)
 			if neverReady {
-				cmd.PrintErrf("Passing over %s, which the distribution's own controller serves. To wait for Pawl to take it over, name it.\n", fullName(declared.summary()))
+				cmd.PrintErrf("Passing over %s, which the distribution's own controller serves. "+
+					"To wait for Pawl to take it over, name it.\n", fullName(declared.Summary))
 			}
 			return neverReady
 		})
@@ -114,27 +116,27 @@ func chooseAwaited(ctx context.Context, cmd *cobra.Command, all *declarations, n
 		return found, err
 	}
 	for _, name := range names {
-		var more []declaration
+		var more []report.Declaration
 		if goal == kinds.StateDeleted {
 			more, err = all.named(ctx, name)
 		} else {
-			more = make([]declaration, 1)
+			more = make([]report.Declaration, 1)
 			more[0], err = all.find(ctx, name)
 		}
 		if err != nil {
 			return nil, err
 		}
 		if slices.ContainsFunc(more, isLeftAlone) {
-			return nil, fmt.Errorf("%s: %s", fullName(more[0].summary()), more[0].summary().Message)
+			return nil, fmt.Errorf("%s: %s", fullName(more[0].Summary), more[0].Summary.Message)
 		}
 		found = append(found, more...)
 	}
 	return found, nil
 }
 
-func isLeftAlone(declared declaration) bool {
-	front, declaresRelease := declared.kind.(kinds.FrontEnd)
-	return declaresRelease && !front.Serves(declared.object)
+func isLeftAlone(declared report.Declaration) bool {
+	front, declaresRelease := declared.Reporter.(kinds.FrontEnd)
+	return declaresRelease && !front.Serves(declared.Object)
 }
 
 func (o *waitOptions) conclude(cmd *cobra.Command, w *waiter) error {
@@ -143,7 +145,8 @@ func (o *waitOptions) conclude(cmd *cobra.Command, w *waiter) error {
 	case len(failed) > 0 && failed[0].State == kinds.StateDeleted:
 		return exitf(ExitFound, "%s was deleted", fullName(failed[0]))
 	case len(failed) > 0:
-		return exitf(ExitFound, "%s is %s; find out more with: %s", fullName(failed[0]), failed[0].State, suggestFor(cmd, failed[0], "why"))
+		return exitf(ExitFound, "%s is %s; find out more with: %s",
+			fullName(failed[0]), failed[0].State, suggestFor(cmd, failed[0], "why"))
 	case len(unfinished) == 0:
 		return nil
 	case cmd.Context().Err() != nil:
@@ -153,5 +156,6 @@ func (o *waitOptions) conclude(cmd *cobra.Command, w *waiter) error {
 	for _, s := range unfinished {
 		names = append(names, fullName(s))
 	}
-	return exitf(ExitTimeout, "still waiting after %s for %s; find out more with: %s", o.timeout, someOf(names, maxNamed), suggestFor(cmd, unfinished[0], "why"))
+	return exitf(ExitTimeout, "still waiting after %s for %s; find out more with: %s",
+		o.timeout, someOf(names, maxNamed), suggestFor(cmd, unfinished[0], "why"))
 }

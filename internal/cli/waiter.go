@@ -12,53 +12,53 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/report"
 )
 
 const (
-	parallelJudgements = 16
-	// secondLook is the pause before looking at what no event would tell of.
-	secondLook = 2 * time.Second
+	parallelChecks = 16
+	// recheckPeriod is the pause before looking at what no event would tell of.
+	recheckPeriod = 2 * time.Second
 )
 
 // waiter follows declarations until all have reached a state at once, or one cannot.
 type waiter struct {
-	all       *declarations
-	inspector *inspect.Inspector
-	goal      kinds.State
+	all  *declarations
+	goal kinds.State
 	// mayGo is set if the objects were not named, so that one which is deleted just drops out.
 	mayGo bool
-	// report hears of each new state and message.
-	report func(kinds.Summary)
+	// tell hears of each new state and message.
+	tell func(kinds.Summary)
 
 	awaited []*awaited
-	index   map[identity]*awaited
+	index   map[manifest.Key]*awaited
 }
 
 type awaited struct {
-	sighting
+	update
 	now kinds.Summary
 	// watched is set once the watch has delivered it. Until then, its deletion could pass unseen.
 	watched bool
 }
 
-func newWaiter(all *declarations, inspector *inspect.Inspector, goal kinds.State, found []declaration) *waiter {
+func newWaiter(all *declarations, goal kinds.State, found []report.Declaration) *waiter {
 	// Only the kinds in use are watched, and with no selector: losing a label is not being deleted.
-	narrowed := declarations{api: all.api, scope: client.ListOptions{Namespace: all.scope.Namespace}}
-	w := &waiter{all: &narrowed, inspector: inspector, goal: goal, index: map[identity]*awaited{}}
+	narrowed := declarations{Cluster: all.Cluster, scope: client.ListOptions{Namespace: all.scope.Namespace}}
+	w := &waiter{all: &narrowed, goal: goal, index: map[manifest.Key]*awaited{}}
 	for _, declared := range found {
-		if w.index[declared.identity()] != nil {
+		if w.index[declared.Key()] != nil {
 			continue
 		}
-		one := &awaited{sighting: sighting{declaration: declared}, now: declared.summary()}
+		one := &awaited{update: update{Declaration: declared}, now: declared.Summary}
 		one.now.State, one.now.Ready, one.now.Message = kinds.StatePending, false, "" // Until it has been judged.
-		w.awaited, w.index[declared.identity()] = append(w.awaited, one), one
-		if !slices.ContainsFunc(narrowed.kinds, func(kind kinds.Reporter) bool { return kind.Kind().Kind == declared.identity().kind }) {
-			narrowed.kinds = append(narrowed.kinds, declared.kind)
+		w.awaited, w.index[declared.Key()] = append(w.awaited, one), one
+		if !slices.ContainsFunc(narrowed.kinds, func(kind kinds.Reporter) bool { return kind.Kind().Kind == declared.Kind }) {
+			narrowed.kinds = append(narrowed.kinds, declared.Reporter)
 		}
 	}
 	if len(w.awaited) == 1 {
-		narrowed.scope.FieldSelector = fields.OneTermEqualSelector("metadata.name", found[0].object.GetName())
+		narrowed.scope.FieldSelector = fields.OneTermEqualSelector("metadata.name", found[0].Object.GetName())
 	}
 	return w
 }
@@ -69,9 +69,9 @@ func (w *waiter) isUnfinished(one *awaited) bool {
 
 func (w *waiter) hasFailed(one *awaited) bool {
 	switch {
-	case !w.isUnfinished(one), inspect.AwaitsApproval(one.now):
+	case !w.isUnfinished(one), report.AwaitsApproval(one.now):
 		return false
-	case w.goal == kinds.StateDeleted && one.object.GetDeletionTimestamp() == nil:
+	case w.goal == kinds.StateDeleted && !one.Deleting():
 		return false // Its trouble is not that of a deletion.
 	}
 	return one.now.State == kinds.StateStalled || one.now.State == kinds.StateSuspended || one.now.State == kinds.StateDeleted
@@ -91,13 +91,13 @@ func (w *waiter) summaries(matches func(*awaited) bool) (found []kinds.Summary) 
 func (w *waiter) follow(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	var changes <-chan sighting
-	ticker := time.NewTicker(secondLook)
+	var changes <-chan update
+	ticker := time.NewTicker(recheckPeriod)
 	defer ticker.Stop()
-	// Nothing shows whether a failure is from before the correction of a Secret, so the controller gets a moment to withdraw it.
+	// A failure may be from before the correction of a Secret, so the controller gets a moment to withdraw it.
 	momentPassed := false
 	isLost := func(one *awaited) bool {
-		return w.hasFailed(one) && (momentPassed || one.gone || inspect.GenerationSaysAll(one.object))
+		return w.hasFailed(one) && (momentPassed || one.gone || report.GenerationSaysAll(one.Object))
 	}
 	for slices.ContainsFunc(w.awaited, w.isUnfinished) && !slices.ContainsFunc(w.awaited, isLost) {
 		if changes == nil {
@@ -119,21 +119,22 @@ func (w *waiter) follow(ctx context.Context) {
 	}
 }
 
-// take adds to changed the one that a sighting is news of.
-func (w *waiter) take(changed []*awaited, seen sighting) []*awaited {
-	one := w.index[seen.identity()]
+// take adds to changed the one that an update is news of.
+func (w *waiter) take(changed []*awaited, seen update) []*awaited {
+	one := w.index[seen.Key()]
 	if one == nil {
 		return changed
 	}
 	one.watched = true
 	// A watch may begin from a cache that is behind the first read.
-	if order, err := resourceversion.CompareResourceVersion(seen.object.GetResourceVersion(), one.object.GetResourceVersion()); err == nil && order <= 0 && !seen.gone {
+	order, err := resourceversion.CompareResourceVersion(seen.Object.GetResourceVersion(), one.Object.GetResourceVersion())
+	if err == nil && order <= 0 && !seen.gone {
 		return changed
 	}
-	if seen.object.GetUID() != one.object.GetUID() || one.gone {
+	if seen.Object.GetUID() != one.Object.GetUID() || one.gone {
 		one.gone = true // A successor is not what was asked for.
 	} else {
-		one.sighting = seen
+		one.update = seen
 	}
 	if slices.Contains(changed, one) {
 		return changed
@@ -146,9 +147,10 @@ func (w *waiter) take(changed []*awaited, seen sighting) []*awaited {
 func (w *waiter) lookAgain(ctx context.Context) (again []*awaited) {
 	for _, one := range w.awaited {
 		if !one.watched && !one.gone {
-			one.gone = apierrors.IsNotFound(w.all.api.Get(ctx, client.ObjectKeyFromObject(one.object), one.kind.Kind().NewObject()))
+			err := w.all.API.Get(ctx, client.ObjectKeyFromObject(one.Object), one.Reporter.Kind().NewObject())
+			one.gone = apierrors.IsNotFound(err)
 		}
-		if one.now.State != kinds.StateDeleted && (one.gone || one.now.State != one.summary().State) {
+		if one.now.State != kinds.StateDeleted && (one.gone || one.now.State != one.Summary.State) {
 			again = append(again, one)
 		}
 	}
@@ -159,11 +161,11 @@ func (w *waiter) lookAgain(ctx context.Context) (again []*awaited) {
 func (w *waiter) judge(ctx context.Context, some []*awaited) {
 	verdicts := make([]kinds.Summary, len(some))
 	var judges errgroup.Group
-	judges.SetLimit(parallelJudgements)
+	judges.SetLimit(parallelChecks)
 	for i, one := range some {
 		judges.Go(func() error {
-			if verdicts[i] = deleted(one.summary()); !one.gone {
-				verdicts[i] = w.inspector.Current(ctx, one.kind, one.object)
+			if verdicts[i] = one.latest(); !one.gone {
+				verdicts[i] = w.all.Current(ctx, one.Declaration)
 			}
 			return ctx.Err()
 		})
@@ -173,7 +175,7 @@ func (w *waiter) judge(ctx context.Context, some []*awaited) {
 	}
 	for i, one := range some {
 		if now := verdicts[i]; now.State != one.now.State || now.Message != one.now.Message {
-			w.report(now)
+			w.tell(now)
 		}
 		one.now = verdicts[i]
 	}

@@ -21,23 +21,17 @@ ReleaseSet or a GitRepo it shows which clusters lag, and why.
 
 It only reads, with your own rights, and needs no controller. What it may not
 read, it says. It exits with 0 whatever the state; pawl wait tests that.`,
-		Example:           "  pawl why web -n apps\n  pawl why helmchart/traefik -n kube-system\n  pawl why releaseset/web -n edge -o json",
+		Example: `  pawl why web -n apps
+  pawl why helmchart/traefik -n kube-system
+  pawl why releaseset/web -n edge -o json`,
 		Args:              needsOneName,
-		ValidArgsFunction: cluster.completeAnyName,
+		ValidArgsFunction: completeName(cluster.declarationsAndGenerators),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			all, err := cluster.declarationsAndGenerators()
+			found, declared, err := findOne(cmd, cluster.declarationsAndGenerators, args[0])
 			if err != nil {
 				return err
 			}
-			found, err := all.find(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			inspector, err := cluster.inspector()
-			if err != nil {
-				return err
-			}
-			explanation, out := inspector.Explain(cmd.Context(), found.kind, found.object), cmd.OutOrStdout()
+			explanation, out := found.Explain(cmd.Context(), declared), cmd.OutOrStdout()
 			if err := cmd.Context().Err(); err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/release/records"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
 const (
@@ -28,7 +28,7 @@ type whyPage struct {
 	style term.Style
 }
 
-func (p *whyPage) explain(e inspect.Explanation) {
+func (p *whyPage) explain(e report.Explanation) {
 	p.verdict(e)
 	if e.Drift != "" && e.Drift != e.Message {
 		p.section(term.Yellow, "Drifted")
@@ -36,7 +36,7 @@ func (p *whyPage) explain(e inspect.Explanation) {
 	}
 	if e.Due != nil {
 		p.section(term.Bold, "Declared, and in no revision yet")
-		p.origin(*e.Due)
+		p.origin(e.Due.Cause, "", e.Due.Changes)
 	}
 	if len(e.WaitsFor) > 0 {
 		p.dependencies(e.WaitsFor)
@@ -50,7 +50,7 @@ func (p *whyPage) explain(e inspect.Explanation) {
 		p.section(term.Yellow, "Kept: %s", kept.Key)
 		p.line("It is no longer declared, and stays because " + kept.Why + ".")
 		p.line("Declare it again to take it up, or delete it and its data in the cluster where the release runs:")
-		fmt.Fprintf(p, "  %s\n", p.style.Paint(term.Cyan, suggest(p.cmd, kept.Command...)))
+		p.command(kept.Command)
 	}
 	if e.Rollout != nil {
 		p.rollout(e.Rollout)
@@ -62,8 +62,13 @@ func (p *whyPage) explain(e inspect.Explanation) {
 		p.section(term.Bold, "Next")
 	}
 	for _, advice := range e.Next {
-		fmt.Fprintf(p, "  %s\n  %s\n", p.style.Paint(term.Dim, "# "+term.Line(advice.Purpose)), p.style.Paint(term.Cyan, suggest(p.cmd, advice.Command...)))
+		fmt.Fprintf(p, "  %s\n", p.style.Paint(term.Dim, "# "+term.Line(advice.Purpose)))
+		p.command(advice.Command)
 	}
+}
+
+func (p *whyPage) command(words []string) {
+	fmt.Fprintf(p, "  %s\n", p.style.Paint(term.Cyan, suggest(p.cmd, words...)))
 }
 
 func (p *whyPage) section(color term.Color, format string, args ...any) {
@@ -90,8 +95,9 @@ func (p *whyPage) table(indent string) *term.Table {
 	return table
 }
 
-func (p *whyPage) verdict(e inspect.Explanation) {
-	fmt.Fprintf(p, "%s is %s", p.style.Paint(term.Bold, fullName(e.Summary)), p.style.Paint(stateColor(e.State), term.Line(string(e.State))))
+func (p *whyPage) verdict(e report.Explanation) {
+	state := p.style.Paint(stateColor(e.State), term.Line(string(e.State)))
+	fmt.Fprintf(p, "%s is %s", p.style.Paint(term.Bold, fullName(e.Summary)), state)
 	if e.Reason != "" && e.Reason != string(e.State) {
 		fmt.Fprintf(p, " (%s)", term.Line(e.Reason))
 	}
@@ -111,27 +117,29 @@ func (p *whyPage) dependencies(chain []kinds.Summary) {
 	_ = table.Flush()
 }
 
-func (p *whyPage) origin(origin inspect.Origin) {
-	p.field("Cause", term.Line(origin.Cause))
-	p.field("Values", term.Line(changedPaths(origin.Changes, maxPaths)))
+func (p *whyPage) origin(cause, details string, changes []report.ValueChange) {
+	p.field("Cause", term.Line(cause))
+	p.field("Detail", term.Line(details))
+	p.field("Values", term.Line(changedPaths(changes, maxPaths)))
 }
 
-func (p *whyPage) revision(r inspect.Revision) {
+func (p *whyPage) revision(r report.Revision) {
 	fmt.Fprintf(p, "\n%s: %s, chart %s, started %s ago\n", p.style.Paint(term.Bold, fmt.Sprint("Revision ", r.Revision)),
 		p.style.Paint(statusColor(r.Status), term.Line(string(r.Status))), chartName(r.Chart.Name, r.Chart.Version), age(r.Started))
 	if r.Operation == records.Uninstall {
-		p.field("Cause", "the declaration was deleted")
+		p.field("Cause", term.Line(cmp.Or(r.Why, "the declaration was deleted")))
 	} else {
-		p.origin(r.Origin)
+		cause, details := causeOf(r)
+		p.origin(cause, details, r.Changes)
 	}
 	var steps []string
 	for _, step := range r.Steps {
 		switch name := term.Line(step.Name); {
-		case step.State == inspect.StepDone:
+		case step.State == report.StepDone:
 			steps = append(steps, p.style.Paint(term.Green, name))
-		case step.State == inspect.StepNotStarted:
+		case step.State == report.StepNotStarted:
 			steps = append(steps, p.style.Paint(term.Dim, name))
-		case step.State == inspect.StepFailed:
+		case step.State == report.StepFailed:
 			steps = append(steps, p.style.Paint(term.Red, "["+name+": failed]"))
 		case step.WaitingSince.IsZero():
 			steps = append(steps, p.style.Paint(term.Yellow, "["+name+": running]"))
@@ -147,7 +155,7 @@ func (p *whyPage) revision(r inspect.Revision) {
 	p.field("Runs", term.Line(someOf(hooks, maxPaths)))
 }
 
-func (p *whyPage) troubles(heading string, troubles []inspect.Trouble) {
+func (p *whyPage) troubles(heading string, troubles []report.Trouble) {
 	for _, t := range troubles[:min(len(troubles), maxTroubles)] {
 		switch {
 		case t.Health == records.Unreadable:
@@ -157,20 +165,27 @@ func (p *whyPage) troubles(heading string, troubles []inspect.Trouble) {
 		default:
 			p.section(term.Red, "%s %s", heading, t.Object)
 		}
-		p.line(t.Detail)
-		if t.Pod != nil && t.Pod.Key != t.Object {
-			p.line(fmt.Sprintf("Pod %s: %s", t.Pod.Name, cmp.Or(t.Pod.Detail, string(t.Pod.Health))))
+		if t.Stored {
+			p.line("This is what Pawl saw when the operation failed.")
 		}
-		p.events(t.Events)
-		if t.Log != nil {
-			p.log(t.Log)
-		}
-		for _, gap := range t.Gaps {
-			p.line("(" + gap + ")")
-		}
+		p.evidence(t.Evidence)
 	}
 	if more := len(troubles) - maxTroubles; more > 0 {
 		p.section(term.Red, "%s %d more; -o json lists them", heading, more)
+	}
+}
+
+func (p *whyPage) evidence(t records.Evidence) {
+	p.line(t.Detail)
+	if t.Pod != nil && t.Pod.Key != t.Object {
+		p.line(fmt.Sprintf("Pod %s: %s", t.Pod.Name, cmp.Or(t.Pod.Detail, string(t.Pod.Health))))
+	}
+	p.events(t.Events)
+	if t.Log != nil {
+		p.log(t.Log)
+	}
+	for _, gap := range t.Gaps {
+		p.line("(" + gap + ")")
 	}
 }
 
@@ -180,12 +195,12 @@ func (p *whyPage) events(events []records.Event) {
 	}
 	table := p.table("    ")
 	for _, event := range events {
-		reason := term.Cell{Text: event.Reason}
-		if event.Type == corev1.EventTypeWarning {
-			reason.Color = term.Yellow
-		}
 		kind, _, _ := strings.Cut(event.Object, "/")
-		table.Row(term.Cell{Text: age(event.Time) + " ago", Color: term.Dim}, term.Cell{Text: kind}, reason, term.Cell{Text: event.Message})
+		cells := term.Cells(age(event.Time)+" ago", kind, event.Reason, event.Message)
+		if cells[0].Color = term.Dim; event.Type == corev1.EventTypeWarning {
+			cells[2].Color = term.Yellow
+		}
+		table.Row(cells...)
 	}
 	_ = table.Flush()
 }
@@ -200,7 +215,7 @@ func (p *whyPage) log(log *records.Log) {
 	}
 }
 
-func (p *whyPage) rollout(r *inspect.Rollout) {
+func (p *whyPage) rollout(r *report.Rollout) {
 	p.section(term.Bold, "Rollout: %d of %d releases ready, %d updated, %d failed", r.Ready, r.Desired, r.Updated, r.Failed)
 	p.field("Wave", term.Line(r.Wave))
 	for _, source := range r.Sources {

@@ -12,31 +12,23 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/objectdiff"
 	"pawl.dev/pawl/internal/release/evidence"
 	"pawl.dev/pawl/internal/release/records"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
 const readTimeout = 30 * time.Second
 
-// subject is the declaration that a request is about.
-type subject struct {
-	*inspect.Release
-	front  kinds.FrontEnd
-	object client.Object
-}
-
 // answer is what the page gets for one release.
 type answer struct {
-	Revisions     []inspect.Revision  `json:"revisions,omitempty"`
+	Revisions     []report.Revision   `json:"revisions,omitempty"`
 	Objects       []evidence.Object   `json:"objects,omitempty"`
 	Events        []records.Event     `json:"events,omitempty"`
-	Kept          []inspect.Kept      `json:"kept,omitempty"`
+	Kept          []report.Kept       `json:"kept,omitempty"`
 	Notes         string              `json:"notes,omitempty"`
 	NotesWithheld bool                `json:"notesWithheld,omitempty"`
-	Blocking      []inspect.Trouble   `json:"blocking,omitempty"`
+	Blocking      []report.Trouble    `json:"blocking,omitempty"`
 	Next          []suggestion        `json:"next,omitempty"`
 	Changes       []objectdiff.Change `json:"changes,omitempty"`
 	// Caveats are the notes of pawl why.
@@ -51,19 +43,21 @@ type suggestion struct {
 }
 
 // aboutRelease serves what read finds, and redacts its error.
-func (s *Server) aboutRelease(read func(*http.Request, subject) (answer, error)) http.HandlerFunc {
+func (s *Server) aboutRelease(read func(*http.Request, *report.Release) (answer, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 		defer cancel()
-		front, key := s.fronts[r.PathValue("kind")], client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
+		front := s.fronts[r.PathValue("kind")]
+		key := client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
 		if shown := s.options.Scope.Namespace; front == nil || (shown != "" && shown != key.Namespace) {
 			http.Error(w, "this run of pawl ui does not show that kind or namespace", http.StatusNotFound)
 			return
 		}
-		about := subject{front: front, object: front.Kind().NewObject()}
-		err := s.api.Get(ctx, key, about.object)
+		var about *report.Release
+		object := front.Kind().NewObject()
+		err := s.cluster.API.Get(ctx, key, object)
 		if err == nil {
-			about.Release, err = s.inspector.Open(ctx, front, about.object)
+			about, err = s.cluster.Open(ctx, report.NewDeclaration(front, object))
 		}
 		if err != nil {
 			http.Error(w, err.Error(), statusOf(err))
@@ -89,7 +83,7 @@ func statusOf(err error) int {
 	return http.StatusBadGateway
 }
 
-func (s *Server) detail(r *http.Request, about subject) (found answer, _ error) {
+func (s *Server) detail(r *http.Request, about *report.Release) (found answer, _ error) {
 	ctx := r.Context()
 	// The history and then the objects teach the redactor what the later texts must not show.
 	var historyErr, objectsErr, notesErr, keptErr error
@@ -98,8 +92,8 @@ func (s *Server) detail(r *http.Request, about subject) (found answer, _ error) 
 	found.Notes, found.NotesWithheld, notesErr = about.Notes(ctx)
 	found.Events = about.Events(ctx)
 	found.Kept, keptErr = about.Kept(ctx)
-	if !about.Summary.Ready || about.Summary.Drifted {
-		why := s.inspector.Explain(ctx, about.front, about.object)
+	if !about.Ready || about.Drifted {
+		why := s.cluster.Explain(ctx, about.Declaration)
 		found.Blocking, found.Caveats = why.Blocking, why.Notes
 		for _, advice := range why.Next {
 			found.Next = append(found.Next, suggestion{s.options.Spell(advice.Command...), advice.Purpose})
@@ -108,7 +102,7 @@ func (s *Server) detail(r *http.Request, about subject) (found answer, _ error) 
 	return found, cmp.Or(historyErr, objectsErr, notesErr, keptErr)
 }
 
-func diff(r *http.Request, about subject) (found answer, err error) {
+func diff(r *http.Request, about *report.Release) (found answer, err error) {
 	from, fromErr := strconv.Atoi(r.FormValue("from"))
 	to, toErr := strconv.Atoi(r.FormValue("to"))
 	if fromErr != nil || toErr != nil {

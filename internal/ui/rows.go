@@ -2,10 +2,8 @@ package ui
 
 import (
 	"cmp"
-	"encoding/json"
 	"path"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -14,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/kinds/releaseset"
+	"pawl.dev/pawl/internal/report"
 )
 
 // row is all that the page learns of an object from a watch. It holds nothing of the spec, and so no values.
@@ -40,20 +39,12 @@ func idOf(kind string, object client.Object) string {
 }
 
 func describe(reporter kinds.Reporter, object client.Object) row {
-	conditions, labels := conditionsOf(object), object.GetLabels()
+	declared, labels := report.NewDeclaration(reporter, object), object.GetLabels()
 	described := row{
-		Summary: kinds.Summarize(reporter, object), Deleting: object.GetDeletionTimestamp() != nil, Since: since(object, conditions),
+		Summary: declared.Summary, Drift: declared.Drift(), Deleting: declared.Deleting(), Since: since(declared),
 		Repo: labels[bundle.RepoLabel], Set: labels[v1alpha1.ReleaseSetLabel], Cluster: labels[v1alpha1.ClusterLabel],
 	}
-	if drifted := meta.FindStatusCondition(conditions, v1alpha1.ConditionDrifted); drifted != nil && described.Drifted {
-		if described.Drift = drifted.Message; described.Ready && !drifted.LastTransitionTime.IsZero() {
-			described.Since = drifted.LastTransitionTime
-		}
-	}
 	described.Chart, described.Tried = described.Running()
-	if healthy := meta.FindStatusCondition(conditions, v1alpha1.ConditionHealthy); healthy != nil && described.Ready && described.Unhealthy != "" {
-		described.Since = cmp.Or(healthy.LastTransitionTime, described.Since)
-	}
 	switch rollout := object.(type) {
 	case *v1alpha1.ReleaseSet:
 		described.Status = rollout.Status.DeepCopy()
@@ -69,26 +60,15 @@ func describe(reporter kinds.Reporter, object client.Object) row {
 	return described
 }
 
-// since returns when an object last became ready, or ceased to be.
-func since(object client.Object, conditions []metav1.Condition) metav1.Time {
-	if ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); ready != nil && !ready.LastTransitionTime.IsZero() {
-		return ready.LastTransitionTime
+// since returns when an object came into the state that its row shows.
+func since(declared report.Declaration) metav1.Time {
+	changed := func(condition string) metav1.Time { return declared.Condition(condition).LastTransitionTime }
+	at := cmp.Or(changed(v1alpha1.ConditionReady), declared.Object.GetCreationTimestamp())
+	if declared.Ready && declared.Drifted {
+		at = cmp.Or(changed(v1alpha1.ConditionDrifted), at)
 	}
-	return object.GetCreationTimestamp()
-}
-
-// conditionsOf goes by way of JSON, which is all that the kinds' conditions have in common.
-func conditionsOf(object client.Object) []metav1.Condition {
-	if release, ok := object.(*v1alpha1.Release); ok {
-		return release.Status.Conditions
+	if declared.Ready && declared.Unhealthy != "" {
+		at = cmp.Or(changed(v1alpha1.ConditionHealthy), at)
 	}
-	var common struct {
-		Status struct {
-			Conditions []metav1.Condition `json:"conditions"`
-		} `json:"status"`
-	}
-	if text, err := json.Marshal(object); err != nil || json.Unmarshal(text, &common) != nil {
-		return nil
-	}
-	return common.Status.Conditions
+	return at
 }

@@ -17,13 +17,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/controller"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/kinds/apis"
-	"pawl.dev/pawl/internal/report/inspect"
+	"pawl.dev/pawl/internal/report"
 )
 
 //go:embed web
@@ -54,20 +51,19 @@ type Options struct {
 
 // Server is one run of the page.
 type Server struct {
-	options   Options
-	token     string
-	listener  net.Listener
-	api       client.WithWatch
-	inspector *inspect.Inspector
+	options  Options
+	token    string
+	listener net.Listener
+	cluster  *report.Cluster
 	// fronts are keyed by kind.
-	fronts   map[string]kinds.FrontEnd
+	fronts   map[string]kinds.Reporter
 	board    *board
 	watchers []*watcher
 }
 
 // Listen reads the cluster once, and takes the port. It fails if there is no kind of declaration that the user may list.
 func Listen(ctx context.Context, config *rest.Config, options Options) (*Server, error) {
-	s := &Server{options: options, token: rand.Text(), fronts: map[string]kinds.FrontEnd{}, board: newBoard()}
+	s := &Server{options: options, token: rand.Text(), fronts: map[string]kinds.Reporter{}, board: newBoard()}
 	if err := s.connect(config); err != nil {
 		return nil, err
 	}
@@ -75,33 +71,24 @@ func Listen(ctx context.Context, config *rest.Config, options Options) (*Server,
 		return nil, err
 	}
 	var err error
-	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(loopback, strconv.Itoa(options.Port))); err != nil {
+	address := net.JoinHostPort(loopback, strconv.Itoa(options.Port))
+	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address); err != nil {
 		return nil, fmt.Errorf("%w; choose another --port, or leave it out", err)
 	}
 	return s, nil
 }
 
-func (s *Server) connect(config *rest.Config) error {
-	all := apis.All()
-	scheme, err := apis.Scheme(all, fleetv1.AddToScheme)
-	if err != nil {
-		return err
-	}
-	if s.inspector, err = inspect.New(config); err != nil {
-		return err
-	}
-	// A timeout for each request would also end each watch.
+func (s *Server) connect(config *rest.Config) (err error) {
 	config = rest.CopyConfig(config)
-	config.Timeout, config.QPS = 0, -1
-	if s.api, err = client.NewWithWatch(config, client.Options{Scheme: scheme}); err != nil {
+	config.Timeout = 0 // A timeout for each request would also end each watch.
+	if s.cluster, err = report.Connect(config); err != nil {
 		return err
 	}
-	reporters := inspect.Generators()
-	for _, api := range all {
-		s.fronts[api.FrontEnd.Kind().Kind], reporters = api.FrontEnd, append(reporters, api.FrontEnd)
+	for _, front := range report.FrontEnds() {
+		s.fronts[front.Kind().Kind] = front
 	}
-	for _, kind := range watchedKinds(reporters) {
-		s.watchers = append(s.watchers, &watcher{api: s.api, board: s.board, kind: kind, scope: s.options.Scope})
+	for _, kind := range watchedKinds(append(report.Generators(), report.FrontEnds()...)) {
+		s.watchers = append(s.watchers, &watcher{api: s.cluster.API, board: s.board, kind: kind, scope: s.options.Scope})
 	}
 	return nil
 }

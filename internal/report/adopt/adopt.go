@@ -15,7 +15,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/records"
-	"pawl.dev/pawl/internal/report/survey"
+	"pawl.dev/pawl/internal/report"
 )
 
 const (
@@ -56,9 +56,9 @@ type Draft struct {
 }
 
 // Drafts returns one Draft for each of releases, which come from found.
-func Drafts(ctx context.Context, found *survey.Survey, releases []*survey.Release, options Options) []Draft {
+func Drafts(ctx context.Context, found *report.Survey, releases []*report.HelmRelease, options Options) []Draft {
 	names := objectNames(found, releases, options.Into)
-	return survey.Each(releases, func(release *survey.Release) Draft {
+	return report.Each(releases, func(release *report.HelmRelease) Draft {
 		draft := Draft{Of: release.Release}
 		if draft.Skipped = whyNot(release); draft.Skipped == nil {
 			draft.Skipped = draft.write(ctx, release, names[release], options)
@@ -71,12 +71,12 @@ func Drafts(ctx context.Context, found *survey.Survey, releases []*survey.Releas
 }
 
 // objectNames adds a release's namespace to its name where that would be another Release's.
-func objectNames(found *survey.Survey, releases []*survey.Release, into string) map[*survey.Release]string {
+func objectNames(found *report.Survey, releases []*report.HelmRelease, into string) map[*report.HelmRelease]string {
 	taken := map[manifest.Key]bool{}
 	for _, declaration := range found.Declarations {
 		taken[declaration.Key()] = true
 	}
-	names := map[*survey.Release]string{}
+	names := map[*report.HelmRelease]string{}
 	for _, release := range releases {
 		if whyNot(release) != nil {
 			continue
@@ -90,7 +90,7 @@ func objectNames(found *survey.Survey, releases []*survey.Release, into string) 
 	return names
 }
 
-func whyNot(release *survey.Release) error {
+func whyNot(release *report.HelmRelease) error {
 	switch head := release.History.Head(); {
 	case release.Declaration != nil:
 		return fmt.Errorf("%s declares it already", release.Declaration.Key())
@@ -104,8 +104,8 @@ func whyNot(release *survey.Release) error {
 	return nil
 }
 
-func (d *Draft) write(ctx context.Context, release *survey.Release, name string, options Options) error {
-	record, _, err := release.Read(ctx, release.History.Head())
+func (d *Draft) write(ctx context.Context, release *report.HelmRelease, name string, options Options) error {
+	record, _, err := release.Store.Measure(ctx, release.History.Head())
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (d *Draft) write(ctx context.Context, release *survey.Release, name string,
 }
 
 // otherController names one that the survey cannot ask, or returns "".
-func otherController(release *survey.Release, record *records.Record, rendered rendered) string {
+func otherController(release *report.HelmRelease, record *records.Record, rendered rendered) string {
 	if stamp := release.History.LastStamp(); stamp != nil && stamp.Owner.Kind != records.FileOwner {
 		return fmt.Sprintf("a %s of Pawl's that is deleted or in another cluster", stamp.Owner.Kind)
 	}

@@ -13,26 +13,26 @@ const (
 )
 
 // checkSkippedUninstall leaves out what Pawl has stamped: that stays only on request, or is declared in another cluster.
-func (p *patient) checkSkippedUninstall() {
-	if p.Declaration != nil || !p.KnowsAllDeclarations() || p.History.LastStamp() != nil || p.head.Busy() {
+func (r *releaseCheck) checkSkippedUninstall() {
+	if r.Declaration != nil || !r.KnowsAllDeclarations() || r.History.LastStamp() != nil || r.head.Busy() {
 		return
 	}
 	var evidence string
 	fix := "If it is still wanted, declare it again. If not, uninstall it with helm, which deletes its volumes too."
 	switch {
-	case p.Labels[k3sRecordLabel] != "":
+	case r.Labels[k3sRecordLabel] != "":
 		evidence = "A HelmChart installed it"
 		fix += " If something else manages it now, take the label " + k3sRecordLabel + " off its newest record."
-	case p.deletedByJob(p.Release.Release):
+	case r.deletedByJob(r.Release):
 		evidence = "A HelmChart's delete Job should have uninstalled it"
-	case slices.Contains(p.Writers, k0sRecordWriter):
+	case slices.Contains(r.Writers, k0sRecordWriter):
 		evidence = "A Chart of k0s installed it"
 	default:
 		return
 	}
-	commands := []string{p.helm("history", p.Name)}
-	if p.Driver == records.Secrets && p.head.Status == records.Deployed {
-		commands = append(commands, p.Spell("pawl", "adopt", p.Name, "-n", p.Release.Namespace))
+	commands := []string{r.helm("history", r.Name)}
+	if r.Driver == records.Secrets && r.head.Status == records.Deployed {
+		commands = append(commands, r.Spell("pawl", "adopt", r.Name, "-n", r.Release.Namespace))
 	}
-	p.found(SkippedUninstall, evidence+", and nothing declares it now. It is still there, and gets no updates.", fix, commands...)
+	r.found(SkippedUninstall, evidence+", and nothing declares it now. It is still there, and gets no updates.", fix, commands...)
 }

@@ -8,8 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
-
-	"pawl.dev/pawl/internal/report/survey"
 )
 
 // servedAPIs is what discovery said.
@@ -20,13 +18,13 @@ type servedAPIs struct {
 	silent map[schema.GroupVersion]error
 }
 
-func readServedAPIs(cluster *survey.Cluster, report *Report) servedAPIs {
+func (e *examination) readServedAPIs() servedAPIs {
 	served := servedAPIs{versions: map[schema.GroupKind][]string{}}
-	_, lists, err := cluster.Discovery.ServerGroupsAndResources()
+	_, lists, err := e.cluster.Discovery.ServerGroupsAndResources()
 	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
 		served.silent = partial.Groups
 	} else if err != nil {
-		report.miss("which APIs the cluster serves", err)
+		e.miss("which APIs the cluster serves", err)
 		return servedAPIs{}
 	}
 	for _, list := range lists {
@@ -56,23 +54,23 @@ func (s servedAPIs) successor(kind schema.GroupKind) string {
 	return ""
 }
 
-func (p *patient) checkAPIs() {
-	if p.served.versions == nil {
+func (r *releaseCheck) checkAPIs() {
+	if r.served.versions == nil {
 		return
 	}
 	var missing []string
 	custom := false
-	for _, object := range p.base.objects {
+	for _, object := range r.base.objects {
 		kind := object.GroupVersionKind()
-		if slices.Contains(p.served.versions[kind.GroupKind()], kind.Version) {
+		if slices.Contains(r.served.versions[kind.GroupKind()], kind.Version) {
 			continue
 		}
-		if err := p.served.silent[kind.GroupVersion()]; err != nil {
-			p.report.miss("the kinds of "+kind.GroupVersion().String(), err)
+		if err := r.served.silent[kind.GroupVersion()]; err != nil {
+			r.miss("the kinds of "+kind.GroupVersion().String(), err)
 			continue
 		}
 		text := kind.GroupVersion().String() + " " + kind.Kind
-		if successor := p.served.successor(kind.GroupKind()); successor != "" {
+		if successor := r.served.successor(kind.GroupKind()); successor != "" {
 			text += " (now " + successor + ")"
 		}
 		missing, custom = append(missing, text), custom || isCustom(kind.Group)
@@ -81,12 +79,14 @@ func (p *patient) checkAPIs() {
 		return
 	}
 	slices.Sort(missing)
-	fix := "Rewrite the stored manifest with Helm's plugin mapkubeapis, which changes no object; leave out --dry-run once the result looks right. Then upgrade to a chart version that suits this cluster."
+	fix := "Rewrite the stored manifest with Helm's plugin mapkubeapis, which changes no object; " +
+		"leave out --dry-run once the result looks right. Then upgrade to a chart version that suits this cluster."
 	if custom {
 		fix = "If a CRD was deleted, install it again. Otherwise give the plugin a --mapfile for the kind. " + fix
 	}
-	p.found(RemovedAPI, fmt.Sprintf("The manifest of revision %d has kinds that this cluster (%s) does not serve, so the helm CLI can neither upgrade nor uninstall it: %s.",
-		p.base.Revision, p.version, strings.Join(slices.Compact(missing), ", ")), fix, p.helm("mapkubeapis", p.Name, "--dry-run"))
+	r.found(RemovedAPI, fmt.Sprintf("The manifest of revision %d has kinds that this cluster (%s) does not serve, "+
+		"so the helm CLI can neither upgrade nor uninstall it: %s.",
+		r.base.Revision, r.version, strings.Join(slices.Compact(missing), ", ")), fix, r.helm("mapkubeapis", r.Name, "--dry-run"))
 }
 
 func isCustom(group string) bool {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/report/survey"
+	"pawl.dev/pawl/internal/report"
 )
 
 // Check names a kind of fault. Programs rely on the names.
@@ -18,6 +18,7 @@ type Check string
 
 // The checks.
 const (
+	OtherWriter       Check = "other-writer"
 	StuckPending      Check = "stuck-pending"
 	NameInUse         Check = "name-in-use"
 	ForcedUpgrade     Check = "forced-upgrade-over-pvc"
@@ -27,6 +28,8 @@ const (
 	RemovedAPI        Check = "removed-api"
 	RecordSize        Check = "record-near-limit"
 	UnreadableRecord  Check = "unreadable-record"
+	LeftoverFinalizer Check = "leftover-finalizer"
+	FleetUnserved     Check = "fleet-object-unserved"
 )
 
 // Finding is one fault.
@@ -45,7 +48,7 @@ type Report struct {
 	// Releases counts those that were looked at.
 	Releases  int          `json:"releases"`
 	Findings  []Finding    `json:"findings"`
-	Unchecked []survey.Gap `json:"unchecked"`
+	Unchecked []report.Gap `json:"unchecked"`
 	Kept      []Kept       `json:"kept"`
 	// Notes tell of what is no fault, or not yet.
 	Notes []string `json:"notes"`
@@ -64,7 +67,9 @@ type Options struct {
 // examination is what the checks have to go on.
 type examination struct {
 	Options
-	*survey.Survey
+	*report.Survey
+	cluster *report.Cluster
+	result  *Report
 	leftovers
 	served servedAPIs
 	// version is that of Kubernetes.
@@ -72,59 +77,78 @@ type examination struct {
 	now     time.Time
 }
 
-// Examine runs every check. It fails only if ctx ends.
-func Examine(ctx context.Context, cluster *survey.Cluster, options Options) (Report, error) {
-	report := Report{Findings: []Finding{}, Unchecked: []survey.Gap{}, Kept: []Kept{}, Notes: []string{}}
-	e := &examination{Options: options, version: cluster.Version, now: time.Now()}
-	e.served = readServedAPIs(cluster, &report)
+// Examine runs every check. It fails only if the cluster does not answer, or ctx ends.
+func Examine(ctx context.Context, cluster *report.Cluster, options Options) (*Report, error) {
+	version, err := cluster.Version()
+	if err != nil {
+		return nil, err
+	}
+	result := &Report{Findings: []Finding{}, Unchecked: []report.Gap{}, Kept: []Kept{}, Notes: []string{}}
+	e := &examination{Options: options, cluster: cluster, result: result, version: version, now: time.Now()}
+	e.served = e.readServedAPIs()
 	// What k3s makes for a chart is listed before the charts, or that of a new one would look left over.
-	e.readLeftovers(ctx, cluster, &report)
-	e.Survey = cluster.Take(ctx, options.Namespace)
-	report.Releases, report.Unchecked = len(e.Releases), slices.Insert(report.Unchecked, 0, e.Gaps...)
+	e.readLeftovers(ctx)
+	e.Survey = cluster.Survey(ctx, options.Namespace)
+	result.Releases, result.Unchecked = len(e.Releases), slices.Insert(result.Unchecked, 0, e.Gaps...)
 
-	e.checkLeftovers(&report)
-	e.checkUnreportedWriters(ctx, cluster, &report)
-	e.checkHeld(ctx, cluster, &report)
-	e.checkKept(ctx, cluster, &report)
-	e.checkFleet(ctx, cluster, &report)
+	e.checkLeftovers()
+	e.checkUnreportedWriters(ctx)
+	e.checkHeld(ctx)
+	e.checkKept(ctx)
+	e.checkFleet(ctx)
 	remote := 0
 	for _, declaration := range e.Declarations {
-		if e.covers(declaration.Namespace) || (!declaration.Remote && e.covers(declaration.TargetNamespace)) {
-			e.checkOtherWriter(declaration, &report)
-			e.checkK0sName(ctx, declaration, &report)
-			if declaration.Remote {
+		if e.covers(declaration.Namespace) || (!declaration.Remote() && e.covers(declaration.TargetNamespace)) {
+			e.checkOtherWriter(declaration)
+			e.checkK0sName(ctx, declaration)
+			if declaration.Remote() {
 				remote++
 			}
 		}
 	}
 	if remote > 0 {
-		report.note("The releases of %d of the Releases are in other clusters. To check those, run this with their kubeconfigs.", remote)
+		e.note("The releases of %d of the Releases are in other clusters. To check those, run this with their kubeconfigs.", remote)
 	}
-	for _, part := range survey.Each(e.Releases, func(release *survey.Release) Report { return e.checkRelease(ctx, release) }) {
-		report.Findings, report.Notes = append(report.Findings, part.Findings...), append(report.Notes, part.Notes...)
+	parts := report.Each(e.Releases, func(release *report.HelmRelease) *Report { return e.checkRelease(ctx, release) })
+	for _, part := range parts {
+		result.Findings, result.Notes = append(result.Findings, part.Findings...), append(result.Notes, part.Notes...)
 		for _, gap := range part.Unchecked {
-			if !slices.Contains(report.Unchecked, gap) {
-				report.Unchecked = append(report.Unchecked, gap)
+			if !slices.Contains(result.Unchecked, gap) {
+				result.Unchecked = append(result.Unchecked, gap)
 			}
 		}
 	}
-	order := []Check{OtherWriter, StuckPending, NameInUse, ForcedUpgrade, LeftoverDeleteJob, LeftoverBinding, SkippedUninstall, RemovedAPI, RecordSize, UnreadableRecord}
-	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
+	order := []Check{OtherWriter, StuckPending, NameInUse, ForcedUpgrade, LeftoverDeleteJob, LeftoverBinding,
+		SkippedUninstall, RemovedAPI, RecordSize, UnreadableRecord}
+	slices.SortStableFunc(result.Findings, func(a, b Finding) int {
 		return cmp.Or(slices.Index(order, a.Check)-slices.Index(order, b.Check), a.Subject.Compare(b.Subject))
 	})
-	return report, ctx.Err()
+	return result, ctx.Err()
 }
 
 func (e *examination) covers(namespace string) bool {
 	return e.Namespace == "" || e.Namespace == namespace
 }
 
-func (r *Report) add(finding Finding) { r.Findings = append(r.Findings, finding) }
-
-func (r *Report) note(format string, args ...any) {
-	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+func (e *examination) add(check Check, subject manifest.Key, problem, fix string, commands ...string) {
+	e.result.Findings = append(e.result.Findings, Finding{check, subject, problem, fix, append([]string{}, commands...)})
 }
 
-func (r *Report) miss(what string, err error) {
-	r.Unchecked = append(r.Unchecked, survey.NewGap(what, err))
+func (e *examination) note(format string, args ...any) {
+	e.result.Notes = append(e.result.Notes, fmt.Sprintf(format, args...))
+}
+
+// miss notes what could not be read, if there is an error.
+func (e *examination) miss(what string, err error) {
+	if err != nil {
+		e.result.Unchecked = append(e.result.Unchecked, report.NewGap(what, err))
+	}
+}
+
+func (e *examination) why(declared report.Declaration) string {
+	return e.Spell(report.Command(declared.Summary, "why")...)
+}
+
+func (e *examination) kubectl(namespace string, args ...string) string {
+	return e.Spell(slices.Concat([]string{"kubectl"}, args, []string{"-n", namespace})...)
 }

@@ -3,96 +3,85 @@ package doctor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/fleet"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/report/survey"
+	"pawl.dev/pawl/internal/report"
 )
 
-// FleetUnserved is the check for an object of Fleet's that nothing acts on any more.
-const FleetUnserved Check = "fleet-object-unserved"
-
-func (e *examination) checkFleet(ctx context.Context, cluster *survey.Cluster, report *Report) {
-	if !e.served.has(fleetv1.GroupVersion.WithKind("GitRepo").GroupKind()) || !e.served.has(v1alpha1.GroupVersion.WithKind("Release").GroupKind()) {
+func (e *examination) checkFleet(ctx context.Context) {
+	hasPawl := e.served.has(v1alpha1.GroupVersion.WithKind("Release").GroupKind())
+	if !hasPawl || !e.served.has(fleetv1.GroupVersion.WithKind("GitRepo").GroupKind()) {
 		return
 	}
-	var page fleetv1.GitRepoList
-	var repos []fleetv1.GitRepo
-	if err := cluster.List(ctx, &page, func() { repos = append(repos, page.Items...) }, client.InNamespace(e.Namespace)); err != nil {
-		report.miss("GitRepos"+survey.Scope(e.Namespace), err)
-		return
-	}
-	signs, err := e.signsOfFleet(ctx, cluster, repos)
+	repos, err := report.List[*fleetv1.GitRepo](ctx, e.cluster, &fleetv1.GitRepoList{}, client.InNamespace(e.Namespace))
 	if err != nil {
-		report.miss("whether Fleet runs", err)
+		e.miss("GitRepos"+report.Scope(e.Namespace), err)
+		return
 	}
+	signs, err := e.signsOfFleet(ctx, repos)
+	e.miss("whether Fleet runs", err)
 	switch {
 	case len(signs) == 0 && err == nil:
-		e.checkUnserved(ctx, cluster, report)
+		e.checkUnserved(ctx)
 	case len(signs) == 0:
-	case slices.ContainsFunc(repos, func(repo fleetv1.GitRepo) bool { return fleet.SeenByPawl(&repo) }):
-		report.add(e.fleetRuns(signs))
+	case slices.ContainsFunc(repos, fleet.SeenByPawl):
+		e.fleetRuns(signs)
 	case len(repos) > 0:
-		report.note("Fleet runs here. Pawl with --compat=fleet leaves its GitRepos alone until it is stopped.")
+		e.note("Fleet runs here. Pawl with --compat=fleet leaves its GitRepos alone until it is stopped.")
 	}
 }
 
-func (e *examination) signsOfFleet(ctx context.Context, cluster *survey.Cluster, repos []fleetv1.GitRepo) (signs []manifest.Key, err error) {
+func (e *examination) signsOfFleet(ctx context.Context, repos []*fleetv1.GitRepo) (signs []manifest.Key, err error) {
 	for _, namespace := range fleet.SystemNamespaces {
 		var deployments appsv1.DeploymentList
 		var leases coordinationv1.LeaseList
-		err = errors.Join(err,
-			cluster.List(ctx, &deployments, func() { signs = append(signs, fleet.SignsOfFleet(deployments.Items, nil, e.now)...) }, client.InNamespace(namespace)),
-			cluster.List(ctx, &leases, func() { signs = append(signs, fleet.SignsOfFleet(nil, leases.Items, e.now)...) }, client.InNamespace(namespace)))
+		in := client.InNamespace(namespace)
+		err = errors.Join(err, e.cluster.API.List(ctx, &deployments, in), e.cluster.API.List(ctx, &leases, in))
+		signs = append(signs, fleet.SignsOfFleet(deployments.Items, leases.Items, e.now)...)
 	}
-	for i := range repos {
-		if repo := &repos[i]; fleet.PolledByFleet(repo, e.now) {
-			signs = append(signs, manifest.Key{Group: fleetv1.GroupVersion.Group, Kind: "GitRepo", Namespace: repo.Namespace, Name: repo.Name})
+	for _, repo := range repos {
+		if fleet.PolledByFleet(repo, e.now) {
+			signs = append(signs, fleetKey("GitRepo", repo))
 		}
 	}
 	return signs, err
 }
 
-func (e *examination) fleetRuns(signs []manifest.Key) Finding {
-	finding := Finding{
-		Check: OtherWriter, Subject: signs[0], Commands: []string{},
-		Problem: "Fleet still runs, so Pawl leaves the releases of its GitRepos alone. With both at work, each hook would run twice.",
-		Fix:     "To move to Pawl, scale fleet-controller, gitjob and then every cluster's fleet-agent to zero. To stay with Fleet, run Pawl without --compat=fleet.",
-	}
-	for _, sign := range signs {
-		if sign.Kind == "Deployment" {
-			finding.Commands = append(finding.Commands, e.Spell("kubectl", "scale", "deployment", sign.Name, "-n", sign.Namespace, "--replicas=0"))
-		}
-	}
-	return finding
+func fleetKey(kind string, object client.Object) manifest.Key {
+	return manifest.NewKey(fleetv1.GroupVersion.WithKind(kind).GroupKind(), object.GetNamespace(), object.GetName())
 }
 
-func (e *examination) checkUnserved(ctx context.Context, cluster *survey.Cluster, report *Report) {
+func (e *examination) fleetRuns(signs []manifest.Key) {
+	var commands []string
+	for _, sign := range signs {
+		if sign.Kind == "Deployment" {
+			commands = append(commands, e.Spell("kubectl", "scale", "deployment", sign.Name, "-n", sign.Namespace, "--replicas=0"))
+		}
+	}
+	e.add(OtherWriter, signs[0],
+		"Fleet still runs, so Pawl leaves the releases of its GitRepos alone. With both at work, each hook would run twice.",
+		"To move to Pawl, scale fleet-controller, gitjob and then every cluster's fleet-agent to zero. "+
+			"To stay with Fleet, run Pawl without --compat=fleet.", commands...)
+}
+
+// checkUnserved finds the objects of Fleet's that nothing acts on any more.
+func (e *examination) checkUnserved(ctx context.Context) {
+	const problem = "Fleet is stopped and Pawl does not serve this kind, so nothing deploys what it declares."
 	for _, kind := range fleet.UnservedKinds() {
-		list := &metav1.PartialObjectMetadataList{}
-		list.SetGroupVersionKind(fleetv1.GroupVersion.WithKind(kind + "List"))
-		err := cluster.List(ctx, list, func() {
-			for i := range list.Items {
-				object := &list.Items[i]
-				if remedy := fleet.Unserved(kind, object); remedy != "" {
-					report.add(Finding{
-						FleetUnserved, manifest.Key{Group: fleetv1.GroupVersion.Group, Kind: kind, Namespace: object.Namespace, Name: object.Name},
-						"Fleet is stopped and Pawl does not serve this kind, so nothing deploys what it declares.", fmt.Sprintf("To go on, %s.", remedy), []string{},
-					})
-				}
+		objects, err := e.cluster.Metadata(ctx, fleetv1.GroupVersion.WithKind(kind), client.InNamespace(e.Namespace))
+		e.miss(kind+"s"+report.Scope(e.Namespace), err)
+		for _, object := range objects {
+			if remedy := fleet.Unserved(kind, object); remedy != "" {
+				e.add(FleetUnserved, fleetKey(kind, object), problem, "To go on, "+remedy+".")
 			}
-		}, client.InNamespace(e.Namespace))
-		if err != nil {
-			report.miss(kind+"s"+survey.Scope(e.Namespace), err)
 		}
 	}
 }

@@ -36,7 +36,8 @@ export function releaseView(parts) {
       return patch(element, placeholder(`There is no ${parts[0]} ${parts[1]}/${parts[2]}`, "It may have been deleted. ", el("a", { href: link("releases") }, "See all releases"), "."));
     }
     detail.want(path, row);
-    const { revisions, revision, older } = chosen(query), comparing = query.tab === "diff", from = query.from ?? older?.revision ?? 0;
+    const { revisions, revision, older, newer } = chosen(query);
+    const comparing = query.tab === "diff", from = query.from ?? older?.revision ?? 0;
     if (comparing && revision) diff.want(`${path}/diff?${new URLSearchParams({ from, to: revision.revision })}`);
     else diff.close();
     const problem = detail.error || detail.value?.gap;
@@ -50,7 +51,8 @@ export function releaseView(parts) {
         "div.columns", { "data-key": "columns" },
         el("div", {}, !detail.value ? !problem && el("p.muted", {}, "Loading…")
           : comparing ? missing || (revision && drawDiff(diff, revisions, Number(from), revision.revision))
-          : [missing, overview(row, detail.value, tree)]),
+          : [missing, newer && revision?.evidence && section(`What blocked revision ${revision.revision}`, blocker(revision.evidence)),
+            overview(row, detail.value, tree)]),
         revisions.length > 0 && section("Revisions", el("ol.revisions", {}, revisions.toReversed().map((each) => revisionEntry(each, each === revision, each === revisions.at(-1))))),
       ),
     );
@@ -114,10 +116,11 @@ function keptEntry({ kind, name, why, command }) {
   ];
 }
 
-function blocker({ object, hook, detail, pod, events = [], log, gaps = [] }) {
+function blocker({ object, hook, stored, detail, pod, events = [], log, gaps = [] }) {
   return el(
     "div.blocker", {},
     el("p.text", {}, el("b", {}, `${object.kind} ${object.name}`), hook && ` (${hook} hook)`, `: ${detail}`),
+    stored && el("p.muted.text", {}, "This is what Pawl saw when the operation failed."),
     pod?.detail && el("p.muted.text", {}, `Pod ${pod.name}: ${pod.detail}`),
     eventList(events.filter((event) => event.type === "Warning")),
     log?.lines?.length > 0 && el("pre.block.text", { "aria-label": `Last lines of container ${log.container}` }, log.lines.join("\n")),
@@ -132,10 +135,11 @@ function eventList(events) {
 
 // The link to the newest has no number, so that it goes on to show the next.
 function revisionEntry(entry, current, newest) {
-  const { revision, status, chart, cause, started } = entry;
+  const { revision, status, chart, why, cause, started } = entry;
   return el("li", { "data-key": revision }, el(
     "a", { href: amended({ rev: newest ? "" : revision, from: "" }), "aria-current": current ? "true" : null },
     el("span.line", {}, el("b", {}, revision), badge(revisionStates[status] ?? "Progressing", status), el("span.clip", {}, version(chart)), el("span.muted", { title: moment(started) }, age(started))),
+    why && why !== cause && el("span.text", {}, why),
     el("span.muted.text", {}, cause),
   ), current && drawTimeline(entry));
 }

@@ -1,4 +1,4 @@
-package inspect
+package report
 
 import (
 	"cmp"
@@ -23,10 +23,13 @@ type Revision struct {
 	Started     time.Time     `json:"started"`
 	Updated     time.Time     `json:"updated"`
 	Description string        `json:"description"`
+	// Why is the reason that was stored with the operation. Origin is worked out from the records, and so is always there.
+	Why string `json:"why,omitempty"`
 	Origin
-	Failure *records.Failure `json:"failure,omitempty"`
-	Steps   []Step           `json:"steps,omitempty"`
-	Hooks   []Hook           `json:"hooks,omitempty"`
+	Failure  *records.Failure  `json:"failure,omitempty"`
+	Evidence *records.Evidence `json:"evidence,omitempty"`
+	Steps    []Step            `json:"steps,omitempty"`
+	Hooks    []Hook            `json:"hooks,omitempty"`
 }
 
 // Step is one part of an operation.
@@ -76,8 +79,9 @@ const (
 )
 
 var hookStates = map[records.RunState]HookState{
-	records.RunDue: HookNotStarted, records.RunCreating: HookStarted, records.RunChosen: HookStarted, records.RunSucceeded: HookSucceeded,
-	records.RunFailed: HookFailed, records.RunTimedOut: HookTimedOut, records.RunLost: HookLost, records.RunSkipped: HookSkipped,
+	records.RunDue: HookNotStarted, records.RunCreating: HookStarted, records.RunChosen: HookStarted,
+	records.RunSucceeded: HookSucceeded, records.RunFailed: HookFailed, records.RunTimedOut: HookTimedOut,
+	records.RunLost: HookLost, records.RunSkipped: HookSkipped,
 }
 
 // Revisions describes the history, oldest first.
@@ -121,6 +125,7 @@ func (r *Release) describe(ctx context.Context, at int) (Revision, error) {
 		return revision, nil
 	}
 	revision.Operation, revision.Steps = operation.Verb, stepsOf(entry, body.Record)
+	revision.Why, revision.Evidence = operation.Why, r.evidenceOf(entry)
 	if failure := operation.Failure; failure != nil {
 		revision.Failure = &records.Failure{Reason: failure.Reason, Message: r.secrets.Text(failure.Message)}
 	}
@@ -165,7 +170,8 @@ func stepsOf(entry records.Entry, body *records.Record) (timeline []Step) {
 // hookWentWrong reports whether an operation that is still open waits for a person.
 func hookWentWrong(operation *records.Operation) bool {
 	return slices.ContainsFunc(operation.Runs, func(run records.Run) bool {
-		return run.Step == operation.Step && (run.State == records.RunFailed || run.State == records.RunTimedOut || run.State == records.RunLost)
+		wentWrong := run.State == records.RunFailed || run.State == records.RunTimedOut || run.State == records.RunLost
+		return wentWrong && run.Step == operation.Step
 	})
 }
 

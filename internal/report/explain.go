@@ -1,4 +1,4 @@
-package inspect
+package report
 
 import (
 	"cmp"
@@ -6,13 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/native"
-	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -41,14 +37,14 @@ type Explanation struct {
 }
 
 // Explain says what Pawl is doing about a declaration or a generator. What cannot be read becomes a note.
-func (i *Inspector) Explain(ctx context.Context, kind kinds.Reporter, object client.Object) Explanation {
-	e := Explanation{Summary: kinds.Summarize(kind, object)}
+func (c *Cluster) Explain(ctx context.Context, declared Declaration) Explanation {
+	e := Explanation{Summary: declared.Summary}
 	var release *Release
 	var err error
-	if front, declaresRelease := kind.(kinds.FrontEnd); !declaresRelease {
-		e.Summary = i.summarizeGenerator(ctx, kind, object)
-		err = i.explainRollout(ctx, object, &e)
-	} else if release, err = i.Open(ctx, front, object); err == nil {
+	if _, declaresRelease := declared.Reporter.(kinds.FrontEnd); !declaresRelease {
+		e.Summary = c.summarizeGenerator(ctx, declared)
+		err = c.explainRollout(ctx, declared.Object, &e)
+	} else if release, err = c.Open(ctx, declared); err == nil {
 		if err = release.explain(ctx, &e); err != nil {
 			err = errors.New(release.secrets.Error(err.Error()))
 		}
@@ -56,25 +52,22 @@ func (i *Inspector) Explain(ctx context.Context, kind kinds.Reporter, object cli
 	if err != nil {
 		e.Notes = append(e.Notes, "Some of this rests on the status alone: "+err.Error())
 	}
-	if e.Suspended && Unclaimed(object) {
+	if e.Suspended && Unclaimed(declared.Object) {
 		e.Notes = append(e.Notes, SuspensionCaveat)
 	}
-	absence := i.controllerAbsence(ctx, e.State == kinds.StatePending)
+	absence := c.controllerAbsence(ctx, e.State == kinds.StatePending)
 	if absence != "" {
 		e.Notes = append(e.Notes, absence)
 	}
-	e.Next = advise(situation{Explanation: e, object: object, groupKind: kind.Kind().GroupKind().String(), release: release, unattended: absence != ""})
+	e.Next = advise(situation{Explanation: e, declared: declared, release: release, unattended: absence != ""})
 	return e
 }
 
 // explain fills in as much as it can before an error.
 func (r *Release) explain(ctx context.Context, e *Explanation) (err error) {
-	e.Summary = r.current()
-	if e.Drifted {
-		e.Drift = driftOf(r.object)
-	}
-	if declared, isRelease := r.object.(*v1alpha1.Release); isRelease && (e.State == kinds.StatePending || e.Reason == string(release.ReasonDependencyNotReady)) {
-		if e.WaitsFor, err = r.inspector.unreadyChain(ctx, declared); err != nil {
+	e.Summary, e.Drift = r.current(), r.Drift()
+	if declared, isRelease := r.Object.(*v1alpha1.Release); isRelease && mayAwaitDependency(e.Summary) {
+		if e.WaitsFor, err = r.cluster.unreadyChain(ctx, declared); err != nil {
 			return err
 		}
 	}
@@ -102,20 +95,15 @@ func (r *Release) explain(ctx context.Context, e *Explanation) (err error) {
 	return cmp.Or(troubleErr, err)
 }
 
-// driftOf reads the conditions of any kind.
-func driftOf(object client.Object) string {
-	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // It was decoded from JSON.
-	if drifted := manifest.TrueCondition(&manifest.Object{Object: fields}, v1alpha1.ConditionDrifted); drifted != nil {
-		return manifest.Text(drifted, "message")
-	}
-	return ""
+func mayAwaitDependency(s kinds.Summary) bool {
+	return s.State == kinds.StatePending || s.Reason == string(release.ReasonDependencyNotReady)
 }
 
 // unreadyChain follows the first dependency that is not Ready, for as long as that one waits for another.
-func (i *Inspector) unreadyChain(ctx context.Context, from *v1alpha1.Release) (chain []kinds.Summary, _ error) {
+func (c *Cluster) unreadyChain(ctx context.Context, from *v1alpha1.Release) (chain []kinds.Summary, _ error) {
 	seen := map[string]bool{from.Name: true}
 	for {
-		dependencies, err := native.Dependencies(ctx, i.api, from)
+		dependencies, err := native.Dependencies(ctx, c.API, from)
 		next := slices.IndexFunc(dependencies, func(other *v1alpha1.Release) bool {
 			return !seen[other.Name] && !kinds.Summarize(native.FrontEnd{}, other).Ready
 		})
@@ -125,7 +113,7 @@ func (i *Inspector) unreadyChain(ctx context.Context, from *v1alpha1.Release) (c
 		from = dependencies[next]
 		summary := kinds.Summarize(native.FrontEnd{}, from)
 		chain, seen[from.Name] = append(chain, summary), true
-		if summary.State != kinds.StatePending && summary.Reason != string(release.ReasonDependencyNotReady) {
+		if !mayAwaitDependency(summary) {
 			return chain, nil
 		}
 	}

@@ -1,4 +1,4 @@
-package inspect
+package report
 
 import (
 	"cmp"
@@ -7,34 +7,29 @@ import (
 	"fmt"
 	"slices"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/evidence"
 	"pawl.dev/pawl/internal/release/records"
 )
 
-// ErrNoSuchRevision marks a revision that was never made, or has been pruned.
-var ErrNoSuchRevision = errors.New("the history has no such revision")
-
 // Release is one declaration with its history as it was when it was opened. It is not safe for concurrent use.
 type Release struct {
-	Summary kinds.Summary
+	Declaration
 	Intent  *release.Intent
 	History records.History
 	// Unread says why the history could not be read. The methods that need it return this error.
 	Unread error
 
-	inspector *Inspector
-	object    client.Object
-	target    *cluster.Client
-	store     *records.Store
-	records   map[int]*record
-	secrets   redact.Redactor
+	cluster *Cluster
+	target  *cluster.Client
+	store   *records.Store
+	records map[int]*record
+	secrets redact.Redactor
 
 	// declared is empty if undeclared is set, and then secrets may lack some of the referenced values.
 	declared   engine.Declared
@@ -46,16 +41,16 @@ type record struct {
 	objects []*manifest.Object
 }
 
-// Open reads a declaration's history and values. A history that is out of reach is no error here: see Release.Unread.
-func (i *Inspector) Open(ctx context.Context, front kinds.FrontEnd, object client.Object) (*Release, error) {
-	intent, err := kinds.IntentOf(ctx, front, i.api, object, kinds.Trust{})
+// Open reads the history and values of a declaration that is no generator. A history that is out of reach is no error: see Unread.
+func (c *Cluster) Open(ctx context.Context, declared Declaration) (*Release, error) {
+	intent, err := kinds.IntentOf(ctx, declared.Reporter.(kinds.FrontEnd), c.API, declared.Object, kinds.Trust{})
 	if err != nil {
 		return nil, err
 	}
-	r := &Release{Summary: kinds.Summarize(front, object), Intent: intent, inspector: i, object: object, records: map[int]*record{}}
+	r := &Release{Declaration: declared, Intent: intent, cluster: c, records: map[int]*record{}}
 	r.secrets.Allow("redacted", intent.Name, intent.Owner.Namespace, intent.Release.Name, intent.Release.Namespace)
 	if r.Unread = r.readHistory(ctx); r.Unread == nil {
-		r.declared, r.undeclared = engine.ReadDeclared(ctx, *intent, i.home, r.target, &r.secrets)
+		r.declared, r.undeclared = engine.ReadDeclared(ctx, *intent, c.home, r.target, &r.secrets)
 	}
 	return r, nil
 }
@@ -63,10 +58,10 @@ func (i *Inspector) Open(ctx context.Context, front kinds.FrontEnd, object clien
 func (r *Release) readHistory(ctx context.Context) (err error) {
 	if r.Intent.Remote != nil {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, remotePatience)
+		ctx, cancel = context.WithTimeout(ctx, remoteTimeout)
 		defer cancel()
 	}
-	if r.target, err = r.inspector.reach(ctx, r.Intent); err != nil {
+	if r.target, err = r.cluster.reach(ctx, r.Intent); err != nil {
 		return err
 	}
 	r.store = records.NewStore(r.target.Core, r.target.Metadata, r.Intent.Location())
@@ -100,7 +95,7 @@ func (r *Release) Manifest(ctx context.Context, revision int) ([]*manifest.Objec
 func (r *Release) find(revision int) (int, error) {
 	at := slices.IndexFunc(r.History, func(entry records.Entry) bool { return entry.Revision == revision })
 	if at < 0 {
-		return 0, cmp.Or(r.Unread, fmt.Errorf("revision %d: %w", revision, ErrNoSuchRevision))
+		return 0, cmp.Or(r.Unread, fmt.Errorf("revision %d: the history has no such revision", revision))
 	}
 	return at, nil
 }
@@ -148,6 +143,5 @@ func (r *Release) loadAll(ctx context.Context, entries records.History) error {
 }
 
 func (r *Release) redactKey(key manifest.Key) manifest.Key {
-	key.Namespace, key.Name = r.secrets.Text(key.Namespace), r.secrets.Text(key.Name)
-	return key
+	return evidence.RedactKey(key, &r.secrets)
 }

@@ -1,4 +1,4 @@
-package inspect
+package report
 
 import (
 	"slices"
@@ -6,7 +6,6 @@ import (
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
@@ -23,15 +22,10 @@ type Advice struct {
 	Purpose string   `json:"purpose"`
 }
 
-// Reference is how a command line names an object, as in helmchart/traefik.
-func Reference(kind, name string) string { return strings.ToLower(kind) + "/" + name }
-
 // situation is all that advice rests on.
 type situation struct {
 	Explanation
-	object client.Object
-	// groupKind is the kind as kubectl needs it, since other projects have a Release or a Chart too.
-	groupKind string
+	declared Declaration
 	// release is nil for a generator.
 	release    *Release
 	unattended bool
@@ -58,7 +52,13 @@ func advise(s situation) (all []Advice) {
 }
 
 func (s situation) pawl(purpose, verb string, more ...string) Advice {
-	return Advice{append([]string{"pawl", verb, Reference(s.Kind, s.Name), "-n", s.Namespace}, more...), purpose}
+	return Advice{Command(s.Summary, verb, more...), purpose}
+}
+
+// kubectl names the kind with its group, since other projects have a Release or a Chart too.
+func (s situation) kubectl(purpose, verb string, more ...string) Advice {
+	object := Reference(s.declared.Reporter.Kind().GroupKind().String(), s.Name)
+	return Advice{append([]string{"kubectl", verb, object, "-n", s.Namespace}, more...), purpose}
 }
 
 func (s situation) whyRelease(name, purpose string) []Advice {
@@ -66,13 +66,13 @@ func (s situation) whyRelease(name, purpose string) []Advice {
 }
 
 // generated reports whether an edit of the spec would be undone.
-func (s situation) generated() bool { return metav1.GetControllerOf(s.object) != nil }
+func (s situation) generated() bool { return metav1.GetControllerOf(s.declared.Object) != nil }
 
 func findTheController(s situation) []Advice {
 	if !s.unattended {
 		return nil
 	}
-	return []Advice{{[]string{"kubectl", "get", "pods", "-A", "-l", "app.kubernetes.io/name=pawl"}, "see whether the controller runs"}}
+	return []Advice{{strings.Fields("kubectl get pods -A -l app.kubernetes.io/name=pawl"), "see whether the controller runs"}}
 }
 
 func lookAtWhatItWaitsFor(s situation) []Advice {
@@ -89,14 +89,15 @@ func lookAtWhatItWaitsFor(s situation) []Advice {
 
 // lookAtTheTrouble has nothing for another cluster, which the user's kubeconfig may know by any name.
 func lookAtTheTrouble(s situation) []Advice {
-	troubles := slices.Concat(s.Blocking, s.Unhealthy)
+	troubles := slices.DeleteFunc(slices.Concat(s.Blocking, s.Unhealthy), func(t Trouble) bool { return t.Stored })
 	if len(troubles) == 0 || s.release.Intent.Remote != nil {
 		return nil
 	}
 	var advice Advice
 	switch worst := troubles[0]; {
 	case worst.Log != nil:
-		advice = Advice{[]string{"kubectl", "logs", worst.Pod.Name, "-n", worst.Pod.Namespace, "-c", worst.Log.Container}, "read the whole log"}
+		advice.Command = []string{"kubectl", "logs", worst.Pod.Name, "-n", worst.Pod.Namespace, "-c", worst.Log.Container}
+		advice.Purpose = "read the whole log"
 	case worst.Pod != nil:
 		advice = describeObject(worst.Pod.Key)
 	case worst.exists:
@@ -148,7 +149,7 @@ func correctTheDeclaration(s situation) []Advice {
 	if !s.failing() || s.operationFailed() || s.generated() || (s.Rollout != nil && len(s.Rollout.Lagging) > 0) {
 		return nil
 	}
-	return []Advice{{[]string{"kubectl", "edit", Reference(s.groupKind, s.Name), "-n", s.Namespace}, "correct the declaration, if the cause is there"}}
+	return []Advice{s.kubectl("correct the declaration, if the cause is there", "edit")}
 }
 
 func retry(s situation) []Advice {
@@ -174,37 +175,37 @@ func retry(s situation) []Advice {
 		if s.release.Intent.DeleteData {
 			skip = "uninstall without it, which deletes the release's objects and volumes"
 		}
-		if _, isRelease := s.object.(*v1alpha1.Release); isRelease && !s.generated() && s.release.Intent.Deleting() {
-			advice = append(advice, s.patchSpec("call off the uninstall, and leave the release running with no Release", `{"deletionPolicy":"Orphan"}`))
+		if _, isRelease := s.declared.Object.(*v1alpha1.Release); isRelease && !s.generated() && s.release.Intent.Deleting() {
+			const orphan = "call off the uninstall, and leave the release running with no Release"
+			advice = append(advice, s.patchSpec(orphan, `{"deletionPolicy":"Orphan"}`))
 		}
 	}
 	return append(advice, s.pawl(skip, "retry", "--skip-hook", s.Blocking[0].Object.Name))
 }
 
 func (s situation) patchSpec(purpose, spec string) Advice {
-	return Advice{[]string{"kubectl", "patch", Reference(s.groupKind, s.Name), "-n", s.Namespace, "--type=merge", "-p", `{"spec":` + spec + `}`}, purpose}
+	return s.kubectl(purpose, "patch", "--type=merge", "-p", `{"spec":`+spec+`}`)
 }
 
 func undoDrift(s situation) []Advice {
 	if !s.Drifted || !s.Ready || s.release == nil {
 		return nil
 	}
-	var advice []Advice
-	declared, isRelease := s.object.(*v1alpha1.Release)
-	switch {
+	switch declared, isRelease := s.declared.Object.(*v1alpha1.Release); {
 	case heldByAPerson(s.Summary):
-		advice = append(advice, s.pawl("see what differs from the declaration", "diff", "--retry"), s.pawl("go back to the declaration", "retry"))
+		differences := s.pawl("see what differs from the declaration", "diff", "--retry")
+		return []Advice{differences, s.pawl("go back to the declaration", "retry")}
 	case isRelease && !s.generated() && declared.Spec.Drift.Mode != v1alpha1.DriftCorrect:
-		advice = append(advice, s.patchSpec("have Pawl undo such changes", `{"drift":{"mode":"Correct"}}`))
+		return []Advice{s.patchSpec("have Pawl undo such changes", `{"drift":{"mode":"Correct"}}`)}
 	}
-	return advice
+	return nil
 }
 
 func waitForIt(s situation) []Advice {
 	switch {
 	case s.State != kinds.StateProgressing || len(s.WaitsFor) > 0 || AwaitsApproval(s.Summary):
 		return nil
-	case s.object.GetDeletionTimestamp() != nil:
+	case s.declared.Deleting():
 		return []Advice{s.pawl("wait until it is gone", "wait", "--for=deleted")}
 	}
 	return []Advice{s.pawl("wait until it is Ready", "wait")}

@@ -1,4 +1,4 @@
-package inspect
+package report
 
 import (
 	"context"
@@ -18,12 +18,12 @@ const leaseGrace = time.Minute
 var leaseName = regexp.MustCompile(`^pawl(-[0-9a-f]{10})?$`)
 
 // controllerAbsence returns a note if there are signs that no controller attends to a declaration.
-func (i *Inspector) controllerAbsence(ctx context.Context, unreported bool) string {
+func (c *Cluster) controllerAbsence(ctx context.Context, unreported bool) string {
 	var leases []coordinationv1.Lease
 	for _, namespace := range []string{"kube-system", "pawl-system"} {
 		var list coordinationv1.LeaseList
 		// A lease is only a hint: the user may not see it, and a controller need not have one.
-		if i.api.List(ctx, &list, client.InNamespace(namespace)) == nil {
+		if c.API.List(ctx, &list, client.InNamespace(namespace)) == nil {
 			leases = append(leases, list.Items...)
 		}
 	}

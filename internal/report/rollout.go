@@ -1,4 +1,4 @@
-package inspect
+package report
 
 import (
 	"context"
@@ -35,28 +35,30 @@ type Lag struct {
 	Release string `json:"release,omitempty"`
 }
 
-func (i *Inspector) explainRollout(ctx context.Context, object client.Object, e *Explanation) error {
+func (c *Cluster) explainRollout(ctx context.Context, object client.Object, e *Explanation) error {
 	e.Rollout = &Rollout{}
 	var sets v1alpha1.ReleaseSetList
 	var members client.MatchingLabels
 	switch generator := object.(type) {
 	case *v1alpha1.ReleaseSet:
-		sets.Items, members = []v1alpha1.ReleaseSet{*generator}, client.MatchingLabels{v1alpha1.ReleaseSetLabel: generator.Name}
+		sets.Items = []v1alpha1.ReleaseSet{*generator}
+		members = client.MatchingLabels{v1alpha1.ReleaseSetLabel: generator.Name}
 		e.Rollout.Wave, e.Rollout.Sources = generator.Status.Wave, generator.Status.Sources
 	case *fleetv1.GitRepo:
 		members = client.MatchingLabels{bundle.RepoLabel: generator.Name}
 		// The address is left out, since a spec that has been refused may have a password in it.
-		e.Rollout.Sources = []v1alpha1.ResolvedSource{{Reference: "the repository", Resolved: generator.Status.Commit, Error: fleetCondition(generator, fleetv1.ConditionGitPolling).Message}}
+		problem := fleetCondition(generator, fleetv1.ConditionGitPolling).Message
+		e.Rollout.Sources = []v1alpha1.ResolvedSource{{Reference: "the repository", Resolved: generator.Status.Commit, Error: problem}}
 		if supported := fleetCondition(generator, fleetv1.ConditionSupported); supported.Status == metav1.ConditionFalse {
 			e.Notes = append(e.Notes, "Not supported: "+supported.Message)
 		}
-		if err := i.api.List(ctx, &sets, client.InNamespace(object.GetNamespace()), members); err != nil {
+		if err := c.API.List(ctx, &sets, client.InNamespace(object.GetNamespace()), members); err != nil {
 			return err
 		}
 	}
 	var releases v1alpha1.ReleaseList
 	// The sets alone say most of it.
-	err := i.api.List(ctx, &releases, client.InNamespace(object.GetNamespace()), members)
+	err := c.API.List(ctx, &releases, client.InNamespace(object.GetNamespace()), members)
 	e.Rollout.add(sets.Items, releases.Items)
 	return err
 }
@@ -66,19 +68,22 @@ func (r *Rollout) add(sets []v1alpha1.ReleaseSet, releases []v1alpha1.Release) {
 	var drifted []Lag
 	for i := range releases {
 		release := &releases[i]
-		summary := kinds.Summarize(native.FrontEnd{}, release)
-		if summaries[release.Name] = summary; summary.Ready && summary.Drifted {
-			lag := v1alpha1.LaggingCluster{Cluster: release.Labels[v1alpha1.ClusterLabel], Reason: v1alpha1.ConditionDrifted, Message: driftOf(release)}
+		declared := NewDeclaration(native.FrontEnd{}, release)
+		if summaries[release.Name] = declared.Summary; declared.Ready && declared.Drifted {
+			cluster := release.Labels[v1alpha1.ClusterLabel]
+			lag := v1alpha1.LaggingCluster{Cluster: cluster, Reason: v1alpha1.ConditionDrifted, Message: declared.Drift()}
 			drifted = append(drifted, Lag{release.Labels[v1alpha1.ReleaseSetLabel], lag, release.Name})
 		}
 	}
 	slices.SortStableFunc(sets, func(a, b v1alpha1.ReleaseSet) int { return int(b.Status.Failed - a.Status.Failed) })
 	for _, set := range sets {
 		status := set.Status
-		r.Desired, r.Updated, r.Ready, r.Failed = r.Desired+status.Desired, r.Updated+status.Updated, r.Ready+status.Ready, r.Failed+status.Failed
+		r.Desired, r.Updated = r.Desired+status.Desired, r.Updated+status.Updated
+		r.Ready, r.Failed = r.Ready+status.Ready, r.Failed+status.Failed
 		for _, cluster := range status.Lagging {
 			lag := Lag{Set: set.Name, LaggingCluster: cluster}
-			if release, exists := summaries[releaseset.ReleaseName(set.Name, cluster.Cluster)]; exists && (!release.Ready || release.Unhealthy != "") {
+			release, exists := summaries[releaseset.ReleaseName(set.Name, cluster.Cluster)]
+			if exists && (!release.Ready || release.Unhealthy != "") {
 				lag.Release = release.Name
 			}
 			r.Lagging = append(r.Lagging, lag)

@@ -1,12 +1,10 @@
-package inspect
+package report
 
 import (
 	"cmp"
 	"context"
 	"fmt"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/engine"
@@ -22,6 +20,8 @@ type Trouble struct {
 	records.Evidence
 	// Hook is the event of a hook, such as pre-upgrade.
 	Hook string `json:"hook,omitempty"`
+	// Stored is set if this was seen when the operation failed, and not just now.
+	Stored bool `json:"stored,omitempty"`
 
 	exists bool
 }
@@ -54,15 +54,47 @@ func (r *Release) troubles(ctx context.Context) (blocking, unhealthy []Trouble, 
 		}
 	}
 	if blocks {
-		return found, nil, nil
+		return r.withStoredEvidence(found), nil, nil
 	}
-	return nil, found, nil
+	return r.withStoredEvidence(nil), found, nil
+}
+
+// withStoredEvidence adds what the controller saw of the last failure, unless as much can still be seen.
+func (r *Release) withStoredEvidence(live []Trouble) []Trouble {
+	stored := r.evidenceOf(r.lastTry())
+	if stored == nil {
+		return live
+	}
+	switch i := slices.IndexFunc(live, func(t Trouble) bool { return t.Object == stored.Object }); {
+	case i < 0 && r.lastTry().Operation.Failure != nil:
+		return append(live, Trouble{Evidence: *stored, Stored: true})
+	case i >= 0 && (!live[i].exists || (live[i].Pod == nil && stored.Pod != nil)):
+		if live[i].Health == records.Broken { // That is the verdict on a run, which its object may not have shown.
+			stored.Health, stored.Detail = records.Broken, live[i].Detail
+		}
+		live[i] = Trouble{Evidence: *stored, Hook: live[i].Hook, Stored: true}
+	}
+	return live
+}
+
+// evidenceOf returns nil if an operation has stored none, or has got past what it is about.
+func (r *Release) evidenceOf(entry records.Entry) *records.Evidence {
+	operation := entry.Operation
+	if operation == nil || operation.Evidence == nil || (operation.Failure == nil && !hookWentWrong(operation)) {
+		return nil
+	}
+	stored := evidence.Redact(*operation.Evidence, &r.secrets)
+	if err := r.unknownValues(); err != nil && stored.Log != nil {
+		stored.Log, stored.Gaps = nil, append(stored.Gaps, r.secrets.Error("no log is shown: "+err.Error()))
+	}
+	return &stored
 }
 
 // lastTry returns the head, or the failed revision that the head has rolled back.
 func (r *Release) lastTry() records.Entry {
 	head, previous := r.History.Head(), r.History.BeforeHead().Head()
-	if head.Stamped() && head.Stamp.IsRollback() && head.Status == records.Deployed && previous.Status == records.Failed && !wasRequested(head) {
+	rolledBack := head.Stamped() && head.Stamp.IsRollback() && head.Status == records.Deployed
+	if rolledBack && previous.Status == records.Failed && !wasRequested(head) {
 		return previous
 	}
 	return head
@@ -79,7 +111,8 @@ func (r *Release) troubledRuns(ctx context.Context, entry records.Entry) (candid
 			s.hook = engine.StepName(operation.Verb, run.Step)
 		}
 		verdict, wentWrong := map[records.RunState]string{
-			records.RunFailed: "it failed: " + run.Detail, records.RunTimedOut: "it timed out", records.RunLost: "it was deleted before it ended, so its outcome is unknown",
+			records.RunFailed: "it failed: " + run.Detail, records.RunTimedOut: "it timed out",
+			records.RunLost: "it was deleted before it ended, so its outcome is unknown",
 		}[run.State]
 		if !wentWrong && (!run.State.Open() || s.hook == "" || !entry.Busy()) {
 			continue
@@ -128,7 +161,7 @@ func (r *Release) source() evidence.Source {
 
 // Events returns those of the declaration, oldest first, or none if they cannot be read.
 func (r *Release) Events(ctx context.Context) []records.Event {
-	return evidence.Source{Reader: r.inspector.home, Secrets: &r.secrets}.Events(ctx, r.object.GetNamespace(), r.object.GetUID())
+	return evidence.Source{Reader: r.cluster.home, Secrets: &r.secrets}.Events(ctx, r.Object.GetNamespace(), r.Object.GetUID())
 }
 
 // Objects reads the objects of the newest revision, in the manifest's order.
@@ -141,18 +174,10 @@ func (r *Release) Objects(ctx context.Context) ([]evidence.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects := make([]evidence.Object, len(declared))
-	var reads errgroup.Group
-	reads.SetLimit(parallelReads)
-	for i, object := range declared {
-		reads.Go(func() error {
-			objects[i] = r.source().Read(ctx, manifest.KeyOf(object))
-			return ctx.Err()
-		})
-	}
-	err = reads.Wait()
+	source := r.source()
+	objects := Each(declared, func(object *manifest.Object) evidence.Object { return source.Read(ctx, manifest.KeyOf(object)) })
 	r.redactObjects(objects)
-	return objects, err
+	return objects, ctx.Err()
 }
 
 func (r *Release) redactObjects(objects []evidence.Object) {

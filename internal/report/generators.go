@@ -1,4 +1,4 @@
-package inspect
+package report
 
 import (
 	"context"
@@ -75,14 +75,15 @@ func (gitRepos) Summarize(object client.Object) kinds.Summary {
 	return summary
 }
 
-// summarizeGenerator also asks a GitRepo's sets, since Fleet's states do not tell a failure that is tried again from one that is not.
-func (i *Inspector) summarizeGenerator(ctx context.Context, kind kinds.Reporter, object client.Object) kinds.Summary {
-	summary := kinds.Summarize(kind, object)
-	if _, isRepo := kind.(gitRepos); !isRepo || summary.Reason != string(fleetv1.StateErrApplied) || summary.State != kinds.StateRetrying {
+// summarizeGenerator also asks a GitRepo's sets, since Fleet's states do not say whether a failure is tried again.
+func (c *Cluster) summarizeGenerator(ctx context.Context, declared Declaration) kinds.Summary {
+	summary := declared.Summary
+	_, isRepo := declared.Reporter.(gitRepos)
+	if !isRepo || summary.Reason != string(fleetv1.StateErrApplied) || summary.State != kinds.StateRetrying {
 		return summary
 	}
-	var sets v1alpha1.ReleaseSetList
-	_ = i.api.List(ctx, &sets, client.InNamespace(summary.Namespace), client.MatchingLabels{bundle.RepoLabel: summary.Name}) // Without them, the weaker verdict stands.
+	var sets v1alpha1.ReleaseSetList // Without them, the weaker verdict stands.
+	_ = c.API.List(ctx, &sets, client.InNamespace(summary.Namespace), client.MatchingLabels{bundle.RepoLabel: summary.Name})
 	if slices.ContainsFunc(sets.Items, func(set v1alpha1.ReleaseSet) bool {
 		return releaseSets{}.Summarize(&set).State == kinds.StateStalled
 	}) {

@@ -1,4 +1,4 @@
-package inspect
+package report
 
 import (
 	"context"
@@ -21,16 +21,15 @@ import (
 //
 // A generation does not cover annotations, referenced values or a HelmChartConfig, and the distributions'
 // schema for a HelmChart drops it. So a verdict is also checked against the records, where the user may read them.
-func (i *Inspector) Current(ctx context.Context, kind kinds.Reporter, object client.Object) kinds.Summary {
-	front, declaresRelease := kind.(kinds.FrontEnd)
-	if !declaresRelease {
-		return i.summarizeGenerator(ctx, kind, object)
+func (c *Cluster) Current(ctx context.Context, declared Declaration) kinds.Summary {
+	if _, declaresRelease := declared.Reporter.(kinds.FrontEnd); !declaresRelease {
+		return c.summarizeGenerator(ctx, declared)
 	}
-	summary := checkAnnotations(kinds.Summarize(kind, object), object)
-	if (summary.State != kinds.StateReady && summary.State != kinds.StateStalled) || GenerationSaysAll(object) {
+	summary := checkAnnotations(declared.Summary, declared.Object)
+	if (summary.State != kinds.StateReady && summary.State != kinds.StateStalled) || GenerationSaysAll(declared.Object) {
 		return summary
 	}
-	release, err := i.Open(ctx, front, object)
+	release, err := c.Open(ctx, declared)
 	if err != nil {
 		return summary
 	}
@@ -63,7 +62,7 @@ func outdated(summary kinds.Summary, news string) kinds.Summary {
 }
 
 func (r *Release) current() kinds.Summary {
-	summary, head := checkAnnotations(r.Summary, r.object), r.History.Head()
+	summary, head := checkAnnotations(r.Summary, r.Object), r.History.Head()
 	if summary.Reason == string(release.ReasonRecordsMissing) && r.Intent.AsksToTakeUp() {
 		return outdated(summary, "the retry")
 	}
@@ -74,7 +73,7 @@ func (r *Release) current() kinds.Summary {
 	changed := !r.Intent.Deleting() && (r.sourceChanged(stamp.Tried()) || r.valuesChanged(stamp.Tried()))
 	// A failure to prepare leaves no trace on the records, so only a verdict on them can be checked.
 	aboutRecords := summary.Ready || (summary.State == kinds.StateStalled && r.tellsOfLastTry(summary))
-	_, tracksRetries := r.object.(*v1alpha1.Release)
+	_, tracksRetries := r.Object.(*v1alpha1.Release)
 	switch {
 	case !aboutRecords, summary.Suspended && !summary.Ready:
 	case changed, summary.Ready && r.isBroken():
@@ -117,7 +116,7 @@ func (r *Release) valuesChanged(tried records.Inputs) bool {
 
 // sourceChanged is false for a reference that only the controller can complete.
 func (r *Release) sourceChanged(tried records.Inputs) bool {
-	switch declared := r.object.(type) {
+	switch declared := r.Object.(type) {
 	case *k0sv1.Chart:
 		return false
 	case *helmv1.HelmChart:
