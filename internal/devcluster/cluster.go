@@ -144,9 +144,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, keys *pki, datastoreURL st
 	}
 	c.onStop(releasePort)
 
-	if c.Config, err = keys.adminConfig(fmt.Sprintf("https://%s:%d", loopback, number), "admin"); err != nil {
-		return err
-	}
+	c.Config = keys.adminConfig(fmt.Sprintf("https://%s:%d", loopback, number), adminUser)
 	if c.client, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return err
 	}
@@ -162,11 +160,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, keys *pki, datastoreURL st
 
 func (c *Cluster) startControllers(keys *pki) error {
 	for _, name := range []string{controllerManagerName, schedulerName} {
-		config, err := keys.adminConfig(c.Config.Host, "system:"+name)
-		if err != nil {
-			return err
-		}
-		if err := writeKubeconfig(c.dir.componentKubeconfig(name), config); err != nil {
+		if err := writeKubeconfig(c.dir.componentKubeconfig(name), keys.adminConfig(c.Config.Host, systemUser(name))); err != nil {
 			return err
 		}
 	}
@@ -183,10 +177,7 @@ func (c *Cluster) startNode(ctx context.Context, keys *pki) error {
 		return err
 	}
 	c.onStop(log.Close)
-	config, err := keys.adminConfig(c.Config.Host, "system:node:"+node.Name)
-	if err != nil {
-		return err
-	}
+	config := keys.adminConfig(c.Config.Host, nodeUser)
 	config.UserAgent = "kubelet" // It names the field manager.
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {

@@ -25,7 +25,7 @@ func apiServerArgs(dir *workDir, keys *pki, datastoreURL string, port int) []str
 
 		"--tls-cert-file=" + keys.server.certFile,
 		"--tls-private-key-file=" + keys.server.keyFile,
-		"--client-ca-file=" + keys.authority.certFile,
+		"--client-ca-file=" + keys.clientsFile,
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 		"--service-account-key-file=" + keys.serviceAccountKeyFile,
@@ -52,6 +52,10 @@ func apiServerArgs(dir *workDir, keys *pki, datastoreURL string, port int) []str
 		// Only the node lifecycle controller would lift this plugin's taint.
 		"--disable-admission-plugins=TaintNodesByCondition",
 		"--allow-privileged",
+		// Nothing here needs protecting from its clients, and the queues cost each request something.
+		"--enable-priority-and-fairness=false",
+		"--max-requests-inflight=0",
+		"--max-mutating-requests-inflight=0",
 		// Started events are the record of pod starts.
 		"--event-ttl=168h",
 	}
@@ -60,7 +64,8 @@ func apiServerArgs(dir *workDir, keys *pki, datastoreURL string, port int) []str
 func controllerManagerArgs(dir *workDir, keys *pki) []string {
 	return append(controllerArgs(dir, controllerManagerName),
 		// The node sends no heartbeats, and its volumes need no attaching or resizing.
-		"--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller,-persistentvolume-expander-controller",
+		"--controllers=*,-node-lifecycle-controller",
+		"--controllers=-persistentvolume-attach-detach-controller,-persistentvolume-expander-controller",
 		"--root-ca-file="+keys.authority.certFile,
 		"--service-account-private-key-file="+keys.serviceAccountKeyFile,
 		// The default is a system folder, which it would try to create.

@@ -12,13 +12,23 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
+
+	"pawl.dev/pawl/internal/devcluster/node"
 )
+
+const (
+	adminUser = "admin"
+	nodeUser  = "system:node:" + node.Name
+)
+
+func systemUser(component string) string { return "system:" + component }
 
 // pki holds one cluster's keys. They are ECDSA, which is quick to generate.
 type pki struct {
@@ -29,6 +39,11 @@ type pki struct {
 	// The aggregation layer needs its own authority: whoever that signs may name any user.
 	proxyAuthority, proxyClient *credential
 	serviceAccountKeyFile       string
+	// admins are the users with every right, by name.
+	admins map[string]*credential
+	// clientsFile holds the authority and the admins' own certificates. The API server verifies a client's
+	// certificate at each request, and checks no signature on one that it finds there.
+	clientsFile string
 }
 
 // credential is a certificate with its key.
@@ -52,7 +67,8 @@ func newPKI(dir *workDir) (*pki, error) {
 			return nil
 		}
 		issued.certFile, issued.keyFile = dir.file("pki", name+".crt"), dir.file("pki", name+".key")
-		err = errors.Join(os.WriteFile(issued.certFile, issued.certPEM, 0o600), os.WriteFile(issued.keyFile, issued.keyPEM, 0o600))
+		err = errors.Join(os.WriteFile(issued.certFile, issued.certPEM, 0o600),
+			os.WriteFile(issued.keyFile, issued.keyPEM, 0o600))
 		return issued
 	}
 	authority := x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
@@ -61,7 +77,7 @@ func newPKI(dir *workDir) (*pki, error) {
 		IPAddresses: []net.IP{net.ParseIP(loopback)},
 		DNSNames:    []string{"localhost"},
 	}
-	keys := &pki{serviceAccountKeyFile: dir.file("pki", "service-accounts.key")}
+	keys := &pki{serviceAccountKeyFile: dir.file("pki", "service-accounts.key"), clientsFile: dir.file("pki", "clients.crt")}
 	keys.authority = save("ca", authority, nil)
 	keys.server = save("server", server, keys.authority)
 	keys.apiServerClient = save("apiserver-client", clientTemplate(pkix.Name{}), keys.authority)
@@ -70,11 +86,27 @@ func newPKI(dir *workDir) (*pki, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := keys.issueAdmins(adminUser, nodeUser, systemUser(controllerManagerName), systemUser(schedulerName)); err != nil {
+		return nil, err
+	}
 	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
 	if err != nil {
 		return nil, err
 	}
 	return keys, os.WriteFile(keys.serviceAccountKeyFile, signingKey, 0o600)
+}
+
+func (p *pki) issueAdmins(users ...string) error {
+	p.admins = map[string]*credential{}
+	trusted := slices.Clone(p.authority.certPEM)
+	for _, user := range users {
+		admin, err := issue(clientTemplate(pkix.Name{CommonName: user, Organization: []string{"system:masters"}}), p.authority)
+		if err != nil {
+			return err
+		}
+		p.admins[user], trusted = admin, append(trusted, admin.certPEM...)
+	}
+	return os.WriteFile(p.clientsFile, trusted, 0o600)
 }
 
 func clientTemplate(subject pkix.Name) x509.Certificate {
@@ -104,7 +136,8 @@ func issue(template x509.Certificate, issuer *credential) (*credential, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &credential{cert: cert, key: key, keyPEM: keyPEM, certPEM: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}, nil
+	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	return &credential{cert: cert, key: key, keyPEM: keyPEM, certPEM: certPEM}, nil
 }
 
 // serverTLS admits only clients that hold one of the cluster's certificates.
@@ -118,26 +151,24 @@ func (p *pki) serverTLS() *tls.Config {
 	}
 }
 
-// adminConfig returns a client configuration for a user with every right.
-func (p *pki) adminConfig(host, user string) (*rest.Config, error) {
-	client, err := issue(clientTemplate(pkix.Name{CommonName: user, Organization: []string{"system:masters"}}), p.authority)
-	if err != nil {
-		return nil, err
-	}
+// adminConfig returns a client configuration for one of the admins.
+func (p *pki) adminConfig(host, user string) *rest.Config {
+	client := p.admins[user]
 	return &rest.Config{
 		Host:            host,
 		TLSClientConfig: rest.TLSClientConfig{CAData: p.authority.certPEM, CertData: client.certPEM, KeyData: client.keyPEM},
 		QPS:             clientQPS,
 		Burst:           clientBurst,
-	}, nil
+	}
 }
 
 // writeKubeconfig makes the file appear whole, since scripts wait for it.
 func writeKubeconfig(path string, config *rest.Config) error {
 	const name = "devcluster"
+	user := &clientcmdapi.AuthInfo{ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}
 	content, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: user},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,
 	})
