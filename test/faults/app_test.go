@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,6 +17,7 @@ import (
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/devcluster/node"
+	"pawl.dev/pawl/test/internal/clock"
 	h "pawl.dev/pawl/test/internal/harness"
 	"pawl.dev/pawl/test/internal/observer"
 )
@@ -125,10 +125,13 @@ func (a *app) wipeStatus() {
 // await fails the test if the release stands still for too long before done is true. It reads no API.
 func (a *app) await(what string, done func() bool) {
 	a.T.Helper()
-	for began := time.Now(); !done(); time.Sleep(50 * time.Millisecond) {
-		if waited := time.Since(began); waited > longestWait || min(waited, a.Silence()) > patience {
-			a.T.Fatalf("gave up waiting for %s; as things stand:\n%v", what, a.Judge())
-		}
+	began, arrived := time.Now(), false
+	clock.Poll(longestWait, func() bool {
+		arrived = done()
+		return arrived || min(time.Since(began), a.Silence()) > patience || a.Broken() != nil
+	})
+	if !arrived {
+		a.T.Fatalf("gave up waiting for %s; as things stand:\n%v", what, a.Judge())
 	}
 }
 
@@ -164,10 +167,10 @@ func (a *app) wantHelmToRead() {
 	a.Must(a.CheckHelm(func(args ...string) (string, error) { return h.Run("", h.Cluster.Tools.Helm4, args...) }))
 }
 
-// discard removes what would slow the cluster down for later releases. Deleting the namespace would cost more than the test.
+// discard ends the observation, and removes the CRDs, which make discovery dearer for every other release.
 func (a *app) discard() {
 	a.Close()
-	crds := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
+	crds := &metav1.PartialObjectMetadata{}
+	crds.APIVersion, crds.Kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
 	a.Must(h.Client.DeleteAllOf(context.Background(), crds, client.MatchingLabels{observer.NamespaceLabel: a.Namespace}))
-	a.Must(h.Client.DeleteAllOf(context.Background(), &corev1.Secret{}, client.InNamespace(a.Namespace)))
 }

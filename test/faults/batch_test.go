@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -61,7 +63,8 @@ type result struct {
 var batches atomic.Int32
 
 // runBatch tries points at once, each in its own namespace. Either all of them crash, or none does.
-func (s *stage) runBatch(t *testing.T, points []point) []result {
+// It calls ended as each of them ends.
+func (s *stage) runBatch(t *testing.T, points []point, ended func()) []result {
 	b := &batch{stage: s, shard: fmt.Sprint("batch", batches.Add(1)), killed: make(chan struct{}), restarted: make(chan struct{})}
 	results := make([]result, len(points))
 	t.Run(b.shard, func(t *testing.T) {
@@ -70,7 +73,8 @@ func (s *stage) runBatch(t *testing.T, points []point) []result {
 		for i, p := range points {
 			traps[namespace(i)] = &trap{namespace: namespace(i), target: p.write}
 		}
-		e := &h.Env{T: unlogged{t}, Namespace: b.shard}
+		e := controllersEnv(t, b.shard)
+		t.Cleanup(func() { tidy(e, maps.Keys(traps)) }) // After the controllers' end, or they would react to it.
 		flags := []string{
 			"--trusted-namespaces=" + strings.Join(slices.Collect(maps.Keys(traps)), ","), "--compat=" + s.api.compat,
 			fmt.Sprint("--workers=", 2*len(points)), // A trap holds a worker for each of a rename's Releases.
@@ -97,6 +101,7 @@ func (s *stage) runBatch(t *testing.T, points []point) []result {
 			trial := &trial{result: &results[i], batch: b, trap: traps[namespace(i)], arrive: sync.OnceFunc(b.arrivals.Done)}
 			trial.point = p
 			trials.Go(func() {
+				defer ended()
 				defer trial.arrive()
 				t.Run(p.String(), trial.run)
 			})
@@ -112,6 +117,21 @@ func (s *stage) runBatch(t *testing.T, points []point) []result {
 		}
 	})
 	return results
+}
+
+// tidy deletes what would slow later batches down: Kubernetes revisits every claim and volume each
+// second, and each new controller lists the Secrets. Deleting a namespace would cost more than its test.
+func tidy(e *h.Env, namespaces iter.Seq[string]) {
+	for namespace := range namespaces {
+		for _, kind := range []client.Object{&corev1.Secret{}, &corev1.PersistentVolumeClaim{}} {
+			e.Must(h.Client.DeleteAllOf(context.Background(), kind, client.InNamespace(namespace)))
+		}
+	}
+}
+
+// controllersEnv is for the controllers that the releases of a shard share. They trade memory for time.
+func controllersEnv(t *testing.T, shard string) *h.Env {
+	return &h.Env{T: unlogged{t}, Namespace: shard, Variables: []string{"GOGC=400"}}
 }
 
 // unlogged keeps the harness from printing a shared controller's log. Each failure prints its own part.
@@ -184,7 +204,7 @@ func (t *trial) wantOutcome() {
 func (t *trial) callSecondReplica() {
 	t.Note("a second replica takes over")
 	t.template.Labels[secondLabel] = "true"
-	for _, declaration := range []*unstructured.Unstructured{t.release, t.former} { // The heir must be seen first.
+	for _, declaration := range []*unstructured.Unstructured{t.release, t.former} { // The new one must be seen first.
 		if declaration != nil {
 			patch := client.MergeFrom(declaration.DeepCopy())
 			declaration.SetLabels(t.template.Labels)

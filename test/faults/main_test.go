@@ -8,9 +8,10 @@
 //	PAWL_SWEEP            "all", or how many fault points to try
 //	PAWL_POINTS           a regular expression; tries the points whose names match
 //	PAWL_SOAK_OPERATIONS  how many operations the soak lasts
+//	PAWL_SOAK_BINARY      another build of pawl for the soak's replicas, such as one with the race detector
 //
 // The whole sweep and a long soak outlast the default limit of go test, so give
-// them -timeout. The counts show with -v.
+// them -timeout. The progress and the counts show with -v.
 package faults
 
 import (
@@ -36,7 +37,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	debug.SetGCPercent(400) // etcd, the proxies and the observer all live in this process.
+	debug.SetGCPercent(400) // The datastore, the proxies and the observer all live in this process.
 	h.Main(m)
 }
 
@@ -70,6 +71,22 @@ func newStage(t *testing.T, through *api) *stage {
 		t.Fatal(err)
 	}
 	return s
+}
+
+// everyMinute calls report until stop is called.
+func everyMinute(report func()) (stop func()) {
+	stopped := make(chan struct{})
+	go func() {
+		for ticks := time.Tick(time.Minute); ; {
+			select {
+			case <-ticks:
+				report()
+			case <-stopped:
+				return
+			}
+		}
+	}()
+	return func() { stopped <- struct{}{} }
 }
 
 // linesAbout returns the end of what a controller has logged about a namespace.

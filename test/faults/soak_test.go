@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,7 +13,7 @@ import (
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source/sourcetest"
-	h "pawl.dev/pawl/test/internal/harness"
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/internal/observer"
 )
 
@@ -41,16 +42,21 @@ type soak struct {
 	slips    map[string]int
 }
 
-// TestSoak edits, deletes and re-creates releases at random, and makes slips, while replicas without leader election are killed and stopped.
+// TestSoak edits, deletes and re-creates releases at random, and makes slips,
+// while replicas without leader election are killed and stopped.
 func TestSoak(t *testing.T) {
-	s := &soak{stage: newStage(t, ownAPI), target: numberFrom(t, "PAWL_SOAK_OPERATIONS", defaultOperations), slips: map[string]int{}}
+	s := &soak{stage: newStage(t, ownAPI), slips: map[string]int{}}
+	s.target = numberFrom(t, "PAWL_SOAK_OPERATIONS", defaultOperations)
 	shard := fmt.Sprint("soak", batches.Add(1))
 	namespaces := make([]string, soakReleases)
 	for i := range namespaces {
 		namespaces[i] = fmt.Sprint(shard, "-", i)
 	}
-	s.fleet = startFleet(&h.Env{T: unlogged{t}, Namespace: shard}, "--trusted-namespaces="+strings.Join(namespaces, ","), "--rename-window="+renameWindow.String())
+	e := controllersEnv(t, shard)
+	e.Binary = os.Getenv("PAWL_SOAK_BINARY")
+	s.fleet = startFleet(e, "--trusted-namespaces="+strings.Join(namespaces, ","), "--rename-window="+renameWindow.String())
 	began := time.Now()
+	defer everyMinute(func() { s.reportProgress(t, time.Since(began)) })()
 
 	// The first user to finish or fail ends the trouble, and the others' rounds.
 	troubled, enough := context.WithCancel(t.Context())
@@ -75,6 +81,20 @@ func TestSoak(t *testing.T) {
 	t.Logf("slips: %v; bound claims: %+v", s.slips, claims)
 	if !t.Failed() && s.target >= defaultOperations && min(claims.Kept, claims.TakenUp, claims.Deleted) == 0 {
 		t.Error("claims were not kept, taken up and deleted, which proves too little")
+	}
+}
+
+// reportProgress also shows what is wrong with a release that stands still, well before that fails the test.
+func (s *soak) reportProgress(t *testing.T, elapsed time.Duration) {
+	t.Logf("%d of %d operations after %s", s.operations.Load(), s.target, elapsed.Round(time.Second))
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for _, subject := range s.subjects {
+		if silence := subject.Silence(); silence > patience/4 {
+			if err := subject.Judge(); err != nil {
+				t.Logf("%s has stood still for %s with:\n%v", subject, silence.Round(time.Second), err)
+			}
+		}
 	}
 }
 
@@ -213,7 +233,7 @@ func (s *soak) step(u *user) {
 	}
 	// One change in four is followed by the next while Pawl may still be at work on it.
 	if hurry, pause := u.random.IntN(4) == 0, u.random.IntN(1500); hurry {
-		time.Sleep(time.Duration(pause) * time.Millisecond)
+		clock.Elapse(time.Duration(pause) * time.Millisecond)
 	} else {
 		u.awaitConcluded()
 	}

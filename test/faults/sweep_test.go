@@ -2,6 +2,7 @@ package faults
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -10,10 +11,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"text/tabwriter"
+	"time"
 
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -23,8 +26,8 @@ const (
 	defaultCompatPoints = 24
 	// leastPoints is how many faults must fire in the whole sweep.
 	leastPoints = 500
-	// A batch waits for its slowest point, so several run at once to keep the cores busy.
-	batchSize, batchesAtOnce = 24, 3
+	// Points spend much of their time waiting, so the next batch begins as soon as there is room for it.
+	batchSize, pointsAtOnce = 24, 96
 	// The helm CLI reads the result of one point in helmSample, and one in crdSample has CRDs although its write needs none.
 	helmSample, crdSample = 17, 13
 )
@@ -44,7 +47,7 @@ func (s *stage) sweep(t *testing.T) {
 		}
 	}
 	choose := s.chooser(t)
-	discovered := s.runBatch(t, discovery)
+	discovered := s.runBatch(t, discovery, func() {})
 	if t.Failed() {
 		t.Fatal("a scenario fails without any fault")
 	}
@@ -126,21 +129,29 @@ func (s *stage) pointsOf(t *testing.T, without, with result) []point {
 func (s *stage) runPoints(t *testing.T, points []point) []result {
 	var mutex sync.Mutex
 	var results []result
-	var group errgroup.Group
-	group.SetLimit(batchesAtOnce)
+	var running sync.WaitGroup
+	room, began := semaphore.NewWeighted(pointsAtOnce), time.Now()
+	stopReporting := everyMinute(func() {
+		mutex.Lock()
+		defer mutex.Unlock()
+		t.Logf("%d of %d points after %s", len(results), len(points), time.Since(began).Round(time.Second))
+	})
+	defer stopReporting()
 	for _, crashes := range []bool{true, false} {
 		alike := slices.DeleteFunc(slices.Clone(points), func(p point) bool { return p.kind.crashes != crashes })
 		for batch := range slices.Chunk(alike, batchSize) {
-			group.Go(func() error {
-				more := s.runBatch(t, batch)
+			_ = room.Acquire(context.Background(), int64(len(batch))) // It fails only if its context ends.
+			running.Go(func() {
+				var ended atomic.Int64
+				more := s.runBatch(t, batch, func() { ended.Add(1); room.Release(1) })
+				room.Release(int64(len(batch)) - ended.Load()) // A batch can fail before its points begin.
 				mutex.Lock()
 				defer mutex.Unlock()
 				results = append(results, more...)
-				return nil
 			})
 		}
 	}
-	_ = group.Wait() // Failures go to t.
+	running.Wait()
 	return slices.DeleteFunc(results, func(r result) bool { return r.scenario == nil })
 }
 

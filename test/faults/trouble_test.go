@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"pawl.dev/pawl/test/internal/clock"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -83,7 +84,7 @@ func (s *soak) makeTrouble(ctx context.Context, random *rand.Rand) (counts troub
 		case !kill:
 			s.noteEverywhere("SIGSTOP replica %d for %s", victim, stopFor.Round(time.Millisecond))
 			f.running[victim].Signal(syscall.SIGSTOP)
-			time.Sleep(stopFor)
+			clock.Elapse(stopFor)
 			f.running[victim].Signal(syscall.SIGCONT)
 			counts.stops++
 		default:

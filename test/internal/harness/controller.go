@@ -2,7 +2,9 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"os"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -24,9 +26,10 @@ type Controller struct {
 
 // StartController starts a controller that serves only this test's Releases,
 // until the test ends. Later flags, such as --kubeconfig, win over its own.
+// A report of the race detector in its log fails the test, however the process ended.
 func (e *Env) StartController(flags ...string) *Controller {
 	e.T.Helper()
-	cmd := Command(Pawl, append([]string{
+	cmd := Command(cmp.Or(e.Binary, Pawl), append([]string{
 		"controller", "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--log-level=debug",
 		"--shard-selector=" + ShardLabel + "=" + e.Namespace, "--trusted-namespaces=" + e.Namespace,
 	}, flags...)...)
@@ -42,8 +45,12 @@ func (e *Env) StartController(flags ...string) *Controller {
 			_ = c.Stop() // Only an orderly exit writes coverage.
 		}
 		c.Kill()
+		log := c.Log()
+		if _, report, raced := strings.Cut(log, "WARNING: DATA RACE"); raced {
+			report, _, _ = strings.Cut(report, "==================")
+			e.T.Errorf("controller %d has a data race:%s", c.os.Pid, report)
+		}
 		if e.T.Failed() {
-			log := c.Log()
 			e.T.Logf("end of the log of controller %d:\n%s", c.os.Pid, log[max(0, len(log)-12_000):])
 		}
 	})

@@ -136,6 +136,8 @@ type Env struct {
 	Repo      *sourcetest.Repository
 	// Variables are added to the environment of this test's controllers.
 	Variables []string
+	// Binary, if set, runs this test's controllers in place of Pawl.
+	Binary string
 }
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)

@@ -19,6 +19,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -119,6 +120,9 @@ func (s *Subject) Close() {
 	delete(s.observer.subjects, s.namespace)
 }
 
+// String returns the namespace.
+func (s *Subject) String() string { return s.namespace }
+
 func read[T any](s *Subject, from func(*story) T) T {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -161,7 +165,7 @@ func (s *Subject) Operations() int {
 // Concluded reports whether the Release with that UID says that it is Ready or Stalled at that generation.
 func (s *Subject) Concluded(uid types.UID, generation int64) bool {
 	return read(s, func(story *story) bool {
-		return story.release != nil && story.release.GetUID() == uid && story.release.GetGeneration() == generation && verdictOf(story.release) != ""
+		return story.verdict != "" && story.release.GetUID() == uid && story.release.GetGeneration() == generation
 	})
 }
 
@@ -227,9 +231,17 @@ func (s *Subject) Judge() error {
 	return found
 }
 
+// Broken returns nil, or the Violations that no later event can mend.
+func (s *Subject) Broken() error {
+	if found := read(s, func(story *story) Violations { return slices.Clone(story.broken) }); len(found) > 0 {
+		return found
+	}
+	return nil
+}
+
 // AwaitQuiet waits until the watches are up to date and show every promise
 // kept. Work in progress looks like a violation, so it returns Violations only
-// once they have stood, with no change in the namespace, for as long as patience.
+// once they have stood, with no change in the namespace, for as long as patience, or one is past mending.
 func (s *Subject) AwaitQuiet(ctx context.Context, patience time.Duration) error {
 	for began := time.Now(); ; {
 		// The second judgement covers what the watches delivered while they caught up.
@@ -240,7 +252,7 @@ func (s *Subject) AwaitQuiet(ctx context.Context, patience time.Duration) error 
 		if err == nil {
 			err = s.Judge()
 		}
-		if err == nil || min(time.Since(began), s.Silence()) >= patience {
+		if err == nil || s.Broken() != nil || min(time.Since(began), s.Silence()) >= patience {
 			return err
 		}
 		select {
@@ -252,11 +264,10 @@ func (s *Subject) AwaitQuiet(ctx context.Context, patience time.Duration) error 
 }
 
 // CatchUp waits until the watches are up to date, as they may not be after a restart of the API server.
-func (s *Subject) CatchUp(ctx context.Context) error {
-	for {
-		if err := s.checkCurrent(ctx); err == nil || ctx.Err() != nil {
-			return err
-		}
-		time.Sleep(pollInterval)
-	}
+func (s *Subject) CatchUp(ctx context.Context) (err error) {
+	_ = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+		err = s.checkCurrent(ctx) // It says more than the poll's own error.
+		return err == nil, nil
+	})
+	return err
 }

@@ -41,7 +41,7 @@ func (s *story) checkOutcome(found *Violations) {
 	if declared := s.declarations[len(s.declarations)-1].values; tried.Config != declared {
 		found.add(AsDeclared, "revision %d has the values %+v, and the declaration %+v", tried.Version, tried.Config, declared)
 	}
-	if verdictOf(s.release) != verdict {
+	if s.verdict != verdict {
 		found.add(AsDeclared, "the Release is not %s: %s", verdict, conditionOf(s.release, "Ready").Message)
 	}
 	for _, declared := range head.objects {

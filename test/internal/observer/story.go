@@ -20,6 +20,8 @@ type story struct {
 	live map[string]*object
 	// release is the newest declaration that exists.
 	release *object
+	// verdict is that of release, kept because it is polled for.
+	verdict string
 	// declarations are the distinct things that were asked for, oldest first.
 	declarations []declaration
 	// deletions says when each Release was first marked as deleted.
@@ -82,7 +84,9 @@ func (s *story) take(now *object, gone bool) {
 	switch {
 	case isDeclaration(now.GetKind()):
 		detail = s.takeRelease(now, leaving)
-		s.release = s.newestDeclaration()
+		if s.release, s.verdict = s.newestDeclaration(), ""; s.release != nil {
+			s.verdict = verdictOf(s.release)
+		}
 	case isRecord(now):
 		detail = s.takeRecord(now, gone)
 	default:

@@ -6,13 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -80,16 +80,13 @@ func instantOf(versioned interface{ GetResourceVersion() string }) instant {
 // follow delivers every change. An informer would not do: after a restart of
 // the API server it backs off for long enough to miss a whole operation.
 func (o *Observer) follow(ctx context.Context, watched kind, version string) {
-	for ctx.Err() == nil {
-		err := o.watch(ctx, watched, &version)
-		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := o.watch(ctx, watched, &version); apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 			if listed, err := o.list(ctx, watched); err == nil {
 				version = listed
-				continue
 			}
 		}
-		time.Sleep(pollInterval)
-	}
+	}, pollInterval)
 }
 
 func (o *Observer) watch(ctx context.Context, watched kind, version *string) error {
