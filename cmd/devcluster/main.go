@@ -99,7 +99,8 @@ func newToolCommand() *cobra.Command {
 }
 
 func serve(ctx context.Context, cluster *devcluster.Cluster, out io.Writer) error {
-	fmt.Fprintf(out, "export KUBECONFIG=%s\nexport PATH=%s:\"$PATH\"\n", shellQuote(cluster.Kubeconfig), shellQuote(cluster.BinDir))
+	fmt.Fprintf(out, "export KUBECONFIG=%s\n", shellQuote(cluster.Kubeconfig))
+	fmt.Fprintf(out, "export PATH=%s:\"$PATH\"\n", shellQuote(cluster.BinDir))
 	select {
 	case <-ctx.Done():
 	case <-cluster.Failed():

@@ -53,7 +53,8 @@ func serversIn(t *testing.T, dir string) []string {
 		}
 		commandLines = strings.Split(string(output), "\n")
 	}
-	return slices.DeleteFunc(commandLines, func(line string) bool { return !strings.Contains(line, filepath.Join(dir, "control-plane")) })
+	folder := filepath.Join(dir, "control-plane")
+	return slices.DeleteFunc(commandLines, func(line string) bool { return !strings.Contains(line, folder) })
 }
 
 func TestCommandRunsAgainstTheClusterAndNotTheUsersOwn(t *testing.T) {
@@ -77,7 +78,8 @@ func TestCommandRunsAgainstTheClusterAndNotTheUsersOwn(t *testing.T) {
 		kubectl get nodes -o name
 		for helm in helm helm3; do $helm list -q; $helm version --short | cut -c1-2; done
 		exit 7`)
-	cmd.Env = append(cmd.Env, "HOME="+home, "TMPDIR="+temp, "KUBECONFIG="+kubeconfig, "HELM_KUBECONTEXT=production", tools.CacheVariable+"="+toolCache)
+	cmd.Env = append(cmd.Env, "HOME="+home, "TMPDIR="+temp, "KUBECONFIG="+kubeconfig,
+		"HELM_KUBECONTEXT=production", tools.CacheVariable+"="+toolCache)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	output, _ := cmd.Output()
@@ -138,7 +140,8 @@ func TestBadArgumentsAreExplained(t *testing.T) {
 		"tool kubeadm":     `there is no tool "kubeadm"; choose one of`,
 		"--folder x":       "unknown flag: --folder",
 	} {
-		if output, err := command(t, strings.Fields(args)...).CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
+		output, err := command(t, strings.Fields(args)...).CombinedOutput()
+		if err == nil || !strings.Contains(string(output), want) {
 			t.Errorf("%s: %v: %s", args, err, output)
 		}
 	}

@@ -160,7 +160,8 @@ func (c *Cluster) startAPIServer(ctx context.Context, keys *pki, datastoreURL st
 
 func (c *Cluster) startControllers(keys *pki) error {
 	for _, name := range []string{controllerManagerName, schedulerName} {
-		if err := writeKubeconfig(c.dir.componentKubeconfig(name), keys.adminConfig(c.Config.Host, systemUser(name))); err != nil {
+		config := keys.adminConfig(c.Config.Host, systemUser(name))
+		if err := writeKubeconfig(c.dir.componentKubeconfig(name), config); err != nil {
 			return err
 		}
 	}

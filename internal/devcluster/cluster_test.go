@@ -66,7 +66,9 @@ func TestWebhookIsReachedByLoopbackAddressOnly(t *testing.T) {
 				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: s.namespace}},
 				Rules: []admissionv1.RuleWithOperations{{
 					Operations: []admissionv1.OperationType{admissionv1.Create},
-					Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"secrets"}},
+					Rule: admissionv1.Rule{
+						APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"secrets"},
+					},
 				}},
 				SideEffects:             new(admissionv1.SideEffectClassNone),
 				AdmissionReviewVersions: []string{"v1"},
@@ -82,7 +84,8 @@ func TestWebhookIsReachedByLoopbackAddressOnly(t *testing.T) {
 		})
 		return message
 	}
-	if got := refusal(strings.Replace(server.URL, loopback, "localhost", 1)); !strings.Contains(got, "only to loopback addresses") || calls.Load() != 0 {
+	byName := strings.Replace(server.URL, loopback, "localhost", 1)
+	if got := refusal(byName); !strings.Contains(got, "only to loopback addresses") || calls.Load() != 0 {
 		t.Errorf("by name: %d calls, error %q", calls.Load(), got)
 	}
 	if got := refusal(server.URL); !strings.Contains(got, "status code 418") {
@@ -118,7 +121,8 @@ func TestUnusableFolderIsRefusedAndLeftAlone(t *testing.T) {
 		filepath.Dir(foreign): "a kubeconfig that devcluster did not make",
 		foreign:               "not a directory",
 	} {
-		if _, err := Start(t.Context(), Options{Dir: dir}); fault.ReasonOf(err) != ReasonDirUnusable || !strings.Contains(err.Error(), want) {
+		_, err := Start(t.Context(), Options{Dir: dir})
+		if fault.ReasonOf(err) != ReasonDirUnusable || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -100,5 +100,6 @@ func componentFailure(dir *workDir, name string, problem error) error {
 	}
 	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
 	tail := strings.Join(lines[max(0, len(lines)-logTailLines):], "\n")
-	return fault.Transient(ReasonComponentFailed, "%s %w; look for the cause in the end of %s:\n%s", name, problem, dir.log(name), tail)
+	return fault.Transient(ReasonComponentFailed, "%s %w; look for the cause in the end of %s:\n%s",
+		name, problem, dir.log(name), tail)
 }

@@ -12,7 +12,8 @@ import (
 
 func TestOtherUsersReachNeitherTheDatastoreNorTheKeys(t *testing.T) {
 	t.Parallel()
-	if !slices.Contains(shared.apiServer.args, "--etcd-servers=unix://"+datastoreSocket) || !exists(shared.dir.file(datastoreSocket)) {
+	usesSocket := slices.Contains(shared.apiServer.args, "--etcd-servers=unix://"+datastoreSocket)
+	if !usesSocket || !exists(shared.dir.file(datastoreSocket)) {
 		t.Errorf("the API server does not use a socket: %q", shared.apiServer.args)
 	}
 	err := filepath.Walk(shared.dir.root, func(path string, info fs.FileInfo, err error) error {

@@ -56,8 +56,12 @@ func TestAnnotationsSteerAPod(t *testing.T) {
 		waiting, ending annotations
 		want            corev1.PodPhase
 	}{
-		"hold, then fail":     {annotations{node.BehaviorAnnotation: "hold"}, annotations{node.BehaviorAnnotation: "fail"}, corev1.PodFailed},
-		"a long run, cut off": {annotations{node.RunForAnnotation: "24h"}, annotations{node.RunForAnnotation: "1s"}, corev1.PodSucceeded},
+		"hold, then fail": {
+			annotations{node.BehaviorAnnotation: "hold"}, annotations{node.BehaviorAnnotation: "fail"}, corev1.PodFailed,
+		},
+		"a long run, cut off": {
+			annotations{node.RunForAnnotation: "24h"}, annotations{node.RunForAnnotation: "1s"}, corev1.PodSucceeded,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -80,7 +84,8 @@ func TestBadAnnotationIsExplainedAndStartsNothing(t *testing.T) {
 		pod.Annotations = map[string]string{annotation: "soon"}
 		create(s, s.pods(), pod)
 		pod = await(s, s.pods(), "hook", "be refused", waitsWith("CreateContainerConfigError"))
-		if message := pod.Status.ContainerStatuses[0].State.Waiting.Message; !strings.Contains(message, annotation+` is "soon"; set it to`) {
+		message := pod.Status.ContainerStatuses[0].State.Waiting.Message
+		if !strings.Contains(message, annotation+` is "soon"; set it to`) {
 			t.Errorf("message = %q", message)
 		}
 		s.wantStarts("hook", 0)

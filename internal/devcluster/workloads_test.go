@@ -80,11 +80,13 @@ func TestStartsAreCountedAfterTheirJobsAreGone(t *testing.T) {
 		s.kubectl("delete", "job", "migrate", "--cascade=foreground")
 
 		s.wantStarts("migrate", run+1)
-		if start := shared.Node.Starts(s.namespace)[run]; start.OwnerKind != "Job" || start.OwnerUID != job.UID || start.Labels["app"] != "migrate" {
+		start := shared.Node.Starts(s.namespace)[run]
+		if start.OwnerKind != "Job" || start.OwnerUID != job.UID || start.Labels["app"] != "migrate" {
 			t.Errorf("start %+v does not describe the pod of Job %s", start, job.UID)
 		}
 	}
-	events, err := client.CoreV1().Events(s.namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=Started", LabelSelector: "app=migrate"})
+	started := metav1.ListOptions{FieldSelector: "reason=Started", LabelSelector: "app=migrate"}
+	events, err := client.CoreV1().Events(s.namespace).List(t.Context(), started)
 	s.check(err)
 	if len(events.Items) != 2 {
 		t.Errorf("got %d Started events, want 2", len(events.Items))
@@ -127,12 +129,16 @@ func TestClaimIsBoundExpandedAndReclaimed(t *testing.T) {
 	s := newScene(t)
 	claims := client.CoreV1().PersistentVolumeClaims(s.namespace)
 	create(s, claims, newClaim("data"))
-	claim := await(s, claims, "data", "be bound", func(c *corev1.PersistentVolumeClaim) bool { return c.Status.Phase == corev1.ClaimBound })
+	claim := await(s, claims, "data", "be bound", func(c *corev1.PersistentVolumeClaim) bool {
+		return c.Status.Phase == corev1.ClaimBound
+	})
 	if class := *claim.Spec.StorageClassName; class != node.StorageClass {
 		t.Errorf("class = %q, want %q", class, node.StorageClass)
 	}
 	edit(s, claims, "data", func(c *corev1.PersistentVolumeClaim) { c.Spec.Resources.Requests = storage("2Gi") })
-	await(s, claims, "data", "grow", func(c *corev1.PersistentVolumeClaim) bool { return c.Status.Capacity.Storage().String() == "2Gi" })
+	await(s, claims, "data", "grow", func(c *corev1.PersistentVolumeClaim) bool {
+		return c.Status.Capacity.Storage().String() == "2Gi"
+	})
 	s.check(claims.Delete(t.Context(), "data", metav1.DeleteOptions{}))
 	awaitGone(s, client.CoreV1().PersistentVolumes(), claim.Spec.VolumeName)
 }
@@ -144,7 +150,9 @@ func TestLoadBalancerGetsAnAddress(t *testing.T) {
 	create(s, services, &corev1.Service{ObjectMeta: named("web"), Spec: corev1.ServiceSpec{
 		Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 80}},
 	}})
-	await(s, services, "web", "have an address", func(service *corev1.Service) bool { return len(service.Status.LoadBalancer.Ingress) == 1 })
+	await(s, services, "web", "have an address", func(service *corev1.Service) bool {
+		return len(service.Status.LoadBalancer.Ingress) == 1
+	})
 }
 
 func TestTerminatingPodGoesEvenWhileHeld(t *testing.T) {
@@ -186,7 +194,8 @@ func TestKubectlReadsLogs(t *testing.T) {
 	job.Spec.Template.Annotations = map[string]string{node.LogAnnotation: "step 1\nstep 2"}
 	create(s, s.jobs(), job)
 	s.awaitJob("migrate", batchv1.JobComplete)
-	for flag, want := range map[string]string{"--tail=-1": "step 1\nstep 2\n", "--tail=1": "step 2\n", "--limit-bytes=4": "step"} {
+	outputs := map[string]string{"--tail=-1": "step 1\nstep 2\n", "--tail=1": "step 2\n", "--limit-bytes=4": "step"}
+	for flag, want := range outputs {
 		if got := s.kubectl("logs", "job/migrate", flag); got != want {
 			t.Errorf("logs %s = %q, want %q", flag, got, want)
 		}

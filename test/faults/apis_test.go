@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	h "pawl.dev/pawl/test/internal/harness"
@@ -44,12 +43,14 @@ var ownAPI = &api{
 var k3sAPI = &api{
 	compat: "k3s", kind: observer.HelmCharts, values: asObject, sampleSize: defaultCompatPoints,
 	declare: func(a *app) *unstructured.Unstructured {
-		return a.declaration(observer.HelmCharts, a.Namespace, releaseName, map[string]any{"chartContent": base64.StdEncoding.EncodeToString(a.chart), "timeout": "1h"})
+		spec := map[string]any{"chartContent": base64.StdEncoding.EncodeToString(a.chart), "timeout": "1h"}
+		return a.declaration(observer.HelmCharts, a.Namespace, releaseName, spec)
 	},
 }
 
 var k0sAPI = &api{
-	compat: "k0s", kind: observer.Charts, values: func(encoded []byte) any { return string(encoded) }, sampleSize: defaultCompatPoints,
+	compat: "k0s", kind: observer.Charts, sampleSize: defaultCompatPoints,
+	values: func(encoded []byte) any { return string(encoded) },
 	declare: func(a *app) *unstructured.Unstructured {
 		path := filepath.Join(a.T.TempDir(), "chart.tgz")
 		a.Must(os.WriteFile(path, a.chart, 0o600))
@@ -62,7 +63,7 @@ var k0sAPI = &api{
 
 func (a *app) declaration(kind observer.Declarations, namespace, name string, spec map[string]any) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
-	object.SetGroupVersionKind(schema.GroupVersionKind{Group: kind.Resource.Group, Version: kind.Resource.Version, Kind: kind.Kind})
+	object.SetGroupVersionKind(kind.Resource.GroupVersion().WithKind(kind.Kind))
 	object.SetNamespace(namespace)
 	object.SetName(name)
 	object.SetLabels(a.template.Labels)

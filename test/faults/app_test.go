@@ -47,7 +47,9 @@ func (s *stage) newApp(t *testing.T, namespace, shard string, chart []byte) *app
 	a.CreateNamespace(namespace)
 	a.template = &v1alpha1.Release{ObjectMeta: a.Meta(releaseName), Spec: v1alpha1.ReleaseSpec{
 		ReleaseName: releaseName,
-		Chart:       v1alpha1.Chart{Content: base64.StdEncoding.EncodeToString(chart)}, WaitForJobs: true, OnFailure: v1alpha1.OnFailure{Action: v1alpha1.FailureRollback},
+		Chart:       v1alpha1.Chart{Content: base64.StdEncoding.EncodeToString(chart)},
+		WaitForJobs: true,
+		OnFailure:   v1alpha1.OnFailure{Action: v1alpha1.FailureRollback},
 		// No hook may time out because a test holds it.
 		Timeout: &metav1.Duration{Duration: time.Hour},
 	}}
@@ -70,11 +72,13 @@ func (a *app) create(values observer.Values) {
 
 func (a *app) edit(values observer.Values) {
 	if a.release.GetAnnotations()[v1alpha1.ApproveAnnotation] != "" {
-		a.annotate(v1alpha1.ApprovalAnnotation, string(v1alpha1.ApprovalAutomatic)) // Only the scenario's own plan waits for a person.
+		// Only the scenario's own plan waits for a person.
+		a.annotate(v1alpha1.ApprovalAnnotation, string(v1alpha1.ApprovalAutomatic))
 	}
 	a.Note("edit to %s", a.encode(values))
 	a.values = values
-	patch, err := json.Marshal([]map[string]any{{"op": "replace", "path": "/spec/values", "value": a.api.values(a.encode(values))}})
+	value := a.api.values(a.encode(values))
+	patch, err := json.Marshal([]map[string]any{{"op": "replace", "path": "/spec/values", "value": value}})
 	a.Must(err)
 	a.Must(h.Client.Patch(a.T.Context(), a.release, client.RawPatch(types.JSONPatchType, patch)))
 }
@@ -119,7 +123,8 @@ func (a *app) remove() {
 // wipeStatus makes a controller look at the release again, with no help from its last report.
 func (a *app) wipeStatus() {
 	a.Note("wipe the status")
-	a.Must(client.IgnoreNotFound(h.Client.Status().Patch(a.T.Context(), a.release, client.RawPatch(types.MergePatchType, []byte(`{"status": null}`)))))
+	wipe := client.RawPatch(types.MergePatchType, []byte(`{"status": null}`))
+	a.Must(client.IgnoreNotFound(h.Client.Status().Patch(a.T.Context(), a.release, wipe)))
 }
 
 // await fails the test if the release stands still for too long before done is true. It reads no API.
@@ -150,7 +155,8 @@ func (a *app) awaitConcluded() {
 func (a *app) awaitStart(job string, times int) {
 	a.T.Helper()
 	a.await(job+" to start", func() bool {
-		return len(slices.DeleteFunc(h.Cluster.Node.Starts(a.Namespace), func(start node.Start) bool { return start.Owner != job })) >= times
+		starts := h.Cluster.Node.Starts(a.Namespace)
+		return len(slices.DeleteFunc(starts, func(start node.Start) bool { return start.Owner != job })) >= times
 	})
 }
 

@@ -198,7 +198,9 @@ func (t *trial) archive(test *testing.T) []byte {
 // wantOutcome waits for the scenario's operation to end as it does without a fault.
 func (t *trial) wantOutcome() {
 	t.T.Helper()
-	t.await(fmt.Sprintf("the history %q", t.scenario.history), func() bool { return t.concluded() && t.History() == t.scenario.history })
+	t.await(fmt.Sprintf("the history %q", t.scenario.history), func() bool {
+		return t.concluded() && t.History() == t.scenario.history
+	})
 }
 
 func (t *trial) callSecondReplica() {
@@ -249,5 +251,7 @@ func (t *trial) explainFailure() {
 	if second := t.batch.second.Load(); second != nil {
 		logs += "log of the second controller:\n" + linesAbout(t.Namespace, second)
 	}
-	t.T.Logf("repeat with: PAWL_SEED=%d PAWL_POINTS='^%s$' go test ./test/faults -run %s\ntimeline:\n%s%s", t.batch.seed, t.point, strings.Split(t.T.Name(), "/")[0], t.Timeline(300), logs)
+	test, _, _ := strings.Cut(t.T.Name(), "/")
+	t.T.Logf("repeat with: PAWL_SEED=%d PAWL_POINTS='^%s$' go test ./test/faults -run %s", t.batch.seed, t.point, test)
+	t.T.Logf("timeline:\n%s%s", t.Timeline(300), logs)
 }

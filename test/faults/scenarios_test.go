@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	h "pawl.dev/pawl/test/internal/harness"
@@ -77,7 +76,7 @@ var scenarios = []scenario{
 		t.edit(t.plain("v2"))
 		t.awaitConcluded()
 		head := &corev1.Secret{}
-		t.Must(h.Client.Get(t.T.Context(), client.ObjectKey{Namespace: t.Namespace, Name: "sh.helm.release.v1." + releaseName + ".v2"}, head))
+		t.Must(h.Client.Get(t.T.Context(), t.Key("sh.helm.release.v1."+releaseName+".v2"), head))
 		return func() { t.annotate(v1alpha1.RollbackAnnotation, "1@"+string(head.UID)) }
 	}},
 	// It has no hooks, since only its first writes differ from the upgrade's.

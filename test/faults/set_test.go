@@ -15,6 +15,8 @@ import (
 	"pawl.dev/pawl/test/internal/observer"
 )
 
+const spareValues = "{value: spare, hooks: false, undoHooks: false, job: false, pruned: false, claim: false, calim: false}"
+
 // setUser declares a release through a ReleaseSet. Both of its Clusters are this one. The spare has
 // a release of its own, which never changes and is not observed, so that the other is not the set's last.
 type setUser struct {
@@ -32,12 +34,13 @@ func (s *soak) newSetUser(u *user) *setUser {
 			su.cluster.Labels = map[string]string{h.ShardLabel: u.template.Labels[h.ShardLabel], "env": "prod"}
 			u.Create(su.cluster)
 		}
+		spareSpec := fmt.Appendf(nil, `{"targetNamespace": "%s-spare", "createNamespace": true}`, u.Namespace)
 		su.set = &v1alpha1.ReleaseSet{ObjectMeta: u.template.ObjectMeta, Spec: v1alpha1.ReleaseSetSpec{
 			Clusters: choose("prod"), Template: v1alpha1.ReleaseTemplate{Spec: u.template.Spec},
 			Overrides: []v1alpha1.Override{{
 				Clusters:   []v1alpha1.ClusterMatch{{Names: []string{observer.SpareCluster}}},
-				ValuesYAML: "{value: spare, hooks: false, undoHooks: false, job: false, pruned: false, claim: false, calim: false}",
-				Spec:       &runtime.RawExtension{Raw: fmt.Appendf(nil, `{"targetNamespace": "%s-spare", "createNamespace": true}`, u.Namespace)},
+				ValuesYAML: spareValues,
+				Spec:       &runtime.RawExtension{Raw: spareSpec},
 			}},
 		}}
 		su.set.Spec.Template.Spec.Values = &runtime.RawExtension{Raw: su.nextValues()}

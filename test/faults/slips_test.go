@@ -59,7 +59,8 @@ func (a *app) records() []corev1.Secret {
 	var list corev1.SecretList
 	a.Must(h.Client.List(a.T.Context(), &list, client.InNamespace(a.Namespace), client.MatchingLabels{"owner": "helm"}))
 	revision := func(record corev1.Secret) int { number, _ := strconv.Atoi(record.Labels["version"]); return number }
-	return slices.SortedFunc(slices.Values(list.Items), func(a, b corev1.Secret) int { return cmp.Compare(revision(a), revision(b)) })
+	slices.SortFunc(list.Items, func(a, b corev1.Secret) int { return cmp.Compare(revision(a), revision(b)) })
+	return list.Items
 }
 
 // rollBack goes back to the oldest revision that succeeded, which may lack the claim or have it.

@@ -66,7 +66,8 @@ func TestSoak(t *testing.T) {
 	for i, namespace := range namespaces {
 		users.Go(func() {
 			defer enough()
-			t.Run(namespace, func(t *testing.T) { s.use(troubled, s.newUser(t, namespace, shard, i), i >= soakReleases-soakSets) })
+			throughSet := i >= soakReleases-soakSets
+			t.Run(namespace, func(t *testing.T) { s.use(troubled, s.newUser(t, namespace, shard, i), throughSet) })
 		})
 	}
 	counts := s.makeTrouble(troubled, rand.New(rand.NewPCG(uint64(s.seed), soakReleases)))
@@ -245,7 +246,8 @@ func (s *soak) nextValues(u *user) observer.Values {
 	values := u.keeps
 	percent := func(chance int) bool { return u.random.IntN(100) < chance }
 	values.Value = fmt.Sprint("v", u.changes)
-	values.Pruned, values.Hooks, values.UndoHooks, values.Job, values.Fail = percent(40), percent(8), percent(25), percent(4), percent(3)
+	values.Pruned, values.Hooks, values.UndoHooks = percent(40), percent(8), percent(25)
+	values.Job, values.Fail = percent(4), percent(3)
 	if values.Claim && percent(30) {
 		values.Claim, values.Misspelt = false, true
 		s.count(slipMisspelt)

@@ -74,7 +74,8 @@ func (s *stage) sweep(t *testing.T) {
 		}
 	}
 	t.Logf("%d faults fired at the %d points that were tried, of %d:\n%s", fired, len(chosen), len(all), tabulate(results))
-	if least := len(chosen) * 3 / 4; fired < max(least, 1) || (os.Getenv("PAWL_SWEEP") == "all" && len(chosen) == len(all) && fired < leastPoints) {
+	whole := os.Getenv("PAWL_SWEEP") == "all" && len(chosen) == len(all)
+	if fired < max(len(chosen)*3/4, 1) || (whole && fired < leastPoints) {
 		t.Errorf("only %d of %d faults fired, which proves too little", fired, len(chosen))
 	}
 }
@@ -105,7 +106,8 @@ func (s *stage) rank(p point) uint64 {
 // point has CRDs if its write was seen only with them, and otherwise by a small chance.
 func (s *stage) pointsOf(t *testing.T, without, with result) []point {
 	extra := slices.DeleteFunc(slices.Clone(with.writes), func(w write) bool { return slices.Contains(without.writes, w) })
-	t.Logf("%s makes %d writes: %v, and with CRDs also %v", with.scenario.name, len(without.writes)+len(extra), without.writes, extra)
+	total := len(without.writes) + len(extra)
+	t.Logf("%s makes %d writes: %v, and with CRDs also %v", with.scenario.name, total, without.writes, extra)
 	var points []point
 	for _, w := range slices.Concat(without.writes, extra) {
 		var others []point
@@ -120,7 +122,8 @@ func (s *stage) pointsOf(t *testing.T, without, with result) []point {
 			}
 		}
 		if len(others) > 0 {
-			points = append(points, slices.MaxFunc(others, func(a, b point) int { return cmp.Compare(s.rank(a)%1000, s.rank(b)%1000) }))
+			byChance := func(a, b point) int { return cmp.Compare(s.rank(a)%1000, s.rank(b)%1000) }
+			points = append(points, slices.MaxFunc(others, byChance))
 		}
 	}
 	return points
@@ -161,7 +164,8 @@ func tabulate(results []result) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
 	row := func(name string, includes func(result) bool) {
 		count := func(also func(result) bool) {
-			fmt.Fprint(table, len(slices.DeleteFunc(slices.Clone(results), func(r result) bool { return !includes(r) || !also(r) })), "\t")
+			excluded := func(r result) bool { return !includes(r) || !also(r) }
+			fmt.Fprint(table, len(slices.DeleteFunc(slices.Clone(results), excluded)), "\t")
 		}
 		fmt.Fprint(table, name, "\t")
 		for i := range scenarios {

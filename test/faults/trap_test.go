@@ -65,7 +65,8 @@ func namespaceOf(request faultproxy.Request) string {
 }
 
 func (t *trap) identify(request faultproxy.Request) write {
-	w := write{verb: request.Verb, resource: strings.ReplaceAll(path.Join(request.Resource, request.Subresource), "/", "-"), name: request.Name, occurrence: 1}
+	resource := strings.ReplaceAll(path.Join(request.Resource, request.Subresource), "/", "-")
+	w := write{verb: request.Verb, resource: resource, name: request.Name, occurrence: 1}
 	if tombstonePrefix.MatchString(request.Name) {
 		w.name = "tombstone"
 	} else if request.Namespace == observer.Charts.Namespace {

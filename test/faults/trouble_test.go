@@ -48,7 +48,8 @@ func (f *fleet) start(i int) {
 	f.running[i] = f.env.StartController(f.flags...)
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	f.recent = append(f.recent[max(0, len(f.recent)-20):], process{fmt.Sprintf("replica %d, started at %s", i, time.Now().Format(time.TimeOnly)), f.running[i]})
+	name := fmt.Sprintf("replica %d, started at %s", i, time.Now().Format(time.TimeOnly))
+	f.recent = append(f.recent[max(0, len(f.recent)-20):], process{name, f.running[i]})
 }
 
 func (f *fleet) logsAbout(namespace string) string {

@@ -56,13 +56,15 @@ func find(name Name, cgo bool) (program, error) {
 // kine is built as it is released, except that it has no NATS server and its C is optimised.
 func kine(cgo bool) program {
 	const pkg = "github.com/k3s-io/kine"
-	built := program{name: Kine, pkg: pkg, version: KineVersion, flags: []string{"-ldflags=-X " + pkg + "/pkg/version.Version=" + KineVersion}}
+	stamp := "-ldflags=-X " + pkg + "/pkg/version.Version=" + KineVersion
+	built := program{name: Kine, pkg: pkg, version: KineVersion, flags: []string{stamp}}
 	if !cgo {
 		built.variant, built.env = "-nocgo", []string{"CGO_ENABLED=0"}
 		return built
 	}
 	built.flags = append(built.flags, "-tags="+kineTags)
-	built.env = []string{"CGO_ENABLED=1", "CGO_CFLAGS=-O2 -DSQLITE_" + strings.Join(strings.Fields(kineSQLiteOptions), " -DSQLITE_")}
+	defines := strings.Join(strings.Fields(kineSQLiteOptions), " -DSQLITE_")
+	built.env = []string{"CGO_ENABLED=1", "CGO_CFLAGS=-O2 -DSQLITE_" + defines}
 	return built
 }
 

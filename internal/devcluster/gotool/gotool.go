@@ -65,7 +65,8 @@ func (p program) build(ctx context.Context, dir string) error {
 		cmd.Dir = dir
 		cmd.Env = slices.Concat(cmd.Environ(), []string{"GOWORK=off", "GOFLAGS=-buildvcs=false"}, p.env)
 		if output, err := child.Run(cmd); err != nil {
-			return fault.Transient(tools.ReasonFetchFailed, "could not build %s %s: go %s: %w; check that Go can download modules, and try again\n%s",
+			return fault.Transient(tools.ReasonFetchFailed,
+				"could not build %s %s: go %s: %w; check that Go can download modules, and try again\n%s",
 				p.name, p.version, args[0], err, output)
 		}
 	}

@@ -23,13 +23,15 @@ func (n *Node) serveLogs(ctx context.Context, listener net.Listener, log *slog.L
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "the simulated node runs no containers and serves only logs", http.StatusNotImplemented)
 	})
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+	errorLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: errorLog}
 	context.AfterFunc(ctx, func() { server.Close() })
 	n.running.Go(func() { _ = server.Serve(listener) })
 }
 
 func (n *Node) handleLog(w http.ResponseWriter, request *http.Request) {
-	pod, err := n.client.CoreV1().Pods(request.PathValue("namespace")).Get(request.Context(), request.PathValue("pod"), metav1.GetOptions{})
+	pods := n.client.CoreV1().Pods(request.PathValue("namespace"))
+	pod, err := pods.Get(request.Context(), request.PathValue("pod"), metav1.GetOptions{})
 	switch {
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusNotFound)

@@ -72,7 +72,8 @@ func Join(ctx context.Context, options Options) (*Node, error) {
 		list.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", Name).String()
 	}
 	n.pods = newLoop(coreinformers.NewFilteredPodInformer(n.client, everywhere, noResync, cache.Indexers{}, boundHere), n.syncPod)
-	claims := newLoop(coreinformers.NewPersistentVolumeClaimInformer(n.client, everywhere, noResync, cache.Indexers{}), n.syncClaim)
+	claimInformer := coreinformers.NewPersistentVolumeClaimInformer(n.client, everywhere, noResync, cache.Indexers{})
+	claims := newLoop(claimInformer, n.syncClaim)
 	volumes := newLoop(coreinformers.NewPersistentVolumeInformer(n.client, noResync, cache.Indexers{}), n.syncVolume)
 	services := newLoop(coreinformers.NewServiceInformer(n.client, everywhere, noResync, cache.Indexers{}), n.syncService)
 	err = errors.Join(

@@ -64,7 +64,9 @@ func initStage(container corev1.Container, phase corev1.PodPhase) stage {
 	return succeeded
 }
 
-func containerStatus(pod *corev1.Pod, container corev1.Container, at stage, message string, started, now metav1.Time) corev1.ContainerStatus {
+func containerStatus(
+	pod *corev1.Pod, container corev1.Container, at stage, message string, started, now metav1.Time,
+) corev1.ContainerStatus {
 	status := corev1.ContainerStatus{
 		Name:        container.Name,
 		Image:       container.Image,
@@ -91,7 +93,9 @@ func containerStatus(pod *corev1.Pod, container corev1.Container, at stage, mess
 	case working, ready:
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: started}
 	case crashLooping:
-		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "the simulated node was told to fail this pod"}
+		status.State.Waiting = &corev1.ContainerStateWaiting{
+			Reason: "CrashLoopBackOff", Message: "the simulated node was told to fail this pod",
+		}
 		if status.RestartCount == 0 {
 			status.RestartCount, status.LastTerminationState.Terminated = 1, exit(1, "Error")
 		}

@@ -70,8 +70,10 @@ func (h *history) record(pod *corev1.Pod) time.Time {
 // UID, so a retry adds no second one.
 func (n *Node) announceStart(ctx context.Context, pod *corev1.Pod, started time.Time) error {
 	_, err := n.client.CoreV1().Events(pod.Namespace).Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: "started." + string(pod.UID), Labels: pod.Labels},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		ObjectMeta: metav1.ObjectMeta{Name: "started." + string(pod.UID), Labels: pod.Labels},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID,
+		},
 		Type:           corev1.EventTypeNormal,
 		Reason:         "Started",
 		Message:        "Started pod " + pod.Name,

@@ -103,7 +103,8 @@ func annotatedOrders(annotations map[string]string) (orders, error) {
 	if text := annotations[RunForAnnotation]; text != "" {
 		var err error
 		if given.runFor, err = time.ParseDuration(text); err != nil || given.runFor < 0 {
-			return orders{}, fmt.Errorf("annotation %s is %q; set it to a duration such as 3s, or remove it", RunForAnnotation, text)
+			return orders{}, fmt.Errorf("annotation %s is %q; set it to a duration such as 3s, or remove it",
+				RunForAnnotation, text)
 		}
 	}
 	return given, nil

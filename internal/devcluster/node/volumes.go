@@ -39,7 +39,8 @@ func (n *Node) syncClaim(ctx context.Context, claim *corev1.PersistentVolumeClai
 		return nil
 	case claim.Spec.VolumeName == "" && claim.Annotations[provisionerAnnotation] != "":
 		return n.provision(ctx, claim)
-	case claim.Status.Phase == corev1.ClaimBound && claim.Spec.Resources.Requests.Storage().Cmp(*claim.Status.Capacity.Storage()) > 0:
+	case claim.Status.Phase == corev1.ClaimBound &&
+		claim.Spec.Resources.Requests.Storage().Cmp(*claim.Status.Capacity.Storage()) > 0:
 		return n.expand(ctx, claim)
 	default:
 		return nil
@@ -60,7 +61,9 @@ func (n *Node) provision(ctx context.Context, claim *corev1.PersistentVolumeClai
 			VolumeMode:                    claim.Spec.VolumeMode,
 			StorageClassName:              class.Name,
 			PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
-			PersistentVolumeSource:        corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: volumeDriver, VolumeHandle: name}},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: volumeDriver, VolumeHandle: name},
+			},
 			ClaimRef: &corev1.ObjectReference{
 				APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
 			},
@@ -100,5 +103,6 @@ func (n *Node) syncVolume(ctx context.Context, volume *corev1.PersistentVolume) 
 	if !reclaim || volume.DeletionTimestamp != nil {
 		return nil
 	}
-	return n.client.CoreV1().PersistentVolumes().Delete(ctx, volume.Name, *metav1.NewRVDeletionPrecondition(volume.ResourceVersion))
+	unchanged := metav1.NewRVDeletionPrecondition(volume.ResourceVersion)
+	return n.client.CoreV1().PersistentVolumes().Delete(ctx, volume.Name, *unchanged)
 }

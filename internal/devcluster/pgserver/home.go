@@ -100,7 +100,8 @@ func (h *home) command(ctx context.Context, program string, args ...string) *exe
 func (h *home) start(cmd *exec.Cmd) (*child.Process, error) {
 	process, err := child.Start(cmd)
 	if h.owner != nil && errors.Is(err, os.ErrPermission) {
-		return nil, fmt.Errorf("%w; the user nobody must be able to reach that program and %s, so move it or change TMPDIR", err, h.dir)
+		return nil, fmt.Errorf("%w; the user nobody must be able to reach that program and %s, so move it or change TMPDIR",
+			err, h.dir)
 	}
 	return process, err
 }

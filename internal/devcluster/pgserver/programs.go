@@ -53,5 +53,6 @@ func findPgBouncer() (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%w: PgBouncer is neither on PATH nor in /usr/sbin; install your system's pgbouncer package", ErrUnavailable)
+	return "", fmt.Errorf("%w: PgBouncer is neither on PATH nor in /usr/sbin; install your system's pgbouncer package",
+		ErrUnavailable)
 }

@@ -65,7 +65,8 @@ func TestDatabasesAreEmptyAndOwnedByAnOrdinaryRole(t *testing.T) {
 	expect(t, other, "SELECT rolcreatedb AND NOT rolsuper FROM pg_roles WHERE rolname = current_user", "true")
 
 	server := pgserver.Shared(t)
-	dump, err := exec.CommandContext(t.Context(), server.Program("pg_dump"), server.AdminURL(pgserver.DatabaseName(url))).CombinedOutput()
+	adminURL := server.AdminURL(pgserver.DatabaseName(url))
+	dump, err := exec.CommandContext(t.Context(), server.Program("pg_dump"), adminURL).CombinedOutput()
 	if err != nil || !strings.Contains(string(dump), "CREATE TABLE public.notes") {
 		t.Errorf("pg_dump gave %v:\n%s", err, dump)
 	}

@@ -22,7 +22,8 @@ func (s *Server) StartStandby(ctx context.Context) (*Server, error) {
 }
 
 func (s *Server) follow(ctx context.Context, primary *Server) error {
-	source := fmt.Sprintf("host=%s port=%d user=%s %s application_name=%s", loopback, primary.daemon.port, adminRole, withoutTLS, s.standbyName)
+	source := fmt.Sprintf("host=%s port=%d user=%s %s application_name=%s",
+		loopback, primary.daemon.port, adminRole, withoutTLS, s.standbyName)
 	backup := s.daemon.command(ctx, s.Program("pg_basebackup"),
 		"--dbname", source, "--pgdata", dataDir, "--checkpoint", "fast", "--create-slot", "--slot", s.standbyName, "--no-sync")
 	backup.Env = append(backup.Env, "PGPASSWORD="+s.adminPassword)
@@ -56,7 +57,8 @@ func (s *Server) Synchronize(ctx context.Context, standby *Server) error {
 	if standby.standbyName == "" {
 		return errors.New("that server is no standby; pass one from StartStandby")
 	}
-	err := s.exec(ctx, fmt.Sprintf("ALTER SYSTEM SET synchronous_standby_names = '%s'", standby.standbyName), "SELECT pg_reload_conf()")
+	alter := fmt.Sprintf("ALTER SYSTEM SET synchronous_standby_names = '%s'", standby.standbyName)
+	err := s.exec(ctx, alter, "SELECT pg_reload_conf()")
 	if err != nil {
 		return err
 	}
@@ -68,7 +70,8 @@ func (s *Server) Synchronize(ctx context.Context, standby *Server) error {
 }
 
 func (s *Server) awaitStandby(ctx context.Context, standby *Server, condition string) error {
-	query := fmt.Sprintf("SELECT EXISTS (SELECT FROM pg_stat_replication WHERE application_name = '%s' AND %s)", standby.standbyName, condition)
+	query := fmt.Sprintf("SELECT EXISTS (SELECT FROM pg_stat_replication WHERE application_name = '%s' AND %s)",
+		standby.standbyName, condition)
 	if err := poll(ctx, func(ctx context.Context) error { return s.require(ctx, query) }); err != nil {
 		return fmt.Errorf("wait for the standby: %w\n%s", err, lastLines(standby.Log(), logTailLines))
 	}

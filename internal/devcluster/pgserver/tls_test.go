@@ -34,7 +34,8 @@ func selfSigned(t *testing.T) (certPEM, keyPEM []byte) {
 	must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	must(t, err)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
 }
 
 func TestTLSDemandsAClientCertificate(t *testing.T) {
@@ -47,7 +48,8 @@ func TestTLSDemandsAClientCertificate(t *testing.T) {
 	database, err := server.NewDatabase(t.Context())
 	must(t, err)
 
-	for query, refusal := range map[string]string{"?sslmode=disable": "no pg_hba.conf entry", "?sslmode=require": "client certificate"} {
+	refusals := map[string]string{"?sslmode=disable": "no pg_hba.conf entry", "?sslmode=require": "client certificate"}
+	for query, refusal := range refusals {
 		conn, err := pgx.Connect(t.Context(), database+query)
 		if err == nil {
 			conn.Close(t.Context())
@@ -57,5 +59,6 @@ func TestTLSDemandsAClientCertificate(t *testing.T) {
 		}
 	}
 	query := url.Values{"sslmode": {"verify-full"}, "sslrootcert": {certFile}, "sslcert": {certFile}, "sslkey": {keyFile}}
-	expect(t, connect(t, database+"?"+query.Encode()), "SELECT client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()", "/CN=test")
+	certified := connect(t, database+"?"+query.Encode())
+	expect(t, certified, "SELECT client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()", "/CN=test")
 }

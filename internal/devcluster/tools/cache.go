@@ -86,5 +86,6 @@ func lock(ctx context.Context, dir string, progress io.Writer) (io.Closer, error
 
 // CacheUnusable explains an error of the file system that holds the cache.
 func CacheUnusable(err error) error {
-	return fault.Permanent(ReasonCacheUnusable, "cannot use the tool cache: %w; set %s to a writable folder with 1 GB free", err, CacheVariable)
+	return fault.Permanent(ReasonCacheUnusable,
+		"cannot use the tool cache: %w; set %s to a writable folder with 1 GB free", err, CacheVariable)
 }

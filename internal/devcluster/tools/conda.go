@@ -25,7 +25,8 @@ func (c cache) fetchConda(ctx context.Context, wanted tool, staging string) erro
 		}
 		staged := filepath.Join(prefix, "bin", t.binary)
 		if _, err := exec.LookPath(staged); err != nil {
-			return fault.Permanent(ReasonFetchFailed, "the package %s has no program %s; put a build of it at %s", spec, t.binary, c.path(t))
+			return fault.Permanent(ReasonFetchFailed, "the package %s has no program %s; put a build of it at %s",
+				spec, t.binary, c.path(t))
 		}
 		if err := c.install(t, staged); err != nil {
 			return err
@@ -40,7 +41,8 @@ func (c cache) createPrefix(ctx context.Context, prefix, spec, flag, remedy stri
 	output, err := child.Run(exec.CommandContext(ctx, c.micromamba,
 		"create", "-q", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", flag, spec))
 	if err != nil {
-		return fault.Transient(ReasonFetchFailed, "micromamba could not install %s: %w; try again, or %s\n%s", spec, err, remedy, output)
+		return fault.Transient(ReasonFetchFailed, "micromamba could not install %s: %w; try again, or %s\n%s",
+			spec, err, remedy, output)
 	}
 	return nil
 }

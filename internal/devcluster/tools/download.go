@@ -61,14 +61,16 @@ func (c cache) fetchOfficial(ctx context.Context, wanted tool, staging string) e
 		archive := staged
 		staged = filepath.Join(staging, "extracted")
 		if err := writeProgram(staged, func(file io.Writer) error { return extract(file, archive, source.member) }); err != nil {
-			return fault.Permanent(ReasonFetchFailed, "cannot unpack %s: %w; install micromamba, or put the program at %s", source.url, err, c.path(wanted))
+			return fault.Permanent(ReasonFetchFailed, "cannot unpack %s: %w; install micromamba, or put the program at %s",
+				source.url, err, c.path(wanted))
 		}
 	}
 	return c.install(wanted, staged)
 }
 
 func downloadFailed(url string, err error) error {
-	return fault.Transient(ReasonFetchFailed, "cannot download %s: %w; check the network and try again, or install micromamba", url, err)
+	return fault.Transient(ReasonFetchFailed,
+		"cannot download %s: %w; check the network and try again, or install micromamba", url, err)
 }
 
 func (c cache) copyURL(ctx context.Context, to io.Writer, url string, limit int64, progress io.Writer) error {

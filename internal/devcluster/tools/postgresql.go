@@ -41,7 +41,8 @@ func PostgreSQLDir(ctx context.Context, progress io.Writer) (string, error) {
 		}
 		// Copies, because a link could lead into a folder that only this user may enter.
 		installer := cache{micromamba: micromamba, progress: progress}
-		if err := installer.createPrefix(ctx, prefix, "postgresql="+postgreSQLVersion, "--always-copy", "install PostgreSQL yourself"); err != nil {
+		spec := "postgresql=" + postgreSQLVersion
+		if err := installer.createPrefix(ctx, prefix, spec, "--always-copy", "install PostgreSQL yourself"); err != nil {
 			return err
 		}
 		if err := os.WriteFile(marker, nil, 0o644); err != nil {

@@ -93,7 +93,8 @@ func (c cache) get(ctx context.Context, name Name) (string, error) {
 	if c.micromamba != "" {
 		fetch = c.fetchConda
 	}
-	if err := Fill(ctx, c.dir, c.path(wanted), c.progress, func(staging string) error { return fetch(ctx, wanted, staging) }); err != nil {
+	fill := func(staging string) error { return fetch(ctx, wanted, staging) }
+	if err := Fill(ctx, c.dir, c.path(wanted), c.progress, fill); err != nil {
 		return "", err
 	}
 	return c.path(wanted), nil

@@ -146,7 +146,8 @@ func TestBadDownloadIsRefusedAndNotKept(t *testing.T) {
 		}, ReasonChecksumMismatch, "it was discarded"},
 		"no checksum": {Kubectl, func(m *mirror, e tool) { delete(m.files, pathOf(t, e.download.checksumURL)) },
 			ReasonFetchFailed, "404 Not Found"},
-		"a login page for a checksum": {Helm3, func(m *mirror, e tool) { m.files[pathOf(t, e.download.checksumURL)] = []byte("<html>") },
+		"a login page for a checksum": {Helm3,
+			func(m *mirror, e tool) { m.files[pathOf(t, e.download.checksumURL)] = []byte("<html>") },
 			ReasonFetchFailed, "holds no SHA-256"},
 		"no program": {Kubectl, func(m *mirror, e tool) { delete(m.files, pathOf(t, e.download.url)) },
 			ReasonFetchFailed, "404 Not Found"},
@@ -207,7 +208,8 @@ func TestWaitForTheLockCanBeCancelled(t *testing.T) {
 	c.progress = &progress
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := c.get(ctx, Kubectl); !errors.Is(err, context.Canceled) || !strings.HasPrefix(progress.String(), "Waiting for another process") {
+	_, err = c.get(ctx, Kubectl)
+	if !errors.Is(err, context.Canceled) || !strings.HasPrefix(progress.String(), "Waiting for another process") {
 		t.Errorf("got %v after %q", err, &progress)
 	}
 }

@@ -92,7 +92,10 @@ func (e *exchange) reply(a answer) {
 	e.client.WriteHeader(a.code)
 	if a.events == nil {
 		_, _ = e.client.Write(a.body) // The client may have gone.
-	} else if err := relayEvents(e.incoming.Context(), e.client, a.events, &e.proxy.watchHolds, e.proxy.holdsOf(e.request.Resource)); err != nil {
+		return
+	}
+	holds := []*latch{&e.proxy.watchHolds, e.proxy.holdsOf(e.request.Resource)}
+	if err := relayEvents(e.incoming.Context(), e.client, a.events, holds...); err != nil {
 		disconnect()
 	}
 }

@@ -47,7 +47,8 @@ func TestStatus(t *testing.T) {
 			err := corev1client.NewForConfigOrDie(s.config).RESTClient().
 				Post().Namespace(s.namespace).Resource("secrets").Body(secret("a")).MaxRetries(0).Do(s.ctx).Error()
 			failure, ok := errors.AsType[*apierrors.StatusError](err)
-			if !ok || failure.ErrStatus.Reason != want || int(failure.ErrStatus.Code) != code || apierrors.IsUnexpectedServerError(err) {
+			if !ok || failure.ErrStatus.Reason != want || int(failure.ErrStatus.Code) != code ||
+				apierrors.IsUnexpectedServerError(err) {
 				t.Errorf("got %#v", err)
 			}
 			s.wantStored("a", false)

@@ -53,7 +53,8 @@ func newScene(t *testing.T, protocols ...string) scene {
 	t.Cleanup(cancel)
 	s := scene{T: t, ctx: ctx}
 	admin := kubernetes.NewForConfigOrDie(cluster.Config).CoreV1()
-	namespace, err := admin.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
+	wanted := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
+	namespace, err := admin.Namespaces().Create(ctx, wanted, metav1.CreateOptions{})
 	s.check(err)
 	s.proxy, err = Start(cluster.Config)
 	s.check(err)

@@ -87,8 +87,9 @@ func (p *Proxy) Config() *rest.Config { return rest.CopyConfig(p.config) }
 // WriteKubeconfig writes the equivalent of Config to a file.
 func (p *Proxy) WriteKubeconfig(path string) error {
 	const name = "faultproxy"
+	cluster := &clientcmdapi.Cluster{Server: p.config.Host, CertificateAuthorityData: p.config.CAData}
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: p.config.Host, CertificateAuthorityData: p.config.CAData}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: cluster},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: p.config.BearerToken}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,

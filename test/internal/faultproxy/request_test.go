@@ -33,8 +33,10 @@ func TestRequestsOfARealClientAreDescribed(t *testing.T) {
 			ok(secrets.Apply(s.ctx, corev1apply.Secret("a", s.namespace), metav1.ApplyOptions{FieldManager: "test"}))
 			s.check(secrets.Delete(s.ctx, "a", metav1.DeleteOptions{DryRun: dryRun}))
 			s.check(secrets.Delete(s.ctx, "a", metav1.DeleteOptions{}))
-			s.check(client.AppsV1().Deployments(s.namespace).DeleteCollection(s.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
-			ok(client.CoreV1().Namespaces().Patch(s.ctx, s.namespace, types.MergePatchType, []byte("{}"), metav1.PatchOptions{}, "status"))
+			deployments := client.AppsV1().Deployments(s.namespace)
+			s.check(deployments.DeleteCollection(s.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+			namespaces := client.CoreV1().Namespaces()
+			ok(namespaces.Patch(s.ctx, s.namespace, types.MergePatchType, []byte("{}"), metav1.PatchOptions{}, "status"))
 			ok(client.RbacV1().ClusterRoles().Get(s.ctx, "system:basic-user", metav1.GetOptions{}))
 			ok(client.Discovery().ServerResourcesForGroupVersion("apps/v1"))
 
@@ -74,7 +76,11 @@ func TestParsePathRecoversEveryPart(t *testing.T) {
 		oneOf := func(label string, values ...string) string { return rapid.SampledFrom(values).Draw(t, label) }
 		// Names may be any of the words that give a path its shape.
 		names := []string{"", "web", "namespaces", "status", "finalize", "api", "apis", "v1"}
-		want := Request{Group: oneOf("group", "", "apps", "pawl.dev"), Resource: oneOf("resource", "pods", "namespaces"), Name: oneOf("name", names...)}
+		want := Request{
+			Group:    oneOf("group", "", "apps", "pawl.dev"),
+			Resource: oneOf("resource", "pods", "namespaces"),
+			Name:     oneOf("name", names...),
+		}
 		if want.Resource != "namespaces" {
 			want.Namespace = oneOf("namespace", names...)
 		}
@@ -97,7 +103,8 @@ func TestParsePathRecoversEveryPart(t *testing.T) {
 
 func TestUnreadableBodyLeavesTheRequestAsItWas(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		body := rapid.SampledFrom([]string{"", "k8s\x00", "{"}).Draw(t, "start") + string(rapid.SliceOf(rapid.ByteMin(0x80)).Draw(t, "rest"))
+		start := rapid.SampledFrom([]string{"", "k8s\x00", "{"}).Draw(t, "start")
+		body := start + string(rapid.SliceOf(rapid.ByteMin(0x80)).Draw(t, "rest"))
 		want := Request{Verb: rapid.SampledFrom([]string{"create", "delete"}).Draw(t, "verb")}
 		got := want
 		if got.readBody([]byte(body)); got != want {

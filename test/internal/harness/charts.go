@@ -59,7 +59,8 @@ func Job(name string, annotations []string, spec ...string) Files {
 
 // Pod is a template of a Pod that runs to completion. spec holds more fields.
 func Pod(name string, annotations []string, spec ...string) Files {
-	return object(name, "v1", "Pod", annotations, "spec:\n  restartPolicy: Never\n  containers: [{name: main, image: job}]\n"+indent(spec, 2))
+	return object(name, "v1", "Pod", annotations,
+		"spec:\n  restartPolicy: Never\n  containers: [{name: main, image: job}]\n"+indent(spec, 2))
 }
 
 // Deployment is a template whose image is .Values.image, and whose pods stay
@@ -80,7 +81,10 @@ func Deployment(name string, spec ...string) Files {
 
 // Claim is a template of a PersistentVolumeClaim.
 func Claim(name string, annotations ...string) Files {
-	return object(name, "v1", "PersistentVolumeClaim", annotations, "spec:\n  accessModes: [{{ .Values.access | default \"ReadWriteOnce\" }}]\n  resources: {requests: {storage: 1Gi}}\n")
+	return object(name, "v1", "PersistentVolumeClaim", annotations, `spec:
+  accessModes: [{{ .Values.access | default "ReadWriteOnce" }}]
+  resources: {requests: {storage: 1Gi}}
+`)
 }
 
 // CRD is the text of a CRD for the kind Widget in a group. Its spec has the given string fields.

@@ -68,7 +68,8 @@ func run(m *testing.M, contents map[string][]byte) (code int, err error) {
 	defer os.RemoveAll(scratch)
 	built := make(chan error, 1)
 	go func() { built <- build() }()
-	if Cluster, err = devcluster.Start(context.Background(), devcluster.Options{Progress: os.Stderr, Contents: contents}); err != nil {
+	options := devcluster.Options{Progress: os.Stderr, Contents: contents}
+	if Cluster, err = devcluster.Start(context.Background(), options); err != nil {
 		return 0, errors.Join(err, <-built)
 	}
 	defer func() { err = errors.Join(err, Cluster.Stop(), stopRemotes()) }()
@@ -113,7 +114,10 @@ func installCRDs() error {
 // Command prepares a program that can reach the shared cluster and nothing of the user's.
 func Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Env = []string{"KUBECONFIG=" + Cluster.Kubeconfig, "HOME=" + scratch, "PATH=" + os.Getenv("PATH"), "GOCOVERDIR=" + os.Getenv("PAWL_COVER_DIR")}
+	cmd.Env = []string{
+		"KUBECONFIG=" + Cluster.Kubeconfig, "HOME=" + scratch, "PATH=" + os.Getenv("PATH"),
+		"GOCOVERDIR=" + os.Getenv("PAWL_COVER_DIR"),
+	}
 	return cmd
 }
 
@@ -123,7 +127,8 @@ func Run(stdin, program string, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	if err := cmd.Run(); err != nil {
-		return stdout.String(), fmt.Errorf("%s %s: %w\n%s%s", filepath.Base(program), strings.Join(args, " "), err, &stdout, &stderr)
+		line := strings.Join(args, " ")
+		return stdout.String(), fmt.Errorf("%s %s: %w\n%s%s", filepath.Base(program), line, err, &stdout, &stderr)
 	}
 	return stdout.String(), nil
 }
@@ -146,7 +151,8 @@ var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 func New(t testing.TB) *Env {
 	t.Helper()
 	name := notInNames.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
-	e := &Env{T: t, Namespace: fmt.Sprintf("%s-%d", strings.Trim(name[:min(len(name), 24)], "-"), tests.Add(1)), Repo: sourcetest.NewRepository(t)}
+	namespace := fmt.Sprintf("%s-%d", strings.Trim(name[:min(len(name), 24)], "-"), tests.Add(1))
+	e := &Env{T: t, Namespace: namespace, Repo: sourcetest.NewRepository(t)}
 	e.CreateNamespace(e.Namespace)
 	return e
 }

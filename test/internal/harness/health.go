@@ -15,7 +15,8 @@ func (e *Env) Crash(deployment string) (mend func()) {
 	e.T.Helper()
 	steer := func(behavior string) {
 		var pods corev1.PodList
-		e.Must(Client.List(context.Background(), &pods, client.InNamespace(e.Namespace), client.MatchingLabels{"app": deployment}))
+		labels := client.MatchingLabels{"app": deployment}
+		e.Must(Client.List(context.Background(), &pods, client.InNamespace(e.Namespace), labels))
 		for i := range pods.Items {
 			e.Patch(&pods.Items[i], `{"metadata":{"annotations":{"devcluster.pawl.dev/behavior":`+behavior+`}}}`)
 		}

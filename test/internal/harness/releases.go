@@ -98,7 +98,8 @@ func (r *Release) Annotate(name, value string) *Release {
 // WipeStatus removes the whole status, as a restore or a lost write would.
 func (r *Release) WipeStatus() *Release {
 	r.env.T.Helper()
-	r.env.Must(Client.Status().Patch(context.Background(), r.stub(), client.RawPatch(types.MergePatchType, []byte(`{"status":null}`))))
+	wipe := client.RawPatch(types.MergePatchType, []byte(`{"status":null}`))
+	r.env.Must(Client.Status().Patch(context.Background(), r.stub(), wipe))
 	return r
 }
 
@@ -128,7 +129,8 @@ func Current(object *v1alpha1.Release, conditionType string) *metav1.Condition {
 	if object == nil || object.Status.ObservedRetry != object.Annotations[v1alpha1.RetryAnnotation] {
 		return nil
 	}
-	if found := meta.FindStatusCondition(object.Status.Conditions, conditionType); found != nil && found.ObservedGeneration == object.Generation {
+	found := meta.FindStatusCondition(object.Status.Conditions, conditionType)
+	if found != nil && found.ObservedGeneration == object.Generation {
 		return found
 	}
 	return nil
@@ -190,7 +192,8 @@ func (r *Release) Records() []corev1.Secret {
 	if r.In != nil {
 		reader = r.In.Client
 	}
-	r.env.Must(reader.List(context.Background(), records, client.InNamespace(r.Target), client.MatchingLabels{"owner": "helm", "name": r.Name}))
+	labels := client.MatchingLabels{"owner": "helm", "name": r.Name}
+	r.env.Must(reader.List(context.Background(), records, client.InNamespace(r.Target), labels))
 	revision := func(record corev1.Secret) int { number, _ := strconv.Atoi(record.Labels["version"]); return number }
 	slices.SortFunc(records.Items, func(a, b corev1.Secret) int { return revision(a) - revision(b) })
 	return records.Items
@@ -239,7 +242,10 @@ func (r *Release) Events() []string {
 func (r *Release) AwaitEvent(reason string) (line string) {
 	r.env.T.Helper()
 	r.Await("event "+reason, func(*v1alpha1.Release) bool {
-		return slices.ContainsFunc(r.Events(), func(event string) bool { line = event; return strings.HasPrefix(event, reason+": ") })
+		return slices.ContainsFunc(r.Events(), func(event string) bool {
+			line = event
+			return strings.HasPrefix(event, reason+": ")
+		})
 	})
 	return line
 }

@@ -57,7 +57,8 @@ func stopRemotes() (err error) {
 // kubeconfig under the key value of a Secret in the test's own.
 func (r *RemoteCluster) Join(e *Env, secret string) *RemoteCluster {
 	e.T.Helper()
-	e.Must(client.IgnoreAlreadyExists(r.Client.Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}})))
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}}
+	e.Must(client.IgnoreAlreadyExists(r.Client.Create(context.Background(), namespace)))
 	e.Eventually("the default service account", func() bool {
 		return r.Client.Get(context.Background(), e.Key("default"), &corev1.ServiceAccount{}) == nil
 	})

@@ -83,8 +83,8 @@ func hasDeletePolicy(live *object) bool {
 	return annotations["helm.sh/hook"] != "" && strings.Contains(annotations["helm.sh/hook-delete-policy"], "hook-succeeded")
 }
 
-// checkLosses allows data to go only with its declaration, or because a newer one leaves it out, and a bound claim only with consent.
-// So one that is declared again has the same UID.
+// checkLosses allows data to go only with its declaration, or because a newer one leaves it out,
+// and a bound claim only with consent. So one that is declared again has the same UID.
 func (s *story) checkLosses(found *Violations) {
 	for _, lost := range s.data.losses {
 		var head *revision

@@ -78,7 +78,8 @@ type Observer struct {
 
 // Start watches a cluster until ctx ends.
 func Start(ctx context.Context, config *rest.Config, simulated *node.Node, declarations Declarations) (*Observer, error) {
-	o := &Observer{node: simulated, kinds: append([]kind{{declarations.Kind, declarations.Resource}}, kinds...), subjects: map[string]*Subject{}}
+	o := &Observer{node: simulated, subjects: map[string]*Subject{}}
+	o.kinds = append([]kind{{declarations.Kind, declarations.Resource}}, kinds...)
 	var err error
 	if o.objects, err = dynamic.NewForConfig(config); err != nil {
 		return nil, err
@@ -204,7 +205,8 @@ func (s *Subject) ExpectLossOfRecords() {
 func (s *Subject) Saw(uid types.UID, generation int64) bool {
 	return read(s, func(story *story) bool {
 		_, deleted := story.deletions[uid]
-		return deleted || (generation > 0 && story.release != nil && story.release.GetUID() == uid && story.release.GetGeneration() >= generation)
+		current := story.release != nil && story.release.GetUID() == uid
+		return deleted || (generation > 0 && current && story.release.GetGeneration() >= generation)
 	})
 }
 

@@ -57,7 +57,9 @@ func (s *scene) wantCaught(promise observer.Promise, part string) {
 	s.T.Helper()
 	if !h.Poll(func() bool {
 		found, _ := errors.AsType[observer.Violations](s.AwaitQuiet(s.T.Context(), 0))
-		return slices.ContainsFunc(found, func(v observer.Violation) bool { return v.Promise == promise && strings.Contains(v.Detail, part) })
+		return slices.ContainsFunc(found, func(v observer.Violation) bool {
+			return v.Promise == promise && strings.Contains(v.Detail, part)
+		})
 	}) {
 		s.T.Fatalf("want a breach of %q with %q, got: %v\n%s", promise, part, s.Judge(), s.Timeline(300))
 	}
@@ -66,7 +68,9 @@ func (s *scene) wantCaught(promise observer.Promise, part string) {
 func helm(args ...string) (string, error) { return h.Run("", h.Cluster.Tools.Helm4, args...) }
 
 func TestASoundLifePasses(t *testing.T) {
-	s := newScene(t, observer.Values{Hooks: true, UndoHooks: true, Job: true, Pruned: true, Claim: true, HookClaim: true, CRD: true})
+	s := newScene(t, observer.Values{
+		Hooks: true, UndoHooks: true, Job: true, Pruned: true, Claim: true, HookClaim: true, CRD: true,
+	})
 	s.Must(s.CheckHelm(helm))
 	s.release.Edit("{onFailure: {action: Rollback}, values: {value: v3, fail: true}}")
 	s.wantSound()
@@ -82,7 +86,8 @@ func TestARepeatedHookIsCaught(t *testing.T) {
 	s := newScene(t, observer.Values{Hooks: true})
 	hooks := strings.Split(s.Helm("get", "hooks", "app"), "---")
 	s.Kubectl("", "delete", "job", "before")
-	s.Kubectl(hooks[slices.IndexFunc(hooks, func(hook string) bool { return strings.Contains(hook, "kind: Job") })], "create", "-f", "-")
+	job := slices.IndexFunc(hooks, func(hook string) bool { return strings.Contains(hook, "kind: Job") })
+	s.Kubectl(hooks[job], "create", "-f", "-")
 	s.wantCaught(observer.StartsOnce, "before (rendered for revision 2 with value v2) started 2 times for 1 operations")
 }
 
@@ -105,7 +110,9 @@ func TestLeaksAreCaught(t *testing.T) {
 	s.wantCaught(observer.LeavesNone, "ConfigMap only-v1 is stuck in deletion")
 
 	s.Create(&batchv1.Job{ObjectMeta: s.Meta("copy"), Spec: batchv1.JobSpec{Suspend: new(true), Template: corev1.PodTemplateSpec{
-		Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "job"}}},
+		Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "job"}},
+		},
 	}}})
 	s.wantCaught(observer.LeavesNone, "Job copy is a copy that never started")
 }

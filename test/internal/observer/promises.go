@@ -49,7 +49,8 @@ func (s *story) checkRevisions(found *Violations) {
 		switch {
 		case r.verb == verbRollback && previous != nil && s.wantedBack[previous.uid] != "":
 			wanted := s.wantedBack[previous.uid]
-			if !slices.ContainsFunc(s.revisions, func(old *revision) bool { return strconv.Itoa(old.Version) == wanted && r.sameRender(old.record) }) {
+			isWanted := func(old *revision) bool { return strconv.Itoa(old.Version) == wanted && r.sameRender(old.record) }
+			if !slices.ContainsFunc(s.revisions, isWanted) {
 				found.add(OneRevision, "revision %d is not the rollback to revision %s that was asked for", r.Version, wanted)
 			}
 		case r.verb == verbRollback:

@@ -47,7 +47,8 @@ func (s *story) checkOutcome(found *Violations) {
 	for _, declared := range head.objects {
 		live := s.live[nameOf(declared)]
 		if value := originOf(declared.GetLabels()).value; value != "" && value != head.Config.Value {
-			found.add(AsDeclared, "%s was rendered with value %s for a revision with value %s", nameOf(declared), value, head.Config.Value)
+			found.add(AsDeclared, "%s was rendered with value %s for a revision with value %s",
+				nameOf(declared), value, head.Config.Value)
 		}
 		switch expires := field(declared, "spec", "ttlSecondsAfterFinished") != nil; {
 		case live == nil && !expires:
@@ -55,7 +56,8 @@ func (s *story) checkOutcome(found *Violations) {
 		case live != nil && isMarkedKept(live):
 			found.add(NeedsConsent, "%s is declared again, and has not been taken up", nameOf(declared))
 		case live != nil && !includes(live.Object, declared.Object):
-			found.add(AsDeclared, "%s is not as revision %d has it, but as %s", nameOf(declared), head.Version, originOf(live.GetLabels()))
+			found.add(AsDeclared, "%s is not as revision %d has it, but as %s",
+				nameOf(declared), head.Version, originOf(live.GetLabels()))
 		}
 	}
 }
@@ -88,7 +90,7 @@ func (s *story) checkLeaks(found *Violations, starts []node.Start) {
 		case live.GetDeletionTimestamp() != nil:
 			found.add(LeavesNone, "%s is stuck in deletion, with finalizers %v", name, live.GetFinalizers())
 		case isDeclaration(live.GetKind()) || isRecord(live) || isFixture(live):
-		case slices.ContainsFunc(live.GetFinalizers(), func(finalizer string) bool { return strings.HasPrefix(finalizer, "pawl.dev/") }):
+		case slices.ContainsFunc(live.GetFinalizers(), isPawls):
 			found.add(LeavesNone, "%s still has the finalizers %v", name, live.GetFinalizers())
 		case metav1.GetControllerOf(live) != nil:
 			// A Job's pod is the garbage collector's, which can miss the Job's end in a restart of the API server.
@@ -103,6 +105,8 @@ func (s *story) checkLeaks(found *Violations, starts []node.Start) {
 	}
 }
 
+func isPawls(finalizer string) bool { return strings.HasPrefix(finalizer, "pawl.dev/") }
+
 // isFixture reports whether an object belongs to no release: the namespace, what Kubernetes puts in it, or a file of crds/.
 func isFixture(live *object) bool {
 	return live.GetKind() == kindNamespace || nameOf(live) == "ConfigMap kube-root-ca.crt" ||
@@ -114,7 +118,8 @@ func (s *story) isKeptHook(live *object) bool {
 	name, from := nameOf(live), originOf(live.GetLabels())
 	return slices.ContainsFunc(s.revisions, func(r *revision) bool {
 		return r.Config.Value == from.value && slices.ContainsFunc(r.Hooks, func(h hook) bool {
-			return nameOf(h.object) == name && originOf(h.object.GetLabels()) == from && !slices.Contains(h.DeletePolicies, "hook-succeeded")
+			stays := !slices.Contains(h.DeletePolicies, "hook-succeeded")
+			return nameOf(h.object) == name && originOf(h.object.GetLabels()) == from && stays
 		})
 	})
 }

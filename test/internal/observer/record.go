@@ -68,7 +68,9 @@ func decodeRecord(secret *object) (record, error) {
 		return record{}, err
 	}
 	labels := secret.GetLabels()
-	outside := []string{secret.GetName(), text(secret, "type"), labels["owner"], labels["name"], labels["version"], labels["status"]}
+	outside := []string{
+		secret.GetName(), text(secret, "type"), labels["owner"], labels["name"], labels["version"], labels["status"],
+	}
 	inside := []string{
 		fmt.Sprintf("%s%s.v%d", recordPrefix, decoded.Name, decoded.Version), "helm.sh/release.v1", "helm",
 		decoded.Name, fmt.Sprint(decoded.Version), decoded.Info.Status,

@@ -60,8 +60,8 @@ type moment struct {
 
 func newStory() *story {
 	return &story{
-		live: map[string]*object{}, deletions: map[types.UID]instant{}, values: map[types.UID][]origin{}, appeared: map[origin]bool{},
-		wantedBack: map[types.UID]string{}, data: data{born: map[types.UID]instant{}},
+		live: map[string]*object{}, deletions: map[types.UID]instant{}, values: map[types.UID][]origin{},
+		appeared: map[origin]bool{}, wantedBack: map[types.UID]string{}, data: data{born: map[types.UID]instant{}},
 	}
 }
 
@@ -102,7 +102,8 @@ func (s *story) take(now *object, gone bool) {
 		verb = "terminating"
 	}
 	s.changed = time.Now()
-	s.timeline = append(s.timeline, moment{s.changed, fmt.Sprintf("@%d %s [%.8s] %s: %s", instantOf(now), name, now.GetUID(), verb, detail)})
+	line := fmt.Sprintf("@%d %s [%.8s] %s: %s", instantOf(now), name, now.GetUID(), verb, detail)
+	s.timeline = append(s.timeline, moment{s.changed, line})
 }
 
 func (s *story) takeRelease(now *object, leaving bool) string {
@@ -110,8 +111,9 @@ func (s *story) takeRelease(now *object, leaving bool) string {
 		s.deletions[now.GetUID()] = instantOf(now)
 	}
 	declared := declaration{
-		at: instantOf(now), name: nameOf(now), uid: now.GetUID(), line: now.GetUID(), force: now.GetAnnotations()["pawl.dev/force"],
-		test: field(now, "spec", "test") == true, rollsBack: text(now, "spec", "onFailure", "action") == "Rollback",
+		at: instantOf(now), name: nameOf(now), uid: now.GetUID(), line: now.GetUID(),
+		force: now.GetAnnotations()["pawl.dev/force"],
+		test:  field(now, "spec", "test") == true, rollsBack: text(now, "spec", "onFailure", "action") == "Rollback",
 	}
 	values, _ := field(now, "spec", "values").(map[string]any)
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(values, &declared.values)
@@ -128,7 +130,8 @@ func (s *story) takeRelease(now *object, leaving bool) string {
 		s.wantedBack[types.UID(from)] = to
 	}
 	ready := conditionOf(now, "Ready")
-	return fmt.Sprintf("generation %d, value %s, finalizers %v, %s: %s", now.GetGeneration(), declared.values.Value, now.GetFinalizers(), ready.Reason, ready.Message)
+	return fmt.Sprintf("generation %d, value %s, finalizers %v, %s: %s",
+		now.GetGeneration(), declared.values.Value, now.GetFinalizers(), ready.Reason, ready.Message)
 }
 
 // declare adds a declaration, unless its object has asked for the same before.
@@ -217,7 +220,8 @@ func verdictOf(release *object) string {
 		return ""
 	}
 	for _, verdict := range []string{"Ready", "Stalled"} {
-		if found := conditionOf(release, verdict); found.Status == metav1.ConditionTrue && found.ObservedGeneration == release.GetGeneration() {
+		found := conditionOf(release, verdict)
+		if found.Status == metav1.ConditionTrue && found.ObservedGeneration == release.GetGeneration() {
 			return verdict
 		}
 	}

@@ -49,10 +49,16 @@ type Declarations struct {
 
 // The kinds that can be observed.
 var (
-	Releases   = Declarations{Kind: "Release", Resource: schema.GroupVersionResource{Group: "pawl.dev", Version: "v1alpha1", Resource: "releases"}}
-	HelmCharts = Declarations{Kind: "HelmChart", Resource: schema.GroupVersionResource{Group: "helm.cattle.io", Version: "v1", Resource: "helmcharts"}}
-	Charts     = Declarations{Kind: "Chart", Resource: schema.GroupVersionResource{Group: "helm.k0sproject.io", Version: "v1beta1", Resource: "charts"}, Namespace: "kube-system"}
+	Releases   = Declarations{Kind: "Release", Resource: resource("pawl.dev", "v1alpha1", "releases")}
+	HelmCharts = Declarations{Kind: "HelmChart", Resource: resource("helm.cattle.io", "v1", "helmcharts")}
+	Charts     = Declarations{
+		Kind: "Chart", Resource: resource("helm.k0sproject.io", "v1beta1", "charts"), Namespace: "kube-system",
+	}
 )
+
+func resource(group, version, plural string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: group, Version: version, Resource: plural}
+}
 
 func isDeclaration(kind string) bool {
 	return kind == Releases.Kind || kind == HelmCharts.Kind || kind == Charts.Kind
@@ -60,13 +66,13 @@ func isDeclaration(kind string) bool {
 
 // kinds are all that the chart makes, and their surroundings.
 var kinds = []kind{
-	{kindSecret, schema.GroupVersionResource{Version: "v1", Resource: "secrets"}},
-	{"ConfigMap", schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}},
-	{kindJob, schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}},
-	{kindPod, schema.GroupVersionResource{Version: "v1", Resource: "pods"}},
-	{kindClaim, schema.GroupVersionResource{Version: "v1", Resource: "persistentvolumeclaims"}},
-	{kindNamespace, schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}},
-	{kindCRD, schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}},
+	{kindSecret, resource("", "v1", "secrets")},
+	{"ConfigMap", resource("", "v1", "configmaps")},
+	{kindJob, resource("batch", "v1", "jobs")},
+	{kindPod, resource("", "v1", "pods")},
+	{kindClaim, resource("", "v1", "persistentvolumeclaims")},
+	{kindNamespace, resource("", "v1", "namespaces")},
+	{kindCRD, resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")},
 }
 
 // instant is a resourceVersion, which serves as the cluster's clock.
