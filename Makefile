@@ -3,15 +3,23 @@ BIN := $(CURDIR)/bin
 CONTROLLER_GEN_VERSION := v0.23.0
 CONTROLLER_GEN := bin/controller-gen-$(CONTROLLER_GEN_VERSION)
 TESTFLAGS ?=
-# With cgo, Kustomize's import of package plugin keeps the linker from dropping unused code. -race needs it: set it to 1.
+# With RACE=1, make test runs the unit tests, and the replicas of its soak, under the race detector. That needs a C compiler.
+RACE ?=
+# With cgo, Kustomize's import of package plugin keeps the linker from dropping unused code.
 export CGO_ENABLED ?= 0
 # Property tests draw the same cases each time. 0 draws new ones.
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := true
 
-# Tests under test/ mostly wait on a control plane, so many run at once, but only one package at a time.
-# GOGC trades that control plane's memory for its time.
-CLUSTER_TEST := GOGC=400 PAWL_BINARY="$(BIN)/pawl" PAWL_STORE_BINARY="$(BIN)/pawl-store" go test -count=1 -p 1 -parallel 8
+# These tests mostly wait on a control plane, so many run at once. GOGC trades that control plane's memory for its time.
+CLUSTER_TEST := GOGC=400 PAWL_BINARY="$(BIN)/pawl" PAWL_STORE_BINARY="$(BIN)/pawl-store" go test -vet=off -count=1 -parallel 8
+
+# make test keeps to three control planes at a time. The hub packages start up to three each, so they run one by one,
+# beside the unit tests. The others run in pairs: cli starts two, and the rest one at most.
+MODULE := pawl.dev/pawl
+HUB_PACKAGES := $(addprefix $(MODULE)/test/,clusters fleet install rollout)
+CLUSTER_PACKAGES = $(shell go list ./test/... ./cmd/devcluster ./internal/devcluster)
+UNIT_PACKAGES = $(filter-out $(CLUSTER_PACKAGES),$(shell go list ./...))
 
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.0.0-devel)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -21,10 +29,13 @@ PUSH ?=
 RELEASE_FLAGS ?= -trimpath
 
 .PHONY: dist image chart FORCE
-.PHONY: build demo dev test sweep soak bench bench-store bench-drift lint generate check-generated
+.PHONY: build demo dev test test-unit test-hubs sweep soak bench bench-store bench-drift lint generate check-generated
 
 build:
 	go build -o bin/ ./cmd/...
+
+bin/race/pawl: FORCE
+	CGO_ENABLED=1 go build -race -o $@ ./cmd/pawl
 
 dist: $(PLATFORMS:%=dist/bin/%/pawl) $(PLATFORMS:%=dist/bin/%/pawl-store)
 	go run ./tools/pack archives --version "$(VERSION)" $(PLATFORMS:%=dist/bin/%)
@@ -46,9 +57,16 @@ demo: build
 dev: build
 	bin/devcluster --dir .dev -- examples/dev.sh "$(BIN)/pawl"
 
-test: build
-	go test $(TESTFLAGS) $$(go list ./... | grep -v '/test/')
-	$(CLUSTER_TEST) -timeout 40m $(TESTFLAGS) ./test/...
+test: build $(if $(RACE),bin/race/pawl)
+	$(MAKE) --jobs=2 --output-sync --no-print-directory test-unit test-hubs
+	PAWL_SOAK_BINARY="$(if $(RACE),$(BIN)/race/pawl)" \
+		$(CLUSTER_TEST) -p 2 -timeout 40m $(TESTFLAGS) $(filter-out $(HUB_PACKAGES),$(CLUSTER_PACKAGES))
+
+test-unit:
+	$(if $(RACE),CGO_ENABLED=1) go test -vet=off $(if $(RACE),-race) $(TESTFLAGS) $(UNIT_PACKAGES)
+
+test-hubs: build
+	$(CLUSTER_TEST) -p 1 -timeout 40m $(TESTFLAGS) $(HUB_PACKAGES)
 
 sweep: build
 	PAWL_SWEEP=all $(CLUSTER_TEST) -timeout 120m -v -run Sweep ./test/faults
