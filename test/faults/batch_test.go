@@ -78,7 +78,6 @@ func (s *stage) runBatch(t *testing.T, points []point, ended func()) []result {
 		flags := []string{
 			"--trusted-namespaces=" + strings.Join(slices.Collect(maps.Keys(traps)), ","), "--compat=" + s.api.compat,
 			fmt.Sprint("--workers=", 2*len(points)), // A trap holds a worker for each of a rename's Releases.
-			"--rename-window=0s",                    // The new one is there before the old one is deleted.
 		}
 		var throughProxy string
 		b.proxy, throughProxy = e.Proxy()

@@ -32,6 +32,7 @@ func (e *Env) StartController(flags ...string) *Controller {
 	cmd := Command(cmp.Or(e.Binary, Pawl), append([]string{
 		"controller", "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--log-level=debug",
 		"--shard-selector=" + ShardLabel + "=" + e.Namespace, "--trusted-namespaces=" + e.Namespace,
+		"--rename-window=0s", // Each deletion would wait for it. See RealRenameWindow.
 	}, flags...)...)
 	cmd.Env = append(cmd.Env, e.Variables...)
 	c := &Controller{}

@@ -32,7 +32,7 @@ func newScene(t *testing.T, values observer.Values) *scene {
 	watching, err := observer.Start(t.Context(), h.Cluster.Config, h.Cluster.Node, observer.Releases)
 	e.Must(err)
 	e.Namespace += "-observed"
-	s := &scene{Env: e, Subject: watching.Observe(e.Namespace), controller: e.StartController("--rename-window=0s")}
+	s := &scene{Env: e, Subject: watching.Observe(e.Namespace), controller: e.StartController()}
 	e.CreateNamespace(e.Namespace)
 	e.Repo.Add("probe", "1.0.0", sourcetest.Archive(t, observer.Chart()))
 	spec := func(value string) string {
