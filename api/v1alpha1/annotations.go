@@ -32,6 +32,9 @@ const (
 	ClusterIDAnnotation = "pawl.dev/cluster-id"
 	// RecordsLostAnnotation is where Pawl notes that it waits for a retry, because Helm's records are missing.
 	RecordsLostAnnotation = "pawl.dev/records-lost"
+	// ConfirmRemovalAnnotation holds the token that a status asks for when all of a source's releases are due to be
+	// uninstalled at once. A token stands for one such occasion.
+	ConfirmRemovalAnnotation = "pawl.dev/confirm-removal"
 )
 
 // Finalizer holds a declaration until its release has been uninstalled.

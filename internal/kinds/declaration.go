@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -36,11 +35,11 @@ type Declaration struct {
 func (d *Declaration) Read(ctx context.Context) (*release.Intent, error) {
 	live := d.Front.Kind().NewObject()
 	err := d.Client.Get(ctx, client.ObjectKeyFromObject(d.Object), live)
-	if apierrors.IsNotFound(err) || (err == nil && (!d.Shard.Matches(labels.Set(live.GetLabels())) || !d.Front.Serves(live))) {
-		return nil, nil
-	}
-	if err != nil {
+	if client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("read the declaration: %w", err)
+	}
+	if apierrors.IsNotFound(err) || !d.Shard.Matches(labels.Set(live.GetLabels())) || !d.Front.Serves(live) {
+		return nil, nil
 	}
 	d.Object = live
 	return IntentOf(ctx, d.Front, d.Client, live, d.Trust)
@@ -108,7 +107,7 @@ func (d *Declaration) HandBack(ctx context.Context) error {
 	if retractor, ok := d.Front.(Retractor); ok {
 		retracted := d.Object.DeepCopyObject().(client.Object)
 		if retractor.Retract(retracted); !equality.Semantic.DeepEqual(d.Object, retracted) {
-			if err := d.Client.Status().Patch(ctx, retracted, client.MergeFromWithOptions(d.Object, client.MergeFromWithOptimisticLock{})); err != nil {
+			if err := d.Client.Status().Patch(ctx, retracted, LockedMergeFrom(d.Object)); err != nil {
 				return staleIfChanged(err)
 			}
 			d.Object = retracted
@@ -123,30 +122,10 @@ func (d *Declaration) dropFinalizers(ctx context.Context, names ...string) error
 		return nil
 	}
 	if d.Object.GetDeletionTimestamp() == nil {
-		return d.patch(ctx, func(object client.Object) { object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), dropped)) })
+		kept := slices.DeleteFunc(slices.Clone(d.Object.GetFinalizers()), dropped)
+		return d.patch(ctx, func(object client.Object) { object.SetFinalizers(kept) })
 	}
 	return staleIfChanged(DropFinalizers(ctx, d.Client, d.Object, names...))
-}
-
-// DropFinalizers takes finalizers off an object that is being deleted, and is still as it was read.
-//
-// It sends a whole object and not a patch. The API server deletes the object in a second step, for which only
-// an update gives it a UID: a slow patch can delete a successor that has since been given the same name.
-func DropFinalizers(ctx context.Context, live client.Client, object client.Object, names ...string) error {
-	kind, err := live.GroupVersionKindFor(object)
-	if err != nil {
-		return err
-	}
-	// Pawl's own types may lack fields that the cluster's CRD has.
-	whole := &unstructured.Unstructured{}
-	whole.SetGroupVersionKind(kind)
-	if err := live.Get(ctx, client.ObjectKeyFromObject(object), whole); err != nil {
-		return err
-	}
-	whole.SetUID(object.GetUID())
-	whole.SetResourceVersion(object.GetResourceVersion())
-	whole.SetFinalizers(slices.DeleteFunc(whole.GetFinalizers(), func(name string) bool { return slices.Contains(names, name) }))
-	return live.Update(ctx, whole)
 }
 
 func staleIfChanged(err error) error {
@@ -162,7 +141,7 @@ func staleIfChanged(err error) error {
 func (d *Declaration) patch(ctx context.Context, change func(client.Object)) error {
 	changed := d.Object.DeepCopyObject().(client.Object)
 	change(changed)
-	if err := d.Client.Patch(ctx, changed, client.MergeFromWithOptions(d.Object, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := d.Client.Patch(ctx, changed, LockedMergeFrom(d.Object)); err != nil {
 		return staleIfChanged(err)
 	}
 	d.Object = changed
@@ -181,7 +160,8 @@ func OwnerFinder(live client.Reader, kinds []Kind) release.OwnerFinder {
 			}
 			list := &metav1.PartialObjectMetadataList{}
 			list.SetGroupVersionKind(kind.GroupVersion().WithKind(owner.Kind + "List"))
-			if err := live.List(ctx, list, client.InNamespace(owner.Namespace)); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+			err := live.List(ctx, list, client.InNamespace(owner.Namespace))
+			if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 				return "", fmt.Errorf("look for the release's owner: %w", err)
 			}
 			for _, candidate := range list.Items {

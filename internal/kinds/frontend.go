@@ -1,37 +1,53 @@
-// Package kinds connects the kinds of objects that declare a release to the
-// engine. A front end translates, and decides nothing.
+// Package kinds connects the kinds of objects that declare a release to the engine, each through a front end.
+// A front end translates, and decides nothing, so a new kind touches no file under release/.
+//
+// A new kind of declaration must supply:
+//
+//   - its Go types, under api/, and its CRD unless the cluster brings that;
+//   - a [FrontEnd], in a package below this one (native is the plainest). That describes the [Kind], says which objects
+//     it serves, translates one into a release.Intent, writes a release.Outcome into its status, and reads that back;
+//   - an entry in the table of package apis, from which the controller, the commands and --compat learn of it.
+//
+// Its front end may also be:
+//
+//   - [Accompanied], if other objects contribute to a declaration;
+//   - [Ordered], if its declarations can depend on one another;
+//   - a [Successor], if it must clear up after the controller that Pawl replaces;
+//   - a [Pinner], if its schema lets the release's name or namespace be edited;
+//   - a [Retractor], if its objects can pass back to another controller.
+//
+// All kinds share the rest. [IntentOf] adds the identity, the default rights and what Pawl's annotations ask for,
+// [Declaration] keeps the finalizer and the inventory, and [SetConditions] writes the standard conditions.
+//
+// A kind that stands for several releases has no front end. It writes other declarations, as package generator describes.
 package kinds
 
 import (
 	"context"
-	"encoding/base64"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
-	"pawl.dev/pawl/internal/release/records"
 )
 
-// InventoryAnnotation holds a declaration's release.Inventory.
-const InventoryAnnotation = "pawl.dev/inventory"
-
-// FrontEnd is one kind of declaration.
-type FrontEnd interface {
+// Reporter is a kind of object that says where it stands: a front end's, or a generator's.
+type Reporter interface {
 	Kind() Kind
+	// Summarize reads back the object's status, and fills in the release's name and namespace.
+	Summarize(object client.Object) Summary
+}
+
+// FrontEnd is all that a kind of declaration must implement.
+type FrontEnd interface {
+	Reporter
 	// Serves reports whether an object is Pawl's to act on. Pawl takes its own finalizer off one that is not.
 	Serves(object client.Object) bool
-	// Spec translates what is particular to the kind, and leaves Account zero unless the
-	// object names one. Its error is for a failed read: a bad spec goes in Intent.Invalid.
+	// Spec fills in the intent's Spec and Compat, and the Rights and Requests that the object's own fields name.
+	// Its error is for a failed read: a bad spec goes in Intent.Invalid.
 	Spec(ctx context.Context, companions client.Reader, object client.Object) (release.Intent, error)
 	// Report writes an outcome into the object's status, and returns whether that now says something else.
 	Report(object client.Object, outcome release.Outcome) bool
-	// Summarize reads back what Report wrote, and fills in the release's name and namespace.
-	Summarize(object client.Object) Summary
 }
 
 // Kind describes a front end's objects.
@@ -46,6 +62,8 @@ type Kind struct {
 	Privileged bool
 	// Detached, if set, picks the objects that get no finalizer from Pawl, so that deleting one leaves its release.
 	Detached func(client.Object) bool
+	// Generated, if set, picks the objects that keep their namespace's trust under Trust.ForFleet.
+	Generated func(client.Object) bool
 }
 
 func (k Kind) detaches(object client.Object) bool { return k.Detached != nil && k.Detached(object) }
@@ -86,86 +104,4 @@ type Pinner interface {
 type Retractor interface {
 	// Retract takes what Report wrote out of the object's status.
 	Retract(object client.Object)
-}
-
-// Trust says whose declarations may act with Pawl's own rights.
-type Trust struct {
-	Namespaces []string
-	// Outbound namespaces are trusted only to have their own Secrets and ConfigMaps read, for releases in other clusters.
-	Outbound []string
-	// ForFleet lists those of both that are trusted only for what GitRepos generate.
-	ForFleet []string
-}
-
-// IsFromFleet reports whether a declaration was generated from a GitRepo.
-func IsFromFleet(object client.Object) bool {
-	return object.GetLabels()["fleet.cattle.io/repo-name"] != ""
-}
-
-// DefaultAccount returns the account of a declaration that names none. remote says whether its release is in another cluster.
-func (t Trust) DefaultAccount(namespace string, remote bool) cluster.Account {
-	if slices.Contains(t.Namespaces, namespace) || (remote && slices.Contains(t.Outbound, namespace)) {
-		return cluster.Account{}
-	}
-	return cluster.Account{Namespace: namespace, Name: "default"}
-}
-
-// IntentOf translates a declaration, with the annotations and the rights that every kind shares.
-func IntentOf(ctx context.Context, front FrontEnd, companions client.Reader, object client.Object, trust Trust) (*release.Intent, error) {
-	intent, err := front.Spec(ctx, companions, object)
-	if err != nil {
-		return nil, err
-	}
-	kind := front.Kind()
-	intent.Identity = kind.identityOf(object)
-	if slices.Contains(trust.ForFleet, object.GetNamespace()) && !IsFromFleet(object) {
-		trust = Trust{}
-	}
-	if intent.Account == (cluster.Account{}) && !kind.Privileged {
-		intent.Account = trust.DefaultAccount(object.GetNamespace(), intent.Remote != nil)
-	}
-	intent.Trusted = intent.Account == (cluster.Account{}) && (kind.Privileged || slices.Contains(trust.Namespaces, object.GetNamespace()))
-	annotations, finalizers := object.GetAnnotations(), object.GetFinalizers()
-	intent.Force, intent.Retry = annotations[v1alpha1.ForceAnnotation], annotations[v1alpha1.RetryAnnotation]
-	intent.Refresh = annotations[v1alpha1.RefreshAnnotation]
-	if names, forThisRetry := strings.CutPrefix(annotations[v1alpha1.SkipHookAnnotation], intent.Retry+"/"); forThisRetry {
-		intent.SkipHooks = strings.Split(names, ",")
-	}
-	intent.Suspend = intent.Suspend || annotations[v1alpha1.SuspendAnnotation] == "true"
-	intent.DeleteData = intent.DeleteData || annotations[v1alpha1.DeleteDataAnnotation] == "true"
-	if policy, set := annotations[v1alpha1.ApprovalAnnotation]; set && policy != string(v1alpha1.ApprovalAutomatic) {
-		intent.Approval.Manual = true
-	}
-	intent.Approval.Given, intent.Approval.Used = strings.Fields(annotations[v1alpha1.ApproveAnnotation]), records.Digest(annotations[v1alpha1.ApprovalUsedAnnotation])
-	intent.TakeOver, intent.ClusterID = annotations[v1alpha1.TakeOverAnnotation], annotations[v1alpha1.ClusterIDAnnotation]
-	intent.RecordsLost = annotations[v1alpha1.RecordsLostAnnotation]
-	intent.Rollback = release.ParseRollbackRequest(annotations[v1alpha1.RollbackAnnotation])
-	intent.HasFinalizer = slices.Contains(finalizers, kind.Finalizer) || (intent.Deleting() && slices.Contains(finalizers, kind.InheritedFinalizer))
-	if kind.detaches(object) && !intent.Deleting() {
-		intent.HasFinalizer = annotations[InventoryAnnotation] != ""
-	}
-	intent.Inventory = release.ParseInventory(annotations[InventoryAnnotation])
-	return &intent, nil
-}
-
-// identityOf needs only an object's metadata.
-func (k Kind) identityOf(object client.Object) release.Identity {
-	identity := release.Identity{
-		Owner: records.Owner{Kind: k.Kind, Namespace: object.GetNamespace(), UID: object.GetUID()},
-		Name:  object.GetName(), Resource: strings.ToLower(k.Kind) + "s." + k.Group, Generation: object.GetGeneration(),
-	}
-	if deleted := object.GetDeletionTimestamp(); deleted != nil {
-		identity.Deleted = deleted.Time
-	}
-	return identity
-}
-
-// DecodeContent reads an inline chart. Text that is not base64 is passed on as
-// it is, so that the source refuses it with the remedy.
-func DecodeContent(text string) []byte {
-	archive, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
-	if err != nil || len(archive) == 0 {
-		return []byte(text)
-	}
-	return archive
 }

@@ -1,7 +1,6 @@
 package kinds
 
 import (
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -67,12 +66,6 @@ const (
 	StateDeleted State = "Deleted"
 )
 
-// Reporter is a kind of object that says where it stands: a front end's, or a generator's.
-type Reporter interface {
-	Kind() Kind
-	Summarize(object client.Object) Summary
-}
-
 // Summarize describes a declaration.
 func Summarize(front Reporter, object client.Object) Summary {
 	summary := front.Summarize(object)
@@ -81,29 +74,5 @@ func Summarize(front Reporter, object client.Object) Summary {
 	}
 	summary.Kind, summary.Namespace, summary.Name = front.Kind().Kind, object.GetNamespace(), object.GetName()
 	summary.Ready, summary.Created = summary.State == StateReady, object.GetCreationTimestamp()
-	return summary
-}
-
-// SummarizeConditions reads back what SetConditions wrote. A condition with no
-// generation is believed, since some schemas drop that field.
-func SummarizeConditions(conditions []metav1.Condition, generation int64) Summary {
-	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
-	if ready == nil || (ready.ObservedGeneration != generation && ready.ObservedGeneration != 0) {
-		return Summary{State: StatePending, Message: "Pawl has not reported on this generation"}
-	}
-	summary := Summary{State: StateSuspended, Reason: ready.Reason, Message: ready.Message, Drifted: meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionDrifted)}
-	if healthy := meta.FindStatusCondition(conditions, v1alpha1.ConditionHealthy); healthy != nil && healthy.Status == metav1.ConditionFalse {
-		summary.Unhealthy = healthy.Message
-	}
-	switch {
-	case ready.Status == metav1.ConditionTrue:
-		summary.State = StateReady
-	case ready.Status == metav1.ConditionUnknown:
-		summary.State = StateProgressing
-	case meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionStalled):
-		summary.State = StateStalled
-	case meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionReconciling):
-		summary.State = StateRetrying
-	}
 	return summary
 }

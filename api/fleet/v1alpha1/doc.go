@@ -16,7 +16,8 @@ var GroupVersion = schema.GroupVersion{Group: "fleet.cattle.io", Version: "v1alp
 
 // AddToScheme registers this API's types.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &GitRepo{}, &GitRepoList{}, &Cluster{}, &ClusterList{}, &ClusterGroup{}, &ClusterGroupList{},
+	scheme.AddKnownTypes(GroupVersion,
+		&GitRepo{}, &GitRepoList{}, &Cluster{}, &ClusterList{}, &ClusterGroup{}, &ClusterGroupList{},
 		&GitRepoRestriction{}, &GitRepoRestrictionList{}, &Policy{}, &PolicyList{}, &Schedule{}, &ScheduleList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

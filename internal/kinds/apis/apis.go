@@ -1,4 +1,5 @@
 // Package apis lists the APIs that Pawl can serve: its own, and those that --compat turns on.
+// A new kind of declaration is registered here, as an [API] in the table compatible.
 package apis
 
 import (
@@ -48,9 +49,6 @@ type Options struct {
 	Fleet     fleet.Options
 }
 
-// compatible is keyed by the values of --compat.
-var compatible = map[string]func(Options) API{"fleet": fleetAPI, "k0s": k0sAPI, "k3s": k3sAPI, "rke2": rke2API}
-
 // Names lists the values of --compat.
 func Names() []string { return slices.Sorted(maps.Keys(compatible)) }
 
@@ -88,7 +86,8 @@ func AllFor(connection *rest.Config) []API {
 	all, _ := Select(nil, Options{})
 	for _, name := range Names() {
 		api := compatible[name](Options{Connection: connection})
-		if api.FrontEnd != nil && !slices.ContainsFunc(all, func(other API) bool { return other.FrontEnd.Kind().Kind == api.FrontEnd.Kind().Kind }) {
+		sameKind := func(other API) bool { return other.FrontEnd.Kind().Kind == api.FrontEnd.Kind().Kind }
+		if api.FrontEnd != nil && !slices.ContainsFunc(all, sameKind) {
 			all = append(all, api)
 		}
 	}

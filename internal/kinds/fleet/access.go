@@ -36,8 +36,8 @@ type entries = map[string][]byte
 // readsSecret also covers the Secrets that are derived for a GitRepo.
 func readsSecret(repo *fleetv1.GitRepo, name string) bool {
 	spec := repo.Spec
-	return name == cmp.Or(spec.ClientSecretName, defaultGitSecret) || name == spec.HelmSecretName || name == spec.HelmSecretNameForPaths ||
-		strings.HasPrefix(name, derivedPrefix(repo))
+	named := []string{cmp.Or(spec.ClientSecretName, defaultGitSecret), spec.HelmSecretName, spec.HelmSecretNameForPaths}
+	return slices.Contains(named, name) || strings.HasPrefix(name, derivedPrefix(repo))
 }
 
 func (s *service) readSecret(ctx context.Context, repo *fleetv1.GitRepo, field, name string) (entries, error) {
@@ -67,7 +67,8 @@ func (s *service) gitAccess(ctx context.Context, repo *fleetv1.GitRepo) (access 
 	case err != nil:
 		return access, err
 	case access.entries["github_app_id"] != nil:
-		return access, fmt.Errorf("the Secret %s is for a GitHub App, which is not supported; use a token as password, or a deploy key", access.secret)
+		return access, fmt.Errorf("the Secret %s is for a GitHub App, which is not supported; "+
+			"use a token as password, or a deploy key", access.secret)
 	}
 	if len(repo.Spec.CABundle) > 0 {
 		merged := entries{}
@@ -152,12 +153,15 @@ func (s *service) chartAccesses(ctx context.Context, repo *fleetv1.GitRepo) (acc
 // parseLogins passes on no parser's error, since that may quote a password.
 func parseLogins(text []byte) (logins map[string]helmLogin, err error) {
 	if yaml.Unmarshal(text, &logins) != nil || len(logins) == 0 {
-		return nil, fmt.Errorf("key %s must be YAML that maps each bundle's folder to its username, password or caBundle", pathsKey)
+		return nil, fmt.Errorf("key %s must be YAML that maps each bundle's folder to its username, password or caBundle",
+			pathsKey)
 	}
 	return logins, nil
 }
 
-func (s *service) chartAccess(ctx context.Context, repo *fleetv1.GitRepo, purpose string, login helmLogin) (access bundle.ChartAccess, err error) {
+func (s *service) chartAccess(
+	ctx context.Context, repo *fleetv1.GitRepo, purpose string, login helmLogin,
+) (access bundle.ChartAccess, err error) {
 	access = bundle.ChartAccess{PlainHTTP: login.BasicHTTP, InsecureSkipTLSVerify: login.InsecureSkipVerify}
 	all := entries{caKey: login.CABundle, "ssh-privatekey": login.SSHPrivateKey, "known_hosts": login.SSHKnownHosts}
 	maps.DeleteFunc(all, func(_ string, value []byte) bool { return len(value) == 0 })
@@ -183,7 +187,7 @@ func (s *service) deriveSecret(ctx context.Context, repo *fleetv1.GitRepo, purpo
 	err := s.Live.Get(ctx, key, &secret)
 	switch {
 	case apierrors.IsNotFound(err):
-		secret.ObjectMeta = metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{bundle.RepoLabel: repo.Name}}
+		secret.ObjectMeta = metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: labelledFor(repo)}
 		secret.OwnerReferences, secret.Data = ownedBy(repo), data
 		err = s.Live.Create(ctx, &secret)
 	case err != nil:

@@ -23,10 +23,14 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [pawl.dev], apiVersions: ["*"], resources: [releases, releasesets, clusters], operations: [CREATE, UPDATE, DELETE]}
+      - apiGroups: [pawl.dev]
+        apiVersions: ["*"]
+        resources: [releases, releasesets, clusters]
+        operations: [CREATE, UPDATE, DELETE]
   validations:
     - expression: >-
-        authorizer.group('pawl.dev').resource('releases').subresource('status').namespace(request.namespace).check('patch').allowed() ||
+        authorizer.group('pawl.dev').resource('releases').subresource('status')
+        .namespace(request.namespace).check('patch').allowed() ||
         authorizer.group('fleet.cattle.io').resource('gitreporestrictions').namespace(request.namespace).check('delete').allowed()
       reason: Forbidden
       message: >-
@@ -45,7 +49,8 @@ spec:
   matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: "%[1]s"}}}
 `
 
-// guardNamespaces keeps the built-in edit role, which may write Releases but not GitRepos, from the rights that Fleet's namespaces carry.
+// guardNamespaces keeps the built-in edit role, which may write Releases but not GitRepos,
+// from the rights that Fleet's namespaces carry.
 // Only the API server knows who writes an object. The controller applies the policy itself, since its flags name the namespaces.
 func (s *service) guardNamespaces(ctx context.Context) error {
 	texts := []string{admissionPolicy}
@@ -65,7 +70,8 @@ func (s *service) guardNamespaces(ctx context.Context) error {
 			return err == nil, nil
 		})
 		if err != nil && ctx.Err() == nil {
-			return fmt.Errorf("--compat=fleet needs Kubernetes 1.30, and the right to write %s %s: %w", object.GetKind(), object.GetName(), err)
+			return fmt.Errorf("--compat=fleet needs Kubernetes 1.30, and the right to write %s %s: %w",
+				object.GetKind(), object.GetName(), err)
 		}
 	}
 	return nil

@@ -27,25 +27,26 @@ func vanishedToken(set *v1alpha1.ReleaseSet) generator.RemovalToken {
 	return generator.RemovalToken(set.Annotations[vanishedAnnotation])
 }
 
-// vanishing returns the sets to mark, which is none while any release of the GitRepo is still wanted.
+// findVanished returns the sets to mark, which is none while any release of the GitRepo is still wanted.
 // missing are the sets that no bundle accounts for.
-func vanishing(sets []v1alpha1.ReleaseSet, missing []removal, wanted claims, stopped []bundle.Bundle) (doomed []*v1alpha1.ReleaseSet) {
-	for i := range sets {
-		set := &sets[i]
+func (d *draft) findVanished(missing []*v1alpha1.ReleaseSet) (gone []*v1alpha1.ReleaseSet) {
+	wanted := d.successors.wanted
+	for i := range d.sets {
+		set := &d.sets[i]
 		isItsBundle := func(b bundle.Bundle) bool { return b.Name == set.Name || (origin{b.Dir, b.File}) == originOf(set) }
-		if set.DeletionTimestamp.IsZero() && (wanted.overlap(set) || slices.ContainsFunc(stopped, isItsBundle)) {
+		if set.DeletionTimestamp.IsZero() && (wanted.overlap(set) || slices.ContainsFunc(d.stopped, isItsBundle)) {
 			return nil
 		}
 	}
-	for _, r := range missing {
+	for _, r := range removals(d.repo, missing, wanted) {
 		if r.uninstalls() {
-			doomed = append(doomed, r.set)
+			gone = append(gone, r.set)
 		}
 	}
-	if !slices.ContainsFunc(doomed, func(set *v1alpha1.ReleaseSet) bool { return vanishedToken(set) == "" }) {
+	if !slices.ContainsFunc(gone, func(set *v1alpha1.ReleaseSet) bool { return vanishedToken(set) == "" }) {
 		return nil
 	}
-	return doomed
+	return gone
 }
 
 func (s *service) markVanished(ctx context.Context, sets []*v1alpha1.ReleaseSet, at pin) error {
@@ -67,43 +68,47 @@ func vanishedMessage(repo *fleetv1.GitRepo, sets []*v1alpha1.ReleaseSet) string 
 	for _, set := range sets {
 		token = min(token, vanishedToken(set))
 	}
-	return fmt.Sprintf("every bundle went at once, so nothing of %s is uninstalled; correct the paths, the branch or the commit, or confirm with: %s",
+	return fmt.Sprintf("every bundle went at once, so nothing of %s is uninstalled; "+
+		"correct the paths, the branch or the commit, or confirm with: %s",
 		describeBundles(sets), token.Command(Kind.Name, repo))
 }
 
 func (s *service) annotate(ctx context.Context, set *v1alpha1.ReleaseSet, key, value string) error {
-	return edit(ctx, s.Live, set, func(set *v1alpha1.ReleaseSet) { metav1.SetMetaDataAnnotation(&set.ObjectMeta, key, value) })
+	return edit(ctx, s.Live, set, func(set *v1alpha1.ReleaseSet) {
+		metav1.SetMetaDataAnnotation(&set.ObjectMeta, key, value)
+	})
 }
 
-// deserted are the sets that have lost all their clusters at once. Each waits for a person, and one token stands for them all.
-type deserted struct {
+// emptied are the sets that have lost all their clusters at once. Each waits for a person, and one token stands for them all.
+type emptied struct {
 	sets  []*v1alpha1.ReleaseSet
 	token generator.RemovalToken
 }
 
-// desertedOf finds none until each set has seen its last change, since the token would not last.
-func desertedOf(sets []*v1alpha1.ReleaseSet) (d deserted) {
+// emptiedOf finds none until each set has seen its last change, since the token would not last.
+func emptiedOf(sets []*v1alpha1.ReleaseSet) (e emptied) {
 	var tokens []string
 	for _, set := range sets {
 		if set.Status.ObservedGeneration != set.Generation {
-			return deserted{}
+			return emptied{}
 		}
 		if token := releaseset.AwaitedRemoval(set); token != "" {
-			d.sets, tokens = append(d.sets, set), append(tokens, string(token))
+			e.sets, tokens = append(e.sets, set), append(tokens, string(token))
 		}
 	}
 	if len(tokens) > 0 {
-		d.token = generator.NewRemovalToken(tokens...)
+		e.token = generator.NewRemovalToken(tokens...)
 	}
-	return d
+	return e
 }
 
-func (d deserted) message(repo *fleetv1.GitRepo) string {
-	if len(d.sets) == 0 {
+func (e emptied) message(repo *fleetv1.GitRepo) string {
+	if len(e.sets) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("every cluster has left %s at once, so nothing is uninstalled; correct the targets or the Clusters' labels, or confirm with: %s",
-		describeBundles(d.sets), d.token.Command(Kind.Name, repo))
+	return fmt.Sprintf("every cluster has left %s at once, so nothing is uninstalled; "+
+		"correct the targets or the Clusters' labels, or confirm with: %s",
+		describeBundles(e.sets), e.token.Command(Kind.Name, repo))
 }
 
 func describeBundles(sets []*v1alpha1.ReleaseSet) string {
@@ -133,9 +138,10 @@ func (s *service) passOnConsent(ctx context.Context, repo *fleetv1.GitRepo) erro
 			return err
 		}
 	}
-	if d := desertedOf(sets); d.token.ConfirmedOn(repo) {
-		for _, set := range d.sets {
-			if err := s.annotate(ctx, set, v1alpha1.ConfirmRemovalAnnotation, string(releaseset.AwaitedRemoval(set))); err != nil {
+	if e := emptiedOf(sets); e.token.ConfirmedOn(repo) {
+		for _, set := range e.sets {
+			token := releaseset.AwaitedRemoval(set)
+			if err := s.annotate(ctx, set, v1alpha1.ConfirmRemovalAnnotation, string(token)); err != nil {
 				return err
 			}
 		}

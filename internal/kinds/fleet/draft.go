@@ -14,8 +14,8 @@ import (
 	"pawl.dev/pawl/internal/kinds/generator"
 )
 
-// material is what a GitRepo's sets are made from, apart from its namespace's clusters and rules.
-type material struct {
+// inputs are what a GitRepo's sets are made from, apart from its namespace's clusters and rules.
+type inputs struct {
 	repo      *fleetv1.GitRepo
 	bundles   []bundle.Bundle
 	gitSecret string
@@ -26,16 +26,16 @@ type material struct {
 
 // draft compares the sets that a GitRepo should have with those that it has.
 type draft struct {
-	material
+	inputs
 	outcome *result
 	sets    []v1alpha1.ReleaseSet
 	// A change that cannot be written is stopped too.
 	changes []change
 	stopped []bundle.Bundle
-	// successors is read only if a set has lost its bundle. Its claims include this GitRepo's own.
+	// successors is read only if a set has lost its bundle. What they want includes what this GitRepo does.
 	successors successors
-	// vanishing are the sets to mark before any change, because all went at once.
-	vanishing []*v1alpha1.ReleaseSet
+	// vanished are the sets to mark before any change, because all went at once.
+	vanished []*v1alpha1.ReleaseSet
 }
 
 // change is a set that has to be written. live is nil if it does not exist.
@@ -52,14 +52,15 @@ func (d *draft) stop(b bundle.Bundle, problem error) {
 	d.stopped, d.outcome.problems = append(d.stopped, b), append(d.outcome.problems, problem.Error())
 }
 
-// settleRemovals returns those that may be made now, and notes in the outcome why others must wait. It holds once every change has been tried.
+// settleRemovals returns those that may be made now, and notes in the outcome why others must wait.
+// It holds once every change has been tried.
 func (d *draft) settleRemovals() (due []removal) {
 	var unconfirmed []*v1alpha1.ReleaseSet
 	d.outcome.unconfirmed, d.outcome.awaited = "", ""
 	if d.repo.Spec.Paused {
 		return nil
 	}
-	for _, r := range removals(d.repo, obsolete(d.sets, d.bundles, d.stopped), d.successors.claims) {
+	for _, r := range removals(d.repo, obsolete(d.sets, d.bundles, d.stopped), d.successors.wanted) {
 		switch token := vanishedToken(r.set); {
 		case r.uninstalls() && token != "" && !token.ConfirmedOn(d.repo):
 			unconfirmed = append(unconfirmed, r.set)
@@ -76,12 +77,14 @@ func (d *draft) settleRemovals() (due []removal) {
 }
 
 func (d *draft) hasWork() bool {
-	return len(d.changes) > 0 || len(d.vanishing) > 0 || slices.ContainsFunc(d.settleRemovals(), removal.isDue)
+	return len(d.changes) > 0 || len(d.vanished) > 0 || slices.ContainsFunc(d.settleRemovals(), removal.isDue)
 }
 
 // draft starts the outcome afresh.
-func (s *service) draft(ctx context.Context, reader client.Reader, from material, sets []v1alpha1.ReleaseSet, outcome *result) (*draft, error) {
-	*outcome = result{pin: outcome.pin, digests: map[string]string{}, claims: claims{}}
+func (s *service) draft(
+	ctx context.Context, reader client.Reader, from inputs, sets []v1alpha1.ReleaseSet, outcome *result,
+) (*draft, error) {
+	*outcome = result{pin: outcome.pin, digests: map[string]string{}, wanted: helmReleases{}}
 	limits, err := admittedBy(ctx, reader, from.repo)
 	if err != nil {
 		return nil, err
@@ -101,7 +104,7 @@ func (s *service) draft(ctx context.Context, reader client.Reader, from material
 			return nil, err
 		}
 	}
-	d := &draft{material: from, outcome: outcome, sets: sets}
+	d := &draft{inputs: from, outcome: outcome, sets: sets}
 	for _, b := range from.bundles {
 		live := byName[b.Name]
 		input.Helm, input.Existing = from.charts.of(b.Dir), live
@@ -121,27 +124,29 @@ func (s *service) draft(ctx context.Context, reader client.Reader, from material
 		if d.successors, err = s.successorsOf(ctx, from.repo, outcome.pin.Commit); err != nil {
 			return nil, err
 		}
-		maps.Copy(d.successors.claims, outcome.claims)
-		d.vanishing = vanishing(sets, removals(from.repo, missing, d.successors.claims), d.successors.claims, d.stopped)
+		maps.Copy(d.successors.wanted, outcome.wanted)
+		d.vanished = d.findVanished(missing)
 	}
 	return d, nil
 }
 
-// addClusters gives the input those Clusters of the GitRepo's namespace that can be reached, and its groups. It returns the others.
-func (s *service) addClusters(ctx context.Context, from client.Reader, input *bundle.Input) (unreached []fleetv1.Cluster, err error) {
-	world, err := readClusters(ctx, from, input.Repo.Namespace)
+// addClusters gives the input those Clusters of the GitRepo's namespace that can be reached, and its groups.
+// It returns the others.
+func (s *service) addClusters(ctx context.Context, from client.Reader, input *bundle.Input) ([]fleetv1.Cluster, error) {
+	view, err := readClusters(ctx, from, input.Repo.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	windows, err := s.timetable(ctx, input.Repo.Namespace, world.clusters)
+	windows, err := s.timetable(ctx, input.Repo.Namespace, view.clusters)
 	if err != nil {
 		return nil, err
 	}
 	lagging := func(name string) error { return fmt.Errorf("the pawl.dev Cluster %s %w", name, errMirrorsBehind) }
+	var unreached []fleetv1.Cluster
 	input.Digests = map[string]string{}
-	for i := range world.clusters {
-		cluster := &world.clusters[i]
-		switch mirror := world.mirrors[cluster.Name]; {
+	for i := range view.clusters {
+		cluster := &view.clusters[i]
+		switch mirror := view.mirrors[cluster.Name]; {
 		case !cluster.DeletionTimestamp.IsZero():
 		case s.options.outOfReach(cluster, mirror) != nil:
 			unreached = append(unreached, *cluster)
@@ -150,10 +155,11 @@ func (s *service) addClusters(ctx context.Context, from client.Reader, input *bu
 		case mirror != nil && !mirror.Spec.Paused && (cluster.Spec.Paused || windows.forbids(cluster.Name) != ""):
 			return nil, lagging(cluster.Name) // It would take the change.
 		default:
-			input.Digests[cluster.Name], input.Clusters = generator.ClusterDigest(s.options.mirrorOf(cluster)), append(input.Clusters, *cluster)
+			input.Digests[cluster.Name] = generator.ClusterDigest(s.options.mirrorOf(cluster))
+			input.Clusters = append(input.Clusters, *cluster)
 		}
 	}
-	for name, mirror := range world.mirrors {
+	for name, mirror := range view.mirrors {
 		if isMirror(mirror) && input.Digests[name] == "" && !isDetaching(mirror) {
 			return nil, lagging(name) // Dropping it from a set would uninstall.
 		}
@@ -161,7 +167,7 @@ func (s *service) addClusters(ctx context.Context, from client.Reader, input *bu
 	if home := s.options.Home(); home.Namespace == input.Repo.Namespace {
 		input.Local = home.Name
 	}
-	input.Groups = world.groups
+	input.Groups = view.groups
 	return unreached, nil
 }
 
@@ -177,9 +183,10 @@ func (s *service) translate(b bundle.Bundle, input bundle.Input, outcome *result
 		return nil, err
 	}
 	if !s.inShard(wanted) {
-		return nil, fmt.Errorf("%s: its labels take bundle %s out of the GitRepo's shard (%s); remove the label from fleet.yaml", b.Dir, b.Name, s.Shard)
+		return nil, fmt.Errorf("%s: its labels take bundle %s out of the GitRepo's shard (%s); remove the label from fleet.yaml",
+			b.Dir, b.Name, s.Shard)
 	}
-	seal(wanted, input.Repo, outcome.pin)
-	outcome.claims.add(wanted)
+	complete(wanted, input.Repo, outcome.pin)
+	outcome.wanted.add(wanted)
 	return wanted, nil
 }

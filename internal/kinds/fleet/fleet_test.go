@@ -20,7 +20,9 @@ import (
 // GitRepos hold this text, and one that could not be read would move a GitRepo whose polling is off.
 func TestStoredPin(t *testing.T) {
 	const stored = `{"commit":"abc","uid":"u","generation":2,"refresh":"r"}`
-	repo := &fleetv1.GitRepo{ObjectMeta: metav1.ObjectMeta{UID: "u", Generation: 2, Annotations: map[string]string{pinAnnotation: stored, v1alpha1.RefreshAnnotation: "r"}}}
+	repo := &fleetv1.GitRepo{ObjectMeta: metav1.ObjectMeta{
+		UID: "u", Generation: 2, Annotations: map[string]string{pinAnnotation: stored, v1alpha1.RefreshAnnotation: "r"},
+	}}
 	if written, _ := json.Marshal(pinAt(repo, "abc")); string(written) != stored {
 		t.Errorf("wrote %s", written)
 	}
@@ -35,7 +37,9 @@ func TestStoredPin(t *testing.T) {
 
 func TestObsolete(t *testing.T) {
 	set := func(name, dir string) v1alpha1.ReleaseSet {
-		return v1alpha1.ReleaseSet{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{bundle.DirAnnotation: dir}}}
+		return v1alpha1.ReleaseSet{ObjectMeta: metav1.ObjectMeta{
+			Name: name, Annotations: map[string]string{bundle.DirAnnotation: dir},
+		}}
 	}
 	sets := []v1alpha1.ReleaseSet{set("apps-web", "web"), set("special", "db")}
 	web, broken := bundle.Bundle{Name: "apps-web", Dir: "web"}, errors.New("broken")
@@ -70,10 +74,11 @@ func TestSpared(t *testing.T) {
 	}
 	old, customized := set("web", "", "a", "b"), set("other", "", "a", "b")
 	customized.Spec.Overrides = []v1alpha1.Override{{
-		Clusters: []v1alpha1.ClusterMatch{{Names: []string{"b"}}}, Spec: &runtime.RawExtension{Raw: []byte(`{"releaseName":"web"}`)},
+		Clusters: []v1alpha1.ClusterMatch{{Names: []string{"b"}}},
+		Spec:     &runtime.RawExtension{Raw: []byte(`{"releaseName":"web"}`)},
 	}}
 	spared := func(gone *v1alpha1.ReleaseSet, staying []*v1alpha1.ReleaseSet) []string {
-		wanted := claims{}
+		wanted := helmReleases{}
 		for _, set := range staying {
 			wanted.add(set)
 		}
@@ -99,8 +104,10 @@ func TestSpared(t *testing.T) {
 func TestStateOf(t *testing.T) {
 	release := func(commit string, ready metav1.ConditionStatus, reason, raised string) *v1alpha1.Release {
 		return &v1alpha1.Release{
-			Spec:   v1alpha1.ReleaseSpec{Chart: v1alpha1.Chart{Git: &v1alpha1.GitSource{Ref: v1alpha1.GitRef{Commit: commit}}}},
-			Status: v1alpha1.ReleaseStatus{Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: ready, Reason: reason}, {Type: raised, Status: metav1.ConditionTrue}}},
+			Spec: v1alpha1.ReleaseSpec{Chart: v1alpha1.Chart{Git: &v1alpha1.GitSource{Ref: v1alpha1.GitRef{Commit: commit}}}},
+			Status: v1alpha1.ReleaseStatus{Conditions: []metav1.Condition{
+				{Type: v1alpha1.ConditionReady, Status: ready, Reason: reason}, {Type: raised, Status: metav1.ConditionTrue},
+			}},
 		}
 	}
 	deployed := release("new", metav1.ConditionTrue, "Deployed", "")
@@ -115,13 +122,19 @@ func TestStateOf(t *testing.T) {
 		{name: "ready", release: deployed, want: fleetv1.StateReady},
 		{name: "absent", want: fleetv1.StatePending},
 		{name: "the set has not seen its change", release: deployed, unseen: true, want: fleetv1.StateWaitApplied},
-		{name: "drifted", release: release("new", metav1.ConditionTrue, "Deployed", v1alpha1.ConditionDrifted), want: fleetv1.StateModified},
+		{name: "drifted", release: release("new", metav1.ConditionTrue, "Deployed", v1alpha1.ConditionDrifted),
+			want: fleetv1.StateModified},
 		{name: "held back", release: deployed, lag: "WaitingForWave", want: fleetv1.StateOutOfSync},
-		{name: "held back and not listed", release: release("old", metav1.ConditionTrue, "Deployed", ""), want: fleetv1.StateOutOfSync},
-		{name: "ready before the set knows", release: deployed, setReady: metav1.ConditionUnknown, lag: "Upgrading", want: fleetv1.StateWaitApplied},
-		{name: "a template fails", release: deployed, setReady: metav1.ConditionFalse, lag: "TemplateFailed", want: fleetv1.StateErrApplied},
-		{name: "failed", release: release("new", metav1.ConditionFalse, "HookFailed", v1alpha1.ConditionStalled), lag: "HookFailed", want: fleetv1.StateErrApplied},
-		{name: "unhealthy", release: release("new", metav1.ConditionFalse, "Unhealthy", v1alpha1.ConditionStalled), lag: "Unhealthy", want: fleetv1.StateNotReady},
+		{name: "held back and not listed", release: release("old", metav1.ConditionTrue, "Deployed", ""),
+			want: fleetv1.StateOutOfSync},
+		{name: "ready before the set knows", release: deployed, setReady: metav1.ConditionUnknown,
+			lag: "Upgrading", want: fleetv1.StateWaitApplied},
+		{name: "a template fails", release: deployed, setReady: metav1.ConditionFalse,
+			lag: "TemplateFailed", want: fleetv1.StateErrApplied},
+		{name: "failed", release: release("new", metav1.ConditionFalse, "HookFailed", v1alpha1.ConditionStalled),
+			lag: "HookFailed", want: fleetv1.StateErrApplied},
+		{name: "unhealthy", release: release("new", metav1.ConditionFalse, "Unhealthy", v1alpha1.ConditionStalled),
+			lag: "Unhealthy", want: fleetv1.StateNotReady},
 	} {
 		set := &v1alpha1.ReleaseSet{Spec: v1alpha1.ReleaseSetSpec{Template: v1alpha1.ReleaseTemplate{Spec: deployed.Spec}}}
 		set.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: test.setReady}}
@@ -146,7 +159,8 @@ func TestStatusSettles(t *testing.T) {
 		var deployments []deployment
 		for i, state := range rapid.SliceOfN(rapid.SampledFrom(worstFirst), 0, 30).Draw(t, "states") {
 			message := string(rapid.SliceOfN(rapid.Byte(), 0, 8).Draw(t, "message"))
-			deployments = append(deployments, deployment{"apps", fmt.Sprint("bundle-", i/3), fmt.Sprint("edge-", i%3), state, strings.Repeat(message, 400)})
+			name, cluster := fmt.Sprint("bundle-", i/3), fmt.Sprint("edge-", i%3)
+			deployments = append(deployments, deployment{"apps", name, cluster, state, strings.Repeat(message, 400)})
 		}
 		repo, facts := &fleetv1.GitRepo{}, repoFacts{note: note{result: &result{}}, deployments: deployments}
 		first, _ := json.Marshal(repoStatus(repo, facts, time.Unix(0, 0)))
@@ -164,7 +178,8 @@ func TestStatusSettles(t *testing.T) {
 }
 
 func TestLoginsByPath(t *testing.T) {
-	logins, err := parseLogins([]byte("\ufeff# Charts\r\napps/*: {username: all, password: 1234}\r\napps/web:\r\n  username: web\r\n  caBundle: UEVN\r\n"))
+	logins, err := parseLogins([]byte("\ufeff# Charts\r\napps/*: {username: all, password: 1234}\r\n" +
+		"apps/web:\r\n  username: web\r\n  caBundle: UEVN\r\n"))
 	if err != nil || logins["apps/*"].Password != "1234" || string(logins["apps/web"].CABundle) != "PEM" {
 		t.Fatalf("got %v, %v", logins, err)
 	}

@@ -16,6 +16,7 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/kinds/generator"
 )
 
 // errMirrorsBehind ends a pass that a change of a mirror will begin again.
@@ -24,8 +25,8 @@ var errMirrorsBehind = errors.New("has not been brought up to date; see the log 
 // errNotAdmitted ends a pass that a change of the GitRepo or of its namespace's rules will begin again.
 var errNotAdmitted = errors.New("the GitRepo is refused, or has not been given its defaults yet")
 
-// mirrorPatience is how long that may last before it is reported.
-const mirrorPatience = 10 * time.Second
+// maxMirrorWait is how long that may last before it is reported.
+const maxMirrorWait = 10 * time.Second
 
 // generate makes a GitRepo's sets match its pinned commit.
 func (s *service) generate(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
@@ -37,7 +38,7 @@ func (s *service) generate(ctx context.Context, key client.ObjectKey) (time.Dura
 		return 0, err
 	} else if fleet.at(repo) != "" {
 		s.notes.announce(repo.Namespace)
-		return presenceRecheck, s.standDown(ctx, repo)
+		return presenceRecheck, s.leaveToFleet(ctx, repo)
 	}
 	if err := s.passOnConsent(ctx, repo); err != nil {
 		return 0, err
@@ -62,35 +63,40 @@ func (s *service) generate(ctx context.Context, key client.ObjectKey) (time.Dura
 	if outcome.err = s.generateAt(ctx, repo, outcome); errors.Is(outcome.err, errNotAdmitted) {
 		return 0, nil
 	}
-	var behind time.Duration
-	s.notes.write(repo, func(n *note) {
-		if !errors.Is(outcome.err, errMirrorsBehind) {
-			n.behindSince = time.Time{}
-			return
-		}
-		n.behindSince = cmp.Or(n.behindSince, time.Now())
-		behind = time.Since(n.behindSince)
-	})
-	if errors.Is(outcome.err, errMirrorsBehind) && behind < mirrorPatience {
-		return mirrorPatience, nil
-	} else if lostRace(outcome.err) || ctx.Err() != nil {
+	if s.awaitsMirrors(repo, outcome.err) {
+		return maxMirrorWait, nil
+	}
+	if lostRace(outcome.err) || ctx.Err() != nil {
 		return 0, outcome.err
 	}
 	s.notes.write(repo, func(n *note) { n.result = outcome })
 	s.notes.announce(repo.Namespace)
-	if outcome.awaited != "" {
+	switch {
+	case outcome.awaited != "":
 		return deletionRecheck, nil
-	}
-	if outcome.err == nil && len(outcome.problems) > 0 {
+	case outcome.err == nil && len(outcome.problems) > 0:
 		return time.Minute, nil // A refusal by the API server, or a name that another shard holds, can pass unseen.
-	}
-	if errors.Is(outcome.err, s.notes.read(repo).scanErr) {
+	case errors.Is(outcome.err, s.notes.read(repo).scanErr):
 		return 0, nil // The same commit would scan in the same way.
 	}
 	return 0, outcome.err
 }
 
-// generateAt reads live only if the caches show something to write. Every change to a Cluster or a set brings a pass, and most need no write.
+// awaitsMirrors reports whether a pass ended for want of a mirror, and it is too soon to report that.
+func (s *service) awaitsMirrors(repo *fleetv1.GitRepo, err error) (waits bool) {
+	s.notes.write(repo, func(n *note) {
+		if !errors.Is(err, errMirrorsBehind) {
+			n.behindSince = time.Time{}
+			return
+		}
+		n.behindSince = cmp.Or(n.behindSince, time.Now())
+		waits = time.Since(n.behindSince) < maxMirrorWait
+	})
+	return waits
+}
+
+// generateAt reads live only if the caches show something to write.
+// Every change to a Cluster or a set brings a pass, and most need no write.
 func (s *service) generateAt(ctx context.Context, repo *fleetv1.GitRepo, outcome *result) error {
 	if _, err := admittedBy(ctx, s.cache, repo); err != nil {
 		return err
@@ -112,7 +118,8 @@ func (s *service) generateAt(ctx context.Context, repo *fleetv1.GitRepo, outcome
 	if d, err := s.draft(ctx, s.cache, from, sets, outcome); err != nil || !d.hasWork() {
 		return cmp.Or(err, from.empty)
 	}
-	// The sets are read before what they are made from. If that has changed since, their writes conflict or are followed by another pass.
+	// The sets are read before what they are made from.
+	// If that has changed since, their writes conflict or are followed by another pass.
 	if sets, err = s.liveSets(ctx, repo); err != nil {
 		return err
 	}
@@ -132,7 +139,7 @@ func admittedBy(ctx context.Context, from client.Reader, repo *fleetv1.GitRepo) 
 }
 
 // gather reads the repository and the Secrets.
-func (s *service) gather(ctx context.Context, repo *fleetv1.GitRepo, at pin) (from material, err error) {
+func (s *service) gather(ctx context.Context, repo *fleetv1.GitRepo, at pin) (from inputs, err error) {
 	access, err := s.gitAccess(ctx, repo)
 	if err != nil {
 		return from, err
@@ -154,7 +161,7 @@ func (s *service) gather(ctx context.Context, repo *fleetv1.GitRepo, at pin) (fr
 
 // carryOut writes a draft that was made from live reads.
 func (s *service) carryOut(ctx context.Context, d *draft) error {
-	if err := s.markVanished(ctx, d.vanishing, d.outcome.pin); err != nil {
+	if err := s.markVanished(ctx, d.vanished, d.outcome.pin); err != nil {
 		return err
 	}
 	var narrowed []removal
@@ -167,7 +174,7 @@ func (s *service) carryOut(ctx context.Context, d *draft) error {
 		return err
 	}
 	for _, c := range d.changes {
-		problem, err := s.writeSet(ctx, d.repo, c.wanted, c.live)
+		problem, err := s.writeSet(ctx, d.repo, c)
 		if err != nil {
 			return err
 		} else if problem != nil {
@@ -205,12 +212,13 @@ func (s *service) liveSets(ctx context.Context, repo *fleetv1.GitRepo) ([]v1alph
 
 func setsOf(ctx context.Context, from client.Reader, repo *fleetv1.GitRepo) ([]v1alpha1.ReleaseSet, error) {
 	var sets v1alpha1.ReleaseSetList
-	err := from.List(ctx, &sets, client.InNamespace(repo.Namespace), client.MatchingLabels{bundle.RepoLabel: repo.Name})
+	err := from.List(ctx, &sets, client.InNamespace(repo.Namespace), labelledFor(repo))
 	return slices.DeleteFunc(sets.Items, func(set v1alpha1.ReleaseSet) bool { return !belongsTo(&set, repo) }), err
 }
 
-// writeSet returns a problem that stops this bundle, or an error that stops the pass. existing may be nil.
-func (s *service) writeSet(ctx context.Context, repo *fleetv1.GitRepo, wanted, existing *v1alpha1.ReleaseSet) (problem, err error) {
+// writeSet returns a problem that stops this bundle, or an error that stops the pass.
+func (s *service) writeSet(ctx context.Context, repo *fleetv1.GitRepo, c change) (problem, err error) {
+	wanted, existing := c.wanted, c.live
 	switch {
 	case existing == nil:
 		problem, err = s.createSet(ctx, repo, wanted.DeepCopy())
@@ -222,7 +230,7 @@ func (s *service) writeSet(ctx context.Context, repo *fleetv1.GitRepo, wanted, e
 			return s.Live.Update(ctx, live)
 		})
 	}
-	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err) {
+	if generator.IsRefusal(err) {
 		problem, err = err, nil
 	}
 	if problem != nil {
@@ -244,11 +252,16 @@ func (s *service) createSet(ctx context.Context, repo *fleetv1.GitRepo, wanted *
 	}
 	switch owner := repoOf(&other); owner {
 	case repo.Name:
-		err = edit(ctx, s.Live, &other, func(set *v1alpha1.ReleaseSet) { metav1.SetMetaDataLabel(&set.ObjectMeta, bundle.RepoLabel, repo.Name) })
+		err = edit(ctx, s.Live, &other, func(set *v1alpha1.ReleaseSet) {
+			metav1.SetMetaDataLabel(&set.ObjectMeta, bundle.RepoLabel, repo.Name)
+		})
 		return nil, errors.Join(err, errStale)
 	case "":
-		return fmt.Errorf("a ReleaseSet named %s exists and is no GitRepo's; delete it, or give the bundle another name in fleet.yaml", wanted.Name), nil
+		problem = fmt.Errorf("a ReleaseSet named %s exists and is no GitRepo's; "+
+			"delete it, or give the bundle another name in fleet.yaml", wanted.Name)
 	default:
-		return fmt.Errorf("the bundle name %s is taken by GitRepo %s; give one of them another name in fleet.yaml", wanted.Name, owner), nil
+		problem = fmt.Errorf("the bundle name %s is taken by GitRepo %s; give one of them another name in fleet.yaml",
+			wanted.Name, owner)
 	}
+	return problem, nil
 }

@@ -6,13 +6,11 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 )
 
@@ -28,10 +26,11 @@ const retireDeployment = `{"spec":{"paused":true,"offSchedule":true,"deploymentI
 // retireBundle also hides a Bundle from Fleet's pruning, which would uninstall a release that a renamed bundle has taken over.
 const retireBundle = `{"metadata":{"labels":{%q:null,%q:%q}},"spec":{"paused":true}}`
 
-// retireBundles keeps a Fleet that returns from deploying the commit that it last saw, which would delete all that was added since.
+// retireBundles keeps a Fleet that returns from deploying the commit that it last saw,
+// which would delete all that was added since.
 // It must come before Pawl's first change. The GitRepo's status has Fleet build the Bundles anew, which undoes it.
 func (s *service) retireBundles(ctx context.Context, repo *fleetv1.GitRepo) error {
-	bundles, err := s.listOptional(ctx, s.cache, bundleKind, client.InNamespace(repo.Namespace), client.MatchingLabels{bundle.RepoLabel: repo.Name})
+	bundles, err := s.listOptional(ctx, s.cache, bundleKind, client.InNamespace(repo.Namespace), labelledFor(repo))
 	for i := 0; i < len(bundles) && err == nil; i++ {
 		err = s.retire(ctx, &bundles[i], repo.Name)
 	}
@@ -42,21 +41,19 @@ func (s *service) retireBundles(ctx context.Context, repo *fleetv1.GitRepo) erro
 }
 
 func (s *service) retire(ctx context.Context, stale *metav1.PartialObjectMetadata, repo string) error {
-	patch := func(object client.Object, text string) error {
-		return client.IgnoreNotFound(s.Live.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(text))))
-	}
-	deployments, err := s.listOptional(ctx, s.Live, deploymentKind, client.MatchingLabels{bundle.NameLabel: stale.Name, bundle.NamespaceLabel: stale.Namespace})
+	ofBundle := client.MatchingLabels{bundle.NameLabel: stale.Name, bundle.NamespaceLabel: stale.Namespace}
+	deployments, err := s.listOptional(ctx, s.Live, deploymentKind, ofBundle)
 	for i := 0; i < len(deployments) && err == nil; i++ {
-		err = patch(&deployments[i], retireDeployment)
+		err = client.IgnoreNotFound(s.Live.Patch(ctx, &deployments[i], mergePatch(retireDeployment)))
 	}
 	if err != nil {
 		return err
 	}
-	return patch(stale, fmt.Sprintf(retireBundle, bundle.RepoLabel, retiredLabel, repo))
+	return client.IgnoreNotFound(s.Live.Patch(ctx, stale, mergePatch(retireBundle, bundle.RepoLabel, retiredLabel, repo)))
 }
 
-// standDown leaves a GitRepo to Fleet. Its sets go and uninstall nothing. If Fleet stops again, new ones adopt what they find.
-func (s *service) standDown(ctx context.Context, repo *fleetv1.GitRepo) error {
+// leaveToFleet deletes a GitRepo's sets and uninstalls nothing. If Fleet stops again, new ones adopt what they find.
+func (s *service) leaveToFleet(ctx context.Context, repo *fleetv1.GitRepo) error {
 	s.notes.forget(client.ObjectKeyFromObject(repo))
 	// The pin goes first: Fleet may move on, and sets made from it would then go back.
 	if _, pinned := repo.Annotations[pinAnnotation]; pinned {
@@ -79,7 +76,7 @@ func (s *service) standDown(ctx context.Context, repo *fleetv1.GitRepo) error {
 	case repo.DeletionTimestamp.IsZero():
 		return edit(ctx, s.Live, repo, func(repo *fleetv1.GitRepo) { controllerutil.RemoveFinalizer(repo, finalizer) })
 	}
-	return swap(ctx, s.Live, repo, func(repo *fleetv1.GitRepo) error { return kinds.DropFinalizers(ctx, s.Live, repo, finalizer) })
+	return dropFinalizers(ctx, s.Live, repo, finalizer)
 }
 
 func isLettingGo(set *v1alpha1.ReleaseSet) bool {
@@ -95,5 +92,5 @@ func (s *service) letGo(ctx context.Context, set *v1alpha1.ReleaseSet) error {
 	if err != nil || !set.DeletionTimestamp.IsZero() {
 		return err
 	}
-	return swap(ctx, s.Live, set, func(set *v1alpha1.ReleaseSet) error { return s.deleteAsRead(ctx, set) })
+	return remove(ctx, s.Live, set)
 }

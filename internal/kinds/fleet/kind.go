@@ -7,12 +7,15 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/kinds/webhook"
 	"pawl.dev/pawl/internal/release"
 )
 
+var repoKind = fleetv1.GroupVersion.WithKind("GitRepo")
+
 // Kind describes GitRepos.
 var Kind = generator.Kind{
-	Name:      "GitRepo",
+	Name:      repoKind.Kind,
 	NewObject: func() client.Object { return &fleetv1.GitRepo{} },
 	NewList:   func() client.ObjectList { return &fleetv1.GitRepoList{} },
 	Standing:  standingOf,
@@ -23,6 +26,8 @@ func standingOf(object client.Object) generator.Standing {
 	repo := object.(*fleetv1.GitRepo)
 	conditions, sum := repo.Status.Conditions, repo.Status.Summary
 	ready := conditionOf(conditions, fleetv1.ConditionReady)
+	stalled := conditionOf(conditions, fleetv1.ConditionStalled).Status == metav1.ConditionTrue
+	onlyDrifted := ready.Reason == string(fleetv1.StateModified) && sum.Ready+sum.Modified == sum.DesiredReady
 	standing := generator.Standing{
 		State: kinds.StateProgressing, Reason: ready.Reason,
 		PollFailing: conditionOf(conditions, fleetv1.ConditionGitPolling).Status == metav1.ConditionFalse,
@@ -34,12 +39,24 @@ func standingOf(object client.Object) generator.Standing {
 		standing.State, standing.Reason = kinds.StateStalled, string(release.ReasonOtherWriter)
 	case ready.Status == "" || repo.Status.ObservedGeneration != repo.Generation:
 		standing.State, standing.Reason = kinds.StatePending, ""
-	case conditionOf(conditions, fleetv1.ConditionStalled).Status == metav1.ConditionTrue || sum.ErrApplied > 0 || ready.Reason == reasonOutOfReach:
+	case stalled || sum.ErrApplied > 0 || ready.Reason == reasonOutOfReach:
 		standing.State = kinds.StateStalled
-	case ready.Status == metav1.ConditionTrue || (ready.Reason == string(fleetv1.StateModified) && standing.Ready == standing.Desired):
+	case ready.Status == metav1.ConditionTrue || onlyDrifted:
 		standing.State = kinds.StateReady
 	case repo.Spec.Paused:
 		standing.State = kinds.StateSuspended
 	}
 	return standing
+}
+
+// Webhook lets a signed push make a GitRepo look for a new commit.
+var Webhook = webhook.Kind{
+	NewList: Kind.NewList,
+	Subscription: func(object client.Object) webhook.Subscription {
+		spec := object.(*fleetv1.GitRepo).Spec
+		return webhook.Subscription{
+			URL: spec.Repo, Ref: refOf(spec), Secret: spec.WebhookSecret,
+			Keys: []string{"github", "gitlab", "gogs", "bitbucket-server", "token"},
+		}
+	},
 }

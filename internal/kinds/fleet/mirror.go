@@ -38,51 +38,54 @@ func isDetaching(mirror *v1alpha1.Cluster) bool {
 	return mirror.Spec.Paused && mirror.Annotations[detachingAnnotation] != ""
 }
 
-// clusterWorld holds the clusters of one namespace.
-type clusterWorld struct {
+// clusterView holds the clusters of one namespace.
+type clusterView struct {
 	clusters []fleetv1.Cluster
 	groups   []fleetv1.ClusterGroup
 	// mirrors has every pawl.dev Cluster by name, even one that is no mirror.
 	mirrors map[string]*v1alpha1.Cluster
 }
 
-func readClusters(ctx context.Context, from client.Reader, namespace string) (clusterWorld, error) {
+func readClusters(ctx context.Context, from client.Reader, namespace string) (clusterView, error) {
 	var clusters fleetv1.ClusterList
 	var groups fleetv1.ClusterGroupList
 	var mirrors v1alpha1.ClusterList
 	for _, list := range []client.ObjectList{&clusters, &groups, &mirrors} {
-		if err := from.List(ctx, list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
-			return clusterWorld{}, err
+		if err := kinds.ListShared(ctx, from, list, namespace); err != nil {
+			return clusterView{}, err
 		}
 	}
-	world := clusterWorld{clusters: clusters.Items, groups: groups.Items, mirrors: map[string]*v1alpha1.Cluster{}}
+	view := clusterView{clusters: clusters.Items, groups: groups.Items, mirrors: map[string]*v1alpha1.Cluster{}}
 	for i := range mirrors.Items {
-		world.mirrors[mirrors.Items[i].Name] = &mirrors.Items[i]
+		view.mirrors[mirrors.Items[i].Name] = &mirrors.Items[i]
 	}
-	return world, nil
+	return view, nil
 }
 
-// outOfReach says why nothing is deployed to a Cluster, or returns nil. namesake may be nil.
-func (o Options) outOfReach(cluster *fleetv1.Cluster, namesake *v1alpha1.Cluster) error {
+// outOfReach says why nothing is deployed to a Cluster, or returns nil. existing may be nil.
+func (o Options) outOfReach(cluster *fleetv1.Cluster, existing *v1alpha1.Cluster) error {
 	switch spec := cluster.Spec; {
 	case !o.serves(cluster.Namespace):
 		return notServed(cluster.Namespace)
 	case !cluster.DeletionTimestamp.IsZero():
 		return errors.New("it is being deleted")
 	case len(cluster.Name) > validation.LabelValueMaxLength:
-		return fmt.Errorf("its name becomes a label's value, so it can have at most %d characters; use a shorter one", validation.LabelValueMaxLength)
-	case namesake != nil && !isMirror(namesake):
+		return fmt.Errorf("its name becomes a label's value, so it can have at most %d characters; use a shorter one",
+			validation.LabelValueMaxLength)
+	case existing != nil && !isMirror(existing):
 		return errors.New("a pawl.dev Cluster that Pawl did not make has its name; delete or rename one of them")
 	case spec.AgentNamespace != "" && len(validation.IsDNS1123Label(spec.AgentNamespace)) > 0:
 		return fmt.Errorf("spec.agentNamespace %q is not a namespace's name; correct it", spec.AgentNamespace)
 	case client.ObjectKeyFromObject(cluster) == o.Home():
 		return nil
 	case spec.KubeConfigSecret == "":
-		return fmt.Errorf("it has no spec.kubeConfigSecret; name one, or run Pawl in that cluster with --fleet-cluster=%s/%s", cluster.Namespace, cluster.Name)
+		return fmt.Errorf("it has no spec.kubeConfigSecret; name one, or run Pawl in that cluster with --fleet-cluster=%s/%s",
+			cluster.Namespace, cluster.Name)
 	case len(validation.IsDNS1123Subdomain(spec.KubeConfigSecret)) > 0:
 		return fmt.Errorf("spec.kubeConfigSecret %q is not a Secret's name; correct it", spec.KubeConfigSecret)
 	case spec.KubeConfigSecretNamespace != "" && spec.KubeConfigSecretNamespace != cluster.Namespace:
-		return fmt.Errorf("spec.kubeConfigSecretNamespace is not supported, since it reaches into another namespace; copy Secret %s to %s and remove the field",
+		return fmt.Errorf("spec.kubeConfigSecretNamespace is not supported, since it reaches into another namespace; "+
+			"copy Secret %s to %s and remove the field",
 			spec.KubeConfigSecret, cluster.Namespace)
 	}
 	return nil
@@ -92,8 +95,8 @@ func (o Options) outOfReach(cluster *fleetv1.Cluster, namesake *v1alpha1.Cluster
 func (o Options) mirrorOf(cluster *fleetv1.Cluster) *v1alpha1.Cluster {
 	mirror := &v1alpha1.Cluster{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: cluster.Namespace, Name: cluster.Name, Labels: bundle.VisibleLabels(cluster.Labels), Annotations: bundle.VisibleAnnotations(cluster.Annotations),
-			Finalizers: []string{mirrorFinalizer},
+			Namespace: cluster.Namespace, Name: cluster.Name, Finalizers: []string{mirrorFinalizer},
+			Labels: bundle.VisibleLabels(cluster.Labels), Annotations: bundle.VisibleAnnotations(cluster.Annotations),
 		},
 		Spec: v1alpha1.ClusterSpec{Values: cluster.Spec.TemplateValues, Paused: cluster.Spec.Paused},
 	}
@@ -114,7 +117,8 @@ func kubeConfigSecretOf(mirror *v1alpha1.Cluster) string {
 	return mirror.Spec.KubeConfig.SecretRef.Name
 }
 
-// mirror keeps one pawl.dev Cluster for each of Fleet's that can be reached, paused outside its windows. While Fleet runs there is none.
+// mirror keeps one pawl.dev Cluster for each of Fleet's that can be reached, paused outside its windows.
+// While Fleet runs there is none.
 func (s *service) mirror(ctx context.Context, key client.ObjectKey) (again time.Duration, err error) {
 	if !s.options.serves(key.Namespace) {
 		return 0, nil
@@ -144,11 +148,17 @@ func (s *service) mirror(ctx context.Context, key client.ObjectKey) (again time.
 		wanted, again = s.options.mirrorOf(cluster), windows.nextEdgeOf(cluster.Name)
 		wanted.Spec.Paused = wanted.Spec.Paused || windows.forbids(cluster.Name) != ""
 	}
-	if cluster != nil && fleet == "" && !cluster.DeletionTimestamp.IsZero() && controllerutil.ContainsFinalizer(cluster, fleetv1.ClusterFinalizer) {
+	deleting := cluster != nil && !cluster.DeletionTimestamp.IsZero()
+	if deleting && fleet == "" && controllerutil.ContainsFinalizer(cluster, fleetv1.ClusterFinalizer) {
 		if err := kinds.DropFinalizers(ctx, s.Live, cluster, fleetv1.ClusterFinalizer); client.IgnoreNotFound(err) != nil {
 			return 0, err
 		}
 	}
+	return s.writeMirror(ctx, live, wanted, again)
+}
+
+// writeMirror takes nil for a mirror that does not exist, or should not. again is when to look if nothing is left to do.
+func (s *service) writeMirror(ctx context.Context, live, wanted *v1alpha1.Cluster, again time.Duration) (time.Duration, error) {
 	switch {
 	case live == nil && wanted != nil:
 		return again, s.Live.Create(ctx, wanted)
@@ -158,7 +168,7 @@ func (s *service) mirror(ctx context.Context, key client.ObjectKey) (again time.
 		if detached, err := s.detach(ctx, live); !detached {
 			return deletionRecheck, err
 		}
-		return 0, swap(ctx, s.Live, live, func(live *v1alpha1.Cluster) error { return kinds.DropFinalizers(ctx, s.Live, live, mirrorFinalizer) })
+		return 0, dropFinalizers(ctx, s.Live, live, mirrorFinalizer)
 	case !isMirror(live):
 		return 0, nil
 	case wanted == nil || isDetaching(live) || kubeConfigSecretOf(live) != kubeConfigSecretOf(wanted):
@@ -166,14 +176,15 @@ func (s *service) mirror(ctx context.Context, key client.ObjectKey) (again time.
 			return deletionRecheck, err
 		}
 		if wanted == nil {
-			return 0, swap(ctx, s.Live, live, func(live *v1alpha1.Cluster) error { return s.deleteAsRead(ctx, live) })
+			return 0, remove(ctx, s.Live, live)
 		}
-	case equality.Semantic.DeepEqual(live.Spec, wanted.Spec) && maps.Equal(live.Labels, wanted.Labels) && maps.Equal(live.Annotations, wanted.Annotations) &&
-		controllerutil.ContainsFinalizer(live, mirrorFinalizer):
+	case equality.Semantic.DeepEqual(live.Spec, wanted.Spec) && maps.Equal(live.Labels, wanted.Labels) &&
+		maps.Equal(live.Annotations, wanted.Annotations) && controllerutil.ContainsFinalizer(live, mirrorFinalizer):
 		return again, nil
 	}
 	return again, swap(ctx, s.Live, live, func(live *v1alpha1.Cluster) error {
-		live.Spec, live.Labels, live.Annotations = *wanted.Spec.DeepCopy(), maps.Clone(wanted.Labels), maps.Clone(wanted.Annotations)
+		fresh := wanted.DeepCopy()
+		live.Spec, live.Labels, live.Annotations = fresh.Spec, fresh.Labels, fresh.Annotations
 		controllerutil.AddFinalizer(live, mirrorFinalizer)
 		return s.Live.Update(ctx, live)
 	})
@@ -188,18 +199,6 @@ func (s *service) detach(ctx context.Context, mirror *v1alpha1.Cluster) (done bo
 			metav1.SetMetaDataAnnotation(&mirror.ObjectMeta, detachingAnnotation, "true")
 		})
 	}
-	found, err := s.abandon(ctx, mirror.Namespace, client.MatchingLabels{v1alpha1.ClusterLabel: mirror.Name}, func(*v1alpha1.Release) bool { return true })
+	found, err := s.orphanReleases(ctx, mirror.Namespace, client.MatchingLabels{v1alpha1.ClusterLabel: mirror.Name}, everything)
 	return found == 0 && err == nil, err
-}
-
-func readOrNil[T any, P interface {
-	*T
-	client.Object
-}](ctx context.Context, from client.Reader, key client.ObjectKey) (P, error) {
-	object := P(new(T))
-	err := from.Get(ctx, key, object)
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return object, err
 }

@@ -11,6 +11,7 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/kinds/generator"
 )
 
 // note is what this process has found out about one GitRepo. Losing it costs one poll and one scan.
@@ -42,66 +43,62 @@ type result struct {
 	warnings []string
 	// digests has that of each set that is as its bundle says, by name.
 	digests map[string]string
-	// claims has the releases that its bundles want, even where no set could be written.
-	claims claims
+	// wanted has the releases that its bundles want, even where no set could be written.
+	wanted helmReleases
 	// unreached names the targeted Clusters that are out of reach.
 	unreached []string
 	// unconfirmed and awaited say why a set that is gone has not been deleted: for want of a person, or of another GitRepo.
 	unconfirmed, awaited string
 }
 
-// notebook holds the notes, and has each change reported.
-type notebook struct {
+// noteStore holds the notes, and has each change reported.
+type noteStore struct {
 	mutex   sync.Mutex
 	notes   map[client.ObjectKey]note
-	reports queue
+	reports generator.Queue
 }
 
-func (b *notebook) read(repo *fleetv1.GitRepo) note {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	if found := b.notes[client.ObjectKeyFromObject(repo)]; found.uid == repo.UID {
+func (s *noteStore) read(repo *fleetv1.GitRepo) note {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if found := s.notes[client.ObjectKeyFromObject(repo)]; found.uid == repo.UID {
 		return found
 	}
 	return note{}
 }
 
-func (b *notebook) write(repo *fleetv1.GitRepo, change func(*note)) {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
+func (s *noteStore) write(repo *fleetv1.GitRepo, change func(*note)) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	key := client.ObjectKeyFromObject(repo)
-	current := b.notes[key]
+	current := s.notes[key]
 	if current.uid != repo.UID {
 		current = note{uid: repo.UID}
 	}
-	if change(&current); b.notes == nil {
-		b.notes = map[client.ObjectKey]note{}
+	if change(&current); s.notes == nil {
+		s.notes = map[client.ObjectKey]note{}
 	}
-	b.notes[key] = current
+	s.notes[key] = current
 }
 
 // announce has a namespace's statuses brought up to date.
-func (b *notebook) announce(namespace string) {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	if b.reports != nil { // When the reports start, they cover every namespace.
-		wakeReport(b.reports, namespace)
+func (s *noteStore) announce(namespace string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.reports != nil { // When the reports start, they cover every namespace.
+		s.reports.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: namespace}}, reportDelay)
 	}
 }
 
-func (b *notebook) forget(key client.ObjectKey) {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	delete(b.notes, key)
+func (s *noteStore) forget(key client.ObjectKey) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	delete(s.notes, key)
 }
 
-func (b *notebook) wakeReports(_ context.Context, reports queue) error {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	b.reports = reports
+func (s *noteStore) wakeReports(_ context.Context, reports generator.Queue) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.reports = reports
 	return nil
-}
-
-func wakeReport(reports queue, namespace string) {
-	reports.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: namespace}}, reportDelay)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -14,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // optionalKind is a kind of Fleet's whose CRD may be absent, or come later.
@@ -35,26 +36,36 @@ func (k optionalKind) metadata() *metav1.PartialObjectMetadata {
 
 // installed asks a cache, where listing an absent kind would ask the API server each time.
 func (s *service) installed(ctx context.Context, kind optionalKind) (bool, error) {
-	crd := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
+	crd := &metav1.PartialObjectMetadata{}
+	crd.SetGroupVersionKind(manifest.CRD.WithVersion("v1"))
 	err := s.system.Get(ctx, client.ObjectKey{Name: kind.plural + "." + fleetv1.GroupVersion.Group}, crd)
 	return err == nil, client.IgnoreNotFound(err)
 }
 
 // listInto leaves the list empty if the cluster lacks the kind.
-func (s *service) listInto(ctx context.Context, from client.Reader, kind optionalKind, list client.ObjectList, options ...client.ListOption) error {
+func (s *service) listInto(
+	ctx context.Context, from client.Reader, kind optionalKind, list client.ObjectList, options ...client.ListOption,
+) error {
 	installed, err := s.installed(ctx, kind)
 	if installed {
 		err = from.List(ctx, list, options...)
 	}
-	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+	return ignoreAbsentKind(err)
+}
+
+func ignoreAbsentKind(err error) error {
+	if meta.IsNoMatchError(err) {
 		return nil
 	}
-	return err
+	return client.IgnoreNotFound(err)
 }
 
 // listOptional reads only metadata, since a Bundle holds all of its files.
-func (s *service) listOptional(ctx context.Context, from client.Reader, kind optionalKind, options ...client.ListOption) ([]metav1.PartialObjectMetadata, error) {
-	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: fleetv1.GroupVersion.String(), Kind: kind.name + "List"}}
+func (s *service) listOptional(
+	ctx context.Context, from client.Reader, kind optionalKind, options ...client.ListOption,
+) ([]metav1.PartialObjectMetadata, error) {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(fleetv1.GroupVersion.WithKind(kind.name + "List"))
 	err := s.listInto(ctx, from, kind, list, options...)
 	for i := range list.Items {
 		list.Items[i].TypeMeta = kind.metadata().TypeMeta
@@ -63,8 +74,10 @@ func (s *service) listOptional(ctx context.Context, from client.Reader, kind opt
 }
 
 // onceInstalled watches a kind from when its CRD appears.
-func (s *service) onceInstalled(kind optionalKind, object client.Object, wakes handler.EventHandler, only ...predicate.Predicate) source.Source {
-	return source.Func(func(ctx context.Context, q queue) error {
+func (s *service) onceInstalled(
+	kind optionalKind, object client.Object, wakes handler.EventHandler, only ...predicate.Predicate,
+) source.Source {
+	return source.Func(func(ctx context.Context, q generator.Queue) error {
 		go func() {
 			// It ends with an error only when the manager does.
 			_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(context.Context) (bool, error) {

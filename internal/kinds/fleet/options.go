@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// Options say where in Fleet's world this controller stands.
+// Options say which of Fleet's namespaces this controller serves, and which Cluster it runs in.
 type Options struct {
 	home       clusterName
 	namespaces []string
@@ -19,8 +19,10 @@ type Options struct {
 
 // AddFlags registers --fleet-cluster and --fleet-namespaces.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.Var(&o.home, "fleet-cluster", "the Fleet Cluster that Pawl runs against, whose namespace is trusted (default fleet-local/local)")
-	flags.StringSliceVar(&o.namespaces, "fleet-namespaces", nil, "more `namespaces` to serve like fleet-default, whose GitRepos deploy to other clusters")
+	flags.Var(&o.home, "fleet-cluster",
+		"the Fleet Cluster that Pawl runs against, whose namespace is trusted (default fleet-local/local)")
+	flags.StringSliceVar(&o.namespaces, "fleet-namespaces", nil,
+		"more `namespaces` to serve like fleet-default, whose GitRepos deploy to other clusters")
 }
 
 // Given reports whether a flag was set.

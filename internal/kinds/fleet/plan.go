@@ -23,7 +23,11 @@ import (
 const digestAnnotation = "pawl.dev/generated"
 
 func ownedBy(repo *fleetv1.GitRepo) []metav1.OwnerReference {
-	return []metav1.OwnerReference{*metav1.NewControllerRef(repo, fleetv1.GroupVersion.WithKind("GitRepo"))}
+	return []metav1.OwnerReference{*metav1.NewControllerRef(repo, repoKind)}
+}
+
+func labelledFor(repo *fleetv1.GitRepo) client.MatchingLabels {
+	return client.MatchingLabels{bundle.RepoLabel: repo.Name}
 }
 
 // belongsTo also accepts what an earlier GitRepo of the same name left, as after a restore from backup.
@@ -37,20 +41,21 @@ func repoOf(object client.Object) string {
 	if owner == nil {
 		return object.GetLabels()[bundle.RepoLabel]
 	}
-	if owner.Kind == "GitRepo" && owner.APIVersion == fleetv1.GroupVersion.String() {
+	if owner.Kind == repoKind.Kind && owner.APIVersion == fleetv1.GroupVersion.String() {
 		return owner.Name
 	}
 	return ""
 }
 
-// seal completes a translated set.
-func seal(set *v1alpha1.ReleaseSet, repo *fleetv1.GitRepo, at pin) {
+// complete adds the owner, the commit and the digest to a translated set.
+func complete(set *v1alpha1.ReleaseSet, repo *fleetv1.GitRepo, at pin) {
 	set.OwnerReferences = ownedBy(repo)
 	metav1.SetMetaDataLabel(&set.ObjectMeta, bundle.RepoLabel, repo.Name)
 	template := &set.Spec.Template.Metadata
 	template.Annotations = labels.Merge(template.Annotations, labels.Set{v1alpha1.CommitAnnotation: repo.Name + "@" + at.Commit})
 	text, _ := json.Marshal(set) // Its free-form parts came from JSON.
-	metav1.SetMetaDataAnnotation(&set.ObjectMeta, digestAnnotation, string(records.DigestOf(at.Commit, fmt.Sprint(at.Generation), string(text))))
+	digest := records.DigestOf(at.Commit, fmt.Sprint(at.Generation), string(text))
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, digestAnnotation, string(digest))
 }
 
 // upToDate allows for the API server's defaults.
@@ -65,14 +70,11 @@ func upToDate(live, wanted *v1alpha1.ReleaseSet) bool {
 
 // overwrite keeps the annotations that people and other controllers have put on a set.
 func overwrite(live, wanted *v1alpha1.ReleaseSet) {
-	if live.Annotations == nil {
-		live.Annotations = map[string]string{}
-	}
 	for _, key := range []string{bundle.FileAnnotation, bundle.KeptAnnotation, bundle.GroupsAnnotation, vanishedAnnotation} {
 		delete(live.Annotations, key)
 	}
-	maps.Copy(live.Annotations, wanted.Annotations)
-	live.Spec, live.Labels, live.OwnerReferences = *wanted.Spec.DeepCopy(), maps.Clone(wanted.Labels), slices.Clone(wanted.OwnerReferences)
+	live.Spec, live.OwnerReferences = *wanted.Spec.DeepCopy(), slices.Clone(wanted.OwnerReferences)
+	live.Labels, live.Annotations = maps.Clone(wanted.Labels), labels.Merge(live.Annotations, wanted.Annotations)
 }
 
 // origin is where a bundle lies in its repository.
@@ -151,7 +153,7 @@ func (r removal) uninstalls() bool {
 
 // removals plans the deletion of sets. It spares the clusters where one has keepResources, rolled out
 // or not, and those where another bundle wants the same release, as after a folder or a GitRepo has been renamed.
-func removals(repo *fleetv1.GitRepo, gone []*v1alpha1.ReleaseSet, wanted claims) (all []removal) {
+func removals(repo *fleetv1.GitRepo, gone []*v1alpha1.ReleaseSet, wanted helmReleases) (all []removal) {
 	for _, set := range gone {
 		placements := placementsOf(set)
 		all = append(all, removal{set, slices.DeleteFunc(clustersOf(set), func(cluster string) bool {
@@ -165,9 +167,10 @@ func removals(repo *fleetv1.GitRepo, gone []*v1alpha1.ReleaseSet, wanted claims)
 // dropped returns the clusters that a set loses while it has, or is given, keepResources.
 func dropped(live, wanted *v1alpha1.ReleaseSet) []string {
 	before, after := placementsOf(live), placementsOf(wanted)
+	keepsAll := wanted.Spec.Template.Spec.DeletionPolicy == v1alpha1.DeletionOrphan
 	return slices.DeleteFunc(clustersOf(live), func(cluster string) bool {
 		_, stays := after[cluster]
-		return stays || (before[cluster].DeletionPolicy != v1alpha1.DeletionOrphan && wanted.Spec.Template.Spec.DeletionPolicy != v1alpha1.DeletionOrphan)
+		return stays || (!keepsAll && before[cluster].DeletionPolicy != v1alpha1.DeletionOrphan)
 	})
 }
 

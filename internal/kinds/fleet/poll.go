@@ -127,12 +127,9 @@ func (s *service) repin(ctx context.Context, cached *fleetv1.GitRepo) error {
 
 // confirm reads a GitRepo live, and returns errStale unless it declares what the cached one does.
 func (s *service) confirm(ctx context.Context, cached *fleetv1.GitRepo) (*fleetv1.GitRepo, error) {
-	repo := &fleetv1.GitRepo{}
-	if err := s.Live.Get(ctx, client.ObjectKeyFromObject(cached), repo); client.IgnoreNotFound(err) != nil {
-		return nil, err
+	repo, err := readOrNil[fleetv1.GitRepo](ctx, s.Live, client.ObjectKeyFromObject(cached))
+	if err == nil && (repo == nil || !sameDeclaration(cached, repo)) {
+		err = errStale
 	}
-	if !sameDeclaration(cached, repo) {
-		return nil, errStale
-	}
-	return repo, nil
+	return repo, err
 }

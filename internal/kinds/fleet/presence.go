@@ -13,12 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	runtimecluster "sigs.k8s.io/controller-runtime/pkg/cluster"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
@@ -46,8 +42,9 @@ func SignsOfFleet(deployments []appsv1.Deployment, leases []coordinationv1.Lease
 		}
 	}
 	for i := range leases {
-		if lease := &leases[i]; fleetLease.MatchString(lease.Name) && kinds.LeaseHolder(lease.Spec, now) != "" {
-			signs = append(signs, manifest.Key{Group: coordinationv1.GroupName, Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name})
+		if l := &leases[i]; fleetLease.MatchString(l.Name) && kinds.LeaseHolder(l.Spec, now) != "" {
+			key := manifest.Key{Group: coordinationv1.GroupName, Kind: "Lease", Namespace: l.Namespace, Name: l.Name}
+			signs = append(signs, key)
 		}
 	}
 	slices.SortFunc(signs, manifest.Key.Compare)
@@ -71,7 +68,7 @@ type presence string
 func (s *service) presence(ctx context.Context) (presence, error) {
 	var deployments appsv1.DeploymentList
 	var leases coordinationv1.LeaseList
-	err := errors.Join(s.system.List(ctx, &deployments, client.UnsafeDisableDeepCopy), s.system.List(ctx, &leases, client.UnsafeDisableDeepCopy))
+	err := errors.Join(kinds.ListShared(ctx, s.system, &deployments, ""), kinds.ListShared(ctx, s.system, &leases, ""))
 	if signs := SignsOfFleet(deployments.Items, leases.Items, time.Now()); len(signs) > 0 {
 		return presence(signs[0].String() + " is active"), err
 	}
@@ -89,22 +86,13 @@ func addSystemCache(mgr manager.Manager) (cache.Cache, error) {
 	}
 	system, err := runtimecluster.New(mgr.GetConfig(), func(options *runtimecluster.Options) {
 		options.Scheme, options.HTTPClient = scheme, mgr.GetHTTPClient()
-		options.Cache = cache.Options{Mapper: mgr.GetRESTMapper(), DefaultNamespaces: namespaces, DefaultTransform: cluster.NameOnly, SyncPeriod: new(time.Duration(0))}
+		options.Cache.Mapper, options.Cache.DefaultNamespaces = mgr.GetRESTMapper(), namespaces
+		options.Cache.DefaultTransform, options.Cache.SyncPeriod = cluster.NameOnly, new(time.Duration(0))
 	})
 	if err != nil {
 		return nil, err
 	}
 	return system.GetCache(), mgr.Add(system)
-}
-
-// whenFleetRuns wakes every object of a kind when a sign shows that it does. Each then looks again until it has stopped.
-func (s *service) whenFleetRuns(sign client.Object, kind client.ObjectList) source.Source {
-	return source.Kind(s.system, sign, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
-		if fleet, _ := s.presence(ctx); fleet == "" {
-			return nil
-		}
-		return s.requests(ctx, kind)
-	}))
 }
 
 // at adds what a GitRepo shows.

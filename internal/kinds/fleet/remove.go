@@ -12,7 +12,6 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/kinds/generator"
 )
 
@@ -31,7 +30,8 @@ func (s *service) finalize(ctx context.Context, repo *fleetv1.GitRepo) (time.Dur
 		return 0, err
 	}
 	orphaning := controllerutil.ContainsFinalizer(repo, metav1.FinalizerOrphanDependents)
-	if going := removals(repo, dependents(repo, sets), nil); !orphaning && len(going) > 0 && !slices.ContainsFunc(going, removal.isDue) {
+	going := removals(repo, dependents(repo, sets), nil)
+	if !orphaning && len(going) > 0 && !slices.ContainsFunc(going, removal.isDue) {
 		return deletionRecheck, nil
 	}
 	if sets, err = s.liveSets(ctx, repo); err != nil {
@@ -40,7 +40,7 @@ func (s *service) finalize(ctx context.Context, repo *fleetv1.GitRepo) (time.Dur
 	left := dependents(repo, sets)
 	if len(left) > 0 && !orphaning {
 		// Deleting the CRD deletes every GitRepo, and says nothing about their releases.
-		if orphaning, err = kinds.KindIsBeingRemoved(ctx, s.Live, fleetv1.GroupVersion.WithKind(Kind.Name).GroupKind()); err != nil {
+		if orphaning, err = kinds.KindIsBeingRemoved(ctx, s.Live, repoKind.GroupKind()); err != nil {
 			return 0, err
 		} else if !orphaning {
 			return s.uninstall(ctx, repo, left)
@@ -51,9 +51,7 @@ func (s *service) finalize(ctx context.Context, repo *fleetv1.GitRepo) (time.Dur
 			return 0, err
 		}
 	}
-	return 0, swap(ctx, s.Live, repo, func(repo *fleetv1.GitRepo) error {
-		return kinds.DropFinalizers(ctx, s.Live, repo, finalizer, fleetv1.GitRepoFinalizer)
-	})
+	return 0, dropFinalizers(ctx, s.Live, repo, finalizer, fleetv1.GitRepoFinalizer)
 }
 
 // uninstall deletes the sets of a deleted GitRepo, once it is known which of their releases another is to take over.
@@ -64,7 +62,7 @@ func (s *service) uninstall(ctx context.Context, repo *fleetv1.GitRepo, sets []*
 	}
 	s.notes.write(repo, func(n *note) { n.deletionAwaits = others.awaited })
 	s.notes.announce(repo.Namespace)
-	going := removals(repo, sets, others.claims)
+	going := removals(repo, sets, others.wanted)
 	if slices.ContainsFunc(going, removal.uninstalls) {
 		if left := renameGrace - time.Since(repo.DeletionTimestamp.Time); left > 0 {
 			return min(left, renameGrace), nil
@@ -85,10 +83,10 @@ func dependents(repo *fleetv1.GitRepo, sets []v1alpha1.ReleaseSet) (found []*v1a
 	return found
 }
 
-// spare leaves what sets run on their spared clusters, whatever deletion policy has reached the Releases so far. One list serves them all.
+// spare leaves what sets run on their spared clusters, whatever deletion policy has reached the Releases so far.
+// One list serves them all.
 func (s *service) spare(ctx context.Context, repo *fleetv1.GitRepo, all []removal) error {
-	type pair struct{ set, cluster string }
-	chosen := map[pair]bool{}
+	chosen := map[setAndCluster]bool{}
 	for _, r := range all {
 		if len(r.spared) > 0 && !r.set.Spec.Paused && r.set.DeletionTimestamp.IsZero() {
 			if err := s.pauseSet(ctx, r.set); err != nil {
@@ -96,14 +94,14 @@ func (s *service) spare(ctx context.Context, repo *fleetv1.GitRepo, all []remova
 			}
 		}
 		for _, cluster := range r.spared {
-			chosen[pair{r.set.Name, cluster}] = true
+			chosen[setAndCluster{r.set.Name, cluster}] = true
 		}
 	}
 	if len(chosen) == 0 {
 		return nil
 	}
-	_, err := s.abandon(ctx, repo.Namespace, client.MatchingLabels{bundle.RepoLabel: repo.Name}, func(release *v1alpha1.Release) bool {
-		return chosen[pair{release.Labels[v1alpha1.ReleaseSetLabel], release.Labels[v1alpha1.ClusterLabel]}]
+	_, err := s.orphanReleases(ctx, repo.Namespace, labelledFor(repo), func(release client.Object) bool {
+		return chosen[setAndClusterOf(release)]
 	})
 	return err
 }
@@ -112,14 +110,10 @@ func (s *service) deleteSets(ctx context.Context, repo *fleetv1.GitRepo, all []r
 	err := s.spare(ctx, repo, all)
 	for i := 0; i < len(all) && err == nil; i++ {
 		if set := all[i].set; set.DeletionTimestamp.IsZero() {
-			err = swap(ctx, s.Live, set, func(set *v1alpha1.ReleaseSet) error { return s.deleteAsRead(ctx, set) })
+			err = remove(ctx, s.Live, set)
 		}
 	}
 	return err
-}
-
-func (s *service) deleteAsRead(ctx context.Context, object client.Object) error {
-	return client.IgnoreNotFound(s.Live.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}))
 }
 
 func (s *service) pauseSets(ctx context.Context, repo *fleetv1.GitRepo) error {
@@ -143,13 +137,14 @@ func (s *service) pauseSet(ctx context.Context, set *v1alpha1.ReleaseSet) error 
 	})
 }
 
-// abandon deletes generated Releases and leaves what they installed. It returns how many it found.
+// orphanReleases deletes generated Releases and leaves what they installed. It returns how many it found.
 // Their set or Cluster must be paused, or they would be made again.
-func (s *service) abandon(ctx context.Context, namespace string, which client.MatchingLabels, chosen func(*v1alpha1.Release) bool) (found int, err error) {
+func (s *service) orphanReleases(ctx context.Context, namespace string, which client.MatchingLabels, chosen filter) (int, error) {
 	var releases v1alpha1.ReleaseList
 	if err := s.Live.List(ctx, &releases, client.InNamespace(namespace), which); err != nil {
 		return 0, err
 	}
+	found := 0
 	for i := range releases.Items {
 		release := &releases.Items[i]
 		if owner := metav1.GetControllerOfNoCopy(release); owner == nil || owner.Kind != "ReleaseSet" || !chosen(release) {
@@ -159,14 +154,14 @@ func (s *service) abandon(ctx context.Context, namespace string, which client.Ma
 		err := swap(ctx, s.Live, release, func(release *v1alpha1.Release) error {
 			if before := release.DeepCopy(); release.Spec.DeletionPolicy != v1alpha1.DeletionOrphan {
 				release.Spec.DeletionPolicy = v1alpha1.DeletionOrphan
-				if err := s.Live.Patch(ctx, release, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+				if err := s.Live.Patch(ctx, release, kinds.LockedMergeFrom(before)); err != nil {
 					return err
 				}
 			}
 			if !release.DeletionTimestamp.IsZero() {
 				return nil
 			}
-			return s.deleteAsRead(ctx, release)
+			return client.IgnoreNotFound(kinds.DeleteAsRead(ctx, s.Live, release))
 		})
 		if err != nil {
 			return found, err

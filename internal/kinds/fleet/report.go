@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,12 +12,11 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
@@ -30,7 +28,7 @@ const maxEvents = 50
 // report writes the statuses in a namespace that have changed. It reads only caches.
 func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
 	var repos fleetv1.GitRepoList
-	if err := s.cache.List(ctx, &repos, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := kinds.ListShared(ctx, s.cache, &repos, key.Namespace); err != nil {
 		return 0, err
 	}
 	fleet, err := s.presence(ctx)
@@ -38,8 +36,9 @@ func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Durati
 		return 0, err
 	}
 	// The statuses of the other kinds are Fleet's too if it serves any GitRepo here.
-	fleetIsHere := fleet != "" || slices.ContainsFunc(repos.Items, func(repo fleetv1.GitRepo) bool { return fleet.at(&repo) != "" })
-	found, err := s.survey(ctx, key.Namespace, fleetIsHere)
+	servedByFleet := func(repo fleetv1.GitRepo) bool { return fleet.at(&repo) != "" }
+	fleetIsHere := fleet != "" || slices.ContainsFunc(repos.Items, servedByFleet)
+	found, err := s.readNamespace(ctx, key.Namespace, fleetIsHere)
 	if err != nil {
 		return 0, err
 	}
@@ -51,8 +50,9 @@ func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Durati
 			err = errors.Join(err, s.reportFleet(ctx, repo, fleet.at(repo), now))
 		default:
 			facts := repoFacts{
-				refusal: cmp.Or(s.options.refusal(repo), found.limits.refusal(repo.Spec)), note: s.notes.read(repo),
-				deployments: found.byRepo[repo.Name], deserted: desertedOf(found.sets[repo.Name]).message(repo), unserved: found.unserved,
+				refusal: cmp.Or(s.options.refusal(repo), found.limits.refusal(repo.Spec)),
+				note:    s.notes.read(repo), deployments: found.byRepo[repo.Name],
+				emptied: emptiedOf(found.sets[repo.Name]).message(repo), unserved: found.unserved,
 			}
 			if facts.refusal != nil || !awaitsCache(repo, facts.note.result, found.digests) {
 				err = errors.Join(err, s.reportRepo(ctx, repo, facts, now))
@@ -67,7 +67,7 @@ func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Durati
 
 // findings are what the caches hold of one namespace, beside its GitRepos.
 type findings struct {
-	clusterWorld
+	clusterView
 	limits   rules
 	unserved []string
 	// sets are by GitRepo, and digests by set.
@@ -76,8 +76,8 @@ type findings struct {
 	byRepo, byCluster map[string][]deployment
 }
 
-func (s *service) survey(ctx context.Context, namespace string, fleetIsHere bool) (found findings, err error) {
-	if found.clusterWorld, err = readClusters(ctx, s.cache, namespace); err != nil {
+func (s *service) readNamespace(ctx context.Context, namespace string, fleetIsHere bool) (found findings, err error) {
+	if found.clusterView, err = readClusters(ctx, s.cache, namespace); err != nil {
 		return found, err
 	}
 	if found.limits, err = readRules(ctx, s.cache, namespace); err != nil {
@@ -95,7 +95,7 @@ func (s *service) addDeployments(ctx context.Context, namespace string, found *f
 	var sets v1alpha1.ReleaseSetList
 	var releases v1alpha1.ReleaseList
 	for _, list := range []client.ObjectList{&sets, &releases} {
-		if err := s.cache.List(ctx, list, client.InNamespace(namespace), client.HasLabels{bundle.RepoLabel}, client.UnsafeDisableDeepCopy); err != nil {
+		if err := kinds.ListShared(ctx, s.cache, list, namespace, client.HasLabels{bundle.RepoLabel}); err != nil {
 			return err
 		}
 	}
@@ -103,14 +103,9 @@ func (s *service) addDeployments(ctx context.Context, namespace string, found *f
 	if err != nil {
 		return err
 	}
-	bySet := map[string]map[string]*v1alpha1.Release{}
+	byName := map[setAndCluster]*v1alpha1.Release{}
 	for i := range releases.Items {
-		release := &releases.Items[i]
-		set := release.Labels[v1alpha1.ReleaseSetLabel]
-		if bySet[set] == nil {
-			bySet[set] = map[string]*v1alpha1.Release{}
-		}
-		bySet[set][release.Labels[v1alpha1.ClusterLabel]] = release
+		byName[setAndClusterOf(&releases.Items[i])] = &releases.Items[i]
 	}
 	found.sets, found.digests = map[string][]*v1alpha1.ReleaseSet{}, map[string]string{}
 	found.byRepo, found.byCluster = map[string][]deployment{}, map[string][]deployment{}
@@ -119,12 +114,16 @@ func (s *service) addDeployments(ctx context.Context, namespace string, found *f
 		if !s.inShard(set) {
 			continue
 		}
-		found.sets[repoOf(set)], found.digests[set.Name] = append(found.sets[repoOf(set)], set), set.Annotations[digestAnnotation]
-		for _, d := range deploymentsOf(set, bySet[set.Name]) {
+		found.sets[repoOf(set)] = append(found.sets[repoOf(set)], set)
+		found.digests[set.Name] = set.Annotations[digestAnnotation]
+		for _, cluster := range clustersOf(set) {
+			d := deployment{repo: repoOf(set), bundle: set.Name, cluster: cluster}
+			d.state, d.message = stateOf(set, cluster, byName[setAndCluster{set.Name, cluster}])
 			if d.state == fleetv1.StateOutOfSync || d.state == fleetv1.StatePending {
 				d.message = cmp.Or(windows.forbids(d.cluster), d.message)
 			}
-			found.byRepo[d.repo], found.byCluster[d.cluster] = append(found.byRepo[d.repo], d), append(found.byCluster[d.cluster], d)
+			found.byRepo[d.repo] = append(found.byRepo[d.repo], d)
+			found.byCluster[cluster] = append(found.byCluster[cluster], d)
 		}
 	}
 	return nil
@@ -148,7 +147,8 @@ func (s *service) reportClusters(ctx context.Context, found findings, now time.T
 	return err
 }
 
-// reportFleet leaves the rest of the status to Fleet. That puts its own Ready back at once, so Ready is written only along with Supported.
+// reportFleet leaves the rest of the status to Fleet.
+// That puts its own Ready back at once, so Ready is written only along with Supported.
 func (s *service) reportFleet(ctx context.Context, repo *fleetv1.GitRepo, fleet presence, now time.Time) error {
 	why := objection{string(release.ReasonOtherWriter), fleet.message()}
 	if conditionOf(repo.Status.Conditions, fleetv1.ConditionSupported).Message == why.message {
@@ -156,10 +156,9 @@ func (s *service) reportFleet(ctx context.Context, repo *fleetv1.GitRepo, fleet 
 	}
 	s.warn(ctx, Kind.Name, repo, why.reason, why.message)
 	status := *repo.Status.DeepCopy()
-	for _, condition := range dated(status.Conditions, now, why.condition(fleetv1.ConditionReady), why.condition(fleetv1.ConditionSupported)) {
-		others := slices.DeleteFunc(status.Conditions, func(other fleetv1.Condition) bool { return other.Type == condition.Type })
-		status.Conditions = slices.Concat(others, []fleetv1.Condition{condition})
-	}
+	objected := dated(status.Conditions, now, why.condition(fleetv1.ConditionReady), why.condition(fleetv1.ConditionSupported))
+	replaced := func(old fleetv1.Condition) bool { return conditionOf(objected, old.Type).Type != "" }
+	status.Conditions = append(slices.DeleteFunc(status.Conditions, replaced), objected...)
 	return publish(ctx, s.Live, repo, repo.Status, status)
 }
 
@@ -180,13 +179,15 @@ func (s *service) reportRepo(ctx context.Context, repo *fleetv1.GitRepo, facts r
 	status := repoStatus(repo, facts, now)
 	news := func(conditionType string) (fleetv1.Condition, bool) {
 		condition := conditionOf(status.Conditions, conditionType)
-		return condition, condition.Message != "" && condition.Message != conditionOf(repo.Status.Conditions, conditionType).Message
+		before := conditionOf(repo.Status.Conditions, conditionType)
+		return condition, condition.Message != "" && condition.Message != before.Message
 	}
 	if _, changed := news(fleetv1.ConditionSupported); changed {
 		s.warn(ctx, Kind.Name, repo, reasonUnsupported, facts.warnings(repo)...)
 	}
 	for _, conditionType := range []string{fleetv1.ConditionStalled, fleetv1.ConditionGitPolling} {
-		if condition, changed := news(conditionType); changed && condition.Reason == ReasonBundleStopped && facts.note.result != nil {
+		condition, changed := news(conditionType)
+		if changed && condition.Reason == ReasonBundleStopped && facts.note.result != nil {
 			s.warn(ctx, Kind.Name, repo, condition.Reason, facts.note.result.problems...)
 		} else if changed {
 			s.warn(ctx, Kind.Name, repo, condition.Reason, condition.Message)
@@ -195,7 +196,8 @@ func (s *service) reportRepo(ctx context.Context, repo *fleetv1.GitRepo, facts r
 	return publish(ctx, s.Live, repo, repo.Status, status)
 }
 
-// publish patches a status, so that the fields that Fleet needs after a return to it stay. It drops Fleet's lists of objects, which would grow stale.
+// publish patches a status, so that the fields that Fleet needs after a return to it stay.
+// It drops Fleet's lists of objects, which would grow stale.
 func publish[S any](ctx context.Context, live client.Client, object client.Object, before, after S) error {
 	if equality.Semantic.DeepEqual(before, after) {
 		return nil
@@ -212,8 +214,8 @@ func publish[S any](ctx context.Context, live client.Client, object client.Objec
 	if err != nil {
 		return err
 	}
-	patch = fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":%s}`, object.GetResourceVersion(), patch)
-	err = live.Status().Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, patch))
+	locked := mergePatch(`{"metadata":{"resourceVersion":%q},"status":%s}`, object.GetResourceVersion(), patch)
+	err = live.Status().Patch(ctx, object.DeepCopyObject().(client.Object), locked)
 	if lostRace(err) {
 		return nil // The newer object brings another report.
 	}
@@ -222,21 +224,13 @@ func publish[S any](ctx context.Context, live client.Client, object client.Objec
 
 // warn records events. Their names follow from their content, so that a second replica or a repeated pass adds no copy.
 func (s *service) warn(ctx context.Context, kind string, object client.Object, reason string, messages ...string) {
-	log, now := s.Log.With("kind", kind, "namespace", object.GetNamespace(), "name", object.GetName()), metav1.Now()
+	log := s.Log.With("kind", kind, "namespace", object.GetNamespace(), "name", object.GetName())
 	for _, message := range messages[:min(len(messages), maxEvents)] {
 		message = shorten(message)
 		log.Warn(reason, "message", message)
-		err := s.Live.Create(ctx, &corev1.Event{
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace: object.GetNamespace(), Name: strings.ToLower(kind) + "." + string(records.DigestOf(string(object.GetUID()), reason, message)),
-			},
-			InvolvedObject: corev1.ObjectReference{
-				APIVersion: fleetv1.GroupVersion.String(), Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
-			},
-			Type: corev1.EventTypeWarning, Reason: reason, Message: message,
-			Source: corev1.EventSource{Component: "pawl"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-		})
-		if client.IgnoreAlreadyExists(err) != nil {
+		name := strings.ToLower(kind) + "." + string(records.DigestOf(string(object.GetUID()), reason, message))
+		event := kinds.NewEvent(name, fleetv1.GroupVersion.WithKind(kind), object, corev1.EventTypeWarning, reason, message)
+		if err := s.Live.Create(ctx, event); client.IgnoreAlreadyExists(err) != nil {
 			log.Warn("Cannot record an event", "error", err)
 		}
 	}

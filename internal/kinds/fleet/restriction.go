@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
@@ -35,7 +33,7 @@ func readRules(ctx context.Context, from client.Reader, namespace string) (rules
 	var restrictions fleetv1.GitRepoRestrictionList
 	var policies fleetv1.PolicyList
 	for _, list := range []client.ObjectList{&restrictions, &policies} {
-		if err := from.List(ctx, list, client.InNamespace(namespace)); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+		if err := from.List(ctx, list, client.InNamespace(namespace)); ignoreAbsentKind(err) != nil {
 			return rules{}, fmt.Errorf("read the GitRepoRestrictions and Policies: %w", err)
 		}
 	}
@@ -47,7 +45,8 @@ func rulesOf(restrictions []fleetv1.GitRepoRestriction, policies []fleetv1.Polic
 	slices.SortFunc(restrictions, func(a, b fleetv1.GitRepoRestriction) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(policies, func(a, b fleetv1.Policy) int { return cmp.Compare(a.Name, b.Name) })
 	add := func(common fleetv1.GitRepoRules, accounts []string, patternFormat string) {
-		r.defaultAccount, r.defaultSecret = cmp.Or(r.defaultAccount, common.DefaultServiceAccount), cmp.Or(r.defaultSecret, common.DefaultClientSecretName)
+		r.defaultAccount = cmp.Or(r.defaultAccount, common.DefaultServiceAccount)
+		r.defaultSecret = cmp.Or(r.defaultSecret, common.DefaultClientSecretName)
 		r.accounts, r.secrets = append(r.accounts, accounts...), append(r.secrets, common.AllowedClientSecretNames...)
 		for _, text := range common.AllowedRepoPatterns {
 			r.repos = append(r.repos, repoPattern{text, fmt.Sprintf(patternFormat, text)})
@@ -57,7 +56,8 @@ func rulesOf(restrictions []fleetv1.GitRepoRestriction, policies []fleetv1.Polic
 		add(restriction.GitRepoRules, restriction.AllowedServiceAccounts, "%s")
 		r.namespaces = append(r.namespaces, restriction.AllowedTargetNamespaces...)
 		if restriction.AllowedTargetNamespaceSelector != nil {
-			r.unsupported = fmt.Errorf("GitRepoRestriction %s has allowedTargetNamespaceSelector, which is not supported; replace it with allowedTargetNamespaces", restriction.Name)
+			r.unsupported = fmt.Errorf("GitRepoRestriction %s has allowedTargetNamespaceSelector, which is not supported; "+
+				"replace it with allowedTargetNamespaces", restriction.Name)
 		}
 	}
 	var mayCreate bool
@@ -94,8 +94,10 @@ func (r rules) refusal(spec fleetv1.GitRepoSpec) error {
 		return errors.New("a Policy requires spec.serviceAccount; set it")
 	}
 	return cmp.Or(
-		unlisted("targetNamespace", spec.TargetNamespace, r.namespaces), unlisted("serviceAccount", spec.ServiceAccount, r.accounts),
-		unlisted("clientSecretName", spec.ClientSecretName, r.secrets), r.unmatched(spec.Repo))
+		unlisted("targetNamespace", spec.TargetNamespace, r.namespaces),
+		unlisted("serviceAccount", spec.ServiceAccount, r.accounts),
+		unlisted("clientSecretName", spec.ClientSecretName, r.secrets),
+		r.unmatched(spec.Repo))
 }
 
 func unlisted(field, value string, allowed []string) error {
@@ -115,7 +117,8 @@ func (r rules) unmatched(address string) error {
 			return nil
 		}
 		if texts = append(texts, pattern.text); err != nil {
-			invalid = fmt.Errorf("spec.repo matches none of allowedRepoPatterns, and %q among them is not valid: %w; correct it", pattern.text, err)
+			invalid = fmt.Errorf("spec.repo matches none of allowedRepoPatterns, and %q among them is not valid: %w; correct it",
+				pattern.text, err)
 		}
 	}
 	if invalid != nil || len(texts) == 0 {
@@ -124,7 +127,8 @@ func (r rules) unmatched(address string) error {
 	return fmt.Errorf("no GitRepoRestriction or Policy allows spec.repo; use an address that matches one of %q", texts)
 }
 
-// admit reports whether a GitRepo may be polled. It writes the defaults into the spec, as Fleet does, and the new generation is then admitted.
+// admit reports whether a GitRepo may be polled.
+// It writes the defaults into the spec, as Fleet does, and the new generation is then admitted.
 func (s *service) admit(ctx context.Context, from client.Reader, repo *fleetv1.GitRepo) (bool, error) {
 	r, err := readRules(ctx, from, repo.Namespace)
 	if err != nil || r.refusal(repo.Spec) != nil {

@@ -15,17 +15,21 @@ func TestRules(t *testing.T) {
 	for _, test := range []struct{ name, restrictions, policies, spec, want string }{
 		{"none", "", "", "serviceAccount: any", fine},
 		{"lists add up", "{allowedServiceAccounts: [a]}", "{allowedServiceAccounts: [b]}", "serviceAccount: b", fine},
-		{"an account that is not listed", "{allowedServiceAccounts: [a]}", "", "serviceAccount: b", `spec.serviceAccount "b"; use one of ["a"]`},
+		{"an account that is not listed", "{allowedServiceAccounts: [a]}", "", "serviceAccount: b",
+			`spec.serviceAccount "b"; use one of ["a"]`},
 		{"no account", "{allowedServiceAccounts: [a]}", "", "", fine},
 		{"a required account", "", "{requireServiceAccount: true}", "", "requires spec.serviceAccount"},
 		{"a default meets the requirement", "", "{requireServiceAccount: true, gitRepo: {defaultServiceAccount: a}}", "", fine},
-		{"the first restriction's default is checked", "{metadata: {name: z}, defaultClientSecretName: b}, {metadata: {name: m}, defaultClientSecretName: a}",
+		{"the first restriction's default is checked",
+			"{metadata: {name: z}, defaultClientSecretName: b}, {metadata: {name: m}, defaultClientSecretName: a}",
 			"{gitRepo: {defaultClientSecretName: b, allowedClientSecretNames: [b]}}", "", `spec.clientSecretName "a"`},
 		{"no namespace", "{allowedTargetNamespaces: [a]}", "", "", "requires spec.targetNamespace"},
 		{"another namespace", "{allowedTargetNamespaces: [a]}", "", "targetNamespace: b", `spec.targetNamespace "b"`},
-		{"a selector", "{allowedTargetNamespaces: [a], allowedTargetNamespaceSelector: {}}", "", "targetNamespace: a", "not supported"},
+		{"a selector", "{allowedTargetNamespaces: [a], allowedTargetNamespaceSelector: {}}",
+			"", "targetNamespace: a", "not supported"},
 		{"a restriction matches a part", "{allowedRepoPatterns: [example]}", "", "repo: git.example.com", fine},
-		{"a policy matches the whole", "", "{gitRepo: {allowedRepoPatterns: ['git|example']}}", "repo: git.example.com", "allows spec.repo"},
+		{"a policy matches the whole", "", "{gitRepo: {allowedRepoPatterns: ['git|example']}}",
+			"repo: git.example.com", "allows spec.repo"},
 		{"a pattern as plain text", "", "{gitRepo: {allowedRepoPatterns: ['c++']}}", "repo: c++", fine},
 		{"a broken pattern", "{allowedRepoPatterns: ['(']}", "", "repo: any", "is not valid"},
 	} {
@@ -34,7 +38,8 @@ func TestRules(t *testing.T) {
 			Policies     []fleetv1.Policy
 			Spec         fleetv1.GitRepoSpec
 		}
-		if err := yaml.UnmarshalStrict(fmt.Appendf(nil, "{restrictions: [%s], policies: [%s], spec: {%s}}", test.restrictions, test.policies, test.spec), &given); err != nil {
+		text := fmt.Appendf(nil, "{restrictions: [%s], policies: [%s], spec: {%s}}", test.restrictions, test.policies, test.spec)
+		if err := yaml.UnmarshalStrict(text, &given); err != nil {
 			t.Fatal(err)
 		}
 		if got := fmt.Sprint(rulesOf(given.Restrictions, given.Policies).refusal(given.Spec)); !strings.Contains(got, test.want) {

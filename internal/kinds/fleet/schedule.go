@@ -26,16 +26,16 @@ func (s *service) schedule(ctx context.Context, key client.ObjectKey) (time.Dura
 	if fleet, err := s.presence(ctx); err != nil || fleet != "" {
 		return presenceRecheck, err
 	}
-	world, err := readClusters(ctx, s.cache, key.Namespace)
+	view, err := readClusters(ctx, s.cache, key.Namespace)
 	if err != nil {
 		return 0, err
 	}
-	windows, err := s.timetable(ctx, key.Namespace, world.clusters)
+	windows, err := s.timetable(ctx, key.Namespace, view.clusters)
 	if err != nil {
 		return 0, err
 	}
 	var releases v1alpha1.ReleaseList
-	if err := s.cache.List(ctx, &releases, client.InNamespace(key.Namespace), client.HasLabels{bundle.RepoLabel}, client.UnsafeDisableDeepCopy); err != nil {
+	if err := kinds.ListShared(ctx, s.cache, &releases, key.Namespace, client.HasLabels{bundle.RepoLabel}); err != nil {
 		return 0, err
 	}
 	for i := range releases.Items {
@@ -43,14 +43,15 @@ func (s *service) schedule(ctx context.Context, key client.ObjectKey) (time.Dura
 		err = errors.Join(err, s.suspend(ctx, release, windows.forbids(release.Labels[v1alpha1.ClusterLabel]) != ""))
 	}
 	for _, w := range windows {
-		err = errors.Join(err, s.reportSchedule(ctx, w, world.groups))
+		err = errors.Join(err, s.reportSchedule(ctx, w, view.groups))
 	}
 	return windows.nextEdge(), err
 }
 
 // suspend leaves a person's suspension as it is.
 func (s *service) suspend(ctx context.Context, release *v1alpha1.Release, forbidden bool) error {
-	suspended, ours := release.Annotations[v1alpha1.SuspendAnnotation] == "true", release.Annotations[bundle.OffScheduleAnnotation] != ""
+	suspended := release.Annotations[v1alpha1.SuspendAnnotation] == "true"
+	ours := release.Annotations[bundle.OffScheduleAnnotation] != ""
 	if (forbidden && (suspended || ours)) || (!forbidden && !ours) {
 		return nil
 	}
@@ -71,11 +72,13 @@ func (s *service) reportSchedule(ctx context.Context, w window, groups []fleetv1
 	for _, target := range schedule.Spec.Targets.Clusters {
 		named := func(group fleetv1.ClusterGroup) bool { return group.Name == target.ClusterGroup }
 		if problem == nil && target.ClusterGroup != "" && !slices.ContainsFunc(groups, named) {
-			problem = fmt.Errorf("ClusterGroup %s does not exist, so that target binds no Cluster; create it, or correct spec.targets", target.ClusterGroup)
+			problem = fmt.Errorf("ClusterGroup %s does not exist, so that target binds no Cluster; "+
+				"create it, or correct spec.targets", target.ClusterGroup)
 		}
 	}
+	ready := objectionTo(reasonNotAccepted, problem).condition(fleetv1.ConditionReady)
 	return publish(ctx, s.Live, schedule, schedule.Status, fleetv1.ScheduleStatus{
 		Active: w.isOpen(), NextStartTime: metav1.NewTime(w.opens), MatchingClusters: w.clusters,
-		Conditions: dated(schedule.Status.Conditions, time.Now(), objectionTo(reasonNotAccepted, problem).condition(fleetv1.ConditionReady)),
+		Conditions: dated(schedule.Status.Conditions, time.Now(), ready),
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
@@ -19,7 +20,8 @@ const maxListed = 10
 
 // worstFirst is the order in which Fleet picks the state of a whole.
 var worstFirst = []fleetv1.State{
-	fleetv1.StateErrApplied, fleetv1.StateWaitApplied, fleetv1.StateModified, fleetv1.StateOutOfSync, fleetv1.StatePending, fleetv1.StateNotReady, fleetv1.StateReady,
+	fleetv1.StateErrApplied, fleetv1.StateWaitApplied, fleetv1.StateModified,
+	fleetv1.StateOutOfSync, fleetv1.StatePending, fleetv1.StateNotReady, fleetv1.StateReady,
 }
 
 // holding lists the reasons for which a set keeps a change from a cluster.
@@ -32,16 +34,14 @@ type deployment struct {
 	message               string
 }
 
-// deploymentsOf takes a set's Releases by the name of their cluster.
-func deploymentsOf(set *v1alpha1.ReleaseSet, releases map[string]*v1alpha1.Release) (all []deployment) {
-	for _, cluster := range clustersOf(set) {
-		state, message := stateOf(set, cluster, releases[cluster])
-		all = append(all, deployment{repoOf(set), set.Name, cluster, state, message})
-	}
-	return all
+// setAndCluster tells generated Releases apart.
+type setAndCluster struct{ set, cluster string }
+
+func setAndClusterOf(release client.Object) setAndCluster {
+	return setAndCluster{release.GetLabels()[v1alpha1.ReleaseSetLabel], release.GetLabels()[v1alpha1.ClusterLabel]}
 }
 
-// stateOf needs the set as well, since a Release that is Ready may still lack the set's newest change. release may be nil.
+// stateOf needs the set as well, since a Release that is Ready may still lack the set's newest change. declared may be nil.
 func stateOf(set *v1alpha1.ReleaseSet, cluster string, declared *v1alpha1.Release) (fleetv1.State, string) {
 	own, message := fleetv1.StatePending, "its Release has not been written yet"
 	if declared != nil {
@@ -53,7 +53,8 @@ func stateOf(set *v1alpha1.ReleaseSet, cluster string, declared *v1alpha1.Releas
 		}
 		return state
 	}
-	if set.Status.ObservedGeneration != set.Generation || set.Status.ObservedRefresh != set.Annotations[v1alpha1.RefreshAnnotation] {
+	refresh := set.Annotations[v1alpha1.RefreshAnnotation]
+	if set.Status.ObservedGeneration != set.Generation || set.Status.ObservedRefresh != refresh {
 		return unlessAbsent(fleetv1.StateWaitApplied), "the change has not been rolled out yet"
 	}
 	i := slices.IndexFunc(set.Status.Lagging, func(lag v1alpha1.LaggingCluster) bool { return lag.Cluster == cluster })
@@ -63,22 +64,27 @@ func stateOf(set *v1alpha1.ReleaseSet, cluster string, declared *v1alpha1.Releas
 		}
 		return own, message
 	}
+	setFails := meta.IsStatusConditionFalse(set.Status.Conditions, v1alpha1.ConditionReady)
 	switch lag := set.Status.Lagging[i]; {
 	case slices.Contains(holding, lag.Reason):
 		return unlessAbsent(fleetv1.StateOutOfSync), lag.Message
 	case lag.Reason == string(release.ReasonUnhealthy):
 		return fleetv1.StateNotReady, lag.Message
-	case declared != nil && own != fleetv1.StateReady && lag.Reason == kinds.SummarizeConditions(declared.Status.Conditions, declared.Generation).Reason:
+	case declared != nil && own != fleetv1.StateReady && lag.Reason == reportOf(declared).Reason:
 		return own, message
-	case lag.Reason != "Pending" && meta.IsStatusConditionFalse(set.Status.Conditions, v1alpha1.ConditionReady) && own != fleetv1.StateWaitApplied:
+	case lag.Reason != "Pending" && setFails && own != fleetv1.StateWaitApplied:
 		return fleetv1.StateErrApplied, lag.Message
 	default:
 		return unlessAbsent(fleetv1.StateWaitApplied), lag.Message
 	}
 }
 
+func reportOf(declared *v1alpha1.Release) kinds.Summary {
+	return kinds.SummarizeConditions(declared.Status.Conditions, declared.Generation)
+}
+
 func stateOfRelease(declared *v1alpha1.Release) (fleetv1.State, string) {
-	report := kinds.SummarizeConditions(declared.Status.Conditions, declared.Generation)
+	report := reportOf(declared)
 	drift := meta.FindStatusCondition(declared.Status.Conditions, v1alpha1.ConditionDrifted)
 	switch {
 	case report.State == kinds.StateReady && report.Unhealthy != "":
@@ -89,7 +95,8 @@ func stateOfRelease(declared *v1alpha1.Release) (fleetv1.State, string) {
 		return fleetv1.StateReady, ""
 	case report.State == kinds.StateSuspended:
 		return fleetv1.StateOutOfSync, report.Message
-	case report.Reason == string(release.ReasonUnhealthy), report.State == kinds.StateProgressing && declared.Status.Step == string(records.Wait):
+	case report.Reason == string(release.ReasonUnhealthy),
+		report.State == kinds.StateProgressing && declared.Status.Step == string(records.Wait):
 		return fleetv1.StateNotReady, report.Message
 	case report.State == kinds.StateStalled, report.State == kinds.StateRetrying:
 		return fleetv1.StateErrApplied, report.Message
@@ -105,6 +112,8 @@ type tally struct {
 	message string
 }
 
+func (t tally) objection() objection { return objection{string(t.state), t.message} }
+
 func (t tally) fraction() string {
 	return fmt.Sprintf("%d/%d", t.summary.Ready, t.summary.DesiredReady)
 }
@@ -112,8 +121,9 @@ func (t tally) fraction() string {
 func tallyOf(deployments []deployment) (t tally) {
 	sum := &t.summary
 	counters := map[fleetv1.State]*int{
-		fleetv1.StateReady: &sum.Ready, fleetv1.StateNotReady: &sum.NotReady, fleetv1.StatePending: &sum.Pending, fleetv1.StateOutOfSync: &sum.OutOfSync,
-		fleetv1.StateModified: &sum.Modified, fleetv1.StateWaitApplied: &sum.WaitApplied, fleetv1.StateErrApplied: &sum.ErrApplied,
+		fleetv1.StateReady: &sum.Ready, fleetv1.StateNotReady: &sum.NotReady, fleetv1.StatePending: &sum.Pending,
+		fleetv1.StateOutOfSync: &sum.OutOfSync, fleetv1.StateModified: &sum.Modified,
+		fleetv1.StateWaitApplied: &sum.WaitApplied, fleetv1.StateErrApplied: &sum.ErrApplied,
 	}
 	var lagging []deployment
 	for _, d := range deployments {
@@ -123,15 +133,17 @@ func tallyOf(deployments []deployment) (t tally) {
 		}
 	}
 	slices.SortFunc(lagging, func(a, b deployment) int {
-		return cmp.Or(cmp.Compare(slices.Index(worstFirst, a.state), slices.Index(worstFirst, b.state)), cmp.Compare(a.bundle, b.bundle), cmp.Compare(a.cluster, b.cluster))
+		byState := cmp.Compare(slices.Index(worstFirst, a.state), slices.Index(worstFirst, b.state))
+		return cmp.Or(byState, cmp.Compare(a.bundle, b.bundle), cmp.Compare(a.cluster, b.cluster))
 	})
 	for _, d := range lagging[:min(len(lagging), maxListed)] {
-		sum.NonReadyResources = append(sum.NonReadyResources, fleetv1.NonReadyResource{Name: d.bundle + "/" + d.cluster, State: d.state, Message: shorten(d.message)})
+		listed := fleetv1.NonReadyResource{Name: d.bundle + "/" + d.cluster, State: d.state, Message: shorten(d.message)}
+		sum.NonReadyResources = append(sum.NonReadyResources, listed)
 	}
 	if len(lagging) > 0 {
-		worst := lagging[0]
-		t.state = worst.state
-		t.message = shorten(fmt.Sprintf("%s(%d) [bundle %s on cluster %s: %s]", worst.state, *counters[worst.state], worst.bundle, worst.cluster, worst.message))
+		d := lagging[0]
+		worst := fmt.Sprintf("%s(%d) [bundle %s on cluster %s: %s]", d.state, *counters[d.state], d.bundle, d.cluster, d.message)
+		t.state, t.message = d.state, shorten(worst)
 	}
 	return t
 }

@@ -67,7 +67,7 @@ func (o objection) conditionThat(conditionType string, holds bool) fleetv1.Condi
 	return condition
 }
 
-// dated gives conditions the times of their namesakes, where nothing has changed.
+// dated keeps the times that conditions had before, where nothing has changed.
 func dated(before []fleetv1.Condition, now time.Time, conditions ...fleetv1.Condition) []fleetv1.Condition {
 	for i := range conditions {
 		condition, stamp := &conditions[i], now.UTC().Format(time.RFC3339)
@@ -97,18 +97,15 @@ type repoFacts struct {
 	note    note
 	// deployments are those of the sets that exist.
 	deployments []deployment
-	// deserted is set while sets that have lost all their clusters wait for a person.
-	deserted string
+	// emptied is set while sets that have lost all their clusters wait for a person.
+	emptied string
 	// unserved tells of the objects in its namespace that have no effect.
 	unserved []string
 }
 
 // warnings lists what is set and not supported.
 func (f repoFacts) warnings(repo *fleetv1.GitRepo) []string {
-	if f.note.result == nil {
-		return slices.Concat(unsupported(repo.Spec), f.unserved)
-	}
-	return slices.Concat(unsupported(repo.Spec), f.note.result.warnings, f.unserved)
+	return slices.Concat(unsupported(repo.Spec), cmp.Or(f.note.result, &result{}).warnings, f.unserved)
 }
 
 // repoStatus returns the present status while nothing is known that it does not say, as after a restart.
@@ -118,18 +115,22 @@ func repoStatus(repo *fleetv1.GitRepo, f repoFacts, now time.Time) fleetv1.GitRe
 	if f.note.polled.Generation == repo.Generation {
 		polling = objectionTo(reasonPollFailed, f.note.pollErr)
 	}
-	status := fleetv1.GitRepoStatus{ObservedGeneration: repo.Generation, Commit: repo.Status.Commit, UpdateGeneration: repo.Spec.ForceSyncGeneration - 1}
+	status := fleetv1.GitRepoStatus{
+		ObservedGeneration: repo.Generation, Commit: repo.Status.Commit, UpdateGeneration: repo.Spec.ForceSyncGeneration - 1,
+	}
 	_, pinned := pinOf(repo)
 	switch outcome := f.note.result; {
 	case !repo.DeletionTimestamp.IsZero():
-		updating = objection{"Deleting", cmp.Or(f.note.deletionAwaits, "waiting for its ReleaseSets to go; see: kubectl get releasesets -n "+repo.Namespace)}
+		sets := "waiting for its ReleaseSets to go; see: kubectl get releasesets -n " + repo.Namespace
+		updating = objection{"Deleting", cmp.Or(f.note.deletionAwaits, sets)}
 	case refused != objection{}:
 		stalled = refused
 	case outcome != nil && outcome.pin.Generation == repo.Generation:
 		status.Commit = outcome.pin.Commit
 		stalled = cmp.Or(objectionTo(reasonScanFailed, outcome.err), objectionToAll(ReasonBundleStopped, outcome.problems))
-		if unconfirmed := cmp.Or(outcome.unconfirmed, f.deserted); unconfirmed != "" {
-			stalled = objection{string(generator.ReasonRemovalUnconfirmed), strings.TrimPrefix(stalled.message+"; "+unconfirmed, "; ")}
+		if unconfirmed := cmp.Or(outcome.unconfirmed, f.emptied); unconfirmed != "" {
+			message := strings.TrimPrefix(stalled.message+"; "+unconfirmed, "; ")
+			stalled = objection{string(generator.ReasonRemovalUnconfirmed), message}
 		}
 		if outcome.awaited != "" {
 			updating = objection{stateUpdating, outcome.awaited}
@@ -144,7 +145,7 @@ func repoStatus(repo *fleetv1.GitRepo, f repoFacts, now time.Time) fleetv1.GitRe
 	}
 
 	sum := tallyOf(f.deployments)
-	lagging := objection{string(sum.state), sum.message}
+	lagging := sum.objection()
 	status.Summary = sum.summary
 	status.ReadyClusters, status.DesiredReadyClusters = countBy(f.deployments, func(d deployment) string { return d.cluster })
 	status.Display = fleetv1.GitRepoDisplay{
@@ -154,10 +155,14 @@ func repoStatus(repo *fleetv1.GitRepo, f repoFacts, now time.Time) fleetv1.GitRe
 	// A failed look for a newer commit leaves the releases as declared.
 	ready := cmp.Or(stalled, updating, lagging, unreached).condition(fleetv1.ConditionReady)
 	if ready.Status == metav1.ConditionTrue && len(f.deployments) == 0 {
-		ready.Reason, ready.Message = reasonNoClusters, "no Cluster matches the targets; see: kubectl get clusters.fleet.cattle.io -n "+repo.Namespace
+		ready.Reason = reasonNoClusters
+		ready.Message = "no Cluster matches the targets; see: kubectl get clusters.fleet.cattle.io -n " + repo.Namespace
 	}
-	status.Conditions = dated(repo.Status.Conditions, now, ready, refused.condition(fleetv1.ConditionAccepted), polling.condition(fleetv1.ConditionGitPolling),
-		stalled.conditionThat(fleetv1.ConditionStalled, stalled != objection{}), objectionToAll(reasonUnsupported, f.warnings(repo)).condition(fleetv1.ConditionSupported))
+	status.Conditions = dated(repo.Status.Conditions, now, ready,
+		refused.condition(fleetv1.ConditionAccepted),
+		polling.condition(fleetv1.ConditionGitPolling),
+		stalled.conditionThat(fleetv1.ConditionStalled, stalled != objection{}),
+		objectionToAll(reasonUnsupported, f.warnings(repo)).condition(fleetv1.ConditionSupported))
 	return status
 }
 
@@ -169,7 +174,8 @@ func objectionToUnreached(repo *fleetv1.GitRepo, clusters []string, hasOthers bo
 	if hasOthers {
 		lead = "some targets get nothing"
 	}
-	return objection{reasonOutOfReach, fmt.Sprintf("%s: %d out of reach (%s); each says why in: kubectl get clusters.fleet.cattle.io -n %s",
+	return objection{reasonOutOfReach, fmt.Sprintf("%s: %d out of reach (%s); "+
+		"each says why in: kubectl get clusters.fleet.cattle.io -n %s",
 		lead, len(clusters), strings.Join(clusters[:min(len(clusters), maxListed)], ", "), repo.Namespace)}
 }
 
@@ -182,9 +188,10 @@ type member struct {
 
 func clusterStatus(m member, now time.Time) fleetv1.ClusterStatus {
 	sum := tallyOf(m.deployments)
-	status := fleetv1.ClusterStatus{Summary: sum.summary, Display: fleetv1.ClusterDisplay{ReadyBundles: sum.fraction(), State: string(sum.state)}}
+	status := fleetv1.ClusterStatus{Summary: sum.summary}
+	status.Display = fleetv1.ClusterDisplay{ReadyBundles: sum.fraction(), State: string(sum.state)}
 	status.ReadyGitRepos, status.DesiredReadyGitRepos = countBy(m.deployments, func(d deployment) string { return d.repo })
-	unready := objection{string(sum.state), sum.message}
+	unready := sum.objection()
 	if m.outOfReach != nil {
 		status.Display.State, unready = stateOutOfReach, objection{reasonOutOfReach, "out of reach: " + m.outOfReach.Error()}
 	}
@@ -197,7 +204,8 @@ func groupStatus(group *fleetv1.ClusterGroup, clusters []member, now time.Time) 
 	var status fleetv1.ClusterGroupStatus
 	selector, err := metav1.LabelSelectorAsSelector(group.Spec.Selector)
 	if err != nil {
-		status.Conditions = dated(group.Status.Conditions, now, objectionTo(reasonNotAccepted, fmt.Errorf("correct spec.selector: %w", err)).condition(fleetv1.ConditionReady))
+		invalid := objectionTo(reasonNotAccepted, fmt.Errorf("correct spec.selector: %w", err))
+		status.Conditions = dated(group.Status.Conditions, now, invalid.condition(fleetv1.ConditionReady))
 		return status
 	}
 	var deployments []deployment
@@ -209,7 +217,8 @@ func groupStatus(group *fleetv1.ClusterGroup, clusters []member, now time.Time) 
 		status.ClusterCount++
 		deployments = append(deployments, m.deployments...)
 		if m.outOfReach != nil {
-			unreached = cmp.Or(unreached, objection{reasonOutOfReach, fmt.Sprintf("cluster %s is out of reach: %s", m.Name, m.outOfReach)})
+			message := fmt.Sprintf("cluster %s is out of reach: %s", m.Name, m.outOfReach)
+			unreached = cmp.Or(unreached, objection{reasonOutOfReach, message})
 		} else if !slices.ContainsFunc(m.deployments, func(d deployment) bool { return d.state != fleetv1.StateReady }) {
 			continue
 		}
@@ -220,11 +229,13 @@ func groupStatus(group *fleetv1.ClusterGroup, clusters []member, now time.Time) 
 	sum := tallyOf(deployments)
 	status.Summary = sum.summary
 	status.Display = fleetv1.ClusterGroupDisplay{
-		ReadyClusters: fmt.Sprintf("%d/%d", status.ClusterCount-status.NonReadyClusterCount, status.ClusterCount), ReadyBundles: sum.fraction(), State: string(sum.state),
+		ReadyClusters: fmt.Sprintf("%d/%d", status.ClusterCount-status.NonReadyClusterCount, status.ClusterCount),
+		ReadyBundles:  sum.fraction(), State: string(sum.state),
 	}
 	if len(status.NonReadyClusters) > 0 {
 		status.Display.ReadyClusters += " (" + strings.Join(status.NonReadyClusters, ",") + ")"
 	}
-	status.Conditions = dated(group.Status.Conditions, now, cmp.Or(objection{string(sum.state), sum.message}, unreached).condition(fleetv1.ConditionReady))
+	ready := cmp.Or(sum.objection(), unreached).condition(fleetv1.ConditionReady)
+	status.Conditions = dated(group.Status.Conditions, now, ready)
 	return status
 }

@@ -12,6 +12,7 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 )
 
@@ -21,18 +22,18 @@ const renameGrace = 3 * time.Second
 // helmRelease is a Helm release on one cluster.
 type helmRelease struct{ cluster, namespace, name string }
 
-// claims holds the releases that some sets want.
-type claims map[helmRelease]bool
+// helmReleases is a set of Helm releases.
+type helmReleases map[helmRelease]bool
 
-func (c claims) add(set *v1alpha1.ReleaseSet) {
+func (h helmReleases) add(set *v1alpha1.ReleaseSet) {
 	for cluster, at := range placementsOf(set) {
-		c[at.on(cluster)] = true
+		h[at.on(cluster)] = true
 	}
 }
 
-func (c claims) overlap(set *v1alpha1.ReleaseSet) bool {
+func (h helmReleases) overlap(set *v1alpha1.ReleaseSet) bool {
 	for cluster, at := range placementsOf(set) {
-		if c[at.on(cluster)] {
+		if h[at.on(cluster)] {
 			return true
 		}
 	}
@@ -41,7 +42,7 @@ func (c claims) overlap(set *v1alpha1.ReleaseSet) bool {
 
 // successors are the other GitRepos of a namespace, to which a release may be moving.
 type successors struct {
-	claims claims
+	wanted helmReleases
 	// awaited, unless it is empty, says which of them has yet to tell what it wants.
 	awaited string
 }
@@ -49,10 +50,10 @@ type successors struct {
 // successorsOf takes the commit that repo is at, or "" if it is being deleted.
 func (s *service) successorsOf(ctx context.Context, repo *fleetv1.GitRepo, commit string) (successors, error) {
 	var all fleetv1.GitRepoList
-	if err := s.cache.List(ctx, &all, client.InNamespace(repo.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := kinds.ListShared(ctx, s.cache, &all, repo.Namespace); err != nil {
 		return successors{}, err
 	}
-	found := successors{claims: claims{}}
+	found := successors{wanted: helmReleases{}}
 	for i := range all.Items {
 		other := &all.Items[i]
 		refused := conditionOf(other.Status.Conditions, fleetv1.ConditionAccepted).Status == metav1.ConditionFalse
@@ -61,10 +62,11 @@ func (s *service) successorsOf(ctx context.Context, repo *fleetv1.GitRepo, commi
 		}
 		known := s.notes.read(other)
 		if known.result != nil {
-			maps.Copy(found.claims, known.result.claims)
+			maps.Copy(found.wanted, known.result.wanted)
 		}
-		if mayYetClaim(other, known, repo, commit) {
-			awaited := fmt.Sprintf("waiting to uninstall until GitRepo %s has been read, since a release may have moved there", other.Name)
+		if mayYetWant(other, known, repo, commit) {
+			awaited := fmt.Sprintf("waiting to uninstall until GitRepo %s has been read, since a release may have moved there",
+				other.Name)
 			if known.pollErr != nil {
 				awaited += "; its poll fails, so correct or delete it"
 			}
@@ -80,7 +82,7 @@ type chartNames map[helmRelease]string
 
 func (s *service) chartNames(ctx context.Context, namespace string) (chartNames, error) {
 	var sets v1alpha1.ReleaseSetList
-	err := s.cache.List(ctx, &sets, client.InNamespace(namespace), client.HasLabels{bundle.RepoLabel}, client.UnsafeDisableDeepCopy)
+	err := kinds.ListShared(ctx, s.cache, &sets, namespace, client.HasLabels{bundle.RepoLabel})
 	names := chartNames{}
 	for i := range sets.Items {
 		set := &sets.Items[i]
@@ -91,7 +93,8 @@ func (s *service) chartNames(ctx context.Context, namespace string) (chartNames,
 	return names, err
 }
 
-// inheritedBy returns the chart's name that a bundle goes on with, or "" for its own. A new one would make a rename cost a revision.
+// inheritedBy returns the chart's name that a bundle goes on with, or "" for its own.
+// A new one would make a rename cost a revision.
 func (n chartNames) inheritedBy(b bundle.Bundle, input bundle.Input) string {
 	if input.Existing != nil {
 		return input.Existing.Annotations[bundle.ChartNameAnnotation]
@@ -109,15 +112,16 @@ func (n chartNames) inheritedBy(b bundle.Bundle, input bundle.Input) string {
 	return ""
 }
 
-// mayYetClaim reports whether other is about to read something that could name a release of repo's.
-func mayYetClaim(other *fleetv1.GitRepo, known note, repo *fleetv1.GitRepo, commit string) bool {
+// mayYetWant reports whether other is about to read something that could name a release of repo's.
+func mayYetWant(other *fleetv1.GitRepo, known note, repo *fleetv1.GitRepo, commit string) bool {
 	stored, pinned := pinOf(other)
-	twin, failing := other.Spec.Repo == repo.Spec.Repo, known.pollErr != nil
+	sameRepo, failing := other.Spec.Repo == repo.Spec.Repo, known.pollErr != nil
 	switch {
 	case failing:
-		return twin && stored.UID != other.UID // It has never worked, and may be the new name with a slip in it.
+		return sameRepo && stored.UID != other.UID // It has never worked, and may be the new name with a slip in it.
 	case known.result == nil || known.result.pin.Generation != other.Generation:
-		return twin || !pinned || time.Since(other.CreationTimestamp.Time) < time.Minute
+		return sameRepo || !pinned || time.Since(other.CreationTimestamp.Time) < time.Minute
 	}
-	return twin && commit != "" && refOf(other.Spec) == refOf(repo.Spec) && known.result.pin.Commit != commit && !other.Spec.DisablePolling
+	follows := sameRepo && refOf(other.Spec) == refOf(repo.Spec) && !other.Spec.DisablePolling
+	return follows && commit != "" && known.result.pin.Commit != commit
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 )
 
@@ -28,7 +29,8 @@ func (w window) isOpen() bool { return !w.closes.IsZero() }
 
 func windowOf(schedule *fleetv1.Schedule, clusters []fleetv1.Cluster, groups []fleetv1.ClusterGroup, now time.Time) window {
 	w := window{schedule: schedule}
-	if w.clusters, w.invalid = bundle.Select(schedule.Namespace, schedule.Spec.Targets.Clusters, clusters, groups); w.invalid == nil {
+	w.clusters, w.invalid = bundle.Select(schedule.Namespace, schedule.Spec.Targets.Clusters, clusters, groups)
+	if w.invalid == nil {
 		w.opens, w.closes, w.invalid = edgesOf(schedule.Spec, now)
 		return w
 	}
@@ -67,11 +69,12 @@ type timetable []window
 // timetable covers the given Clusters, and reads only caches.
 func (s *service) timetable(ctx context.Context, namespace string, clusters []fleetv1.Cluster) (timetable, error) {
 	var schedules fleetv1.ScheduleList
-	if err := s.listInto(ctx, s.cache, scheduleKind, &schedules, client.InNamespace(namespace)); err != nil || len(schedules.Items) == 0 {
+	err := s.listInto(ctx, s.cache, scheduleKind, &schedules, client.InNamespace(namespace))
+	if err != nil || len(schedules.Items) == 0 {
 		return nil, err
 	}
 	var groups fleetv1.ClusterGroupList
-	if err := s.cache.List(ctx, &groups, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := kinds.ListShared(ctx, s.cache, &groups, namespace); err != nil {
 		return nil, err
 	}
 	var all timetable
@@ -99,7 +102,8 @@ func (t timetable) forbids(cluster string) (why string) {
 		case w.opens.IsZero():
 			why = cmp.Or(why, fmt.Sprintf("Schedule %s has no window left; change or delete it", w.schedule.Name))
 		case soonest.IsZero() || w.opens.Before(soonest):
-			soonest, why = w.opens, fmt.Sprintf("Schedule %s allows no change until %s", w.schedule.Name, w.opens.UTC().Format(time.RFC3339))
+			soonest = w.opens
+			why = fmt.Sprintf("Schedule %s allows no change until %s", w.schedule.Name, w.opens.UTC().Format(time.RFC3339))
 		}
 	}
 	return why

@@ -35,7 +35,8 @@ func Unserved(kind string, object metav1.Object) string {
 		return "declare its chart in a ReleaseSet or a fleet.yaml, which adopts its releases"
 	case kind == mappingKind.name:
 		return "copy the GitRepos to the namespaces of those Clusters"
-	case labels[bundle.RepoLabel]+labels[retiredLabel]+labels[helmOpLabel] != "", strings.HasPrefix(object.GetName(), "fleet-agent"):
+	case labels[bundle.RepoLabel]+labels[retiredLabel]+labels[helmOpLabel] != "",
+		strings.HasPrefix(object.GetName(), "fleet-agent"):
 		return ""
 	}
 	return "put its files in a GitRepo's repository, which adopts its releases"
@@ -78,6 +79,6 @@ func (s *service) markUnserved(ctx context.Context, kind optionalKind, object cl
 	if kind == mappingKind {
 		return nil // It has no status.
 	}
-	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":"False","reason":%q,"message":%q}]}}`, reasonUnsupported, message)
-	return client.IgnoreNotFound(s.Live.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, patch)))
+	const patch = `{"status":{"conditions":[{"type":"Ready","status":"False","reason":%q,"message":%q}]}}`
+	return client.IgnoreNotFound(s.Live.Status().Patch(ctx, object, mergePatch(patch, reasonUnsupported, message)))
 }

@@ -1,16 +1,25 @@
 // Package generator holds what is common to the controllers that only write other declarations.
+// Each is started with [Shared] by its entry in package apis, and describes its objects with a [Kind].
 package generator
 
 import (
+	"context"
+	"encoding/json"
 	"log/slog"
+	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 // Shared is what a generator has in common with the engine.
@@ -25,4 +34,66 @@ type Shared struct {
 	// Shard selects the objects that this controller serves. The manager's cache applies it only to declarations.
 	Shard labels.Selector
 	Log   *slog.Logger
+}
+
+// SecretData reads a Secret with an account's rights.
+func (s Shared) SecretData(ctx context.Context, account cluster.Account, namespace, name string) (map[string][]byte, error) {
+	reader, err := s.Cluster.As(account)
+	if err != nil {
+		return nil, err
+	}
+	secret, err := reader.Core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return secret.Data, nil
+}
+
+// Kind is a kind of object that declares several releases.
+type Kind struct {
+	Name      string
+	NewObject func() client.Object
+	NewList   func() client.ObjectList
+	// Standing reads an object's status, and does not change the object.
+	Standing func(client.Object) Standing
+}
+
+// Standing is how far the releases of such an object have come.
+type Standing struct {
+	State  kinds.State
+	Reason string
+	// PollFailing is set while its source cannot be asked for a newer version.
+	PollFailing bool
+	// These count its releases.
+	Desired, Ready, Failed, Drifted, Unhealthy int
+}
+
+// Shorten fits a message for a status: it keeps the first limit bytes, and marks a cut.
+func Shorten(message string, limit int) string {
+	if len(message) > limit {
+		message = message[:limit] + "…"
+	}
+	// Otherwise it would read back differently, and be written on each pass.
+	return strings.ToValidUTF8(message, "")
+}
+
+// IsRefusal reports whether the API server would answer the same write in the same way again.
+func IsRefusal(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) ||
+		apierrors.IsRequestEntityTooLargeError(err)
+}
+
+// ClusterDigest covers what templates read of a Cluster. It is the value of an entry in a set's awaitClusters.
+func ClusterDigest(cluster *v1alpha1.Cluster) string {
+	// An empty map and an absent one are the same.
+	read := struct {
+		Labels      map[string]string `json:"labels,omitempty"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+		Values      values.Values     `json:"values,omitempty"`
+	}{Labels: cluster.Labels, Annotations: cluster.Annotations}
+	if cluster.Spec.Values != nil {
+		_ = json.Unmarshal(cluster.Spec.Values.Raw, &read.Values) // What is no map fails every template.
+	}
+	text, _ := json.Marshal(read) // It came from JSON.
+	return string(records.DigestOf(string(text))[:12])
 }

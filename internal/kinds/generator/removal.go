@@ -32,3 +32,10 @@ func (t RemovalToken) ConfirmedOn(object metav1.Object) bool {
 func (t RemovalToken) Command(kind string, object metav1.Object) string {
 	return fmt.Sprintf("pawl confirm -n %s %s/%s %s", object.GetNamespace(), strings.ToLower(kind), object.GetName(), t)
 }
+
+// Disown removes a dependent's reference to an owner that is deleted with --cascade=orphan. The garbage collector
+// does that too, but misses dependents of a kind that it has just begun to watch, which would then be uninstalled.
+func Disown(owner, dependent metav1.Object) {
+	isOwner := func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() }
+	dependent.SetOwnerReferences(slices.DeleteFunc(dependent.GetOwnerReferences(), isOwner))
+}

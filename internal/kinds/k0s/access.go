@@ -54,12 +54,13 @@ type access struct {
 	configured *Repositories
 }
 
-// complete is an release.Access.
-func (a access) complete(ctx context.Context, read release.References, ref *source.Ref) (credentials map[string][]byte, err error) {
+// complete is a release.Access.
+func (a access) complete(ctx context.Context, read release.References, ref *source.Ref) (_ map[string][]byte, err error) {
 	name, form := a.spec.ChartName, formOf(a.spec.ChartName)
 	switch form {
 	case unknownForm:
-		return nil, fault.Permanent(ReasonSpecInvalid, "spec.chartName names no repository; write REPOSITORY/CHART, an oci:// or https:// address, or a path that begins with / or a dot")
+		return nil, fault.Permanent(ReasonSpecInvalid, "spec.chartName names no repository; "+
+			"write REPOSITORY/CHART, an oci:// or https:// address, or a path that begins with / or a dot")
 	case onDisk:
 		ref.Content, err = disk{read.Trusted()}.chart(name)
 		return nil, err
@@ -89,7 +90,8 @@ func (a access) noRepository(alias string) error {
 		return fault.Permanent(ReasonSpecInvalid, "spec.repository has no url; set it there or in the Secret of configFrom")
 	}
 	return fault.Permanent(release.ReasonReferenceMissing,
-		"no repository is named %q; set spec.repository.url, or list it in spec.extensions.helm.repositories of the ClusterConfig or the --k0s-config file", alias)
+		"no repository is named %q; set spec.repository.url, "+
+			"or list it in spec.extensions.helm.repositories of the ClusterConfig or the --k0s-config file", alias)
 }
 
 // repository returns the settings in force, and the Secret that has overridden some of them.
@@ -114,13 +116,15 @@ func (a access) repository(ctx context.Context, read release.References) (v1beta
 	return repository, secret, err
 }
 
-func credentialsOf(repository v1beta1.Repository, secret map[string][]byte, files disk) (credentials map[string][]byte, err error) {
-	credentials = map[string][]byte{}
+func credentialsOf(repository v1beta1.Repository, secret map[string][]byte, files disk) (_ map[string][]byte, err error) {
+	credentials := map[string][]byte{}
 	if repository.Username != "" || repository.Password != "" {
 		credentials["username"], credentials["password"] = []byte(repository.Username), []byte(repository.Password)
 	}
 	for _, pem := range []struct{ key, field, path string }{
-		{"ca.crt", "caFile", repository.CAFile}, {"tls.crt", "certFile", repository.CertFile}, {"tls.key", "keyFile", repository.KeyFile},
+		{"ca.crt", "caFile", repository.CAFile},
+		{"tls.crt", "certFile", repository.CertFile},
+		{"tls.key", "keyFile", repository.KeyFile},
 	} {
 		if len(secret[pem.key]) > 0 {
 			credentials[pem.key] = secret[pem.key]

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// orderPatience is the longest that a Chart lets others go first.
-	orderPatience = 5 * time.Second
+	// maxOrderWait is the longest that a Chart lets others go first.
+	maxOrderWait = 5 * time.Second
 	// turnLifetime is well past any fetch, after which a Chart has started or failed.
 	turnLifetime = time.Hour
 )
@@ -55,15 +55,15 @@ func noteWorkOfK0s(ctx context.Context, live client.Client, chart *v1beta1.Chart
 	marked := chart.DeepCopy()
 	metav1.SetMetaDataAnnotation(&marked.ObjectMeta, v1beta1.InheritedAnnotation, "true")
 	delete(marked.Annotations, kinds.InventoryAnnotation)
-	return builtIn, client.IgnoreNotFound(live.Patch(ctx, marked, client.MergeFromWithOptions(chart, client.MergeFromWithOptimisticLock{})))
+	return builtIn, client.IgnoreNotFound(live.Patch(ctx, marked, kinds.LockedMergeFrom(chart)))
 }
 
 func (f *FrontEnd) awaitTurn(ctx context.Context, cached client.Reader, chart *v1beta1.Chart) (waitingFor string, err error) {
-	if hasStarted(chart) || f.turns.waited(chart.UID, time.Now()) >= orderPatience {
+	if hasStarted(chart) || f.turns.waited(chart.UID, time.Now()) >= maxOrderWait {
 		return "", nil
 	}
 	others := &v1beta1.ChartList{}
-	if err := cached.List(ctx, others, client.InNamespace(chart.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := kinds.ListShared(ctx, cached, others, chart.Namespace); err != nil {
 		return "", fmt.Errorf("list the Charts: %w", err)
 	}
 	for i := range others.Items {

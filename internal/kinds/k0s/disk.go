@@ -15,7 +15,8 @@ type disk struct{ trusted bool }
 
 func (d disk) stat(field, path string) (os.FileInfo, error) {
 	if !d.trusted {
-		return nil, fault.Permanent(release.ReasonForbidden, "%s names a file of Pawl's, which %w; add kube-system to --trusted-namespaces, or use a repository and a Secret", field, release.ErrLocalAccess)
+		return nil, fault.Permanent(release.ReasonForbidden, "%s names a file of Pawl's, which %w; "+
+			"add kube-system to --trusted-namespaces, or use a repository and a Secret", field, release.ErrLocalAccess)
 	}
 	info, err := os.Stat(path)
 	if err != nil {
@@ -26,7 +27,8 @@ func (d disk) stat(field, path string) (os.FileInfo, error) {
 
 // unreadable is transient because no watch reports that a file has arrived.
 func unreadable(field string, err error) error {
-	return fault.Transient(release.ReasonReferenceMissing, "%s: %w; the path is read where Pawl runs, so mount it into the pod or run Pawl on that host", field, err)
+	return fault.Transient(release.ReasonReferenceMissing,
+		"%s: %w; the path is read where Pawl runs, so mount it into the pod or run Pawl on that host", field, err)
 }
 
 func (d disk) file(field, path string) ([]byte, error) {
@@ -35,7 +37,8 @@ func (d disk) file(field, path string) ([]byte, error) {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxFileBytes {
-		return nil, fault.Permanent(ReasonSpecInvalid, "%s: %s is empty, over %d MiB or not a regular file; name another", field, path, maxFileBytes>>20)
+		return nil, fault.Permanent(ReasonSpecInvalid, "%s: %s is empty, over %d MiB or not a regular file; name another",
+			field, path, maxFileBytes>>20)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {

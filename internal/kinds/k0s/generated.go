@@ -21,7 +21,7 @@ func IsGenerated(chart *v1beta1.Chart) bool {
 		(chart.Labels[v1beta1.GeneratorLabel] == v1beta1.Generator || InStack(chart))
 }
 
-// InStack reports whether k0s has applied an object since Pawl last claimed it.
+// InStack reports whether k0s has applied an object since Pawl last took it over.
 func InStack(object client.Object) bool {
 	return object.GetLabels()[v1beta1.StackLabel] == v1beta1.Stack
 }
@@ -48,13 +48,15 @@ func checkConfigured(chart *v1beta1.Chart) error {
 	if IsConfigured(chart) {
 		return nil
 	}
-	return fault.Transient(release.ReasonPreparing, "this Chart is generated, and its spec did not come from the k0s configuration; edit that instead")
+	return fault.Transient(release.ReasonPreparing,
+		"this Chart is generated, and its spec did not come from the k0s configuration; edit that instead")
 }
 
 func checkListed(chart *v1beta1.Chart) error {
 	if command := chart.Annotations[v1beta1.UnlistedAnnotation]; command != "" && IsGenerated(chart) {
 		return fault.Permanent(generator.ReasonRemovalUnconfirmed,
-			"the k0s configuration dropped all of its charts at once, so none is uninstalled; list this one again, or uninstall them with: %s", command)
+			"the k0s configuration dropped all of its charts at once, so none is uninstalled; "+
+				"list this one again, or uninstall them with: %s", command)
 	}
 	return nil
 }

@@ -64,7 +64,20 @@ func (*FrontEnd) Serves(object client.Object) bool {
 // Spec implements kinds.FrontEnd.
 func (f *FrontEnd) Spec(ctx context.Context, _ client.Reader, object client.Object) (release.Intent, error) {
 	chart := object.(*v1beta1.Chart)
-	intent := release.Intent{Spec: release.Spec{
+	intent := release.Intent{Spec: f.specOf(chart), Compat: release.Compat{Inherited: isInherited(chart)}}
+	if f.Cache == nil {
+		return intent, nil
+	}
+	intent.Invalid = cmp.Or(checkListed(chart), checkConfigured(chart), intent.Invalid)
+	builtIn, err := ReadBuiltIn(ctx, f.Cache)
+	if builtIn == BuiltInRunning {
+		intent.OtherWriter = builtInRemedy
+	}
+	return intent, err
+}
+
+func (f *FrontEnd) specOf(chart *v1beta1.Chart) release.Spec {
+	spec := release.Spec{
 		Release: releaseOf(chart),
 		Access:  access{chart.Spec, f.Repositories}.complete,
 		Values:  []release.ValueLayer{{Field: "spec.values", Text: []byte(chart.Spec.Values)}},
@@ -79,37 +92,30 @@ func (f *FrontEnd) Spec(ctx context.Context, _ client.Reader, object client.Obje
 		Retries:           retries,
 		MaxHistory:        maxHistory,
 		Orphan:            outlivesChart(chart),
-	}}
-	intent.Inherited = isInherited(chart)
+	}
 	if timeout, err := time.ParseDuration(chart.Spec.Timeout); err == nil && timeout > 0 {
-		intent.Options.Timeout = timeout
+		spec.Options.Timeout = timeout
 	}
 	if secret, named := secretOf(chart.Spec.Repository); named {
-		intent.AccessFrom = []manifest.Key{secret}
+		spec.AccessFrom = []manifest.Key{secret}
 	}
-	intent.Interval, intent.Invalid = intervalOf(chart)
-	if err := CheckRelease(intent.Release); err != nil {
+	spec.Interval, spec.Invalid = intervalOf(chart)
+	if err := CheckRelease(spec.Release); err != nil {
 		// Records cannot be looked up under such a name, so the engine is given one that has none.
-		intent.Invalid, intent.Release = err, manifest.Release{Namespace: chart.Namespace, Name: "invalid-" + string(chart.UID)}
+		spec.Invalid, spec.Release = err, manifest.Release{Namespace: chart.Namespace, Name: "invalid-" + string(chart.UID)}
 	}
-	if f.Cache == nil {
-		return intent, nil
-	}
-	intent.Invalid = cmp.Or(checkListed(chart), checkConfigured(chart), intent.Invalid)
-	builtIn, err := ReadBuiltIn(ctx, f.Cache)
-	if builtIn == BuiltInRunning {
-		intent.OtherWriter = builtInRemedy
-	}
-	return intent, err
+	return spec
 }
 
 // CheckRelease refuses a name or namespace that no release can have.
 func CheckRelease(release manifest.Release) error {
 	if chartutil.ValidateReleaseName(release.Name) != nil {
-		return fault.Permanent(ReasonSpecInvalid, "%q is not a valid release name; use at most 53 lower-case letters, digits, dashes and dots", release.Name)
+		return fault.Permanent(ReasonSpecInvalid,
+			"%q is not a valid release name; use at most 53 lower-case letters, digits, dashes and dots", release.Name)
 	}
 	if len(validation.IsDNS1123Label(release.Namespace)) > 0 {
-		return fault.Permanent(ReasonSpecInvalid, "%q is not a valid namespace; use at most 63 lower-case letters, digits and dashes", release.Namespace)
+		return fault.Permanent(ReasonSpecInvalid,
+			"%q is not a valid namespace; use at most 63 lower-case letters, digits and dashes", release.Namespace)
 	}
 	return nil
 }
@@ -121,11 +127,11 @@ func releaseOf(chart *v1beta1.Chart) manifest.Release {
 	if release, pinned := kinds.Pinned(chart); pinned {
 		return release
 	}
-	declared := manifest.Release{Namespace: cmp.Or(chart.Spec.Namespace, defaultNamespace), Name: cmp.Or(chart.Spec.ReleaseName, chart.Name)}
+	namespace := cmp.Or(chart.Spec.Namespace, defaultNamespace)
 	if status := chart.Status; status.ReleaseName != "" {
-		return manifest.Release{Namespace: cmp.Or(status.Namespace, declared.Namespace), Name: status.ReleaseName}
+		return manifest.Release{Namespace: cmp.Or(status.Namespace, namespace), Name: status.ReleaseName}
 	}
-	return declared
+	return manifest.Release{Namespace: namespace, Name: cmp.Or(chart.Spec.ReleaseName, chart.Name)}
 }
 
 func intervalOf(chart *v1beta1.Chart) (time.Duration, error) {
@@ -135,7 +141,8 @@ func intervalOf(chart *v1beta1.Chart) (time.Duration, error) {
 	}
 	interval, err := time.ParseDuration(text)
 	if err != nil || (interval != 0 && interval < time.Second) {
-		return 0, fault.Permanent(ReasonSpecInvalid, "annotation %s is %q; give a duration of at least 1s, such as 10m, or remove it", v1beta1.IntervalAnnotation, text)
+		return 0, fault.Permanent(ReasonSpecInvalid,
+			"annotation %s is %q; give a duration of at least 1s, such as 10m, or remove it", v1beta1.IntervalAnnotation, text)
 	}
 	return interval, nil
 }
@@ -145,7 +152,7 @@ func isInherited(chart *v1beta1.Chart) bool {
 		return false // k0s never installed it, so a release of that name is someone else's.
 	}
 	return reportedByK0s(chart.Status) || chart.Annotations[v1beta1.InheritedAnnotation] == "true" ||
-		chart.Labels[v1beta1.StackLabel] == v1beta1.Stack || chart.Annotations[v1beta1.ChecksumAnnotation] != ""
+		InStack(chart) || chart.Annotations[v1beta1.ChecksumAnnotation] != ""
 }
 
 // reportedByK0s tells who wrote last. k0s never sets status.status, and only its times end in a monotonic clock reading.

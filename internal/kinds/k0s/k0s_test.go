@@ -29,7 +29,9 @@ func intentOf(t *testing.T, chart *v1beta1.Chart) release.Intent {
 }
 
 func TestTimeoutIsTenMinutesUnlessPositive(t *testing.T) {
-	for text, want := range map[string]time.Duration{"90s": 90 * time.Second, "": defaultTimeout, "0s": defaultTimeout, "-1m": defaultTimeout, "soon": defaultTimeout} {
+	for text, want := range map[string]time.Duration{
+		"90s": 90 * time.Second, "": defaultTimeout, "0s": defaultTimeout, "-1m": defaultTimeout, "soon": defaultTimeout,
+	} {
 		chart := newChart()
 		chart.Spec.Timeout = text
 		if got := intentOf(t, chart).Options.Timeout; got != want {
@@ -58,7 +60,8 @@ func TestReleaseComesFromThePinThenStatusThenSpec(t *testing.T) {
 
 func TestReportSurvivesTheLossOfConditions(t *testing.T) {
 	front := &FrontEnd{}
-	for _, state := range []release.State{release.Progressing, release.Ready, release.Retrying, release.Stalled, release.Suspended} {
+	states := []release.State{release.Progressing, release.Ready, release.Retrying, release.Stalled, release.Suspended}
+	for _, state := range states {
 		chart, outcome := newChart(), release.Outcome{State: state, Reason: "Some", Message: "two\nlines (of): text"}
 		front.Report(chart, outcome)
 		whole := front.Summarize(chart)
@@ -87,7 +90,9 @@ func TestHealthSurvivesTheLossOfConditions(t *testing.T) {
 		{release.Health{}, "web is not ready"},
 		{release.Health{Reason: release.ReasonObjectsHealthy}, ""},
 	} {
-		front.Report(chart, release.Outcome{State: release.Ready, Reason: release.ReasonDeployed, Message: "deployed", Health: step.health})
+		front.Report(chart, release.Outcome{
+			State: release.Ready, Reason: release.ReasonDeployed, Message: "deployed", Health: step.health,
+		})
 		chart.Status = keptByEveryCRD(chart.Status)
 		if got := front.Summarize(chart); got.Unhealthy != step.want || got.Message != "deployed" {
 			t.Errorf("after %+v: got %+v", step.health, got)
@@ -102,9 +107,12 @@ func TestSecretOverridesEachFile(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	repository := v1beta1.Repository{CAFile: filepath.Join(folder, "absent"), CertFile: filepath.Join(folder, "cert"), KeyFile: filepath.Join(folder, "key")}
+	repository := v1beta1.Repository{
+		CAFile: filepath.Join(folder, "absent"), CertFile: filepath.Join(folder, "cert"), KeyFile: filepath.Join(folder, "key"),
+	}
 	got, err := credentialsOf(repository, map[string][]byte{"ca.crt": []byte("ca"), "tls.key": {}}, disk{trusted: true})
-	if err != nil || len(got) != 3 || string(got["ca.crt"]) != "ca" || string(got["tls.crt"]) != "cert" || string(got["tls.key"]) != "key" {
+	if err != nil || len(got) != 3 ||
+		string(got["ca.crt"]) != "ca" || string(got["tls.crt"]) != "cert" || string(got["tls.key"]) != "key" {
 		t.Fatalf("got %q, %v", got, err)
 	}
 }

@@ -26,8 +26,11 @@ func (l RepositoryList) For(chartName string) *v1beta1.Repository {
 	name, _, _ := strings.Cut(chartName, "/")
 	form := formOf(chartName)
 	for _, candidate := range slices.Backward(l) {
-		isRegistry := formOf(candidate.URL) == inRegistry
-		if (form == inRepository && !isRegistry && candidate.Name == name) || (form == inRegistry && isRegistry && sameHost(candidate.URL, chartName)) {
+		serves := form == inRepository && candidate.Name == name
+		if formOf(candidate.URL) == inRegistry {
+			serves = form == inRegistry && sameHost(candidate.URL, chartName)
+		}
+		if serves {
 			return candidate.DeepCopy()
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,13 +36,13 @@ func (*FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
 	status.ObservedGeneration = chart.Generation
 	if _, message, unhealthy := strings.Cut(status.Status, unhealthyLine); unhealthy && len(status.Conditions) == 0 {
 		// An outcome that says nothing about health leaves the last report standing.
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: v1alpha1.ConditionHealthy, Status: metav1.ConditionFalse, Reason: string(release.ReasonUnhealthy), Message: message,
-		})
+		conditions := kinds.ConditionWriter{Conditions: &status.Conditions, Generation: chart.Generation}
+		conditions.Set(v1alpha1.ConditionHealthy, metav1.ConditionFalse, release.ReasonUnhealthy, message)
 	}
 	kinds.SetConditions(&status.Conditions, chart.Generation, outcome)
 	summary := kinds.SummarizeConditions(status.Conditions, chart.Generation)
-	if status.Status = fmt.Sprintf(lineFormat, summary.State, outcome.Reason, chart.Generation, outcome.Message); summary.Unhealthy != "" {
+	status.Status = fmt.Sprintf(lineFormat, summary.State, outcome.Reason, chart.Generation, outcome.Message)
+	if summary.Unhealthy != "" {
 		status.Status += unhealthyLine + summary.Unhealthy
 	}
 	if outcome.Reason == release.ReasonOtherWriter {
@@ -51,7 +50,8 @@ func (*FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
 	}
 
 	if ready := outcome.State == release.Ready; ready || outcome.State == release.Retrying || outcome.State == release.Stalled {
-		status.ValuesHash = fmt.Sprintf("%x", sha256.Sum256([]byte(cmp.Or(chart.Spec.ReleaseName, chart.Name)+chart.Spec.Values)))
+		hashed := cmp.Or(chart.Spec.ReleaseName, chart.Name) + chart.Spec.Values
+		status.ValuesHash = fmt.Sprintf("%x", sha256.Sum256([]byte(hashed)))
 		if status.Error = outcome.Message; ready {
 			status.Error = ""
 		}
@@ -80,11 +80,12 @@ func (f *FrontEnd) Summarize(object client.Object) kinds.Summary {
 	chart := object.(*v1beta1.Chart)
 	status, named := chart.Status, releaseOf(chart)
 	summary := kinds.SummarizeConditions(status.Conditions, chart.Generation)
-	if chart.Name == v1beta1.ProbeName {
+	switch line := linePattern.FindStringSubmatch(status.Status); {
+	case chart.Name == v1beta1.ProbeName:
 		summary.Message = "Pawl is checking whether the Helm controller of k0s runs, and removes this Chart afterwards"
-	} else if !f.Serves(chart) {
+	case !f.Serves(chart):
 		summary.Message = "only Charts in " + v1beta1.Namespace + " are served; move it there"
-	} else if line := linePattern.FindStringSubmatch(status.Status); len(status.Conditions) == 0 && line != nil && line[3] == strconv.FormatInt(chart.Generation, 10) {
+	case len(status.Conditions) == 0 && line != nil && line[3] == strconv.FormatInt(chart.Generation, 10):
 		summary = kinds.Summary{State: kinds.State(line[1]), Reason: line[2], Message: line[4], Unhealthy: line[5]}
 		summary.Drifted = line[2] == string(release.ReasonForeignRevision) || line[2] == string(release.ReasonRolledBack)
 	}

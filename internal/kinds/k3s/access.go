@@ -36,7 +36,8 @@ func (f FrontEnd) accessFor(chart *helmv1.HelmChart, ref source.Ref) access {
 		return new(manifest.NewKey(kind, chart.Namespace, reference.Name))
 	}
 	spec := chart.Spec
-	found := access{authorities: key(schema.GroupKind{Kind: "ConfigMap"}, spec.RepoCAConfigMap), repoCA: spec.RepoCA, connection: f.Connection}
+	found := access{repoCA: spec.RepoCA, connection: f.Connection}
+	found.authorities = key(schema.GroupKind{Kind: "ConfigMap"}, spec.RepoCAConfigMap)
 	if spec.Repo != "" {
 		found.login = key(manifest.Secret, spec.AuthSecret)
 	}
@@ -90,7 +91,8 @@ func (a access) credentials(ctx context.Context, read release.References, _ *sou
 	return credentials, err
 }
 
-// roots joins the cluster's CA with the chart's own. Each is checked alone, since one good certificate would hide the lack of another.
+// roots joins the cluster's CA with the chart's own.
+// Each is checked alone, since one good certificate would hide the lack of another.
 func (a access) roots(ctx context.Context, read release.References) ([]byte, error) {
 	bundle, err := clusterCA(a.connection)
 	if err != nil {
@@ -99,7 +101,8 @@ func (a access) roots(ctx context.Context, read release.References) ([]byte, err
 	add := func(origin string, files ...[]byte) error {
 		text := bytes.ReplaceAll(bytes.Join(files, []byte("\n")), []byte("\ufeff"), nil)
 		if !x509.NewCertPool().AppendCertsFromPEM(text) {
-			return fault.Permanent(source.ReasonInvalidCredentials, "%s holds no certificate; store the authority's certificate there as PEM", origin)
+			return fault.Permanent(source.ReasonInvalidCredentials,
+				"%s holds no certificate; store the authority's certificate there as PEM", origin)
 		}
 		bundle = slices.Concat(bundle, []byte("\n"), text)
 		return nil
@@ -120,10 +123,8 @@ func (a access) roots(ctx context.Context, read release.References) ([]byte, err
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		files = append(files, entries[name])
 	}
-	if err := add(a.authorities.String(), files...); err != nil {
-		return nil, err
-	}
-	return bundle, nil
+	err = add(a.authorities.String(), files...)
+	return bundle, err
 }
 
 // clusterCA reads a file each time, because the CA may be rotated.

@@ -27,7 +27,8 @@ const (
 	// These annotations of a Node hold its command line, configuration file included, as a JSON list.
 	k3sArguments  = "k3s.io/node-args"
 	rke2Arguments = "rke2.io/node-args"
-	// leaseName is that of a helm-controller that runs as a program of its own, in the namespace that it serves or in kube-system.
+	// leaseName is that of a helm-controller that runs as a program of its own,
+	// in the namespace that it serves or in kube-system.
 	leaseName = "helm-controller-lock"
 
 	handOverOne = "annotate this HelmChart with " + helmv1.ManagedByAnnotation + "=" + helmv1.ManagedByPawl
@@ -38,16 +39,16 @@ var (
 	nodeList = corev1.SchemeGroupVersion.WithKind("NodeList")
 )
 
-// Lookout tells whether the built-in controller runs. It answers from watches, so asking costs no request.
-type Lookout struct{ cache.Cache }
+// Detector tells whether the built-in controller runs. It answers from watches, so asking costs no request.
+type Detector struct{ cache.Cache }
 
-// Join gives the lookout its watches, which start with the manager.
-func (l *Lookout) Join(mgr manager.Manager) error {
+// Watch gives the detector its watches, which start with the manager.
+func (d *Detector) Watch(mgr manager.Manager) error {
 	ofCharts, err := labels.Parse(chartLabel)
 	if err != nil {
 		return err
 	}
-	l.Cache, err = cache.New(mgr.GetConfig(), cache.Options{
+	d.Cache, err = cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: clientgoscheme.Scheme, Mapper: mgr.GetRESTMapper(),
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
@@ -58,33 +59,33 @@ func (l *Lookout) Join(mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	return mgr.Add(l)
+	return mgr.Add(d)
 }
 
 // GetCache makes the manager start the watches before any reconciler.
-func (l *Lookout) GetCache() cache.Cache { return l.Cache }
+func (d *Detector) GetCache() cache.Cache { return d.Cache }
 
-// sighting is what the cluster says about the built-in controller.
-type sighting struct {
+// evidence is what the cluster says about the built-in controller.
+type evidence struct {
 	// running names it and the remedy, or is "".
 	running string
 	// certain is set if that rests on a server's command line or on a lease.
 	certain bool
 }
 
-// look finds nothing for a command, which has no watches and reads the controller's verdict in the status.
-func (l *Lookout) look(ctx context.Context, chart *helmv1.HelmChart) (sighting, error) {
-	if l == nil || l.Cache == nil || !builtInWouldAct(chart) {
-		return sighting{}, nil
+// detect finds nothing for a command, which has no watches and reads the controller's verdict in the status.
+func (d *Detector) detect(ctx context.Context, chart *helmv1.HelmChart) (evidence, error) {
+	if d == nil || d.Cache == nil || !builtInWouldAct(chart) {
+		return evidence{}, nil
 	}
 	nodes, leases := &metav1.PartialObjectMetadataList{}, &coordinationv1.LeaseList{}
 	nodes.SetGroupVersionKind(nodeList)
 	for _, list := range []client.ObjectList{nodes, leases} {
-		if err := l.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
-			return sighting{}, fmt.Errorf("look for the built-in controller: %w", err)
+		if err := d.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+			return evidence{}, fmt.Errorf("look for the built-in controller: %w", err)
 		}
 	}
-	var signs []sighting
+	var signs []evidence
 	for _, node := range nodes.Items {
 		signs = append(signs, signOfNode(node.Name, node.Annotations))
 	}
@@ -93,15 +94,15 @@ func (l *Lookout) look(ctx context.Context, chart *helmv1.HelmChart) (sighting, 
 			signs = append(signs, signOfLease(&lease, time.Now()))
 		}
 	}
-	var seen sighting
+	var seen evidence
 	for _, sign := range signs {
 		// A cache lists in any order, and the message must not change with that.
-		seen = sighting{running: max(seen.running, sign.running), certain: seen.certain || sign.certain}
+		seen = evidence{running: max(seen.running, sign.running), certain: seen.certain || sign.certain}
 	}
 	if seen.certain || !isHeld(chart) {
 		return seen, nil
 	}
-	return l.signOfJob(ctx, chart)
+	return d.signOfJob(ctx, chart)
 }
 
 // builtInWouldAct is false for a chart that was handed over by name, or that is being deleted and has only Pawl's finalizer.
@@ -110,16 +111,16 @@ func builtInWouldAct(chart *helmv1.HelmChart) bool {
 		(chart.DeletionTimestamp == nil || !isHeld(chart) || slices.Contains(chart.Finalizers, helmv1.BuiltInFinalizer))
 }
 
-func signOfNode(name string, annotations map[string]string) sighting {
+func signOfNode(name string, annotations map[string]string) evidence {
 	if _, isServer := serverArguments(annotations[rke2Arguments]); isServer {
-		return sighting{certain: true, running: "the built-in Helm controller of RKE2 serves this HelmChart, and cannot be switched off; " +
-			"run Pawl with --compat=rke2, and " + handOverOne}
+		return evidence{certain: true, running: "the built-in Helm controller of RKE2 serves this HelmChart, " +
+			"and cannot be switched off; run Pawl with --compat=rke2, and " + handOverOne}
 	}
 	arguments, isServer := serverArguments(annotations[k3sArguments])
 	if !isServer || isSet(arguments, "--disable-helm-controller") {
-		return sighting{certain: isServer}
+		return evidence{certain: isServer}
 	}
-	return sighting{certain: true, running: fmt.Sprintf("the built-in Helm controller of k3s is still on, on server %s; "+
+	return evidence{certain: true, running: fmt.Sprintf("the built-in Helm controller of k3s is still on, on server %s; "+
 		"set disable-helm-controller: true on every server and restart k3s, or %s", name, handOverOne)}
 }
 
@@ -141,21 +142,22 @@ func isSet(arguments []string, flag string) (set bool) {
 	return set
 }
 
-func signOfLease(lease *coordinationv1.Lease, now time.Time) sighting {
+func signOfLease(lease *coordinationv1.Lease, now time.Time) evidence {
 	holder := kinds.LeaseHolder(lease.Spec, now)
 	if holder == "" {
-		return sighting{certain: true}
+		return evidence{certain: true}
 	}
-	return sighting{certain: true, running: fmt.Sprintf("k3s's helm-controller still runs, on %s, and holds Lease %s/%s; stop it, or %s",
-		holder, lease.Namespace, lease.Name, handOverOne)}
+	return evidence{certain: true, running: fmt.Sprintf("k3s's helm-controller still runs, on %s, and holds Lease %s/%s; "+
+		"stop it, or %s", holder, lease.Namespace, lease.Name, handOverOne)}
 }
 
 // signOfJob is for servers that are not Nodes. Pawl removes the Job before it adds its finalizer, so this one was made since.
-func (l *Lookout) signOfJob(ctx context.Context, chart *helmv1.HelmChart) (sighting, error) {
+func (d *Detector) signOfJob(ctx context.Context, chart *helmv1.HelmChart) (evidence, error) {
 	job := stub(jobKind, chart.Namespace, installJobPrefix+chart.Name)
-	if err := l.Get(ctx, client.ObjectKeyFromObject(job), job); err != nil || !isMarked(job, chart) || job.DeletionTimestamp != nil {
-		return sighting{}, client.IgnoreNotFound(err)
+	err := d.Get(ctx, client.ObjectKeyFromObject(job), job)
+	if err != nil || !isMarked(job, chart) || job.DeletionTimestamp != nil {
+		return evidence{}, client.IgnoreNotFound(err)
 	}
-	return sighting{running: fmt.Sprintf("the built-in Helm controller has made Job %s since Pawl took over; "+
+	return evidence{running: fmt.Sprintf("the built-in Helm controller has made Job %s since Pawl took over; "+
 		"set disable-helm-controller: true on every server, restart k3s and delete that Job, or %s", job.Name, handOverOne)}, nil
 }

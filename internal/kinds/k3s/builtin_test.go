@@ -28,7 +28,9 @@ func TestWhichCommandLinesRunTheBuiltInController(t *testing.T) {
 
 func TestTheLeaseOfAKilledControllerRunsOut(t *testing.T) {
 	renewed := metav1.NowMicro()
-	lease := &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("one"), LeaseDurationSeconds: new(int32(45)), RenewTime: &renewed}}
+	lease := &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{
+		HolderIdentity: new("one"), LeaseDurationSeconds: new(int32(45)), RenewTime: &renewed,
+	}}
 	for after, want := range map[time.Duration]bool{44 * time.Second: true, 46 * time.Second: false} {
 		if got := signOfLease(lease, renewed.Add(after)).running != ""; got != want {
 			t.Errorf("after %s: got %t", after, got)

@@ -38,11 +38,15 @@ func (f FrontEnd) chartRef(spec helmv1.HelmChartSpec) (source.Ref, error) {
 	if spec.ChartContent != "" {
 		return source.Ref{Content: kinds.DecodeContent(spec.ChartContent)}, nil
 	}
-	ref := source.Ref{Version: spec.Version, PlainHTTP: spec.PlainHTTP, InsecureSkipTLSVerify: spec.InsecureSkipTLSVerify, PassCredentials: spec.AuthPassCredentials}
+	ref := source.Ref{
+		Version: spec.Version, PlainHTTP: spec.PlainHTTP,
+		InsecureSkipTLSVerify: spec.InsecureSkipTLSVerify, PassCredentials: spec.AuthPassCredentials,
+	}
 	chart := strings.ReplaceAll(strings.TrimSpace(spec.Chart), apiPlaceholder, f.APIAddress)
 	switch isURL := strings.Contains(chart, "://"); {
 	case isURL && spec.Repo != "":
-		return ref, fault.Permanent(source.ReasonInvalidReference, "spec.chart is a whole address, so spec.repo cannot apply; remove spec.repo")
+		return ref, fault.Permanent(source.ReasonInvalidReference,
+			"spec.chart is a whole address, so spec.repo cannot apply; remove spec.repo")
 	case isURL:
 		ref.URL = chart
 	case spec.Repo != "":
@@ -50,7 +54,8 @@ func (f FrontEnd) chartRef(spec helmv1.HelmChartSpec) (source.Ref, error) {
 	case strings.HasPrefix(chart, stablePrefix):
 		ref.Repo, ref.Name = stableRepo, strings.TrimPrefix(chart, stablePrefix)
 	default:
-		return ref, fault.Permanent(source.ReasonInvalidReference, "spec.chart is no https:// or oci:// address and spec.repo is empty; set spec.repo to the chart's repository")
+		return ref, fault.Permanent(source.ReasonInvalidReference,
+			"spec.chart is no https:// or oci:// address and spec.repo is empty; set spec.repo to the chart's repository")
 	}
 	return ref, nil
 }

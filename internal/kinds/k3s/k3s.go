@@ -28,7 +28,6 @@ const (
 )
 
 const (
-	kindName       = "HelmChart"
 	defaultTimeout = 5 * time.Minute
 	maxHistory     = 10
 	// maxRetries caps backOffLimit, because each retry costs a revision and may run hooks.
@@ -36,12 +35,14 @@ const (
 	maxReleaseName = 53
 )
 
+var chartKind = helmv1.GroupVersion.WithKind("HelmChart")
+
 // FrontEnd implements kinds.FrontEnd, kinds.Accompanied, kinds.Pinner, kinds.Retractor and kinds.Successor.
 type FrontEnd struct {
-	// BesideBuiltIn says that the distribution's controller still runs, so Pawl serves only the charts that name it.
-	BesideBuiltIn bool
-	// Lookout may be nil.
-	Lookout *Lookout
+	// BuiltInRuns says that the distribution's controller still runs, so Pawl serves only the charts that name it.
+	BuiltInRuns bool
+	// Detector may be nil.
+	Detector *Detector
 	// Confined applies Pawl's own rules of trust.
 	Confined bool
 	// Connection supplies the cluster's CA. It may be nil.
@@ -53,7 +54,7 @@ type FrontEnd struct {
 // Kind implements kinds.FrontEnd.
 func (f FrontEnd) Kind() kinds.Kind {
 	return kinds.Kind{
-		GroupVersionKind:   helmv1.GroupVersion.WithKind(kindName),
+		GroupVersionKind:   chartKind,
 		NewObject:          func() client.Object { return &helmv1.HelmChart{} },
 		NewList:            func() client.ObjectList { return &helmv1.HelmChartList{} },
 		Finalizer:          v1alpha1.Finalizer,
@@ -76,7 +77,7 @@ func (f FrontEnd) whyIgnored(chart *helmv1.HelmChart) string {
 		return "it has the annotation " + helmv1.UnmanagedAnnotation
 	case chart.Spec.Chart == "" && chart.Spec.ChartContent == "":
 		return "it has neither chart nor chartContent"
-	case manager == helmv1.ManagedByPawl, builtIn && !f.BesideBuiltIn:
+	case manager == helmv1.ManagedByPawl, builtIn && !f.BuiltInRuns:
 		return ""
 	}
 	return fmt.Sprintf("its annotation %s is %q", helmv1.ManagedByAnnotation, manager)
@@ -99,7 +100,7 @@ func (f FrontEnd) Spec(ctx context.Context, companions client.Reader, object cli
 		return release.Intent{}, fmt.Errorf("read the HelmChartConfig: %w", err)
 	}
 	chart := object.(*helmv1.HelmChart)
-	builtIn, err := f.Lookout.look(ctx, chart)
+	builtIn, err := f.Detector.detect(ctx, chart)
 	intent := f.translate(chart, config.Spec)
 	intent.OtherWriter = builtIn.running
 	return intent, err
@@ -111,7 +112,7 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 	ref, refErr := f.chartRef(spec)
 	timeout, timeoutErr := parseDuration("spec.timeout", spec.Timeout)
 	interval, intervalErr := parseDuration("annotation "+helmv1.IntervalAnnotation, chart.Annotations[helmv1.IntervalAnnotation])
-	intent := release.Intent{Spec: release.Spec{
+	translated := release.Spec{
 		Release:  releaseOf(chart),
 		Invalid:  cmp.Or(checkHelmVersion(spec), checkName(chart.Name), checkNotMoved(chart), refErr, timeoutErr, intervalErr),
 		Chart:    ref,
@@ -128,19 +129,21 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 		CRDsInUse:       release.LeaveCRDsInUse,
 		Retries:         retries(spec, config),
 		MaxHistory:      maxHistory,
-	}}
-	intent.Compat = release.Compat{Inherited: isInherited(chart), KeepClientSide: serverSide == helmv1.ServerSideAuto}
+	}
 	if checkName(chart.Name) != nil {
-		intent.Release.Name = "" // It has no records, and the API server may refuse even to look for them.
+		translated.Release.Name = "" // It has no records, and the API server may refuse even to look for them.
 	}
 	if spec.Driver == helmv1.DriverConfigMap {
-		intent.Driver = records.ConfigMaps
+		translated.Driver = records.ConfigMaps
 	}
 	if spec.ChartContent == "" {
 		access := f.accessFor(chart, ref)
-		intent.Access, intent.AccessFrom = access.credentials, access.references()
+		translated.Access, translated.AccessFrom = access.credentials, access.references()
 	}
-	return intent
+	return release.Intent{
+		Spec:   translated,
+		Compat: release.Compat{Inherited: isInherited(chart), KeepClientSide: serverSide == helmv1.ServerSideAuto},
+	}
 }
 
 func retries(spec helmv1.HelmChartSpec, config helmv1.HelmChartConfigSpec) int {
@@ -162,14 +165,16 @@ func isInherited(chart *helmv1.HelmChart) bool {
 
 func checkHelmVersion(spec helmv1.HelmChartSpec) error {
 	if spec.HelmVersion != "" && spec.HelmVersion != "v3" {
-		return fault.Permanent(ReasonUnsupportedVersion, "spec.helmVersion is %q, and only v3 is accepted; remove the field", spec.HelmVersion)
+		return fault.Permanent(ReasonUnsupportedVersion, "spec.helmVersion is %q, and only v3 is accepted; remove the field",
+			spec.HelmVersion)
 	}
 	return nil
 }
 
 func checkName(name string) error {
 	if len(name) > maxReleaseName {
-		return fault.Permanent(ReasonSpecInvalid, "Helm allows release names of at most %d characters; give the HelmChart a shorter name", maxReleaseName)
+		return fault.Permanent(ReasonSpecInvalid,
+			"Helm allows release names of at most %d characters; give the HelmChart a shorter name", maxReleaseName)
 	}
 	return nil
 }

@@ -68,7 +68,8 @@ func TestBadSpecsNameTheField(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	got := translated(t, "chart: stable/web, helmVersion: v3", "")
-	if got.Invalid != nil || got.Release.Namespace != "apps" || got.Options.Wait || got.RollbackOnFailure || got.Preflight || got.Interval != 0 || got.MaxHistory != 10 {
+	if got.Invalid != nil || got.Release.Namespace != "apps" || got.Options.Wait || got.RollbackOnFailure ||
+		got.Preflight || got.Interval != 0 || got.MaxHistory != 10 {
 		t.Errorf("got %+v", got)
 	}
 	if got := translated(t, "chart: stable/web, timeout: 1m30s", "").Options.Timeout; got != 90*time.Second {
@@ -123,7 +124,8 @@ func TestEachLoginAppliesToItsOwnKindOfSource(t *testing.T) {
 		"chartContent: dGd6":                 "",
 	} {
 		var names []string
-		for _, key := range translated(t, spec+", authSecret: {name: login}, dockerRegistrySecret: {name: docker}, repoCAConfigMap: {name: roots}", "").AccessFrom {
+		const references = ", authSecret: {name: login}, dockerRegistrySecret: {name: docker}, repoCAConfigMap: {name: roots}"
+		for _, key := range translated(t, spec+references, "").AccessFrom {
 			names = append(names, key.Name)
 		}
 		if got := strings.Join(names, " "); got != want {
@@ -143,7 +145,7 @@ func TestWhichChartsAreServed(t *testing.T) {
 		managedBy + "pawl, " + helmv1.UnmanagedAnnotation + ": ''": {false, false},
 	} {
 		chart := parse[helmv1.HelmChart](t, "{metadata: {annotations: {"+annotations+"}}, spec: {chart: web}}")
-		if got := [2]bool{FrontEnd{}.Serves(chart), FrontEnd{BesideBuiltIn: true}.Serves(chart)}; got != want {
+		if got := [2]bool{FrontEnd{}.Serves(chart), FrontEnd{BuiltInRuns: true}.Serves(chart)}; got != want {
 			t.Errorf("%s: k3s and RKE2 serve it: got %v, want %v", annotations, got, want)
 		}
 		if chart.Spec.Chart = ""; (FrontEnd{}).Serves(chart) {

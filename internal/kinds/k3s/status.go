@@ -28,10 +28,8 @@ func (FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
 	chart := object.(*helmv1.HelmChart)
 	before, conditions := chart.Status, conditionsOf(chart)
 	changed := kinds.SetConditions(&conditions, chart.Generation, outcome)
-	meta.SetStatusCondition(&conditions, metav1.Condition{
-		Type: helmv1.ConditionObserved, Status: metav1.ConditionTrue, ObservedGeneration: chart.Generation,
-		Reason: reasonGeneration, Message: strconv.FormatInt(chart.Generation, 10),
-	})
+	writer := kinds.ConditionWriter{Conditions: &conditions, Generation: chart.Generation}
+	writer.Set(helmv1.ConditionObserved, metav1.ConditionTrue, reasonGeneration, strconv.FormatInt(chart.Generation, 10))
 	status := &chart.Status
 	if outcome.Reason == release.ReasonOtherWriter {
 		// Failed and the rest are the built-in controller's again, and what it makes must be cleared when it stops.
@@ -53,10 +51,11 @@ func (FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
 	return changed
 }
 
-// Retract implements kinds.Retractor. The built-in controller writes a status only when it makes a Job, and does not repeat a write that lost.
+// Retract implements kinds.Retractor.
+// The built-in controller writes a status only when it makes a Job, and does not repeat a write that lost.
 func (FrontEnd) Retract(object client.Object) {
 	status := &object.(*helmv1.HelmChart).Status
-	if slices.ContainsFunc(status.Conditions, func(condition helmv1.Condition) bool { return condition.Type == v1alpha1.ConditionReady }) {
+	if slices.ContainsFunc(status.Conditions, func(c helmv1.Condition) bool { return c.Type == v1alpha1.ConditionReady }) {
 		*status = helmv1.HelmChartStatus{JobName: status.JobName}
 	}
 }
@@ -82,12 +81,13 @@ func reportRelease(chart *helmv1.HelmChart, conditions *[]metav1.Condition, head
 // distributions' schema, kubectl wait cannot see that Ready is about an earlier generation.
 func (f FrontEnd) withdrawReady(ctx context.Context, live client.Client, chart *helmv1.HelmChart) error {
 	ready := meta.FindStatusCondition(conditionsOf(chart), v1alpha1.ConditionReady)
-	if !wasPruned(chart.Status) || ready.Status != metav1.ConditionTrue || ready.ObservedGeneration == 0 || ready.ObservedGeneration == chart.Generation {
+	if !wasPruned(chart.Status) || ready.Status != metav1.ConditionTrue ||
+		ready.ObservedGeneration == 0 || ready.ObservedGeneration == chart.Generation {
 		return nil
 	}
 	before := chart.DeepCopy()
 	f.Report(chart, release.Outcome{Reason: release.ReasonPreparing, Message: "the HelmChart has changed"})
-	err := live.Status().Patch(ctx, chart, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	err := live.Status().Patch(ctx, chart, kinds.LockedMergeFrom(before))
 	if apierrors.IsConflict(err) {
 		return nil // That change brings another pass.
 	}
@@ -105,7 +105,8 @@ func sameText(a, b helmv1.Condition) bool {
 	return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.Message == b.Message
 }
 
-// jobCondition also tells Clear what it has done: the built-in controller uses other reasons, and the message lists the fields that have had their event.
+// jobCondition also tells Clear what it has done: the built-in controller uses other reasons,
+// and the message lists the fields that have had their event.
 func jobCondition(chart *helmv1.HelmChart) metav1.Condition {
 	condition := metav1.Condition{
 		Type: helmv1.ConditionJobCreated, Status: metav1.ConditionTrue, ObservedGeneration: chart.Generation,

@@ -19,6 +19,7 @@ import (
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -38,7 +39,7 @@ const eventFieldsIgnored = "FieldsIgnored"
 // Clear implements kinds.Successor.
 func (f FrontEnd) Clear(ctx context.Context, _ client.Reader, live client.Client, object client.Object) (string, error) {
 	chart := object.(*helmv1.HelmChart).DeepCopy()
-	builtIn, err := f.Lookout.look(ctx, chart)
+	builtIn, err := f.Detector.detect(ctx, chart)
 	if err != nil {
 		return "", err
 	}
@@ -53,7 +54,7 @@ func (f FrontEnd) Clear(ctx context.Context, _ client.Reader, live client.Client
 
 // updateMarks gives a chart back to a built-in controller that has returned. That one can then finish
 // a deletion, and what it deploys is adopted if Pawl takes over again.
-func updateMarks(ctx context.Context, live client.Client, chart *helmv1.HelmChart, builtIn sighting) error {
+func updateMarks(ctx context.Context, live client.Client, chart *helmv1.HelmChart, builtIn evidence) error {
 	before := chart.DeepCopy()
 	if builtIn.running != "" && builtIn.certain && slices.Contains(chart.Finalizers, helmv1.BuiltInFinalizer) {
 		controllerutil.RemoveFinalizer(chart, v1alpha1.Finalizer)
@@ -61,7 +62,7 @@ func updateMarks(ctx context.Context, live client.Client, chart *helmv1.HelmChar
 	if matchPinToFinalizer(chart); equality.Semantic.DeepEqual(before, chart) {
 		return nil
 	}
-	return client.IgnoreNotFound(live.Patch(ctx, chart, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+	return client.IgnoreNotFound(live.Patch(ctx, chart, kinds.LockedMergeFrom(before)))
 }
 
 // takeOver also runs once for a new chart, since a delete Job can outlive an earlier one of that name.
@@ -84,15 +85,8 @@ func takeOver(ctx context.Context, live client.Client, chart *helmv1.HelmChart) 
 
 // announceIgnoredFields names its event after the content, so that a repeat adds nothing. Losing it holds up no release.
 func announceIgnoredFields(ctx context.Context, live client.Client, chart *helmv1.HelmChart, message string) {
-	now, digest := metav1.Now(), records.DigestOf(string(chart.UID), eventFieldsIgnored, message)
-	err := live.Create(ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: chart.Namespace, Name: chart.Name + "." + string(digest[:16])},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: helmv1.GroupVersion.String(), Kind: kindName, Namespace: chart.Namespace, Name: chart.Name, UID: chart.UID,
-		},
-		Type: corev1.EventTypeNormal, Reason: eventFieldsIgnored, Message: message,
-		Source: corev1.EventSource{Component: "pawl"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	})
+	name := chart.Name + "." + string(records.DigestOf(string(chart.UID), eventFieldsIgnored, message)[:16])
+	err := live.Create(ctx, kinds.NewEvent(name, chartKind, chart, corev1.EventTypeNormal, eventFieldsIgnored, message))
 	if client.IgnoreAlreadyExists(err) != nil && !cluster.IsNamespaceTerminating(err) {
 		log.FromContext(ctx).Error(err, "Cannot record an event")
 	}
@@ -163,7 +157,8 @@ func (l leftovers) unfinishedPods(ctx context.Context, job string) ([]corev1.Pod
 		return nil, nil // Kubernetes allows no Job of that name.
 	}
 	pods := &corev1.PodList{}
-	if err := l.live.List(ctx, pods, client.InNamespace(l.chart.Namespace), client.MatchingLabels{chartLabel: l.chart.Name, jobNameLabel: job}); err != nil {
+	ofJob := client.MatchingLabels{chartLabel: l.chart.Name, jobNameLabel: job}
+	if err := l.live.List(ctx, pods, client.InNamespace(l.chart.Namespace), ofJob); err != nil {
 		return nil, fmt.Errorf("look for pods of Job %s: %w", job, err)
 	}
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
@@ -172,13 +167,15 @@ func (l leftovers) unfinishedPods(ctx context.Context, job string) ([]corev1.Pod
 }
 
 func hasRunningContainer(pod corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(container corev1.ContainerStatus) bool { return container.State.Running != nil })
+	runs := func(c corev1.ContainerStatus) bool { return c.State.Running != nil }
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, runs)
 }
 
-// isMarked guards against a namesake: someone's own object, or the binding of chart b-c in namespace a when this is c in a-b.
+// isMarked tells the chart's objects from others of the same name: someone's own,
+// or the binding of chart b-c in namespace a when this is c in a-b.
 func isMarked(object *metav1.PartialObjectMetadata, chart *helmv1.HelmChart) bool {
 	mark := func(name string) string { return object.Annotations[markPrefix+name] }
-	return strings.HasSuffix(mark("id"), "-chart-registration") && mark("owner-gvk") == helmv1.GroupVersion.WithKind(kindName).String() &&
+	return strings.HasSuffix(mark("id"), "-chart-registration") && mark("owner-gvk") == chartKind.String() &&
 		mark("owner-namespace") == chart.Namespace && mark("owner-name") == chart.Name
 }
 
@@ -191,7 +188,8 @@ func (l leftovers) read(ctx context.Context, object *metav1.PartialObjectMetadat
 }
 
 func (l leftovers) remove(ctx context.Context, object *metav1.PartialObjectMetadata) error {
-	err := l.live.Delete(ctx, object, client.Preconditions{UID: &object.UID}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	background := client.PropagationPolicy(metav1.DeletePropagationBackground)
+	err := l.live.Delete(ctx, object, client.Preconditions{UID: &object.UID}, background)
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("remove the built-in controller's %s %s: %w", object.Kind, object.Name, err)
 	}

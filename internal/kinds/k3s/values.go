@@ -34,12 +34,11 @@ func fileLayers(spec, chartName string, sources helmv1.ValueSources) (layers []r
 		if secret.Name == "" || secret.Name == valuesCopyPrefix+chartName {
 			continue
 		}
+		field := fmt.Sprintf("%s.valuesSecrets[%d]", spec, i)
 		for _, key := range secret.Keys {
-			layers = append(layers, release.ValueLayer{
-				Field:     fmt.Sprintf("%s.valuesSecrets[%d]", spec, i),
-				From:      &v1alpha1.ValuesSource{Kind: manifest.Secret.Kind, Name: secret.Name, Key: key, Optional: secret.IgnoreUpdates},
-				Unwatched: secret.IgnoreUpdates,
-			})
+			from := &v1alpha1.ValuesSource{Kind: manifest.Secret.Kind, Name: secret.Name, Key: key}
+			from.Optional = secret.IgnoreUpdates
+			layers = append(layers, release.ValueLayer{Field: field, From: from, Unwatched: secret.IgnoreUpdates})
 		}
 	}
 	return layers

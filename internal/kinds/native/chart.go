@@ -20,8 +20,9 @@ const (
 // SourceRef translates a declared chart. The result shares nothing with it.
 func SourceRef(chart v1alpha1.Chart) source.Ref {
 	return source.Ref{
-		Repo: chart.Repo, Name: chart.Name, Version: chart.Version, URL: chart.URL, Content: kinds.DecodeContent(chart.Content), Digest: chart.Digest,
-		Git: chart.Git.DeepCopy(), PlainHTTP: chart.PlainHTTP, InsecureSkipTLSVerify: chart.InsecureSkipTLSVerify, PassCredentials: chart.PassCredentials,
+		Repo: chart.Repo, Name: chart.Name, Version: chart.Version, URL: chart.URL, Digest: chart.Digest,
+		Content: kinds.DecodeContent(chart.Content), Git: chart.Git.DeepCopy(),
+		PlainHTTP: chart.PlainHTTP, InsecureSkipTLSVerify: chart.InsecureSkipTLSVerify, PassCredentials: chart.PassCredentials,
 	}
 }
 
@@ -33,23 +34,23 @@ func Interval(chart v1alpha1.Chart) time.Duration {
 	return durationOr(chart.Interval, defaultInterval)
 }
 
-func setChart(intent *release.Intent, declared *v1alpha1.Release) {
+func setChart(spec *release.Spec, declared *v1alpha1.Release) {
 	chart := declared.Spec.Chart
-	intent.Chart, intent.Interval, intent.KeepVersions = SourceRef(chart), Interval(chart), chart.KeepVersions
+	spec.Chart, spec.Interval = SourceRef(chart), Interval(chart)
 	var keyPrefixes []string
 	addSecret := func(ref *v1alpha1.SecretRef, keyPrefix string) {
 		if ref != nil {
-			intent.AccessFrom = append(intent.AccessFrom, manifest.NewKey(manifest.Secret, declared.Namespace, ref.Name))
+			spec.AccessFrom = append(spec.AccessFrom, manifest.NewKey(manifest.Secret, declared.Namespace, ref.Name))
 			keyPrefixes = append(keyPrefixes, keyPrefix)
 		}
 	}
 	addSecret(chart.SecretRef, "")
-	if git := intent.Chart.Git; git != nil {
-		git.ChartName = cmp.Or(git.ChartName, intent.Release.Name)
+	if git := spec.Chart.Git; git != nil {
+		git.ChartName = cmp.Or(git.ChartName, spec.Release.Name)
 		addSecret(git.Dependencies.SecretRef, source.DependencyKeyPrefix)
 	}
 	if len(keyPrefixes) > 0 {
-		intent.Access = readSecrets(intent.AccessFrom, keyPrefixes)
+		spec.Access = readSecrets(spec.AccessFrom, keyPrefixes)
 	}
 }
 

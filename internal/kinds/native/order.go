@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
@@ -43,22 +44,26 @@ func (FrontEnd) Indexes() map[string]client.IndexerFunc {
 
 // Companions implements kinds.Accompanied. A change to a Release wakes those that may be waiting for it.
 func (FrontEnd) Companions() []kinds.Companion {
-	return []kinds.Companion{{Object: &v1alpha1.Release{}, Affects: func(ctx context.Context, cached client.Reader, object client.Object) (keys []client.ObjectKey) {
-		changed := object.(*v1alpha1.Release)
-		// A synced cache does not fail.
-		dependents, _ := dependentsOf(ctx, cached, changed)
-		dependencies, _ := Dependencies(ctx, cached, changed)
-		for _, other := range slices.Concat(dependents, dependencies) {
-			if unreadiness(other) != "" {
-				keys = append(keys, client.ObjectKeyFromObject(other))
-			}
+	return []kinds.Companion{{Object: &v1alpha1.Release{}, Affects: waitingFor}}
+}
+
+func waitingFor(ctx context.Context, cached client.Reader, object client.Object) (keys []client.ObjectKey) {
+	changed := object.(*v1alpha1.Release)
+	// A synced cache does not fail.
+	dependents, _ := dependentsOf(ctx, cached, changed)
+	dependencies, _ := Dependencies(ctx, cached, changed)
+	for _, other := range slices.Concat(dependents, dependencies) {
+		if unreadiness(other) != "" {
+			keys = append(keys, client.ObjectKeyFromObject(other))
 		}
-		return keys
-	}}}
+	}
+	return keys
 }
 
 // Blocker implements kinds.Ordered.
-func (FrontEnd) Blocker(ctx context.Context, cached, live client.Reader, object client.Object, commit string) (*release.Blocker, error) {
+func (FrontEnd) Blocker(
+	ctx context.Context, cached, live client.Reader, object client.Object, commit string,
+) (*release.Blocker, error) {
 	declared := object.(*v1alpha1.Release)
 	if declared.DeletionTimestamp != nil {
 		return remainingDependents(ctx, cached, declared)
@@ -69,35 +74,43 @@ func (FrontEnd) Blocker(ctx context.Context, cached, live client.Reader, object 
 	}
 	for i, dependency := range declared.Spec.DependsOn {
 		if _, err := metav1.LabelSelectorAsSelector(dependency.Selector); err != nil {
-			return &release.Blocker{Reason: release.ReasonDependencyInvalid, Message: fmt.Sprintf("correct spec.dependsOn[%d].selector: %s", i, err)}, nil
+			message := fmt.Sprintf("correct spec.dependsOn[%d].selector: %s", i, err)
+			return &release.Blocker{Reason: release.ReasonDependencyInvalid, Message: message}, nil
 		}
 		// A cache could still show a dependency as it was before the edit that came with this one.
 		found, err := resolve(ctx, live, declared, dependency)
 		if err != nil {
 			return nil, fmt.Errorf("read spec.dependsOn[%d]: %w", i, err)
 		}
-		if blocker := awaitAll(ctx, cached, declared, commit, dependency, found); blocker != nil {
+		if len(found) == 0 {
+			return awaitMissing(dependency), nil
+		}
+		if blocker := awaitAll(ctx, cached, declared, commit, found); blocker != nil {
 			return blocker, nil
 		}
 	}
 	return nil, nil
 }
 
-func awaitAll(ctx context.Context, cached client.Reader, declared *v1alpha1.Release, commit string, dependency v1alpha1.Dependency, found []*v1alpha1.Release) *release.Blocker {
-	blocker := &release.Blocker{Reason: release.ReasonDependencyNotReady, Recheck: unseenRecheck}
-	switch {
-	case len(found) == 0 && dependency.Selector == nil:
-		blocker.Message = fmt.Sprintf("waiting for Release %s, which does not exist", dependency.Name)
-		return blocker
-	case len(found) == 0:
-		blocker.Message = fmt.Sprintf("waiting for a Release with the labels %s, of which there is none", metav1.FormatLabelSelector(dependency.Selector))
-		return blocker
+func awaitMissing(dependency v1alpha1.Dependency) *release.Blocker {
+	missing := fmt.Sprintf("Release %s, which does not exist", dependency.Name)
+	if dependency.Selector != nil {
+		missing = fmt.Sprintf("a Release with the labels %s, of which there is none",
+			metav1.FormatLabelSelector(dependency.Selector))
 	}
+	return &release.Blocker{Reason: release.ReasonDependencyNotReady, Recheck: unseenRecheck, Message: "waiting for " + missing}
+}
+
+func awaitAll(
+	ctx context.Context, cached client.Reader, declared *v1alpha1.Release, commit string, found []*v1alpha1.Release,
+) *release.Blocker {
+	blocker := &release.Blocker{Reason: release.ReasonDependencyNotReady, Recheck: unseenRecheck}
 	for _, other := range found {
 		why := unreadiness(other)
 		if why == "" && isAtAnotherCommit(other, declared, commit) {
 			blocker.Commit = other.Status.Chart.Commit
-			why = fmt.Sprintf("is at commit %.12s and must first take %.12s; it looks at its chart.interval, unless it is suspended", blocker.Commit, commit)
+			why = fmt.Sprintf("is at commit %.12s and must first take %.12s; "+
+				"it looks at its chart.interval, unless it is suspended", blocker.Commit, commit)
 		}
 		if why != "" {
 			if cached.Get(ctx, client.ObjectKeyFromObject(other), &v1alpha1.Release{}) == nil {
@@ -110,11 +123,12 @@ func awaitAll(ctx context.Context, cached client.Reader, declared *v1alpha1.Rele
 	return nil
 }
 
-// isAtAnotherCommit reports whether a dependency follows the same branch as declared, and is not at the commit that this is about to take.
+// isAtAnotherCommit reports whether a dependency follows the same branch as declared,
+// and is not at the commit that this is about to take.
 func isAtAnotherCommit(other, declared *v1alpha1.Release, commit string) bool {
 	// A revision that a person made has no commit, and follows no branch.
-	at := other.Status.Chart.Commit
-	return commit != "" && at != "" && at != commit && source.SameRef(declared.Spec.Chart.Git, other.Spec.Chart.Git) && other.Spec.Chart.Git.Ref.Commit == ""
+	at, git := other.Status.Chart.Commit, other.Spec.Chart.Git
+	return commit != "" && at != "" && at != commit && source.SameRef(declared.Spec.Chart.Git, git) && git.Ref.Commit == ""
 }
 
 // unreadiness says why a Release cannot be relied on as it is now declared, or returns "".
@@ -165,11 +179,14 @@ func remainingDependents(ctx context.Context, cached client.Reader, declared *v1
 		names = append(names[:maxNamed], fmt.Sprintf("and %d more", len(names)-maxNamed))
 	}
 	return &release.Blocker{Reason: release.ReasonDependentsRemain, Message: fmt.Sprintf(
-		"waiting to uninstall until no Release depends on this one: %s; delete those, or take this one out of their dependsOn", strings.Join(names, ", "))}, nil
+		"waiting to uninstall until no Release depends on this one: %s; delete those, or take this one out of their dependsOn",
+		strings.Join(names, ", "))}, nil
 }
 
 // findPath returns the names along a chain of dependencies from one Release to another, or nil.
-func findPath(ctx context.Context, reader client.Reader, from *v1alpha1.Release, to string, visited map[string]bool) ([]string, error) {
+func findPath(
+	ctx context.Context, reader client.Reader, from *v1alpha1.Release, to string, visited map[string]bool,
+) ([]string, error) {
 	visited[from.Name] = true
 	dependencies, err := Dependencies(ctx, reader, from)
 	for _, next := range dependencies {
@@ -199,7 +216,9 @@ func Dependencies(ctx context.Context, reader client.Reader, declared *v1alpha1.
 }
 
 // resolve returns the Releases that an entry stands for, by name. An invalid selector stands for none.
-func resolve(ctx context.Context, reader client.Reader, declared *v1alpha1.Release, dependency v1alpha1.Dependency) ([]*v1alpha1.Release, error) {
+func resolve(
+	ctx context.Context, reader client.Reader, declared *v1alpha1.Release, dependency v1alpha1.Dependency,
+) ([]*v1alpha1.Release, error) {
 	if dependency.Selector == nil {
 		named := &v1alpha1.Release{}
 		if err := reader.Get(ctx, client.ObjectKey{Namespace: declared.Namespace, Name: dependency.Name}, named); err != nil {
@@ -213,7 +232,8 @@ func resolve(ctx context.Context, reader client.Reader, declared *v1alpha1.Relea
 	}
 	matches, err := listOthers(ctx, reader, declared, client.MatchingLabelsSelector{Selector: selector})
 	// One that is being deleted counts only while nothing can take its place.
-	if staying := slices.DeleteFunc(slices.Clone(matches), func(other *v1alpha1.Release) bool { return other.DeletionTimestamp != nil }); len(staying) > 0 {
+	deleted := func(other *v1alpha1.Release) bool { return other.DeletionTimestamp != nil }
+	if staying := slices.DeleteFunc(slices.Clone(matches), deleted); len(staying) > 0 {
 		return staying, err
 	}
 	return matches, err
@@ -239,9 +259,11 @@ func dependentsOf(ctx context.Context, cached client.Reader, declared *v1alpha1.
 }
 
 // listOthers returns objects that may be the cache's own, and must not be changed.
-func listOthers(ctx context.Context, reader client.Reader, declared *v1alpha1.Release, matching client.ListOption) (others []*v1alpha1.Release, err error) {
+func listOthers(
+	ctx context.Context, reader client.Reader, declared *v1alpha1.Release, only client.ListOption,
+) (others []*v1alpha1.Release, err error) {
 	list := &v1alpha1.ReleaseList{}
-	err = reader.List(ctx, list, client.InNamespace(declared.Namespace), matching, client.UnsafeDisableDeepCopy)
+	err = kinds.ListShared(ctx, reader, list, declared.Namespace, only)
 	for i := range list.Items {
 		if list.Items[i].Name != declared.Name {
 			others = append(others, &list.Items[i])
@@ -249,4 +271,14 @@ func listOthers(ctx context.Context, reader client.Reader, declared *v1alpha1.Re
 	}
 	slices.SortFunc(others, func(a, b *v1alpha1.Release) int { return strings.Compare(a.Name, b.Name) })
 	return others, err
+}
+
+// Unhealthy says which objects keep others from relying on a Release, or returns "". One that does not wait for its
+// objects holds nobody back: they may need what comes later, as a claim needs its first pod.
+func Unhealthy(declared *v1alpha1.Release) string {
+	healthy := meta.FindStatusCondition(declared.Status.Conditions, v1alpha1.ConditionHealthy)
+	if healthy == nil || healthy.Status != metav1.ConditionFalse || !ptr.Deref(declared.Spec.Wait, true) {
+		return ""
+	}
+	return healthy.Message
 }

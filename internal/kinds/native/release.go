@@ -37,6 +37,7 @@ func (FrontEnd) Kind() kinds.Kind {
 		NewObject:        func() client.Object { return &v1alpha1.Release{} },
 		NewList:          func() client.ObjectList { return &v1alpha1.ReleaseList{} },
 		Finalizer:        v1alpha1.Finalizer,
+		Generated:        kinds.IsFromFleet,
 	}
 }
 
@@ -47,7 +48,22 @@ func (FrontEnd) Serves(client.Object) bool { return true }
 func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (release.Intent, error) {
 	declared := object.(*v1alpha1.Release)
 	spec := declared.Spec
-	intent := release.Intent{Spec: release.Spec{
+	manual := spec.Approval == v1alpha1.ApprovalManual
+	intent := release.Intent{
+		Spec:     specOf(declared),
+		Rights:   rightsOf(declared),
+		Requests: release.Requests{Suspend: spec.Suspend, Approval: release.Approval{Manual: manual}},
+		Compat:   release.Compat{KeepVersions: spec.Chart.KeepVersions},
+	}
+	if kinds.IsFromFleet(declared) {
+		intent.Replaces, intent.RecordClientSide = writers.BundleDeployment, true
+	}
+	return intent, nil
+}
+
+func specOf(declared *v1alpha1.Release) release.Spec {
+	spec := declared.Spec
+	result := release.Spec{
 		Release: releaseOf(declared),
 		Values:  valueLayers(spec),
 		Options: records.Options{
@@ -74,35 +90,37 @@ func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (
 		MaxHistory:           int(ptr.Deref(spec.MaxHistory, defaultMaxHistory)),
 		Orphan:               spec.DeletionPolicy == v1alpha1.DeletionOrphan,
 		DeleteData:           spec.DeleteData,
-	}}
-	intent.Suspend, intent.Approval.Manual = spec.Suspend, spec.Approval == v1alpha1.ApprovalManual
-	if kinds.IsFromFleet(declared) {
-		intent.Compat = release.Compat{Replaces: writers.BundleDeployment, RecordClientSide: true}
 	}
-	setChart(&intent, declared)
-	intent.Drift.Mode = cmp.Or(intent.Drift.Mode, v1alpha1.DriftWarn)
-	account := spec.TargetServiceAccount
-	if remote := spec.KubeConfig; remote != nil {
-		intent.Remote = &release.Remote{Secret: remote.SecretRef.Name, Key: cmp.Or(remote.SecretRef.Key, defaultKubeConfigKey)}
-		account = remote.ServiceAccount
-	}
-	if account != nil {
-		intent.Target = release.TargetAccount{Account: cluster.Account{Namespace: account.Namespace, Name: account.Name}, Optional: account.Optional}
-	}
+	setChart(&result, declared)
+	result.Drift.Mode = cmp.Or(result.Drift.Mode, v1alpha1.DriftWarn)
 	if spec.DeleteCRDsInUse {
-		intent.CRDsInUse = release.DeleteCRDsInUse
+		result.CRDsInUse = release.DeleteCRDsInUse
 	}
-	if spec.ServiceAccountName != "" {
-		intent.Account = cluster.Account{Namespace: declared.Namespace, Name: spec.ServiceAccountName}
+	for _, p := range spec.Patches {
+		patch := render.Patch{Patch: p.Patch, Target: (*render.Target)(p.Target), Optional: p.Optional}
+		result.Patches = append(result.Patches, patch)
 	}
-	for _, patch := range spec.Patches {
-		intent.Patches = append(intent.Patches, render.Patch{Patch: patch.Patch, Target: (*render.Target)(patch.Target), Optional: patch.Optional})
+	return result
+}
+
+func rightsOf(declared *v1alpha1.Release) (rights release.Rights) {
+	if name := declared.Spec.ServiceAccountName; name != "" {
+		rights.Account = cluster.Account{Namespace: declared.Namespace, Name: name}
 	}
-	return intent, nil
+	target := declared.Spec.TargetServiceAccount
+	if remote := declared.Spec.KubeConfig; remote != nil {
+		rights.Remote = &release.Remote{Secret: remote.SecretRef.Name, Key: cmp.Or(remote.SecretRef.Key, defaultKubeConfigKey)}
+		target = remote.ServiceAccount
+	}
+	if target != nil {
+		rights.Target.Namespace, rights.Target.Name, rights.Target.Optional = target.Namespace, target.Name, target.Optional
+	}
+	return rights
 }
 
 func releaseOf(declared *v1alpha1.Release) manifest.Release {
-	return manifest.Release{Namespace: cmp.Or(declared.Spec.TargetNamespace, declared.Namespace), Name: cmp.Or(declared.Spec.ReleaseName, declared.Name)}
+	namespace := cmp.Or(declared.Spec.TargetNamespace, declared.Namespace)
+	return manifest.Release{Namespace: namespace, Name: cmp.Or(declared.Spec.ReleaseName, declared.Name)}
 }
 
 func durationOr(duration *metav1.Duration, fallback time.Duration) time.Duration {

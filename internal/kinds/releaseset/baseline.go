@@ -10,8 +10,8 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 )
 
-// cachePatience is how long the cache may take to show this process's writes before the API server is asked instead.
-const cachePatience = 2 * time.Second
+// maxCacheLag is how long the cache may take to show this process's writes before the API server is asked instead.
+const maxCacheLag = 2 * time.Second
 
 // baseline is the last live view of a set, with what this process has written since.
 // It lets a rollout go on from the cache: a live list for each step would cost the square of the number of clusters.
@@ -29,7 +29,7 @@ type baseline struct {
 
 // isAheadOf reports whether a cached view is about to show this process's last writes.
 func (b *baseline) isAheadOf(v *view) bool {
-	if time.Since(b.at) > cachePatience {
+	if time.Since(b.at) > maxCacheLag {
 		return false
 	}
 	if v.set.ResourceVersion == b.replacedVersion {
@@ -45,13 +45,14 @@ func (b *baseline) isAheadOf(v *view) bool {
 	return false
 }
 
-// allows reports whether a survey of a cache that has the baseline's versions may be carried out. One watch delivers all
+// allows reports whether a snapshot of a cache that has the baseline's versions may be carried out. One watch delivers all
 // Releases in order, so such a cache shows them as they all were at one moment, after every write that has used budget.
 // A new change, a deletion and any sign of another writer, who would report in the set's status, need a live view.
-func (b *baseline) allows(ctx context.Context, live client.Reader, s *survey) bool {
+func (b *baseline) allows(ctx context.Context, live client.Reader, s *snapshot) bool {
 	writes := s.writes()
-	if s.set.ResourceVersion != b.setVersion || !slices.Equal(s.pins(), b.pins) || s.ending() || len(s.dueStrays()) > 0 ||
-		s.departureIsNews() || len(s.outdatedConsents()) > 0 || slices.ContainsFunc(writes, func(t *target) bool { return t.replaced }) {
+	newChange := s.set.ResourceVersion != b.setVersion || !slices.Equal(s.pins(), b.pins)
+	deletes := s.ending() || len(s.dueLeftovers()) > 0 || slices.ContainsFunc(writes, func(t *target) bool { return t.replaced })
+	if newChange || deletes || s.departureIsNews() || len(s.outdatedConsents()) > 0 {
 		return false
 	}
 	set := &v1alpha1.ReleaseSet{}
@@ -64,7 +65,7 @@ func (b *baseline) allows(ctx context.Context, live client.Reader, s *survey) bo
 	})
 }
 
-func (s *survey) pins() (pins []pin) {
+func (s *snapshot) pins() (pins []pin) {
 	for _, f := range s.followers {
 		pins = append(pins, f.chosen)
 	}

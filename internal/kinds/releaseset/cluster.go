@@ -48,25 +48,27 @@ type clusterReporter struct {
 func addClusterReporter(mgr manager.Manager, shared generator.Shared) error {
 	return builder.ControllerManagedBy(mgr).
 		Named("cluster").
-		WithOptions(controllerOptions()).
-		Watches(&v1alpha1.Cluster{}, after(clusterSettle, itself)).
-		Watches(&v1alpha1.Release{}, after(clusterSettle, namedBy(v1alpha1.ClusterLabel))).
+		WithOptions(generator.Options(workers, settle, maxErrorDelay)).
+		Watches(&v1alpha1.Cluster{}, generator.WakeAfter(clusterSettle, itself)).
+		Watches(&v1alpha1.Release{}, generator.WakeAfter(clusterSettle, namedBy(v1alpha1.ClusterLabel))).
 		Complete(&clusterReporter{shared, mgr.GetCache()})
 }
 
 // Reconcile reports on one Cluster.
 func (r *clusterReporter) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
 	cluster := &v1alpha1.Cluster{}
-	if err := r.cache.Get(ctx, request.NamespacedName, cluster); err != nil || !r.shared.Shard.Matches(labels.Set(cluster.Labels)) {
+	err = r.cache.Get(ctx, request.NamespacedName, cluster)
+	if err != nil || !r.shared.Shard.Matches(labels.Set(cluster.Labels)) {
 		return result, client.IgnoreNotFound(err)
 	}
 	var releases v1alpha1.ReleaseList
+	ofCluster := map[string]string{v1alpha1.ClusterLabel: cluster.Name}
 	if r.shared.Shard.Empty() {
-		err = r.cache.List(ctx, &releases, client.InNamespace(cluster.Namespace), client.MatchingFields{v1alpha1.ClusterLabel: cluster.Name}, client.UnsafeDisableDeepCopy)
+		err = kinds.ListShared(ctx, r.cache, &releases, cluster.Namespace, client.MatchingFields(ofCluster))
 	} else {
 		// The cache holds one shard only.
 		result.RequeueAfter = otherShardsRecheck
-		err = r.shared.Live.List(ctx, &releases, client.InNamespace(cluster.Namespace), client.MatchingLabels{v1alpha1.ClusterLabel: cluster.Name})
+		err = kinds.ListShared(ctx, r.shared.Live, &releases, cluster.Namespace, client.MatchingLabels(ofCluster))
 	}
 	if err != nil {
 		return reconcile.Result{}, err
@@ -83,34 +85,36 @@ func (r *clusterReporter) Reconcile(ctx context.Context, request reconcile.Reque
 }
 
 func clusterStatus(cluster *v1alpha1.Cluster, releases []v1alpha1.Release) v1alpha1.ClusterStatus {
-	status := v1alpha1.ClusterStatus{ObservedGeneration: cluster.Generation, Releases: int32(len(releases)), Conditions: slices.Clone(cluster.Status.Conditions)}
+	status := v1alpha1.ClusterStatus{ObservedGeneration: cluster.Generation, Releases: int32(len(releases))}
+	status.Conditions = slices.Clone(cluster.Status.Conditions)
 	slices.SortFunc(releases, func(a, b v1alpha1.Release) int { return cmp.Compare(a.Name, b.Name) })
-	worst, worstName := lag{trouble: queued}, ""
+	worst, worstName := lag{severity: queued}, ""
 	for i := range releases {
 		state, report := healthOf(&releases[i])
 		status.Ready += count(state == ready)
 		status.Failed += count(state == failed)
 		status.Drifted += count(report.Drifted)
-		if found := lagOfRelease(cluster.Name, report); state != ready && found.trouble < worst.trouble {
+		if found := lagOfRelease(cluster.Name, report); state != ready && found.severity < worst.severity {
 			worst, worstName = found, releases[i].Name
 		}
 	}
-	summary := verdict{kinds.StateReady, reasonReleasesReady, fmt.Sprintf("%d of %d Releases are ready", status.Ready, status.Releases)}
+	progress := fmt.Sprintf("%d of %d Releases are ready", status.Ready, status.Releases)
+	summary := verdict{kinds.StateReady, reasonReleasesReady, progress}
 	switch {
 	case len(releases) == 0:
 		summary.reason, summary.message = reasonNoReleases, "no ReleaseSet has made a Release for this cluster"
 	case worstName != "":
-		summary = verdict{worst.trouble.state(), worst.reason, fmt.Sprintf("%s; %s: %s", summary.message, worstName, worst.message)}
+		summary = verdict{worst.severity.state(), worst.reason, fmt.Sprintf("%s; %s: %s", progress, worstName, worst.message)}
 	}
-	summary.setReady(&status.Conditions, cluster.Generation)
-	reachable := reachability(cluster, releases)
-	reachable.Type, reachable.ObservedGeneration = v1alpha1.ConditionReachable, cluster.Generation
-	meta.SetStatusCondition(&status.Conditions, reachable)
+	conditions := kinds.ConditionWriter{Conditions: &status.Conditions, Generation: cluster.Generation}
+	conditions.SetReady(summary.state, summary.reason, shorten(summary.message))
+	reachable, reason, message := reachability(cluster, releases)
+	conditions.Set(v1alpha1.ConditionReachable, reachable, reason, message)
 	return status
 }
 
 // reachability goes by the Releases' last reports, whatever their generation.
-func reachability(cluster *v1alpha1.Cluster, releases []v1alpha1.Release) metav1.Condition {
+func reachability(cluster *v1alpha1.Cluster, releases []v1alpha1.Release) (metav1.ConditionStatus, fault.Reason, string) {
 	reached := cluster.Spec.KubeConfig == nil
 	var unusable *metav1.Condition
 	for i := range releases {
@@ -120,7 +124,7 @@ func reachability(cluster *v1alpha1.Cluster, releases []v1alpha1.Release) metav1
 		}
 		switch fault.Reason(last.Reason) {
 		case release.ReasonClusterUnreachable:
-			return metav1.Condition{Status: metav1.ConditionFalse, Reason: last.Reason, Message: last.Message}
+			return metav1.ConditionFalse, release.ReasonClusterUnreachable, last.Message
 		case release.ReasonKubeConfigMissing, release.ReasonKubeConfigInvalid:
 			// It may be this Release alone that lacks the right to read it.
 			unusable = cmp.Or(unusable, last)
@@ -130,9 +134,9 @@ func reachability(cluster *v1alpha1.Cluster, releases []v1alpha1.Release) metav1
 	}
 	switch {
 	case reached:
-		return metav1.Condition{Status: metav1.ConditionTrue, Reason: string(reasonReached)}
+		return metav1.ConditionTrue, reasonReached, ""
 	case unusable != nil:
-		return metav1.Condition{Status: metav1.ConditionFalse, Reason: unusable.Reason, Message: unusable.Message}
+		return metav1.ConditionFalse, fault.Reason(unusable.Reason), unusable.Message
 	}
-	return metav1.Condition{Status: metav1.ConditionUnknown, Reason: string(reasonNotTried), Message: "no Release has connected to this cluster yet"}
+	return metav1.ConditionUnknown, reasonNotTried, "no Release has connected to this cluster yet"
 }

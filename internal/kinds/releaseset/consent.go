@@ -2,7 +2,6 @@ package releaseset
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -22,7 +21,8 @@ func lacksSetsConsent(set *v1alpha1.ReleaseSet, release *v1alpha1.Release) bool 
 	return consents(set.Annotations) && !consents(release.Annotations)
 }
 
-// outdatedConsents returns the Releases that passConsent would change. That goes through no waves, since it changes nothing that runs.
+// outdatedConsents returns the Releases that passConsent would change.
+// That goes through no waves, since it changes nothing that runs.
 func (v *view) outdatedConsents() (outdated []*v1alpha1.Release) {
 	for _, release := range v.releases {
 		if lacksSetsConsent(v.set, release) || (release.Annotations[consentAnnotation] != "" && !consents(v.set.Annotations)) {
@@ -42,16 +42,19 @@ func passConsent(set *v1alpha1.ReleaseSet, release *v1alpha1.Release) {
 
 func dropConsent(release *v1alpha1.Release) {
 	if release.Annotations[consentAnnotation] != "" {
-		maps.DeleteFunc(release.Annotations, func(key, _ string) bool { return key == consentAnnotation || key == v1alpha1.DeleteDataAnnotation })
+		delete(release.Annotations, consentAnnotation)
+		delete(release.Annotations, v1alpha1.DeleteDataAnnotation)
 	}
 }
 
-// settleConsent gives a Release that is about to be deleted the consent that the template has now, which no rollout will bring it.
+// settleConsent gives a Release that is about to be deleted the consent that the template has now,
+// which no rollout will bring it.
 func settleConsent(set *v1alpha1.ReleaseSet, release *v1alpha1.Release) {
 	template := &set.Spec.Template
+	fromTemplate := slices.Contains(strings.Fields(release.Annotations[keysAnnotation]), v1alpha1.DeleteDataAnnotation)
 	if consents(template.Metadata.Annotations) {
 		metav1.SetMetaDataAnnotation(&release.ObjectMeta, v1alpha1.DeleteDataAnnotation, "true")
-	} else if slices.Contains(strings.Fields(release.Annotations[keysAnnotation]), v1alpha1.DeleteDataAnnotation) && !consents(set.Annotations) {
+	} else if fromTemplate && !consents(set.Annotations) {
 		delete(release.Annotations, v1alpha1.DeleteDataAnnotation)
 	}
 	// Which overrides apply to a cluster that has left cannot be told, so where they have a say, their last word stands.

@@ -11,11 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -36,61 +33,39 @@ const (
 	maxErrorDelay = 30 * time.Second
 )
 
-type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-
 // Add serves ReleaseSets and Clusters while the manager leads.
 func Add(mgr manager.Manager, shared generator.Shared) error {
 	for _, kind := range []string{"ReleaseSet", "Cluster"} {
 		if _, err := mgr.GetRESTMapper().RESTMapping(v1alpha1.GroupVersion.WithKind(kind).GroupKind()); meta.IsNoMatchError(err) {
-			return errors.New("the cluster lacks the CRD of Pawl's " + kind + "; update the CRDs, with the same --compat if any: pawl manifests --crds-only | kubectl apply --server-side -f -")
+			return errors.New("the cluster lacks the CRD of Pawl's " + kind + "; update the CRDs, " +
+				"with the same --compat if any: pawl manifests --crds-only | kubectl apply --server-side -f -")
 		}
 	}
 	for _, label := range []string{v1alpha1.ReleaseSetLabel, v1alpha1.ClusterLabel} {
-		err := mgr.GetFieldIndexer().IndexField(context.Background(), &v1alpha1.Release{}, label, func(release client.Object) []string {
-			return []string{release.GetLabels()[label]}
-		})
-		if err != nil {
+		index := func(release client.Object) []string { return []string{release.GetLabels()[label]} }
+		if err := mgr.GetFieldIndexer().IndexField(context.Background(), &v1alpha1.Release{}, label, index); err != nil {
 			return err
 		}
 	}
 	r := &reconciler{shared: shared, cache: mgr.GetCache(), known: map[reconcile.Request]*memory{}}
+	waiting := r.setsThat(func(m *memory) bool { return m.watchesOthers.Load() })
+	edited := predicate.GenerationChangedPredicate{}
+	redeclared := predicate.Or[client.Object](edited, predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 	err := builder.ControllerManagedBy(mgr).
 		Named("releaseset").
-		WithOptions(controllerOptions()).
-		WatchesRawSource(source.Func(func(_ context.Context, wakes queue) error {
+		WithOptions(generator.Options(workers, settle, maxErrorDelay)).
+		WatchesRawSource(source.Func(func(_ context.Context, wakes generator.Queue) error {
 			r.mutex.Lock()
 			defer r.mutex.Unlock()
 			r.queue = wakes
 			return nil
 		})).
-		Watches(&v1alpha1.ReleaseSet{}, after(settle, itself)).
-		Watches(&v1alpha1.Release{}, after(settle, namedBy(v1alpha1.ReleaseSetLabel))).
-		Watches(&v1alpha1.Release{}, after(settle, r.setsWaitingBeside), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&v1alpha1.Cluster{}, after(settle, r.setsBeside), builder.WithPredicates(
-			predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
+		Watches(&v1alpha1.ReleaseSet{}, generator.WakeAfter(settle, itself)).
+		Watches(&v1alpha1.Release{}, generator.WakeAfter(settle, namedBy(v1alpha1.ReleaseSetLabel))).
+		Watches(&v1alpha1.Release{}, waiting, builder.WithPredicates(edited)).
+		Watches(&v1alpha1.Cluster{}, r.setsThat(func(*memory) bool { return true }), builder.WithPredicates(redeclared)).
 		Complete(r)
 	return errors.Join(err, addClusterReporter(mgr, shared))
-}
-
-func controllerOptions() controller.Options {
-	return controller.Options{MaxConcurrentReconciles: workers, RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](settle, maxErrorDelay)}
-}
-
-// after wakes what a change affects once a delay has passed.
-func after(delay time.Duration, affects func(changed client.Object) []client.ObjectKey) handler.EventHandler {
-	wake := func(wakes queue, changed client.Object) {
-		for _, key := range affects(changed) {
-			wakes.AddAfter(reconcile.Request{NamespacedName: key}, delay)
-		}
-	}
-	return handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, wakes queue) { wake(wakes, e.Object) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, wakes queue) { wake(wakes, e.Object) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, wakes queue) {
-			wake(wakes, e.ObjectOld)
-			wake(wakes, e.ObjectNew)
-		},
-	}
 }
 
 func itself(changed client.Object) []client.ObjectKey {
@@ -111,36 +86,31 @@ type reconciler struct {
 	cache  client.Reader
 
 	mutex sync.Mutex
-	queue queue
+	queue generator.Queue
 	known map[reconcile.Request]*memory
 }
 
-// setsBeside need not find a set that has had no pass: its first is still to come.
-func (r *reconciler) setsBeside(cluster client.Object) []client.ObjectKey {
-	return r.setsIn(cluster.GetNamespace(), func(*memory) bool { return true })
-}
-
-func (r *reconciler) setsWaitingBeside(release client.Object) []client.ObjectKey {
-	return r.setsIn(release.GetNamespace(), func(m *memory) bool { return m.watchesOthers.Load() })
-}
-
-func (r *reconciler) setsIn(namespace string, concerned func(*memory) bool) (sets []client.ObjectKey) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	for request, m := range r.known {
-		if request.Namespace == namespace && concerned(m) {
-			sets = append(sets, request.NamespacedName)
+// setsThat wakes sets in a changed object's namespace. It need not find a set that has had no pass: its first is still to come.
+func (r *reconciler) setsThat(concerned func(*memory) bool) handler.EventHandler {
+	return generator.WakeAfter(settle, func(changed client.Object) (sets []client.ObjectKey) {
+		r.mutex.Lock()
+		defer r.mutex.Unlock()
+		for request, m := range r.known {
+			if request.Namespace == changed.GetNamespace() && concerned(m) {
+				sets = append(sets, request.NamespacedName)
+			}
 		}
-	}
-	return sets
+		return sets
+	})
 }
 
 func (r *reconciler) recall(request reconcile.Request) *memory {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.known[request] == nil {
-		wakes := r.queue
-		r.known[request] = &memory{shared: r.shared, cache: r.cache, wake: func() { wakes.Add(request) }, refusals: map[string]refusal{}}
+		queue := r.queue
+		wake := func() { queue.Add(request) }
+		r.known[request] = &memory{shared: r.shared, cache: r.cache, wake: wake, refusals: map[string]refusal{}}
 	}
 	return r.known[request]
 }
@@ -170,9 +140,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return reconcile.Result{RequeueAfter: s.nextPass()}, nil
 }
 
-// step returns the survey to report, or nil if the set is not this controller's to serve.
+// step returns the snapshot to report, or nil if the set is not this controller's to serve.
 // The cache is believed only once it has seen the baseline, and then only for what that allows.
-func (r *reconciler) step(ctx context.Context, m *memory, key client.ObjectKey) (*survey, error) {
+func (r *reconciler) step(ctx context.Context, m *memory, key client.ObjectKey) (*snapshot, error) {
 	v, err := read(ctx, r.cache, key, client.MatchingFields{v1alpha1.ReleaseSetLabel: key.Name})
 	if err != nil || !r.serves(v) {
 		return nil, err
@@ -181,7 +151,7 @@ func (r *reconciler) step(ctx context.Context, m *memory, key client.ObjectKey) 
 		return nil, errStale
 	}
 	if maps.Equal(v.versions(), m.baseline.versions) {
-		s := m.survey(ctx, v)
+		s := m.snapshot(ctx, v)
 		if !s.hasWork() {
 			return s, nil
 		}
@@ -192,15 +162,15 @@ func (r *reconciler) step(ctx context.Context, m *memory, key client.ObjectKey) 
 	if v, err = readLive(ctx, r.shared.Live, key); err != nil || !r.serves(v) {
 		return nil, err
 	}
-	return m.carryOut(ctx, m.survey(ctx, v))
+	return m.carryOut(ctx, m.snapshot(ctx, v))
 }
 
-// carryOut acts on a survey that can be relied on, and returns the one that follows.
-func (m *memory) carryOut(ctx context.Context, s *survey) (_ *survey, err error) {
+// carryOut acts on a snapshot that can be relied on, and returns the one that follows.
+func (m *memory) carryOut(ctx context.Context, s *snapshot) (_ *snapshot, err error) {
 	m.baseline = baseline{pins: s.pins(), written: versions{}, at: time.Now()}
 	if s.hasWork() {
 		err = m.act(ctx, s)
-		s, m.baseline.at = m.survey(ctx, s.view), time.Now()
+		s, m.baseline.at = m.snapshot(ctx, s.view), time.Now()
 	}
 	if m.baseline.versions = s.versions(); err == nil {
 		m.baseline.setVersion = s.set.ResourceVersion
@@ -212,20 +182,21 @@ func (r *reconciler) serves(v *view) bool {
 	return v != nil && r.shared.Shard.Matches(labels.Set(v.set.Labels))
 }
 
-func (m *memory) publish(ctx context.Context, s *survey) error {
+func (m *memory) publish(ctx context.Context, s *snapshot) error {
 	reported := s.set.DeepCopy()
 	if reported.Status = s.status(); equality.Semantic.DeepEqual(reported.Status, s.set.Status) {
 		return nil
 	}
 	err := m.shared.Live.Status().Update(ctx, reported)
 	if err == nil && m.baseline.setVersion == s.set.ResourceVersion {
-		m.baseline.setVersion, m.baseline.replacedVersion, m.baseline.at = reported.ResourceVersion, s.set.ResourceVersion, time.Now()
+		m.baseline.setVersion, m.baseline.replacedVersion = reported.ResourceVersion, s.set.ResourceVersion
+		m.baseline.at = time.Now()
 	}
 	return staleIfOvertaken(err)
 }
 
 // nextPass is how soon to look again if nothing happens, or zero for never.
-func (s *survey) nextPass() (soonest time.Duration) {
+func (s *snapshot) nextPass() (soonest time.Duration) {
 	within := func(delay time.Duration) {
 		if delay = max(delay, settle); soonest == 0 || delay < soonest {
 			soonest = delay
@@ -234,11 +205,11 @@ func (s *survey) nextPass() (soonest time.Duration) {
 	if s.hasWork() {
 		within(settle)
 	}
-	if len(s.strays) > 0 {
+	if len(s.leftovers) > 0 {
 		within(recheck)
 	}
-	if s.strayWait > 0 {
-		within(s.strayWait)
+	if s.leftoverWait > 0 {
+		within(s.leftoverWait)
 	}
 	for i := range s.targets {
 		if t := &s.targets[i]; errors.Is(t.obstacle, errNotRendered) {

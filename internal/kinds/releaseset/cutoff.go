@@ -44,7 +44,7 @@ func noteReach(set *v1alpha1.ReleaseSet, release, existing *v1alpha1.Release) {
 
 // findCutOffs counts it as a failure if a cluster was lost after it took a change that others still wait for, since the
 // change may be the cause. One that was lost before, or after the rollout had reached all, says nothing against it.
-func (s *survey) findCutOffs() {
+func (s *snapshot) findCutOffs() {
 	var longestWait time.Time
 	for i := range s.targets {
 		if t := &s.targets[i]; !t.updated && !t.skipped && (longestWait.IsZero() || t.waitsSince().Before(longestWait)) {
@@ -58,9 +58,10 @@ func (s *survey) findCutOffs() {
 		}
 		// Without the finalizer, no operation has ever begun there.
 		tookChange := t.updated && controllerutil.ContainsFinalizer(t.release, v1alpha1.Finalizer)
-		if s.set.Spec.Rollout.OnUnreachable == "" && tookChange && !longestWait.IsZero() && writtenAt(t.release).After(longestWait) {
+		othersWait := !longestWait.IsZero() && writtenAt(t.release).After(longestWait)
+		if policy := s.set.Spec.Rollout.OnUnreachable; policy == "" && tookChange && othersWait {
 			t.health = failed
-		} else if s.set.Spec.Rollout.OnUnreachable == v1alpha1.UnreachableSkip && wasCutOff(t.release) {
+		} else if policy == v1alpha1.UnreachableSkip && wasCutOff(t.release) {
 			t.health = unreachable
 		}
 	}
@@ -68,8 +69,8 @@ func (s *survey) findCutOffs() {
 
 // waitsSince returns a time before the change that a target lacks.
 func (t *target) waitsSince() time.Time {
-	if t.release != nil && writtenAt(t.release).After(t.home.CreationTimestamp.Time) {
+	if t.release != nil && writtenAt(t.release).After(t.clusterObject.CreationTimestamp.Time) {
 		return writtenAt(t.release)
 	}
-	return t.home.CreationTimestamp.Time
+	return t.clusterObject.CreationTimestamp.Time
 }

@@ -2,6 +2,8 @@ package releaseset
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -9,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
 )
 
@@ -24,10 +27,10 @@ func (m *memory) newRemover(ctx context.Context, v *view) *remover {
 	return &remover{m, v, sync.OnceValues(func() (otherSets, error) { return m.otherSets(ctx, m.shared.Live, v.set) })}
 }
 
-func (r *remover) remove(ctx context.Context, found *stray) error {
-	switch found.fate {
+func (r *remover) remove(ctx context.Context, found *leftover) error {
+	switch found.disposal {
 	case disowned:
-		_, err := r.patch(ctx, found.release, func(release *v1alpha1.Release) { generator.Disown(r.view.set, release) })
+		_, err := patch(ctx, r.shared.Live, found.release, func(own *v1alpha1.Release) { generator.Disown(r.view.set, own) })
 		if err == nil {
 			delete(r.view.releases, found.release.Name)
 		}
@@ -61,16 +64,15 @@ func (r *remover) delete(ctx context.Context, release *v1alpha1.Release, policy 
 	}
 	settled := release.DeepCopy()
 	if settle(settled); !equality.Semantic.DeepEqual(settled, release) {
-		if release, err = r.patch(ctx, release, settle); err != nil {
+		if release, err = patch(ctx, r.shared.Live, release, settle); err != nil {
 			return err
 		}
 	}
-	if err := r.shared.Live.Delete(ctx, release, client.Preconditions{UID: &release.UID, ResourceVersion: &release.ResourceVersion}); err != nil {
+	if err := kinds.DeleteAsRead(ctx, r.shared.Live, release); err != nil {
 		return staleIfOvertaken(err)
 	}
 	r.view.releases[release.Name] = asDeleted(release)
-	r.shared.Log.Info("Deleted a Release", "kind", Kind.Name, "namespace", set.Namespace, "name", set.Name,
-		"object", "Release "+release.Name, "why", why)
+	r.logFor(set).Info("Deleted a Release", "object", "Release "+release.Name, "why", why)
 	return nil
 }
 
@@ -79,4 +81,35 @@ func asDeleted(release *v1alpha1.Release) *v1alpha1.Release {
 	leaving := release.DeepCopy()
 	leaving.DeletionTimestamp, leaving.Generation = new(metav1.Now()), release.Generation+1
 	return leaving
+}
+
+// otherSets are the other sets of a namespace that are not being deleted.
+// A renamed set is among them, and its waves may be far from a Release that it will take over.
+type otherSets []*drafter
+
+func (m *memory) otherSets(ctx context.Context, from client.Reader, set *v1alpha1.ReleaseSet) (others otherSets, _ error) {
+	var list v1alpha1.ReleaseSetList
+	if err := kinds.ListShared(ctx, from, &list, set.Namespace); err != nil {
+		return nil, fmt.Errorf("list the ReleaseSets: %w", err)
+	}
+	for i := range list.Items {
+		if other := &list.Items[i]; other.UID != set.UID && other.DeletionTimestamp == nil {
+			if d, invalid := newDrafter(other, m.shared); invalid == nil {
+				others = append(others, d)
+			}
+		}
+	}
+	return others, nil
+}
+
+// declare reports whether one of the sets wants a Release's Helm release on its cluster.
+func (o otherSets) declare(release *v1alpha1.Release, cluster *v1alpha1.Cluster) bool {
+	return slices.ContainsFunc(o, func(d *drafter) bool {
+		overrides, _, excluded := d.place(cluster)
+		if excluded {
+			return false
+		}
+		v, err := d.variantOf(overrides, cluster.Spec.KubeConfig != nil)
+		return err == nil && v.names(release)
+	})
 }

@@ -43,10 +43,10 @@ func (d departure) holds(set *v1alpha1.ReleaseSet, cluster string) bool {
 
 // findDeparture returns the stored one for as long as one of its clusters is still to go, or else any that begins now.
 // A person who puts the labels back one by one must not end it with the first.
-func (s *survey) findDeparture() departure {
+func (s *snapshot) findDeparture() departure {
 	var leaving []string
-	for i := range s.strays {
-		if found := &s.strays[i]; found.fate == uninstalled && !found.deleted() {
+	for i := range s.leftovers {
+		if found := &s.leftovers[i]; found.disposal == uninstalled && !found.deleted() {
 			leaving = append(leaving, found.clusterName())
 		}
 	}
@@ -66,7 +66,7 @@ func (s *survey) findDeparture() departure {
 }
 
 // departureIsNews reports whether the set's annotation is out of date.
-func (s *survey) departureIsNews() bool {
+func (s *snapshot) departureIsNews() bool {
 	return s.invalid == nil && !s.ending() && s.departure.Token != storedDeparture(s.set).Token
 }
 

@@ -56,7 +56,8 @@ type clusterVersion struct {
 }
 
 func (v clusterVersion) is(cluster *v1alpha1.Cluster) bool {
-	return v.uid == cluster.UID && v.generation == cluster.Generation && maps.Equal(v.labels, cluster.Labels) && maps.Equal(v.annotations, cluster.Annotations)
+	return v.uid == cluster.UID && v.generation == cluster.Generation &&
+		maps.Equal(v.labels, cluster.Labels) && maps.Equal(v.annotations, cluster.Annotations)
 }
 
 func newDrafter(set *v1alpha1.ReleaseSet, shared generator.Shared) (*drafter, error) {
@@ -82,7 +83,8 @@ var errNotRendered = fault.Transient(reasonRendering, "its values have not been 
 
 var errClusterAwaited = fault.Transient(reasonRendering, "the Cluster has changed, and waits for the set's generator to follow")
 
-// draftAll returns a draft for each Cluster. It starts no template after the deadline, so that slow ones cannot keep the set from being reported or corrected.
+// draftAll returns a draft for each Cluster.
+// It starts no template after the deadline, so that slow ones cannot keep the set from being reported or corrected.
 func (d *drafter) draftAll(ctx context.Context, clusters []v1alpha1.Cluster, deadline time.Time) map[string]*draft {
 	drafts := make(map[string]*draft, len(clusters))
 	for i := range clusters {
@@ -139,12 +141,13 @@ func kubeConfigOf(v *variant, cluster *v1alpha1.Cluster) (*v1alpha1.KubeConfig, 
 		kubeConfig.ServiceAccount = v.account
 	case v.spec.ServiceAccountName == "":
 		// Going on would give the release more rights here than its author meant it to have anywhere.
-		return nil, fault.Permanent(reasonInvalidSpec, "remoteServiceAccount cannot apply to a Cluster without a kubeConfig; set serviceAccountName for it as well")
+		return nil, fault.Permanent(reasonInvalidSpec,
+			"remoteServiceAccount cannot apply to a Cluster without a kubeConfig; set serviceAccountName for it as well")
 	}
 	return kubeConfig, nil
 }
 
-func (d *drafter) valuesOf(ctx context.Context, v *variant, cluster *v1alpha1.Cluster, deadline time.Time) (json.RawMessage, error) {
+func (d *drafter) valuesOf(ctx context.Context, v *variant, cluster *v1alpha1.Cluster, deadline time.Time) ([]byte, error) {
 	if !v.templated {
 		return json.Marshal(v.values)
 	}
@@ -158,10 +161,13 @@ func (d *drafter) valuesOf(ctx context.Context, v *variant, cluster *v1alpha1.Cl
 			return nil, fault.Permanent(reasonInvalidSpec, "the Cluster's spec.values is not a map; make it one")
 		}
 	}
-	expanded, err := d.shared.Renderer.ExpandValues(ctx, render.ValuesTemplate{Values: v.values, Replacements: v.replacements, Variables: map[string]any{
+	variables := map[string]any{
 		"ClusterName": cluster.Name, "ClusterNamespace": cluster.Namespace, "ClusterValues": clusterValues,
-		"ClusterLabels": labels.Merge(nil, cluster.Labels), "ClusterAnnotations": labels.Merge(nil, cluster.Annotations), // Never nil.
-	}})
+		// Merge never returns nil.
+		"ClusterLabels": labels.Merge(nil, cluster.Labels), "ClusterAnnotations": labels.Merge(nil, cluster.Annotations),
+	}
+	template := render.ValuesTemplate{Values: v.values, Replacements: v.replacements, Variables: variables}
+	expanded, err := d.shared.Renderer.ExpandValues(ctx, template)
 	if err != nil {
 		return nil, err
 	}

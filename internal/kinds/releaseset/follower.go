@@ -33,9 +33,10 @@ type follower struct {
 	newest  int
 	since   time.Time
 	asking  chan reply
-	// doubts are the other commits that dependencies have been seen at, and doubted is set until the source is asked about the last.
-	doubts  map[string]bool
-	doubted bool
+	// otherCommits are those that dependencies have been seen at,
+	// and mustRecheck is set until the source is asked about the last.
+	otherCommits []string
+	mustRecheck  bool
 }
 
 type reply struct {
@@ -58,11 +59,12 @@ func (f *follower) advance(ctx context.Context, shared generator.Shared, newest 
 		}
 	default:
 	}
-	chosen, inDoubt := choosePin(f.origin.key, newest, f.last)
+	chosen, askAgain := choosePin(f.origin.key, newest, f.last)
 	if chosen != f.chosen {
-		f.chosen, f.doubts = chosen, nil
+		f.chosen, f.otherCommits = chosen, nil
 	}
-	if due := f.doubted || !f.answered() || f.answeredFor != refresh || !now.Before(f.nextPoll()) || (inDoubt && f.err == nil); !due || f.asking != nil {
+	due := f.mustRecheck || !f.isCurrent() || !now.Before(f.nextPoll()) || (askAgain && f.err == nil)
+	if !due || f.asking != nil {
 		return
 	}
 	// Sets that follow one repository share an answer, if it is recent enough for each.
@@ -71,7 +73,7 @@ func (f *follower) advance(ctx context.Context, shared generator.Shared, newest 
 		since = f.since
 	}
 	asked, replies := f.origin, make(chan reply, 1)
-	f.asking, f.doubted = replies, false
+	f.asking, f.mustRecheck = replies, false
 	go func() {
 		var resolved string
 		err := fault.Guard(func() (err error) {
@@ -86,30 +88,43 @@ func (f *follower) advance(ctx context.Context, shared generator.Shared, newest 
 // resume spares a new follower its first question, since a restart must not move a version. A branch is always asked for.
 // The status only says that no refresh is outstanding: without it, the source is asked.
 func (f *follower) resume(newest pin, set *v1alpha1.ReleaseSet) {
-	refresh, reported := set.Annotations[v1alpha1.RefreshAnnotation], v1alpha1.ResolvedSource{Reference: f.origin.ref.String(), Resolved: newest.resolved}
-	if f.since.IsZero() && f.origin.ref.Git == nil && newest != (pin{}) && set.Status.ObservedRefresh == refresh && slices.Contains(set.Status.Sources, reported) {
+	refresh := set.Annotations[v1alpha1.RefreshAnnotation]
+	source := v1alpha1.ResolvedSource{Reference: f.origin.ref.String(), Resolved: newest.resolved}
+	reported := set.Status.ObservedRefresh == refresh && slices.Contains(set.Status.Sources, source)
+	if f.since.IsZero() && f.origin.ref.Git == nil && newest != (pin{}) && reported {
 		f.answeredAt, f.answeredFor = time.Now(), refresh
 	}
 }
 
-// doubt has the source asked once more, since a dependency at another commit may be the one that is ahead.
-func (f *follower) doubt(commit string, wake func()) {
-	if f.doubts[commit] {
-		return
+// recheck has the source asked once more, since a dependency at another commit may be the one that is ahead.
+func (f *follower) recheck(commit string, wake func()) {
+	if !slices.Contains(f.otherCommits, commit) {
+		f.otherCommits, f.mustRecheck, f.since = append(f.otherCommits, commit), true, time.Now()
+		wake()
 	}
-	if f.doubts == nil {
-		f.doubts = map[string]bool{}
-	}
-	f.doubts[commit], f.doubted, f.since = true, true, time.Now()
-	wake()
 }
 
 // answered reports whether this process has heard from the source, or has failed to.
 func (f *follower) answered() bool { return !f.answeredAt.IsZero() }
+
+// isCurrent reports whether that was for the last refresh token.
+func (f *follower) isCurrent() bool { return f.answered() && f.answeredFor == f.refresh }
 
 func (f *follower) nextPoll() time.Time {
 	if f.err != nil {
 		return f.answeredAt.Add(min(firstRetry<<min(f.failures-1, 10), lastRetry, f.origin.interval))
 	}
 	return f.answeredAt.Add(f.origin.interval)
+}
+
+// pinToWrite returns the pin to compare with, and a reason if it may not be written.
+func (f *follower) pinToWrite() (pin, error) {
+	switch {
+	case !f.isCurrent():
+		// Writing now, and again with the answer, could make two revisions of one change.
+		return f.chosen, fault.Transient(reasonResolving, "resolving %s", f.origin.ref)
+	case f.chosen == pin{}:
+		return f.chosen, fault.Transient(reasonSourceFailed, "%w", f.err)
+	}
+	return f.chosen, nil
 }

@@ -8,6 +8,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/kinds/webhook"
 )
 
 // Kind describes ReleaseSets.
@@ -20,9 +21,17 @@ var Kind = generator.Kind{
 		summary := kinds.SummarizeConditions(status.Conditions, object.GetGeneration())
 		return generator.Standing{
 			State: summary.State, Reason: summary.Reason,
-			PollFailing: slices.ContainsFunc(status.Sources, func(source v1alpha1.ResolvedSource) bool { return source.Error != "" }),
+			PollFailing: slices.ContainsFunc(status.Sources, func(s v1alpha1.ResolvedSource) bool { return s.Error != "" }),
 			Desired:     int(status.Desired), Ready: int(status.Ready), Failed: int(status.Failed), Drifted: int(status.Drifted),
 			Unhealthy: int(status.Unhealthy),
 		}
+	},
+}
+
+// Webhook lets a push to the template's repository refresh a set.
+var Webhook = webhook.Kind{
+	NewList: Kind.NewList,
+	Subscription: func(set client.Object) webhook.Subscription {
+		return webhook.OfSpec(set.(*v1alpha1.ReleaseSet).Spec.Template.Spec)
 	},
 }

@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/release"
 )
 
@@ -50,55 +51,58 @@ func (w *wanted) position(set *v1alpha1.ReleaseSet) position {
 
 // differsFrom reports whether other is another commit of the same source.
 func (p position) differsFrom(other position) bool {
-	return other.commit != "" && other.commit != p.commit && p.generator == other.generator && (p.generator != "" || source.SameRef(p.git, other.git))
+	sameSource := p.generator == other.generator && (p.generator != "" || source.SameRef(p.git, other.git))
+	return sameSource && other.commit != "" && other.commit != p.commit
 }
 
 // awaitDependencies keeps a new commit from a cluster until the Releases that it depends on there are declared from it too.
 // The Release itself then waits until those are Ready. A stale cache can only make the wait longer.
 func (m *memory) awaitDependencies(ctx context.Context, set *v1alpha1.ReleaseSet, t *target) error {
 	next := t.position(set)
-	if len(t.variant.spec.DependsOn) == 0 || next.commit == "" || (t.release != nil && positionOf(t.release).commit == next.commit) {
+	hasIt := t.release != nil && positionOf(t.release).commit == next.commit
+	if len(t.variant.spec.DependsOn) == 0 || next.commit == "" || hasIt {
 		return nil
 	}
 	m.watchesOthers.Store(true)
-	beside, err := m.releasesBeside(ctx, set, t)
+	others, err := m.releasesOfCluster(ctx, set, t)
 	if err != nil {
 		return fault.Transient(release.ReasonDependencyNotReady, "cannot read its dependencies: %w", err)
 	}
-	slices.SortFunc(beside, func(a, b v1alpha1.Release) int { return strings.Compare(a.Name, b.Name) })
-	for i := range beside {
-		other := &beside[i]
+	slices.SortFunc(others, func(a, b v1alpha1.Release) int { return strings.Compare(a.Name, b.Name) })
+	for i := range others {
+		other := &others[i]
 		if metav1.IsControlledBy(other, set) || other.DeletionTimestamp != nil || !t.dependsOn(other) {
 			continue
 		}
 		if at := positionOf(other); next.differsFrom(at) {
 			if next.git != nil {
-				m.followers[t.variant.origin.key].doubt(at.commit, m.wake)
+				m.followers[t.variant.origin.key].recheck(at.commit, m.wake)
 			}
-			return fault.Transient(release.ReasonDependencyNotReady, "waiting for Release %s, which is at commit %.12s and must first take %.12s", other.Name, at.commit, next.commit)
+			return fault.Transient(release.ReasonDependencyNotReady,
+				"waiting for Release %s, which is at commit %.12s and must first take %.12s", other.Name, at.commit, next.commit)
 		}
 	}
 	return nil
 }
 
-// releasesBeside returns those of a target's cluster. The cache holds one shard, so a dependency that it lacks is looked for live.
-func (m *memory) releasesBeside(ctx context.Context, set *v1alpha1.ReleaseSet, t *target) ([]v1alpha1.Release, error) {
+// releasesOfCluster returns those of a target's cluster.
+// The cache holds one shard, so a dependency that it lacks is looked for live.
+func (m *memory) releasesOfCluster(ctx context.Context, set *v1alpha1.ReleaseSet, t *target) ([]v1alpha1.Release, error) {
 	var cached, live v1alpha1.ReleaseList
-	namespace := client.InNamespace(set.Namespace)
-	err := m.cache.List(ctx, &cached, namespace, client.MatchingFields{v1alpha1.ClusterLabel: t.cluster}, client.UnsafeDisableDeepCopy)
+	err := kinds.ListShared(ctx, m.cache, &cached, set.Namespace, client.MatchingFields{v1alpha1.ClusterLabel: t.cluster})
 	isUnseen := func(dependency v1alpha1.Dependency) bool {
 		return !slices.ContainsFunc(cached.Items, func(other v1alpha1.Release) bool { return t.means(dependency, &other) })
 	}
 	if err != nil || m.shared.Shard.Empty() || !slices.ContainsFunc(t.variant.spec.DependsOn, isUnseen) {
 		return cached.Items, err
 	}
-	err = m.shared.Live.List(ctx, &live, namespace, client.MatchingLabels{v1alpha1.ClusterLabel: t.cluster})
+	err = kinds.ListShared(ctx, m.shared.Live, &live, set.Namespace, client.MatchingLabels{v1alpha1.ClusterLabel: t.cluster})
 	return live.Items, err
 }
 
 // dependsOn is for a Release of the same cluster.
 func (w *wanted) dependsOn(other *v1alpha1.Release) bool {
-	return slices.ContainsFunc(w.variant.spec.DependsOn, func(dependency v1alpha1.Dependency) bool { return w.means(dependency, other) })
+	return slices.ContainsFunc(w.variant.spec.DependsOn, func(on v1alpha1.Dependency) bool { return w.means(on, other) })
 }
 
 func (w *wanted) means(dependency v1alpha1.Dependency, other *v1alpha1.Release) bool {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source"
@@ -43,14 +42,15 @@ func originOf(namespace string, spec v1alpha1.ReleaseSpec, account cluster.Accou
 		// All folders of a repository move together.
 		ref.Git = &v1alpha1.GitSource{URL: ref.Git.URL, Ref: ref.Git.Ref}
 	}
-	o := &origin{ref: ref, interval: native.Interval(spec.Chart), namespace: namespace, namesAccount: spec.ServiceAccountName != ""}
-	if o.namesAccount {
+	o := &origin{ref: ref, interval: native.Interval(spec.Chart), namespace: namespace}
+	if o.namesAccount = spec.ServiceAccountName != ""; o.namesAccount {
 		account = cluster.Account{Namespace: namespace, Name: spec.ServiceAccountName}
 	}
 	if spec.Chart.SecretRef != nil {
 		o.secret, o.account = spec.Chart.SecretRef.Name, account
 	}
-	o.key = digestOf(ref.Git, ref.Repo, ref.Name, ref.Version, ref.URL, ref.Digest, ref.PlainHTTP, ref.InsecureSkipTLSVerify, ref.PassCredentials, o.secret, o.account)
+	o.key = digestOf(ref.Git, ref.Repo, ref.Name, ref.Version, ref.URL, ref.Digest,
+		ref.PlainHTTP, ref.InsecureSkipTLSVerify, ref.PassCredentials, o.secret, o.account)
 	return o
 }
 
@@ -60,8 +60,7 @@ func (o *origin) resolve(ctx context.Context, shared generator.Shared, since tim
 	if err != nil {
 		return "", err
 	}
-	trusted := !o.namesAccount && slices.Contains(shared.Trust.Namespaces, o.namespace)
-	resolved, err := o.ask(ctx, shared.Fetcher, entries, egress.For(trusted), since)
+	resolved, err := o.ask(ctx, shared, entries, since)
 	if err != nil {
 		var secrets redact.Redactor
 		for _, value := range entries {
@@ -72,18 +71,20 @@ func (o *origin) resolve(ctx context.Context, shared generator.Shared, since tim
 	return resolved, nil
 }
 
-func (o *origin) ask(ctx context.Context, fetcher *source.Fetcher, entries map[string][]byte, policy egress.Policy, since time.Time) (_ string, err error) {
+func (o *origin) ask(ctx context.Context, shared generator.Shared, entries map[string][]byte, since time.Time) (string, error) {
 	var credentials source.Credentials
 	if o.secret != "" {
+		var err error
 		if credentials, err = source.CredentialsFromSecret(entries); err != nil {
 			return "", err
 		}
 	}
-	credentials = credentials.Within(policy)
+	trusted := !o.namesAccount && slices.Contains(shared.Trust.Namespaces, o.namespace)
+	credentials = credentials.Within(egress.For(trusted))
 	if o.ref.Git != nil {
-		return fetcher.ResolveSince(ctx, o.ref, credentials, since)
+		return shared.Fetcher.ResolveSince(ctx, o.ref, credentials, since)
 	}
-	archive, err := fetcher.Fetch(ctx, o.ref, credentials, time.Since(since))
+	archive, err := shared.Fetcher.Fetch(ctx, o.ref, credentials, time.Since(since))
 	// A tag such as latest need not have a version's tag beside it.
 	if hasTag := strings.Contains(path.Base(cmp.Or(o.ref.URL, o.ref.Name)), ":"); hasTag || archive.Version == "" {
 		return archive.Digest, err
@@ -96,18 +97,15 @@ func (o *origin) readSecret(ctx context.Context, shared generator.Shared) (map[s
 	if o.secret == "" {
 		return nil, nil
 	}
-	client, err := shared.Cluster.As(o.account)
-	if err != nil {
-		return nil, err
-	}
-	secret, err := client.Core.Secrets(o.namespace).Get(ctx, o.secret, metav1.GetOptions{})
+	entries, err := shared.SecretData(ctx, o.account, o.namespace, o.secret)
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("the chart's Secret %s/%s does not exist; create it, or remove the reference", o.namespace, o.secret)
+		return nil, fmt.Errorf("the chart's Secret %s/%s does not exist; create it, or remove the reference",
+			o.namespace, o.secret)
 	case apierrors.IsForbidden(err):
 		return nil, fmt.Errorf("%w; grant that with a RoleBinding, or name another account in serviceAccountName", err)
 	case err != nil:
 		return nil, fmt.Errorf("read Secret %s/%s: %w", o.namespace, o.secret, err)
 	}
-	return secret.Data, nil
+	return entries, nil
 }

@@ -9,7 +9,8 @@ import (
 	"pawl.dev/pawl/internal/release/records"
 )
 
-// pin is what a floating source stands for. Releases carry their pins, so the set's newest survives a restart and is known to every replica.
+// pin is what a floating source stands for.
+// Releases carry their pins, so the set's newest survives a restart and is known to every replica.
 type pin struct {
 	source records.Digest
 	// number orders the pins of a source without a clock.

@@ -43,7 +43,9 @@ func TestNewestPins(t *testing.T) {
 
 func TestAPinnedChartStandsStill(t *testing.T) {
 	for resolved, chart := range map[string]v1alpha1.Chart{
-		"0123456789012345678901234567890123456789": {Git: &v1alpha1.GitSource{URL: "https://example.com/repo", Ref: v1alpha1.GitRef{Branch: "main"}}},
+		"0123456789012345678901234567890123456789": {
+			Git: &v1alpha1.GitSource{URL: "https://example.com/repo", Ref: v1alpha1.GitRef{Branch: "main"}},
+		},
 		"1.2.3":       {Repo: "https://example.com", Name: "web", Version: "1.x"},
 		"1.2.3+build": {URL: "oci://example.com/web"},
 	} {

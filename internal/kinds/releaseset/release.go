@@ -74,11 +74,11 @@ func (w *wanted) isDeclaredBy(release *v1alpha1.Release) bool {
 
 // replaces reports whether a field would have to change that no Release lets change.
 func (w *wanted) replaces(release *v1alpha1.Release) bool {
-	return w.variant.spec.ReleaseName != release.Spec.ReleaseName || w.variant.spec.TargetNamespace != release.Spec.TargetNamespace || w.crossesOver(release)
+	return !w.variant.names(release) || w.changesAccess(release)
 }
 
-// crossesOver reports whether the Cluster has gained or lost its kubeconfig.
-func (w *wanted) crossesOver(release *v1alpha1.Release) bool {
+// changesAccess reports whether the Cluster has gained or lost its kubeconfig.
+func (w *wanted) changesAccess(release *v1alpha1.Release) bool {
 	return (w.kubeConfig == nil) != (release.Spec.KubeConfig == nil)
 }
 
@@ -94,7 +94,8 @@ func (w *wanted) build(set *v1alpha1.ReleaseSet, existing *v1alpha1.Release) *v1
 	metadata, generation := metadataOf(set), strconv.FormatInt(release.Generation+1, 10)
 	release.Labels = labels.Merge(metadata.Labels, labels.Set{v1alpha1.ClusterLabel: w.cluster})
 	dropConsent(release)
-	for _, key := range append(strings.Fields(release.Annotations[keysAnnotation]), keysAnnotation, pinAnnotation, failedAnnotation, writtenAnnotation) {
+	templated := strings.Fields(release.Annotations[keysAnnotation])
+	for _, key := range append(templated, keysAnnotation, pinAnnotation, failedAnnotation, writtenAnnotation) {
 		delete(release.Annotations, key)
 	}
 	own := labels.Set{digestAnnotation: string(w.digest), generationAnnotation: generation}
@@ -113,7 +114,8 @@ func (w *wanted) build(set *v1alpha1.ReleaseSet, existing *v1alpha1.Release) *v1
 	release.Spec.Values = &runtime.RawExtension{Raw: slices.Clone(w.values)}
 	// The number makes each write a new generation, even one for a force token alone, so an
 	// earlier Ready is never taken for its outcome. A comment adds no revision.
-	release.Spec.ValuesYAML = fmt.Sprintf("# Generation %s, written by ReleaseSet %s. Make changes there.\n", generation, set.Name)
+	const comment = "# Generation %s, written by ReleaseSet %s. Make changes there.\n"
+	release.Spec.ValuesYAML = fmt.Sprintf(comment, generation, set.Name)
 	for i := range release.Spec.DependsOn {
 		confine(&release.Spec.DependsOn[i], w.cluster)
 	}
@@ -126,8 +128,8 @@ func controllerRef(set *v1alpha1.ReleaseSet) metav1.OwnerReference {
 
 // confine turns a dependency on sets into one on their Releases for a cluster.
 func confine(dependency *v1alpha1.Dependency, cluster string) {
-	if dependency.Selector != nil {
-		dependency.Selector.MatchLabels = labels.Merge(dependency.Selector.MatchLabels, labels.Set{v1alpha1.ClusterLabel: cluster})
+	if selector := dependency.Selector; selector != nil {
+		selector.MatchLabels = labels.Merge(selector.MatchLabels, labels.Set{v1alpha1.ClusterLabel: cluster})
 	} else {
 		dependency.Name = ReleaseName(dependency.Name, cluster)
 	}
@@ -148,7 +150,8 @@ func healthOf(release *v1alpha1.Release) (health, kinds.Summary) {
 func reportedHealth(declared *v1alpha1.Release) (health, kinds.Summary) {
 	summary := kinds.SummarizeConditions(declared.Status.Conditions, declared.Generation)
 	// A new generation does not make a cluster reachable, and waiting to hear that again would delay the others.
-	if last := meta.FindStatusCondition(declared.Status.Conditions, v1alpha1.ConditionReady); last != nil && last.Reason == string(release.ReasonClusterUnreachable) {
+	last := meta.FindStatusCondition(declared.Status.Conditions, v1alpha1.ConditionReady)
+	if last != nil && last.Reason == string(release.ReasonClusterUnreachable) {
 		return unreachable, summary
 	}
 	switch reason := fault.Reason(summary.Reason); {
@@ -163,7 +166,8 @@ func reportedHealth(declared *v1alpha1.Release) (health, kinds.Summary) {
 		return ready, summary
 	case summary.State == kinds.StateSuspended:
 		return suspended, summary
-	case summary.State == kinds.StatePending, reason == release.ReasonClusterUnavailable, reason == release.ReasonPreparing && declared.Status.Revision > 0:
+	case summary.State == kinds.StatePending, reason == release.ReasonClusterUnavailable,
+		reason == release.ReasonPreparing && declared.Status.Revision > 0:
 		return unsure, summary
 	case summary.State == kinds.StateProgressing:
 		return progressing, summary

@@ -91,13 +91,14 @@ type rollout struct {
 func decide(policy v1alpha1.Rollout, members []member) plan {
 	r := rollout{policy: policy, plan: plan{moves: make([]move, len(members))}, waves: make([]tally, len(policy.Waves)+1)}
 	r.countProgress(members)
-	r.findFront()
+	r.findCurrentWave()
 	r.countUnavailable(members)
 	var starved, underWay bool
 	for i, m := range members {
 		r.moves[i] = r.moveOf(m)
 		starved = starved || (r.moves[i] == waitForBudget && m.health != unsure && !r.all.hasRoom())
-		underWay = underWay || (r.counts(m) && r.reached(m) && (r.moves[i] == write || (m.updated && (m.health == progressing || m.health == unsure))))
+		changing := r.moves[i] == write || (m.updated && (m.health == progressing || m.health == unsure))
+		underWay = underWay || (r.counts(m) && r.reached(m) && changing)
 	}
 	if starved && !underWay {
 		// Later waves hold the budget with an earlier change, which may be stuck until its timeout.
@@ -137,8 +138,8 @@ func (r *rollout) countProgress(members []member) {
 	}
 }
 
-// findFront walks the waves until one must be waited for.
-func (r *rollout) findFront() {
+// findCurrentWave walks the waves until one must be waited for.
+func (r *rollout) findCurrentWave() {
 	failing := 0
 	for i, wave := range r.waves {
 		tolerance := share(r.policy.Tolerance, wave.size, 0)

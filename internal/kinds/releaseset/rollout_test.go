@@ -15,14 +15,19 @@ import (
 // membersOf reads waves that are separated by bars. A member is a letter for its health, in upper case
 // if it is updated. A ! after it marks it as skipped, a ? as busy, a # as broken, and a * as replaced.
 func membersOf(text string) (members []member, waves int) {
-	healths := map[string]health{"a": absent, "r": ready, "s": suspended, "n": unsure, "p": progressing, "f": failed, "u": unreachable}
+	healths := map[string]health{
+		"a": absent, "r": ready, "s": suspended, "n": unsure, "p": progressing, "f": failed, "u": unreachable,
+	}
 	for _, word := range strings.Fields(text) {
 		if word == "|" {
 			waves++
 			continue
 		}
 		letter := strings.ToLower(word[:1])
-		members = append(members, member{wave: waves, health: healths[letter], updated: letter != word[:1], skipped: word[1:] == "!", busy: word[1:] == "?", replaced: word[1:] == "*", broken: word[1:] == "#"})
+		members = append(members, member{
+			wave: waves, health: healths[letter], updated: letter != word[:1],
+			skipped: word[1:] == "!", busy: word[1:] == "?", replaced: word[1:] == "*", broken: word[1:] == "#",
+		})
 	}
 	return members, waves
 }
@@ -102,7 +107,9 @@ type world struct {
 }
 
 func drawWorld(t *rapid.T, healths ...health) *world {
-	limit := rapid.SampledFrom([]*intstr.IntOrString{nil, new(intstr.FromInt(1)), new(intstr.FromInt(2)), new(intstr.FromString("10%")), new(intstr.FromString("50%"))})
+	limit := rapid.SampledFrom([]*intstr.IntOrString{
+		nil, new(intstr.FromInt(1)), new(intstr.FromInt(2)), new(intstr.FromString("10%")), new(intstr.FromString("50%")),
+	})
 	w := &world{policy: v1alpha1.Rollout{MaxUnavailable: limit.Draw(t, "overall")}}
 	for range rapid.IntRange(0, 3).Draw(t, "waves") {
 		w.policy.Waves = append(w.policy.Waves, v1alpha1.Wave{MaxUnavailable: limit.Draw(t, "limit")})
@@ -161,7 +168,8 @@ func TestAGoodChangeReachesAllWithinTheLimitsAndWaitsForNoTimeout(t *testing.T) 
 				t.Fatalf("the overall limit is passed in %+v", w.members)
 			}
 			size := w.count(func(m member) bool { return m.wave == next.wave })
-			if next.wave < len(w.policy.Waves) && w.count(func(m member) bool { return m.wave == next.wave && down(m) }) >= share(w.policy.Waves[next.wave].MaxUnavailable, size, size) {
+			downInWave := w.count(func(m member) bool { return m.wave == next.wave && down(m) })
+			if next.wave < len(w.policy.Waves) && downInWave >= share(w.policy.Waves[next.wave].MaxUnavailable, size, size) {
 				t.Fatalf("the limit of wave %d is passed in %+v", next.wave, w.members)
 			}
 			if w.count(func(m member) bool {
@@ -170,7 +178,8 @@ func TestAGoodChangeReachesAllWithinTheLimitsAndWaitsForNoTimeout(t *testing.T) 
 				t.Fatalf("wave %d starts too early in %+v", next.wave, w.members)
 			}
 		})
-		if slices.ContainsFunc(w.members, func(m member) bool { return !m.updated || (m.health != ready && m.health != unreachable) }) {
+		unfinished := func(m member) bool { return !m.updated || (m.health != ready && m.health != unreachable) }
+		if slices.ContainsFunc(w.members, unfinished) {
 			t.Fatalf("stuck at %+v", w.members)
 		}
 	})

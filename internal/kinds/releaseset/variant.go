@@ -34,7 +34,8 @@ type variant struct {
 
 func newVariant(set *v1alpha1.ReleaseSet, overrides []int, account cluster.Account) (*variant, error) {
 	template := set.Spec.Template.DeepCopy()
-	v := &variant{spec: template.Spec, account: template.RemoteServiceAccount, values: values.Values{}, replacements: map[string]string{}}
+	v := &variant{spec: template.Spec, account: template.RemoteServiceAccount}
+	v.values, v.replacements = values.Values{}, map[string]string{}
 	v.spec.ValuesYAML, v.spec.Values = "", nil
 	if err := v.mergeValues(template.Spec.ValuesYAML, template.Spec.Values, set.Spec.Templating); err != nil {
 		return nil, fault.Permanent(reasonInvalidSpec, "spec.template.spec.%w", err)
@@ -42,7 +43,8 @@ func newVariant(set *v1alpha1.ReleaseSet, overrides []int, account cluster.Accou
 	for _, i := range overrides {
 		override := set.Spec.Overrides[i]
 		v.account = cmp.Or(override.RemoteServiceAccount, v.account)
-		if err := cmp.Or(v.mergeValues(override.ValuesYAML, override.Values, override.Templating), v.patch(override.Spec)); err != nil {
+		err := cmp.Or(v.mergeValues(override.ValuesYAML, override.Values, override.Templating), v.patch(override.Spec))
+		if err != nil {
 			if override.Name != "" {
 				err = fmt.Errorf("%w (in override %s)", err, override.Name)
 			}
@@ -50,9 +52,15 @@ func newVariant(set *v1alpha1.ReleaseSet, overrides []int, account cluster.Accou
 		}
 	}
 	// They are spelt out so that naming the default later is no change.
-	v.spec.ReleaseName, v.spec.TargetNamespace = cmp.Or(v.spec.ReleaseName, set.Name), cmp.Or(v.spec.TargetNamespace, set.Namespace)
+	v.spec.ReleaseName = cmp.Or(v.spec.ReleaseName, set.Name)
+	v.spec.TargetNamespace = cmp.Or(v.spec.TargetNamespace, set.Namespace)
 	v.digest, v.origin = digestOf(v.spec), originOf(set.Namespace, v.spec, account)
 	return v, nil
+}
+
+// names reports whether a Release is for the same Helm release.
+func (v *variant) names(release *v1alpha1.Release) bool {
+	return v.spec.ReleaseName == release.Spec.ReleaseName && v.spec.TargetNamespace == release.Spec.TargetNamespace
 }
 
 func (v *variant) mergeValues(text string, tree *runtime.RawExtension, templating v1alpha1.Templating) error {

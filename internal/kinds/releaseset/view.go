@@ -15,7 +15,8 @@ import (
 	"pawl.dev/pawl/internal/kinds"
 )
 
-// view is a set with the Clusters of its namespace and its own Releases by name. A cache may share its objects, so they are never changed.
+// view is a set with the Clusters of its namespace and its own Releases by name.
+// A cache may share its objects, so they are never changed.
 type view struct {
 	set      *v1alpha1.ReleaseSet
 	clusters []v1alpha1.Cluster
@@ -54,7 +55,7 @@ func (r lenientReader) List(ctx context.Context, list client.ObjectList, options
 // wrote to one by then came from a set and Clusters no newer than those read here, and a later write conflicts.
 func read(ctx context.Context, from client.Reader, key client.ObjectKey, ofSet client.ListOption) (*view, error) {
 	var releases v1alpha1.ReleaseList
-	if err := from.List(ctx, &releases, client.InNamespace(key.Namespace), ofSet, client.UnsafeDisableDeepCopy); err != nil {
+	if err := kinds.ListShared(ctx, from, &releases, key.Namespace, ofSet); err != nil {
 		return nil, fmt.Errorf("list the Releases: %w", err)
 	}
 	v := &view{set: &v1alpha1.ReleaseSet{}, releases: make(map[string]*v1alpha1.Release, len(releases.Items))}
@@ -62,7 +63,7 @@ func read(ctx context.Context, from client.Reader, key client.ObjectKey, ofSet c
 		return nil, client.IgnoreNotFound(err)
 	}
 	var clusters v1alpha1.ClusterList
-	if err := from.List(ctx, &clusters, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := kinds.ListShared(ctx, from, &clusters, key.Namespace); err != nil {
 		return nil, fmt.Errorf("list the Clusters: %w", err)
 	}
 	v.clusters = clusters.Items

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +16,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/generator"
 	"pawl.dev/pawl/internal/kinds/native"
 )
 
@@ -30,17 +33,21 @@ const (
 var errStale = errors.New("an object changed since it was read")
 
 // hasWork reports whether act would write.
-func (s *survey) hasWork() bool {
-	return len(s.dueStrays()) > 0 || len(s.writes()) > 0 || len(s.unmarked()) > 0 || len(s.outdatedConsents()) > 0 || s.departureIsNews() ||
-		s.wantsFinalizer() != controllerutil.ContainsFinalizer(s.set, v1alpha1.ReleaseSetFinalizer)
+func (s *snapshot) hasWork() bool {
+	return len(s.dueLeftovers()) > 0 || len(s.writes()) > 0 || len(s.unmarked()) > 0 || len(s.outdatedConsents()) > 0 ||
+		s.departureIsNews() || s.wantsFinalizer() != s.hasFinalizer()
 }
 
-func (s *survey) wantsFinalizer() bool {
-	return s.set.DeletionTimestamp == nil || (len(s.releases) > 0 && controllerutil.ContainsFinalizer(s.set, v1alpha1.ReleaseSetFinalizer))
+func (s *snapshot) hasFinalizer() bool {
+	return slices.Contains(s.set.Finalizers, v1alpha1.ReleaseSetFinalizer)
 }
 
-// act carries out a survey, and records its writes in its view.
-func (m *memory) act(ctx context.Context, s *survey) error {
+func (s *snapshot) wantsFinalizer() bool {
+	return !s.ending() || (len(s.releases) > 0 && s.hasFinalizer())
+}
+
+// act carries out a snapshot, and records its writes in its view.
+func (m *memory) act(ctx context.Context, s *snapshot) error {
 	if err := m.setFinalizer(ctx, s); err != nil {
 		return err
 	}
@@ -52,7 +59,7 @@ func (m *memory) act(ctx context.Context, s *survey) error {
 	if outdated := s.outdatedConsents(); len(outdated) > 0 {
 		return m.passConsents(ctx, s.view, outdated) // Nothing is deleted before that.
 	}
-	unmarked, writes, strays, remover := s.unmarked(), s.writes(), s.dueStrays(), m.newRemover(ctx, s.view)
+	unmarked, writes, leftovers, remover := s.unmarked(), s.writes(), s.dueLeftovers(), m.newRemover(ctx, s.view)
 	for _, t := range unmarked[:min(len(unmarked), maxWrites)] {
 		if err := m.mark(ctx, s.view, t); err != nil {
 			return err
@@ -66,13 +73,14 @@ func (m *memory) act(ctx context.Context, s *survey) error {
 			return err
 		case err != nil:
 			// Its wave waits for it, but the rest of that wave need not.
-			m.refusals[t.cluster] = refusal{t.digest, fault.Transient(reasonWriteFailed, "its Release cannot be written: %w", err), time.Now().Add(failureLifetime)}
+			failure := fault.Transient(reasonWriteFailed, "its Release cannot be written: %w", err)
+			m.refusals[t.cluster] = refusal{t.digest, failure, time.Now().Add(failureLifetime)}
 			return err
 		default:
 			delete(m.refusals, t.cluster)
 		}
 	}
-	for _, found := range strays[:min(len(strays), maxWrites)] {
+	for _, found := range leftovers[:min(len(leftovers), maxWrites)] {
 		if err := remover.remove(ctx, found); err != nil {
 			return err
 		}
@@ -82,34 +90,32 @@ func (m *memory) act(ctx context.Context, s *survey) error {
 
 func (m *memory) passConsents(ctx context.Context, v *view, releases []*v1alpha1.Release) error {
 	for _, release := range releases[:min(len(releases), maxWrites)] {
-		changed, err := m.patch(ctx, release, func(r *v1alpha1.Release) { passConsent(v.set, r) })
-		if err != nil {
+		if err := m.edit(ctx, v, release, func(r *v1alpha1.Release) { passConsent(v.set, r) }); err != nil {
 			return err
 		}
-		v.releases[changed.Name] = changed
 	}
 	return nil
 }
 
-func (m *memory) setFinalizer(ctx context.Context, s *survey) error {
-	if s.wantsFinalizer() == controllerutil.ContainsFinalizer(s.set, v1alpha1.ReleaseSetFinalizer) {
+func (m *memory) setFinalizer(ctx context.Context, s *snapshot) error {
+	if s.wantsFinalizer() == s.hasFinalizer() {
 		return nil
 	}
 	if !s.wantsFinalizer() {
 		// Either way, the set is no longer as it was read.
 		return cmp.Or(staleIfOvertaken(kinds.DropFinalizers(ctx, m.shared.Live, s.set, v1alpha1.ReleaseSetFinalizer)), errStale)
 	}
-	return m.patchSet(ctx, s.view, func(set *v1alpha1.ReleaseSet) { controllerutil.AddFinalizer(set, v1alpha1.ReleaseSetFinalizer) })
+	return m.patchSet(ctx, s.view, func(set *v1alpha1.ReleaseSet) {
+		controllerutil.AddFinalizer(set, v1alpha1.ReleaseSetFinalizer)
+	})
 }
 
 func (m *memory) patchSet(ctx context.Context, v *view, change func(*v1alpha1.ReleaseSet)) error {
-	changed := v.set.DeepCopy()
-	change(changed)
-	err := m.shared.Live.Patch(ctx, changed, client.MergeFromWithOptions(v.set, client.MergeFromWithOptimisticLock{}))
+	changed, err := patch(ctx, m.shared.Live, v.set, change)
 	if err == nil {
 		v.set = changed
 	}
-	return staleIfOvertaken(err)
+	return err
 }
 
 func (m *memory) write(ctx context.Context, v *view, t *target, remover *remover) error {
@@ -129,16 +135,17 @@ func (m *memory) write(ctx context.Context, v *view, t *target, remover *remover
 		return refusedIfInvalid(err)
 	}
 	v.releases[release.Name], m.baseline.written[release.UID] = release, release.Generation
-	m.shared.Log.Info("Wrote a Release", "kind", Kind.Name, "namespace", v.set.Namespace, "name", v.set.Name, "cluster", t.cluster, "generation", release.Generation)
+	m.logFor(v.set).Info("Wrote a Release", "cluster", t.cluster, "generation", release.Generation)
 	return nil
 }
 
-// replace deletes the old Release first, as the two may have objects in common. That cannot be undone, so it makes sure that the rest can follow.
+// replace deletes the old Release first, as the two may have objects in common.
+// That cannot be undone, so it makes sure that the rest can follow.
 func (m *memory) replace(ctx context.Context, v *view, t *target, remover *remover) error {
-	if err := m.shared.Live.Create(ctx, t.build(v.set, nil), client.DryRunAll); err != nil && !apierrors.IsAlreadyExists(err) {
+	if err := m.shared.Live.Create(ctx, t.build(v.set, nil), client.DryRunAll); client.IgnoreAlreadyExists(err) != nil {
 		return refusedIfInvalid(err)
 	}
-	if t.crossesOver(t.release) {
+	if t.changesAccess(t.release) {
 		// It may well be the same cluster, where the next Release takes over what it finds.
 		return remover.delete(ctx, t.release, v1alpha1.DeletionOrphan, "its cluster is reached in another way")
 	}
@@ -153,47 +160,57 @@ func (m *memory) replace(ctx context.Context, v *view, t *target, remover *remov
 	if t.variant.spec.DeletionPolicy == v1alpha1.DeletionOrphan {
 		return remover.delete(ctx, t.release, v1alpha1.DeletionOrphan, why)
 	}
-	return remover.uninstall(ctx, t.release, t.home, why)
+	return remover.uninstall(ctx, t.release, t.clusterObject, why)
 }
 
 func (m *memory) mark(ctx context.Context, v *view, t *target) error {
-	marked, err := m.patch(ctx, t.release, func(r *v1alpha1.Release) {
+	return m.edit(ctx, v, t.release, func(r *v1alpha1.Release) {
 		if delete(r.Annotations, failedAnnotation); t.health == failed {
 			r.Annotations[failedAnnotation] = t.report.Reason
 		}
 	})
+}
+
+// edit patches one of a view's Releases, and keeps the result in the view.
+func (m *memory) edit(ctx context.Context, v *view, release *v1alpha1.Release, change func(*v1alpha1.Release)) error {
+	changed, err := patch(ctx, m.shared.Live, release, change)
 	if err == nil {
-		v.releases[marked.Name] = marked
+		v.releases[changed.Name] = changed
 	}
 	return err
 }
 
-func (m *memory) patch(ctx context.Context, release *v1alpha1.Release, change func(*v1alpha1.Release)) (*v1alpha1.Release, error) {
-	changed := release.DeepCopy()
+// patch returns a changed copy, since read may be a cache's own.
+func patch[P client.Object](ctx context.Context, live client.Client, read P, change func(P)) (P, error) {
+	changed := read.DeepCopyObject().(P)
 	change(changed)
-	return changed, staleIfOvertaken(m.shared.Live.Patch(ctx, changed, client.MergeFromWithOptions(release, client.MergeFromWithOptimisticLock{})))
+	return changed, staleIfOvertaken(live.Patch(ctx, changed, kinds.LockedMergeFrom(read)))
 }
 
-// reclaim looks at what holds a Release's name. If that is the set's own, someone may have removed the label that it is listed by.
+// reclaim looks at what holds a Release's name.
+// If that is the set's own, someone may have removed the label that it is listed by.
 // One that an earlier set of this name has let go is taken up again.
 func (m *memory) reclaim(ctx context.Context, set *v1alpha1.ReleaseSet, release *v1alpha1.Release) error {
 	holder := &v1alpha1.Release{}
 	if err := m.shared.Live.Get(ctx, client.ObjectKeyFromObject(release), holder); err != nil {
 		return staleIfOvertaken(err)
 	}
-	if metav1.GetControllerOfNoCopy(holder) == nil && holder.Labels[v1alpha1.ReleaseSetLabel] == set.Name && holder.Annotations[digestAnnotation] != "" {
-		_, err := m.patch(ctx, holder, func(r *v1alpha1.Release) { r.OwnerReferences = append(r.OwnerReferences, controllerRef(set)) })
-		return cmp.Or(err, errStale)
+	labelled, generated := holder.Labels[v1alpha1.ReleaseSetLabel] == set.Name, holder.Annotations[digestAnnotation] != ""
+	var err error
+	switch {
+	case metav1.GetControllerOfNoCopy(holder) == nil && labelled && generated:
+		_, err = patch(ctx, m.shared.Live, holder, func(r *v1alpha1.Release) {
+			r.OwnerReferences = append(r.OwnerReferences, controllerRef(set))
+		})
+	case !metav1.IsControlledBy(holder, set):
+		err = fault.Permanent(reasonNameTaken,
+			"Release %s exists and is not this set's; delete it, with deletionPolicy Orphan to keep it running", release.Name)
+	case !labelled:
+		_, err = patch(ctx, m.shared.Live, holder, func(r *v1alpha1.Release) {
+			metav1.SetMetaDataLabel(&r.ObjectMeta, v1alpha1.ReleaseSetLabel, set.Name)
+		})
 	}
-	if !metav1.IsControlledBy(holder, set) {
-		return fault.Permanent(reasonNameTaken, "Release %s exists and is not this set's; delete it, with deletionPolicy Orphan to keep it running", release.Name)
-	}
-	if holder.Labels[v1alpha1.ReleaseSetLabel] != set.Name {
-		if _, err := m.patch(ctx, holder, func(r *v1alpha1.Release) { metav1.SetMetaDataLabel(&r.ObjectMeta, v1alpha1.ReleaseSetLabel, set.Name) }); err != nil {
-			return err
-		}
-	}
-	return errStale
+	return cmp.Or(err, errStale)
 }
 
 func staleIfOvertaken(err error) error {
@@ -204,8 +221,12 @@ func staleIfOvertaken(err error) error {
 }
 
 func refusedIfInvalid(err error) error {
-	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err) {
+	if generator.IsRefusal(err) {
 		return fault.Permanent(reasonRefused, "the API server refuses its Release: %w", err)
 	}
 	return staleIfOvertaken(err)
+}
+
+func (m *memory) logFor(set *v1alpha1.ReleaseSet) *slog.Logger {
+	return m.shared.Log.With("kind", Kind.Name, "namespace", set.Namespace, "name", set.Name)
 }

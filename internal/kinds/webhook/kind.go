@@ -41,9 +41,9 @@ var Releases = Kind{
 
 // OfSpec returns the subscription of a Release's spec, whichever clusters that is for.
 func OfSpec(spec v1alpha1.ReleaseSpec) Subscription {
-	chart := spec.Chart
-	if chart.Git == nil || chart.Git.WebhookSecretRef == nil {
+	git := spec.Chart.Git
+	if git == nil || git.WebhookSecretRef == nil {
 		return Subscription{}
 	}
-	return Subscription{URL: chart.Git.URL, Ref: chart.Git.Ref, Secret: chart.Git.WebhookSecretRef.Name, ServiceAccount: spec.ServiceAccountName}
+	return Subscription{URL: git.URL, Ref: git.Ref, Secret: git.WebhookSecretRef.Name, ServiceAccount: spec.ServiceAccountName}
 }

@@ -124,7 +124,8 @@ type proof struct {
 
 func proofIn(header http.Header) (proof, bool) {
 	for _, name := range []string{"X-Hub-Signature-256", "X-Gitea-Signature", "X-Gogs-Signature", "X-Hub-Signature"} {
-		if signature, err := hex.DecodeString(strings.TrimPrefix(header.Get(name), "sha256=")); err == nil && len(signature) == sha256.Size {
+		signature, err := hex.DecodeString(strings.TrimPrefix(header.Get(name), "sha256="))
+		if err == nil && len(signature) == sha256.Size {
 			return proof{signature: signature}, true
 		}
 	}

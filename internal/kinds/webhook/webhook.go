@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,7 +36,7 @@ const (
 	defaultKey  = "token"
 )
 
-// Add serves a Handler at address on every replica, leader or not. An address of "0" or "" turns it off.
+// Add listens at address on every replica, leader or not. An address of "0" or "" turns it off.
 func Add(mgr manager.Manager, address string, shared generator.Shared, kinds []Kind) error {
 	if address == "" || address == "0" {
 		return nil
@@ -47,32 +46,26 @@ func Add(mgr manager.Manager, address string, shared generator.Shared, kinds []K
 		return fmt.Errorf("listen for webhooks: %w; choose another --webhook-bind-address", err)
 	}
 	shared.Log.Info("Listening for webhooks", "address", listener.Addr().String())
-	return mgr.Add(&manager.Server{
-		Name: "webhook", Listener: listener, ShutdownTimeout: new(readTimeout),
-		Server: &http.Server{Handler: NewHandler(mgr.GetCache(), shared, kinds), ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes},
-	})
+	h := &handler{objects: mgr.GetCache(), shared: shared, kinds: kinds, slots: make(chan struct{}, maxAtOnce)}
+	server := &http.Server{Handler: h, ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes}
+	return mgr.Add(&manager.Server{Name: "webhook", Listener: listener, ShutdownTimeout: new(readTimeout), Server: server})
 }
 
-// Handler accepts push notifications at any path.
-type Handler struct {
+// handler accepts push notifications at any path. It reads the Secret of each object with that object's rights.
+type handler struct {
 	objects client.Reader
 	shared  generator.Shared
 	kinds   []Kind
 	slots   chan struct{}
 }
 
-// NewHandler lists objects through a cache. It reads the Secret of each with the rights of that object.
-func NewHandler(objects client.Reader, shared generator.Shared, kinds []Kind) *Handler {
-	return &Handler{objects: objects, shared: shared, kinds: kinds, slots: make(chan struct{}, maxAtOnce)}
-}
-
 // ServeHTTP gives one answer to all who prove nothing, whether or not their repository is in use.
-func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+func (h *handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	status := h.serve(w, request)
 	http.Error(w, http.StatusText(status), status)
 }
 
-func (h *Handler) serve(w http.ResponseWriter, request *http.Request) (status int) {
+func (h *handler) serve(w http.ResponseWriter, request *http.Request) (status int) {
 	if request.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
 		return http.StatusMethodNotAllowed
@@ -97,7 +90,8 @@ func (h *Handler) serve(w http.ResponseWriter, request *http.Request) (status in
 	// A host that tires of waiting must not leave half of the objects untold.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), workTimeout)
 	defer cancel()
-	d := delivery{Handler: h, body: body, proof: offered, push: parsePush(request.Header, body), secrets: map[secretEntries]bool{}}
+	pushed := parsePush(request.Header, body)
+	d := delivery{handler: h, body: body, proof: offered, push: pushed, secrets: map[secretEntries]bool{}}
 	for _, kind := range h.kinds {
 		err = errors.Join(err, d.tellAll(ctx, kind))
 	}
@@ -115,7 +109,7 @@ func (h *Handler) serve(w http.ResponseWriter, request *http.Request) (status in
 
 // delivery is one request.
 type delivery struct {
-	*Handler
+	*handler
 	body  []byte
 	proof proof
 	push  push
@@ -163,7 +157,7 @@ func (d *delivery) provesFor(ctx context.Context, namespace string, wanted Subsc
 	if holds, known := d.secrets[name]; known {
 		return holds
 	}
-	entries, err := d.read(ctx, name)
+	entries, err := d.shared.SecretData(ctx, account, namespace, wanted.Secret)
 	if err != nil {
 		d.shared.Log.Warn("Cannot read a webhook's Secret", "object", "Secret "+name.String(), "error", err)
 	}
@@ -176,18 +170,6 @@ func (d *delivery) provesFor(ctx context.Context, namespace string, wanted Subsc
 	return holds
 }
 
-func (d *delivery) read(ctx context.Context, name secretEntries) (map[string][]byte, error) {
-	reader, err := d.shared.Cluster.As(name.account)
-	if err != nil {
-		return nil, err
-	}
-	secret, err := reader.Core.Secrets(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return secret.Data, nil
-}
-
 // refresh makes its token from the body, so a notification that is delivered twice has one effect.
 func (d *delivery) refresh(ctx context.Context, object client.Object, commit string) error {
 	token := source.PushToken(commit, sha256.Sum256(d.body))
@@ -196,5 +178,6 @@ func (d *delivery) refresh(ctx context.Context, object client.Object, commit str
 	}
 	patch, _ := json.Marshal(token) // A string always encodes.
 	patch = fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1alpha1.RefreshAnnotation, patch)
-	return client.IgnoreNotFound(d.shared.Live.Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, patch)))
+	err := d.shared.Live.Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, patch))
+	return client.IgnoreNotFound(err)
 }

@@ -17,6 +17,7 @@ import (
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/k0s"
 )
 
@@ -30,12 +31,18 @@ type charts struct {
 // errLater is for a Chart that is busy: it changed since it was listed, or is being deleted.
 var errLater = errors.New("try again")
 
-func (c charts) list(ctx context.Context) (map[string]*v1beta1.Chart, error) {
+func (c charts) logFor(chart *v1beta1.Chart) *slog.Logger {
+	return c.log.With("kind", "Chart", "namespace", v1beta1.Namespace, "name", chart.Name)
+}
+
+type chartsByName map[string]*v1beta1.Chart
+
+func (c charts) list(ctx context.Context) (chartsByName, error) {
 	list := &v1beta1.ChartList{}
 	if err := c.api.List(ctx, list, client.InNamespace(v1beta1.Namespace)); err != nil {
 		return nil, fmt.Errorf("list the Charts: %w", err)
 	}
-	byName := map[string]*v1beta1.Chart{}
+	byName := chartsByName{}
 	for i := range list.Items {
 		byName[list.Items[i].Name] = &list.Items[i]
 	}
@@ -65,7 +72,8 @@ func (c charts) sync(ctx context.Context, wanted []v1beta1.ChartSpec, permit per
 	done = true
 	note := func(name string, failure error) {
 		done = done && failure == nil
-		if failure != nil && !errors.Is(failure, errLater) && !apierrors.IsConflict(failure) && !apierrors.IsAlreadyExists(failure) {
+		busy := errors.Is(failure, errLater) || apierrors.IsConflict(failure) || apierrors.IsAlreadyExists(failure)
+		if failure != nil && !busy {
 			err = errors.Join(err, fmt.Errorf("write Chart %s: %w", name, failure))
 		}
 	}
@@ -89,7 +97,7 @@ func (c charts) sync(ctx context.Context, wanted []v1beta1.ChartSpec, permit per
 		if permit == mayPrune {
 			note(chart.Name, c.prune(ctx, chart))
 		} else {
-			c.log.Info("A Chart is no longer listed, and will be deleted if the file stays as it is", "kind", "Chart", "namespace", v1beta1.Namespace, "name", chart.Name)
+			c.logFor(chart).Info("A Chart is no longer listed, and will be deleted if the file stays as it is")
 		}
 	}
 	return done, err
@@ -102,7 +110,7 @@ func (c charts) write(ctx context.Context, name string, spec v1beta1.ChartSpec, 
 	if live == nil {
 		// The answer is decoded into the object, which must not reach the configuration.
 		chart := &v1beta1.Chart{ObjectMeta: metav1.ObjectMeta{Namespace: v1beta1.Namespace, Name: name}, Spec: *spec.DeepCopy()}
-		claim(chart)
+		takeOver(chart)
 		k0s.MarkConfigured(chart)
 		return c.api.Create(ctx, chart)
 	}
@@ -117,15 +125,15 @@ func (c charts) write(ctx context.Context, name string, spec v1beta1.ChartSpec, 
 	}
 	return c.patch(ctx, live, func(chart *v1beta1.Chart) {
 		chart.Spec = *spec.DeepCopy()
-		claim(chart)
+		takeOver(chart)
 		k0s.MarkConfigured(chart)
 		delete(chart.Annotations, v1beta1.UnlistedAnnotation)
 		delete(chart.Annotations, v1alpha1.ConfirmRemovalAnnotation)
 	})
 }
 
-// claim makes a generated Chart Pawl's, and no longer one that k0s prunes.
-func claim(chart *v1beta1.Chart) {
+// takeOver makes a generated Chart Pawl's, and no longer one that k0s prunes.
+func takeOver(chart *v1beta1.Chart) {
 	if k0s.InStack(chart) {
 		metav1.SetMetaDataAnnotation(&chart.ObjectMeta, v1beta1.InheritedAnnotation, "true")
 	}
@@ -146,14 +154,15 @@ func (c charts) patch(ctx context.Context, chart *v1beta1.Chart, change func(*v1
 	if change(chart); reflect.DeepEqual(before, chart) {
 		return nil
 	}
-	return c.api.Patch(ctx, chart, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return c.api.Patch(ctx, chart, kinds.LockedMergeFrom(before))
 }
 
 // generated returns those of this shard that are not being deleted. It costs no request.
 func (c charts) generated(ctx context.Context) ([]v1beta1.Chart, error) {
 	list := &v1beta1.ChartList{}
 	err := c.cache.List(ctx, list, client.InNamespace(v1beta1.Namespace))
-	return slices.DeleteFunc(list.Items, func(chart v1beta1.Chart) bool { return !k0s.IsGenerated(&chart) || chart.DeletionTimestamp != nil }), err
+	other := func(chart v1beta1.Chart) bool { return !k0s.IsGenerated(&chart) || chart.DeletionTimestamp != nil }
+	return slices.DeleteFunc(list.Items, other), err
 }
 
 // unsettled returns the resource versions of the Charts that k0s or a person has written to in a way that calls for a sync.
@@ -168,11 +177,12 @@ func (c charts) unsettled(ctx context.Context) (versions []string, err error) {
 	return versions, err
 }
 
-// setFree is for a Pawl without a configuration, under which each generated Chart speaks for itself.
-func (c charts) setFree(ctx context.Context) error {
+// unbind is for a Pawl without a configuration, under which each generated Chart speaks for itself.
+func (c charts) unbind(ctx context.Context) error {
 	bound, err := c.generated(ctx)
 	bound = slices.DeleteFunc(bound, func(chart v1beta1.Chart) bool {
-		return !k0s.InStack(&chart) && chart.Annotations[v1beta1.ConfiguredAnnotation]+chart.Annotations[v1beta1.UnlistedAnnotation] == ""
+		marks := chart.Annotations[v1beta1.ConfiguredAnnotation] + chart.Annotations[v1beta1.UnlistedAnnotation]
+		return !k0s.InStack(&chart) && marks == ""
 	})
 	if err != nil || len(bound) == 0 {
 		return err
@@ -182,7 +192,7 @@ func (c charts) setFree(ctx context.Context) error {
 	}
 	for _, chart := range bound {
 		failure := c.patch(ctx, &chart, func(chart *v1beta1.Chart) {
-			claim(chart)
+			takeOver(chart)
 			delete(chart.Annotations, v1beta1.ConfiguredAnnotation)
 			delete(chart.Annotations, v1beta1.UnlistedAnnotation)
 		})

@@ -61,24 +61,22 @@ func parse(text []byte, isFile bool) (*config, error) {
 }
 
 // syntaxError matches the parser's messages that consist of fixed words only.
-var syntaxError = regexp.MustCompile(`^yaml: ((line \d+: )?(did not find|could not find|found|mapping|block sequence|invalid (leading|trailing) UTF|control characters).*)$`)
+var syntaxError = regexp.MustCompile(`^yaml: ((line \d+: )?` +
+	`(did not find|could not find|found|mapping|block sequence|invalid (leading|trailing) UTF|control characters).*)$`)
 
 func withoutContent(err error) error {
 	if match := syntaxError.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Errorf("invalid YAML: %s", match[1])
 	}
-	return errors.New("invalid YAML: look for an unknown alias, as in an unquoted value that begins with *, and save the file as UTF-8")
+	return errors.New("invalid YAML: " +
+		"look for an unknown alias, as in an unquoted value that begins with *, and save the file as UTF-8")
 }
 
 func readHelm(helm mapping) *config {
 	helm.allow("concurrencyLevel", "repositories", "charts")
 	read := &config{}
 	for _, entry := range helm.list("repositories") {
-		entry.allow("name", "url", "username", "password", "caFile", "certFile", "keyfile", "insecure")
-		read.repositories = append(read.repositories, k0s.NamedRepository{Name: entry.required("name"), Repository: v1beta1.Repository{
-			URL: entry.required("url"), Username: entry.text("username"), Password: entry.text("password"),
-			CAFile: entry.text("caFile"), CertFile: entry.text("certFile"), KeyFile: entry.text("keyfile"), Insecure: scalar[bool](entry, "insecure", "true or false"),
-		}})
+		read.repositories = append(read.repositories, readRepository(entry))
 	}
 	entries := helm.list("charts")
 	if entries != nil {
@@ -86,7 +84,8 @@ func readHelm(helm mapping) *config {
 	}
 	for _, entry := range entries {
 		chart := readChart(entry)
-		if slices.ContainsFunc(read.charts, func(other v1beta1.ChartSpec) bool { return other.ReleaseName == chart.ReleaseName }) {
+		sameName := func(other v1beta1.ChartSpec) bool { return other.ReleaseName == chart.ReleaseName }
+		if slices.ContainsFunc(read.charts, sameName) {
 			entry.fail(entry.node, entry.path, "has the name of an earlier chart; rename or remove one")
 		}
 		chart.Repository = read.repositories.For(chart.ChartName)
@@ -95,11 +94,21 @@ func readHelm(helm mapping) *config {
 	return read
 }
 
+func readRepository(entry mapping) k0s.NamedRepository {
+	entry.allow("name", "url", "username", "password", "caFile", "certFile", "keyfile", "insecure")
+	return k0s.NamedRepository{Name: entry.required("name"), Repository: v1beta1.Repository{
+		URL: entry.required("url"), Username: entry.text("username"), Password: entry.text("password"),
+		CAFile: entry.text("caFile"), CertFile: entry.text("certFile"), KeyFile: entry.text("keyfile"),
+		Insecure: scalar[bool](entry, "insecure", "true or false"),
+	}}
+}
+
 func readChart(entry mapping) v1beta1.ChartSpec {
 	entry.allow("name", "chartname", "namespace", "version", "values", "timeout", "forceUpgrade", "order")
 	chart := v1beta1.ChartSpec{
 		ReleaseName: entry.required("name"), ChartName: entry.required("chartname"), Namespace: entry.required("namespace"),
-		Version: entry.text("version"), Timeout: readTimeout(entry).String(), ForceUpgrade: scalar[bool](entry, "forceUpgrade", "true or false"),
+		Version: entry.text("version"), Timeout: readTimeout(entry).String(),
+		ForceUpgrade: scalar[bool](entry, "forceUpgrade", "true or false"),
 	}
 	if order := scalar[int](entry, "order", "a whole number"); order != nil {
 		chart.Order = *order

@@ -53,9 +53,11 @@ spec:
 
 func TestEachFieldIsReadHoweverTheFileWasSaved(t *testing.T) {
 	want := []v1beta1.ChartSpec{{
-		ReleaseName: "web", ChartName: "main/web", Namespace: "apps", Version: "1.10", Timeout: "1m30s", Order: 2, ForceUpgrade: new(false), Values: "replicas: 2 # two\n",
+		ReleaseName: "web", ChartName: "main/web", Namespace: "apps", Version: "1.10", Timeout: "1m30s", Order: 2,
+		ForceUpgrade: new(false), Values: "replicas: 2 # two\n",
 		Repository: &v1beta1.Repository{
-			URL: "https://charts.example.com", Username: "reader", Password: "0123", CAFile: "/pki/ca", CertFile: "/pki/cert", KeyFile: "/pki/key", Insecure: new(true),
+			URL: "https://charts.example.com", Username: "reader", Password: "0123",
+			CAFile: "/pki/ca", CertFile: "/pki/cert", KeyFile: "/pki/key", Insecure: new(true),
 		},
 	}, {
 		ReleaseName: "db", ChartName: "oci://registry.example.com:5000/team/db", Namespace: "apps", Timeout: "1m0s",

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -28,7 +29,8 @@ const (
 // Add runs the generator and the prober while the manager leads. An empty path selects the ClusterConfig object.
 func Add(mgr manager.Manager, path string, repositories *k0s.Repositories) error {
 	// The manager's cache holds one shard only, and may be stale.
-	live, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: "pawl"})
+	options := client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: "pawl"}
+	live, err := client.New(mgr.GetConfig(), options)
 	if err != nil {
 		return err
 	}
@@ -36,22 +38,23 @@ func Add(mgr manager.Manager, path string, repositories *k0s.Repositories) error
 	if err != nil {
 		return err
 	}
-	var from, rival origin = object{api}, nil
+	var from, conflicting origin = object{api}, nil
 	if path != "" {
-		from, rival = &file{path: path}, object{api}
+		from, conflicting = &file{path: path}, object{api}
 	}
 	log := slog.New(logr.ToSlogHandler(mgr.GetLogger()))
 	if err := mgr.Add(&prober{api: live, cache: mgr.GetCache(), log: log}); err != nil {
 		return err
 	}
 	log = log.With("configuration", from.String())
-	return mgr.Add(&generator{origin: from, rival: rival, charts: charts{live, mgr.GetCache(), log}, repositories: repositories, log: log})
+	written := charts{live, mgr.GetCache(), log}
+	return mgr.Add(&generator{origin: from, conflicting: conflicting, charts: written, repositories: repositories, log: log})
 }
 
 type generator struct {
 	origin origin
-	// rival, if set, must not exist: k0s believes the object, and then the file is out of date.
-	rival        origin
+	// conflicting, if set, must not exist: k0s believes the object, and then the file is out of date.
+	conflicting  origin
 	charts       charts
 	repositories *k0s.Repositories
 	log          *slog.Logger
@@ -70,15 +73,12 @@ type generator struct {
 
 // Start implements manager.Runnable.
 func (g *generator) Start(ctx context.Context) error {
-	for {
-		err := g.step(ctx)
-		if ctx.Err() == nil {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := g.step(ctx); ctx.Err() == nil {
 			g.report(err)
 		}
-		if !sleep(ctx, g.origin.period()) {
-			return nil
-		}
-	}
+	}, g.origin.period())
+	return nil
 }
 
 func (g *generator) step(ctx context.Context) error {
@@ -96,7 +96,7 @@ func (g *generator) step(ctx context.Context) error {
 		g.started = true
 	}
 	if errors.Is(err, errNoObject) {
-		return cmp.Or(g.charts.setFree(ctx), err)
+		return cmp.Or(g.charts.unbind(ctx), err)
 	}
 	if err != nil || permit == mayNotAct {
 		return err
@@ -114,13 +114,15 @@ func (g *generator) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if reflect.DeepEqual(wanted, g.synced) && permit == g.syncedPermit && slices.Equal(unsettled, g.unsettled) && now.Sub(g.syncedAt) < resyncPeriod {
+	unchanged := reflect.DeepEqual(wanted, g.synced) && permit == g.syncedPermit && slices.Equal(unsettled, g.unsettled)
+	if unchanged && now.Sub(g.syncedAt) < resyncPeriod {
 		return nil
 	}
-	if g.rival != nil {
-		switch _, permit, err := g.rival.read(ctx, now); {
+	if g.conflicting != nil {
+		switch _, permit, err := g.conflicting.read(ctx, now); {
 		case permit != mayNotAct:
-			return fmt.Errorf("%s exists, so k0s has dynamic configuration and does not read this file; remove --k0s-config, or delete that object if it is left over", g.rival)
+			return fmt.Errorf("%s exists, so k0s has dynamic configuration and does not read this file; "+
+				"remove --k0s-config, or delete that object if it is left over", g.conflicting)
 		case !errors.Is(err, errNoObject):
 			return err
 		}

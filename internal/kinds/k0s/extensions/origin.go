@@ -15,8 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
+	"pawl.dev/pawl/internal/kinds/k0s"
 )
 
 // How long a file must stay the same before it is believed, since the first part of one is often valid YAML.
@@ -124,4 +126,21 @@ func escapeForYAML(text []byte) []byte {
 		character, _ := utf8.DecodeRune(raw)
 		return fmt.Appendf(nil, `\u%04x`, character)
 	})
+}
+
+// ReadRepositories returns those of the ClusterConfig object, for a command that runs no generator.
+// There are none if it cannot be seen.
+func ReadRepositories(ctx context.Context, connection *rest.Config) (k0s.RepositoryList, error) {
+	api, err := dynamic.NewForConfig(connection)
+	if err != nil {
+		return nil, err
+	}
+	found, _, err := object{api}.read(ctx, time.Now())
+	if errors.Is(err, errNoObject) || errors.Is(err, errNoHelm) || apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return found.repositories, nil
 }

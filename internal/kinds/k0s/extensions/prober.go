@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/k0s"
 )
 
@@ -64,7 +65,7 @@ func (p *prober) check(ctx context.Context) (k0s.BuiltIn, error) {
 	cleared := crd.DeepCopy()
 	leaveStack(cleared)
 	delete(cleared.Annotations, v1beta1.BuiltInAnnotation)
-	if err := p.api.Patch(ctx, cleared, client.MergeFromWithOptions(crd, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := p.api.Patch(ctx, cleared, kinds.LockedMergeFrom(crd)); err != nil {
 		return known, err
 	}
 	p.log.Info("The Helm controller of k0s is off")

@@ -11,13 +11,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
+	"pawl.dev/pawl/internal/kinds"
 	shared "pawl.dev/pawl/internal/kinds/generator"
 	"pawl.dev/pawl/internal/kinds/k0s"
 )
 
 // findDropped returns the generated Charts that are no longer listed, and may go. If none of those with a release would
 // stay, it marks them instead. The mark lasts until a Chart is listed again, or a person confirms.
-func (c charts) findDropped(ctx context.Context, wanted []v1beta1.ChartSpec, existing map[string]*v1beta1.Chart) ([]*v1beta1.Chart, error) {
+func (c charts) findDropped(ctx context.Context, wanted []v1beta1.ChartSpec, existing chartsByName) ([]*v1beta1.Chart, error) {
 	var unlisted []*v1beta1.Chart
 	anyStays := false
 	for _, name := range slices.Sorted(maps.Keys(existing)) {
@@ -54,7 +55,7 @@ func (c charts) findDropped(ctx context.Context, wanted []v1beta1.ChartSpec, exi
 
 func (c charts) askToConfirm(ctx context.Context, chart *v1beta1.Chart, token shared.RemovalToken) error {
 	err := c.patch(ctx, chart, func(chart *v1beta1.Chart) {
-		claim(chart)
+		takeOver(chart)
 		metav1.SetMetaDataAnnotation(&chart.ObjectMeta, v1beta1.UnlistedAnnotation, token.Command("Chart", chart))
 	})
 	if apierrors.IsConflict(err) {
@@ -69,13 +70,13 @@ func (c charts) askToConfirm(ctx context.Context, chart *v1beta1.Chart, token sh
 func (c charts) prune(ctx context.Context, chart *v1beta1.Chart) error {
 	// Deleting a Chart of k0s's stack uninstalls nothing. One without a release stays in it, or it would be installed first.
 	if k0s.MayHaveRelease(chart) {
-		if err := c.patch(ctx, chart, claim); err != nil {
+		if err := c.patch(ctx, chart, takeOver); err != nil {
 			return client.IgnoreNotFound(err)
 		}
 	}
-	err := c.api.Delete(ctx, chart, client.Preconditions{UID: &chart.UID, ResourceVersion: &chart.ResourceVersion})
+	err := kinds.DeleteAsRead(ctx, c.api, chart)
 	if err == nil {
-		c.log.Info("Deleted a Chart that is no longer listed", "kind", "Chart", "namespace", v1beta1.Namespace, "name", chart.Name)
+		c.logFor(chart).Info("Deleted a Chart that is no longer listed")
 	}
 	return client.IgnoreNotFound(err)
 }

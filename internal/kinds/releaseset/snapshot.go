@@ -17,8 +17,8 @@ import (
 	"pawl.dev/pawl/internal/release/records"
 )
 
-// renderPatience is how long one look at a set goes on starting templates.
-const renderPatience = 5 * time.Second
+// renderBudget is how long one look at a set goes on starting templates.
+const renderBudget = 5 * time.Second
 
 // memory is what a process keeps about a set to save work. Losing it changes no decision.
 type memory struct {
@@ -31,9 +31,9 @@ type memory struct {
 	// refusals are keyed by cluster.
 	refusals map[string]refusal
 	baseline baseline
-	// strays holds those of the last survey, and lastStray is when the newest was first seen.
-	strays    map[types.UID]bool
-	lastStray time.Time
+	// leftovers holds those of the last snapshot, and lastLeftover is when the newest was first seen.
+	leftovers    map[types.UID]bool
+	lastLeftover time.Time
 	// watchesOthers is set while the set may be waiting for the Releases of another.
 	watchesOthers atomic.Bool
 }
@@ -45,8 +45,8 @@ type refusal struct {
 	until  time.Time
 }
 
-// survey is a view with what follows from it.
-type survey struct {
+// snapshot is a view with what follows from it.
+type snapshot struct {
 	*view
 	// invalid is set if it cannot be told which clusters the set is for. The rest is then empty.
 	invalid error
@@ -54,10 +54,10 @@ type survey struct {
 	targets   []target
 	plan      plan
 	followers []*follower
-	strays    []stray
+	leftovers []leftover
 	departure departure
-	// strayWait is what is left of strayPatience.
-	strayWait time.Duration
+	// leftoverWait is what is left of leftoverDelay.
+	leftoverWait time.Duration
 }
 
 // target is a cluster that should have a Release.
@@ -65,16 +65,16 @@ type target struct {
 	wanted
 	member
 	// release may be nil. report is what it says of itself.
-	release *v1alpha1.Release
-	report  kinds.Summary
-	home    *v1alpha1.Cluster
-	move    move
+	release       *v1alpha1.Release
+	report        kinds.Summary
+	clusterObject *v1alpha1.Cluster
+	move          move
 	// obstacle says why it cannot be written. A permanent one is a failure of its wave.
 	obstacle error
 }
 
-func (m *memory) survey(ctx context.Context, v *view) *survey {
-	s := &survey{view: v}
+func (m *memory) snapshot(ctx context.Context, v *view) *snapshot {
+	s := &snapshot{view: v}
 	if m.drafter == nil || m.drafter.set.UID != v.set.UID || m.drafter.set.Generation != v.set.Generation {
 		var invalid error
 		if m.drafter, invalid = newDrafter(v.set, m.shared); invalid != nil && !v.ending() {
@@ -83,7 +83,7 @@ func (m *memory) survey(ctx context.Context, v *view) *survey {
 		}
 	}
 	if !v.ending() {
-		s.findTargets(m.drafter.draftAll(ctx, v.clusters, time.Now().Add(renderPatience)))
+		s.findTargets(m.drafter.draftAll(ctx, v.clusters, time.Now().Add(renderBudget)))
 		m.follow(ctx, s)
 	}
 	metadata := digestOf(metadataOf(v.set))
@@ -93,56 +93,58 @@ func (m *memory) survey(ctx context.Context, v *view) *survey {
 		m.assess(ctx, v.set, &s.targets[i], metadata)
 	}
 	s.findCutOffs()
-	m.findStrays(ctx, s)
+	m.findLeftovers(ctx, s)
 	s.schedule(m.drafter)
 	return s
 }
 
 // schedule plans the targets and the uninstalls as one rollout. d is nil if the set is deleted and invalid.
-func (s *survey) schedule(d *drafter) {
-	type seat struct {
+func (s *snapshot) schedule(d *drafter) {
+	type slot struct {
 		member
 		move *move
 	}
-	seats := make([]seat, 0, len(s.targets)+len(s.strays))
+	slots := make([]slot, 0, len(s.targets)+len(s.leftovers))
 	for i := range s.targets {
-		seats = append(seats, seat{s.targets[i].member, &s.targets[i].move})
+		slots = append(slots, slot{s.targets[i].member, &s.targets[i].move})
 	}
-	for i := range s.strays {
-		if m, takesPart := s.strays[i].member(d); takesPart {
-			seats = append(seats, seat{m, &s.strays[i].move})
+	for i := range s.leftovers {
+		if m, takesPart := s.leftovers[i].member(d); takesPart {
+			slots = append(slots, slot{m, &s.leftovers[i].move})
 		}
 	}
-	slices.SortStableFunc(seats, func(a, b seat) int { return cmp.Compare(a.wave, b.wave) })
-	members := make([]member, len(seats))
-	for i := range seats {
-		members[i] = seats[i].member
+	slices.SortStableFunc(slots, func(a, b slot) int { return cmp.Compare(a.wave, b.wave) })
+	members := make([]member, len(slots))
+	for i := range slots {
+		members[i] = slots[i].member
 	}
 	policy := s.set.Spec.Rollout
 	if s.ending() {
 		policy = withRoomForOne(policy)
 	}
 	s.plan = decide(policy, members)
-	for i := range seats {
-		*seats[i].move = s.plan.moves[i]
+	for i := range slots {
+		*slots[i].move = s.plan.moves[i]
 	}
 }
 
-func (s *survey) findTargets(drafts map[string]*draft) {
+func (s *snapshot) findTargets(drafts map[string]*draft) {
 	for i := range s.clusters {
 		cluster := &s.clusters[i]
 		if made := drafts[cluster.Name]; !made.excluded {
 			s.targets = append(s.targets, target{
 				wanted: wanted{draft: made, cluster: cluster.Name}, member: member{wave: made.waveIndex},
-				release: s.releases[ReleaseName(s.set.Name, cluster.Name)], home: cluster,
+				release: s.releases[ReleaseName(s.set.Name, cluster.Name)], clusterObject: cluster,
 			})
 		}
 	}
-	slices.SortFunc(s.targets, func(a, b target) int { return cmp.Or(cmp.Compare(a.wave, b.wave), cmp.Compare(a.cluster, b.cluster)) })
+	slices.SortFunc(s.targets, func(a, b target) int {
+		return cmp.Or(cmp.Compare(a.wave, b.wave), cmp.Compare(a.cluster, b.cluster))
+	})
 }
 
 // follow advances a follower for each origin in use, and drops the others.
-func (m *memory) follow(ctx context.Context, s *survey) {
+func (m *memory) follow(ctx context.Context, s *snapshot) {
 	inUse := map[records.Digest]*follower{}
 	for _, t := range s.targets {
 		if t.variant == nil || t.variant.origin == nil {
@@ -170,7 +172,7 @@ func (m *memory) assess(ctx context.Context, set *v1alpha1.ReleaseSet, t *target
 	t.health, t.report = healthOf(t.release)
 	if t.obstacle = t.err; t.obstacle == nil {
 		if used := t.variant.origin; used != nil {
-			t.pin, t.obstacle = m.followers[used.key].offer()
+			t.pin, t.obstacle = m.followers[used.key].pinToWrite()
 		}
 		t.digest = records.DigestOf(string(t.content), string(metadata), string(t.pin.source), t.pin.resolved)
 		t.updated = t.release != nil && t.isDeclaredBy(t.release)
@@ -188,31 +190,20 @@ func (m *memory) assess(ctx context.Context, set *v1alpha1.ReleaseSet, t *target
 	if leaving && (t.health == ready || t.health == suspended || t.health == unhealthy) {
 		t.health = progressing
 	}
-	paused := t.home.Spec.Paused
+	paused := t.clusterObject.Spec.Paused
 	t.skipped = paused && (t.updated || !set.Spec.Rollout.WaitForPaused)
 	t.broken, t.busy = fault.IsPermanent(t.obstacle), leaving || paused || t.obstacle != nil
 }
 
-// offer returns the pin to compare with, and a reason if it may not be written.
-func (f *follower) offer() (pin, error) {
-	switch {
-	case !f.answered() || f.answeredFor != f.refresh:
-		// Writing now, and again with the answer, could make two revisions of one change.
-		return f.chosen, fault.Transient(reasonResolving, "resolving %s", f.origin.ref)
-	case f.chosen == pin{}:
-		return f.chosen, fault.Transient(reasonSourceFailed, "%w", f.err)
-	}
-	return f.chosen, nil
-}
-
 // unmarked returns the targets whose failedAnnotation is out of date. Only a staged rollout needs it.
-func (s *survey) unmarked() []*target {
+func (s *snapshot) unmarked() []*target {
 	if !isStaged(s.set.Spec.Rollout) {
 		return nil
 	}
 	var due []*target
 	for i := range s.targets {
-		if t := &s.targets[i]; t.updated && ((t.health == failed && !hasFailed(t.release)) || (t.health == ready && hasFailed(t.release))) {
+		t := &s.targets[i]
+		if t.updated && ((t.health == failed && !hasFailed(t.release)) || (t.health == ready && hasFailed(t.release))) {
 			due = append(due, t)
 		}
 	}
@@ -220,7 +211,7 @@ func (s *survey) unmarked() []*target {
 }
 
 // writes returns the targets to write now.
-func (s *survey) writes() []*target {
+func (s *snapshot) writes() []*target {
 	var due []*target
 	for i := range s.targets {
 		if s.targets[i].move == write && !s.set.Spec.Paused {
