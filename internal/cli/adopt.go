@@ -40,14 +40,16 @@ cannot know. Releases that are declared already, or not deployed, are skipped an
 Helm does not record which values are secret, so none is printed. The Release reads them from a Secret, which
 --secrets-file or --include-secrets gives you, and changes nothing until that exists. --inline-values moves those that
 do not look secret into the Release. That is a guess, so read the output before you commit it.`,
-		Example: `  pawl adopt web -n apps --repo https://charts.example.com --service-account deployer --secrets-file secrets.yaml
+		Example: `  pawl adopt web -n apps --repo https://charts.example.com --service-account deployer ` +
+			`--secrets-file secrets.yaml
   pawl adopt -A --into pawl-system --repo redis=oci://registry.example.com/charts --secrets-file secrets.yaml > releases.yaml
   pawl adopt web -n apps --into pawl-system --repo https://charts.example.com --include-secrets | kubectl create -f -`,
 		RunE: func(cmd *cobra.Command, names []string) error { return o.run(cmd, cluster, names) },
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&o.everywhere, "all-namespaces", "A", false, "adopt the releases of every namespace")
-	flags.StringArrayVar(&o.repos, "repo", nil, "repository of one chart or of all others, as `[CHART=]URL`; repeat it for several")
+	flags.StringArrayVar(&o.repos, "repo", nil,
+		"repository of one chart or of all others, as `[CHART=]URL`; repeat it for several")
 	flags.StringVar(&o.Into, "into", "", "`namespace` for the Releases, instead of each release's own")
 	flags.StringVar(&o.ServiceAccount, "service-account", "", "`name` of the account beside the Releases that they act as")
 	flags.StringVar(&o.secretsFile, "secrets-file", "", "write the Secrets to this new `file`, which only you can read")

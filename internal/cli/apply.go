@@ -49,19 +49,24 @@ person, 4 at --timeout, and 1 if it could not do its work or was interrupted.
 With -o json, progress goes to standard error, and each item has kind, namespace,
 name, releaseName, targetNamespace, result (Ready, Failed, Error, Unfinished or
 Skipped), reason, message, revision and chart.`,
-		Example: "  pawl apply -f release.yaml\n  pawl apply -f releases/ -n apps --timeout 20m -o json\n  pawl apply -f release.yaml --retry",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return runApply(cmd, cluster, given) },
+		Example: `  pawl apply -f release.yaml
+  pawl apply -f releases/ -n apps --timeout 20m -o json
+  pawl apply -f release.yaml --retry`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return runApply(cmd, cluster, given) },
 	}
 	addFilesFlag(cmd, &given.paths)
 	addTrustFlag(cmd, &given.session)
 	given.output.addFlag(cmd)
 	flags := cmd.Flags()
-	flags.BoolVar(&given.retry, "retry", false, "try again what has failed with these inputs, or replace a revision that was made by hand")
+	flags.BoolVar(&given.retry, "retry", false,
+		"try again what has failed with these inputs, or replace a revision that was made by hand")
 	flags.StringSliceVar(&given.skip, "skip-hook", nil, "with --retry, pass over the hook with this `name`; repeatable")
 	flags.StringSliceVar(&given.approved, "approve", nil, "`digest` of a plan that may run, for manual approval; repeatable")
-	flags.DurationVar(&given.timeout, "timeout", 0, "stop after this long and leave the operation to be resumed; 0 leaves it to each declaration's timeout")
-	flags.DurationVar(&given.session.ForeignTimeout, "foreign-pending-timeout", engine.DefaultForeignTimeout, "how long someone else's pending revision may go without a write before it is marked as failed")
+	flags.DurationVar(&given.timeout, "timeout", 0,
+		"stop after this long and leave the operation to be resumed; 0 leaves it to each declaration's timeout")
+	flags.DurationVar(&given.session.ForeignTimeout, "foreign-pending-timeout", engine.DefaultForeignTimeout,
+		"how long someone else's pending revision may go without a write before it is marked as failed")
 	return cmd
 }
 
@@ -127,10 +132,10 @@ func runApply(cmd *cobra.Command, cluster connection, given applyFlags) error {
 			return err
 		}
 	}
-	return endingOf(results, ctx.Err())
+	return exitFor(results, ctx.Err())
 }
 
-func endingOf(results []standalone.Result, stopped error) error {
+func exitFor(results []standalone.Result, stopped error) error {
 	has := func(verdict standalone.Verdict) bool {
 		return slices.ContainsFunc(results, func(result standalone.Result) bool { return result.Verdict == verdict })
 	}
@@ -162,7 +167,8 @@ func (l *progressLog) tell(about *standalone.Declaration, event release.Event) {
 		color = term.Yellow
 	}
 	elapsed := fmt.Sprintf("%6.1fs", time.Since(l.began).Seconds())
-	fmt.Fprintf(l.out, "%s  %s  %s: %s\n", style.Paint(term.Dim, elapsed), about.Object.GetName(), style.Paint(color, string(event.Reason)), term.Line(event.Message))
+	fmt.Fprintf(l.out, "%s  %s  %s: %s\n", style.Paint(term.Dim, elapsed), about.Object.GetName(),
+		style.Paint(color, string(event.Reason)), term.Line(event.Message))
 }
 
 func (l *progressLog) conclude(about *standalone.Declaration, result standalone.Result) {

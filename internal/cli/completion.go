@@ -24,14 +24,14 @@ func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc
 }
 
 // completeNames completes each [KIND/]NAME of a command.
-func completeNames(open func() (*declarations, error)) cobra.CompletionFunc {
+func completeNames(open opener) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		return namesIn(cmd.Context(), open, args, typed), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
 // completeName is completeNames for a command that takes one.
-func completeName(open func() (*declarations, error)) cobra.CompletionFunc {
+func completeName(open opener) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -40,7 +40,7 @@ func completeName(open func() (*declarations, error)) cobra.CompletionFunc {
 	}
 }
 
-func namesIn(ctx context.Context, open func() (*declarations, error), given []string, typed string) (names []cobra.Completion) {
+func namesIn(ctx context.Context, open opener, given []string, typed string) (names []cobra.Completion) {
 	all, err := open()
 	if err != nil {
 		return nil

@@ -34,15 +34,15 @@ still kept, unless the declaration consents to deleting them.`,
 			if err != nil {
 				return err
 			}
-			return confirm(cmd, found.API, declared, generator.RemovalToken(args[1]), output)
+			return confirm(cmd, found.API, declared, args[1], output)
 		},
 	}
 	output.addFlag(cmd)
 	return cmd
 }
 
-func confirm(cmd *cobra.Command, api client.Client, declared report.Declaration, token generator.RemovalToken, output format) error {
-	now, object := declared.Summary, declared.Object
+func confirm(cmd *cobra.Command, api client.Client, declared report.Declaration, given string, output format) error {
+	now, object, token := declared.Summary, declared.Object, generator.RemovalToken(given)
 	changed := !token.ConfirmedOn(object)
 	text := fullName(now) + " has that token already."
 	if changed {

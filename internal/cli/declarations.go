@@ -27,6 +27,9 @@ type declarations struct {
 	scope client.ListOptions
 }
 
+// opener connects, and chooses the kinds to search.
+type opener func() (*declarations, error)
+
 func (c connection) connect() (*report.Cluster, error) {
 	config, err := c.config()
 	if err != nil {
@@ -52,7 +55,7 @@ func (c connection) search(kinds []kinds.Reporter) (*declarations, error) {
 }
 
 // findOne returns the object with a NAME or a KIND/NAME, and its cluster.
-func findOne(cmd *cobra.Command, open func() (*declarations, error), reference string) (*report.Cluster, report.Declaration, error) {
+func findOne(cmd *cobra.Command, open opener, reference string) (*report.Cluster, report.Declaration, error) {
 	all, err := open()
 	if err != nil {
 		return nil, report.Declaration{}, err
@@ -65,7 +68,7 @@ func findOne(cmd *cobra.Command, open func() (*declarations, error), reference s
 type textPatch map[string]*string
 
 // mergePatch changes the very object that was read, and no successor of the same name.
-func mergePatch(ctx context.Context, api client.Writer, object client.Object, annotations textPatch, spec map[string]*bool) error {
+func mergePatch(ctx context.Context, api client.Writer, to client.Object, annotations textPatch, spec map[string]*bool) error {
 	var patch struct {
 		Metadata struct {
 			UID         types.UID `json:"uid"`
@@ -73,9 +76,9 @@ func mergePatch(ctx context.Context, api client.Writer, object client.Object, an
 		} `json:"metadata"`
 		Spec map[string]*bool `json:"spec,omitempty"`
 	}
-	patch.Metadata.UID, patch.Metadata.Annotations, patch.Spec = object.GetUID(), annotations, spec
+	patch.Metadata.UID, patch.Metadata.Annotations, patch.Spec = to.GetUID(), annotations, spec
 	encoded, _ := json.Marshal(patch) // It holds only plain values.
-	return api.Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, encoded))
+	return api.Patch(ctx, to.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, encoded))
 }
 
 // narrow limits the search to a NAME or a KIND/NAME.
@@ -102,11 +105,11 @@ func (d *declarations) narrow(reference string) error {
 func (d *declarations) list(ctx context.Context) ([]report.Declaration, error) {
 	var found []report.Declaration
 	var readable []kinds.Reporter
-	obstacle := controller.ErrNoCRDs
+	refusal := controller.ErrNoCRDs
 	for _, kind := range d.kinds {
 		switch listed, err := d.Declarations(ctx, kind, &d.scope); {
 		case apierrors.IsForbidden(err):
-			obstacle = err
+			refusal = err
 		case meta.IsNoMatchError(err):
 		case err != nil:
 			return nil, err
@@ -115,7 +118,7 @@ func (d *declarations) list(ctx context.Context) ([]report.Declaration, error) {
 		}
 	}
 	if d.kinds = readable; len(readable) == 0 {
-		return nil, obstacle
+		return nil, refusal
 	}
 	return found, nil
 }
@@ -162,7 +165,7 @@ func (s *selection) addFlags(cmd *cobra.Command) {
 }
 
 // open checks the flags before it connects, and limits the search by them.
-func (s *selection) open(connect func() (*declarations, error), hasNames bool) (*declarations, error) {
+func (s *selection) open(connect opener, hasNames bool) (*declarations, error) {
 	if hasNames && s.everywhere {
 		return nil, exitf(ExitUsage, "a NAME is looked up in one namespace; use -n instead of -A")
 	}

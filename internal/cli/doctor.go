@@ -70,7 +70,8 @@ kept (subject, release, why, command) and notes.`,
 
 // helmFlags has Helm's names for kubectl's flags. It has none for --cluster and --user,
 // and so refuses them instead of reaching another cluster.
-var helmFlags = strings.NewReplacer(" --context ", " --kube-context ", " --server ", " --kube-apiserver ", " --as ", " --kube-as-user ")
+var helmFlags = strings.NewReplacer(" --context ", " --kube-context ", " --server ", " --kube-apiserver ",
+	" --as ", " --kube-as-user ")
 
 // suggestAny is suggest for helm too.
 func suggestAny(cmd *cobra.Command, words ...string) string {

@@ -34,8 +34,11 @@ without --watch.
 With -o, a NAME gives one object, no NAME gives {"items": [...]}, and --watch
 gives a stream of objects.`,
 		ValidArgsFunction: completeName(cluster.declarations),
-		Example:           "  pawl get -A\n  pawl get web -n apps -o json\n  pawl get helmchart/traefik -n kube-system --watch\n  pawl get releasesets -A",
-		Args:              cobra.MaximumNArgs(1),
+		Example: `  pawl get -A
+  pawl get web -n apps -o json
+  pawl get helmchart/traefik -n kube-system --watch
+  pawl get releasesets -A`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return options.run(cmd, cluster, strings.Join(args, ""))
 		},
@@ -106,7 +109,8 @@ func (o *getOptions) printer(out io.Writer) func(...kinds.Summary) error {
 	return func(summaries ...kinds.Summary) error {
 		for _, s := range summaries {
 			if o.output == "" {
-				o.row(table, s.Namespace, shortName(s), s.State, fmt.Sprint(s.Revision), runningChart(s), age(s.Created.Time), remark(s))
+				o.row(table, s.Namespace, shortName(s), s.State,
+					fmt.Sprint(s.Revision), runningChart(s), age(s.Created.Time), remark(s))
 				continue
 			}
 			if o.output == "yaml" {

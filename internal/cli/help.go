@@ -26,7 +26,8 @@ func needsOneName(cmd *cobra.Command, args []string) error {
 func shortenHelp(root *cobra.Command) {
 	const inherited = "Global Flags:\n{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}"
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), inherited,
-		"It also takes kubectl's connection flags, such as -n, --context and --kubeconfig.\n{{.Root.CommandPath}} --help lists them.", 1))
+		"It also takes kubectl's connection flags, such as -n, --context and --kubeconfig.\n"+
+			"{{.Root.CommandPath}} --help lists them.", 1))
 }
 
 // describeCompletion gives cobra's own command an example.
@@ -38,5 +39,6 @@ func describeCompletion(root *cobra.Command) {
 
 It supports bash, zsh, fish and powershell. As a kubectl plugin, Pawl is
 completed by kubectl's own script, through a link named kubectl_complete-pawl.`
-	completion.Example = "  source <(pawl completion bash)\n  pawl completion zsh > \"${fpath[1]}/_pawl\"\n  pawl completion fish | source"
+	completion.Example = "  source <(pawl completion bash)\n  pawl completion zsh > \"${fpath[1]}/_pawl\"\n" +
+		"  pawl completion fish | source"
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"io"
 	"net"
 	"strconv"
@@ -14,6 +13,9 @@ import (
 	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/version"
 )
+
+// passedOn are the flags that go to the controller.
+var passedOn = []string{"compat", "compat-confined", "trusted-namespaces", "fleet-cluster", "fleet-namespaces"}
 
 func newManifestsCommand() *cobra.Command {
 	var controller install.Controller
@@ -42,8 +44,9 @@ It needs no cluster. No image is published, so push your own with make image, or
 			if controller.Bootstrap.Host, controller.Bootstrap.Port, err = splitAPIServer(apiServer); err != nil {
 				return err
 			}
-			if !crdsOnly && (controller.Image == "" || strings.ContainsFunc(controller.Image, unicode.IsSpace) || strings.Contains(controller.Image, "://")) {
-				return exitf(ExitUsage, "--image %q is not an image's name, as in registry.example.com/pawl:1", controller.Image)
+			image := controller.Image
+			if !crdsOnly && (image == "" || strings.ContainsFunc(image, unicode.IsSpace) || strings.Contains(image, "://")) {
+				return exitf(ExitUsage, "--image %q is not an image's name, as in registry.example.com/pawl:1", image)
 			}
 			for _, api := range selected {
 				if _, err := io.WriteString(cmd.OutOrStdout(), api.CRDs); err != nil {
@@ -53,27 +56,31 @@ It needs no cluster. No image is published, so push your own with make image, or
 			if crdsOnly {
 				return nil
 			}
-			for _, name := range []string{"compat", "compat-confined", "trusted-namespaces", "fleet-cluster", "fleet-namespaces"} {
+			for _, name := range passedOn {
 				if flag := cmd.Flag(name); flag.Changed {
 					controller.Flags = append(controller.Flags, "--"+name+"="+strings.Trim(flag.Value.String(), "[]"))
 				}
 			}
 			if !cmd.Flags().Changed("image") {
-				fmt.Fprintf(cmd.ErrOrStderr(), "Warning: no image is published, so the pod starts only on a node that already has %s; name your own with --image\n", controller.Image)
+				cmd.PrintErrf("Warning: no image is published, so the pod starts only on a node that already has %s; "+
+					"name your own with --image\n", image)
 			}
 			return controller.Write(cmd.Context(), cmd.OutOrStdout())
 		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&crdsOnly, "crds-only", false, "leave out the controller, to run it outside the cluster")
-	flags.StringSliceVar(&compat, "compat", nil, "also serve the Helm APIs of these distributions: "+strings.Join(apis.Names(), ", "))
+	flags.StringSliceVar(&compat, "compat", nil,
+		"also serve the Helm APIs of these distributions: "+strings.Join(apis.Names(), ", "))
 	flags.Bool("compat-confined", false, "pass this flag to the controller")
 	flags.StringSlice("trusted-namespaces", nil, "pass this flag to the controller")
 	compatOptions.Fleet.AddFlags(flags)
-	flags.StringVar(&controller.Image, "image", "pawl:"+strings.ReplaceAll(version.Get().Version, "+", "_"), "the controller's `image`")
+	flags.StringVar(&controller.Image, "image", "pawl:"+strings.ReplaceAll(version.Get().Version, "+", "_"),
+		"the controller's `image`")
 	flags.Lookup("image").DefValue = "pawl:VERSION" // The help, and the reference made from it, are the same for every build.
 	flags.BoolVar(&controller.Bootstrap.Enabled, "bootstrap", false, "start before any CNI or cluster DNS exists")
-	flags.StringVar(&apiServer, "api-server", "127.0.0.1:6443", "with --bootstrap, the API server's `HOST:PORT` as a node sees it; loopback keeps the pod on control-plane nodes")
+	flags.StringVar(&apiServer, "api-server", "127.0.0.1:6443",
+		"with --bootstrap, the API server's `HOST:PORT` as a node sees it; loopback keeps the pod on control-plane nodes")
 	return cmd
 }
 

@@ -37,12 +37,14 @@ func reference(root *cobra.Command) string {
 			if description == "" {
 				description = cmd.Short + "."
 			}
-			fmt.Fprintf(&pages, "\n## %s\n\n```text\n%s\n\nUsage:\n  %s\n\nExamples:\n%s\n```\n%s", cmd.Name(), description, cmd.UseLine(), cmd.Example, flagTable(cmd.LocalFlags()))
+			fmt.Fprintf(&pages, "\n## %s\n\n```text\n%s\n\nUsage:\n  %s\n\nExamples:\n%s\n```\n%s",
+				cmd.Name(), description, cmd.UseLine(), cmd.Example, flagTable(cmd.LocalFlags()))
 		}
 	}
 	return "<!-- Generated from internal/cli by `make generate`. Do not edit. -->\n\n# Command reference\n\n" +
 		"[The pawl command](output.md) has the common tasks, the exit codes and the JSON.\n\n| Command | Purpose |\n|---|---|\n" +
-		index.String() + pages.String() + "\n## Connection flags\n\nEvery command takes these, as kubectl does.\n" + flagTable(root.PersistentFlags())
+		index.String() + pages.String() + "\n## Connection flags\n\nEvery command takes these, as kubectl does.\n" +
+		flagTable(root.PersistentFlags())
 }
 
 func flagTable(flags *pflag.FlagSet) string {
@@ -57,7 +59,8 @@ func flagTable(flags *pflag.FlagSet) string {
 			name = "-" + flag.Shorthand + ", " + name
 		}
 		inCell := strings.NewReplacer("|", `\|`, "\n", " ").Replace
-		fmt.Fprintf(&rows, "| `%s` | %s | %s |\n", inCell(name), inCell(defaultOf(flag)), inCell(strings.ReplaceAll(usage, "<", "&lt;")))
+		usage = strings.ReplaceAll(usage, "<", "&lt;")
+		fmt.Fprintf(&rows, "| `%s` | %s | %s |\n", inCell(name), inCell(defaultOf(flag)), inCell(usage))
 	})
 	if rows.Len() == 0 {
 		return ""

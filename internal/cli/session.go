@@ -27,7 +27,8 @@ func (c connection) session(cmd *cobra.Command, options standalone.Options) (*st
 }
 
 func addFilesFlag(cmd *cobra.Command, paths *[]string) {
-	cmd.Flags().StringArrayVarP(paths, "filename", "f", nil, "`file` or folder of declarations, or - for standard input; repeatable")
+	cmd.Flags().StringArrayVarP(paths, "filename", "f", nil,
+		"`file` or folder of declarations, or - for standard input; repeatable")
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json") // The flag exists.
 }
 

@@ -42,11 +42,13 @@ func serveUI(cmd *cobra.Command, cluster connection, port int) error {
 	if err != nil {
 		return err
 	}
-	scope := ui.Scope{Context: cmp.Or(*cluster.flags.APIServer, *cluster.flags.Context, kubeconfig.CurrentContext, config.Host), Namespace: *cluster.flags.Namespace}
+	scope := ui.Scope{Namespace: *cluster.flags.Namespace}
+	scope.Context = cmp.Or(*cluster.flags.APIServer, *cluster.flags.Context, kubeconfig.CurrentContext, config.Host)
 	if scope.Home, err = cluster.namespace(); err != nil {
 		return err
 	}
-	server, err := ui.Listen(cmd.Context(), config, ui.Options{Scope: scope, Port: port, Spell: func(words ...string) string { return suggest(cmd, words...) }})
+	spell := func(words ...string) string { return suggest(cmd, words...) }
+	server, err := ui.Listen(cmd.Context(), config, ui.Options{Scope: scope, Port: port, Spell: spell})
 	if err != nil {
 		return err
 	}

@@ -83,7 +83,7 @@ func (o *waitOptions) run(cmd *cobra.Command, cluster connection, names []string
 	w.mayGo = len(names) == 0
 	w.tell = func(s kinds.Summary) {
 		state := term.For(cmd.ErrOrStderr()).Paint(stateColor(s.State), term.Line(string(s.State)))
-		cmd.PrintErrln(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", fullName(s), state, term.Line(inOwnName(cmd, s.Message))), ": "))
+		cmd.PrintErrln(fullName(s), "is", strings.TrimSuffix(state+": "+term.Line(inOwnName(cmd, s.Message)), ": "))
 	}
 	if w.judge(firstRead, w.awaited); o.timeout > 0 {
 		w.follow(ctx)

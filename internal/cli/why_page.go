@@ -112,7 +112,8 @@ func (p *whyPage) dependencies(chain []kinds.Summary) {
 	p.section(term.Bold, "Waits for")
 	table := p.table("  ")
 	for _, s := range chain {
-		table.Row(term.Cell{Text: s.Name}, term.Cell{Text: string(s.State), Color: stateColor(s.State)}, term.Cell{Text: s.Message})
+		state := term.Cell{Text: string(s.State), Color: stateColor(s.State)}
+		table.Row(term.Cell{Text: s.Name}, state, term.Cell{Text: s.Message})
 	}
 	_ = table.Flush()
 }
@@ -125,7 +126,8 @@ func (p *whyPage) origin(cause, details string, changes []report.ValueChange) {
 
 func (p *whyPage) revision(r report.Revision) {
 	fmt.Fprintf(p, "\n%s: %s, chart %s, started %s ago\n", p.style.Paint(term.Bold, fmt.Sprint("Revision ", r.Revision)),
-		p.style.Paint(statusColor(r.Status), term.Line(string(r.Status))), chartName(r.Chart.Name, r.Chart.Version), age(r.Started))
+		p.style.Paint(statusColor(r.Status), term.Line(string(r.Status))), chartName(r.Chart.Name, r.Chart.Version),
+		age(r.Started))
 	if r.Operation == records.Uninstall {
 		p.field("Cause", term.Line(cmp.Or(r.Why, "the declaration was deleted")))
 	} else {

@@ -122,19 +122,19 @@ func listPages[T any](ctx context.Context, api client.Reader, empty runtime.Obje
 }
 
 // Objects is List for a kind that has no Go type here.
-func (c *Cluster) Objects(ctx context.Context, kind schema.GroupVersionKind, only ...client.ListOption) ([]*manifest.Object, error) {
+func (c *Cluster) Objects(ctx context.Context, of schema.GroupVersionKind, by ...client.ListOption) ([]*manifest.Object, error) {
 	list := &unstructured.UnstructuredList{}
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	return List[*manifest.Object](ctx, c, list, only...)
+	list.SetGroupVersionKind(of.GroupVersion().WithKind(of.Kind + "List"))
+	return List[*manifest.Object](ctx, c, list, by...)
 }
 
 // Metadata is Objects without their contents.
 func (c *Cluster) Metadata(
-	ctx context.Context, kind schema.GroupVersionKind, only ...client.ListOption,
+	ctx context.Context, of schema.GroupVersionKind, by ...client.ListOption,
 ) ([]*metav1.PartialObjectMetadata, error) {
 	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	return List[*metav1.PartialObjectMetadata](ctx, c, list, only...)
+	list.SetGroupVersionKind(of.GroupVersion().WithKind(of.Kind + "List"))
+	return List[*metav1.PartialObjectMetadata](ctx, c, list, by...)
 }
 
 // Each returns what read makes of each item, in their order. It reads several at once.

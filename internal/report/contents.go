@@ -38,7 +38,8 @@ func (r *Release) Compare(ctx context.Context, from, to int) ([]objectdiff.Chang
 			return nil, err
 		}
 		if r.undeclared != nil && r.records[revision].Trace == nil && !renderedByPawl(r.History[at]) {
-			return nil, fmt.Errorf("the secrets in revision %d cannot be hidden without the declared values: %w", revision, r.undeclared)
+			return nil, fmt.Errorf("the secrets in revision %d cannot be hidden without the declared values: %w",
+				revision, r.undeclared)
 		}
 		if sides[side], err = r.Manifest(ctx, revision); err != nil {
 			return nil, err

@@ -47,7 +47,9 @@ func absence(leases []coordinationv1.Lease, unreported bool, now time.Time) stri
 	}
 	switch {
 	case !renewed.IsZero():
-		return fmt.Sprintf("No controller has held Pawl's lease since %s. Unless one runs with --leader-elect=false, nothing acts and the status may be old.", renewed.UTC().Format(time.RFC3339))
+		return fmt.Sprintf("No controller has held Pawl's lease since %s. "+
+			"Unless one runs with --leader-elect=false, nothing acts and the status may be old.",
+			renewed.UTC().Format(time.RFC3339))
 	case unreported:
 		return "No controller has reported on this, and none can be seen to hold a lease. Nothing happens until one runs."
 	}

@@ -30,7 +30,8 @@ func TestLeasesTellWhetherAControllerRuns(t *testing.T) {
 		"a shard has moved":   {leases{lease("pawl", "a", time.Hour), lease("pawl-0123456789", "a", 0)}, false, ""},
 		"in no running shard": {leases{lease("pawl-0123456789", "a", 0)}, true, "--shard-selector"},
 	} {
-		if got := absence(test.leases, test.unreported, now); !strings.Contains(got, test.want) || (got == "") != (test.want == "") {
+		got := absence(test.leases, test.unreported, now)
+		if !strings.Contains(got, test.want) || (got == "") != (test.want == "") {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}

@@ -65,7 +65,8 @@ func (gitRepos) Summarize(object client.Object) kinds.Summary {
 	// Fleet does not count a drifted release as ready, and Pawl does.
 	case ready.Reason == string(fleetv1.StateModified) && counts.Ready+counts.Modified == counts.DesiredReady:
 		summary.State = kinds.StateReady
-	case fleetCondition(repo, fleetv1.ConditionAccepted).Status == metav1.ConditionFalse, ready.Reason == fleet.ReasonBundleStopped:
+	case fleetCondition(repo, fleetv1.ConditionAccepted).Status == metav1.ConditionFalse,
+		ready.Reason == fleet.ReasonBundleStopped:
 		summary.State = kinds.StateStalled
 	case fleetCondition(repo, fleetv1.ConditionStalled).Status == metav1.ConditionTrue, counts.ErrApplied > 0:
 		summary.State = kinds.StateRetrying

@@ -98,7 +98,8 @@ func (r *Release) originOf(ctx context.Context, at int) (Origin, error) {
 	case wasRequested(entry):
 		origin.add(TriggerRollback, "a person asked for a rollback to revision %d", body.Info.RollbackRevision)
 	case body.Info.RollbackRevision > 0 && earlier.Head().Status == records.Failed:
-		origin.add(TriggerRollback, "revision %d failed, and was rolled back to %d", earlier.Head().Revision, body.Info.RollbackRevision)
+		origin.add(TriggerRollback, "revision %d failed, and was rolled back to %d",
+			earlier.Head().Revision, body.Info.RollbackRevision)
 	case body.Info.RollbackRevision > 0 || entry.Stamp.IsRollback():
 		origin.add(TriggerRollback, "a rollback to revision %d", body.Info.RollbackRevision)
 	case entry.Revision == 1 || earlier.Head().Status == records.Uninstalled:
@@ -185,7 +186,8 @@ func (r *Release) changedValues(before, after values.Values) (changes []ValueCha
 }
 
 func pathElement(key string) string {
-	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r == '.' || r == '"' || r == ' ' || !unicode.IsPrint(r) }) {
+	needsQuotes := func(r rune) bool { return strings.ContainsRune(`." `, r) || !unicode.IsPrint(r) }
+	if key == "" || strings.ContainsFunc(key, needsQuotes) {
 		return strconv.Quote(key)
 	}
 	return key

@@ -41,7 +41,7 @@ type record struct {
 	objects []*manifest.Object
 }
 
-// Open reads the history and values of a declaration that is no generator. A history that is out of reach is no error: see Unread.
+// Open reads the history and values of a declaration that is no generator. If the history is out of reach, it sets Unread.
 func (c *Cluster) Open(ctx context.Context, declared Declaration) (*Release, error) {
 	intent, err := kinds.IntentOf(ctx, declared.Reporter.(kinds.FrontEnd), c.API, declared.Object, kinds.Trust{})
 	if err != nil {
@@ -121,7 +121,8 @@ func (r *Release) load(ctx context.Context, entry records.Entry) (*record, error
 		objects, err := manifest.Parse(text, "the manifest")
 		if err != nil {
 			// The parser's own error may quote a Secret that has not been learnt.
-			return nil, fmt.Errorf("revision %d holds text that is not Kubernetes objects; see it with helm get all", entry.Revision)
+			return nil, fmt.Errorf("revision %d holds text that is not Kubernetes objects; see it with helm get all",
+				entry.Revision)
 		}
 		if i == 0 {
 			loaded.objects = objects

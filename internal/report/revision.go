@@ -177,7 +177,9 @@ func hookWentWrong(operation *records.Operation) bool {
 
 // hooksRunByHelm has less to go on: Helm keeps one result for all of a hook's events.
 func (r *Release) hooksRunByHelm(stored []*releasev1.Hook) (hooks []Hook) {
-	states := map[releasev1.HookPhase]HookState{releasev1.HookPhaseSucceeded: HookSucceeded, releasev1.HookPhaseFailed: HookFailed}
+	states := map[releasev1.HookPhase]HookState{
+		releasev1.HookPhaseSucceeded: HookSucceeded, releasev1.HookPhaseFailed: HookFailed,
+	}
 	for _, hook := range stored {
 		if run := hook.LastRun; !run.StartedAt.IsZero() && len(hook.Events) > 0 {
 			hooks = append(hooks, Hook{

@@ -47,8 +47,9 @@ func (c *Cluster) explainRollout(ctx context.Context, object client.Object, e *E
 	case *fleetv1.GitRepo:
 		members = client.MatchingLabels{bundle.RepoLabel: generator.Name}
 		// The address is left out, since a spec that has been refused may have a password in it.
-		problem := fleetCondition(generator, fleetv1.ConditionGitPolling).Message
-		e.Rollout.Sources = []v1alpha1.ResolvedSource{{Reference: "the repository", Resolved: generator.Status.Commit, Error: problem}}
+		source := v1alpha1.ResolvedSource{Reference: "the repository", Resolved: generator.Status.Commit}
+		source.Error = fleetCondition(generator, fleetv1.ConditionGitPolling).Message
+		e.Rollout.Sources = []v1alpha1.ResolvedSource{source}
 		if supported := fleetCondition(generator, fleetv1.ConditionSupported); supported.Status == metav1.ConditionFalse {
 			e.Notes = append(e.Notes, "Not supported: "+supported.Message)
 		}

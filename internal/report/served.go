@@ -12,15 +12,16 @@ import (
 )
 
 // SuspensionCaveat is for a suspended object that is Unclaimed.
-const SuspensionCaveat = "Pawl has never reported on it, and the distribution's own controller ignores a suspension. Check that Pawl's --compat covers it before you edit or delete it."
+const SuspensionCaveat = "Pawl has never reported on it, and the distribution's own controller ignores a suspension. " +
+	"Check that Pawl's --compat covers it before you edit or delete it."
 
 // Unclaimed reports whether an object is of a kind that a distribution can serve, and shows no trace of Pawl.
 // A command cannot see the controller's --compat, so traces are all that it has.
 func Unclaimed(object client.Object) bool {
 	switch chart := object.(type) {
 	case *helmv1.HelmChart:
-		reported := slices.ContainsFunc(chart.Status.Conditions, func(c helmv1.Condition) bool { return c.Type == v1alpha1.ConditionReady })
-		return !reported && !slices.Contains(chart.Finalizers, v1alpha1.Finalizer)
+		isReady := func(c helmv1.Condition) bool { return c.Type == v1alpha1.ConditionReady }
+		return !slices.ContainsFunc(chart.Status.Conditions, isReady) && !slices.Contains(chart.Finalizers, v1alpha1.Finalizer)
 	case *k0sv1.Chart:
 		return chart.Status.Status == "" && chart.Annotations[k0sv1.ReleaseAnnotation] == ""
 	}
@@ -33,7 +34,8 @@ func ServedByDistribution(object client.Object) bool {
 	switch chart := object.(type) {
 	case *helmv1.HelmChart:
 		manager := chart.Annotations[helmv1.ManagedByAnnotation]
-		marked := manager == helmv1.ManagedByBuiltIn || chart.Status.JobName != "" || slices.Contains(chart.Finalizers, helmv1.BuiltInFinalizer)
+		marked := manager == helmv1.ManagedByBuiltIn || chart.Status.JobName != "" ||
+			slices.Contains(chart.Finalizers, helmv1.BuiltInFinalizer)
 		return Unclaimed(chart) && marked && manager != helmv1.ManagedByPawl
 	case *k0sv1.Chart:
 		return Unclaimed(chart) && cmp.Or(chart.Status.Updated, chart.Status.ReleaseName, chart.Status.Error) != ""

@@ -13,7 +13,8 @@ import (
 
 func TestTracesTellWhoServesAChart(t *testing.T) {
 	helmChart := func(manager string, finalizers ...string) client.Object {
-		return &helmv1.HelmChart{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{helmv1.ManagedByAnnotation: manager}, Finalizers: finalizers}}
+		annotations := map[string]string{helmv1.ManagedByAnnotation: manager}
+		return &helmv1.HelmChart{ObjectMeta: metav1.ObjectMeta{Annotations: annotations, Finalizers: finalizers}}
 	}
 	for name, test := range map[string]struct {
 		object                  client.Object
@@ -28,7 +29,8 @@ func TestTracesTellWhoServesAChart(t *testing.T) {
 		"one of k0s":       {&k0sv1.Chart{Status: k0sv1.ChartStatus{ReleaseName: "db"}}, true, true},
 		"one of Pawl":      {&k0sv1.Chart{Status: k0sv1.ChartStatus{ReleaseName: "db", Status: "Ready"}}, false, false},
 	} {
-		if unclaimed, distribution := Unclaimed(test.object), ServedByDistribution(test.object); unclaimed != test.unclaimed || distribution != test.distribution {
+		unclaimed, distribution := Unclaimed(test.object), ServedByDistribution(test.object)
+		if unclaimed != test.unclaimed || distribution != test.distribution {
 			t.Errorf("%s: unclaimed is %t, and served by the distribution is %t", name, unclaimed, distribution)
 		}
 	}

@@ -19,7 +19,7 @@ type board struct {
 	mutex sync.Mutex
 	// rows, sets and clusters are keyed by idOf.
 	rows     map[string]json.RawMessage
-	sets     map[string]keptSet
+	sets     map[string]storedSet
 	clusters map[string]*v1alpha1.Cluster
 	// outdated are the sets whose rows must be made again. That waits for a reader, since it takes every Cluster.
 	outdated map[string]bool
@@ -29,8 +29,8 @@ type board struct {
 	changed chan struct{}
 }
 
-// keptSet is a ReleaseSet with all of its row that does not depend on Clusters.
-type keptSet struct {
+// storedSet is a ReleaseSet with all of its row that does not depend on Clusters.
+type storedSet struct {
 	*v1alpha1.ReleaseSet
 	row row
 }
@@ -46,7 +46,7 @@ type notice struct {
 
 func newBoard() *board {
 	return &board{
-		rows: map[string]json.RawMessage{}, sets: map[string]keptSet{}, clusters: map[string]*v1alpha1.Cluster{},
+		rows: map[string]json.RawMessage{}, sets: map[string]storedSet{}, clusters: map[string]*v1alpha1.Cluster{},
 		outdated: map[string]bool{}, notices: map[string]notice{}, changed: make(chan struct{}),
 	}
 }
@@ -70,7 +70,8 @@ func (b *board) remove(kind watchedKind, object client.Object) {
 // replace makes objects the only ones of their kind.
 func (b *board) replace(kind watchedKind, objects []client.Object) {
 	b.edit(func() {
-		for _, id := range slices.Concat(slices.Collect(maps.Keys(b.rows)), slices.Collect(maps.Keys(b.sets)), slices.Collect(maps.Keys(b.clusters))) {
+		ids := slices.AppendSeq(slices.Collect(maps.Keys(b.rows)), maps.Keys(b.sets))
+		for _, id := range slices.AppendSeq(ids, maps.Keys(b.clusters)) {
 			if strings.HasPrefix(id, kind.name+"/") {
 				b.drop(id)
 			}
@@ -89,7 +90,7 @@ func (b *board) store(kind watchedKind, object client.Object) {
 	id := idOf(kind.name, object)
 	switch typed := object.(type) {
 	case *v1alpha1.ReleaseSet:
-		b.sets[id], b.outdated[id] = keptSet{typed, describe(kind.reporter, object)}, true
+		b.sets[id], b.outdated[id] = storedSet{typed, describe(kind.reporter, object)}, true
 	case *v1alpha1.Cluster:
 		if known := b.clusters[id]; known == nil || !maps.Equal(known.Labels, typed.Labels) {
 			b.outdateSets(typed.Namespace)
@@ -129,7 +130,7 @@ func (b *board) describeOutdated() {
 	}
 	for id := range b.outdated {
 		set := b.sets[id]
-		set.row.Stages, _ = releaseset.Stages(set.ReleaseSet, byNamespace[set.Namespace]) // The set's own message reports a bad selector.
+		set.row.Stages, _ = releaseset.Stages(set.ReleaseSet, byNamespace[set.Namespace]) // Its status tells of a bad selector.
 		b.rows[id], _ = json.Marshal(set.row)                                             // A row holds only plain values.
 	}
 	clear(b.outdated)

@@ -47,7 +47,8 @@ func requireToken(token string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "the token is missing, or is from another run; open the link that pawl ui printed", http.StatusUnauthorized)
+			http.Error(w, "the token is missing, or is from another run; open the link that pawl ui printed",
+				http.StatusUnauthorized)
 			return
 		}
 		next.ServeHTTP(w, r)

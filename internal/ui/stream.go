@@ -9,8 +9,8 @@ import (
 const (
 	// heartbeat lets the page tell a quiet cluster from a dead connection.
 	heartbeat = 10 * time.Second
-	// gathering joins changes that come together into one line.
-	gathering = 100 * time.Millisecond
+	// batchPause joins changes that come together into one line.
+	batchPause = 100 * time.Millisecond
 )
 
 // stream sends the board as lines of JSON: all of it, and then what changes.
@@ -28,7 +28,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 		case <-time.After(heartbeat):
 		case <-r.Context().Done():
 		}
-		if !pause(r.Context(), gathering) {
+		if !pause(r.Context(), batchPause) {
 			return
 		}
 	}

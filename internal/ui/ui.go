@@ -94,19 +94,19 @@ func (s *Server) connect(config *rest.Config) (err error) {
 }
 
 func (s *Server) listOnce(ctx context.Context) error {
-	readable, obstacle := false, controller.ErrNoCRDs
+	readable, refusal := false, controller.ErrNoCRDs
 	for _, w := range s.watchers {
 		switch w.list(ctx); {
 		case w.err == nil:
 			readable = readable || s.fronts[w.kind.name] != nil
 		case apierrors.IsForbidden(w.err):
-			obstacle = fmt.Errorf("you may not list releases in namespace %s; choose another with -n", w.namespace)
+			refusal = fmt.Errorf("you may not list releases in namespace %s; choose another with -n", w.namespace)
 		case !isAbsent(w.err):
 			return fmt.Errorf("the cluster cannot be read: %w; check the kubeconfig and --context", withoutURL(w.err))
 		}
 	}
 	if !readable {
-		return obstacle
+		return refusal
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package ui
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"time"
 
@@ -64,7 +63,8 @@ func (w *watcher) list(ctx context.Context) {
 	w.namespace = w.scope.Namespace
 	err := w.api.List(ctx, list, client.InNamespace(w.namespace))
 	if apierrors.IsForbidden(err) && w.namespace == "" {
-		w.namespace, about.Text = w.scope.Home, fmt.Sprintf("You may not list every namespace, so this shows only %s. Choose another with pawl ui -n.", w.scope.Home)
+		w.namespace = w.scope.Home
+		about.Text = "You may not list every namespace, so this shows only " + w.namespace + ". Choose another with pawl ui -n."
 		err = w.api.List(ctx, list, client.InNamespace(w.namespace))
 	}
 	switch w.err = err; {
@@ -105,7 +105,8 @@ func (w *watcher) follow(ctx context.Context) {
 
 // watch applies changes until the server or the connection ends it. The list that follows finds out which.
 func (w *watcher) watch(ctx context.Context) error {
-	events, err := w.api.Watch(ctx, w.kind.newList(), &client.ListOptions{Namespace: w.namespace, Raw: &metav1.ListOptions{ResourceVersion: w.version}})
+	since := &metav1.ListOptions{ResourceVersion: w.version}
+	events, err := w.api.Watch(ctx, w.kind.newList(), &client.ListOptions{Namespace: w.namespace, Raw: since})
 	if err != nil {
 		return err
 	}

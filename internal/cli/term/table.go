@@ -66,7 +66,8 @@ func (t *Table) Flush() error {
 	for _, row := range t.rows {
 		line := t.Indent
 		for i, cell := range row {
-			line += t.style.Paint(cell.Color, cell.Text) + strings.Repeat(" ", t.widths[i]-utf8.RuneCountInString(cell.Text)+columnGap)
+			padding := t.widths[i] - utf8.RuneCountInString(cell.Text) + columnGap
+			line += t.style.Paint(cell.Color, cell.Text) + strings.Repeat(" ", padding)
 		}
 		text.WriteString(strings.TrimRight(line, " ") + "\n")
 	}

@@ -10,7 +10,8 @@ import (
 
 // Line makes untrusted text one harmless line, for a table or a sentence.
 func Line(text string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool { return unicode.IsSpace(r) || steers(r) }), " ")
+	separates := func(r rune) bool { return unicode.IsSpace(r) || isControl(r) }
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), separates), " ")
 }
 
 // Text keeps the lines and indentation of untrusted text, such as a log or a
@@ -18,7 +19,7 @@ func Line(text string) string {
 func Text(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
-		if steers(r) && r != '\n' && r != '\t' {
+		if isControl(r) && r != '\n' && r != '\t' {
 			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			safe.WriteRune(r)
@@ -27,8 +28,8 @@ func Text(text string) string {
 	return safe.String()
 }
 
-// steers reports whether a character can move the cursor or reorder what is shown.
-func steers(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+// isControl reports whether a character can move the cursor or reorder what is shown.
+func isControl(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
 
 // Quote makes text one word of a shell command.
 func Quote(word string) string {

@@ -36,7 +36,7 @@ func Collect(ctx context.Context, reader cluster.Reader, blocker manifest.Key, s
 	defer cancel()
 	source := Source{Reader: reader, Secrets: secrets}
 	found := source.Investigate(ctx, source.Read(ctx, blocker))
-	found.Events = slices.DeleteFunc(found.Events, func(event records.Event) bool { return event.Type != corev1.EventTypeWarning })
+	found.Events = slices.DeleteFunc(found.Events, func(e records.Event) bool { return e.Type != corev1.EventTypeWarning })
 	shorten(&found)
 	return &found
 }

@@ -20,7 +20,8 @@ const (
 
 // log returns nil for a pod that has printed nothing. It leaves the redacting to its caller.
 func (s Source) log(ctx context.Context, pod *corev1.Pod) (*records.Log, error) {
-	if err := cmp.Or(s.learnSecretsOf(ctx, pod), s.NoLogs); err != nil || pod.Spec.NodeName == "" || len(pod.Spec.Containers) == 0 {
+	started := pod.Spec.NodeName != "" && len(pod.Spec.Containers) > 0
+	if err := cmp.Or(s.learnSecretsOf(ctx, pod), s.NoLogs); err != nil || !started {
 		return nil, err
 	}
 	troubled, _ := troubledContainer(pod)

@@ -97,9 +97,11 @@ func whyNot(release *report.HelmRelease) error {
 	case release.Unreadable != nil:
 		return release.Unreadable
 	case release.Driver == records.ConfigMaps:
-		return errors.New("its records are in ConfigMaps, where a Release does not look; declare it as a HelmChart with driver: configmap")
+		return errors.New("its records are in ConfigMaps, where a Release does not look; " +
+			"declare it as a HelmChart with driver: configmap")
 	case head.Status != records.Deployed:
-		return fmt.Errorf("revision %d is %s, and only a deployed one can be adopted; upgrade it or roll it back first", head.Revision, head.Status)
+		return fmt.Errorf("revision %d is %s, and only a deployed one can be adopted; upgrade it or roll it back first",
+			head.Revision, head.Status)
 	}
 	return nil
 }
@@ -120,13 +122,15 @@ func (d *Draft) write(ctx context.Context, release *report.HelmRelease, name str
 	if other := otherController(release, record, rendered); other != "" && !options.Named {
 		return fmt.Errorf("%s may still manage it; name the release to adopt it anyway", other)
 	} else if other != "" {
-		d.note("It was last changed by %s. Make sure that it has let go. What it patched is not in this Release, so expect one upgrade.", other)
+		d.note("It was last changed by %s. Make sure that it has let go. "+
+			"What it patched is not in this Release, so expect one upgrade.", other)
 	}
+	repo := cmp.Or(options.Repos[chart.Name], options.Repos[""], UnknownRepo)
 	d.Release = &v1alpha1.Release{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Release"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(options.Into, release.Namespace), Name: name},
 		Spec: v1alpha1.ReleaseSpec{
-			Chart:              v1alpha1.Chart{Repo: cmp.Or(options.Repos[chart.Name], options.Repos[""], UnknownRepo), Name: chart.Name, Version: chart.Version},
+			Chart:              v1alpha1.Chart{Repo: repo, Name: chart.Name, Version: chart.Version},
 			ServiceAccountName: options.ServiceAccount,
 		},
 	}
@@ -140,11 +144,13 @@ func (d *Draft) write(ctx context.Context, release *report.HelmRelease, name str
 	if len(release.History) > defaultMaxHistory {
 		spec.MaxHistory = new(int32(len(release.History))) // Or adopting would delete the oldest revisions.
 	}
-	if spec.Chart.Repo == UnknownRepo {
+	if repo == UnknownRepo {
 		d.note("Helm does not record where a chart came from. Replace %s, or pass --repo %s=URL.", UnknownRepo, chart.Name)
 	}
-	if options.Into == "" && options.ServiceAccount == "" && release.Namespace != "kube-system" && release.Namespace != "pawl-system" {
-		d.note(`Unless this namespace is trusted, the release acts as its service account "default". Pass --service-account with one that has the rights, or --into pawl-system.`)
+	trusted := release.Namespace == "kube-system" || release.Namespace == "pawl-system"
+	if options.Into == "" && options.ServiceAccount == "" && !trusted {
+		d.note(`Unless this namespace is trusted, the release acts as its service account "default". ` +
+			`Pass --service-account with one that has the rights, or --into pawl-system.`)
 	}
 	if stamp := release.History.LastStamp(); stamp != nil && stamp.Owner.Kind == records.FileOwner {
 		d.note("It was applied from a file. Prefer that file, whose patches and settings are not in this Release.")

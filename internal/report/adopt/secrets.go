@@ -21,11 +21,13 @@ const secretWord = `(passw(or)?d|passphrase|[_.-](pass|pwd)\b|secret|token|crede
 var (
 	secretKey = regexp.MustCompile(`(?i)passw(or)?d|passphrase|(pass|pwd?|.auth|.keys?|salt|dsn)$|secret|token|credential`)
 	// referenceKey names a Secret or one of its keys, and so holds nothing secret.
-	referenceKey = regexp.MustCompile(`(?i)^existing|(secrets?|account)(names?|refs?|keyref|keys)$|^imagePullSecrets$|^topologyKeys?$|LabelKeys$`)
-	secretText   = regexp.MustCompile(`PRIVATE KEY-----|://[^/\s]*:[^/\s]+@|:\S+@\w+\(`)
+	referenceKey = regexp.MustCompile(`(?i)^existing|(secrets?|account)(names?|refs?|keyref|keys)$|` +
+		`^imagePullSecrets$|^topologyKeys?$|LabelKeys$`)
+	secretText = regexp.MustCompile(`PRIVATE KEY-----|://[^/\s]*:[^/\s]+@|:\S+@\w+\(`)
 	// secretSetting finds a secret's name inside a text: assigned to, as the name of a variable with a value, or as a flag.
 	// A bare colon does not count, or the tag of an image such as external-secrets would.
-	secretSetting = regexp.MustCompile(`(?i)` + secretWord + `[\w-]*(["']?\s*(=|:\s)|["']\s*:|["']?[\s,]+["']?value["']?\s*:)|(^|\s)--?[\w.-]*` + secretWord + `(\s|$)`)
+	secretSetting = regexp.MustCompile(`(?i)` + secretWord + `[\w-]*(["']?\s*(=|:\s)|["']\s*:|["']?[\s,]+["']?value["']?\s*:)|` +
+		`(^|\s)--?[\w.-]*` + secretWord + `(\s|$)`)
 )
 
 // rendered is what a revision's values led to.
@@ -66,21 +68,23 @@ func readRendered(record *records.Record) (rendered, error) {
 
 // isSecret errs towards yes. A list counts as a whole, since values merge only through maps.
 func (r rendered) isSecret(key string, value any) bool {
-	suspect := looksSecret(key)
+	sensitive := looksSecret(key)
 	switch value := value.(type) {
 	case map[string]any:
 		name, _ := value["name"].(string) // As in a list of environment variables.
 		for childKey, child := range value {
-			if r.reveals(childKey) || r.isSecret(childKey, child) || (childKey == "value" && r.isSecret(name, child)) || (suspect && r.isSecret(key, child)) {
+			secretVariable := childKey == "value" && r.isSecret(name, child)
+			if secretVariable || r.reveals(childKey) || r.isSecret(childKey, child) || (sensitive && r.isSecret(key, child)) {
 				return true
 			}
 		}
 	case []any:
 		return slices.ContainsFunc(value, func(item any) bool { return r.isSecret(key, item) })
 	case string:
-		return value != "" && (suspect || secretText.MatchString(value) || secretSetting.MatchString(value) || r.reveals(value) || r.holds(value))
+		looksSo := sensitive || secretText.MatchString(value) || secretSetting.MatchString(value)
+		return value != "" && (looksSo || r.reveals(value) || r.holds(value))
 	case json.Number:
-		return (suspect && len(value) >= shortText) || r.holds(value.String()) || r.holds(printedAsFloat(value))
+		return (sensitive && len(value) >= shortText) || r.holds(value.String()) || r.holds(printedAsFloat(value))
 	}
 	return false
 }
@@ -99,5 +103,6 @@ func (r rendered) holds(text string) bool {
 	}
 	var wanted redact.Redactor
 	wanted.Add(text)
-	return slices.ContainsFunc(r.inSecrets, func(secret string) bool { return strings.Contains(secret, text) }) || len(wanted.Occurring(r.inSecrets)) > 0
+	return slices.ContainsFunc(r.inSecrets, func(secret string) bool { return strings.Contains(secret, text) }) ||
+		len(wanted.Occurring(r.inSecrets)) > 0
 }

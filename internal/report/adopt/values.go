@@ -63,18 +63,20 @@ func (d *Draft) writeSecret(hidden values.Values, rendered rendered) error {
 	spec.ValuesFrom = []v1alpha1.ValuesSource{{Kind: "Secret", Name: d.Secret.Name}}
 	if len(integers) > 0 {
 		d.Secret.Data[integersKey] = []byte(strings.Join(integers, "\n"))
-		spec.ValuesFrom = append(spec.ValuesFrom, v1alpha1.ValuesSource{Kind: "Secret", Name: d.Secret.Name, Key: integersKey, Set: true})
-		d.note("The Secret's key %q has the integers that were given with --set. From YAML, a template would print them as floats.", integersKey)
+		spec.ValuesFrom = append(spec.ValuesFrom,
+			v1alpha1.ValuesSource{Kind: "Secret", Name: d.Secret.Name, Key: integersKey, Set: true})
+		d.note("The Secret's key %q has the integers that were given with --set. "+
+			"From YAML, a template would print them as floats.", integersKey)
 	}
 	return nil
 }
 
-// takeSecrets moves the secret values out of tree. suspect is set below a key such as "credentials".
-func (d *Draft) takeSecrets(tree values.Values, prefix string, suspect bool, rendered rendered) values.Values {
+// takeSecrets moves the secret values out of tree. sensitive is set below a key such as "credentials".
+func (d *Draft) takeSecrets(tree values.Values, prefix string, sensitive bool, rendered rendered) values.Values {
 	taken := values.Values{}
 	for _, key := range slices.Sorted(maps.Keys(tree)) {
 		judgedAs := key
-		if suspect && !referenceKey.MatchString(key) {
+		if sensitive && !referenceKey.MatchString(key) {
 			judgedAs = "secret"
 		}
 		path := prefix + escapeKey(key)
@@ -125,9 +127,10 @@ func takeIntegers(value any, path string, rendered rendered) (assignments []stri
 			assignments = append(assignments, found...)
 		}
 	case json.Number:
-		_, notInteger := value.Int64()
-		if asFloat := printedAsFloat(value); notInteger == nil && asFloat != value.String() && !strings.Contains(rendered.text, asFloat) && strings.Contains(rendered.text, value.String()) {
-			return []string{path + "=" + value.String()}
+		_, err := value.Int64()
+		text, asFloat := value.String(), printedAsFloat(value)
+		if err == nil && asFloat != text && !strings.Contains(rendered.text, asFloat) && strings.Contains(rendered.text, text) {
+			return []string{path + "=" + text}
 		}
 	}
 	return assignments

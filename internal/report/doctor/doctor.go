@@ -107,7 +107,8 @@ func Examine(ctx context.Context, cluster *report.Cluster, options Options) (*Re
 		}
 	}
 	if remote > 0 {
-		e.note("The releases of %d of the Releases are in other clusters. To check those, run this with their kubeconfigs.", remote)
+		e.note("The releases of %d of the Releases are in other clusters. To check those, run this with their kubeconfigs.",
+			remote)
 	}
 	parts := report.Each(e.Releases, func(release *report.HelmRelease) *Report { return e.checkRelease(ctx, release) })
 	for _, part := range parts {

@@ -63,7 +63,8 @@ func (e *examination) fleetRuns(signs []manifest.Key) {
 	var commands []string
 	for _, sign := range signs {
 		if sign.Kind == "Deployment" {
-			commands = append(commands, e.Spell("kubectl", "scale", "deployment", sign.Name, "-n", sign.Namespace, "--replicas=0"))
+			commands = append(commands,
+				e.Spell("kubectl", "scale", "deployment", sign.Name, "-n", sign.Namespace, "--replicas=0"))
 		}
 	}
 	e.add(OtherWriter, signs[0],

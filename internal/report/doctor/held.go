@@ -43,6 +43,7 @@ func (e *examination) checkHeldObject(ctx context.Context, held *manifest.Object
 			fmt.Sprintf("It has Pawl's finalizer from an operation of release %s/%s that is over. "+
 				"Until that is removed, neither it nor its namespace can be deleted.", at.Namespace, at.Name),
 			"Remove the finalizer.",
-			e.Spell("kubectl", "patch", strings.ToLower(held.GetKind()), held.GetName(), "-n", held.GetNamespace(), "-p", unholdPatch))
+			e.Spell("kubectl", "patch", strings.ToLower(held.GetKind()), held.GetName(),
+				"-n", held.GetNamespace(), "-p", unholdPatch))
 	}
 }

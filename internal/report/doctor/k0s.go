@@ -48,7 +48,8 @@ func (e *examination) checkK0sName(ctx context.Context, declaration report.Decla
 	e.add(NameInUse, declaration.Key(),
 		fmt.Sprintf(`k0s has lost its note that release %s is installed, `+
 			`so it tries to install it again and gets "cannot re-use a name".`, release),
-		"Put the note back. The next try of k0s is then an upgrade, so first deal with any "+string(ForcedUpgrade)+" of this Chart.",
+		"Put the note back. The next try of k0s is then an upgrade, "+
+			"so first deal with any "+string(ForcedUpgrade)+" of this Chart.",
 		e.patchChart(chart, "--subresource=status", "--type=merge", "--patch", patch))
 }
 

@@ -80,7 +80,8 @@ func (e *examination) checkLeftovers() {
 	}
 	for key, job := range e.deleteJobs {
 		chart := charts[key]
-		current := chart != nil && chart.GetDeletionTimestamp() != nil && !job.CreationTimestamp.Before(chart.GetDeletionTimestamp())
+		deleting := chart != nil && chart.GetDeletionTimestamp() != nil
+		current := deleting && !job.CreationTimestamp.Before(chart.GetDeletionTimestamp())
 		if current || !e.Knows(key.Kind, key.Namespace) {
 			continue
 		}

@@ -95,7 +95,8 @@ func (r *releaseCheck) checkPending() {
 		return
 	}
 	quiet := max(r.now.Sub(head.LastWrite), 0)
-	problem := fmt.Sprintf("Revision %d has been %s for %s without a write.", head.Revision, head.Status, duration.HumanDuration(quiet))
+	problem := fmt.Sprintf("Revision %d has been %s for %s without a write.",
+		head.Revision, head.Status, duration.HumanDuration(quiet))
 	if quiet < r.StuckAfter {
 		r.note("Release %s: %s It may still be running; --stuck-after=0 counts it as stuck.", r.Release, problem)
 		return
@@ -116,7 +117,8 @@ func (r *releaseCheck) wayOutOfPending() (fix, command string) {
 		return "Pawl began this operation, and can finish it. Run the same `pawl apply` again, " +
 			"or ask the controller that declares it, which may be in another cluster.", r.helm("history", r.Name)
 	case head.Status == records.Uninstalling:
-		return first + "either uninstall it again, which deletes its data, or keep it: this puts its objects back.", r.rollBackTo(head)
+		return first + "either uninstall it again, which deletes its data, or keep it: this puts its objects back.",
+			r.rollBackTo(head)
 	case r.base.UID == head.UID:
 		return first + "apply that revision's objects again, which runs no install hook.", r.rollBackTo(head)
 	case addsData(r.base, head):
@@ -133,7 +135,7 @@ func addsData(before, after revision) bool {
 		key := manifest.KeyOf(object)
 		// A custom resource can stand for a database.
 		holds := slices.Contains(holders, key.GroupKind()) || isCustom(key.Group)
-		return holds && !slices.ContainsFunc(before.objects, func(old *manifest.Object) bool { return manifest.KeyOf(old) == key })
+		return holds && !slices.ContainsFunc(before.objects, func(o *manifest.Object) bool { return manifest.KeyOf(o) == key })
 	})
 }
 

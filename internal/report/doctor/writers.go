@@ -43,7 +43,8 @@ func (e *examination) checkUnreportedWriters(ctx context.Context) {
 		other := others[i]
 		e.add(OtherWriter, declaration.Key(), fmt.Sprintf("Its release %s is also kept by %s, for %s. Each hook could run twice.",
 			declaration.Release(), other.Controller, other.Key),
-			fmt.Sprintf("Keep one of the two. To take the release from the %s, %s.", other.Kind, other.Remedy), e.why(declaration))
+			fmt.Sprintf("Keep one of the two. To take the release from the %s, %s.", other.Kind, other.Remedy),
+			e.why(declaration))
 	}
 }
 
