@@ -19,7 +19,7 @@ func TestOnlyTheApprovedPlanRunsAndOnlyOnce(t *testing.T) {
 		"crds/widget.yaml": h.CRD(e.Namespace+".example.com", "v1", "size"),
 		"varying.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: varying},
   data: {token: "{{ randAlphaNum 20 }}", at: "{{ now }}",
-			found: "{{ (lookup "v1" "ConfigMap" "` + e.Namespace + `" "input").data }}"}}`,
+    found: "{{ (lookup "v1" "ConfigMap" "` + e.Namespace + `" "input").data }}"}}`,
 	})
 	web := e.Declare("web",
 		"{approval: Manual, createNamespace: true, targetNamespace: "+e.Namespace+"-new, values: {value: one}}")

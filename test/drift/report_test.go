@@ -77,9 +77,9 @@ spec: {podSelector: {}}
 `})
 	web := s.Declare("web", "values: {value: one}").AwaitReady()
 	// Neither of these moves a field from one manager to another.
-	s.Kubectl(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap,
-  data: {value: two}, metadata: {name: settings, labels: {app.kubernetes.io/managed-by: Helm},
-		annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: %s}}}`, s.Namespace)+"\n",
+	s.Kubectl(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, data: {value: two},
+  metadata: {name: settings, labels: {app.kubernetes.io/managed-by: Helm},
+    annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: %s}}}`, s.Namespace)+"\n",
 		"apply", "--server-side", "--field-manager=helm", "-f", "-")
 	awaitChanged(web, "/settings: /data/value was changed")
 	s.Kubectl("", "patch", "secret/password", "-p", `{"data":{"password":null}}`)

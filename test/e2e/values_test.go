@@ -44,7 +44,7 @@ func TestNullRemovesADefaultAsInHelm(t *testing.T) {
 	const nulls = "{limits: {cpu: null}, sub: {limits: {cpu: null}}}"
 	apply := func(name, values string) *h.Release {
 		e.Kubectl(fmt.Sprintf(`{"apiVersion": "pawl.dev/v1alpha1", "kind": "Release",
-  "metadata": {"name": %q, "labels": {%q: %q}},
+			"metadata": {"name": %q, "labels": {%q: %q}},
 			"spec": {"chart": {"repo": %q, "name": "app", "version": "1.0.0"}, %s}}`,
 			name, h.ShardLabel, e.Namespace, e.Repo.URL, values),
 			"apply", "--server-side", "-f", "-")

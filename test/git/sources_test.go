@@ -26,7 +26,7 @@ func TestEachFormatIsAHelmRelease(t *testing.T) {
 		"plain/widget.json": fmt.Sprintf(`{"apiVersion": "%s/v1", "kind": "Widget", "metadata": {"name": "w"}}`, group),
 		"plain/job.yaml": `{apiVersion: batch/v1, kind: Job,
   metadata: {name: migrate, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}},
-			spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: migrate}]}}}}`,
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: migrate}]}}}}`,
 	})
 	chart := follow(e, "chart", g.URL,
 		fmt.Sprintf("path: chart, dependencies: {secretRef: {name: charts}, urlPattern: %q}", e.Repo.URL+"/"))

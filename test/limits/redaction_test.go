@@ -192,7 +192,7 @@ func TestSchemaErrorNamesThePathAndNotTheSecret(t *testing.T) {
 			"$schema": "http://json-schema.org/draft-07/schema#",
 			"properties": {"auth": {"properties": {"password": {"allOf": [
 				{"pattern": "^[0-9]+$"}, {"enum": ["a"]}, {"const": "a"}, {"format": "ipv4"},
-				  {"format": "date"}, {"maxLength": 3}, {"type": "integer"}
+				{"format": "date"}, {"maxLength": 3}, {"type": "integer"}
 			]}}}}}`})
 		e.WantText(release.AwaitStalled("ValuesInvalid"), "password")
 		seen.look(e, release).wantHidden(t, secret)
