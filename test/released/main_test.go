@@ -87,7 +87,7 @@ func playReleasedBinary(w world) snapshot {
 	w.CreateNamespace(namespace)
 	w.installCRDs()
 	w.declareAll()
-	controller := w.startController()
+	controller := w.startReleasedController()
 	w.play("released", func(s scene) func(world) { return s.leave })
 	controller.Kill()
 	taken := w.snapshot()

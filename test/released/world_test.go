@@ -20,6 +20,7 @@ import (
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source/sourcetest"
+	"pawl.dev/pawl/internal/devcluster/child"
 	"pawl.dev/pawl/internal/devcluster/node"
 	h "pawl.dev/pawl/test/internal/harness"
 )
@@ -101,8 +102,23 @@ func (w world) declareAll() {
 	}
 }
 
-func (w world) startController() *h.Controller {
-	return w.StartController(compat, "--shard-selector=", "--fleet-cluster="+namespace+"/local")
+var controllerFlags = []string{compat, "--shard-selector=", "--fleet-cluster=" + namespace + "/local"}
+
+func (w world) startController() { w.StartController(controllerFlags...) }
+
+// startReleasedController goes without the harness, which passes flags that the released binary lacks.
+func (w world) startReleasedController() *child.Process {
+	own := []string{
+		"controller", "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0",
+		"--trusted-namespaces=" + w.Namespace,
+	}
+	cmd := h.Command(releasedBinary, append(own, controllerFlags...)...)
+	cmd.Env = append(cmd.Env, w.Variables...)
+	cmd.Stderr = os.Stderr
+	process, err := child.Start(cmd)
+	w.Must(err)
+	w.T.Cleanup(process.Kill)
+	return process
 }
 
 // pawl runs a command that can reach the sources.
