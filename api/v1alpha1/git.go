@@ -19,7 +19,8 @@ type GitSource struct {
 	// +kubebuilder:validation:MaxLength=1024
 	// +optional
 	Path string `json:"path,omitempty"`
-	// Format says what the folder holds. Without it, Chart.yaml means Chart, a kustomization file means Kustomize, and anything else YAML.
+	// Format says what the folder holds.
+	// Without it, Chart.yaml means Chart, a kustomization file means Kustomize, and anything else YAML.
 	// +optional
 	Format GitFormat `json:"format,omitempty"`
 	// Exclude hides files, whatever the format.

@@ -123,7 +123,8 @@ type ReleaseSpec struct {
 	// +kubebuilder:default=true
 	// +optional
 	Wait *bool `json:"wait,omitempty"`
-	// WaitAfterHooks runs the post-install or post-upgrade hooks before that wait, for pods that cannot become healthy without them.
+	// WaitAfterHooks runs the post-install or post-upgrade hooks before that wait,
+	// for pods that cannot become healthy without them.
 	// +optional
 	WaitAfterHooks bool `json:"waitAfterHooks,omitempty"`
 	// WaitWithoutLimit ends that wait only with health or a newer declaration. Neither the timeout nor a failed object ends it.
@@ -219,7 +220,8 @@ type Chart struct {
 	// Version is a version or a range. Without it, the newest stable version is used.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// KeepVersions is a range. A release that has a version in it stays at that version, and version is only for one that does not.
+	// KeepVersions is a range.
+	// A release that has a version in it stays at that version, and version is only for one that does not.
 	// While it is set, the Release looks for no newer version.
 	// +optional
 	KeepVersions string `json:"keepVersions,omitempty"`

@@ -58,7 +58,8 @@ type ReleaseSetList struct {
 // ReleaseSetSpec says what runs where, and how a change spreads.
 type ReleaseSetSpec struct {
 	// Clusters chooses the Clusters that match any entry. An empty list chooses none.
-	// A Cluster that is no longer chosen has its release uninstalled, in its wave. If all leave at once, a person must confirm that.
+	// A Cluster that is no longer chosen has its release uninstalled, in its wave.
+	// If all leave at once, a person must confirm that.
 	// +kubebuilder:validation:MaxItems=256
 	// +listType=atomic
 	Clusters []ClusterMatch `json:"clusters"`
@@ -74,7 +75,8 @@ type ReleaseSetSpec struct {
 	// +optional
 	Overrides []Override `json:"overrides,omitempty"`
 	// AwaitClusters maps a Cluster's name to a digest of its labels, annotations and values. While the Cluster has another,
-	// its Release is not written. A generator that computes overrides from Clusters sets it, so that one change is not seen as two.
+	// its Release is not written.
+	// A generator that computes overrides from Clusters sets it, so that one change is not seen as two.
 	// +optional
 	AwaitClusters map[string]string `json:"awaitClusters,omitempty"`
 	// Rollout says in which order, and how many at a time, clusters take a change. By default all take it at once.
@@ -207,7 +209,8 @@ type Rollout struct {
 	// +optional
 	MaxFailingWaves int32 `json:"maxFailingWaves,omitempty"`
 	// OnUnreachable is Skip, which lets the rollout go on without a cluster that cannot be reached, or Wait, which counts it
-	// as unavailable and unfinished. By default such a cluster is skipped, unless it was lost after taking the change: that is a failure.
+	// as unavailable and unfinished.
+	// By default such a cluster is skipped, unless it was lost after taking the change: that is a failure.
 	// +optional
 	OnUnreachable UnreachablePolicy `json:"onUnreachable,omitempty"`
 	// WaitForPaused makes a paused Cluster that lacks the change hold its wave. By default the rollout goes on without it.
@@ -258,7 +261,8 @@ type ReleaseSetStatus struct {
 	// ObservedRefresh is the token of the pawl.dev/refresh annotation that the sources were last resolved for.
 	// +optional
 	ObservedRefresh string `json:"observedRefresh,omitempty"`
-	// Sources are the branches, tags and version ranges that the set follows. There are several only if overrides change the chart.
+	// Sources are the branches, tags and version ranges that the set follows.
+	// There are several only if overrides change the chart.
 	// +listType=atomic
 	// +optional
 	Sources []ResolvedSource `json:"sources,omitempty"`

@@ -35,7 +35,8 @@ spec:
             nullable: true
             type: array
           allowedRepoPatterns:
-            description: AllowedRepoPatterns are regular expressions for spec.repo.
+            description: |-
+              AllowedRepoPatterns are regular expressions for spec.repo.
               A Policy's must match all of it, and a GitRepoRestriction's any part.
             items:
               type: string

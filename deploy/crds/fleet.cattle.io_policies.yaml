@@ -49,9 +49,9 @@ spec:
                 nullable: true
                 type: array
               allowedRepoPatterns:
-                description: AllowedRepoPatterns are regular expressions for spec.repo.
-                  A Policy's must match all of it, and a GitRepoRestriction's any
-                  part.
+                description: |-
+                  AllowedRepoPatterns are regular expressions for spec.repo.
+                  A Policy's must match all of it, and a GitRepoRestriction's any part.
                 items:
                   type: string
                 nullable: true

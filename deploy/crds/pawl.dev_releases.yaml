@@ -175,9 +175,9 @@ spec:
                             x-kubernetes-list-type: atomic
                         type: object
                       format:
-                        description: Format says what the folder holds. Without it,
-                          Chart.yaml means Chart, a kustomization file means Kustomize,
-                          and anything else YAML.
+                        description: |-
+                          Format says what the folder holds.
+                          Without it, Chart.yaml means Chart, a kustomization file means Kustomize, and anything else YAML.
                         enum:
                         - Chart
                         - Kustomize
@@ -268,7 +268,8 @@ spec:
                         >= duration('1s')
                   keepVersions:
                     description: |-
-                      KeepVersions is a range. A release that has a version in it stays at that version, and version is only for one that does not.
+                      KeepVersions is a range.
+                      A release that has a version in it stays at that version, and version is only for one that does not.
                       While it is set, the Release looks for no newer version.
                     type: string
                   name:
@@ -807,9 +808,9 @@ spec:
                   are healthy.
                 type: boolean
               waitAfterHooks:
-                description: WaitAfterHooks runs the post-install or post-upgrade
-                  hooks before that wait, for pods that cannot become healthy without
-                  them.
+                description: |-
+                  WaitAfterHooks runs the post-install or post-upgrade hooks before that wait,
+                  for pods that cannot become healthy without them.
                 type: boolean
               waitForJobs:
                 description: WaitForJobs extends the wait until the manifest's Jobs

@@ -82,12 +82,14 @@ spec:
                   type: string
                 description: |-
                   AwaitClusters maps a Cluster's name to a digest of its labels, annotations and values. While the Cluster has another,
-                  its Release is not written. A generator that computes overrides from Clusters sets it, so that one change is not seen as two.
+                  its Release is not written.
+                  A generator that computes overrides from Clusters sets it, so that one change is not seen as two.
                 type: object
               clusters:
                 description: |-
                   Clusters chooses the Clusters that match any entry. An empty list chooses none.
-                  A Cluster that is no longer chosen has its release uninstalled, in its wave. If all leave at once, a person must confirm that.
+                  A Cluster that is no longer chosen has its release uninstalled, in its wave.
+                  If all leave at once, a person must confirm that.
                 items:
                   description: ClusterMatch matches the Clusters that satisfy all
                     of its fields.
@@ -329,7 +331,8 @@ spec:
                   onUnreachable:
                     description: |-
                       OnUnreachable is Skip, which lets the rollout go on without a cluster that cannot be reached, or Wait, which counts it
-                      as unavailable and unfinished. By default such a cluster is skipped, unless it was lost after taking the change: that is a failure.
+                      as unavailable and unfinished.
+                      By default such a cluster is skipped, unless it was lost after taking the change: that is a failure.
                     enum:
                     - Skip
                     - Wait
@@ -623,9 +626,9 @@ spec:
                                     x-kubernetes-list-type: atomic
                                 type: object
                               format:
-                                description: Format says what the folder holds. Without
-                                  it, Chart.yaml means Chart, a kustomization file
-                                  means Kustomize, and anything else YAML.
+                                description: |-
+                                  Format says what the folder holds.
+                                  Without it, Chart.yaml means Chart, a kustomization file means Kustomize, and anything else YAML.
                                 enum:
                                 - Chart
                                 - Kustomize
@@ -719,7 +722,8 @@ spec:
                                 && duration(self) >= duration('1s')
                           keepVersions:
                             description: |-
-                              KeepVersions is a range. A release that has a version in it stays at that version, and version is only for one that does not.
+                              KeepVersions is a range.
+                              A release that has a version in it stays at that version, and version is only for one that does not.
                               While it is set, the Release looks for no newer version.
                             type: string
                           name:
@@ -1275,9 +1279,9 @@ spec:
                           objects are healthy.
                         type: boolean
                       waitAfterHooks:
-                        description: WaitAfterHooks runs the post-install or post-upgrade
-                          hooks before that wait, for pods that cannot become healthy
-                          without them.
+                        description: |-
+                          WaitAfterHooks runs the post-install or post-upgrade hooks before that wait,
+                          for pods that cannot become healthy without them.
                         type: boolean
                       waitForJobs:
                         description: WaitForJobs extends the wait until the manifest's
@@ -1443,9 +1447,9 @@ spec:
                 format: int32
                 type: integer
               sources:
-                description: Sources are the branches, tags and version ranges that
-                  the set follows. There are several only if overrides change the
-                  chart.
+                description: |-
+                  Sources are the branches, tags and version ranges that the set follows.
+                  There are several only if overrides change the chart.
                 items:
                   description: ResolvedSource says what a branch, tag or version range
                     stands for.

@@ -46,7 +46,8 @@ type GitRepoRules struct {
 	// AllowedClientSecretNames lists what spec.clientSecretName may name.
 	// +nullable
 	AllowedClientSecretNames []string `json:"allowedClientSecretNames,omitempty"`
-	// AllowedRepoPatterns are regular expressions for spec.repo. A Policy's must match all of it, and a GitRepoRestriction's any part.
+	// AllowedRepoPatterns are regular expressions for spec.repo.
+	// A Policy's must match all of it, and a GitRepoRestriction's any part.
 	// +nullable
 	AllowedRepoPatterns []string `json:"allowedRepoPatterns,omitempty"`
 }
