@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -55,19 +55,19 @@ the values that changed, and never shows one. With -o, each revision under
 func printHistory(cmd *cobra.Command, revisions []report.Revision) error {
 	page := &whyPage{cmd: cmd, style: term.For(cmd.OutOrStdout())}
 	table := term.NewTable(cmd.OutOrStdout(), page.style)
-	table.Header("REVISION", "STATUS", "CHART", "AGE", "CAUSE", "DETAILS")
+	table.Header("REVISION", "STATUS", "CHART", "AGE", "WHY", "CAUSE")
 	for _, r := range revisions {
-		cause, details := causeOf(r)
+		cause := r.Cause
 		if len(r.Changes) > 0 {
-			details = strings.TrimSpace(details + " (" + changedPaths(r.Changes, maxNamed) + ")")
+			cause += " (" + changedPaths(r.Changes, maxNamed) + ")"
 		}
 		if r.Failure != nil {
-			details += "; " + r.Failure.Message
+			cause += "; " + r.Failure.Message
 		} else if r.Status == records.Failed {
-			details += "; " + r.Description
+			cause += "; " + r.Description
 		}
 		cells := term.Cells(fmt.Sprint(r.Revision), string(r.Status), chartName(r.Chart.Name, r.Chart.Version), age(r.Started),
-			cause, strings.TrimPrefix(details, "; "))
+			cmp.Or(r.Why, "-"), cause)
 		cells[1].Color = statusColor(r.Status)
 		table.Row(cells...)
 		if r.Evidence != nil {
@@ -80,14 +80,6 @@ func printHistory(cmd *cobra.Command, revisions []report.Revision) error {
 	}
 	_, err := io.WriteString(cmd.OutOrStdout(), page.String())
 	return err
-}
-
-// causeOf returns the stored reason, and what a comparison of the records adds to it. Where none is stored, the latter stands in.
-func causeOf(r report.Revision) (cause, details string) {
-	if r.Why == "" || r.Why == r.Cause {
-		return r.Cause, ""
-	}
-	return r.Why, r.Cause
 }
 
 func changedPaths(changes []report.ValueChange, limit int) string {

@@ -36,7 +36,7 @@ func (p *whyPage) explain(e report.Explanation) {
 	}
 	if e.Due != nil {
 		p.section(term.Bold, "Declared, and in no revision yet")
-		p.origin(e.Due.Cause, "", e.Due.Changes)
+		p.origin(*e.Due)
 	}
 	if len(e.WaitsFor) > 0 {
 		p.dependencies(e.WaitsFor)
@@ -118,10 +118,12 @@ func (p *whyPage) dependencies(chain []kinds.Summary) {
 	_ = table.Flush()
 }
 
-func (p *whyPage) origin(cause, details string, changes []report.ValueChange) {
-	p.field("Cause", term.Line(cause))
-	p.field("Detail", term.Line(details))
-	p.field("Values", term.Line(changedPaths(changes, maxPaths)))
+func (p *whyPage) origin(origin report.Origin) {
+	p.field("Why", term.Line(origin.Why))
+	if origin.Cause != origin.Why {
+		p.field("Cause", term.Line(origin.Cause))
+	}
+	p.field("Values", term.Line(changedPaths(origin.Changes, maxPaths)))
 }
 
 func (p *whyPage) revision(r report.Revision) {
@@ -129,11 +131,9 @@ func (p *whyPage) revision(r report.Revision) {
 		p.style.Paint(statusColor(r.Status), term.Line(string(r.Status))), chartName(r.Chart.Name, r.Chart.Version),
 		age(r.Started))
 	if r.Operation == records.Uninstall {
-		p.field("Cause", term.Line(cmp.Or(r.Why, "the declaration was deleted")))
-	} else {
-		cause, details := causeOf(r)
-		p.origin(cause, details, r.Changes)
+		r.Origin = report.Origin{Why: r.Why, Cause: "the declaration was deleted"}
 	}
+	p.origin(r.Origin)
 	var steps []string
 	for _, step := range r.Steps {
 		switch name := term.Line(step.Name); {

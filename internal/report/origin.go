@@ -16,6 +16,9 @@ import (
 
 // Origin says why a revision was made, or why one is due.
 type Origin struct {
+	// Why is the engine's own reason, unchanged. Helm and an earlier Pawl store none.
+	Why string `json:"why,omitempty"`
+	// Triggers come from a comparison of the records, and so are always there.
 	Triggers []Trigger `json:"triggers"`
 	// Cause says the same for people.
 	Cause string `json:"cause"`

@@ -23,8 +23,6 @@ type Revision struct {
 	Started     time.Time     `json:"started"`
 	Updated     time.Time     `json:"updated"`
 	Description string        `json:"description"`
-	// Why is the reason that was stored with the operation. Origin is worked out from the records, and so is always there.
-	Why string `json:"why,omitempty"`
 	Origin
 	Failure  *records.Failure  `json:"failure,omitempty"`
 	Evidence *records.Evidence `json:"evidence,omitempty"`
