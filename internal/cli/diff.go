@@ -12,13 +12,13 @@ import (
 	"pawl.dev/pawl/internal/cli/standalone"
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/fault"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/prepare"
 )
 
 // planReport is one item of `pawl diff -o json`. It has either a preview or an error.
 type planReport struct {
 	subject
-	*engine.Preview
+	*prepare.Preview
 	Reason fault.Reason `json:"reason,omitempty"`
 	Error  string       `json:"error,omitempty"`
 }
@@ -109,7 +109,7 @@ func showPlans(cmd *cobra.Command, session *standalone.Session, all []*standalon
 			reports, problems = append(reports, report), append(problems, fmt.Errorf("%s: %w", declared, err))
 			continue
 		}
-		if report.Action != engine.PlanNothing && report.Action != engine.PlanAdopt {
+		if report.Action != prepare.PlanNothing && report.Action != prepare.PlanAdopt {
 			ending = exitWith(ExitFound)
 		}
 		for _, refusal := range report.Refusals {
@@ -132,7 +132,7 @@ func showPlans(cmd *cobra.Command, session *standalone.Session, all []*standalon
 	return ending
 }
 
-func printHowToApprove(cmd *cobra.Command, declared *standalone.Declaration, plan *engine.Preview) {
+func printHowToApprove(cmd *cobra.Command, declared *standalone.Declaration, plan *prepare.Preview) {
 	if !plan.NeedsApproval {
 		return
 	}

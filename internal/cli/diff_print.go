@@ -8,7 +8,7 @@ import (
 	"pawl.dev/pawl/internal/cli/standalone"
 	"pawl.dev/pawl/internal/cli/term"
 	"pawl.dev/pawl/internal/kube/objectdiff"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/prepare"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -18,7 +18,7 @@ var changeWords = map[objectdiff.Action]struct {
 }{objectdiff.Added: {"add", term.Green}, objectdiff.Changed: {"change", term.Yellow}, objectdiff.Deleted: {"delete", term.Red}}
 
 // printPlan ends with the summary, which is what stays on the screen after a long diff.
-func printPlan(out io.Writer, declared *standalone.Declaration, plan *engine.Preview) {
+func printPlan(out io.Writer, declared *standalone.Declaration, plan *prepare.Preview) {
 	style := term.For(out)
 	for _, change := range plan.Changes {
 		printChange(out, style, change)
@@ -38,7 +38,7 @@ func printPlan(out io.Writer, declared *standalone.Declaration, plan *engine.Pre
 	for _, hook := range plan.Hooks {
 		fmt.Fprintf(out, "  %s %s (%s hook)\n", style.Paint(term.Cyan, "run    "), term.Line(hook.String()), hook.Event)
 	}
-	if (plan.Digest != "" || plan.Action == engine.PlanRollback) && len(plan.Changes)+len(plan.Hooks) == 0 {
+	if (plan.Digest != "" || plan.Action == prepare.PlanRollback) && len(plan.Changes)+len(plan.Hooks) == 0 {
 		fmt.Fprintln(out, "  No object would change, and no hook would run.")
 	}
 	for _, warning := range plan.Warnings {
@@ -63,15 +63,15 @@ func printChange(out io.Writer, style term.Style, change objectdiff.Change) {
 	fmt.Fprintln(out)
 }
 
-func headline(plan *engine.Preview) string {
+func headline(plan *prepare.Preview) string {
 	switch plan.Action {
-	case engine.PlanNothing:
+	case prepare.PlanNothing:
 		return "nothing would happen: " + plan.Why
-	case engine.PlanAdopt:
+	case prepare.PlanAdopt:
 		return fmt.Sprintf("would adopt revision %d as it is, with no new revision and no hook", plan.Revision)
-	case engine.PlanResume:
+	case prepare.PlanResume:
 		return "would carry on: " + plan.Why
-	case engine.PlanUninstall:
+	case prepare.PlanUninstall:
 		return "would uninstall, because " + plan.Why
 	}
 	chart := chartWords(plan.Chart)

@@ -27,9 +27,12 @@ import (
 	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/kinds/generator"
 	"pawl.dev/pawl/internal/kinds/webhook"
+	"pawl.dev/pawl/internal/kinds/writers"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/execute"
+	"pawl.dev/pawl/internal/release/resolve"
 	"pawl.dev/pawl/internal/version"
 )
 
@@ -111,12 +114,19 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		}
 	}
 	shared := &engine.Engine{
-		Cluster: target, Watcher: watcher, Remotes: remotes, Mirrors: mirrored, Fetcher: source.NewFetcher(source.Options{}), Renderer: renderer,
-		FindOwner: kinds.OwnerFinder(live, known), ForeignTimeout: options.ForeignTimeout, Log: options.Log,
-		FindHeir: served.heirFinder(mgr.GetCache()), Serves: served.serves, Hub: &engine.Hub{}, RenameWindow: options.RenameWindow,
-		TombstoneNamespace: options.LeaseNamespace, Shard: options.Shard.String(),
+		Hub: engine.Site{Cluster: target, Watcher: watcher, Mirrors: mirrored}, Remotes: remotes,
+		Sources:   resolve.Sources{Fetcher: source.NewFetcher(source.Options{}), Renderer: renderer},
+		FindOwner: kinds.OwnerFinder(live, known), FindSuccessor: served.successorFinder(mgr.GetCache()),
+		Others:       &writers.Finder{Serves: served.serves},
+		RenameWindow: options.RenameWindow, ForeignTimeout: options.ForeignTimeout, Now: time.Now, Log: options.Log,
 	}
-	remotes.Reached = func(ctx context.Context, remote *cluster.Remote) { go sweepRemote(ctx, shared.In(remote)) }
+	if options.LeaseNamespace != "" {
+		shared.Tombstones = &execute.Tombstones{Namespace: options.LeaseNamespace, Shard: options.Shard.String()}
+		if shared.Tombstones.Client, err = target.As(cluster.Account{}); err != nil {
+			return err
+		}
+	}
+	remotes.Reached = func(ctx context.Context, remote *cluster.Remote) { go sweepRemote(ctx, shared, remote) }
 	forGenerators := generator.Shared{
 		Live: live, Cluster: target, Fetcher: shared.Fetcher, Renderer: renderer, Trust: options.Trust, Shard: options.Shard, Log: options.Log,
 	}

@@ -70,9 +70,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	r.mutex.Lock()
 	state.routineAt = ""
 	r.mutex.Unlock()
-	if state.memory.HasSuspects() {
+	if state.memory.HasLateCreates() {
 		// They belong to the last intent, even if its declaration has gone or moved since.
-		if err := r.engine.Undo(ctx, state.memory); err != nil {
+		if err := r.engine.UndoLateCreates(ctx, state.memory); err != nil {
 			return reconcile.Result{}, err
 		}
 	}
@@ -88,7 +88,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if state.ended && !r.engine.IsMidOperation(intent) { // A stale replica's claim may land after the end.
 		return reconcile.Result{}, nil
 	}
-	if after, settled := r.glance(ctx, object, state); settled {
+	if after, settled := r.isSettled(ctx, object, state); settled {
 		return reconcile.Result{RequeueAfter: after}, nil
 	}
 	if successor, ok := r.front.(kinds.Successor); ok {
@@ -97,7 +97,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 			return reconcile.Result{}, err
 		}
 		if waitingFor != "" {
-			return r.publish(ctx, state, object, release.Outcome{Reason: release.ReasonPreparing, Message: "waiting for " + waitingFor, After: time.Second})
+			waiting := release.Status{Reason: release.ReasonPreparing, Message: "waiting for " + waitingFor, After: time.Second}
+			return r.publish(ctx, state, object, release.Outcome{Status: waiting})
 		}
 	}
 	outcome := r.engine.Reconcile(ctx, declaration, intent, state.memory)
@@ -112,9 +113,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return r.publish(ctx, state, declaration.Object, outcome)
 }
 
-// glance reports whether the caches show nothing to do and nothing new to say.
-func (r *reconciler) glance(ctx context.Context, object client.Object, state *known) (after time.Duration, settled bool) {
-	outcome, idle := r.engine.Glance(ctx, state.intent, state.memory)
+// isSettled reports whether the caches show nothing to do and nothing new to say.
+func (r *reconciler) isSettled(ctx context.Context, object client.Object, state *known) (after time.Duration, settled bool) {
+	outcome, idle := r.engine.FromMirror(ctx, state.intent, state.memory)
 	if !idle {
 		return 0, false
 	}

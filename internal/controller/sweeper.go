@@ -11,8 +11,11 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/execute"
+	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -27,33 +30,37 @@ const (
 // come back for: Jobs that will never start, finalizers, and void claims.
 type sweeper struct {
 	engine *engine.Engine
+	site   engine.Site
 	due    workqueue.TypedDelayingInterface[manifest.Key]
 	// held tells from a watch whether an object of that kind is still held.
-	held map[schema.GroupKind]func(toolscache.ObjectName) bool
+	held map[schema.GroupKind]existence
 	// claimOf tells from a watch which release the records behind a key may hold an unconfirmed claim on, or returns "".
 	claimOf func(manifest.Key) string
 }
 
-func newSweeper(ctx context.Context, in *engine.Engine) *sweeper {
-	s := &sweeper{engine: in, due: workqueue.NewTypedDelayingQueue[manifest.Key](), held: map[schema.GroupKind]func(toolscache.ObjectName) bool{}}
+// existence tells from a watch whether an object exists.
+type existence func(toolscache.ObjectName) bool
+
+func newSweeper(ctx context.Context, in *engine.Engine, site engine.Site) *sweeper {
+	s := &sweeper{engine: in, site: site, due: workqueue.NewTypedDelayingQueue[manifest.Key](), held: map[schema.GroupKind]existence{}}
 	context.AfterFunc(ctx, s.due.ShutDown)
-	s.held[manifest.Job] = s.subscribe(manifest.Job, batchv1.SchemeGroupVersion.WithResource("jobs"), engine.HeldLabel)
-	s.held[manifest.Pod] = s.subscribe(manifest.Pod, corev1.SchemeGroupVersion.WithResource("pods"), engine.HeldLabel)
+	s.held[manifest.Job] = s.subscribe(manifest.Job, batchv1.SchemeGroupVersion.WithResource("jobs"), mark.HeldLabel)
+	s.held[manifest.Pod] = s.subscribe(manifest.Pod, corev1.SchemeGroupVersion.WithResource("pods"), mark.HeldLabel)
 	return s
 }
 
-func (s *sweeper) subscribe(kind schema.GroupKind, resource schema.GroupVersionResource, selector string) (exists func(toolscache.ObjectName) bool) {
-	return s.engine.Watcher.Subscribe(resource, selector, func(name toolscache.ObjectName) {
+func (s *sweeper) subscribe(kind schema.GroupKind, resource schema.GroupVersionResource, selector string) existence {
+	return s.site.Watcher.Subscribe(resource, selector, func(name toolscache.ObjectName) {
 		s.due.AddAfter(manifest.NewKey(kind, name.Namespace, name.Name), sweepDelay)
 	})
 }
 
 // sweepLocal sweeps the cluster whose records are mirrored, until ctx ends.
 func sweepLocal(ctx context.Context, in *engine.Engine) error {
-	s := newSweeper(ctx, in)
+	s := newSweeper(ctx, in, in.Hub)
 	s.claimOf = func(key manifest.Key) string {
 		at := locationOf(key, key.Name)
-		history, _ := in.Mirrors[at.Driver].History(at) // One that cannot be read holds no claim of Pawl's.
+		history, _ := in.Hub.Mirrors[at.Driver].History(at) // One that cannot be read holds no claim of Pawl's.
 		if !slices.ContainsFunc(history, records.Entry.Unconfirmed) {
 			return ""
 		}
@@ -63,30 +70,33 @@ func sweepLocal(ctx context.Context, in *engine.Engine) error {
 		if change.Release != "" {
 			s.due.AddAfter(recordsKey(records.Location{Driver: driver, Namespace: change.Namespace, Name: change.Release}), sweepDelay)
 		} else if change == (records.Change{}) {
-			for _, at := range in.Mirrors[driver].Releases() {
+			for _, at := range in.Hub.Mirrors[driver].Releases() {
 				s.due.AddAfter(recordsKey(at), sweepDelay)
 			}
 		}
 	}
-	if mirrors(in.Mirrors).listen(ctx, changed) == nil {
-		for driver := range in.Mirrors {
+	if mirrors(in.Hub.Mirrors).listen(ctx, changed) == nil {
+		for driver := range in.Hub.Mirrors {
 			changed(driver, records.Change{})
 		}
-		go sweepTombstones(ctx, in)
+		if in.Tombstones != nil {
+			go sweepTombstones(ctx, in)
+		}
 		s.run(ctx)
 	}
 	return nil
 }
 
 // sweepRemote sweeps another cluster, of whose records only the names are kept, until ctx ends.
-func sweepRemote(ctx context.Context, in *engine.Engine) {
-	s := newSweeper(ctx, in)
-	pending := s.subscribe(manifest.Secret, corev1.SchemeGroupVersion.WithResource("secrets"), "owner=helm,status in (pending-install,pending-upgrade,pending-rollback)")
+func sweepRemote(ctx context.Context, in *engine.Engine, remote *cluster.Remote) {
+	s := newSweeper(ctx, in, engine.SiteOf(remote))
+	const isPending = "owner=helm,status in (pending-install,pending-upgrade,pending-rollback)"
+	pending := s.subscribe(manifest.Secret, corev1.SchemeGroupVersion.WithResource("secrets"), isPending)
 	s.claimOf = func(key manifest.Key) string {
 		if !pending(toolscache.ObjectName{Namespace: key.Namespace, Name: key.Name}) {
 			return ""
 		}
-		return records.ReleaseByName(key.Name)
+		return manifest.ReleaseByRecordName(key.Name)
 	}
 	s.run(ctx)
 }
@@ -109,17 +119,23 @@ func (s *sweeper) run(ctx context.Context) {
 }
 
 func (s *sweeper) sweep(ctx context.Context, key manifest.Key) (again bool, err error) {
+	own, err := s.site.Cluster.As(cluster.Account{})
+	if err != nil {
+		return false, err
+	}
 	if held := s.held[key.GroupKind()]; held != nil {
 		if !held(toolscache.ObjectName{Namespace: key.Namespace, Name: key.Name}) {
 			return false, nil
 		}
-		return s.engine.SweepJob(ctx, key)
+		return execute.SweepJob(ctx, own, key)
 	}
 	release := s.claimOf(key)
 	if release == "" {
 		return false, nil
 	}
-	return s.engine.SweepClaims(ctx, locationOf(key, release))
+	writer := records.NewWriter(s.engine.Now)
+	writer.Connect(records.NewStore(own.Core, own.Metadata, locationOf(key, release)), nil)
+	return execute.SweepClaims(ctx, writer, s.engine.FindOwner)
 }
 
 func locationOf(key manifest.Key, release string) records.Location {

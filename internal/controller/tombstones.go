@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/execute"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -18,27 +19,36 @@ const everyTombstone = ""
 func sweepTombstones(ctx context.Context, in *engine.Engine) {
 	due := workqueue.NewTypedDelayingQueue[string]()
 	context.AfterFunc(ctx, due.ShutDown)
-	in.Mirrors[records.Secrets].Listen(func(change records.Change) {
-		if change == (records.Change{}) || in.IsTombstone(change.Namespace, change.Name) {
+	in.Hub.Mirrors[records.Secrets].Listen(func(change records.Change) {
+		if change == (records.Change{}) || in.Tombstones.Has(change.Namespace, change.Name) {
 			due.AddAfter(change.Name, sweepDelay)
 		}
 	})
-	lookouts := map[string]*engine.Lookout{}
+	type watched struct {
+		*execute.Uninstalled
+		memory *engine.Memory
+	}
+	known := map[string]watched{}
 	sweep := func(name string) (after time.Duration, err error) {
 		if name == everyTombstone {
-			names, err := in.Tombstones(ctx)
+			names, err := in.Tombstones.List(ctx)
 			for _, name := range names {
 				due.Add(name)
 			}
 			return 0, err
 		}
-		if lookouts[name] == nil {
-			lookouts[name] = engine.NewLookout(name, func() { due.Add(name) })
+		if known[name].Uninstalled == nil {
+			left, err := in.Tombstones.Read(ctx, name)
+			if left == nil {
+				return 0, err
+			}
+			known[name] = watched{left, engine.NewMemory(func() { due.Add(name) })}
 		}
-		if after, err = in.SweepTombstone(ctx, lookouts[name]); after == 0 && err == nil {
-			delete(lookouts, name)
+		if after, err = in.SweepUninstalled(ctx, known[name].Uninstalled, known[name].memory); after > 0 {
+			return after, err
 		}
-		return after, err
+		delete(known, name)
+		return 0, in.Tombstones.Delete(ctx, name)
 	}
 	due.Add(everyTombstone)
 	for name, stopped := due.Get(); !stopped; name, stopped = due.Get() {

@@ -60,7 +60,7 @@ func addReconciler(ctx context.Context, mgr manager.Manager, r *reconciler) erro
 			r.mutex.Lock()
 			r.queue = wakes
 			r.mutex.Unlock()
-			return mirrors(r.engine.Mirrors).listen(ctx, r.wakeReaders)
+			return mirrors(r.engine.Hub.Mirrors).listen(ctx, r.wakeReaders)
 		})).
 		For(kind.NewObject(), builder.WithPredicates(predicate.Funcs{UpdateFunc: changesIntent})).
 		Watches(kind.NewObject(), handler.Funcs{UpdateFunc: func(_ context.Context, update event.UpdateEvent, wakes queue) {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -46,3 +48,22 @@ type Blocker struct {
 
 // OwnerFinder returns the name of the declaration that a stamp points to, or "" if it is gone.
 type OwnerFinder func(ctx context.Context, owner records.Owner) (string, error)
+
+// Controllers tells of the other programs that keep Helm releases.
+type Controllers interface {
+	// Keeping names one that keeps the release, with the remedy, or returns "". hub reads with Pawl's own
+	// rights in the cluster that holds the declaration. That there is none must have been true after since.
+	Keeping(ctx context.Context, v *View, history records.History, hub cluster.Reader, since time.Time) (string, error)
+	// FindOwner is an OwnerFinder for a Pawl that serves the cluster which reader reads.
+	FindOwner(ctx context.Context, reader cluster.Reader, owner records.Owner) (string, error)
+	// Made says how to compare a record, if one of them has made it.
+	Made(record *records.Record) Likeness
+}
+
+// Likeness says how to tell whether a declaration would reproduce a record.
+type Likeness struct {
+	// AnyChart is set if the name and version of the record's chart say nothing about its objects.
+	AnyChart bool
+	// Equivalent is like manifest.Equivalent.
+	Equivalent func(stored, first, second []*manifest.Object) bool
+}

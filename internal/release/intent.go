@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -71,3 +72,18 @@ type Notes struct {
 	// ClusterID and RecordsLost hold the annotations of those names.
 	ClusterID, RecordsLost string
 }
+
+// Owns reports whether this declaration made or adopted the release.
+func (i Identity) Owns(history records.History) bool {
+	stamp := history.LastStamp()
+	return stamp != nil && stamp.Owner == i.Owner
+}
+
+// Inherits reports whether the head is the work of the controller that Pawl
+// replaces, to which the declaration may have been given back for a while.
+func (i *Intent) Inherits(history records.History) bool {
+	return i.Inherited && !history.Head().Stamped() && (history.LastStamp() == nil || !i.HasFinalizer || !i.Inventory.Stored())
+}
+
+// CorrectsDrift reports whether others' changes are to be undone now.
+func (i *Intent) CorrectsDrift() bool { return i.Drift.Mode == v1alpha1.DriftCorrect && !i.Suspend }

@@ -28,19 +28,24 @@ const (
 	Gone
 )
 
-// Outcome is the engine's report on a release. All of its text has been redacted.
-type Outcome struct {
+// Status is where a release stands, and why.
+type Status struct {
 	State   State
 	Reason  fault.Reason
 	Message string
+	// After is when to look again even if nothing wakes the release. Zero means never.
+	After time.Duration
+}
+
+// Outcome is the engine's report on a release. All of its text has been redacted.
+type Outcome struct {
+	Status
 	// Head describes the newest revision. It is nil if the history could not be read.
 	Head   *Head
 	Drift  Drift
 	Health Health
 	Events []Event
 	Ended  []Ended
-	// After is when to look again even if nothing wakes the release. Zero means never.
-	After time.Duration
 	// NextTry tells a retry that the declaration asks for from trouble that may pass.
 	NextTry bool
 }

@@ -13,7 +13,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/release"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/decide"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -81,7 +81,10 @@ func (r *Release) current() kinds.Summary {
 	// That schema drops the revision too.
 	case summary.Ready && head.Status != records.Deployed, summary.Revision > 0 && int(summary.Revision) < head.Revision && !head.Busy():
 		return outdated(summary, "the newest revision")
-	case engine.AwaitsRollback(r.Intent, r.History):
+	case decide.Next(decide.Facts{
+		Intent: r.Intent, SkipChores: true, Progress: decide.Progress{Yielded: true},
+		Observation: decide.Observation{Freshness: decide.Live, History: r.History, Want: stamp.Tried()},
+	}).Goal == decide.Rollback:
 		return outdated(summary, "the rollback")
 	case (!summary.Ready || heldByAPerson(summary)) && !tracksRetries && r.Intent.AsksForRetry(r.History.LastStamp()):
 		return outdated(summary, "the retry")

@@ -7,7 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/mark"
 )
 
 // Kept is an object that the release no longer declares, and that was not deleted because it holds data.
@@ -23,7 +23,7 @@ func (r *Release) Kept(ctx context.Context) ([]Kept, error) {
 	if r.Unread != nil {
 		return nil, r.Unread
 	}
-	found, err := r.target.ListMetadata(ctx, manifest.Claim.WithVersion("v1"), r.Intent.Release.Namespace, engine.KeptLabel)
+	found, err := r.target.ListMetadata(ctx, manifest.Claim.WithVersion("v1"), r.Intent.Release.Namespace, mark.KeptLabel)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
@@ -43,10 +43,10 @@ func (r *Release) Kept(ctx context.Context) ([]Kept, error) {
 	}
 	var all []Kept
 	for _, live := range found {
-		mark, marked := engine.KeptMarkOf(live)
-		if marked && mark.KeptBy() == r.Intent.Release && live.GetDeletionTimestamp() == nil && !mark.IsTakenUp(live, declared) {
+		kept, marked := mark.KeptOf(live)
+		if marked && kept.KeptBy() == r.Intent.Release && live.GetDeletionTimestamp() == nil && !kept.IsTakenUp(live, declared) {
 			key := r.redactKey(manifest.KeyOf(live))
-			all = append(all, Kept{key, r.secrets.Text(mark.Why), engine.DeleteCommand(key)})
+			all = append(all, Kept{key, r.secrets.Text(kept.Why), mark.DeleteCommand(key)})
 		}
 	}
 	slices.SortFunc(all, func(a, b Kept) int { return a.Compare(b.Key) })

@@ -12,9 +12,9 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/release"
-	"pawl.dev/pawl/internal/release/engine"
 	"pawl.dev/pawl/internal/release/evidence"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/release/resolve"
 )
 
 // Release is one declaration with its history as it was when it was opened. It is not safe for concurrent use.
@@ -32,7 +32,7 @@ type Release struct {
 	secrets redact.Redactor
 
 	// declared is empty if undeclared is set, and then secrets may lack some of the referenced values.
-	declared   engine.Declared
+	declared   *resolve.Inputs
 	undeclared error
 }
 
@@ -47,10 +47,13 @@ func (c *Cluster) Open(ctx context.Context, declared Declaration) (*Release, err
 	if err != nil {
 		return nil, err
 	}
-	r := &Release{Declaration: declared, Intent: intent, cluster: c, records: map[int]*record{}}
+	r := &Release{Declaration: declared, Intent: intent, cluster: c, records: map[int]*record{}, declared: &resolve.Inputs{}}
 	r.secrets.Allow("redacted", intent.Name, intent.Owner.Namespace, intent.Release.Name, intent.Release.Namespace)
 	if r.Unread = r.readHistory(ctx); r.Unread == nil {
-		r.declared, r.undeclared = engine.ReadDeclared(ctx, *intent, c.home, r.target, &r.secrets)
+		valuesOnly := *intent
+		valuesOnly.Access = nil
+		r.declared = resolve.Read(ctx, &valuesOnly, c.home, r.target, &r.secrets)
+		r.undeclared = r.declared.Err
 	}
 	return r, nil
 }
@@ -129,7 +132,7 @@ func (r *Release) load(ctx context.Context, entry records.Entry) (*record, error
 		}
 		all = append(all, objects...)
 	}
-	engine.LearnSecrets(&r.secrets, r.Intent, r.History, body, all)
+	release.LearnSecrets(&r.secrets, r.Intent, r.History, body, all)
 	r.records[entry.Revision] = loaded
 	return loaded, nil
 }

@@ -9,7 +9,7 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -129,7 +129,7 @@ func (r *Release) describe(ctx context.Context, at int) (Revision, error) {
 	}
 	for _, run := range operation.Runs {
 		revision.Hooks = append(revision.Hooks, Hook{
-			Step: engine.StepName(operation.Verb, run.Step), Object: r.redactKey(run.Object), State: hookStates[run.State],
+			Step: release.StepName(operation.Verb, run.Step), Object: r.redactKey(run.Object), State: hookStates[run.State],
 			Detail: r.secrets.Text(run.Detail), Started: run.Started, Ended: run.Ended,
 		})
 	}
@@ -146,10 +146,10 @@ func chartOf(entry records.Entry, body *record) records.Chart {
 // stepsOf leaves out the steps that had nothing to do.
 func stepsOf(entry records.Entry, body *records.Record) (timeline []Step) {
 	operation := entry.Operation
-	steps, hasWork := engine.StepsOf(operation, body)
+	steps := operation.Steps()
 	reached := slices.Index(steps, operation.Step)
 	for i, name := range steps {
-		step := Step{Name: engine.StepName(operation.Verb, name), State: StepDone}
+		step := Step{Name: release.StepName(operation.Verb, name), State: StepDone}
 		switch {
 		case i > reached:
 			step.State = StepNotStarted
@@ -158,7 +158,7 @@ func stepsOf(entry records.Entry, body *records.Record) (timeline []Step) {
 		case i == reached && entry.Busy():
 			step.State, step.WaitingSince = StepRunning, operation.BlockedSince
 		}
-		if hasWork[name] {
+		if release.HasWork(operation, body, name) {
 			timeline = append(timeline, step)
 		}
 	}

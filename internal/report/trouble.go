@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/evidence"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -108,7 +108,7 @@ func (r *Release) troubledRuns(ctx context.Context, entry records.Entry) (candid
 	for _, run := range operation.Runs {
 		var s candidate
 		if run.Step != records.Apply {
-			s.hook = engine.StepName(operation.Verb, run.Step)
+			s.hook = release.StepName(operation.Verb, run.Step)
 		}
 		verdict, wentWrong := map[records.RunState]string{
 			records.RunFailed: "it failed: " + run.Detail, records.RunTimedOut: "it timed out",

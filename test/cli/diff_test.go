@@ -11,14 +11,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/prepare"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
-type planList struct{ Items []engine.Preview }
+type planList struct{ Items []prepare.Preview }
 
-func planOf(e *h.Env, args ...string) engine.Preview {
+func planOf(e *h.Env, args ...string) prepare.Preview {
 	e.T.Helper()
 	return decoded[planList](e, 3, append([]string{"diff"}, args...)...).Items[0]
 }

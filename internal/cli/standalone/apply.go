@@ -135,8 +135,8 @@ func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(re
 }
 
 func (s *Session) removeStrays(ctx context.Context, declared *Declaration, memory *engine.Memory, last release.Outcome) error {
-	if memory.HasSuspects() {
-		if err := s.engine.Undo(ctx, memory); err != nil {
+	if memory.HasLateCreates() {
+		if err := s.engine.UndoLateCreates(ctx, memory); err != nil {
 			return err
 		}
 	}

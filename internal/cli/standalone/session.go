@@ -23,10 +23,13 @@ import (
 	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/kinds/k0s"
 	"pawl.dev/pawl/internal/kinds/k0s/extensions"
+	"pawl.dev/pawl/internal/kinds/writers"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/prepare"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/release/resolve"
 )
 
 // Options configure a Session.
@@ -86,9 +89,10 @@ func Open(ctx context.Context, config *rest.Config, options Options) (*Session, 
 		return nil, err
 	}
 	s.engine = &engine.Engine{
-		Cluster: target, Watcher: watcher, Remotes: remotes, Fetcher: source.NewFetcher(source.Options{}), Renderer: render.NewPool(render.Options{}),
-		FindOwner: kinds.OwnerFinder(s.api, known), ForeignTimeout: cmp.Or(options.ForeignTimeout, engine.DefaultForeignTimeout), Log: slog.New(slog.DiscardHandler),
-		Hub: &engine.Hub{},
+		Hub: engine.Site{Cluster: target, Watcher: watcher}, Remotes: remotes,
+		Sources:   resolve.Sources{Fetcher: source.NewFetcher(source.Options{}), Renderer: render.NewPool(render.Options{})},
+		FindOwner: kinds.OwnerFinder(s.api, known), Others: &writers.Finder{},
+		ForeignTimeout: cmp.Or(options.ForeignTimeout, engine.DefaultForeignTimeout), Now: time.Now, Log: slog.New(slog.DiscardHandler),
 	}
 	return s, nil
 }
@@ -107,8 +111,8 @@ func (r readOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // Preview returns what the engine would do next for a declaration.
-func (s *Session) Preview(ctx context.Context, declared *Declaration) (*engine.Preview, error) {
-	return connected(ctx, s, declared, func(intent *release.Intent, memory *engine.Memory) (*engine.Preview, error) {
+func (s *Session) Preview(ctx context.Context, declared *Declaration) (*prepare.Preview, error) {
+	return connected(ctx, s, declared, func(intent *release.Intent, memory *engine.Memory) (*prepare.Preview, error) {
 		return s.engine.Preview(ctx, declared, intent, memory)
 	})
 }

@@ -86,7 +86,7 @@ func (f FrontEnd) withdrawReady(ctx context.Context, live client.Client, chart *
 		return nil
 	}
 	before := chart.DeepCopy()
-	f.Report(chart, release.Outcome{Reason: release.ReasonPreparing, Message: "the HelmChart has changed"})
+	f.Report(chart, release.Outcome{Status: release.Status{Reason: release.ReasonPreparing, Message: "the HelmChart has changed"}})
 	err := live.Status().Patch(ctx, chart, kinds.LockedMergeFrom(before))
 	if apierrors.IsConflict(err) {
 		return nil // That change brings another pass.

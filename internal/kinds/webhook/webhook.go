@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/kinds/generator"
 	"pawl.dev/pawl/internal/kube/cluster"
@@ -164,7 +165,7 @@ func (d *delivery) provesFor(ctx context.Context, namespace string, wanted Subsc
 	holds := false
 	for _, key := range wanted.Keys {
 		// Editors add a byte order mark and a final line break to a file.
-		holds = d.proof.holds(bytes.TrimRight(bytes.TrimPrefix(entries[key], []byte("\ufeff")), "\r\n"), d.body) || holds
+		holds = d.proof.holds(bytes.TrimRight(bom.Decode(entries[key]), "\r\n"), d.body) || holds
 	}
 	d.secrets[name] = holds
 	return holds

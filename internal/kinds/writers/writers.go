@@ -1,4 +1,4 @@
-// Package writers recognises the objects by which other controllers declare a Helm release. It does no I/O.
+// Package writers recognises the other controllers that keep Helm releases, by their objects and their marks.
 package writers
 
 import (

@@ -95,3 +95,8 @@ func codeOf(err error) int32 {
 	}
 	return 0
 }
+
+// RefusesDryRun reports whether a webhook with side effects has kept a dry run from being judged.
+func RefusesDryRun(err error) bool {
+	return apierrors.IsBadRequest(err) && strings.Contains(err.Error(), "does not support dry run")
+}

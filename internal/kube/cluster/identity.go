@@ -10,8 +10,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"pawl.dev/pawl/internal/release/records"
 )
 
 // UID tells a cluster from every other, whatever its address: it is that of the namespace kube-system.
@@ -32,8 +30,8 @@ func (c *Cluster) UID(ctx context.Context) (string, error) {
 }
 
 // Address is a digest of where the cluster is reached, and of the authority that vouches for it.
-func (c *Cluster) Address() records.Digest {
-	return records.DigestOf(c.config.Host, string(c.config.CAData))
+func (c *Cluster) Address() (host, authority string) {
+	return c.config.Host, string(c.config.CAData)
 }
 
 // OwnAccount returns the service account whose token this process has, or the zero Account for other credentials.

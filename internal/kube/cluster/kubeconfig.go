@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/egress"
 )
 
@@ -35,7 +35,7 @@ func Visit(kubeconfig []byte) (*Cluster, error) {
 // parseKubeconfig reads the current context, and nothing of Pawl's environment.
 // Its errors quote no value: a parser's own might.
 func parseKubeconfig(text []byte, trusted bool) (*rest.Config, error) {
-	config, err := clientcmd.Load(bytes.TrimPrefix(text, []byte("\xef\xbb\xbf")))
+	config, err := clientcmd.Load(bom.Decode(text))
 	if err != nil {
 		return nil, errors.New("it is not a kubeconfig; make one with: kubectl config view --minify --flatten")
 	}

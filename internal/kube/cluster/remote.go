@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/transport"
 
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/records"
 )
 
 const (
@@ -134,7 +133,7 @@ func (r *Remote) startWatching(lifetime context.Context) error {
 	}
 	r.watcher.Store(watcher)
 	watcher.Subscribe(corev1.SchemeGroupVersion.WithResource("secrets"), "owner=helm", func(record cache.ObjectName) {
-		changed := manifest.Release{Namespace: record.Namespace, Name: records.ReleaseByName(record.Name)}
+		changed := manifest.Release{Namespace: record.Namespace, Name: manifest.ReleaseByRecordName(record.Name)}
 		r.wake(func(release manifest.Release) bool { return release == changed })
 	})
 	if r.remotes.Reached != nil {

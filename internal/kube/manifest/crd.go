@@ -1,6 +1,10 @@
 package manifest
 
-import "k8s.io/apimachinery/pkg/runtime/schema"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
 
 // DefinedKind returns the kind that a CRD defines.
 func DefinedKind(crd *Object) schema.GroupKind {
@@ -51,4 +55,12 @@ func NameConflict(crd *Object) string {
 		}
 	}
 	return ""
+}
+
+// IsCRD reports whether an object is a CustomResourceDefinition.
+func IsCRD(object *Object) bool { return KindOf(object) == CRD }
+
+// OnlyCRDs returns those of objects that are.
+func OnlyCRDs(objects []*Object) []*Object {
+	return slices.DeleteFunc(slices.Clone(objects), func(object *Object) bool { return !IsCRD(object) })
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -264,4 +265,42 @@ func TrueCondition(object *Object, conditionType string) *Object {
 		}
 	}
 	return nil
+}
+
+// KeysOf returns the set of the objects' keys.
+func KeysOf(objects []*Object) map[Key]bool {
+	keys := make(map[Key]bool, len(objects))
+	for _, object := range objects {
+		keys[KeyOf(object)] = true
+	}
+	return keys
+}
+
+// HeldBy names an object's finalizers, as the end of a sentence about it.
+func HeldBy(live *Object) string {
+	if finalizers := live.GetFinalizers(); len(finalizers) > 0 {
+		return " (held by finalizer " + strings.Join(finalizers, ", ") + ")"
+	}
+	return ""
+}
+
+// WithoutBookkeeping returns a copy of an object that lacks what the API server keeps for itself.
+func WithoutBookkeeping(object *Object) *Object {
+	object = object.DeepCopy()
+	delete(object.Object, "status")
+	for _, field := range []string{"managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	// This copy can hold secrets that have since been replaced.
+	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", CreatedUnderAnnotation)
+	if len(object.GetAnnotations()) == 0 {
+		object.SetAnnotations(nil)
+	}
+	return object
+}
+
+// IsCustom reports whether a kind is none of Kubernetes' own.
+func IsCustom(kind schema.GroupKind) bool {
+	return strings.Contains(kind.Group, ".") && !strings.HasSuffix(kind.Group, ".k8s.io")
 }

@@ -79,3 +79,15 @@ func with(entries map[string]string, name, value string) map[string]string {
 	entries[name] = value
 	return entries
 }
+
+// RecordPrefix starts the name of each of Helm's records.
+const RecordPrefix = "sh.helm.release.v1."
+
+// ReleaseByRecordName returns the release that a Helm record with a name would belong to, or "".
+func ReleaseByRecordName(name string) string {
+	rest, isRecord := strings.CutPrefix(name, RecordPrefix)
+	if end := strings.LastIndex(rest, ".v"); isRecord && end > 0 {
+		return rest[:end]
+	}
+	return ""
+}

@@ -1,4 +1,4 @@
-// Package drift compares a manifest object with its live form. It does no I/O.
+// Package drift tells whether the objects of a deployed revision are as declared and healthy, and repairs them.
 package drift
 
 import (

@@ -1,42 +1,61 @@
 package engine
 
 import (
-	"fmt"
+	"context"
 	"time"
 
-	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/decide"
+	"pawl.dev/pawl/internal/release/records"
 )
 
-// pause ends a pass with a report. It travels as an error so that any step can raise it.
-type pause struct {
-	state   release.State
-	reason  fault.Reason
-	message string
-	after   time.Duration
-}
-
-func (p *pause) Error() string { return p.message }
-
-func paused(state release.State, reason fault.Reason, after time.Duration, format string, args ...any) error {
-	return &pause{state: state, reason: reason, after: after, message: fmt.Sprintf(format, args...)}
-}
-
-// soonest returns the shortest of the delays that are set, or zero.
-func soonest(delays ...time.Duration) time.Duration {
-	var shortest time.Duration
-	for _, delay := range delays {
-		if delay != 0 && (shortest == 0 || delay < shortest) {
-			shortest = delay
+// outcome is the one exit of a pass.
+func (p *pass) outcome(ctx context.Context, chosen decide.Decision) release.Outcome {
+	m, f := p.memory, p.facts()
+	p.watchAbsent(ctx, f)
+	if m.execute.Refusals.EndPass(); chosen.State != release.Retrying {
+		m.failures = 0
+	}
+	if chosen.State == release.Ready {
+		m.backoff = backoff{}
+		m.charts.Settled()
+	}
+	outcome := release.Outcome{Status: chosen.Status, NextTry: chosen.NextTry, Events: p.Events, Ended: p.Ended}
+	var untilDrift, untilHealth time.Duration
+	outcome.Drift, untilDrift = p.drift.Report(f, chosen)
+	outcome.Health, untilHealth = p.drift.Health(ctx, f, chosen.State)
+	outcome.Message = p.Printable(outcome.Message)
+	outcome.After = release.Soonest(chosen.After, p.recheck, untilDrift, untilHealth, max(p.charts.UntilPoll(), 0))
+	if m.HasLateCreates() && chosen.State != release.Progressing {
+		outcome.After = release.Soonest(outcome.After, time.Second)
+	}
+	if f.Freshness == decide.Unread || chosen.State == release.Gone {
+		return outcome
+	}
+	outcome.Head = &release.Head{Release: p.Intent.Release}
+	if head := p.History.Head(); len(p.History) > 0 && f.OtherOwner == "" {
+		outcome.Head.Revision, outcome.Head.LastDeployed = head.Revision, p.lastDeployed(ctx)
+		outcome.Head.Chart, _ = p.charts.Of(ctx, head) // The report is worth more than this detail.
+		if head.Resumable() {
+			outcome.Head.Step = release.StepName(head.Operation.Verb, head.Operation.Step)
 		}
 	}
-	return shortest
+	return outcome
 }
 
-// until returns a delay that ends at a time, and is never zero.
-func until(deadline time.Time) time.Duration { return max(time.Until(deadline), time.Millisecond) }
-
-// backoff doubles from first with each try, counted from 1, up to limit.
-func backoff(try int, first, limit time.Duration) time.Duration {
-	return min(first<<min(max(try-1, 0), 20), limit)
+// lastDeployed returns nil if the head is deployed.
+func (p *pass) lastDeployed(ctx context.Context) *v1alpha1.DeployedRevision {
+	entry, found := p.History.LastDeployed()
+	switch head := p.History.Head(); {
+	case head.Status == records.Deployed || head.Status == records.Uninstalling:
+		return nil
+	case !found:
+		return &v1alpha1.DeployedRevision{}
+	}
+	chart, known := p.charts.Known(entry)
+	if !known && !p.History.Head().Busy() { // An operation's passes are spared the read.
+		chart, _ = p.charts.Of(ctx, entry) // The report is worth more than this detail.
+	}
+	return &v1alpha1.DeployedRevision{Revision: int32(entry.Revision), Chart: v1alpha1.ChartStatus(chart)}
 }

@@ -2,245 +2,179 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/kube/objectdiff"
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/decide"
+	"pawl.dev/pawl/internal/release/prepare"
 	"pawl.dev/pawl/internal/release/records"
 )
 
-// PlannedAction is what Pawl would do next with a release.
-type PlannedAction string
-
-// The planned actions.
-const (
-	PlanNothing PlannedAction = "None"
-	// PlanAdopt takes the release over as it is, with no revision.
-	PlanAdopt     PlannedAction = "Adopt"
-	PlanInstall   PlannedAction = "Install"
-	PlanUpgrade   PlannedAction = "Upgrade"
-	PlanRollback  PlannedAction = "Rollback"
-	PlanUninstall PlannedAction = "Uninstall"
-	// PlanResume carries on an operation that has begun.
-	PlanResume PlannedAction = "Resume"
-)
-
-var plannedVerbs = map[records.Verb]PlannedAction{records.Install: PlanInstall, records.Upgrade: PlanUpgrade, records.Rollback: PlanRollback}
-
-// Preview is what the next pass would do. All of its text has been redacted, and programs rely on its JSON.
-type Preview struct {
-	Action PlannedAction `json:"action"`
-	Why    string        `json:"why"`
-	// Revision and Chart are as they would be afterwards.
-	Revision     int           `json:"revision"`
-	Chart        records.Chart `json:"chart,omitzero"`
-	CurrentChart records.Chart `json:"currentChart,omitzero"`
-	// Digest names the plan of an install or upgrade.
-	Digest        records.Digest `json:"digest,omitempty"`
-	NeedsApproval bool           `json:"needsApproval"`
-	// Hooks are in the order in which they would run.
-	Hooks   []PlannedHook       `json:"hooks,omitempty"`
-	Changes []objectdiff.Change `json:"changes,omitempty"`
-	// Data lists the objects that are due for deletion and hold data.
-	Data []PlannedData `json:"data,omitempty"`
-	// Refusals are what the API server says against new objects, and field conflicts. The revision would begin, and is likely to fail.
-	Refusals []string `json:"refusals,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
-}
-
-// PlannedHook is a hook that would run.
-type PlannedHook struct {
-	Event string `json:"event"`
-	manifest.Key
-}
-
-// PlannedData says what would become of an object that holds data.
-type PlannedData struct {
-	manifest.Key
-	// Deleted is set if the declaration consents. Otherwise the object is kept.
-	Deleted bool   `json:"deleted"`
-	Why     string `json:"why"`
-}
-
-// errDecideAgain means that a preview has imagined a write, and must decide from the result.
-var errDecideAgain = errors.New("the history would change")
-
-// Preview decides as Reconcile does, and sends only reads and dry runs. memory must be a
-// command's, and serve nothing else. The error has been redacted.
-func (e *Engine) Preview(ctx context.Context, declaration release.Declaration, hint *release.Intent, memory *Memory) (*Preview, error) {
-	p := &pass{Engine: e, declaration: declaration, memory: memory, began: time.Now(), intent: hint, readOnly: true, compared: true}
-	var err error
-	var shown *Preview
-	for range maxActions {
-		if !p.observed {
-			shown, err = &Preview{Action: PlanNothing}, p.observe(ctx)
-		}
-		if p.observed {
-			err = p.foresee(ctx, shown)
-		}
-		if errors.Is(err, records.ErrStale) {
-			p.observed = false
-		} else if !errors.Is(err, errDecideAgain) && !errors.Is(err, errTakeUp) {
+// Preview follows the decisions of a pass up to the first that would begin an operation, and shows that.
+// It has no Executor, and so cannot write. memory must be a command's, and serve nothing else. The error has been redacted.
+func (e *Engine) Preview(
+	ctx context.Context, declaration release.DeclarationReader, hint *release.Intent, memory *Memory,
+) (*prepare.Preview, error) {
+	p := &preview{pass: e.newPass(hint, memory)}
+	p.Declaration = declaration
+	result := release.Stale()
+	for step := 0; step < maxSteps && !p.finished; step++ {
+		chosen := decide.Next(p.facts())
+		if result = p.take(ctx, chosen); result.Wait != nil || result.Err != nil {
 			break
 		}
+		p.note(ctx, chosen, result)
 	}
-	if err != nil {
-		return nil, p.forCommand(err)
+	if !result.Done() {
+		return nil, p.forCommand(result)
 	}
-	for _, event := range p.events {
+	shown := p.show.Shown
+	for _, event := range p.Events {
 		shown.Warnings = append(shown.Warnings, event.Message)
 	}
-	shown.Why = p.printable(shown.Why)
+	shown.Why = p.Printable(shown.Why)
 	for _, texts := range [][]string{shown.Warnings, shown.Refusals} {
 		for i, text := range texts {
-			texts[i] = p.printable(text)
+			texts[i] = p.Printable(text)
 		}
 	}
 	return shown, nil
 }
 
-// foresee is act without its effects. A write that only leads to another decision is made to the pass's own history.
-func (p *pass) foresee(ctx context.Context, shown *Preview) (err error) {
-	if p.intent.Suspend {
-		p.intent.Suspend = false
-		shown.Warnings = append(shown.Warnings, "the declaration is suspended, so nothing begins until it is resumed")
+// preview is a pass that only looks.
+type preview struct {
+	*pass
+	show     prepare.Previewer
+	finished bool
+}
+
+// facts takes all that a new revision would wait for to have happened.
+func (p *preview) facts() decide.Facts {
+	f := p.pass.facts()
+	f.SkipChores, f.Command, f.DriftDue, f.Repairable = true, nil, false, false
+	f.Yielded = !p.Intent.Deleting()
+	f.Taken = slices.Concat(f.Taken, []decide.Action{decide.FindBlocker, decide.AwaitJobs})
+	return f
+}
+
+func (p *preview) warn(format string, args ...any) {
+	p.show.Shown.Warnings = append(p.show.Shown.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (p *preview) begin(ctx context.Context, chosen decide.Decision) release.Result {
+	p.memory.awaited = awaitedPlan{} // Only its digest was kept.
+	p.show = prepare.Previewer{View: p.View, Shown: &prepare.Preview{Action: prepare.PlanNothing}}
+	if result := p.fetch(ctx, chosen); !result.Done() {
+		return result
 	}
-	if p.otherWriter != "" && !p.intent.Deleting() {
-		shown.Warnings, p.otherWriter = append(shown.Warnings, "nothing begins while "+p.otherWriter), ""
+	if p.Intent.Suspend {
+		p.Intent.Suspend = false
+		p.warn("the declaration is suspended, so nothing begins until it is resumed")
 	}
-	now, head := p.facts(), p.history.Head()
-	now.tidied, now.overtaken = true, false
-	chosen := decide(now)
-	if shown.Why, shown.Revision = chosen.why, head.Revision; len(p.history) > 0 && p.rival == "" {
-		if shown.CurrentChart, err = p.chartOf(ctx, head); err != nil {
-			return err
+	if other := p.observation.OtherWriter; other != "" && !p.Intent.Deleting() {
+		p.observation.OtherWriter = ""
+		p.warn("nothing begins while %s", other)
+	}
+	// The redactor learns what the objects in the cluster were made from. Whatever needs a damaged record reports it.
+	for _, entry := range p.History.Live() {
+		if _, err := p.LoadRevision(ctx, entry); err != nil && !fault.IsPermanent(err) {
+			return release.ResultOf(err)
+		}
+	}
+	return release.Done()
+}
+
+// take assumes a write that only leads to another decision, and shows any other.
+func (p *preview) take(ctx context.Context, chosen decide.Decision) release.Result {
+	head := p.History.Head()
+	switch chosen.Action {
+	case decide.Observe:
+		return p.begin(ctx, chosen)
+	case decide.FetchChart, decide.Reproduce, decide.ReportInputs:
+		return p.fetch(ctx, chosen)
+	case decide.Plan, decide.Check:
+		if p.next.draft == nil { // Any revision's plan is named, whether or not it needs approval.
+			return release.ResultOf(p.plan(ctx))
+		}
+		return p.fetch(ctx, chosen)
+	case decide.Poll:
+		defer p.startOver()
+		return release.ResultOf(p.charts.Poll(ctx, p.Assume))
+	case decide.TakeOver, decide.Inherit:
+		p.show.Shown.Action, p.observation.OtherOwner, p.observation.OwnerIsElsewhere = prepare.PlanAdopt, "", false
+		head = chosen.Record
+	case decide.FailForeign:
+		p.warn("%s, and would be marked as failed", chosen.Why)
+		head.Status = records.Failed
+	case decide.Abandon:
+		p.warn(wouldAbandon, head.Revision)
+		head.Status = records.Failed
+	case decide.Withdraw:
+		p.History = p.History.BeforeHead()
+		return release.Done()
+	case decide.Restamp:
+		if head = chosen.Record; chosen.Goal == decide.Deploy {
+			return p.finish(ctx, chosen)
+		}
+	default:
+		return p.finish(ctx, chosen)
+	}
+	return release.ResultOf(p.Assume(ctx, head))
+}
+
+const wouldAbandon = "revision %d is unfinished, and would be abandoned"
+
+// needsPerson lists the reports that keep any revision from beginning.
+var needsPerson = []fault.Reason{
+	release.ReasonReleaseConflict, release.ReasonOtherWriter, release.ReasonForeignOperation,
+	release.ReasonClusterChanged, release.ReasonRecordsMissing,
+}
+
+func (p *preview) finish(ctx context.Context, chosen decide.Decision) release.Result {
+	var err error
+	shown, head := p.show.Shown, p.History.Head()
+	if shown.Why, shown.Revision = chosen.Why, head.Revision; len(p.History) > 0 && p.observation.OtherOwner == "" {
+		if shown.CurrentChart, err = p.charts.Of(ctx, head); err != nil {
+			return release.ResultOf(err)
 		}
 		shown.Chart = shown.CurrentChart
 	}
-	switch chosen.action {
-	case actReportInputs:
-		return p.inputs.err
-	case actReport:
-		switch chosen.reason {
-		case release.ReasonReleaseConflict, release.ReasonOtherWriter, release.ReasonForeignOperation, release.ReasonClusterChanged, release.ReasonRecordsMissing:
-			return paused(chosen.state, chosen.reason, 0, "%s", chosen.why)
+	switch {
+	case chosen.Action == decide.Refuse:
+		err = fault.Permanent(release.ReasonRecordsMissing, "%s", chosen.Why)
+	case slices.Contains(needsPerson, chosen.Reason):
+		return release.Result{Wait: &chosen.Status}
+	case chosen.Action == decide.Adopt:
+		shown.Action, shown.Why = prepare.PlanAdopt, fmt.Sprintf("revision %d is as declared", head.Revision)
+	case chosen.Action == decide.Resume:
+		if shown.Action = prepare.PlanResume; !p.Intent.Deleting() {
+			err = p.charts.Inputs.Err
 		}
-		return nil
-	case actDeploy, actAdopt:
-		return p.foreseeDeploy(ctx, shown, chosen.action == actAdopt)
-	case actResume:
-		if now.asksForRollback() {
-			shown.Why = rollbackIsRequested(now).why
-			return p.foreseeRollback(ctx, shown)
+	case chosen.Goal == decide.Deploy && p.progress.Checked:
+		err = p.showDraft(ctx, p.next.draft)
+	case chosen.Goal == decide.Rollback:
+		var draft *prepare.Draft
+		if draft, err = p.drafter().Rollback(ctx, chosen.Record, chosen.Requested); err == nil {
+			err = p.show.ShowRollback(ctx, draft)
 		}
-		if shown.Action = PlanResume; p.intent.Deleting() || now.change(head.Stamp.Tried()) == "" {
-			return nil
-		}
-		if shown.Why = now.change(head.Stamp.Tried()); p.inputs.err != nil {
-			return p.inputs.err
-		}
-		return p.foreseeDeploy(ctx, shown, false)
-	case actRollBack:
-		return p.foreseeRollback(ctx, shown)
-	case actUninstall, actDeleteInventory:
-		return p.foreseeUninstall(ctx, shown)
-	case actPoll:
-		if err := p.pollChart(ctx); err != nil {
-			return err
-		}
-	case actTakeOver, actInherit:
-		shown.Action, p.history = PlanAdopt, p.history.With(p.restamped())
-		p.rival, p.rivalIsElsewhere = "", false
-	case actFailForeign:
-		shown.Warnings = append(shown.Warnings, chosen.why+", and would be marked as failed")
-		head.Status = records.Failed
-		p.history = p.history.With(head)
-	case actWithdraw:
-		p.history = p.history.BeforeHead()
-	default:
-		return nil
+	case chosen.Goal == decide.Uninstall || chosen.Goal == decide.DeleteInventory:
+		err = p.show.ShowUninstall(ctx)
 	}
-	return errDecideAgain
+	p.finished = err == nil
+	return release.ResultOf(err)
 }
 
-func (p *pass) foreseeDeploy(ctx context.Context, shown *Preview, mayAdopt bool) error {
-	chart, err := p.chartToDeploy(ctx)
-	if err != nil {
-		return err
+func (p *preview) showDraft(ctx context.Context, draft *prepare.Draft) error {
+	shown := p.show.Shown
+	shown.Digest, shown.NeedsApproval = p.progress.Plan, !p.Intent.Approval.Allows(p.progress.Plan)
+	shown.Warnings = append(shown.Warnings, draft.Warnings...)
+	if head := p.History.Head(); head.Resumable() {
+		p.warn(wouldAbandon, head.Revision)
 	}
-	head := p.history.Head()
-	if mayAdopt {
-		stored, err := p.planOf(ctx, head)
-		if err != nil {
-			return err
-		}
-		if same, err := p.reproduces(ctx, chart, stored); same || err != nil {
-			shown.Action, shown.Why = PlanAdopt, fmt.Sprintf("revision %d is as declared", head.Revision)
-			return err
-		}
-		shown.Why = fmt.Sprintf("revision %d differs from the declaration", head.Revision)
+	if foreign := draft.Operation.ForeignCRDs; len(foreign) > 0 {
+		p.Warn(release.EventForeignCRD, "%s", p.Intent.ExplainForeignCRDs(foreign))
 	}
-	if p.headHas(p.newStamp(head.Revision, chart).Inputs) {
-		shown.Why = fmt.Sprintf("revision %d has this chart and these values", head.Revision)
-		return nil
-	}
-	next, digest, err := p.draftWithDigest(ctx, chart)
-	if err != nil {
-		return err
-	}
-	if err := p.learnLiveSecrets(ctx); err != nil {
-		return err
-	}
-	crds, err := p.checkWithoutWriting(ctx, next)
-	if err != nil {
-		return err
-	}
-	shown.Digest, shown.NeedsApproval = digest, p.intent.Approval.Manual && !p.intent.Approval.Allows(digest)
-	shown.Warnings = slices.Concat(shown.Warnings, next.rendered.Warnings)
-	return p.show(ctx, shown, next, crds)
-}
-
-func (p *pass) foreseeRollback(ctx context.Context, shown *Preview) error {
-	next, _, err := p.rollbackDraft(ctx)
-	if err == nil {
-		err = errors.Join(p.learnLiveSecrets(ctx), p.place(ctx, next.plan.everything()))
-	}
-	if err == nil {
-		next.plan.seen, err = p.readAll(ctx, next.plan.objects)
-	}
-	if err != nil {
-		return err
-	}
-	return p.show(ctx, shown, next, &crdSet{})
-}
-
-func (p *pass) foreseeUninstall(ctx context.Context, shown *Preview) error {
-	shown.Action = PlanUninstall
-	if err := p.learnLiveSecrets(ctx); err != nil {
-		return err
-	}
-	if len(p.history.Live()) > 0 {
-		stored, err := p.planOf(ctx, p.history.Head())
-		if err != nil {
-			return err
-		}
-		if shown.Hooks, err = p.plannedHooks(ctx, stored, &records.Operation{Verb: records.Uninstall}); err != nil {
-			return err
-		}
-	}
-	return p.showUninstall(ctx, shown)
-}
-
-// learnLiveSecrets teaches the redactor what the objects in the cluster were made from.
-func (p *pass) learnLiveSecrets(ctx context.Context) error {
-	for _, entry := range p.history.Live() {
-		if _, err := p.planOf(ctx, entry); err != nil {
-			return err
-		}
-	}
-	return nil
+	return p.show.Show(ctx, draft)
 }

@@ -8,6 +8,8 @@ import (
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/gate"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -19,13 +21,12 @@ var (
 // spareIfKindGoes orphans the release of a declaration that is deleted along with its CRD.
 // An uninstall that has begun to delete was asked for, and is finished.
 func (p *pass) spareIfKindGoes(ctx context.Context, history records.History) error {
-	now := facts{intent: p.intent, history: history}
-	if !p.intent.Deleting() || p.intent.Orphan || !p.intent.HasFinalizer || (now.uninstalling() && history.Head().Operation.Step != records.PreHooks) {
+	if !p.Intent.Deleting() || p.Intent.Orphan || !p.Intent.HasFinalizer || history.HasBegunDeleting() {
 		return nil
 	}
 	// The deletion of the CRD does not touch a declaration that was already waiting, and so sends no event.
-	p.recheck = soonest(p.recheck, watchFallback)
-	removed, err := p.declaration.KindIsBeingRemoved(ctx)
+	p.recheck = release.Soonest(p.recheck, release.MaxWait)
+	removed, err := p.Declaration.KindIsBeingRemoved(ctx)
 	if removed {
 		p.spare("the CRD of its declaration is being deleted")
 	}
@@ -34,11 +35,12 @@ func (p *pass) spareIfKindGoes(ctx context.Context, history records.History) err
 
 // spareIfOwn orphans the release that holds Pawl, which would delete its own pod or rights half way through an uninstall.
 func (p *pass) spareIfOwn(ctx context.Context, history records.History) error {
-	inHub := p.intent.Remote == nil || (p.whereabouts.hub != "" && p.whereabouts.hub == p.whereabouts.uid)
-	if !p.intent.Deleting() || p.intent.Orphan || !inHub || (facts{history: history}).uninstalling() {
+	clusters := p.observation.Clusters
+	inHub := p.Intent.Remote == nil || (clusters.Hub != "" && clusters.Hub == clusters.UID)
+	if !p.Intent.Deleting() || p.Intent.Orphan || !inHub || history.Uninstalling() {
 		return nil
 	}
-	for _, object := range p.intent.Inventory.Objects() {
+	for _, object := range p.Intent.Inventory.Objects() {
 		own, err := p.isPartOfPawl(ctx, object)
 		if own {
 			p.spare("it holds Pawl itself; to remove it, use helm uninstall")
@@ -56,15 +58,15 @@ func (p *pass) isPartOfPawl(ctx context.Context, object *manifest.Object) (bool,
 	if kind != deploymentKind && kind != serviceAccountKind {
 		return false, nil
 	}
-	object.SetNamespace(cmp.Or(object.GetNamespace(), p.intent.Release.Namespace))
-	own := p.home().Cluster.OwnAccount()
+	object.SetNamespace(cmp.Or(object.GetNamespace(), p.Intent.Release.Namespace))
+	own := p.engine.Hub.Cluster.OwnAccount()
 	isOwn := func(name string) bool { return own == cluster.Account{Namespace: object.GetNamespace(), Name: name} }
 	if kind == serviceAccountKind && !isOwn(object.GetName()) {
 		return false, nil
 	}
-	live, err := p.client.Get(ctx, manifest.KeyOf(object))
-	if !p.removable(live) {
-		return false, ignore(err, cluster.IsUnauthorized) // What may not be read is not deleted either.
+	live, err := p.Cluster.Get(ctx, manifest.KeyOf(object))
+	if !gate.IsRemovable(p.View, live) {
+		return false, release.Ignore(err, cluster.IsUnauthorized) // What may not be read is not deleted either.
 	}
 	return kind == serviceAccountKind || live.GetLabels()["app.kubernetes.io/name"] == "pawl" ||
 		isOwn(manifest.Text(live, "spec", "template", "spec", "serviceAccountName")), nil
@@ -72,7 +74,7 @@ func (p *pass) isPartOfPawl(ctx context.Context, object *manifest.Object) (bool,
 
 // spare changes a copy, since the intent may be the caller's hint.
 func (p *pass) spare(why string) {
-	spared := *p.intent
-	spared.Orphan, p.spared = true, why
-	p.intent = &spared
+	spared := *p.Intent
+	spared.Orphan, p.observation.Spared = true, why
+	p.Intent = &spared
 }

@@ -2,115 +2,87 @@ package engine
 
 import (
 	"context"
-	"errors"
+	"time"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
-	"pawl.dev/pawl/internal/fault"
-	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/decide"
+	"pawl.dev/pawl/internal/release/execute"
+	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/release/records"
 )
 
-// SweepJob frees a Job or Pod that Pawl holds for no operation, and deletes it if it never started. It reports whether
-// the object is still held. Freeing takes no more than the right to patch, which whoever forges a mark has already.
-func (e *Engine) SweepJob(ctx context.Context, key manifest.Key) (held bool, err error) {
-	client, err := e.Cluster.As(cluster.Account{})
-	if err != nil {
-		return false, err
-	}
-	live, err := client.Get(ctx, key)
-	if err != nil || live == nil || live.GetLabels()[HeldLabel] == "" {
-		return false, err
-	}
-	var history records.History
-	if marked := markOf(live); marked.Format > markFormat {
-		return false, nil
-	} else if len(validation.IsDNS1123Label(marked.Namespace)) == 0 && len(validation.IsValidLabelValue(marked.Release)) == 0 {
-		at := records.Location{Driver: marked.Driver, Namespace: marked.Namespace, Name: marked.Release}
-		if history, err = records.NewStore(client.Core, client.Metadata, at).History(ctx); err != nil {
-			return false, err
-		}
-	}
-	return isNeeded(live, history), sweep(ctx, client, live, history)
-}
-
-// sweep judges an object that was read before history.
-func sweep(ctx context.Context, client *cluster.Client, live *manifest.Object, history records.History) error {
-	if isNeeded(live, history) {
+// UndoLateCreates deals with those of an earlier pass, whose declaration may be gone.
+func (e *Engine) UndoLateCreates(ctx context.Context, memory *Memory) error {
+	intent := memory.execute.Creates.Pending()
+	if intent == nil {
 		return nil
 	}
-	// A later operation may have taken the object on since, so only the state that was judged is touched.
-	if wasBornGated(live) {
-		return dismiss(ctx, client, live)
+	p := e.newPass(intent, memory)
+	if result := p.connect(ctx); intent.Remote != nil && !result.Done() {
+		return nil // The next pass that reaches the cluster tries again, and says why this one could not.
+	} else if result.Err != nil {
+		return result.Err
 	}
-	_, err := client.Amend(ctx, live, unhold)
-	return err
+	return p.newExecutor(nil).UndoLateCreates(ctx, e.FindOwner)
 }
 
-// isNeeded reports whether an operation may yet start a held object, or awaits its outcome.
-func isNeeded(live *manifest.Object, history records.History) bool {
-	entry, run, found := runOf(live, history)
-	if !found || !isRunning(entry, history) {
-		return false
+// SweepRelease does for one release what a controller's sweeper would.
+func (e *Engine) SweepRelease(ctx context.Context, intent *release.Intent, memory *Memory) error {
+	p := e.newPass(intent, memory)
+	result := p.connect(ctx)
+	if result.Done() {
+		result = release.ResultOf(p.newExecutor(nil).SweepRelease(ctx))
 	}
-	if run != nil && run.UID == live.GetUID() && run.State == records.RunChosen {
-		return true
-	}
-	return mayStillChoose(entry, run, markOf(live), history)
+	return p.forCommand(result)
 }
 
-// runOf finds the operation that an object was made for, and the run if that has been saved.
-func runOf(live *manifest.Object, history records.History) (records.Entry, *records.Run, bool) {
-	marked := markOf(live)
-	for _, entry := range history {
-		if entry.Stamped() && entry.Operation != nil && operationID(entry) == marked.Operation {
-			return entry, entry.Operation.FindRun(marked.Step, marked.Index, manifest.KeyOf(live)), true
+// watchAbsent looks out for the objects that should be absent after the head's operation.
+func (p *pass) watchAbsent(ctx context.Context, f decide.Facts) {
+	head, intent := f.History.Head(), p.Intent
+	switch {
+	case !head.Stamped() || head.Operation == nil || head.Busy() || head.Stamp.Owner != intent.Owner:
+	case intent.Deleting() || intent.Suspend || intent.OtherWriter != "":
+	case f.Command == nil:
+		p.sight(ctx, execute.AbsencesOf(head))
+	case !f.Command.HasRun(): // A command cannot wait for news, so one that had nothing else to do takes a look.
+		p.memory.execute.Creates.AddAbsences(intent, execute.AbsencesOf(head)...)
+	}
+}
+
+// sight has each state of an object that breaks an absence judged once, and the release woken by the next. It sends no request.
+func (p *pass) sight(ctx context.Context, absences []execute.Absence) {
+	m, sighted := p.memory, map[records.AbsentObject]string{}
+	for _, absence := range absences {
+		selector := manifest.OwnedSelector
+		if absence.Hook {
+			selector = mark.OperationLabel
+		}
+		if version := p.site.Watcher.Sight(ctx, m.waiter, absence.Object, selector); version != "" {
+			if sighted[absence.AbsentObject] = version; m.sighted[absence.AbsentObject] != version {
+				m.execute.Creates.AddAbsences(p.Intent, absence)
+			}
 		}
 	}
-	return records.Entry{}, nil, false
+	m.sighted = sighted
 }
 
-// isRunning allows for a void claim on top, which will be withdrawn.
-func isRunning(entry records.Entry, history records.History) bool {
-	for history.Head().Unconfirmed() {
-		history = history.BeforeHead()
-	}
-	return entry.UID == history.Head().UID && entry.Resumable() && entry.Operation.Failure == nil
-}
-
-func mayStillChoose(entry records.Entry, run *records.Run, marked mark, history records.History) bool {
-	undecided := run == nil || ((run.State == records.RunDue || run.State == records.RunCreating) && run.Try == marked.Try)
-	return undecided && isRunning(entry, history)
-}
-
-// SweepClaims withdraws the unconfirmed claims on a release whose owners are
-// gone, since no declaration is left to do so. It reports whether it found any claim.
-func (e *Engine) SweepClaims(ctx context.Context, at records.Location) (found bool, err error) {
-	client, err := e.Cluster.As(cluster.Account{})
-	if err != nil {
-		return false, err
-	}
-	store := records.NewStore(client.Core, client.Metadata, at)
-	history, err := store.History(ctx)
-	for _, entry := range history {
-		if !entry.Unconfirmed() {
-			continue
+// SweepUninstalled deletes the late creates of a release that has left a tombstone, with
+// the rights that it had. It returns when to be called again, or 0 once the tombstone has expired.
+func (e *Engine) SweepUninstalled(ctx context.Context, left *execute.Uninstalled, memory *Memory) (after time.Duration, err error) {
+	p, remaining := e.newPass(left.Intent, memory), left.Expires.Sub(e.Now())
+	after = release.MaxWait // The cluster may come back, and no one is left to tell.
+	if p.connect(ctx).Done() {
+		if remaining < 0 && memory.sighted == nil { // No controller ran in time, and a new watch would not be filled yet.
+			memory.execute.Creates.AddAbsences(left.Intent, left.Absences...)
+		} else {
+			p.sight(ctx, left.Absences)
 		}
-		owner, findErr := e.FindOwner(ctx, entry.Stamp.Owner)
-		if findErr == nil && owner == "" {
-			findErr = deleteVoidClaim(ctx, store, entry)
-		}
-		found, err = true, errors.Join(err, findErr)
+		after, err = max(remaining, time.Second), p.newExecutor(nil).UndoLateCreates(ctx, e.FindOwner)
 	}
-	return found, err
-}
-
-// deleteVoidClaim spares a finished revision whose labels someone has changed to those of a claim.
-func deleteVoidClaim(ctx context.Context, store *records.Store, entry records.Entry) error {
-	record, err := store.Load(ctx, entry)
-	if err != nil || !record.Info.Status.IsPending() {
-		return ignore(err, fault.IsPermanent)
+	if remaining < 0 {
+		e.Forget(memory)
+		return 0, nil
 	}
-	return store.Delete(ctx, entry)
+	return after, err
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // ReasonUnreadable marks a record that Pawl cannot interpret, and so will not act on.
@@ -40,8 +41,8 @@ type Entry struct {
 	Stamp *Stamp
 	// Operation is nil unless Pawl was the last to write the record. Where helm test has followed, it is Abridged.
 	Operation *Operation
-	// LacksGist is set if the record was written without the gist of its operation, and has something to lose.
-	LacksGist bool
+	// LacksSummary is set if the record was written without the summary of its operation, and has something to lose.
+	LacksSummary bool
 	// Offer may be an earlier owner's; see History.Offer.
 	Offer Offer
 	// Followed is set on a failed install once a later one has succeeded.
@@ -55,6 +56,14 @@ func (e Entry) Stamped() bool { return e.Stamp != nil && e.Stamp.Revision == e.R
 
 // Succeeded reports whether the revision is, or once was, deployed.
 func (e Entry) Succeeded() bool { return e.Status == Deployed || e.Status == Superseded }
+
+// Commit returns the Git commit of the revision's chart, or "".
+func (e Entry) Commit() string {
+	if e.Operation == nil {
+		return ""
+	}
+	return e.Operation.Chart.Commit
+}
 
 // Busy reports whether an operation on this revision has begun and not ended.
 func (e Entry) Busy() bool { return e.Status.IsPending() || e.Status == Uninstalling }
@@ -70,7 +79,7 @@ func (e Entry) Unconfirmed() bool { return e.Resumable() && e.Operation.Step == 
 // ReleaseOf returns the name of the release that a Secret or ConfigMap is a record of, or "".
 func ReleaseOf(secret metav1.Object) string {
 	labels := secret.GetLabels()
-	if labels[labelOwner] != ownerHelm || !strings.HasPrefix(secret.GetName(), secretPrefix+labels[labelName]+".v") {
+	if labels[labelOwner] != ownerHelm || !strings.HasPrefix(secret.GetName(), manifest.RecordPrefix+labels[labelName]+".v") {
 		return ""
 	}
 	return labels[labelName]
@@ -96,9 +105,9 @@ func parseEntry(meta metav1.ObjectMeta) (Entry, error) {
 		return Entry{}, fault.Permanent(ReasonUnreadable, "cannot use the Helm record %s/%s: %w", meta.Namespace, meta.Name, err)
 	}
 	if whole := entry.Operation; whole != nil {
-		entry.LacksGist = meta.Labels[labelReusesValues] == "" && (whole.Requested || whole.Chart.Commit != "")
+		entry.LacksSummary = meta.Labels[labelReusesValues] == "" && (whole.Requested || whole.Chart.Commit != "")
 	} else if entry.Stamped() && !entry.Busy() {
-		entry.Operation = parseGist(meta.Labels)
+		entry.Operation = parseSummary(meta.Labels)
 	}
 	entry.Offer = Offer{By: types.UID(meta.Labels[labelOfferedBy]), Inventory: meta.Annotations[inventoryAnnotation]}
 	entry.Followed = meta.Labels[labelFollowed] == meta.Labels[labelVersion]
@@ -210,4 +219,51 @@ func (h History) LastDeployed() (Entry, bool) {
 		return Entry{}, false
 	}
 	return live[0], true
+}
+
+// Uninstalling reports whether the head holds an unfinished uninstall of Pawl's.
+func (h History) Uninstalling() bool {
+	return h.Head().Resumable() && h.Head().Operation.Verb == Uninstall
+}
+
+// HasBegunDeleting reports whether that uninstall has gone too far to be called off without harm.
+func (h History) HasBegunDeleting() bool {
+	return h.Uninstalling() && h.Head().Operation.Step != PreHooks
+}
+
+// HasStaleClaim reports whether the head was claimed on a history that has changed.
+// Its name was free only because history is pruned and releases are uninstalled.
+func (h History) HasStaleClaim() bool {
+	head, base := h.Head(), h.BeforeHead().Head()
+	return head.Unconfirmed() && (head.Operation.Base != base.UID || base.Busy())
+}
+
+// EarlierRun is a Job or Pod that an operation has given up on.
+type EarlierRun struct {
+	Run
+	Revision int
+}
+
+// RunsBeside lists what may still run from the failures since the last success, if a revision with these inputs began.
+func (h History) RunsBeside(inputs Inputs) (runs []EarlierRun) {
+	for _, entry := range slices.Backward(h) {
+		if !entry.Stamped() || entry.Operation == nil {
+			continue
+		}
+		if !entry.Stamp.IsRollback() && entry.Succeeded() {
+			break
+		}
+		for _, run := range entry.Operation.Runs {
+			// A Job in the manifest is the business of the next manifest, unless that is the same again.
+			if run.MayStillRun() && (run.Step != Apply || entry.Stamp.Inputs.SameContent(inputs)) {
+				runs = append(runs, EarlierRun{run, entry.Revision})
+			}
+		}
+	}
+	return runs
+}
+
+// HasPrunedAll reports whether a revision has pruned all that earlier ones left. A rollback leaves data behind.
+func (e Entry) HasPrunedAll() bool {
+	return e.Status == Deployed && e.Operation != nil && e.Operation.Objects != "" && e.Operation.Verb != Rollback
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
+
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // Mirror follows the metadata of all records with one driver. It applies a watch's events one
@@ -114,8 +115,8 @@ func (m *Mirror) History(at Location) (History, error) {
 	return ParseHistory(decoded)
 }
 
-// Await returns a history that is no older than since, or false if the watch does not deliver one within patience.
-func (m *Mirror) Await(ctx context.Context, at Location, since Position, patience time.Duration) (History, bool) {
+// Await returns a history that is no older than since, or false if the watch does not deliver one within mirrorPatience.
+func (m *Mirror) Await(ctx context.Context, at Location, since Position) (History, bool) {
 	news := make(chan struct{}, 1)
 	m.mutex.Lock()
 	m.waiters[at] = append(m.waiters[at], news)
@@ -127,7 +128,7 @@ func (m *Mirror) Await(ctx context.Context, at Location, since Position, patienc
 			delete(m.waiters, at)
 		}
 	}()
-	timeout := time.NewTimer(patience)
+	timeout := time.NewTimer(mirrorPatience)
 	defer timeout.Stop()
 	for {
 		history, err := m.History(at)
@@ -179,7 +180,7 @@ func (s mirrorStore) note(object any, exists bool) error {
 		return err
 	}
 	// The name tells the release even of a record that has just lost its labels.
-	at := Location{s.driver, full.Namespace, ReleaseByName(full.Name)}
+	at := Location{s.driver, full.Namespace, manifest.ReleaseByRecordName(full.Name)}
 	s.mutex.Lock()
 	if at.Name != "" {
 		// History reads the old slice without the lock.
@@ -232,13 +233,4 @@ func (m *Mirror) tell(change Change) {
 	for _, changed := range listeners {
 		changed(change)
 	}
-}
-
-// ReleaseByName returns the release that a record with a name would belong to, or "".
-func ReleaseByName(name string) string {
-	rest, isRecord := strings.CutPrefix(name, secretPrefix)
-	if end := strings.LastIndex(rest, ".v"); isRecord && end > 0 {
-		return rest[:end]
-	}
-	return ""
 }

@@ -1,11 +1,6 @@
 package records
 
-import (
-	"context"
-	"strconv"
-
-	"k8s.io/apimachinery/pkg/types"
-)
+import "k8s.io/apimachinery/pkg/types"
 
 // Notes are left on a record for whoever reads it later, and are no part of an operation.
 const (
@@ -29,19 +24,6 @@ type Offer struct {
 func (h History) Offer() (Offer, bool) {
 	head, stamp := h.Head(), h.LastStamp()
 	return head.Offer, stamp != nil && head.Offer.By != "" && head.Offer.By == stamp.Owner.UID && head.Status != Uninstalling
-}
-
-// Offer notes an offer on the head. That wakes every declaration of the release, in any shard or hub.
-func (s *Store) Offer(ctx context.Context, head Entry, offer Offer) (Entry, error) {
-	if len(offer.Inventory) > maxOfferedInventory {
-		offer.Inventory = ""
-	}
-	return s.patch(ctx, head, map[string]string{labelOfferedBy: string(offer.By)}, map[string]string{inventoryAnnotation: offer.Inventory})
-}
-
-// MarkFollowed notes on a failed install that a later one has succeeded.
-func (s *Store) MarkFollowed(ctx context.Context, entry Entry) (Entry, error) {
-	return s.patch(ctx, entry, map[string]string{labelFollowed: strconv.Itoa(entry.Revision)}, nil)
 }
 
 // LacksHead reports whether the newest record shows that there was a later one.

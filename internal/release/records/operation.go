@@ -73,7 +73,7 @@ type Operation struct {
 	// Requested is set on a rollback that a person asked for.
 	Requested bool `json:"requested,omitempty"`
 	// Absent lists the objects to look out for once the operation has ended.
-	Absent []Absentee `json:"absent,omitempty"`
+	Absent []AbsentObject `json:"absent,omitempty"`
 	// ForeignCRDs names the CRDs that differ from the chart's copies, and were left as they were because they are not this release's.
 	ForeignCRDs []string `json:"foreignCRDs,omitempty"`
 
@@ -157,6 +157,29 @@ type Run struct {
 	Detail  string    `json:"detail,omitempty"`
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
+}
+
+// NeedsPerson reports whether the run has ended in a way that only a retry mends.
+func (r Run) NeedsPerson() bool {
+	return r.State == RunFailed || r.State == RunTimedOut || r.State == RunLost
+}
+
+// MayStillRun reports whether the run has a Job or Pod that is not known to have ended.
+func (r Run) MayStillRun() bool {
+	return r.Object.RunsToCompletion() && r.UID != "" && r.State != RunSucceeded && r.State != RunFailed && r.State != RunSkipped
+}
+
+// Steps lists those of the operation, in order.
+func (o *Operation) Steps() []Step {
+	switch {
+	case o.Verb == Adopt:
+		return nil
+	case o.Verb == Uninstall:
+		return []Step{PreHooks, Delete, PostHooks, Finish}
+	case o.Options.WaitAfterHooks:
+		return []Step{Claimed, PreHooks, Apply, Prune, PostHooks, Wait, Test, Finish}
+	}
+	return []Step{Claimed, PreHooks, Apply, Prune, Wait, PostHooks, Test, Finish}
 }
 
 // FindRun returns the run of an object in a step, or nil. The result points into the operation.

@@ -163,3 +163,13 @@ func parseStamp(labels map[string]string) (*Stamp, error) {
 		Began:    began,
 	}, nil
 }
+
+// SameContent reports whether two sets of inputs render alike, wherever their charts came from.
+func (i Inputs) SameContent(other Inputs) bool {
+	return i.Chart == other.Chart && i.Values == other.Values
+}
+
+// SameDeclaration reports whether two sets of inputs were declared alike, whatever their references were resolved to.
+func (i Inputs) SameDeclaration(other Inputs) bool {
+	return i.Source == other.Source && i.Values == other.Values
+}

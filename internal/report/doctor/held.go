@@ -9,18 +9,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/report"
 )
 
 // unholdPatch leaves the finalizers of others.
 const unholdPatch = `{"metadata":{"$deleteFromPrimitiveList/finalizers":["pawl.dev/outcome"],` +
-	`"labels":{"` + engine.HeldLabel + `":null}}}`
+	`"labels":{"` + mark.HeldLabel + `":null}}}`
 
 // checkHeld finds what a controller leaves if it is removed during a hook.
 func (e *examination) checkHeld(ctx context.Context) {
 	for _, kind := range []schema.GroupKind{manifest.Job, manifest.Pod} {
-		labelled := client.HasLabels{engine.HeldLabel}
+		labelled := client.HasLabels{mark.HeldLabel}
 		objects, err := e.cluster.Objects(ctx, kind.WithVersion("v1"), client.InNamespace(e.Namespace), labelled)
 		e.miss("Pawl's finalizers on "+kind.Kind+"s"+report.Scope(e.Namespace), err)
 		for _, held := range objects {
@@ -30,7 +30,7 @@ func (e *examination) checkHeld(ctx context.Context) {
 }
 
 func (e *examination) checkHeldObject(ctx context.Context, held *manifest.Object) {
-	at, known := engine.HolderOf(held)
+	at, known := mark.LocationOf(held)
 	if !known {
 		return
 	}
@@ -38,7 +38,7 @@ func (e *examination) checkHeldObject(ctx context.Context, held *manifest.Object
 	history, err := e.cluster.Records(at).History(ctx)
 	if err != nil {
 		e.miss("The release that holds "+manifest.KeyOf(held).String(), err)
-	} else if engine.HeldInVain(held, history) {
+	} else if mark.HeldInVain(held, history) {
 		e.add(LeftoverFinalizer, manifest.KeyOf(held),
 			fmt.Sprintf("It has Pawl's finalizer from an operation of release %s/%s that is over. "+
 				"Until that is removed, neither it nor its namespace can be deleted.", at.Namespace, at.Name),

@@ -11,7 +11,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
-	"pawl.dev/pawl/internal/release/engine"
+	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/report"
 )
 
@@ -33,7 +33,7 @@ func (e *examination) checkKept(ctx context.Context) {
 		err     error
 	}
 	lists := report.Each(kinds, func(kind schema.GroupVersionKind) listed {
-		objects, err := e.cluster.Metadata(ctx, kind, client.InNamespace(e.Namespace), client.HasLabels{engine.KeptLabel})
+		objects, err := e.cluster.Metadata(ctx, kind, client.InNamespace(e.Namespace), client.HasLabels{mark.KeptLabel})
 		return listed{objects, client.IgnoreNotFound(err)}
 	})
 	for i, kind := range kinds {
@@ -49,15 +49,15 @@ func (e *examination) checkKept(ctx context.Context) {
 
 func (e *examination) checkKeptObject(ctx context.Context, live *manifest.Object) {
 	key := manifest.KeyOf(live)
-	mark, marked := engine.KeptMarkOf(live)
-	if !marked || live.GetDeletionTimestamp() != nil || (key.Namespace == "" && !e.covers(mark.Namespace)) {
+	kept, marked := mark.KeptOf(live)
+	if !marked || live.GetDeletionTimestamp() != nil || (key.Namespace == "" && !e.covers(kept.Namespace)) {
 		return
 	}
-	declared, err := e.declaredBy(ctx, mark.KeptBy())
+	declared, err := e.declaredBy(ctx, kept.KeptBy())
 	if err != nil {
 		e.miss("The release that kept "+key.String(), err)
-	} else if !mark.IsTakenUp(live, declared) {
-		e.result.Kept = append(e.result.Kept, Kept{key, mark.KeptBy().String(), mark.Why, e.Spell(engine.DeleteCommand(key)...)})
+	} else if !kept.IsTakenUp(live, declared) {
+		e.result.Kept = append(e.result.Kept, Kept{key, kept.KeptBy().String(), kept.Why, e.Spell(mark.DeleteCommand(key)...)})
 	}
 }
 

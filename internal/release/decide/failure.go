@@ -1,0 +1,64 @@
+package decide
+
+import (
+	"fmt"
+	"time"
+
+	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+const (
+	firstRetryDelay = 2 * time.Second
+	maxRetryDelay   = 10 * time.Minute
+)
+
+func lastTryFailed(f Facts) Decision {
+	head := f.History.Head()
+	if head.Status == records.Deployed && !head.Stamp.IsRollback() {
+		return Decision{}
+	}
+	failure, account := f.failure()
+	lastGood, canRollBack := f.History.LastDeployed()
+	next, tries := head.Stamp.Attempt+1, f.Intent.Retries+1
+	due := head.LastWrite.Add(release.Backoff(head.Stamp.Attempt, firstRetryDelay, maxRetryDelay))
+	switch {
+	case f.Intent.AsksForRetry(head.Stamp):
+		return do(Deploy, "a retry was asked for")
+	case failure.Reason == release.ReasonSuperseded:
+		return do(Deploy, "revision %d was abandoned", head.Revision)
+	case f.Intent.RollbackOnFailure && canRollBack && head.Status == records.Failed && !head.Stamp.IsRollback():
+		return f.rollingBackTo(lastGood, do(Rollback, "revision %d failed", head.Revision))
+	case next > tries:
+		return f.afterTidying(report(release.Stalled, failure.Reason,
+			"%s; correct the cause, then change the declaration or run: %s", account, f.Intent.RetryCommand()))
+	case f.Now.Before(due):
+		waiting := report(release.Retrying, failure.Reason, "%s; try %d of %d follows", account, next, tries)
+		waiting.NextTry = true
+		return f.afterTidying(waiting.again(due.Sub(f.Now)))
+	}
+	retry := do(Deploy, "try %d of %d is due", next, tries)
+	retry.attempt = next
+	return f.afterTidying(retry)
+}
+
+func failureOf(entry records.Entry) records.Failure {
+	if entry.Operation == nil || entry.Operation.Failure == nil {
+		return records.Failure{Reason: release.ReasonOperationFailed, Message: "see helm history"}
+	}
+	return *entry.Operation.Failure
+}
+
+// failure returns what went wrong with the declared inputs, and a sentence about it.
+func (f Facts) failure() (records.Failure, string) {
+	head := f.History.Head()
+	own := failureOf(head)
+	if !head.Stamp.IsRollback() {
+		return own, fmt.Sprintf("revision %d failed: %s", head.Revision, own.Message)
+	}
+	cause := failureOf(f.History.BeforeHead().Head())
+	if head.Status == records.Deployed {
+		return cause, fmt.Sprintf("revision %d failed and was rolled back: %s", head.Revision-1, cause.Message)
+	}
+	return own, fmt.Sprintf("revision %d failed: %s; so did its rollback: %s", head.Revision-1, cause.Message, own.Message)
+}

@@ -1,0 +1,255 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/mark"
+	"pawl.dev/pawl/internal/release/prepare"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// apply writes the manifest in Helm's order, each kind in parallel.
+func (o *operation) apply(ctx context.Context) release.Result {
+	if o.Yield {
+		return yielded()
+	}
+	if err := o.lookAgain(ctx); err != nil {
+		return release.ResultOf(err)
+	}
+	desirer := prepare.NewDesirer(o.View, o.Objects, o.journal.Options)
+	o.applied = make([]*manifest.Object, len(o.Objects))
+	from := 0
+	for _, sameKind := range manifest.ByKind(o.Objects) {
+		if result := o.applyKind(ctx, desirer, sameKind, o.seen[from:], o.applied[from:]); !result.Done() {
+			return result
+		}
+		from += len(sameKind)
+	}
+	o.OnApply(ctx, o.Revision, o.applied, len(o.leftCRDs) == 0)
+	if options := o.journal.Options; !options.Wait && !options.WaitForJobs && !options.Test && !o.hasPostHooks() {
+		return release.Done() // The write that ends the operation confirms as well, and spares a list.
+	}
+	return release.ResultOf(o.KeepCreated(ctx, o.Confirm, o.Objects))
+}
+
+// lookAgain reads the objects, unless what the checks saw still holds.
+func (o *operation) lookAgain(ctx context.Context) (err error) {
+	if o.seen != nil {
+		return nil
+	}
+	if err := o.PlaceManifest(ctx, o.Revision); err != nil {
+		return err
+	}
+	if o.seen, err = o.ReadAll(ctx, o.Objects); err != nil {
+		return err
+	}
+	if o.leftCRDs, err = o.crdHistory().ToLeave(ctx, o.seen); err != nil {
+		return err
+	}
+	if o.journal.Verb == records.Rollback {
+		if err := o.returnToCRDs(ctx); err != nil {
+			return err
+		}
+	}
+	return o.Confirm(ctx)
+}
+
+func (o *operation) applyKind(ctx context.Context, desirer *prepare.Desirer, objects, seen, applied []*manifest.Object) release.Result {
+	if err := o.Place(ctx, objects...); err != nil { // The kind's CRD may have only just arrived.
+		return release.ResultOf(err)
+	}
+	if manifest.KindOf(objects[0]) == manifest.Job {
+		for i, job := range objects {
+			if result := o.applyJob(ctx, desirer, job, seen[i]); !result.Done() {
+				return result
+			}
+		}
+		return release.Done()
+	}
+	result := o.afterWrite(ctx, release.InParallel(len(objects), func(i int) (err error) {
+		applied[i], err = o.write(ctx, desirer, objects[i], seen[i])
+		return err
+	}))
+	for i := 0; result.Done() && i < len(objects); i++ {
+		result = o.limit(ctx, o.awaitEstablished(ctx, applied[i]))
+	}
+	return result
+}
+
+// terminatingError is the failure of a write to an object that must be gone first.
+type terminatingError struct{ live *manifest.Object }
+
+func (e terminatingError) Error() string {
+	return manifest.KeyOf(e.live).String() + " is being deleted"
+}
+
+// afterWrite waits for such an object.
+func (o *operation) afterWrite(ctx context.Context, err error) release.Result {
+	if old, terminating := errors.AsType[terminatingError](err); terminating {
+		return o.limit(ctx, waitFor(old.live, "waiting for the old %s to be deleted%s", manifest.KeyOf(old.live), manifest.HeldBy(old.live)))
+	}
+	return release.ResultOf(err)
+}
+
+// write applies one object. It returns nil for a Job that does not exist, which only beginJob may create.
+func (o *operation) write(ctx context.Context, d *prepare.Desirer, object, seen *manifest.Object) (applied *manifest.Object, err error) {
+	err = o.Fenced(ctx, o.Confirm, object, seen, func(live *manifest.Object) error {
+		if live != nil {
+			if applied, err = o.update(ctx, d, object, live); applied != nil || err != nil {
+				return err
+			}
+		}
+		if manifest.KindOf(object) == manifest.Job {
+			return nil
+		}
+		desired, _, err := d.Desired(ctx, object, nil)
+		if err == nil {
+			applied, err = o.Create(ctx, desired, o.journal.Options.ClientSide)
+		}
+		return err
+	})
+	return applied, err
+}
+
+// update returns nil if it has deleted the object so that it can be created anew.
+func (o *operation) update(ctx context.Context, d *prepare.Desirer, object, live *manifest.Object) (*manifest.Object, error) {
+	key, options := manifest.KeyOf(object), o.journal.Options
+	switch owner := mark.OwnerOf(live); {
+	case owner.Name != "" && owner != o.Intent.Release && !options.TakeOwnership:
+		return nil, mark.OwnershipConflict(live)
+	case mark.IsUnstarted(live):
+		return nil, o.replace(ctx, live)
+	case live.GetDeletionTimestamp() != nil:
+		return nil, terminatingError{live}
+	case o.leftCRDs[key]:
+		return live, nil
+	}
+	desired, leaveReplicas, err := d.Desired(ctx, object, live)
+	if err != nil {
+		return nil, err
+	}
+	takeover := cluster.Takeover{Predecessor: options.Predecessor, Additions: options.Replace, LeaveReplicas: leaveReplicas}
+	if live, err = o.Client.TakeOverFields(ctx, live, takeover); err != nil {
+		return nil, err
+	}
+	if o.settled[key] && cluster.IsAsApplied(desired, live) {
+		return live, nil
+	}
+	applied, err := o.Client.Apply(ctx, desired, live, cluster.ApplyOptions{Force: options.ForceConflicts, Lenient: options.ClientSide})
+	if err == nil && applied.GetResourceVersion() == live.GetResourceVersion() && o.followsUnfinishedWork() {
+		return o.Client.Fence(ctx, applied, string(mark.OperationID(o.head())))
+	}
+	fields := cluster.ImmutableFields(err)
+	if fields == nil {
+		return applied, err
+	}
+	if err := d.MayRecreate(ctx, desired, live, fields); err != nil {
+		return nil, err
+	}
+	return nil, o.replace(ctx, live)
+}
+
+// followsUnfinishedWork reports whether an operation before this one stopped with writes still to
+// make. One of those may yet arrive, and would land on an object that this apply left as it was.
+func (o *operation) followsUnfinishedWork() bool {
+	before := o.History.BeforeHead()
+	return before.Head().Status == records.Uninstalled ||
+		slices.ContainsFunc(before.Live(), func(entry records.Entry) bool { return entry.Status == records.Failed && entry.Stamped() })
+}
+
+// replace deletes an object, and returns nil if its name is free at once.
+func (o *operation) replace(ctx context.Context, live *manifest.Object) (err error) {
+	switch kind := manifest.KindOf(live); {
+	case mark.IsUnstarted(live):
+		err = dismiss(ctx, o.Client, live)
+	case kind == manifest.StatefulSet || manifest.IsCustom(kind): // What it owns keeps running, and keeps its data.
+		err = o.Client.Delete(ctx, live, metav1.DeletePropagationOrphan)
+	case kind == manifest.Job: // The new one must not start beside its pods.
+		err = o.Client.Delete(ctx, live, metav1.DeletePropagationForeground)
+	default:
+		err = o.Client.Delete(ctx, live, metav1.DeletePropagationBackground)
+	}
+	if err != nil {
+		return err
+	}
+	return o.checkGone(ctx, live)
+}
+
+// checkGone returns nil if a deleted object's name is free.
+func (o *operation) checkGone(ctx context.Context, deleted *manifest.Object) error {
+	live, err := o.Read(ctx, deleted)
+	switch {
+	case err != nil || live == nil:
+		return err
+	case live.GetUID() != deleted.GetUID():
+		return records.ErrStale // Another replica is ahead of us.
+	}
+	return terminatingError{live}
+}
+
+// applyJob makes sure that a Job in the manifest has started, and never starts it again:
+// once its run is on the record, it may be gone because it has finished.
+func (o *operation) applyJob(ctx context.Context, d *prepare.Desirer, job, seen *manifest.Object) release.Result {
+	run := records.Run{Step: records.Apply, Object: manifest.KeyOf(job), State: records.RunDue}
+	if saved := o.journal.FindRun(run.Step, 0, run.Object); saved != nil {
+		run = *saved
+	}
+	desired, _, err := d.Desired(ctx, job, nil)
+	switch {
+	case err != nil || !run.State.Open():
+		return release.ResultOf(err)
+	case run.State != records.RunDue:
+		return o.followJob(ctx, desired, &run, nil)
+	case seen != nil && seen.GetDeletionTimestamp() == nil && mark.RunOf(seen) == o.markFor(run) && mark.IsGated(seen):
+		return o.beginJob(ctx, desired, &run, seen)
+	}
+	if result := o.awaitEarlierTry(ctx, run); !result.Done() {
+		return result
+	}
+	if seen != nil {
+		if seen, err = o.updateJob(ctx, d, job, seen); err != nil {
+			return o.afterWrite(ctx, err)
+		}
+	}
+	if seen == nil {
+		return o.beginJob(ctx, desired, &run, nil)
+	}
+	return release.ResultOf(o.inheritJob(ctx, run, seen))
+}
+
+// updateJob updates a Job that an earlier revision started. It returns nil if the Job is to be created.
+func (o *operation) updateJob(ctx context.Context, d *prepare.Desirer, job, seen *manifest.Object) (*manifest.Object, error) {
+	if mark.IsUnstarted(seen) {
+		return nil, o.replace(ctx, seen)
+	}
+	// A failed Job that stayed in place would fail each retry without running.
+	retrying := o.journal.Options.WaitForJobs && o.journal.Verb != records.Rollback &&
+		slices.ContainsFunc(o.History.BeforeHead().Live(), func(entry records.Entry) bool { return entry.Status == records.Failed })
+	if health, _ := cluster.Completion(seen); retrying && health == cluster.Broken && manifest.ReleaseOf(seen) == o.Intent.Release {
+		return nil, release.StaleIfRaced(o.replace(ctx, seen))
+	}
+	return o.write(ctx, d, job, seen)
+}
+
+// inheritJob records an earlier revision's Job as this one's, and holds it if its outcome is still needed.
+func (o *operation) inheritJob(ctx context.Context, run records.Run, live *manifest.Object) error {
+	run.State, run.UID, run.Started = records.RunChosen, live.GetUID(), o.Now().UTC()
+	switch health, detail := cluster.Completion(live); {
+	case health == cluster.Healthy:
+		run.State = records.RunSucceeded
+	case health == cluster.Broken:
+		run.State, run.Detail = records.RunFailed, o.Printable(detail)
+	case o.journal.Options.WaitForJobs:
+		if _, err := o.Client.Amend(ctx, live, func(live *manifest.Object) { o.markHeld(live, run) }); err != nil {
+			return release.StaleIfRaced(err)
+		}
+	}
+	return o.saveRun(ctx, run)
+}

@@ -1,0 +1,117 @@
+package execute
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/gate"
+	"pawl.dev/pawl/internal/release/mark"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// maxKeptEvents bounds the events of one pass that tell of kept objects.
+const maxKeptEvents = 10
+
+// prune deletes what the last deployed revision, or any tried since, has and this one lacks.
+func (o *operation) prune(ctx context.Context) release.Result {
+	if err := o.Place(ctx, o.Objects...); err != nil {
+		return release.ResultOf(err)
+	}
+	if err := o.takeUp(ctx); err != nil {
+		return release.ResultOf(err)
+	}
+	// An equal digest means equal objects, and spares reading the record.
+	earlier := slices.DeleteFunc(slices.Clone(o.History.BeforeHead().Live()), func(entry records.Entry) bool {
+		return entry.Stamped() && entry.Operation != nil && entry.Operation.Objects == o.journal.Objects
+	})
+	g := gate.ForOperation(o.View, o.Objects, o.journal)
+	dropped, err := o.ObjectsOf(ctx, nil, earlier)
+	if err == nil {
+		dropped, err = g.Dropped(ctx, dropped)
+	}
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	judged, err := g.JudgeDue(ctx, dropped)
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	if result := o.limit(ctx, o.remove(ctx, o.Confirm, judged)); !result.Done() {
+		return result
+	}
+	return release.ResultOf(o.noteKept(ctx, g, dropped, judged))
+}
+
+// noteKept announces what is newly kept, and brings the inventory's list of it up to date.
+func (o *operation) noteKept(ctx context.Context, g gate.Gate, dropped []*manifest.Object, judged gate.Verdict) error {
+	before, lookedAt := o.Intent.Inventory.Kept(), manifest.KeysOf(dropped)
+	after := slices.DeleteFunc(slices.Clone(before), func(key manifest.Key) bool { return g.Stays(key) || lookedAt[key] })
+	for _, kept := range judged.Keep {
+		key := manifest.KeyOf(kept.Live)
+		if after = append(after, key); !slices.Contains(before, key) || !mark.IsKept(kept.Live) {
+			o.announceKept(kept)
+		}
+	}
+	inventory := o.Intent.Inventory.Keeping(after)
+	if slices.Equal(inventory.Kept(), before) {
+		return nil
+	}
+	if err := o.Declared.Hold(ctx, inventory); err != nil {
+		return err
+	}
+	o.Intent.Inventory = inventory
+	return nil
+}
+
+// takeUp removes the marks from the kept objects that this revision has declared again.
+func (o *operation) takeUp(ctx context.Context) error {
+	var marked []*manifest.Object
+	for _, applied := range o.applied {
+		if applied == nil {
+			continue
+		}
+		if mark.IsKept(applied) {
+			marked = append(marked, applied)
+		}
+		if !gate.DeletesClaims(applied) || applied.GetCreationTimestamp().Time.Before(o.History.Head().Created) {
+			continue
+		}
+		claims, err := o.Cluster.ListMetadata(ctx, manifest.Claim.WithVersion("v1"), applied.GetNamespace(), mark.KeptLabel)
+		if err != nil && !cluster.IsUnauthorized(err) {
+			return err
+		}
+		isOthers := func(claim *manifest.Object) bool { return gate.OrdinalOf(claim, applied) == "" }
+		marked = append(marked, slices.DeleteFunc(claims, isOthers)...)
+	}
+	return release.InParallel(len(marked), func(i int) error {
+		return release.Ignore(o.amend(ctx, o.Confirm, marked[i], mark.TakeUp), gate.CannotLook)
+	})
+}
+
+// announceKept gives each object one event in a pass.
+func (e *Executor) announceKept(all ...gate.Kept) {
+	for _, kept := range all {
+		key, where := manifest.KeyOf(kept.Live), ""
+		if e.Intent.Remote != nil {
+			where = " in its cluster"
+		}
+		message := e.Printable(fmt.Sprintf("%s is kept, because %s; declare it again to take it up, or delete it and its data%s with: %s",
+			key, kept.Why, where, strings.Join(mark.DeleteCommand(key), " ")))
+		told := slices.DeleteFunc(slices.Clone(e.Events), func(e release.Event) bool { return e.Reason != release.EventDataKept })
+		switch {
+		case len(told) > maxKeptEvents || slices.ContainsFunc(told, func(e release.Event) bool { return e.Message == message }):
+		case len(told) == maxKeptEvents:
+			e.Warn(release.EventDataKept, "more objects are kept; list them%s with: pawl doctor", where)
+		default:
+			e.Warn(release.EventDataKept, "%s", message)
+			if key.GroupKind() == manifest.CRD && e.Intent.CRDsInUse == release.LeaveCRDsInUse {
+				e.Warn(release.ReasonCRDInUse, "CRD %s is left in place, because %s", key.Name, kept.Why)
+			}
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/gate"
+	"pawl.dev/pawl/internal/release/mark"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// remove carries out a verdict on objects that were read before this call. It deletes in Helm's order.
+func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged gate.Verdict) release.Result {
+	unmarked := slices.DeleteFunc(slices.Clone(judged.Keep), func(kept gate.Kept) bool { return mark.IsKept(kept.Live) })
+	isDue := func(live *manifest.Object) bool { return live.GetDeletionTimestamp() == nil || mark.IsHeld(live) }
+	if len(unmarked) == 0 && !slices.ContainsFunc(judged.Delete, isDue) {
+		return release.Done()
+	}
+	err := confirm(ctx)
+	if err == nil {
+		err = release.InParallel(len(unmarked), func(i int) error { return e.markKept(ctx, confirm, unmarked[i], "") })
+	}
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	for _, live := range judged.Delete {
+		if result := e.secureClaims(ctx, confirm, live, judged.Claims[live.GetUID()]); !result.Done() {
+			return result
+		}
+	}
+	manifest.SortForUninstall(judged.Delete)
+	for _, sameKind := range manifest.ByKind(judged.Delete) {
+		err := release.InParallel(len(sameKind), func(i int) error { return e.delete(ctx, confirm, sameKind[i]) })
+		// Deleting an APIService takes its kinds with it.
+		if err != nil && !errors.Is(err, cluster.ErrUnknownKind) {
+			return release.ResultOf(err)
+		}
+	}
+	return release.Done()
+}
+
+func (e *Executor) delete(ctx context.Context, confirm release.Confirmer, judged *manifest.Object) error {
+	return e.Fenced(ctx, confirm, judged, judged, func(live *manifest.Object) error {
+		switch {
+		case !gate.IsRemovable(e.View, live):
+			return nil
+		case mark.IsHeld(live):
+			return discard(ctx, e.Client, live)
+		case live.GetDeletionTimestamp() != nil:
+			return nil
+		case !gate.IsAsJudged(live, judged):
+			return records.ErrStale
+		}
+		return e.Client.Delete(ctx, live, metav1.DeletePropagationBackground)
+	})
+}
+
+// secureClaims is done once deleting a StatefulSet will leave its claims. Its controller would put
+// a removed owner reference back, so the policy is changed first, and must be seen to have arrived.
+func (e *Executor) secureClaims(ctx context.Context, confirm release.Confirmer, set *manifest.Object, claims []*manifest.Object) release.Result {
+	if len(claims) == 0 {
+		return release.Done()
+	}
+	for _, kept := range gate.ClaimsAtRisk(set, claims) {
+		if !mark.IsKept(kept.Live) {
+			if err := e.markKept(ctx, confirm, kept, set.GetName()); err != nil {
+				return release.ResultOf(err)
+			}
+			e.announceKept(kept)
+		}
+	}
+	if gate.DeletesClaims(set) {
+		var err error
+		if set, err = e.Client.Amend(ctx, set, gate.RetainClaims); err != nil {
+			return release.ResultOf(release.StaleIfRaced(err))
+		}
+	}
+	if observed, _ := manifest.Field(set, "status", "observedGeneration").(int64); observed < set.GetGeneration() {
+		return waitFor(set, "waiting for %s to let go of its claims", manifest.KeyOf(set))
+	}
+	isSet := func(owner metav1.OwnerReference) bool { return owner.UID == set.GetUID() }
+	// The controller sees only to the claims of pods that exist.
+	return release.ResultOf(release.InParallel(len(claims), func(i int) error {
+		if !gate.IsOwnedBy(claims[i], set) {
+			return nil
+		}
+		return e.amend(ctx, confirm, claims[i], func(live *manifest.Object) {
+			live.SetOwnerReferences(slices.DeleteFunc(live.GetOwnerReferences(), isSet))
+		})
+	}))
+}
+
+// markKept lets people find an object when its declaration has gone. One that may not be marked is kept all the same.
+func (e *Executor) markKept(ctx context.Context, confirm release.Confirmer, kept gate.Kept, statefulSet string) error {
+	by := e.Intent.Release
+	marked := mark.Kept{Namespace: by.Namespace, Release: by.Name, Why: e.Printable(kept.Why), StatefulSet: statefulSet}
+	return release.Ignore(e.amend(ctx, confirm, kept.Live, marked.Put), gate.CannotLook)
+}

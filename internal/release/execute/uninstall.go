@@ -1,0 +1,214 @@
+package execute
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/gate"
+	"pawl.dev/pawl/internal/release/prepare"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// Uninstall swaps the head to uninstalling. That write is the claim.
+func (e *Executor) Uninstall(ctx context.Context, why string) release.Result {
+	head := e.History.Head()
+	stored, err := e.Load(ctx, head)
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	// A Job that never ends must not keep a deletion from finishing, so this wait has a limit.
+	if startsJobs(stored, records.Uninstall) && e.Now().Sub(head.LastWrite) < e.Intent.Options.Timeout {
+		if result := e.AwaitJobs(ctx, records.Inputs{}); !result.Done() {
+			return result
+		}
+	}
+	operation := &records.Operation{
+		Verb: records.Uninstall, Why: why, Step: records.PreHooks,
+		PriorStatus: head.Status, Chart: stored.ChartMetadata(), Absent: stillAbsent(head),
+	}
+	if operation.Options, err = prepare.Options(ctx, e.View); err != nil {
+		return release.ResultOf(err)
+	}
+	if head.Status == records.Uninstalled {
+		operation.Step = records.Finish // A person has done the rest.
+	}
+	if e.Intent.AsksForRetry(e.History.LastStamp()) {
+		operation.SkipHooks = e.Intent.SkipHooks
+	}
+	stamp := records.Stamp{Owner: e.Intent.Owner, Revision: head.Revision}
+	if head.Stamped() {
+		stamp = *head.Stamp
+	}
+	stamp.Retry = e.Intent.RetryToken()
+	head.Stamp, head.Operation = &stamp, operation
+	record := *stored
+	record.Info.Status, record.Info.Deleted = records.Uninstalling, e.Now()
+	record.Info.Description = release.WordingOf(records.Uninstall).Underway
+	// The swap does not notice a later revision. One claimed after this look finds the deletion, and is withdrawn.
+	if err = e.Confirm(ctx); err == nil {
+		err = e.Records.Rewrite(ctx, head, &record)
+	}
+	if err == nil {
+		e.Log.Info("Began to uninstall", "revision", head.Revision)
+	}
+	return release.ResultOf(err)
+}
+
+// DeleteInventory uninstalls a release whose records are gone, as when its namespace was deleted first.
+func (e *Executor) DeleteInventory(ctx context.Context) release.Result {
+	if result := e.removeAll(ctx, e.ConfirmIntent); !result.Done() {
+		return result
+	}
+	return e.LetGo(ctx, "")
+}
+
+// deleteObjects deletes the release's objects and waits until they are gone.
+func (o *operation) deleteObjects(ctx context.Context) release.Result {
+	return o.removeAll(ctx, func(ctx context.Context) error {
+		if o.History.HasBegunDeleting() {
+			return o.Confirm(ctx)
+		}
+		// From the first delete on, calling the uninstall off cannot restore the release.
+		if err := o.save(ctx); err != nil {
+			return err
+		}
+		return o.ConfirmWrite(ctx)
+	})
+}
+
+// removeAll has no timeout: giving up would leave objects behind in silence.
+func (e *Executor) removeAll(ctx context.Context, confirm release.Confirmer) release.Result {
+	objects, err := gate.ToUninstall(ctx, e.View)
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	judged, err := gate.ForUninstall(e.View).JudgeDue(ctx, objects)
+	if fault.ReasonOf(err) == release.ReasonCRDInUse {
+		const recheck = 5 * time.Second // No watch covers the objects that use it.
+		return release.Wait(release.Stalled, release.ReasonCRDInUse, recheck, "%s", err)
+	} else if err != nil {
+		return release.ResultOf(err)
+	}
+	if result := e.remove(ctx, confirm, judged); !result.Done() {
+		if result.Wait != nil {
+			result.Wait.Reason = release.ReasonUninstalling
+		}
+		return result
+	}
+	remaining, err := gate.Due(ctx, e.View, judged.Delete)
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	// The declaration's own namespace cannot go before the declaration does.
+	own := manifest.NewKey(manifest.Namespace, "", e.Intent.Owner.Namespace)
+	remaining = slices.DeleteFunc(remaining, func(live *manifest.Object) bool { return manifest.KeyOf(live) == own })
+	if len(remaining) > 0 {
+		return e.awaitDeleted(ctx, remaining).On(remaining...)
+	}
+	e.announceKept(judged.Keep...)
+	return release.Done()
+}
+
+// awaitDeleted waits until objects that have been deleted are gone.
+func (e *Executor) awaitDeleted(ctx context.Context, remaining []*manifest.Object) release.Result {
+	blocker, remedy := remaining[0], "repair the controller behind that finalizer, or remove the finalizer"
+	for _, live := range remaining {
+		if user, err := e.freeClaim(ctx, live); err != nil {
+			return release.ResultOf(err)
+		} else if user != "" && live == blocker {
+			remedy = "delete pod " + user + ", which uses it"
+		}
+	}
+	message := fmt.Sprintf("waiting for %s to be deleted%s", manifest.KeyOf(blocker), manifest.HeldBy(blocker))
+	if len(remaining) > 1 {
+		message += fmt.Sprintf(", and %d more", len(remaining)-1)
+	}
+	left := e.Intent.Options.Timeout
+	if deleted := blocker.GetDeletionTimestamp(); deleted != nil {
+		left -= e.Now().Sub(deleted.Time)
+	}
+	if left > 0 {
+		return release.Wait(release.Progressing, release.ReasonUninstalling, min(left, release.MaxWait), "%s", message)
+	}
+	return release.Wait(release.Stalled, release.ReasonDeletionBlocked, release.MaxWait, "%s; %s", message, remedy)
+}
+
+// purge deletes the records, the head last, since it alone shows that the uninstall is unfinished.
+func (o *operation) purge(ctx context.Context) release.Result {
+	if o.hasPostHooks() { // They may have run before the objects were gone.
+		if result := o.deleteObjects(ctx); !result.Done() {
+			return result
+		}
+	}
+	var err error
+	if o.History.Head().Operation.Step != records.Finish && len(o.History) > 1 {
+		err = o.save(ctx)
+	}
+	if err == nil {
+		err = o.leaveTombstone(ctx)
+	}
+	if err == nil {
+		err = o.Records.Delete(ctx, o.History...)
+	}
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	o.Announce(release.EventUninstalled, "release %s is uninstalled", o.Intent.Release)
+	o.noteEnd(cmp.Or(o.Record.Info.Deleted, o.Intent.Deleted)) // The record may have been read before the swap.
+	return o.DropFinalizer(ctx)
+}
+
+// CancelUninstall ends an uninstall that its declaration no longer stands behind.
+func (e *Executor) CancelUninstall(ctx context.Context) error {
+	head := e.History.Head()
+	stored, err := e.Load(ctx, head)
+	if err != nil {
+		return err
+	}
+	record := *stored
+	record.Info.Status, record.Info.Description = records.Uninstalled, "Uninstall called off after objects were deleted"
+	if head.Operation.Step == records.PreHooks {
+		record.Info.Status, record.Info.Description = head.Operation.PriorStatus, "Uninstall called off"
+		record.Info.Deleted = time.Time{}
+	}
+	e.Memory.running = nil
+	return e.Records.Rewrite(ctx, head, &record)
+}
+
+// freeClaim deletes the finished hook pods that keep a deleted claim from going,
+// and returns the name of another pod that still uses it, if there is one.
+func (e *Executor) freeClaim(ctx context.Context, claim *manifest.Object) (user string, err error) {
+	if manifest.KindOf(claim) != manifest.Claim {
+		return "", nil
+	}
+	err = e.Cluster.Each(ctx, manifest.Pod.WithVersion("v1"), claim.GetNamespace(), "", func(pod *manifest.Object) (err error) {
+		if !slices.ContainsFunc(manifest.Items(pod, "spec", "volumes"), func(volume *manifest.Object) bool {
+			return manifest.Text(volume, "persistentVolumeClaim", "claimName") == claim.GetName()
+		}) {
+			return nil
+		}
+		hook := pod
+		if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == manifest.Job.Kind {
+			hook, err = e.Cluster.Get(ctx, manifest.NewKey(manifest.Job, pod.GetNamespace(), owner.Name))
+		}
+		if err == nil && hook != nil && manifest.Annotation(hook, releasev1.HookAnnotation) != "" {
+			if health, _ := cluster.Completion(hook); health != cluster.Progressing {
+				return discard(ctx, e.Client, pod)
+			}
+		}
+		user = pod.GetName()
+		return err
+	})
+	return user, release.Ignore(err, apierrors.IsForbidden)
+}

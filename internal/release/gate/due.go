@@ -1,0 +1,75 @@
+package gate
+
+import (
+	"context"
+	"slices"
+
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
+)
+
+// IsRemovable reports whether a live object is the release's to delete.
+func IsRemovable(v *release.View, live *manifest.Object) bool {
+	return live != nil && manifest.ReleaseOf(live) == v.Intent.Release && !manifest.Kept(live)
+}
+
+// Due returns the live forms of those candidates that exist and are the release's.
+func Due(ctx context.Context, v *release.View, candidates []*manifest.Object) ([]*manifest.Object, error) {
+	var distinct []*manifest.Object
+	seen := map[manifest.Key]bool{}
+	for _, object := range candidates {
+		if key := manifest.KeyOf(object); !seen[key] {
+			seen[key], distinct = true, append(distinct, object)
+		}
+	}
+	live := make([]*manifest.Object, len(distinct))
+	err := release.InParallel(len(distinct), func(i int) (err error) {
+		live[i], err = v.Cluster.Get(ctx, manifest.KeyOf(distinct[i]))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(live, func(object *manifest.Object) bool { return !IsRemovable(v, object) }), nil
+}
+
+// Dropped returns those of earlier and of the inventory that do not stay. What was
+// kept before is looked at again only with consent, or when something else is due anyway.
+func (g Gate) Dropped(ctx context.Context, earlier []*manifest.Object) ([]*manifest.Object, error) {
+	inventory := g.view.Intent.Inventory
+	candidates := slices.Concat(earlier, inventory.Objects())
+	if err := g.view.Place(ctx, candidates...); err != nil {
+		return nil, err
+	}
+	stays := func(object *manifest.Object) bool { return g.staying[manifest.KeyOf(object)] }
+	if candidates = slices.DeleteFunc(candidates, stays); len(candidates) == 0 && !g.consent {
+		return nil, nil
+	}
+	return append(candidates, slices.DeleteFunc(inventory.KeptObjects(), stays)...), nil
+}
+
+// ToUninstall returns the objects that the records and the inventory know of, but for those with a resource policy.
+func ToUninstall(ctx context.Context, v *release.View) ([]*manifest.Object, error) {
+	objects, err := v.ObjectsOf(ctx, nil, v.History.Live())
+	if err != nil {
+		return nil, err
+	}
+	objects = slices.Concat(objects, v.Intent.Inventory.Objects(), v.Intent.Inventory.KeptObjects())
+	if err := v.Place(ctx, objects...); err != nil {
+		return nil, err
+	}
+	spared := map[manifest.Key]bool{}
+	for _, object := range slices.Backward(objects) { // The newest revision has the last word.
+		spared[manifest.KeyOf(object)] = manifest.HasResourcePolicy(object)
+	}
+	return slices.DeleteFunc(objects, func(object *manifest.Object) bool { return spared[manifest.KeyOf(object)] }), nil
+}
+
+// JudgeDue takes to the gate those candidates that are due.
+func (g Gate) JudgeDue(ctx context.Context, candidates []*manifest.Object) (Verdict, error) {
+	due, err := Due(ctx, g.view, candidates)
+	if err != nil {
+		return Verdict{}, err
+	}
+	return g.Judge(ctx, due)
+}

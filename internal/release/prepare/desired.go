@@ -1,0 +1,130 @@
+package prepare
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+// Desirer works out what to send for the objects of a manifest. A dry run, the real write and a repair share it.
+type Desirer struct {
+	*release.View
+	options records.Options
+
+	mutex sync.Mutex
+	// scaled holds the targets of autoscalers, and listed says whether it includes the live ones of a namespace.
+	scaled map[manifest.Key]bool
+	listed map[string]bool
+}
+
+// NewDesirer returns the one for a manifest.
+func NewDesirer(v *release.View, objects []*manifest.Object, options records.Options) *Desirer {
+	d := &Desirer{View: v, options: options, scaled: map[manifest.Key]bool{}, listed: map[string]bool{}}
+	for _, object := range objects {
+		if manifest.KindOf(object) == manifest.Autoscaler {
+			d.scaled[targetOf(object)] = true
+		}
+	}
+	return d
+}
+
+// Desired returns the object as it is to be applied, and whether its replicas are left to an autoscaler.
+func (d *Desirer) Desired(ctx context.Context, object, live *manifest.Object) (_ *manifest.Object, leaveReplicas bool, err error) {
+	desired := object.DeepCopy()
+	d.Intent.Release.Own(desired)
+	if live == nil {
+		return desired, false, nil
+	}
+	manifest.KeepCreationMark(desired, live)
+	if d.options.ClientSide && manifest.KindOf(live) == manifest.Claim {
+		keepGrownSize(desired, live)
+	}
+	current, scalable := manifest.Field(live, "spec", "replicas").(int64)
+	declared, isDeclared := manifest.Field(desired, "spec", "replicas").(int64)
+	// An autoscaler leaves a count of zero alone, so to or from zero is the chart's to say.
+	if !scalable || (isDeclared && (declared == current || declared == 0 || current == 0)) {
+		return desired, false, nil
+	}
+	if !isDeclared && len(replicaManagers(live)) == 0 {
+		return desired, false, nil // The count is a default, which no apply changes.
+	}
+	if leaveReplicas, err = d.isScaled(ctx, live); leaveReplicas {
+		unstructured.RemoveNestedField(desired.Object, "spec", "replicas")
+	}
+	return desired, leaveReplicas, err
+}
+
+// keepGrownSize leaves a claim that someone has enlarged as it is, since none can shrink.
+func keepGrownSize(desired, live *manifest.Object) {
+	path := []string{"spec", "resources", "requests", "storage"}
+	declared, declaredErr := resource.ParseQuantity(manifest.Text(desired, path...))
+	current, currentErr := resource.ParseQuantity(manifest.Text(live, path...))
+	if declaredErr == nil && currentErr == nil && current.Cmp(declared) > 0 {
+		_ = unstructured.SetNestedField(desired.Object, current.String(), path...) // The path has just been read.
+	}
+}
+
+func targetOf(autoscaler *manifest.Object) manifest.Key {
+	target := func(field string) string { return manifest.Text(autoscaler, "spec", "scaleTargetRef", field) }
+	kind := schema.FromAPIVersionAndKind(target("apiVersion"), target("kind"))
+	return manifest.NewKey(kind.GroupKind(), autoscaler.GetNamespace(), target("name"))
+}
+
+// isScaled reports whether an autoscaler targets an object.
+func (d *Desirer) isScaled(ctx context.Context, live *manifest.Object) (bool, error) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	key := manifest.KeyOf(live)
+	if d.scaled[key] || key.Namespace == "" {
+		return d.scaled[key], nil
+	}
+	if _, tried := d.listed[key.Namespace]; !tried {
+		err := d.listAutoscalers(ctx, key.Namespace)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return false, err
+		}
+		d.listed[key.Namespace] = err == nil
+	}
+	if d.listed[key.Namespace] {
+		return d.scaled[key], nil
+	}
+	// No account may look. An autoscaler writes through the scale subresource.
+	return slices.ContainsFunc(replicaManagers(live), func(by cluster.Manager) bool { return by.Subresource == "scale" }), nil
+}
+
+func replicaManagers(live *manifest.Object) []cluster.Manager {
+	managers, _ := cluster.ManagersOf(live) // The API server stores only entries that parse.
+	return slices.DeleteFunc(managers, func(manager cluster.Manager) bool {
+		return !manager.Fields.Has(fieldpath.MakePathOrDie("spec", "replicas"))
+	})
+}
+
+// listAutoscalers asks as Pawl first, since a tenant needs no right to autoscalers.
+// It learns only what becomes of its own object.
+func (d *Desirer) listAutoscalers(ctx context.Context, namespace string) error {
+	list := func(client cluster.Reader) error {
+		return client.Each(ctx, manifest.Autoscaler.WithVersion("v2"), namespace, "", func(autoscaler *manifest.Object) error {
+			// One of this release's own that the manifest lacks is about to be pruned.
+			if manifest.ReleaseOf(autoscaler) != d.Intent.Release {
+				d.scaled[targetOf(autoscaler)] = true
+			}
+			return nil
+		})
+	}
+	err := list(d.Own)
+	if apierrors.IsForbidden(err) && d.Own != d.Cluster {
+		return list(d.Cluster)
+	}
+	return err
+}

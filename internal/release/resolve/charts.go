@@ -1,0 +1,225 @@
+package resolve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/Masterminds/semver/v3"
+	"k8s.io/apimachinery/pkg/types"
+
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/chart/render"
+	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/decide"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+const (
+	// How old a cached index may be. Releases that are applied together share one request.
+	floatingMaxAge = 2 * time.Second
+	pinnedMaxAge   = 30 * time.Second
+	// settlePeriod joins edits that are made together to a declaration and to the objects that hold its values.
+	settlePeriod = time.Second
+)
+
+// Chart is a fetched archive that Helm can load.
+type Chart struct {
+	records.Chart
+	Archive render.Archive
+	Content records.Digest
+	// Resolved lists the versions of a Git chart's unlocked dependencies.
+	Resolved string
+	// broken is set, in place of the rest, for a commit that gives no chart.
+	broken error
+}
+
+// Sources is where all releases get their charts.
+type Sources struct {
+	Fetcher  *source.Fetcher
+	Renderer *render.Pool
+}
+
+// Memory is what Charts keeps from pass to pass.
+type Memory struct {
+	download *download
+	poll     poll
+	// edited is when the inputs were first seen to be those of editedTo.
+	edited   time.Time
+	editedTo records.Inputs
+	// described is the chart of describedIn, whose metadata does not give it.
+	described   records.Chart
+	describedIn types.UID
+}
+
+// Downloading reports whether the end of a download will wake the release.
+func (m *Memory) Downloading() bool { return m.download != nil }
+
+// Settled tells that the release is as declared.
+func (m *Memory) Settled() { m.editedTo = records.Inputs{} }
+
+// Charts finds the charts of one release. For a command it resolves a range
+// or branch at once, waits for downloads, and does not wait for further edits.
+type Charts struct {
+	*release.View
+	Sources
+	Inputs *Inputs
+	Memory *Memory
+	// Wake asks for another pass.
+	Wake func()
+
+	// polling is set when a slow poll has been left to wake the release.
+	polling bool
+}
+
+// Declared fetches the chart of the next revision.
+func (c *Charts) Declared(ctx context.Context) (*Chart, release.Result) {
+	hasReferences := slices.ContainsFunc(c.Intent.Values, func(layer release.ValueLayer) bool { return layer.From != nil })
+	if m := c.Memory; hasReferences && !c.ForCommand {
+		if m.editedTo != c.Inputs.Digests {
+			m.editedTo, m.edited = c.Inputs.Digests, c.Now()
+		}
+		if left := m.edited.Add(settlePeriod).Sub(c.Now()); left > 0 {
+			return nil, release.Wait(release.Progressing, release.ReasonPreparing, left, "waiting a moment for edits that belong with this one")
+		}
+	}
+	chart, err := c.declared(ctx)
+	return chart, ResultOf(err)
+}
+
+// Fact returns what a decision needs to know of a chart.
+func (c *Charts) Fact(chart *Chart) *decide.Chart {
+	return &decide.Chart{Content: chart.Content, Commit: chart.Commit, Resolved: chart.Resolved, Refresh: c.Memory.poll.refresh}
+}
+
+// Only a poll or a new reference moves a floating version.
+func (c *Charts) declared(ctx context.Context) (*Chart, error) {
+	if polled := c.lastPoll().found; polled != nil {
+		return polled, polled.broken
+	}
+	ref := c.Inputs.chart
+	if ref.Git != nil {
+		return c.commitToDeploy(ctx)
+	}
+	version, err := c.versionToKeep(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if version != "" && version != c.Memory.poll.withdrawn {
+		pinned := ref
+		pinned.Version = version
+		found, err := c.fetch(ctx, pinned, pinnedMaxAge)
+		if !source.IsUnlisted(err) {
+			return found, err
+		}
+		if !c.Intent.Owns(c.History) {
+			return nil, fmt.Errorf("the release has version %s, and taking it over must not move that; "+
+				"declare the version to move to: %w", version, err)
+		}
+		c.Memory.poll.withdrawn = version
+	}
+	maxAge := pinnedMaxAge
+	if ref.Floating() {
+		maxAge = floatingMaxAge
+	}
+	found, err := c.fetch(ctx, ref, maxAge)
+	if !errors.Is(err, errSlow) {
+		c.Memory.poll.withdrawn = "" // It may be listed again by the next try.
+	}
+	return found, err
+}
+
+// versionToKeep returns the release's version if it is one of KeepVersions,
+// or what the declared range has been resolved to, or "".
+func (c *Charts) versionToKeep(ctx context.Context) (string, error) {
+	declared, kept := c.Inputs.chart, c.Intent.KeepVersions
+	if !declared.Floating() && kept == "" {
+		return "", nil
+	}
+	want := c.Inputs.Digests
+	for _, entry := range slices.Backward(c.History) {
+		otherReference := entry.Stamped() && entry.Stamp.Inputs.Source != want.Source
+		switch stamp := entry.Stamp; {
+		case entry.Status == records.Uninstalled:
+			return "", nil
+		case !entry.Stamped() && c.Intent.Owns(c.History) && c.Intent.CorrectsDrift():
+			continue // Putting a person's revision back returns to Pawl's version, not to theirs.
+		case entry.Stamped() && stamp.Failed.Source == want.Source && stamp.Failed.Values == want.Values:
+			continue // A retry is for the chart that failed, not for the one rolled back to.
+		case otherReference && kept == "":
+			return "", nil
+		case otherReference && !entry.Succeeded():
+			continue // The new reference may be its correction.
+		}
+		chart, err := c.Of(ctx, entry)
+		isResolved := declared.Floating() && !otherReference && inRange(chart.Version, declared.Version)
+		isKept := kept != "" && (!otherReference || chart.Name == path.Base(declared.Name)) && inRange(chart.Version, kept)
+		if err == nil && (isResolved || isKept) {
+			return chart.Version, nil
+		}
+		return "", err
+	}
+	return "", nil
+}
+
+func inRange(version, versionRange string) bool {
+	parsed, err := semver.NewVersion(version)
+	if err != nil || versionRange == "" {
+		return err == nil
+	}
+	constraint, err := semver.NewConstraint(versionRange)
+	return err == nil && constraint.Check(parsed)
+}
+
+// Earlier gets the chart of an earlier revision again. It returns nil if the declared source can no longer give it.
+func (c *Charts) Earlier(ctx context.Context, entry records.Entry, was records.Chart) (found *Chart, err error) {
+	ref := c.Inputs.chart
+	ref.Digest, ref.Version = "", was.Version
+	switch {
+	case ref.Git != nil && entry.Commit() != "":
+		git := *ref.Git
+		git.Ref, ref.Git, ref.Version = v1alpha1.GitRef{Commit: entry.Commit()}, &git, ""
+		found, err = c.fetchIn(ctx, &c.Memory.download, ref, c.fromGit(ref, commitQuery{}))
+	case strings.HasPrefix(ref.URL, "oci://"):
+		ref.URL = ref.URL[:strings.LastIndex(ref.URL, "/")+1] + was.Name
+		found, err = c.fetch(ctx, ref, pinnedMaxAge)
+	case ref.Repo != "" && path.Base(ref.Name) == was.Name:
+		found, err = c.fetch(ctx, ref, pinnedMaxAge)
+	}
+	if found == nil || found.broken != nil {
+		return nil, release.Ignore(err, isForGood)
+	}
+	return found, nil
+}
+
+func isForGood(err error) bool {
+	reason := fault.ReasonOf(err)
+	return fault.IsPermanent(err) || reason == source.ReasonChartNotFound || reason == source.ReasonSourceTooLarge
+}
+
+// Known returns the chart of a revision, if that takes no request.
+func (c *Charts) Known(entry records.Entry) (records.Chart, bool) {
+	if entry.Operation != nil && entry.Operation.Chart.Name != "" {
+		return entry.Operation.Chart, true
+	}
+	return entry.Complete(c.Memory.described), entry.UID != "" && c.Memory.describedIn == entry.UID
+}
+
+// Of returns the chart of a revision.
+func (c *Charts) Of(ctx context.Context, entry records.Entry) (records.Chart, error) {
+	if chart, known := c.Known(entry); known {
+		return chart, nil
+	}
+	record, err := c.Load(ctx, entry)
+	if err != nil {
+		return records.Chart{}, err
+	}
+	c.Memory.describedIn, c.Memory.described = entry.UID, record.ChartMetadata()
+	return entry.Complete(c.Memory.described), nil
+}
