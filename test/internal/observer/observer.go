@@ -246,23 +246,30 @@ func (s *Subject) Broken() error {
 // once they have stood, with no change in the namespace, for as long as patience, or one is past mending.
 func (s *Subject) AwaitQuiet(ctx context.Context, patience time.Duration) error {
 	for began := time.Now(); ; {
-		// The second judgement covers what the watches delivered while they caught up.
-		err := s.Judge()
-		if err == nil {
-			err = s.checkCurrent(ctx)
-		}
-		if err == nil {
-			err = s.Judge()
-		}
-		if err == nil || s.Broken() != nil || min(time.Since(began), s.Silence()) >= patience {
-			return err
+		overdue := s.Broken() != nil || min(time.Since(began), s.Silence()) >= patience
+		if overdue || s.seemsQuiet() {
+			behind := s.checkCurrent(ctx)
+			if err := errors.Join(s.Judge(), behind); err == nil || overdue {
+				return err
+			}
 		}
 		select {
 		case <-ctx.Done():
-			return errors.Join(err, ctx.Err())
+			return errors.Join(s.Judge(), ctx.Err())
 		case <-time.After(4 * pollInterval):
 		}
 	}
+}
+
+// seemsQuiet judges only the present, which is far cheaper than judging a long history.
+func (s *Subject) seemsQuiet() bool {
+	starts := s.starts()
+	return read(s, func(story *story) bool {
+		var found Violations
+		story.checkOutcome(&found)
+		story.checkLeaks(&found, starts)
+		return len(found) == 0
+	})
 }
 
 // CatchUp waits until the watches are up to date, as they may not be after a restart of the API server.
