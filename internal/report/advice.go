@@ -192,7 +192,7 @@ func undoDrift(s situation) []Advice {
 		return nil
 	}
 	switch declared, isRelease := s.declared.Object.(*v1alpha1.Release); {
-	case heldByAPerson(s.Summary):
+	case s.Reason == string(release.ReasonForeignRevision), s.Reason == string(release.ReasonRolledBack): // A person chose it.
 		differences := s.pawl("see what differs from the declaration", "diff", "--retry")
 		return []Advice{differences, s.pawl("go back to the declaration", "retry")}
 	case isRelease && !s.generated() && declared.Spec.Drift.Mode != v1alpha1.DriftCorrect:

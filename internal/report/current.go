@@ -1,8 +1,10 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -39,7 +41,8 @@ func (c *Cluster) Current(ctx context.Context, declared Declaration) kinds.Summa
 // GenerationSaysAll reports whether all of a declaration's inputs are in its spec, and its status names the generation.
 func GenerationSaysAll(object client.Object) bool {
 	release, isRelease := object.(*v1alpha1.Release)
-	return isRelease && len(release.Spec.ValuesFrom) == 0 && release.Annotations[v1alpha1.ForceAnnotation]+release.Annotations[v1alpha1.RollbackAnnotation] == ""
+	return isRelease && len(release.Spec.ValuesFrom) == 0 &&
+		release.Annotations[v1alpha1.ForceAnnotation] == "" && release.Annotations[v1alpha1.RollbackAnnotation] == ""
 }
 
 func checkAnnotations(summary kinds.Summary, object client.Object) kinds.Summary {
@@ -57,54 +60,69 @@ func checkAnnotations(summary kinds.Summary, object client.Object) kinds.Summary
 }
 
 func outdated(summary kinds.Summary, news string) kinds.Summary {
-	summary.State, summary.Ready, summary.Reason, summary.Message = kinds.StatePending, false, "", "Pawl has not reported on "+news
+	summary.State, summary.Ready = kinds.StatePending, false
+	summary.Reason, summary.Message = "", "Pawl has not reported on "+news
 	return summary
 }
 
+// current checks the status against what the engine would do next.
 func (r *Release) current() kinds.Summary {
 	summary, head := checkAnnotations(r.Summary, r.Object), r.History.Head()
-	if summary.Reason == string(release.ReasonRecordsMissing) && r.Intent.AsksToTakeUp() {
+	// A failure to prepare leaves no trace on the records, so only a verdict on them can be checked.
+	aboutRecords := summary.Ready || (summary.State == kinds.StateStalled && !summary.Suspended && r.tellsOfLastTry(summary))
+	switch {
+	case summary.Reason == string(release.ReasonRecordsMissing) && r.Intent.AsksToTakeUp():
 		return outdated(summary, "the retry")
-	}
-	stamp := r.History.LastStamp()
-	if stamp == nil || stamp.Owner != r.Intent.Owner {
+	case !aboutRecords || !r.Intent.Owns(r.History):
 		return summary
 	}
-	changed := !r.Intent.Deleting() && (r.sourceChanged(stamp.Tried()) || r.valuesChanged(stamp.Tried()))
-	// A failure to prepare leaves no trace on the records, so only a verdict on them can be checked.
-	aboutRecords := summary.Ready || (summary.State == kinds.StateStalled && r.tellsOfLastTry(summary))
+	next := r.next(*r.Intent)
+	givesWay := next.Yield && !r.Intent.Deleting()
+	// Only a Release's status says which retry it has seen.
 	_, tracksRetries := r.Object.(*v1alpha1.Release)
+	retries := !tracksRetries && r.Intent.AsksForRetry(r.History.LastStamp())
 	switch {
-	case !aboutRecords, summary.Suspended && !summary.Ready:
-	case changed, summary.Ready && r.isBroken():
-		return outdated(summary, "the latest change")
-	// That schema drops the revision too.
-	case summary.Ready && head.Status != records.Deployed, summary.Revision > 0 && int(summary.Revision) < head.Revision && !head.Busy():
-		return outdated(summary, "the newest revision")
-	case decide.Next(decide.Facts{
-		Intent: r.Intent, SkipChores: true, Progress: decide.Progress{Yielded: true},
-		Observation: decide.Observation{Freshness: decide.Live, History: r.History, Want: stamp.Tried()},
-	}).Goal == decide.Rollback:
+	case next.Goal == decide.Rollback:
 		return outdated(summary, "the rollback")
-	case (!summary.Ready || heldByAPerson(summary)) && !tracksRetries && r.Intent.AsksForRetry(r.History.LastStamp()):
+	case retries && (next.Goal == decide.Deploy || (!summary.Ready && next.Goal == decide.Resume)):
 		return outdated(summary, "the retry")
+	case next.Goal == decide.Deploy, givesWay, next.Reason == release.ReasonSuspended, summary.Ready && r.isBroken():
+		return outdated(summary, "the latest change")
+	case summary.Ready && head.Status != records.Deployed, // That schema drops the revision too.
+		summary.Revision > 0 && int(summary.Revision) < head.Revision && !head.Busy():
+		return outdated(summary, "the newest revision")
 	}
 	return summary
 }
 
-// heldByAPerson reports whether the newest revision is a person's choice, which a retry would end.
-func heldByAPerson(summary kinds.Summary) bool {
-	return summary.Reason == string(release.ReasonForeignRevision) || summary.Reason == string(release.ReasonRolledBack)
+// next asks what the engine would do about a release that is the declaration's own.
+func (r *Release) next(intent release.Intent) decide.Decision {
+	seen := decide.Observation{Freshness: decide.Live, History: r.History, Want: r.wanted()}
+	return decide.Next(decide.Facts{Intent: &intent, Now: time.Now(), Observation: seen, SkipChores: true})
+}
+
+// wanted returns the digests of the declared inputs. Those that only the controller can work out count as unchanged.
+func (r *Release) wanted() records.Inputs {
+	want := r.History.LastStamp().Tried()
+	if r.undeclared != nil {
+		return want
+	}
+	_, isK0s := r.Object.(*k0sv1.Chart)
+	if chart, isK3s := r.Object.(*helmv1.HelmChart); !isK0s && (!isK3s || !strings.Contains(chart.Spec.Chart, "%{")) {
+		want.Source = r.declared.Digests.Source
+	}
+	want.Values = r.declared.Digests.Values
+	return want
 }
 
 // tellsOfLastTry reports whether a status is about an operation that failed or waits for a person.
 func (r *Release) tellsOfLastTry(summary kinds.Summary) bool {
-	switch summary.Reason {
-	case string(release.ReasonHookFailed), string(release.ReasonJobFailed), string(release.ReasonOutcomeUnknown), string(release.ReasonForeignRevision):
+	switch fault.Reason(summary.Reason) {
+	case release.ReasonHookFailed, release.ReasonJobFailed, release.ReasonOutcomeUnknown, release.ReasonForeignRevision:
 		return true
 	}
-	operation := r.lastTry().Operation
-	return operation != nil && operation.Failure != nil && strings.Contains(summary.Message, "failed") && strings.Contains(summary.Message, operation.Failure.Message)
+	failure := cmp.Or(r.lastTry().Operation, &records.Operation{}).Failure
+	return failure != nil && strings.Contains(summary.Message, "failed") && strings.Contains(summary.Message, failure.Message)
 }
 
 // isBroken tells inputs that the controller would refuse too from those that the user may not read.
@@ -113,43 +131,30 @@ func (r *Release) isBroken() bool {
 	return r.Intent.Invalid != nil || reason == release.ReasonValuesInvalid || reason == release.ReasonReferenceMissing
 }
 
-func (r *Release) valuesChanged(tried records.Inputs) bool {
-	return r.undeclared == nil && r.declared.Digests.Values != tried.Values
-}
-
-// sourceChanged is false for a reference that only the controller can complete.
-func (r *Release) sourceChanged(tried records.Inputs) bool {
-	switch declared := r.Object.(type) {
-	case *k0sv1.Chart:
-		return false
-	case *helmv1.HelmChart:
-		if strings.Contains(declared.Spec.Chart, "%{") {
-			return false
-		}
-	}
-	return r.undeclared == nil && r.declared.Digests.Source != tried.Source
-}
-
-// due says what the declaration asks for that no revision has tried, or returns nil.
+// due says how the declaration differs from what was last tried, or returns nil.
 func (r *Release) due(ctx context.Context) (*Origin, error) {
-	stamp := r.History.LastStamp()
-	if stamp == nil || stamp.Owner != r.Intent.Owner || r.Intent.Deleting() {
+	if !r.Intent.Owns(r.History) || r.Intent.Deleting() {
 		return nil, nil
 	}
-	origin := &Origin{}
-	if r.sourceChanged(stamp.Tried()) {
+	origin, tried, want := &Origin{}, r.History.LastStamp().Tried(), r.wanted()
+	if want.Source != tried.Source {
 		origin.add(TriggerChart, "the chart reference changed")
 	}
-	if base, found := lastDeclared(r.History); found && r.valuesChanged(stamp.Tried()) {
+	if base, found := lastDeclared(r.History); found && want.Values != tried.Values {
 		before, err := r.load(ctx, base)
 		if err != nil {
 			return nil, err
 		}
 		origin.ComparedWith, origin.Changes = base.Revision, r.changedValues(before.Values(), values.AsStored(r.declared.Values))
-		origin.addValues(stamp.Tried(), r.declared.Digests)
+		origin.addValues(tried, want)
 	}
 	if len(origin.Triggers) == 0 {
 		return nil, nil
+	}
+	resumed := *r.Intent
+	resumed.Suspend = false
+	if next := r.next(resumed); next.Goal == decide.Deploy {
+		origin.Why = next.Why
 	}
 	return origin, nil
 }
