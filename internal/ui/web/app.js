@@ -76,7 +76,9 @@ function press({ key, target }) {
 }
 
 document.addEventListener("keydown", (event) => {
-  if (!keys.open && !event.ctrlKey && !event.metaKey && !event.altKey && !event.isComposing && press(event)) event.preventDefault();
+  if (!keys.open && !event.ctrlKey && !event.metaKey && !event.altKey && !event.isComposing && press(event)) {
+    event.preventDefault();
+  }
 });
 document.getElementById("theme").addEventListener("click", nextTheme);
 document.getElementById("show-keys").addEventListener("click", () => keys.showModal());

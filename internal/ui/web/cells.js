@@ -9,7 +9,8 @@ import { toneOf } from "./states.js";
 // What a set's own reasons mean for a cluster whose Release has nothing to complain of.
 const lagStates = new Map(
   Object.entries({
-    WaitingForWave: "Waiting", WaitingForBudget: "Waiting", RolloutStopped: "Waiting", DependencyNotReady: "Waiting", Outdated: "Waiting",
+    WaitingForWave: "Waiting", WaitingForBudget: "Waiting", RolloutStopped: "Waiting", DependencyNotReady: "Waiting",
+    Outdated: "Waiting",
     Paused: "Suspended", ClusterPaused: "Suspended", NotPruned: "Suspended", RemovalUnconfirmed: "Stalled",
     Pending: "Pending", Resolving: "Pending", Rendering: "Pending",
   }),
@@ -17,7 +18,8 @@ const lagStates = new Map(
 
 /** Returns the cells of some sets. They can be searched like releases. */
 export function cellsOf(sets) {
-  const made = Map.groupBy(store.releases.filter((release) => release.set), (release) => `ReleaseSet/${release.namespace}/${release.set}`);
+  const made = Map.groupBy(store.releases.filter((release) => release.set),
+    (release) => `ReleaseSet/${release.namespace}/${release.set}`);
   return sets.filter((set) => set.kind === "ReleaseSet").flatMap((set) => {
     const releases = new Map(made.get(set.id)?.map((release) => [release.cluster, release]));
     const lags = new Map(set.status.lagging?.map((lag) => [lag.cluster, lag]));
@@ -47,7 +49,8 @@ export function cellLink(cell, ...content) {
   const description = `${cell.set} on ${cell.cluster}: ${cell.shown} ${versions(cell)}`.trim();
   return el(
     `a.cell.${toneOf(cell.shown)}`,
-    { href: cell.href, tabindex: -1, "data-key": `${cell.rollout.id}/${cell.cluster}`, "aria-label": description, title: `${description}\n${cell.unhealthy ?? cell.message ?? ""}` },
+    { href: cell.href, tabindex: -1, "data-key": `${cell.rollout.id}/${cell.cluster}`, "aria-label": description,
+      title: `${description}\n${cell.unhealthy ?? cell.message ?? ""}` },
     content,
   );
 }

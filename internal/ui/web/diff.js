@@ -18,7 +18,8 @@ export function drawDiff({ value, error }, revisions, from, to) {
       "h2", {}, `Revision ${to}`,
       el("label.muted", {}, "compared with ", el(
         "select", { "data-key": to, onchange: (event) => (location.hash = amended({ from: event.target.value })) },
-        revisions.toReversed().map(({ revision, status }) => revision !== to && option(revision, `${revision}, ${status}`)), option(0, "nothing"),
+        revisions.toReversed().map(({ revision, status }) => revision !== to && option(revision, `${revision}, ${status}`)),
+        option(0, "nothing"),
       )),
       changes.length > 0 && el("span.muted", {}, count(changes.length, "object")),
     ),
@@ -33,7 +34,9 @@ function drawChange({ group, kind, namespace, name, action, hunks = [] }, pair) 
   const lines = hunks.flatMap((hunk) => hunk.lines), marked = (mark) => lines.filter((line) => line[0] === mark).length;
   return el(
     "details.change", { "data-key": [pair, group, kind, namespace, name].join("/"), open: lines.length <= manyLines ? "" : null },
-    el("summary", {}, el("span.muted", {}, `${kind} `), el("b", {}, name), el(`span.toned.${tones[action]}`, {}, action), el("span.muted.tally", {}, `+${marked("+")} −${marked("-")}`)),
-    el("pre", {}, hunks.map((hunk) => [el("span.hunk", {}, hunk.header), hunk.lines.map((line) => el(lineTags[line[0]] ?? "span", {}, line))])),
+    el("summary", {}, el("span.muted", {}, `${kind} `), el("b", {}, name), el(`span.toned.${tones[action]}`, {}, action),
+      el("span.muted.tally", {}, `+${marked("+")} −${marked("-")}`)),
+    el("pre", {}, hunks.map((hunk) => [el("span.hunk", {}, hunk.header),
+      hunk.lines.map((line) => el(lineTags[line[0]] ?? "span", {}, line))])),
   );
 }

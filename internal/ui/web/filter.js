@@ -17,7 +17,8 @@ const fields = new Map(
 );
 
 function everything(row) {
-  return [...[...fields.values()].flatMap((read) => read(row)), `${row.namespace}/${row.name}`, row.shown, row.reason, row.message, row.drift, row.unhealthy];
+  return [...[...fields.values()].flatMap((read) => read(row)), `${row.namespace}/${row.name}`, row.shown, row.reason,
+    row.message, row.drift, row.unhealthy];
 }
 
 function matcher(search) {
@@ -45,7 +46,8 @@ export class Filter {
       type: "search", "aria-label": label, placeholder: label, autocomplete: "off", spellcheck: "false",
       oninput: () => amend({ q: this.#input.value }),
     });
-    this.element = el("div.filter", { role: "search" }, el("div.search", {}, this.#input, el("kbd", { "aria-hidden": "true" }, "/")), this.#buttons);
+    this.element = el("div.filter", { role: "search" },
+      el("div.search", {}, this.#input, el("kbd", { "aria-hidden": "true" }, "/")), this.#buttons);
   }
 
   #choose(event) {
@@ -59,7 +61,8 @@ export class Filter {
     if (this.#input.value !== q) this.#input.value = q;
     const found = rows.filter(matcher(q));
     const button = (value, amount) =>
-      el("button.chip", { type: "button", value, "data-key": value || "All", "aria-pressed": value === state }, value && icon(value), value || "All", el("b", {}, number(amount)));
+      el("button.chip", { type: "button", value, "data-key": value || "All", "aria-pressed": value === state },
+        value && icon(value), value || "All", el("b", {}, number(amount)));
     patch(this.#buttons, button("", found.length), states.map((each) => {
       const amount = found.filter((row) => isIn(each, row)).length;
       return (amount > 0 || each === state) && button(each, amount);
@@ -69,5 +72,6 @@ export class Filter {
 }
 
 export function nothingMatches() {
-  return placeholder("Nothing matches", el("a", { href: amended({ q: "", state: "" }) }, "Clear the search and the filter"), ", or press Esc.");
+  return placeholder("Nothing matches", el("a", { href: amended({ q: "", state: "" }) }, "Clear the search and the filter"),
+    ", or press Esc.");
 }

@@ -25,16 +25,24 @@ export function nextTheme() {
 /** Returns why the page is not live, as a title and advice, or null. */
 export function outage() {
   const stale = store.notices.find((notice) => notice.stale);
-  if (store.connection === "refused") return ["This page needs the link that pawl ui printed", "The link holds a token, and each run has a new one."];
-  if (store.connection === "lost") return ["The connection to pawl ui is lost", "What you see may be out of date. Trying again; check that it is still running."];
+  if (store.connection === "refused") {
+    return ["This page needs the link that pawl ui printed", "The link holds a token, and each run has a new one."];
+  }
+  if (store.connection === "lost") {
+    return ["The connection to pawl ui is lost",
+      "What you see may be out of date. Trying again; check that it is still running."];
+  }
   return stale ? ["The cluster cannot be read", `What you see may be out of date. Trying again after: ${stale.text}`] : null;
 }
 
 export function renderFrame(section) {
   const { scope, connection, notices } = store, trouble = outage();
-  for (const tab of document.querySelectorAll("[data-section]")) tab.ariaCurrent = tab.dataset.section === section ? "page" : null;
+  for (const tab of document.querySelectorAll("[data-section]")) {
+    tab.ariaCurrent = tab.dataset.section === section ? "page" : null;
+  }
   patch(part("scope"), scope && [scope.context, scope.namespace && `namespace ${scope.namespace}`].filter(Boolean).join(" · "));
-  patch(part("connection"), trouble ? badge("Retrying", "Not live") : connection === "live" ? badge("Ready", "Live") : badge("Pending", "Connecting"));
+  patch(part("connection"), trouble ? badge("Retrying", "Not live")
+    : connection === "live" ? badge("Ready", "Live") : badge("Pending", "Connecting"));
   patch(part("outage"), scope && trouble && el("p.banner.warn", {}, el("b", {}, `${trouble[0]}. `), trouble[1]));
   const limits = notices.filter((notice) => notice.text && !notice.stale).map((notice) => notice.text);
   const forbidden = notices.flatMap((notice) => notice.forbidden ?? []);

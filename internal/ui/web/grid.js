@@ -21,7 +21,8 @@ export function gridView() {
     render({ query }) {
       const cells = cellsOf(store.rollouts), found = filter.apply(cells);
       const namespaces = [...Map.groupBy(found, (cell) => cell.namespace)];
-      patch(body, found.length > 0 ? namespaces.map(([namespace, own]) => matrix(namespace, own, query)) : cells.length > 0 ? nothingMatches() : noRollouts());
+      patch(body, found.length > 0 ? namespaces.map(([namespace, own]) => matrix(namespace, own, query))
+        : cells.length > 0 ? nothingMatches() : noRollouts());
       keepTabStop(body);
     },
   };
@@ -32,7 +33,8 @@ export function matrix(namespace, cells, query) {
   const pages = Math.max(1, Number(query.pages) || 1);
   const sets = [...new Set(cells.map((cell) => cell.rollout))];
   const clusters = [...Map.groupBy(cells, (cell) => cell.cluster)]
-    .map(([name, own]) => ({ name, worst: Math.min(...own.map((cell) => rank(cell.shown))), cells: new Map(own.map((cell) => [cell.rollout, cell])) }))
+    .map(([name, own]) => ({ name, worst: Math.min(...own.map((cell) => rank(cell.shown))),
+      cells: new Map(own.map((cell) => [cell.rollout, cell])) }))
     .sort((a, b) => a.worst - b.worst || byName(a.name, b.name));
   const limit = pages * Math.max(fewestRows, Math.floor(cellsPerPage / sets.length));
   return el(
@@ -43,12 +45,14 @@ export function matrix(namespace, cells, query) {
       el("thead", {}, el("tr", {}, el("th", { scope: "col" }, "Cluster"), sets.map(columnHeading))),
       el("tbody", {}, clusters.slice(0, limit).map((cluster) => clusterRow(cluster, sets))),
     ),
-    clusters.length > limit && el("p", {}, el("a", { href: amended({ pages: pages + 1 }) }, `Show more: ${count(clusters.length - limit, "cluster")} to go`)),
+    clusters.length > limit && el("p", {}, el("a", { href: amended({ pages: pages + 1 }) },
+      `Show more: ${count(clusters.length - limit, "cluster")} to go`)),
   );
 }
 
 function columnHeading(set) {
-  return el("th", { scope: "col", "data-key": set.id }, el("a.clip", { href: linkTo(set), title: set.name }, set.name), badge(set.shown, `${set.status.ready} of ${set.status.desired} ready`));
+  return el("th", { scope: "col", "data-key": set.id }, el("a.clip", { href: linkTo(set), title: set.name }, set.name),
+    badge(set.shown, `${set.status.ready} of ${set.status.desired} ready`));
 }
 
 function clusterRow({ name, cells }, sets) {
@@ -60,5 +64,6 @@ function clusterRow({ name, cells }, sets) {
 }
 
 function drawCell(cell) {
-  return cellLink(cell, icon(cell.shown), cell.shown !== "Ready" && el("b", {}, cell.shown), el("span.detail.clip", {}, versions(cell)));
+  return cellLink(cell, icon(cell.shown), cell.shown !== "Ready" && el("b", {}, cell.shown),
+    el("span.detail.clip", {}, versions(cell)));
 }

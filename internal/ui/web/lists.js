@@ -28,24 +28,30 @@ const name = {
 };
 const namespace = { title: "Namespace", name: "namespace", cell: (row) => row.namespace, hint: (row) => row.namespace };
 const since = { title: "Since", name: "figure", cell: (row) => age(row.since), hint: (row) => moment(row.since) };
-const message = { title: "Message", name: "message", hint: messageOf, cell: (row) => el(row.shown === "Ready" ? "span.muted" : "span", {}, messageOf(row)) };
+const message = { title: "Message", name: "message", hint: messageOf,
+  cell: (row) => el(row.shown === "Ready" ? "span.muted" : "span", {}, messageOf(row)) };
 
 export function progress({ desired, ready, updated, failed }) {
-  const parts = { good: ready, bad: failed, busy: Math.max(0, updated - ready - failed), idle: Math.max(0, desired - Math.max(updated, ready + failed)) };
+  const parts = { good: ready, bad: failed, busy: Math.max(0, updated - ready - failed),
+    idle: Math.max(0, desired - Math.max(updated, ready + failed)) };
   return el(
     "span.progress", {},
-    el("span.bar", { "aria-hidden": true }, Object.entries(parts).map(([tone, share]) => share > 0 && el(`span.${tone}`, { style: { flexGrow: share } }))),
+    el("span.bar", { "aria-hidden": true }, Object.entries(parts).map(([tone, share]) => share > 0 &&
+      el(`span.${tone}`, { style: { flexGrow: share } }))),
     `${number(ready)} of ${number(desired)}`,
   );
 }
 
 export function noRollouts() {
-  return placeholder("No rollouts", "A ReleaseSet, or a Fleet GitRepo, rolls a chart out to many clusters. Each appears here as soon as it is created.");
+  return placeholder("No rollouts",
+    "A ReleaseSet, or a Fleet GitRepo, rolls a chart out to many clusters. Each appears here as soon as it is created.");
 }
 
 function noReleases() {
   const where = store.scope.namespace ? `in namespace ${store.scope.namespace}` : "yet";
-  return placeholder(`No releases are declared ${where}`, "Each appears here as soon as it is created. To declare those that Helm has installed, run ", el("code", {}, "pawl adopt"), ".");
+  return placeholder(`No releases are declared ${where}`,
+    "Each appears here as soon as it is created. To declare those that Helm has installed, run ", el("code", {}, "pawl adopt"),
+    ".");
 }
 
 function list(title, columns, rows, empty) {
@@ -69,7 +75,8 @@ export const releasesView = list(
   "Releases",
   [
     state, name, namespace,
-    { title: "Chart", name: "chart", cell: chartOf, hint: ({ chart = {} }) => [chart.name, chart.version, chart.commit].join(" ").trim() },
+    { title: "Chart", name: "chart", cell: chartOf,
+      hint: ({ chart = {} }) => [chart.name, chart.version, chart.commit].join(" ").trim() },
     { title: "Rev", name: "figure", cell: (row) => row.revision || "–" },
     since, message,
   ],

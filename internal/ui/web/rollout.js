@@ -21,15 +21,22 @@ export function rolloutView([kind, namespace, name]) {
       const set = store.rollouts.find((row) => row.id === `${kind}/${namespace}/${name}`);
       filter.element.hidden = !set;
       if (!set) {
-        patch(top, placeholder(`There is no ${kind} ${namespace}/${name}`, "It may have been deleted. ", el("a", { href: link("rollouts") }, "See all rollouts"), "."));
+        patch(top, placeholder(`There is no ${kind} ${namespace}/${name}`, "It may have been deleted. ",
+          el("a", { href: link("rollouts") }, "See all rollouts"), "."));
         return patch(waves);
       }
       const isRepo = kind === "GitRepo";
-      const cells = cellsOf(isRepo ? store.rollouts.filter((row) => row.repo === name && row.namespace === namespace) : [set]), found = filter.apply(cells);
+      const cells = cellsOf(isRepo ? store.rollouts.filter((row) => row.repo === name && row.namespace === namespace) : [set]);
+      const found = filter.apply(cells);
       patch(top, summary(set, isRepo ? [] : cells));
-      if (cells.length === 0) patch(waves, placeholder("It has no releases", "A rollout chooses among the Clusters of its own namespace."));
-      else if (found.length === 0) patch(waves, nothingMatches());
-      else patch(waves, isRepo ? el("div.matrices", { "data-key": "matrix" }, matrix(namespace, found, query)) : drawWaves(set, found));
+      if (cells.length === 0) {
+        patch(waves, placeholder("It has no releases", "A rollout chooses among the Clusters of its own namespace."));
+      } else if (found.length === 0) {
+        patch(waves, nothingMatches());
+      } else {
+        patch(waves, isRepo ? el("div.matrices", { "data-key": "matrix" }, matrix(namespace, found, query))
+          : drawWaves(set, found));
+      }
       keepTabStop(waves);
     },
   };
@@ -38,7 +45,8 @@ export function rolloutView([kind, namespace, name]) {
 /** Counts the clusters that run each version, the most common first. */
 function running(cells) {
   const byVersion = Map.groupBy(cells.filter((cell) => version(cell.chart)), (cell) => version(cell.chart));
-  return [...byVersion].sort((a, b) => b[1].length - a[1].length).map(([name, own]) => `${name} on ${number(own.length)}`).join(", ");
+  return [...byVersion].sort((a, b) => b[1].length - a[1].length).map(([name, own]) =>
+    `${name} on ${number(own.length)}`).join(", ");
 }
 
 function summary(set, cells) {
@@ -52,7 +60,8 @@ function summary(set, cells) {
     ["Unhealthy", unhealthy > 0 && number(unhealthy)],
     ["Commit", set.chart?.commit && el("code", {}, version(set.chart))],
     ["GitRepo", set.repo && el("a", { href: link(`rollouts/GitRepo/${set.namespace}/${set.repo}`) }, set.repo)],
-    ...sources.map(({ reference, resolved, error }) => [reference, error ?? el("code", {}, resolved?.replace(/^([0-9a-f]{7})[0-9a-f]{33,}$/, "$1"))]),
+    ...sources.map(({ reference, resolved, error }) =>
+      [reference, error ?? el("code", {}, resolved?.replace(/^([0-9a-f]{7})[0-9a-f]{33,}$/, "$1"))]),
   ]);
 }
 
@@ -64,12 +73,14 @@ function drawWaves(set, cells) {
     const title = wave ? `Wave ${wave}` : wave === undefined && names.length > 0 ? "No longer chosen" : "Clusters";
     return el(
       "section.stage", { "data-key": title, "aria-label": title },
-      el("h2", {}, title, el("span.muted", {}, count(members.length, "cluster")), wave && wave === current && el("span.tag", {}, "current wave")),
+      el("h2", {}, title, el("span.muted", {}, count(members.length, "cluster")),
+        wave && wave === current && el("span.tag", {}, "current wave")),
       el("div.tiles", {}, members.map(tile)),
     );
   });
 }
 
 function tile(cell) {
-  return cellLink(cell, icon(cell.shown), el("b.clip", {}, cell.cluster), el("span.detail.clip", {}, [cell.shown, versions(cell)].filter(Boolean).join(" · ")));
+  return cellLink(cell, icon(cell.shown), el("b.clip", {}, cell.cluster),
+    el("span.detail.clip", {}, [cell.shown, versions(cell)].filter(Boolean).join(" · ")));
 }

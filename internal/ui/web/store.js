@@ -74,7 +74,8 @@ function apply({ scope, rows, notices }) {
   }
   if (!scope && changes.length === 0) return;
   const sorted = [...store.rows.values()].sort(
-    (a, b) => rank(a.shown) - rank(b.shown) || byName(a.namespace, b.namespace) || byName(a.name, b.name) || byName(a.kind, b.kind),
+    (a, b) => rank(a.shown) - rank(b.shown) || byName(a.namespace, b.namespace) || byName(a.name, b.name) ||
+      byName(a.kind, b.kind),
   );
   store.releases = sorted.filter((row) => !row.status);
   store.rollouts = sorted.filter((row) => row.status);

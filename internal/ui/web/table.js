@@ -27,7 +27,8 @@ export class Table {
         onscroll: () => { place.scroll = this.element.scrollTop; this.#draw(); },
         onclick: (event) => this.#click(event),
       },
-      el("div.row.heading", { role: "row", "aria-rowindex": 1 }, columns.map(({ title, name }) => el(`div.${name}`, { role: "columnheader" }, title))),
+      el("div.row.heading", { role: "row", "aria-rowindex": 1 },
+        columns.map(({ title, name }) => el(`div.${name}`, { role: "columnheader" }, title))),
       this.#body,
     );
     new ResizeObserver(() => this.#draw()).observe(this.element);
@@ -84,14 +85,16 @@ export class Table {
   #draw() {
     const { scrollTop, clientHeight } = this.element, cursor = this.#cursor();
     const from = scrollTop / rowHeight - spareRows, to = (scrollTop + clientHeight) / rowHeight + spareRows;
-    patch(this.#body, this.#rows.map((row, index) => (index === cursor || (index >= from && index <= to)) && this.#drawRow(row, index, index === cursor)));
+    patch(this.#body, this.#rows.map((row, index) => (index === cursor || (index >= from && index <= to)) &&
+      this.#drawRow(row, index, index === cursor)));
     this.element.setAttribute("aria-activedescendant", `row-${cursor}`);
   }
 
   #drawRow(row, index, selected) {
     return el(
       "div.row",
-      { role: "row", id: `row-${index}`, "data-key": row.id, "aria-rowindex": index + 2, "aria-selected": selected, style: { top: `${index * rowHeight}px` } },
+      { role: "row", id: `row-${index}`, "data-key": row.id, "aria-rowindex": index + 2, "aria-selected": selected,
+        style: { top: `${index * rowHeight}px` } },
       this.#columns.map(({ name, cell, hint }) => el(`div.${name}`, { role: "gridcell", title: hint?.(row) }, cell(row))),
     );
   }

@@ -15,7 +15,8 @@ export function drawTimeline({ revision, operation, started, description, failur
   return el(
     "div.story", {},
     el("p.muted", {}, `${operation ?? "made outside Pawl"}, ${moment(started)}`),
-    changes.length > 0 && el("p.muted.text", {}, changes.map(({ path, action }, index) => [index > 0 && ", ", el("code", {}, path), ` ${action}`])),
+    changes.length > 0 && el("p.muted.text", {},
+      changes.map(({ path, action }, index) => [index > 0 && ", ", el("code", {}, path), ` ${action}`])),
     steps.length === 0 && el("p.text", {}, description),
     el(
       "ol.timeline", { "aria-label": `Steps of revision ${revision}` },

@@ -4,7 +4,8 @@ import { drawing, el } from "./dom.js";
 import { badge } from "./states.js";
 
 // In order, with the worst first.
-const shapes = { Broken: "Stalled", Missing: "Retrying", Unknown: "Pending", Progressing: "Progressing", Terminating: "Waiting", Healthy: "Ready" };
+const shapes = { Broken: "Stalled", Missing: "Retrying", Unknown: "Pending", Progressing: "Progressing", Terminating: "Waiting",
+  Healthy: "Ready" };
 // A healthy object with more children than this starts folded.
 const fewChildren = 3;
 const indent = 20;
@@ -29,16 +30,20 @@ export class Tree {
   draw(objects, release) {
     this.#items = this.#flatten(objects.toSorted((a, b) => worst(a) - worst(b)), 1);
     const current = this.#current();
-    return el("div.tree", { role: "tree", "aria-label": "Objects", onclick: (event) => this.#click(event) }, this.#items.map((item) => drawItem(item, item === current, release)));
+    return el("div.tree", { role: "tree", "aria-label": "Objects", onclick: (event) => this.#click(event) },
+      this.#items.map((item) => drawItem(item, item === current, release)));
   }
 
   press(key) {
     const item = this.#current(), at = this.#items.indexOf(item);
     if (!this.#page.querySelector(".tree")) return false;
-    const target = { ArrowDown: this.#items[at + 1], ArrowUp: this.#items[at - 1], Home: this.#items[0], End: this.#items.at(-1), ArrowRight: item, ArrowLeft: item.open ? item : item.parent, Enter: item };
+    const target = { ArrowDown: this.#items[at + 1], ArrowUp: this.#items[at - 1], Home: this.#items[0], End: this.#items.at(-1),
+      ArrowRight: item, ArrowLeft: item.open ? item : item.parent, Enter: item };
     if (!(key in target)) return false;
     if (this.#page.querySelector(".tree :focus")) {
-      if (key === "ArrowRight" || key === "ArrowLeft" || key === "Enter") this.#unfolded.set(item.key, key === "Enter" ? !item.open : key === "ArrowRight");
+      if (key === "ArrowRight" || key === "ArrowLeft" || key === "Enter") {
+        this.#unfolded.set(item.key, key === "Enter" ? !item.open : key === "ArrowRight");
+      }
       this.#cursor = (target[key] ?? item).key;
     }
     this.#redraw();
