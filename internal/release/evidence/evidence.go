@@ -35,7 +35,14 @@ func Collect(ctx context.Context, reader cluster.Reader, blocker manifest.Key, s
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	source := Source{Reader: reader, Secrets: secrets}
-	found := source.Investigate(ctx, source.Read(ctx, blocker))
+	object := source.Read(ctx, blocker)
+	if object.Health == records.Terminating && blocker.RunsToCompletion() {
+		// A TTL may be removing it already, which says less than how it ended.
+		if health, detail := cluster.Completion(object.live); health == cluster.Broken {
+			object.Health, object.Detail = records.Broken, detail
+		}
+	}
+	found := source.Investigate(ctx, object)
 	found.Events = slices.DeleteFunc(found.Events, func(e records.Event) bool { return e.Type != corev1.EventTypeWarning })
 	shorten(&found)
 	return &found
