@@ -76,5 +76,7 @@ func (c *Client) Events(ctx context.Context, namespace string, about types.UID) 
 
 // Log reads the output of a pod's container.
 func (c *Client) Log(ctx context.Context, pod manifest.Key, options corev1.PodLogOptions) ([]byte, error) {
-	return c.Core.Pods(pod.Namespace).GetLogs(pod.Name, &options).DoRaw(ctx)
+	result := c.Core.Pods(pod.Namespace).GetLogs(pod.Name, &options).Do(ctx)
+	output, _ := result.Raw() // Only Error has the API server's own words.
+	return output, result.Error()
 }

@@ -51,7 +51,8 @@ func nothingIsStamped(f Facts) Decision {
 
 func pollIsDue(f Facts) Decision {
 	head := f.History.Head()
-	if f.PollDue && !f.Intent.Suspend && head.Stamped() && head.Stamp.Tried().Source == f.Want.Source {
+	preparing := !f.lacks(FetchChart) // A short interval must not keep a revision from ever being claimed.
+	if f.PollDue && !preparing && !f.Intent.Suspend && head.Stamped() && head.Stamp.Tried().Source == f.Want.Source {
 		return do(Poll, "the interval has passed")
 	}
 	return Decision{}

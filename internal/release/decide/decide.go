@@ -52,7 +52,7 @@ func Next(f Facts) Decision {
 	switch {
 	case next.Action != Report:
 		return next
-	case f.Freshness == Mirrored:
+	case f.Freshness == Mirrored && next.State != release.Gone:
 		return next.by(Confirm) // Nothing is reported on the mirror's word.
 	}
 	return f.driftComesFirst(next)

@@ -53,6 +53,9 @@ func (f Facts) carryOn(resume Decision) Decision {
 
 // supersede lets a newer intent take over only once it is known to be sound. Until then the operation goes on.
 func (f Facts) supersede(resume, next Decision) Decision {
+	if f.Waiting != nil && next.Action != Report { // It has gone on, perhaps into a hook, and so must yield anew.
+		return f.carryOn(resume).again(time.Millisecond)
+	}
 	if next.Action != Report || f.Waiting != nil {
 		return next
 	}
@@ -65,7 +68,7 @@ func (f Facts) supersede(resume, next Decision) Decision {
 	return resume
 }
 
-// pollsWhileRunning lets a new commit cut short the wait for an operation that may
+// pollsWhileRunning lets a new commit end the wait for an operation that may
 // never get healthy, and a new version one that has no limit.
 func (f Facts) pollsWhileRunning() bool {
 	if f.Intent.Chart.Git == nil && !f.History.Head().Operation.Options.WaitWithoutLimit {

@@ -44,7 +44,9 @@ func (f Facts) towardRevision(d Decision) Decision {
 		head.Stamp = new(f.newStamp(head.Revision, d.attempt))
 		return do(Deploy, "revision %d has this chart and these values", head.Revision).by(Restamp).on(f.Chart.NoteOn(head))
 	}
-	d.Stamp = f.newStamp(head.Revision+1, d.attempt)
+	if d.Stamp = f.newStamp(head.Revision+1, d.attempt); f.Unrecorded != nil {
+		d.Why = "a retry was asked for"
+	}
 	approved := f.Intent.Approval.Allows(f.Plan)
 	switch {
 	case f.lacks(FindBlocker) || f.Blocker != nil:

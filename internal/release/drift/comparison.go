@@ -23,9 +23,9 @@ type Comparison struct {
 	scope    Scope
 	live     *manifest.Object
 	managers []cluster.Manager
-	// suspected holds the differences from Desired, some of which the API server's normalising may explain.
-	suspected []Change
-	added     []Change
+	// candidates holds the differences from Desired, some of which the API server's normalising may explain.
+	candidates []Change
+	added      []Change
 	// shared is set if an outsider owns a declared field, and surplus if Helm owns one that is not declared.
 	shared, surplus bool
 }
@@ -48,7 +48,7 @@ func Compare(declared, live *manifest.Object, scope Scope) (*Comparison, error) 
 	graft(c.Desired.Object, live.Object, slices.DeleteFunc(slices.Clone(c.scope.ignored), func(field Pointer) bool { return field.in(c.Desired.Object) == nil }))
 	local := differ{partial: true}
 	local.compare(nil, c.Desired.Object, live.Object)
-	c.suspected = local.changes
+	c.candidates = local.changes
 	return c, nil
 }
 
@@ -90,13 +90,13 @@ func (c *Comparison) ignores(field Pointer) bool {
 
 // NeedsTrial reports whether only a dry run of Desired can tell what has changed.
 // Equal values prove nothing about a field that an outsider owns: it may be a selector that has grown.
-func (c *Comparison) NeedsTrial() bool { return len(c.suspected) > 0 || c.shared || c.surplus }
+func (c *Comparison) NeedsTrial() bool { return len(c.candidates) > 0 || c.shared || c.surplus }
 
 // Changes returns the drift. tried is the result of a dry run of Desired, or nil
 // if there is none: then a value that the API server normalises looks changed.
 // It gives Desired the ignored fields that the dry run lost.
 func (c *Comparison) Changes(tried *manifest.Object) []Change {
-	changes := c.suspected
+	changes := c.candidates
 	if tried != nil {
 		exact := differ{}
 		exact.compare(nil, tried.Object, c.live.Object)

@@ -72,7 +72,7 @@ func (e *Engine) Reconcile(ctx context.Context, declaration release.Declaration,
 		if chosen.Action == decide.Report {
 			return p.outcome(ctx, chosen)
 		}
-		p.Log.Debug("Acting", "action", chosen.Action, "why", chosen.Why)
+		p.Log.Debug("Acting", "action", chosen.Action, "why", p.Printable(chosen.Why))
 		p.note(ctx, chosen, s.take(ctx, chosen))
 	}
 	races := memory.failures + 1

@@ -26,13 +26,14 @@ func (p *pass) outcome(ctx context.Context, chosen decide.Decision) release.Outc
 	outcome.Drift, untilDrift = p.drift.Report(f, chosen)
 	outcome.Health, untilHealth = p.drift.Health(ctx, f, chosen.State)
 	outcome.Message = p.Printable(outcome.Message)
-	outcome.After = release.Soonest(chosen.After, p.recheck, untilDrift, untilHealth, max(p.charts.UntilPoll(), 0))
+	outcome.After = release.Soonest(chosen.After, p.recheck, untilDrift, untilHealth)
 	if m.HasLateCreates() && chosen.State != release.Progressing {
 		outcome.After = release.Soonest(outcome.After, time.Second)
 	}
 	if f.Freshness == decide.Unread || chosen.State == release.Gone {
 		return outcome
 	}
+	outcome.After = release.Soonest(outcome.After, max(p.charts.UntilPoll(), 0))
 	outcome.Head = &release.Head{Release: p.Intent.Release}
 	if head := p.History.Head(); len(p.History) > 0 && f.OtherOwner == "" {
 		outcome.Head.Revision, outcome.Head.LastDeployed = head.Revision, p.lastDeployed(ctx)

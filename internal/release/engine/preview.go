@@ -19,16 +19,15 @@ func (e *Engine) Preview(
 ) (*prepare.Preview, error) {
 	p := &preview{pass: e.newPass(hint, memory)}
 	p.Declaration = declaration
-	result := release.Stale()
-	for step := 0; step < maxSteps && !p.finished; step++ {
+	for step := 0; !p.finished; step++ {
 		chosen := decide.Next(p.facts())
-		if result = p.take(ctx, chosen); result.Wait != nil || result.Err != nil {
-			break
+		result := p.take(ctx, chosen)
+		if result.Wait != nil || result.Err != nil {
+			return nil, p.forCommand(result)
+		} else if step == maxSteps {
+			return nil, p.forCommand(release.Stale())
 		}
 		p.note(ctx, chosen, result)
-	}
-	if !result.Done() {
-		return nil, p.forCommand(result)
 	}
 	shown := p.show.Shown
 	for _, event := range p.Events {
@@ -54,7 +53,8 @@ type preview struct {
 func (p *preview) facts() decide.Facts {
 	f := p.pass.facts()
 	f.SkipChores, f.Command, f.DriftDue, f.Repairable = true, nil, false, false
-	f.Yielded = !p.Intent.Deleting()
+	f.Yielded, f.Intent = !p.Intent.Deleting(), new(*p.Intent)
+	f.Intent.Approval.Manual = false
 	f.Taken = slices.Concat(f.Taken, []decide.Action{decide.FindBlocker, decide.AwaitJobs})
 	return f
 }
@@ -64,7 +64,6 @@ func (p *preview) warn(format string, args ...any) {
 }
 
 func (p *preview) begin(ctx context.Context, chosen decide.Decision) release.Result {
-	p.memory.awaited = awaitedPlan{} // Only its digest was kept.
 	p.show = prepare.Previewer{View: p.View, Shown: &prepare.Preview{Action: prepare.PlanNothing}}
 	if result := p.fetch(ctx, chosen); !result.Done() {
 		return result
@@ -94,9 +93,11 @@ func (p *preview) take(ctx context.Context, chosen decide.Decision) release.Resu
 		return p.begin(ctx, chosen)
 	case decide.FetchChart, decide.Reproduce, decide.ReportInputs:
 		return p.fetch(ctx, chosen)
-	case decide.Plan, decide.Check:
+	case decide.Check:
 		if p.next.draft == nil { // Any revision's plan is named, whether or not it needs approval.
-			return release.ResultOf(p.plan(ctx))
+			var err error
+			p.next.draft, p.progress.Plan, err = p.drafter().Plan(ctx, p.next.chart)
+			return release.ResultOf(err)
 		}
 		return p.fetch(ctx, chosen)
 	case decide.Poll:
@@ -148,7 +149,7 @@ func (p *preview) finish(ctx context.Context, chosen decide.Decision) release.Re
 		return release.Result{Wait: &chosen.Status}
 	case chosen.Action == decide.Adopt:
 		shown.Action, shown.Why = prepare.PlanAdopt, fmt.Sprintf("revision %d is as declared", head.Revision)
-	case chosen.Action == decide.Resume:
+	case chosen.Action == decide.Resume, chosen.Action == decide.Restamp && head.Resumable():
 		if shown.Action = prepare.PlanResume; !p.Intent.Deleting() {
 			err = p.charts.Inputs.Err
 		}

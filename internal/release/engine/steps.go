@@ -67,7 +67,8 @@ func (s *steps) write(ctx context.Context, e *execute.Executor, chosen decide.De
 		s.drift.BeforeOperation()
 		s.observation.Freshness = decide.Aged
 		return e.Resume(ctx, execute.Options{
-			Yield: chosen.Yield, OnApply: s.drift.OnApply, OnRead: s.drift.OnRead, Tombstones: s.engine.Tombstones,
+			Yield: chosen.Yield, OnApply: s.drift.OnApply, OnRead: s.drift.OnRead,
+			UnreadValues: s.charts.Inputs.Err, Tombstones: s.engine.Tombstones,
 		})
 	case decide.Abandon:
 		err = e.Abandon(ctx, chosen.Why)

@@ -29,20 +29,18 @@ const (
 
 // Collect returns the evidence to store of an object that made an operation fail. It never fails: what cannot be read is a gap.
 //
-// Whoever may read the records will see it, so reader must have the release's own rights and no more. It is redacted with
-// secrets, to which the Secrets of the pod are added.
-func Collect(ctx context.Context, reader cluster.Reader, blocker manifest.Key, secrets *redact.Redactor) *records.Evidence {
+// Whoever may read the records will see it, so Reader must have the release's own rights and no more.
+func (s Source) Collect(ctx context.Context, blocker manifest.Key) *records.Evidence {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	source := Source{Reader: reader, Secrets: secrets}
-	object := source.Read(ctx, blocker)
+	object := s.Read(ctx, blocker)
 	if object.Health == records.Terminating && blocker.RunsToCompletion() {
 		// A TTL may be removing it already, which says less than how it ended.
 		if health, detail := cluster.Completion(object.live); health == cluster.Broken {
 			object.Health, object.Detail = records.Broken, detail
 		}
 	}
-	found := source.Investigate(ctx, object)
+	found := s.Investigate(ctx, object)
 	found.Events = slices.DeleteFunc(found.Events, func(e records.Event) bool { return e.Type != corev1.EventTypeWarning })
 	shorten(&found)
 	return &found
@@ -57,6 +55,9 @@ type Source struct {
 	NoLogs error
 }
 
+// quotingEvents are the reasons of the events that hold the output of a probe or of a lifecycle hook.
+var quotingEvents = []string{"Unhealthy", "ProbeWarning", "FailedPostStartHook", "FailedPreStopHook"}
+
 // Investigate follows an object's worst children down to a pod, and reads the events along the way. The result is redacted.
 func (s Source) Investigate(ctx context.Context, object Object) records.Evidence {
 	found := records.Evidence{Object: object.Key, Health: object.Health, Detail: object.Detail}
@@ -68,14 +69,20 @@ func (s Source) Investigate(ctx context.Context, object Object) records.Evidence
 	if !object.Exists() && object.UID != "" {
 		found.Gaps = append(found.Gaps, "it no longer exists, and neither does its log")
 	}
+	pod := asPod(last.live)
+	if pod != nil {
+		s.NoLogs = cmp.Or(s.learnSecretsOf(ctx, pod), s.NoLogs)
+	}
 	// The log comes last, since it may use up the time.
 	events, err := s.events(ctx, cmp.Or(object.Namespace, corev1.NamespaceDefault), uids...)
 	if err != nil {
 		found.Gaps = append(found.Gaps, "cannot read the events: "+err.Error())
 	}
-	events = slices.DeleteFunc(events, isAboutGate)
+	events = slices.DeleteFunc(events, func(event records.Event) bool {
+		return isAboutGate(event) || (s.NoLogs != nil && slices.Contains(quotingEvents, event.Reason))
+	})
 	found.Events = events[max(0, len(events)-maxEvents):]
-	if pod := asPod(last.live); pod != nil {
+	if pod != nil {
 		found.Pod = &last.ObjectHealth
 		if found.Log, err = s.log(ctx, pod); err != nil {
 			found.Gaps = append(found.Gaps, "no log is shown: "+err.Error())

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/records"
@@ -21,8 +23,8 @@ const (
 // log returns nil for a pod that has printed nothing. It leaves the redacting to its caller.
 func (s Source) log(ctx context.Context, pod *corev1.Pod) (*records.Log, error) {
 	started := pod.Spec.NodeName != "" && len(pod.Spec.Containers) > 0
-	if err := cmp.Or(s.learnSecretsOf(ctx, pod), s.NoLogs); err != nil || !started {
-		return nil, err
+	if s.NoLogs != nil || !started {
+		return nil, s.NoLogs
 	}
 	troubled, _ := troubledContainer(pod)
 	container := cmp.Or(troubled, pod.Spec.Containers[0].Name)
@@ -44,42 +46,46 @@ func (s Source) log(ctx context.Context, pod *corev1.Pod) (*records.Log, error) 
 }
 
 // learnSecretsOf reads the Secrets that a pod is given, since it may print them. They need not be the release's.
-func (s Source) learnSecretsOf(ctx context.Context, pod *corev1.Pod) error {
-	for _, name := range secretsOf(pod) {
-		secret, err := s.Reader.Get(ctx, manifest.NewKey(manifest.Secret, pod.Namespace, name))
-		if err != nil {
-			return fmt.Errorf("it could show a Secret that cannot be read: %w", err)
-		}
-		if secret != nil {
+func (s Source) learnSecretsOf(ctx context.Context, pod *corev1.Pod) (unknown error) {
+	required := secretsOf(pod)
+	for _, name := range slices.Sorted(maps.Keys(required)) {
+		switch secret, err := s.Reader.Get(ctx, manifest.NewKey(manifest.Secret, pod.Namespace, name)); {
+		case err != nil:
+			unknown = fmt.Errorf("it could show a Secret that cannot be read: %w", err)
+		case secret != nil:
 			s.Secrets.AddObject(secret.Object)
+		case required[name]:
+			unknown = fmt.Errorf("it could show Secret %s, which does not exist now", name)
 		}
 	}
-	return nil
+	return unknown
 }
 
-func secretsOf(pod *corev1.Pod) (names []string) {
+// secretsOf says of each Secret that a pod names whether it cannot start without it.
+func secretsOf(pod *corev1.Pod) map[string]bool {
+	required := map[string]bool{}
+	add := func(name string, optional *bool) { required[name] = required[name] || !ptr.Deref(optional, false) }
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for _, from := range container.EnvFrom {
 			if from.SecretRef != nil {
-				names = append(names, from.SecretRef.Name)
+				add(from.SecretRef.Name, from.SecretRef.Optional)
 			}
 		}
 		for _, variable := range container.Env {
 			if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
-				names = append(names, from.SecretKeyRef.Name)
+				add(from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
 			}
 		}
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.Secret != nil {
-			names = append(names, volume.Secret.SecretName)
+			add(volume.Secret.SecretName, volume.Secret.Optional)
 		}
 		for _, source := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
 			if source.Secret != nil {
-				names = append(names, source.Secret.Name)
+				add(source.Secret.Name, source.Secret.Optional)
 			}
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return required
 }

@@ -64,14 +64,10 @@ func (e *Executor) finishDryRun(ctx context.Context, next *prepare.Draft) error 
 		if next.Untried[i] == nil {
 			return nil
 		}
-		return e.Fenced(ctx, e.ConfirmIntent, next.Objects[i], next.Untried[i], func(live *manifest.Object) (err error) {
-			if live != nil {
-				live, err = e.Client.TakeOverFields(ctx, live, cluster.Takeover{Predecessor: e.Intent.Options.Predecessor})
-			}
-			if err != nil {
-				return err
-			}
-			return desirer.Try(ctx, next.Objects[i], live)
+		return e.Fenced(ctx, e.ConfirmIntent, next.Objects[i], next.Untried[i], func(live *manifest.Object) error {
+			return desirer.Try(ctx, next.Objects[i], live, func(live *manifest.Object) (*manifest.Object, error) {
+				return e.Client.TakeOverFields(ctx, live, cluster.Takeover{Predecessor: e.Intent.Options.Predecessor})
+			})
 		})
 	})
 }

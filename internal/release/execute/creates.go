@@ -2,6 +2,7 @@ package execute
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -130,8 +131,9 @@ func (e *Executor) UndoLateCreates(ctx context.Context, findOwner release.OwnerF
 		switch {
 		case result.Stale || cluster.IsRace(result.Err):
 			return records.ErrStale
-		case result.Wait != nil: // A later pass tries again.
-		case result.Err == nil, cluster.IsUnauthorized(result.Err), fault.IsPermanent(result.Err): // It would be no different later.
+		case result.Wait != nil: // The declaration may be gone, so only a failure is sure to be tried again.
+			return errors.New(result.Wait.Message)
+		case result.Err == nil, cluster.IsUnauthorized(result.Err), fault.IsPermanent(result.Err): // Later is no different.
 			e.Memory.Creates.forget(key)
 		default:
 			return result.Err

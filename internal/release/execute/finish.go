@@ -1,13 +1,16 @@
 package execute
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/evidence"
 	"pawl.dev/pawl/internal/release/records"
@@ -48,7 +51,7 @@ func (e *Executor) Abandon(ctx context.Context, why string) error {
 func (o *operation) fail(ctx context.Context, reason fault.Reason, message string) error {
 	o.journal.Failure = &records.Failure{Reason: reason, Message: o.Printable(message)}
 	if o.journal.Evidence == nil && o.blocker != nil {
-		o.journal.Evidence = evidence.Collect(ctx, o.Cluster, *o.blocker, &o.Secrets)
+		o.collectEvidence(ctx, *o.blocker)
 	}
 	if len(o.journal.Runs) > 0 {
 		if err := o.save(ctx); err != nil {
@@ -56,6 +59,20 @@ func (o *operation) fail(ctx context.Context, reason fault.Reason, message strin
 		}
 	}
 	return o.concludeFailure(ctx)
+}
+
+// collectEvidence first learns the secrets of the earlier revisions, whose pods may be the ones that are stuck.
+func (o *operation) collectEvidence(ctx context.Context, blocker manifest.Key) {
+	unknown := o.UnreadValues
+	for _, entry := range o.History.BeforeHead().Live() {
+		_, err := o.LoadRevision(ctx, entry)
+		unknown = cmp.Or(unknown, err)
+	}
+	if unknown != nil {
+		unknown = fmt.Errorf("it could show a value that cannot be read: %w", unknown)
+	}
+	// The pod's Secrets need not be the release's, and so must not reach a later record.
+	o.journal.Evidence = evidence.Source{Reader: o.Cluster, Secrets: o.Secrets.Clone(), NoLogs: unknown}.Collect(ctx, blocker)
 }
 
 func (o *operation) concludeFailure(ctx context.Context) error {

@@ -12,7 +12,6 @@ import (
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
-	"pawl.dev/pawl/internal/release/evidence"
 	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -217,7 +216,7 @@ func (o *operation) conclude(ctx context.Context, run *records.Run, as records.R
 	concluded := *run
 	concluded.State, concluded.Detail, concluded.Ended = as, o.Printable(detail), o.Now().UTC()
 	if live != nil && as != records.RunSucceeded { // Its TTL runs from the moment when it is let go.
-		o.journal.Evidence = evidence.Collect(ctx, o.Cluster, run.Object, &o.Secrets)
+		o.collectEvidence(ctx, run.Object)
 	}
 	if err := o.saveRun(ctx, concluded); err != nil {
 		return err

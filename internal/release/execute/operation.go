@@ -26,6 +26,8 @@ type Options struct {
 	// OnApply is told how the apply step left each object, and whether all are now as declared. OnRead is told of later reads.
 	OnApply func(ctx context.Context, revision *release.Revision, live []*manifest.Object, asDeclared bool)
 	OnRead  func(revision *release.Revision, live []*manifest.Object)
+	// UnreadValues is set if the declaration's values could not be read, so that not all secrets are known.
+	UnreadValues error
 	// Tombstones may be nil.
 	Tombstones *Tombstones
 }

@@ -119,7 +119,7 @@ func kindOfOwner(owner metav1.OwnerReference) schema.GroupKind {
 func (v *volumeOwners) climb(ctx context.Context, client cluster.Reader, known map[types.UID]*manifest.Object, bound, from *manifest.Object) error {
 	for _, reference := range from.GetOwnerReferences() {
 		if slices.Contains(v.owned[reference.UID], bound) {
-			continue // release.References may go round in a cycle.
+			continue // References may go round in a cycle.
 		}
 		v.owned[reference.UID] = append(v.owned[reference.UID], bound)
 		owner, read := known[reference.UID]

@@ -38,12 +38,10 @@ func (c *checker) dryRun(ctx context.Context, unchanged map[manifest.Key]bool) e
 			return c.tryCreate(ctx, objects[i])
 		}
 		return c.Fenced(ctx, c.ConfirmIntent, objects[i], seen[i], func(live *manifest.Object) error {
-			desired, refusal := desirer.try(ctx, objects[i], live)
-			if cluster.IsRejected(refusal) && cluster.WrittenClientSide(live, c.Intent.Options.Predecessor) {
+			return desirer.Try(ctx, objects[i], live, func(live *manifest.Object) (*manifest.Object, error) {
 				c.draft.Untried[i] = live
-				return nil
-			}
-			return desirer.judge(ctx, desired, live, refusal)
+				return nil, nil
+			})
 		})
 	})
 }
@@ -60,37 +58,36 @@ func (c *checker) tryCreate(ctx context.Context, object *manifest.Object) error 
 	return nil
 }
 
-// Try is the dry run of an update. It returns nil unless the real one is sure to fail.
-func (d *Desirer) Try(ctx context.Context, object, live *manifest.Object) error {
-	desired, refusal := d.try(ctx, object, live)
-	return d.judge(ctx, desired, live, refusal)
-}
-
-func (d *Desirer) try(ctx context.Context, object, live *manifest.Object) (*manifest.Object, error) {
+// Try is the dry run of an update, and returns nil unless the real one is sure to fail. If an object that was applied
+// client-side is refused, takeOver returns it with its fields taken over, or nil to leave it untried.
+func (d *Desirer) Try(ctx context.Context, object, live *manifest.Object, takeOver Rewrite) error {
 	if live == nil || live.GetDeletionTimestamp() != nil || mark.IsUnstarted(live) {
-		return nil, nil
+		return nil
 	}
 	desired, _, err := d.Desired(ctx, object, live)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	_, err = d.Cluster.DryRun(ctx, desired, live, cluster.ApplyOptions{Force: d.options.ForceConflicts, VerdictOnly: true})
-	return desired, err
-}
-
-// judge says what the refusal of a dry run means. desired is nil if none was sent.
-func (d *Desirer) judge(ctx context.Context, desired, live *manifest.Object, refusal error) error {
-	switch fields := cluster.ImmutableFields(refusal); {
-	case desired == nil:
+	how := cluster.ApplyOptions{Force: d.options.ForceConflicts, VerdictOnly: true}
+	_, err = d.Cluster.DryRun(ctx, desired, live, how)
+	if cluster.IsRejected(err) && cluster.WrittenClientSide(live, d.options.Predecessor) {
+		if live, err = takeOver(live); live != nil && err == nil {
+			_, err = d.Cluster.DryRun(ctx, desired, live, how)
+		}
+	}
+	switch fields := cluster.ImmutableFields(err); {
 	case fields != nil:
 		return d.MayRecreate(ctx, desired, live, fields)
-	case cluster.IsObstructed(refusal) && !apierrors.IsForbidden(refusal), cluster.RefusesDryRun(refusal):
+	case cluster.IsObstructed(err) && !apierrors.IsForbidden(err), cluster.RefusesDryRun(err):
 		return nil // This very upgrade may be the repair of a broken webhook.
-	case apierrors.IsForbidden(refusal) && !cluster.IsUnauthorized(refusal):
-		return fault.Permanent(release.ReasonRejected, "%w; correct the chart or its values", refusal)
+	case apierrors.IsForbidden(err) && !cluster.IsUnauthorized(err):
+		return fault.Permanent(release.ReasonRejected, "%w; correct the chart or its values", err)
 	}
-	return refusal
+	return err
 }
+
+// Rewrite returns an object as a write has left it.
+type Rewrite func(live *manifest.Object) (*manifest.Object, error)
 
 // MayRecreate returns nil if an object whose immutable fields change can be replaced.
 // The server's own message is left out, because it quotes whole specs.

@@ -99,13 +99,13 @@ type Encoded struct {
 	data   []byte
 }
 
-// Encode prepares a new record for Store.Create, or returns ErrTooLarge.
+// Encode prepares a new record for Writer.Create, or returns ErrTooLarge.
 func Encode(record *Record) (Encoded, error) {
 	data, err := encode(record, MaxRecordBytes-recordHeadroom)
 	return Encoded{record: record, data: data}, err
 }
 
-// A compressor is larger than most records, so a few are shared. Each gets its tables when it is first used.
+// A compressor is larger than most records, so a few are shared. This library's takes 0.8 MB, where the standard one's takes 1.2.
 var fastCompressors = func() chan *gzip.Writer {
 	idle := make(chan *gzip.Writer, 2)
 	for range cap(idle) {

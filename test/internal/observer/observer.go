@@ -158,9 +158,11 @@ func (s *Subject) History() string {
 	return read(s, func(story *story) string { return summarize(story.stored()) })
 }
 
-// Operations counts the installs, upgrades, rollbacks and uninstalls so far.
+// Operations counts the installs, upgrades, rollbacks and uninstalls so far. A claim that may yet be withdrawn is none.
 func (s *Subject) Operations() int {
-	return read(s, func(story *story) int { return len(story.operations()) })
+	return read(s, func(story *story) int {
+		return len(slices.DeleteFunc(story.operations(), func(o operation) bool { return o.isUnconfirmed() }))
+	})
 }
 
 // Concluded reports whether the Release with that UID says that it is Ready or Stalled at that generation.

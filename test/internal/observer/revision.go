@@ -64,6 +64,10 @@ func (s *story) takeRecord(secret *object, gone bool) string {
 	return fmt.Sprintf("%s, value %s, %q %s", now.Info.Status, now.Config.Value, now.Info.Description, progressIn(journal))
 }
 
+func (r *revision) isUnconfirmed() bool {
+	return !r.written && strings.HasPrefix(r.Info.Status, pendingPrefix)
+}
+
 func (r *revision) parse() (err error) {
 	var pending bool
 	if r.verb, pending = strings.CutPrefix(r.Info.Status, pendingPrefix); !pending {
