@@ -33,7 +33,8 @@ func historyOf(t *testing.T, text string) records.History {
 			continue
 		}
 		number := len(history) + 1
-		entry := records.Entry{Revision: number, Status: records.Status(words[0]), UID: types.UID(fmt.Sprint("uid-", number)), LastWrite: noon}
+		uid := types.UID(fmt.Sprint("uid-", number))
+		entry := records.Entry{Revision: number, Status: records.Status(words[0]), UID: uid, LastWrite: noon}
 		if words[1] != "-" {
 			entry.Stamp = &records.Stamp{Owner: me, Revision: number, Inputs: inputsWith(words[1]), Attempt: 1}
 			entry.Operation = &records.Operation{Verb: records.Upgrade, Step: records.Wait, Base: history.Head().UID}
@@ -80,7 +81,8 @@ func historyOf(t *testing.T, text string) records.History {
 // factsOf reads a declaration such as "b deleted": its values, and words that vary it.
 func factsOf(t *testing.T, history, declaration string) Facts {
 	words := strings.Fields(declaration)
-	f := Facts{Intent: &release.Intent{Identity: release.Identity{Owner: me, Name: "web"}}, ForeignTimeout: 30 * time.Minute, Now: noon}
+	f := Facts{Intent: &release.Intent{}, ForeignTimeout: 30 * time.Minute, Now: noon}
+	f.Intent.Owner, f.Intent.Name = me, "web"
 	f.Intent.HasFinalizer, f.Intent.Inventory = true, release.InventoryOf(nil)
 	f.Freshness, f.History = Live, historyOf(t, history)
 	f.Want = records.Inputs{Source: "source", Values: records.Digest(strings.Trim(words[0], "?"))}
