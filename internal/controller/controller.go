@@ -40,7 +40,8 @@ import (
 const DefaultWorkers = 32
 
 // ErrNoCRDs means that Pawl has not been installed.
-var ErrNoCRDs = errors.New("the cluster lacks Pawl's CRDs; install them, with the same --compat if any: pawl manifests --crds-only | kubectl apply --server-side -f -")
+var ErrNoCRDs = errors.New("the cluster lacks Pawl's CRDs; install them, with the same --compat if any: " +
+	"pawl manifests --crds-only | kubectl apply --server-side -f -")
 
 // Options configure a controller.
 type Options struct {
@@ -80,7 +81,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	live, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: "pawl"})
+	live, err := client.New(mgr.GetConfig(),
+		client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: "pawl"})
 	if err != nil {
 		return err
 	}
@@ -128,11 +130,13 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	}
 	remotes.Reached = func(ctx context.Context, remote *cluster.Remote) { go sweepRemote(ctx, shared, remote) }
 	forGenerators := generator.Shared{
-		Live: live, Cluster: target, Fetcher: shared.Fetcher, Renderer: renderer, Trust: options.Trust, Shard: options.Shard, Log: options.Log,
+		Live: live, Cluster: target, Fetcher: shared.Fetcher, Renderer: renderer,
+		Trust: options.Trust, Shard: options.Shard, Log: options.Log,
 	}
 	for _, api := range options.APIs {
 		if api.FrontEnd != nil {
-			err = addReconciler(ctx, mgr, &reconciler{front: api.FrontEnd, engine: shared, cache: mgr.GetCache(), live: live, work: work, options: options})
+			r := &reconciler{front: api.FrontEnd, engine: shared, cache: mgr.GetCache(), live: live, work: work, options: options}
+			err = addReconciler(ctx, mgr, r)
 		}
 		if err == nil && api.AddGenerators != nil {
 			err = api.AddGenerators(mgr, forGenerators)
@@ -165,11 +169,13 @@ func newManager(config *rest.Config, settings manager.Options, options Options) 
 	}
 	cached := map[client.Object]cache.ByObject{}
 	for _, kind := range []string{manifest.Secret.Kind, manifest.ConfigMap.Kind} { // A generator may watch these.
-		cached[&metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind}}] = cache.ByObject{Transform: cluster.NameOnly}
+		metadata := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind}}
+		cached[metadata] = cache.ByObject{Transform: cluster.NameOnly}
 	}
 	for _, api := range options.APIs {
 		if api.FrontEnd != nil {
-			cached[api.FrontEnd.Kind().NewObject()] = cache.ByObject{Label: options.Shard, Transform: cache.TransformStripManagedFields()}
+			inShard := cache.ByObject{Label: options.Shard, Transform: cache.TransformStripManagedFields()}
+			cached[api.FrontEnd.Kind().NewObject()] = inShard
 		}
 	}
 	// Resyncs would only repeat passes: every change arrives as an event.

@@ -80,7 +80,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.forget(request, state)
 		return reconcile.Result{}, client.IgnoreNotFound(found)
 	}
-	declaration := &kinds.Declaration{Front: r.front, Client: r.live, Cache: r.cache, Trust: r.options.Trust, Shard: r.options.Shard, Object: object}
+	declaration := &kinds.Declaration{
+		Front: r.front, Client: r.live, Cache: r.cache, Trust: r.options.Trust, Shard: r.options.Shard, Object: object,
+	}
 	if !r.front.Serves(object) {
 		r.forget(request, state)
 		return reconcile.Result{}, declaration.HandBack(ctx)
@@ -125,7 +127,9 @@ func (r *reconciler) isSettled(ctx context.Context, object client.Object, state 
 }
 
 // publish is the one place that writes status, and does so only onto the very state of the object that the outcome is about.
-func (r *reconciler) publish(ctx context.Context, state *known, object client.Object, outcome release.Outcome) (reconcile.Result, error) {
+func (r *reconciler) publish(
+	ctx context.Context, state *known, object client.Object, outcome release.Outcome,
+) (reconcile.Result, error) {
 	reported := object.DeepCopyObject().(client.Object)
 	state.latest, state.ended = object, outcome.State == release.Gone
 	events := outcome.Events
@@ -153,6 +157,7 @@ func (r *reconciler) publish(ctx context.Context, state *known, object client.Ob
 
 // isNews reports whether an outcome is a failure that no event of the engine's has told.
 func isNews(outcome release.Outcome) bool {
-	failing := outcome.State == release.Stalled || (outcome.State == release.Retrying && outcome.Reason != release.ReasonClusterUnavailable)
+	retrying := outcome.State == release.Retrying && outcome.Reason != release.ReasonClusterUnavailable
+	failing := outcome.State == release.Stalled || retrying
 	return failing && len(outcome.Events) == 0
 }

@@ -32,11 +32,14 @@ func indexByRelease(front kinds.FrontEnd) client.IndexerFunc {
 // successorFinder goes by status, which only ever delays an uninstall. A declaration without
 // the rights to the release reports that at its first turn, and is not waited for.
 func (f frontEnds) successorFinder(cached client.Reader) engine.SuccessorFinder {
-	onItsWay := []fault.Reason{release.ReasonReleaseConflict, release.ReasonConnecting, release.ReasonPreparing, release.ReasonClusterUnavailable}
+	onItsWay := []fault.Reason{
+		release.ReasonReleaseConflict, release.ReasonConnecting, release.ReasonPreparing, release.ReasonClusterUnavailable,
+	}
 	return func(ctx context.Context, intent *release.Intent) (successor string) {
 		for _, front := range f {
 			list := front.Kind().NewList()
-			if cached.List(ctx, list, client.MatchingFields{releaseIndex: intent.Release.String()}, client.UnsafeDisableDeepCopy) != nil {
+			ofRelease := client.MatchingFields{releaseIndex: intent.Release.String()}
+			if cached.List(ctx, list, ofRelease, client.UnsafeDisableDeepCopy) != nil {
 				continue
 			}
 			_ = meta.EachListItem(list, func(item runtime.Object) error { // It fails only if this function does.

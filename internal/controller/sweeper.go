@@ -42,7 +42,8 @@ type sweeper struct {
 type existence func(toolscache.ObjectName) bool
 
 func newSweeper(ctx context.Context, in *engine.Engine, site engine.Site) *sweeper {
-	s := &sweeper{engine: in, site: site, due: workqueue.NewTypedDelayingQueue[manifest.Key](), held: map[schema.GroupKind]existence{}}
+	s := &sweeper{engine: in, site: site, held: map[schema.GroupKind]existence{}}
+	s.due = workqueue.NewTypedDelayingQueue[manifest.Key]()
 	context.AfterFunc(ctx, s.due.ShutDown)
 	s.held[manifest.Job] = s.subscribe(manifest.Job, batchv1.SchemeGroupVersion.WithResource("jobs"), mark.HeldLabel)
 	s.held[manifest.Pod] = s.subscribe(manifest.Pod, corev1.SchemeGroupVersion.WithResource("pods"), mark.HeldLabel)
@@ -68,7 +69,8 @@ func sweepLocal(ctx context.Context, in *engine.Engine) error {
 	}
 	changed := func(driver records.Driver, change records.Change) {
 		if change.Release != "" {
-			s.due.AddAfter(recordsKey(records.Location{Driver: driver, Namespace: change.Namespace, Name: change.Release}), sweepDelay)
+			at := records.Location{Driver: driver, Namespace: change.Namespace, Name: change.Release}
+			s.due.AddAfter(recordsKey(at), sweepDelay)
 		} else if change == (records.Change{}) {
 			for _, at := range in.Hub.Mirrors[driver].Releases() {
 				s.due.AddAfter(recordsKey(at), sweepDelay)

@@ -12,7 +12,10 @@ import (
 func TestInventoryOfFormat1Opens(t *testing.T) {
 	const stored = `{"format":1,"objects":["ClusterRole.rbac.authorization.k8s.io//system:web","ConfigMap/other/settings"]}`
 	inventory := ParseInventory(stored)
-	want := []manifest.Key{{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole", Name: "system:web"}, {Kind: "ConfigMap", Namespace: "other", Name: "settings"}}
+	want := []manifest.Key{
+		{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole", Name: "system:web"},
+		{Kind: "ConfigMap", Namespace: "other", Name: "settings"},
+	}
 	if got := sortedKeys(inventory.Objects()); !slices.Equal(got, []manifest.Key{want[1], want[0]}) || inventory.String() != stored {
 		t.Errorf("got %v and %s", got, inventory)
 	}
@@ -29,7 +32,8 @@ func sortedKeys(objects []*manifest.Object) []manifest.Key {
 
 func TestInventorySurvivesItsText(t *testing.T) {
 	object := rapid.Custom(func(t *rapid.T) *manifest.Object {
-		key := manifest.Key{Group: rapid.StringMatching(`([a-z]{1,3}(\.[a-z]{1,3}){0,2})?`).Draw(t, "group"), Kind: rapid.StringMatching(`[A-Z][a-z]{0,4}`).Draw(t, "kind")}
+		group := rapid.StringMatching(`([a-z]{1,3}(\.[a-z]{1,3}){0,2})?`).Draw(t, "group")
+		key := manifest.Key{Group: group, Kind: rapid.StringMatching(`[A-Z][a-z]{0,4}`).Draw(t, "kind")}
 		made := &manifest.Object{}
 		made.SetGroupVersionKind(key.GroupKind().WithVersion("v1"))
 		made.SetNamespace(rapid.StringMatching(`[a-z-]{0,4}`).Draw(t, "namespace"))

@@ -23,7 +23,9 @@ var (
 
 // LearnSecrets teaches a redactor what to hide of a record, whose objects and hooks are given.
 // A record with no trace counts as one whose trace failed, unless nothing secret can have gone into it.
-func LearnSecrets(secrets *redact.Redactor, intent *Intent, history records.History, record *records.Record, objects []*manifest.Object) {
+func LearnSecrets(
+	secrets *redact.Redactor, intent *Intent, history records.History, record *records.Record, objects []*manifest.Object,
+) {
 	for _, secret := range record.Secrets {
 		secrets.Add(secret)
 	}
@@ -45,7 +47,8 @@ func LearnSecrets(secrets *redact.Redactor, intent *Intent, history records.Hist
 		// A record lacks the templates of subcharts, which may look up a Secret too. Names are seldom made from one.
 		chart := storedChartOf(record)
 		looksUp := slices.ContainsFunc(append(chart.texts(), string(record.Config)), secretLookup.MatchString)
-		if revision.Trace.Failed = looksUp || len(chart.Metadata.Dependencies) > 0 || subchartPath.MatchString(record.Manifest); !looksUp {
+		revision.Trace.Failed = looksUp || len(chart.Metadata.Dependencies) > 0 || subchartPath.MatchString(record.Manifest)
+		if !looksUp {
 			revision.Sources = nil
 		}
 	}

@@ -63,11 +63,13 @@ func (s *Session) Apply(ctx context.Context, all []*Declaration, progress Progre
 			defer close(done[declared])
 			dependencies, unmatched, _ := declared.dependencies(all) // They have been checked.
 			for _, entry := range unmatched {
-				progress(declared, release.Event{Reason: release.EventInputWarning, Warning: true, Message: entry + " matches nothing in these files, and is not waited for"})
+				message := entry + " matches nothing in these files, and is not waited for"
+				progress(declared, release.Event{Reason: release.EventInputWarning, Warning: true, Message: message})
 			}
 			for _, dependency := range dependencies {
 				if <-done[dependency]; results[dependency].Verdict != Ready {
-					*results[declared] = Result{Verdict: Skipped, Reason: release.ReasonDependencyNotReady, Message: dependency.String() + " is not Ready"}
+					message := dependency.String() + " is not Ready"
+					*results[declared] = Result{Verdict: Skipped, Reason: release.ReasonDependencyNotReady, Message: message}
 					return
 				}
 			}
@@ -121,7 +123,8 @@ func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(re
 		}
 		if result.Verdict != Unfinished {
 			if outcome.Head != nil && s.removeStrays(ctx, declared, memory, outcome) != nil {
-				tell(release.Event{Reason: release.ReasonClusterUnavailable, Warning: true, Message: "could not check that no stray object is left; run the command again"})
+				const message = "could not check that no stray object is left; run the command again"
+				tell(release.Event{Reason: release.ReasonClusterUnavailable, Warning: true, Message: message})
 			}
 			return result
 		}
@@ -140,7 +143,7 @@ func (s *Session) removeStrays(ctx context.Context, declared *Declaration, memor
 			return err
 		}
 	}
-	if last.Reason == release.ReasonReleaseConflict || last.Reason == release.ReasonOtherWriter { // Its owner's controller sweeps it.
+	if last.Reason == release.ReasonReleaseConflict || last.Reason == release.ReasonOtherWriter { // Its owner sweeps it.
 		return nil
 	}
 	return s.engine.SweepRelease(ctx, declared.Intent, memory)

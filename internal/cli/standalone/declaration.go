@@ -104,7 +104,8 @@ func dropApplied(live *manifest.Object) error {
 		return err
 	}
 	var last manifest.Object
-	_ = json.Unmarshal([]byte(manifest.Annotation(live, corev1.LastAppliedConfigAnnotation)), &last.Object) // Without it, nothing was applied client-side.
+	text := manifest.Annotation(live, corev1.LastAppliedConfigAnnotation)
+	_ = json.Unmarshal([]byte(text), &last.Object) // Without it, nothing was applied client-side.
 	for _, field := range []string{"labels", "annotations"} {
 		entries, _ := manifest.Field(live, "metadata", field).(map[string]any)
 		maps.DeleteFunc(entries, func(key string, _ any) bool {

@@ -22,7 +22,8 @@ metadata:
     shared: a
     other: a
   managedFields:
-    - {manager: kubectl, operation: Apply, fieldsV1: {"f:metadata": {"f:labels": {"f:server": {}}, "f:annotations": {"f:server": {}, "f:shared": {}}}}}
+    - {manager: kubectl, operation: Apply,
+       fieldsV1: {"f:metadata": {"f:labels": {"f:server": {}}, "f:annotations": {"f:server": {}, "f:shared": {}}}}}
     - {manager: pawl, operation: Update, fieldsV1: {"f:metadata": {"f:annotations": {"f:shared": {}, "f:other": {}}}}}
 `), &live.Object); err != nil {
 		t.Fatal(err)

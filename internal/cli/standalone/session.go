@@ -36,7 +36,7 @@ import (
 type Options struct {
 	// Writes must be set for Apply. Without it, nothing but reads and dry runs can leave the process.
 	Writes bool
-	// TrustCluster lets a declaration that was read from the cluster, and any kubeconfig in a Secret, use this machine's files and programs.
+	// TrustCluster lets a declaration from the cluster, and any kubeconfig in a Secret, use this machine's files and programs.
 	TrustCluster   bool
 	ForeignTimeout time.Duration
 }
@@ -92,7 +92,8 @@ func Open(ctx context.Context, config *rest.Config, options Options) (*Session, 
 		Hub: engine.Site{Cluster: target, Watcher: watcher}, Remotes: remotes,
 		Sources:   resolve.Sources{Fetcher: source.NewFetcher(source.Options{}), Renderer: render.NewPool(render.Options{})},
 		FindOwner: kinds.OwnerFinder(s.api, known), Others: &writers.Finder{},
-		ForeignTimeout: cmp.Or(options.ForeignTimeout, engine.DefaultForeignTimeout), Now: time.Now, Log: slog.New(slog.DiscardHandler),
+		ForeignTimeout: cmp.Or(options.ForeignTimeout, engine.DefaultForeignTimeout),
+		Now:            time.Now, Log: slog.New(slog.DiscardHandler),
 	}
 	return s, nil
 }
@@ -125,7 +126,9 @@ func (s *Session) History(ctx context.Context, declared *Declaration) (records.H
 }
 
 // connected repeats ask while the release's cluster is being reached.
-func connected[T any](ctx context.Context, s *Session, declared *Declaration, ask func(*release.Intent, *engine.Memory) (T, error)) (answer T, err error) {
+func connected[T any](
+	ctx context.Context, s *Session, declared *Declaration, ask func(*release.Intent, *engine.Memory) (T, error),
+) (answer T, err error) {
 	intent, err := declared.Read(ctx)
 	if err != nil {
 		return answer, err

@@ -33,7 +33,9 @@ type Finder struct {
 }
 
 // Keeping implements release.Controllers.
-func (f *Finder) Keeping(ctx context.Context, v *release.View, history records.History, hub cluster.Reader, since time.Time) (string, error) {
+func (f *Finder) Keeping(
+	ctx context.Context, v *release.View, history records.History, hub cluster.Reader, since time.Time,
+) (string, error) {
 	writer, err := f.find(ctx, v, hub, since)
 	switch {
 	case writer != nil:
@@ -92,7 +94,9 @@ func list(ctx context.Context, reader cluster.Reader, isPawls func(*manifest.Obj
 }
 
 // eachServed sends no request for a kind that the cluster lacks.
-func eachServed(ctx context.Context, reader cluster.Reader, kind schema.GroupKind, namespace string, visit func(*manifest.Object)) error {
+func eachServed(
+	ctx context.Context, reader cluster.Reader, kind schema.GroupKind, namespace string, visit func(*manifest.Object),
+) error {
 	snapshot, err := reader.Snapshot(ctx)
 	if err != nil || !slices.ContainsFunc(snapshot.APIVersions, func(api string) bool {
 		return strings.HasPrefix(api, kind.Group+"/") && strings.HasSuffix(api, "/"+kind.Kind)

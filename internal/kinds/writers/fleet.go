@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
@@ -69,7 +70,8 @@ func (*Finder) Made(record *records.Record) release.Likeness {
 	if chartAnnotations(record)[bundleAnnotation] == "" {
 		return release.Likeness{Equivalent: manifest.Equivalent}
 	}
-	return release.Likeness{AnyChart: strings.HasPrefix(record.ChartMetadata().Version, wrapperVersion), Equivalent: equivalentToFleets}
+	madeUp := strings.HasPrefix(record.ChartMetadata().Version, wrapperVersion)
+	return release.Likeness{AnyChart: madeUp, Equivalent: equivalentToFleets}
 }
 
 // findFleetAgent goes by the head and the agent's lease, since the BundleDeployments of a downstream cluster are in Fleet's hub.
@@ -84,12 +86,13 @@ func findFleetAgent(ctx context.Context, v *release.View, head records.Entry) (s
 	if namespace == "" || (notes["fleet.cattle.io/keep-resources"] == "true" && v.Intent.Replaces != BundleDeployment) {
 		return "", nil
 	}
-	lease, err := v.Own.Get(ctx, manifest.Key{Group: "coordination.k8s.io", Kind: "Lease", Namespace: namespace, Name: "fleet-agent"})
+	agent := manifest.Key{Group: "coordination.k8s.io", Kind: "Lease", Namespace: namespace, Name: "fleet-agent"}
+	lease, err := v.Own.Get(ctx, agent)
 	if lease == nil {
 		return "", release.Ignore(err, cluster.IsUnauthorized)
 	}
 	renewed, _ := time.Parse(time.RFC3339, manifest.Text(lease, "spec", "renewTime")) // A lease without one is not held.
-	if manifest.Text(lease, "spec", "holderIdentity") == "" || v.Now().Sub(renewed) > agentSilence {
+	if !kinds.IsLeaseLive(manifest.Text(lease, "spec", "holderIdentity"), renewed, agentSilence, v.Now()) {
 		return "", nil
 	}
 	return fmt.Sprintf("Helm release %s is kept by Fleet's agent, for bundle %s; "+

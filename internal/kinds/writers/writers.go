@@ -50,7 +50,8 @@ func Of(object *manifest.Object) (Writer, bool) {
 	case HelmRelease:
 		writer.Controller, writer.Remedy = "Flux's helm-controller", "set spec.suspend on it, and then delete it"
 		writer.release = fluxName(object)
-		writer.namespaces = []string{cmp.Or(spec("targetNamespace"), writer.Namespace), cmp.Or(spec("storageNamespace"), writer.Namespace)}
+		own := writer.Namespace
+		writer.namespaces = []string{cmp.Or(spec("targetNamespace"), own), cmp.Or(spec("storageNamespace"), own)}
 		writer.kubeconfig = cmp.Or(spec("kubeConfig", "secretRef", "name"), spec("kubeConfig", "configMapRef", "name"))
 		return writer, manifest.Field(object, "spec", "suspend") != true
 	case BundleDeployment:

@@ -88,7 +88,7 @@ func personMadeTheHead(f Facts) Decision {
 	case f.Intent.CorrectsDrift() && !f.declarationFailed(): // A person's rescue is not answered with the same failure.
 		return f.afterTidying(do(Deploy, "revision %d was made outside Pawl, and drift.mode is Correct", head.Revision))
 	}
-	drift := fmt.Sprintf("revision %d was made outside Pawl, and stands until the declaration changes or you run: %s", head.Revision, retry)
+	drift := fmt.Sprintf("revision %d was made outside Pawl, and %s", head.Revision, f.standsUntil())
 	standing := report(release.Ready, release.ReasonForeignRevision, "%s", drift)
 	if head.Status != records.Deployed {
 		standing = report(release.Stalled, release.ReasonForeignRevision,
@@ -106,6 +106,10 @@ func (f Facts) declarationFailed() bool {
 		}
 	}
 	return f.History.LastStamp().IsRollback()
+}
+
+func (f Facts) standsUntil() string {
+	return "stands until the declaration changes or you run: " + f.Intent.RetryCommand()
 }
 
 func releaseIsSettled(f Facts) Decision {

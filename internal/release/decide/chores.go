@@ -62,7 +62,7 @@ func (f Facts) inventoryIsOff() bool {
 func notesAreDue(f Facts) Decision {
 	d, head := do(Note, "a note is out of date"), f.History.Head()
 	// A failed install would be taken for the last word if the head were deleted.
-	failed := slices.IndexFunc(f.History, func(entry records.Entry) bool { return entry.Status == records.Failed && !entry.Followed })
+	failed := slices.IndexFunc(f.History, func(e records.Entry) bool { return e.Status == records.Failed && !e.Followed })
 	switch {
 	case f.SkipChores || !f.owned() || !f.Intent.HasFinalizer:
 	case failed >= 0 && head.Status == records.Deployed && head.Operation != nil && head.Operation.Verb == records.Install:

@@ -53,7 +53,8 @@ func (c *Command) overtaken(history records.History, owner records.Owner, want r
 
 func commandWasOvertaken(f Facts) Decision {
 	if f.Command.overtaken(f.History, f.Intent.Owner, f.Want) && f.OtherOwner == "" {
-		return report(release.Stalled, release.ReasonSuperseded, "a later change to the release has replaced this one; see helm history")
+		return report(release.Stalled, release.ReasonSuperseded,
+			"a later change to the release has replaced this one; see helm history")
 	}
 	return Decision{}
 }

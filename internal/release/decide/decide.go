@@ -69,7 +69,8 @@ func (f Facts) unlessSuspended(wanted Decision) Decision {
 	default:
 		return wanted
 	}
-	return report(release.Suspended, release.ReasonSuspended, "suspended, although %s; end the suspension to let Pawl act", wanted.Why)
+	return report(release.Suspended, release.ReasonSuspended,
+		"suspended, although %s; end the suspension to let Pawl act", wanted.Why)
 }
 
 // isFreshEnoughFor lets the mirror begin only what brings its own confirmation. A finalizer

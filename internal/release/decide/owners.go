@@ -72,7 +72,8 @@ func (f Facts) conflict(owner string) Decision {
 	const reason = release.ReasonReleaseConflict
 	switch name := f.Intent.Release; {
 	case f.History.Uninstalling():
-		return report(release.Progressing, reason, "waiting for %s to finish uninstalling Helm release %s", owner, name).again(ownerRecheck)
+		return report(release.Progressing, reason,
+			"waiting for %s to finish uninstalling Helm release %s", owner, name).again(ownerRecheck)
 	case f.Intent.InFile():
 		return report(release.Stalled, reason, "Helm release %s belongs to %s in the cluster; "+
 			"change that object instead, or delete it with deletionPolicy Orphan", name, owner)

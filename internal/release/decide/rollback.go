@@ -58,7 +58,7 @@ func rollbackHolds(f Facts) Decision {
 			"roll back again, change the declaration or run: %s", head.Revision, failure.Message, retry))
 	}
 	standing := report(release.Ready, release.ReasonRolledBack,
-		"revision %d is a rollback that was asked for, and stands until the declaration changes or you run: %s", head.Revision, retry)
+		"revision %d is a rollback that was asked for, and %s", head.Revision, f.standsUntil())
 	standing.Drift = standing.Message
 	return f.afterTidying(standing)
 }

@@ -71,7 +71,8 @@ func (c *Comparison) additionAt(manager cluster.Manager, path fieldpath.Path) Po
 		}
 	}
 	field := locate(c.live.Object, path)
-	if fields, isMap := field.in(c.live.Object).(map[string]any); field == nil || (isMap && len(fields) == 0) || slices.ContainsFunc(c.scope.ignored, field.overlaps) {
+	fields, isMap := field.in(c.live.Object).(map[string]any)
+	if field == nil || (isMap && len(fields) == 0) || slices.ContainsFunc(c.scope.ignored, field.overlaps) {
 		return nil
 	}
 	return field

@@ -100,7 +100,8 @@ func (c *Checker) compareObjects(ctx context.Context, w *watch, rules *Rules, re
 		found := inspections[n]
 		var live *manifest.Object
 		if live, found.err = c.Read(ctx, found.object); found.err == nil {
-			found.err = c.Fenced(ctx, func(context.Context) error { return nil }, found.object, live, func(live *manifest.Object) error {
+			onlyReads := func(context.Context) error { return nil }
+			found.err = c.Fenced(ctx, onlyReads, found.object, live, func(live *manifest.Object) error {
 				return c.inspect(ctx, desirer, found, live)
 			})
 		}

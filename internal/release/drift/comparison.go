@@ -36,7 +36,8 @@ func Compare(declared, live *manifest.Object, scope Scope) (*Comparison, error) 
 	if err != nil {
 		return nil, err
 	}
-	c := &Comparison{Desired: manifest.AsStored(declared).DeepCopy(), Additions: fieldpath.NewSet(), scope: scope, live: live, managers: managers}
+	c := &Comparison{Additions: fieldpath.NewSet(), scope: scope, live: live, managers: managers}
+	c.Desired = manifest.AsStored(declared).DeepCopy()
 	manifest.KeepCreationMark(c.Desired, live)
 	c.scope.ignored = slices.Concat(scope.ignored, filledIn(c.Desired, live), c.declaredOf(cluster.ControlPlane))
 	c.shared = slices.ContainsFunc(c.declaredOf(cluster.Outsider), func(field Pointer) bool { return !c.ignores(field) })
@@ -45,7 +46,8 @@ func Compare(declared, live *manifest.Object, scope Scope) (*Comparison, error) 
 		c.findAdditions()
 	}
 	// What the chart leaves out needs no copy unless an apply turns out to remove it.
-	graft(c.Desired.Object, live.Object, slices.DeleteFunc(slices.Clone(c.scope.ignored), func(field Pointer) bool { return field.in(c.Desired.Object) == nil }))
+	isUndeclared := func(field Pointer) bool { return field.in(c.Desired.Object) == nil }
+	graft(c.Desired.Object, live.Object, slices.DeleteFunc(slices.Clone(c.scope.ignored), isUndeclared))
 	local := differ{partial: true}
 	local.compare(nil, c.Desired.Object, live.Object)
 	c.candidates = local.changes
@@ -61,7 +63,8 @@ func (c *Comparison) declaredOf(role cluster.Role) []Pointer {
 		}
 		for path := range manager.Fields.Leaves().All() {
 			// Of a map whose entries have gone, the manager may still own the shell.
-			if field := locate(c.Desired.Object, path); field != nil && (role == cluster.Outsider || !isMap(field.in(c.Desired.Object))) {
+			field := locate(c.Desired.Object, path)
+			if field != nil && (role == cluster.Outsider || !isMap(field.in(c.Desired.Object))) {
 				fields = append(fields, field)
 			}
 		}

@@ -28,7 +28,8 @@ func (r *repair) all(ctx context.Context, inspections []*inspection) error {
 	var repaired []string
 	defer func() {
 		if len(repaired) > 0 {
-			r.Announce(release.EventDriftCorrected, "put back as in revision %d: %s", r.History.Head().Revision, release.Listed(repaired, "; "))
+			r.Announce(release.EventDriftCorrected,
+				"put back as in revision %d: %s", r.History.Head().Revision, release.Listed(repaired, "; "))
 		}
 	}()
 	for _, found := range inspections {
@@ -113,7 +114,8 @@ func (r *repair) write(ctx context.Context, found *inspection) (applied *manifes
 		if err != nil {
 			return err
 		}
-		applied, err = r.executor.Client.Apply(ctx, found.comparison.Desired, taken, cluster.ApplyOptions{Force: true, Lenient: true})
+		forced := cluster.ApplyOptions{Force: true, Lenient: true}
+		applied, err = r.executor.Client.Apply(ctx, found.comparison.Desired, taken, forced)
 		if err != nil && !cluster.IsRace(err) {
 			// Left with Helm, an addition that cannot go would fail the next upgrade too.
 			if returned, giveErr := r.executor.Client.GiveBack(ctx, live, taken); giveErr == nil {

@@ -119,7 +119,8 @@ func (p *pass) openRemote(ctx context.Context) (*cluster.Remote, error) {
 		err = errors.New("the kubeconfig would read this machine's files or run its programs; if you trust it, pass --trust")
 	}
 	if err != nil {
-		return nil, fault.Permanent(release.ReasonKubeConfigInvalid, "key %s of Secret %s/%s: %w", key.Key, key.Namespace, key.Secret, err)
+		return nil, fault.Permanent(release.ReasonKubeConfigInvalid,
+			"key %s of Secret %s/%s: %w", key.Key, key.Namespace, key.Secret, err)
 	}
 	return remote, nil
 }

@@ -61,12 +61,12 @@ type SuccessorFinder func(ctx context.Context, intent *release.Intent) string
 
 // Reconcile works on a release until it is settled or must wait. hint may come
 // from a cache: it only says where to begin reading.
-func (e *Engine) Reconcile(ctx context.Context, declaration release.Declaration, hint *release.Intent, memory *Memory) release.Outcome {
+func (e *Engine) Reconcile(ctx context.Context, declared release.Declaration, hint *release.Intent, memory *Memory) release.Outcome {
 	e.forgetWaits(memory)
 	p := e.newPass(hint, memory)
-	p.Declaration = declaration
+	p.Declaration = declared
 	defer func() { memory.position, memory.mirrored = p.History.Position(), nil }()
-	s := &steps{pass: p, declared: declaration}
+	s := &steps{pass: p, declared: declared}
 	for range maxSteps {
 		chosen := decide.Next(p.facts())
 		if chosen.Action == decide.Report {

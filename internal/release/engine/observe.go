@@ -105,7 +105,7 @@ func (p *pass) lookAround(ctx context.Context, history records.History) (err err
 	return p.spareIfOwn(ctx, history)
 }
 
-// identifyClusters asks again whenever the records are not the declaration's own, since an address may come to serve another cluster.
+// identifyClusters asks again whenever the records are another's, since an address may come to serve another cluster.
 func (p *pass) identifyClusters(ctx context.Context, history records.History) (found decide.Clusters, err error) {
 	m := p.memory
 	if p.Intent.Remote == nil {

@@ -36,7 +36,7 @@ func (s *steps) take(ctx context.Context, chosen decide.Decision) release.Result
 		return result
 	}
 	switch chosen.Action {
-	case decide.Deploy, decide.Rollback, decide.Uninstall, decide.Offer: // Each has been confirmed, or will be before it has an effect.
+	case decide.Deploy, decide.Rollback, decide.Uninstall, decide.Offer: // Each is confirmed before it has an effect.
 		if s.observation.Freshness == decide.Mirrored {
 			s.observation.Freshness = decide.Live
 		}

@@ -61,20 +61,20 @@ func (o *operation) lookAgain(ctx context.Context) (err error) {
 	return o.Confirm(ctx)
 }
 
-func (o *operation) applyKind(ctx context.Context, desirer *prepare.Desirer, objects, seen, applied []*manifest.Object) release.Result {
+func (o *operation) applyKind(ctx context.Context, d *prepare.Desirer, objects, seen, applied []*manifest.Object) release.Result {
 	if err := o.Place(ctx, objects...); err != nil { // The kind's CRD may have only just arrived.
 		return release.ResultOf(err)
 	}
 	if manifest.KindOf(objects[0]) == manifest.Job {
 		for i, job := range objects {
-			if result := o.applyJob(ctx, desirer, job, seen[i]); !result.Done() {
+			if result := o.applyJob(ctx, d, job, seen[i]); !result.Done() {
 				return result
 			}
 		}
 		return release.Done()
 	}
 	result := o.afterWrite(ctx, release.InParallel(len(objects), func(i int) (err error) {
-		applied[i], err = o.write(ctx, desirer, objects[i], seen[i])
+		applied[i], err = o.write(ctx, d, objects[i], seen[i])
 		return err
 	}))
 	for i := 0; result.Done() && i < len(objects); i++ {
@@ -93,13 +93,16 @@ func (e terminatingError) Error() string {
 // afterWrite waits for such an object.
 func (o *operation) afterWrite(ctx context.Context, err error) release.Result {
 	if old, terminating := errors.AsType[terminatingError](err); terminating {
-		return o.limit(ctx, waitFor(old.live, "waiting for the old %s to be deleted%s", manifest.KeyOf(old.live), manifest.HeldBy(old.live)))
+		key := manifest.KeyOf(old.live)
+		return o.limit(ctx, waitFor(old.live, "waiting for the old %s to be deleted%s", key, manifest.HeldBy(old.live)))
 	}
 	return release.ResultOf(err)
 }
 
 // write applies one object. It returns nil for a Job that does not exist, which only beginJob may create.
-func (o *operation) write(ctx context.Context, d *prepare.Desirer, object, seen *manifest.Object) (applied *manifest.Object, err error) {
+func (o *operation) write(
+	ctx context.Context, d *prepare.Desirer, object, seen *manifest.Object,
+) (applied *manifest.Object, err error) {
 	err = o.Fenced(ctx, o.Confirm, object, seen, func(live *manifest.Object) error {
 		if live != nil {
 			if applied, err = o.update(ctx, d, object, live); applied != nil || err != nil {
@@ -142,7 +145,8 @@ func (o *operation) update(ctx context.Context, d *prepare.Desirer, object, live
 	if o.settled[key] && cluster.IsAsApplied(desired, live) {
 		return live, nil
 	}
-	applied, err := o.Client.Apply(ctx, desired, live, cluster.ApplyOptions{Force: options.ForceConflicts, Lenient: options.ClientSide})
+	how := cluster.ApplyOptions{Force: options.ForceConflicts, Lenient: options.ClientSide}
+	applied, err := o.Client.Apply(ctx, desired, live, how)
 	if err == nil && applied.GetResourceVersion() == live.GetResourceVersion() && o.followsUnfinishedWork() {
 		return o.Client.Fence(ctx, applied, string(mark.OperationID(o.head())))
 	}
@@ -161,7 +165,7 @@ func (o *operation) update(ctx context.Context, d *prepare.Desirer, object, live
 func (o *operation) followsUnfinishedWork() bool {
 	before := o.History.BeforeHead()
 	return before.Head().Status == records.Uninstalled ||
-		slices.ContainsFunc(before.Live(), func(entry records.Entry) bool { return entry.Status == records.Failed && entry.Stamped() })
+		slices.ContainsFunc(before.Live(), func(e records.Entry) bool { return e.Status == records.Failed && e.Stamped() })
 }
 
 // replace deletes an object, and returns nil if its name is free at once.

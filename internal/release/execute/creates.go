@@ -176,7 +176,8 @@ func (e *Executor) undoCreate(ctx context.Context, live *manifest.Object, now wa
 	switch {
 	case marked.Operation != "" && mark.IsGated(live):
 		return release.ResultOf(sweep(ctx, e.Client, live, now.history))
-	case manifest.KeysOf(now.objects)[key], manifest.HasResourcePolicy(live), live.GetDeletionTimestamp() != nil && !mark.IsHeld(live):
+	case manifest.KeysOf(now.objects)[key], manifest.HasResourcePolicy(live),
+		live.GetDeletionTimestamp() != nil && !mark.IsHeld(live):
 		return release.Done()
 	case isHook && mark.IsWanted(live, now.history), !isHook && !gate.IsRemovable(e.View, live):
 		return release.Done()

@@ -99,7 +99,8 @@ func (e *Executor) DropFinalizer(ctx context.Context) release.Result {
 func (e *Executor) GiveUp(ctx context.Context, reason string) release.Result {
 	if e.Intent.HasTargetRights() {
 		e.Warn(release.EventUninstallIncomplete,
-			"release %s may be left running in its cluster, for want of rights; remove it there with helm uninstall", e.Intent.Release)
+			"release %s may be left running in its cluster, for want of rights; remove it there with helm uninstall",
+			e.Intent.Release)
 		e.Log.Warn("Gave up an uninstall for lack of rights", "reason", reason)
 		return e.DropFinalizer(ctx)
 	}

@@ -91,7 +91,8 @@ func (o *operation) yieldBefore(ctx context.Context, hook release.Hook, run *rec
 	case live == nil || mark.RunOf(live) != o.markFor(*run) || run.Object.RunsToCompletion(): // The sweeper sees to those.
 		return yielded()
 	}
-	run.State, run.UID, run.Started, run.Ended = records.RunSucceeded, live.GetUID(), live.GetCreationTimestamp().UTC(), o.Now().UTC()
+	run.State, run.UID = records.RunSucceeded, live.GetUID()
+	run.Started, run.Ended = live.GetCreationTimestamp().UTC(), o.Now().UTC()
 	return release.ResultOf(o.saveRun(ctx, *run))
 }
 
@@ -136,7 +137,9 @@ func (o *operation) beginHook(ctx context.Context, hook release.Hook, run *recor
 }
 
 // writeHook is for one that is no Job or Pod. It leaves what this run has written already, and a CRD that must stay.
-func (o *operation) writeHook(ctx context.Context, hook release.Hook, run records.Run, live *manifest.Object) (*manifest.Object, error) {
+func (o *operation) writeHook(
+	ctx context.Context, hook release.Hook, run records.Run, live *manifest.Object,
+) (*manifest.Object, error) {
 	if live != nil && manifest.IsCRD(live) {
 		if left, err := o.crdHistory().LeavesHook(ctx, hook.Object, live); left || err != nil {
 			return live, err

@@ -57,7 +57,9 @@ func (o *operation) markHeld(object *manifest.Object, run records.Run) {
 
 // followJob starts the chosen object if that is still to do, and is done once
 // there is nothing more to wait for. chosen is set if this pass has just chosen it.
-func (o *operation) followJob(ctx context.Context, declared *manifest.Object, run *records.Run, chosen *manifest.Object) release.Result {
+func (o *operation) followJob(
+	ctx context.Context, declared *manifest.Object, run *records.Run, chosen *manifest.Object,
+) release.Result {
 	live := chosen
 	var err error
 	if live == nil {

@@ -100,7 +100,8 @@ func (e *Executor) announceKept(all ...gate.Kept) {
 		if e.Intent.Remote != nil {
 			where = " in its cluster"
 		}
-		message := e.Printable(fmt.Sprintf("%s is kept, because %s; declare it again to take it up, or delete it and its data%s with: %s",
+		message := e.Printable(fmt.Sprintf(
+			"%s is kept, because %s; declare it again to take it up, or delete it and its data%s with: %s",
 			key, kept.Why, where, strings.Join(mark.DeleteCommand(key), " ")))
 		told := slices.DeleteFunc(slices.Clone(e.Events), func(e release.Event) bool { return e.Reason != release.EventDataKept })
 		switch {

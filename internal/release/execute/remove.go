@@ -63,7 +63,9 @@ func (e *Executor) delete(ctx context.Context, confirm release.Confirmer, judged
 
 // secureClaims is done once deleting a StatefulSet will leave its claims. Its controller would put
 // a removed owner reference back, so the policy is changed first, and must be seen to have arrived.
-func (e *Executor) secureClaims(ctx context.Context, confirm release.Confirmer, set *manifest.Object, claims []*manifest.Object) release.Result {
+func (e *Executor) secureClaims(
+	ctx context.Context, confirm release.Confirmer, set *manifest.Object, claims []*manifest.Object,
+) release.Result {
 	if len(claims) == 0 {
 		return release.Done()
 	}

@@ -39,7 +39,8 @@ func SweepJob(ctx context.Context, client *cluster.Client, key manifest.Key) (he
 func (e *Executor) SweepRelease(ctx context.Context) error {
 	var held []*manifest.Object
 	for _, kind := range []schema.GroupKind{manifest.Job, manifest.Pod} {
-		err := e.Cluster.Each(ctx, kind.WithVersion("v1"), e.Intent.Release.Namespace, mark.HeldLabel, func(live *manifest.Object) error {
+		namespace := e.Intent.Release.Namespace
+		err := e.Cluster.Each(ctx, kind.WithVersion("v1"), namespace, mark.HeldLabel, func(live *manifest.Object) error {
 			if at, known := mark.LocationOf(live); known && at == e.Intent.Location() {
 				held = append(held, live)
 			}

@@ -53,7 +53,7 @@ func (j *judgement) contentsOf(ctx context.Context, namespace string) ([]*manife
 	if err != nil {
 		return nil, err
 	}
-	kinds = slices.DeleteFunc(kinds, func(kind schema.GroupVersionKind) bool { return slices.Contains(byProducts, kind.GroupKind()) })
+	kinds = slices.DeleteFunc(kinds, func(k schema.GroupVersionKind) bool { return slices.Contains(byProducts, k.GroupKind()) })
 	slices.SortFunc(kinds, func(a, b schema.GroupVersionKind) int {
 		return manifest.NewKey(a.GroupKind(), "", "").Compare(manifest.NewKey(b.GroupKind(), "", ""))
 	})
@@ -73,7 +73,8 @@ func (j *judgement) goesAnyway(ctx context.Context, object *manifest.Object, pre
 		return true, nil
 	case WhyBound(object) != "" && !isEphemeral(object):
 		return false, nil
-	case j.going[object.GetUID()], j.isOwnHook(object), slices.Contains(inEveryNamespace, manifest.NewKey(key.GroupKind(), "", key.Name)):
+	case j.going[object.GetUID()], j.isOwnHook(object),
+		slices.Contains(inEveryNamespace, manifest.NewKey(key.GroupKind(), "", key.Name)):
 		return true, nil
 	case key.Namespace == j.view.Intent.Release.Namespace && records.ReleaseOf(object) == j.view.Intent.Release.Name:
 		return true, nil

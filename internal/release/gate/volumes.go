@@ -31,7 +31,8 @@ func WhyBound(live *manifest.Object) string {
 		}
 	case manifest.Volume:
 		unused := phase == "" || phase == string(corev1.VolumePending) || phase == string(corev1.VolumeAvailable)
-		if !unused || manifest.Text(live, "spec", "claimRef", "uid") != "" || manifest.Annotation(live, boundByControllerAnnotation) != "" {
+		claimed := manifest.Text(live, "spec", "claimRef", "uid") != ""
+		if !unused || claimed || manifest.Annotation(live, boundByControllerAnnotation) != "" {
 			return "it has been bound to a claim"
 		}
 	}
@@ -89,7 +90,8 @@ func findVolumeOwners(ctx context.Context, client cluster.Reader, due []*manifes
 	for _, bound := range v.bound {
 		err := v.climb(ctx, client, known, bound, bound)
 		// Whatever owns a claim's namespace takes the claim along too.
-		if i := slices.IndexFunc(namespaces, func(n *manifest.Object) bool { return n.GetName() == bound.GetNamespace() }); i >= 0 && err == nil {
+		i := slices.IndexFunc(namespaces, func(n *manifest.Object) bool { return n.GetName() == bound.GetNamespace() })
+		if i >= 0 && err == nil {
 			err = v.climb(ctx, client, known, bound, namespaces[i])
 		}
 		if err != nil {
@@ -116,7 +118,9 @@ func kindOfOwner(owner metav1.OwnerReference) schema.GroupKind {
 }
 
 // climb notes bound under each owner of from. known spares reading an owner twice.
-func (v *volumeOwners) climb(ctx context.Context, client cluster.Reader, known map[types.UID]*manifest.Object, bound, from *manifest.Object) error {
+func (v *volumeOwners) climb(
+	ctx context.Context, client cluster.Reader, known map[types.UID]*manifest.Object, bound, from *manifest.Object,
+) error {
 	for _, reference := range from.GetOwnerReferences() {
 		if slices.Contains(v.owned[reference.UID], bound) {
 			continue // References may go round in a cycle.
@@ -126,7 +130,8 @@ func (v *volumeOwners) climb(ctx context.Context, client cluster.Reader, known m
 		// The claim may be anyone's, so nothing about its owners may hold this release up.
 		if !read && len(rest.IsValidPathSegmentName(reference.Name)) == 0 {
 			var err error
-			if owner, err = client.Get(ctx, manifest.NewKey(kindOfOwner(reference), bound.GetNamespace(), reference.Name)); cluster.IsObstructed(err) {
+			owner, err = client.Get(ctx, manifest.NewKey(kindOfOwner(reference), bound.GetNamespace(), reference.Name))
+			if cluster.IsObstructed(err) {
 				v.unseen[bound.GetNamespace()], v.unseen[""] = true, true
 			} else if err != nil {
 				return err

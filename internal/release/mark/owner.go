@@ -59,6 +59,7 @@ func OwnershipConflict(live *manifest.Object) error {
 	if owner := OwnerOf(live); owner.Name != "" {
 		holder = "Helm release " + owner.String()
 	}
-	return fault.Permanent(release.ReasonOwnershipConflict, "%s exists and belongs to %s; remove it, rename it in the chart, or set takeOwnership",
+	return fault.Permanent(release.ReasonOwnershipConflict,
+		"%s exists and belongs to %s; remove it, rename it in the chart, or set takeOwnership",
 		manifest.KeyOf(live), holder)
 }

@@ -46,7 +46,9 @@ func (d *Drafter) Adoption(
 }
 
 // reproduces renders as stored was rendered, and compares the objects.
-func (d *Drafter) reproduces(ctx context.Context, chart *resolve.Chart, stored *release.Revision, like release.Likeness) (bool, error) {
+func (d *Drafter) reproduces(
+	ctx context.Context, chart *resolve.Chart, stored *release.Revision, like release.Likeness,
+) (bool, error) {
 	if was := stored.Record.ChartMetadata(); !like.AnyChart && (was.Name != chart.Name || was.Version != chart.Version) {
 		return false, nil
 	}
@@ -99,7 +101,9 @@ func (d *Drafter) matchesObjects(ctx context.Context, chart *resolve.Chart, requ
 
 // valuesMakeNoDifference finds a changed value that matchesObjects cannot: one in
 // a hook, or in a field that also holds something random, such as a salted hash.
-func (d *Drafter) valuesMakeNoDifference(ctx context.Context, chart *resolve.Chart, request render.Request, stored values.Values) (bool, error) {
+func (d *Drafter) valuesMakeNoDifference(
+	ctx context.Context, chart *resolve.Chart, request render.Request, stored values.Values,
+) (bool, error) {
 	request.Repeatable, request.Values = true, values.AsStored(request.Values)
 	declared, err := d.renderRevision(ctx, chart, request)
 	if err == nil {

@@ -149,7 +149,8 @@ func (c *checker) markSettled(earlier []*manifest.Object) (unchanged map[manifes
 	for i, object := range c.draft.Objects {
 		key, live := manifest.KeyOf(object), c.draft.Seen[i]
 		unchanged[key] = manifest.Equal(object, deployed[key])
-		c.draft.Settled[key] = unchanged[key] && live != nil && !options.Replace && !cluster.WrittenClientSide(live, options.Predecessor)
+		changesHands := live == nil || options.Replace || cluster.WrittenClientSide(live, options.Predecessor)
+		c.draft.Settled[key] = unchanged[key] && !changesHands
 	}
 	return unchanged
 }

@@ -49,7 +49,8 @@ func checkPlainText(object *manifest.Object) error {
 	}
 	if path := findText(object, values.HasLFSPointer); path != "" {
 		return fault.Permanent(manifest.ReasonInvalid,
-			"%s of %s is a Git LFS pointer, and not the file; put the file itself in the chart%s", path, manifest.KeyOf(object), otherwise)
+			"%s of %s is a Git LFS pointer, and not the file; put the file itself in the chart%s",
+			path, manifest.KeyOf(object), otherwise)
 	}
 	return nil
 }

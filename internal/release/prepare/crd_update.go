@@ -118,7 +118,8 @@ func (h *CRDHistory) LeavesHook(ctx context.Context, hook, live *manifest.Object
 
 func (h *CRDHistory) judgeHook(ctx context.Context, hook, live *manifest.Object) (crdVerdict, error) {
 	verdict, err := h.judge(ctx, hook, live)
-	if verdict == leaveCRD && manifest.ReleaseOf(live) == h.Intent.Release && !manifest.KeysOf(h.coming.Objects)[manifest.KeyOf(live)] {
+	templated := manifest.KeysOf(h.coming.Objects)[manifest.KeyOf(live)]
+	if verdict == leaveCRD && manifest.ReleaseOf(live) == h.Intent.Release && !templated {
 		verdict = writeCRD // It was a template, and would be pruned with the marks that it has.
 	}
 	if err != nil || verdict != writeCRD {

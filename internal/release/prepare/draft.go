@@ -74,7 +74,8 @@ func (d *Drafter) draft(ctx context.Context, chart *resolve.Chart, lookup render
 			largest = append(largest, fmt.Sprintf("%s (%d KiB)", file.Name, file.Bytes>>10))
 		}
 		return nil, fault.Permanent(release.ReasonRecordTooLarge,
-			"%w; the largest files are %s; shrink them, leave them out with .helmignore, or split the chart", err, strings.Join(largest, ", "))
+			"%w; the largest files are %s; shrink them, leave them out with .helmignore, or split the chart",
+			err, strings.Join(largest, ", "))
 	} else if err != nil {
 		return nil, err
 	}

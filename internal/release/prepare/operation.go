@@ -64,7 +64,8 @@ func (d *Drafter) succeededInstallHooks(ctx context.Context, head records.Entry)
 	if earlier := head.Operation; earlier != nil && !earlier.Abridged() {
 		succeeded := slices.Clone(earlier.Inherited)
 		for _, run := range earlier.Runs {
-			if run.State == records.RunSucceeded && run.Content != "" && run.Step != records.Test && !slices.Contains(succeeded, run.Content) {
+			isHook := run.Content != "" && run.Step != records.Test
+			if isHook && run.State == records.RunSucceeded && !slices.Contains(succeeded, run.Content) {
 				succeeded = append(succeeded, run.Content)
 			}
 		}

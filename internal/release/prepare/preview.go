@@ -27,7 +27,9 @@ const (
 	PlanResume PlannedAction = "Resume"
 )
 
-var plannedVerbs = map[records.Verb]PlannedAction{records.Install: PlanInstall, records.Upgrade: PlanUpgrade, records.Rollback: PlanRollback}
+var plannedVerbs = map[records.Verb]PlannedAction{
+	records.Install: PlanInstall, records.Upgrade: PlanUpgrade, records.Rollback: PlanRollback,
+}
 
 // Preview is what the next pass would do. All of its text has been redacted, and programs rely on its JSON.
 type Preview struct {

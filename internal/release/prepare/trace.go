@@ -16,7 +16,9 @@ import (
 
 // renderAndTrace renders a revision, and finds what in it depends on a secret by rendering it again with stand-ins.
 // That sends no request, and a release with no secret input is rendered once.
-func (r *Renderer) renderAndTrace(ctx context.Context, chart *resolve.Chart, request render.Request) (*render.Result, *redact.Trace, error) {
+func (r *Renderer) renderAndTrace(
+	ctx context.Context, chart *resolve.Chart, request render.Request,
+) (*render.Result, *redact.Trace, error) {
 	answers := lookupAnswers{}
 	if request.Lookup == nil {
 		request.Lookup = r.lookup
@@ -88,7 +90,8 @@ func outputOf(rendered *render.Result, err error) (redact.Output, error) {
 var (
 	// quotingFailures are those whose message can hold what a template has made.
 	quotingFailures = []fault.Reason{
-		render.ReasonTemplateFailed, render.ReasonPatchFailed, render.ReasonKustomizeFailed, render.ReasonYAMLInvalid, manifest.ReasonInvalid,
+		render.ReasonTemplateFailed, render.ReasonPatchFailed, render.ReasonKustomizeFailed,
+		render.ReasonYAMLInvalid, manifest.ReasonInvalid,
 	}
 	templatePosition = regexp.MustCompile(`[\w./-]+/templates/[\w./-]+(:\d+)*`)
 )

@@ -96,7 +96,8 @@ func parseEntry(meta metav1.ObjectMeta) (Entry, error) {
 	}
 	var err error
 	if entry.Revision, err = strconv.Atoi(meta.Labels[labelVersion]); err != nil {
-		return Entry{}, fault.Permanent(ReasonUnreadable, "the Helm record %s/%s has no number in its %q label; repair or delete it", meta.Namespace, meta.Name, labelVersion)
+		return Entry{}, fault.Permanent(ReasonUnreadable,
+			"the Helm record %s/%s has no number in its %q label; repair or delete it", meta.Namespace, meta.Name, labelVersion)
 	}
 	if entry.Stamp, err = parseStamp(meta.Labels); err == nil {
 		entry.Operation, err = parseOperation(meta.Annotations)
@@ -204,7 +205,8 @@ func (h History) Live() History {
 	// A rollback that fails in Helm leaves no revision as deployed.
 	for _, status := range []Status{Deployed, Superseded} {
 		for i, entry := range slices.Backward(sinceUninstall) {
-			if entry.Status == status || (entry.Status == Uninstalling && entry.Operation != nil && entry.Operation.PriorStatus == status) {
+			uninstalling := entry.Status == Uninstalling && entry.Operation != nil
+			if entry.Status == status || (uninstalling && entry.Operation.PriorStatus == status) {
 				return sinceUninstall[i:]
 			}
 		}

@@ -76,7 +76,8 @@ func (m *Mirror) list(ctx context.Context, options metav1.ListOptions) (runtime.
 	} else if err != nil {
 		return nil, err
 	}
-	page.Items = slices.Clone(slices.DeleteFunc(page.Items, func(object metav1.PartialObjectMetadata) bool { return ReleaseOf(&object) == "" }))
+	isNoRecord := func(object metav1.PartialObjectMetadata) bool { return ReleaseOf(&object) == "" }
+	page.Items = slices.Clone(slices.DeleteFunc(page.Items, isNoRecord))
 	return page, nil
 }
 
@@ -124,7 +125,8 @@ func (m *Mirror) Await(ctx context.Context, at Location, since Position) (Histor
 	defer func() {
 		m.mutex.Lock()
 		defer m.mutex.Unlock()
-		if m.waiters[at] = slices.DeleteFunc(m.waiters[at], func(other chan struct{}) bool { return other == news }); len(m.waiters[at]) == 0 {
+		m.waiters[at] = slices.DeleteFunc(m.waiters[at], func(other chan struct{}) bool { return other == news })
+		if len(m.waiters[at]) == 0 {
 			delete(m.waiters, at)
 		}
 	}()

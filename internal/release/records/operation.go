@@ -74,7 +74,7 @@ type Operation struct {
 	Requested bool `json:"requested,omitempty"`
 	// Absent lists the objects to look out for once the operation has ended.
 	Absent []AbsentObject `json:"absent,omitempty"`
-	// ForeignCRDs names the CRDs that differ from the chart's copies, and were left as they were because they are not this release's.
+	// ForeignCRDs names the CRDs that differ from the chart's copies, and were left because they are not this release's.
 	ForeignCRDs []string `json:"foreignCRDs,omitempty"`
 
 	Step Step `json:"step"`

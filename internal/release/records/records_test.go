@@ -30,11 +30,14 @@ func recordOfFormat1() metav1.ObjectMeta {
 			"pawl.dev/failed-source": "fs", "pawl.dev/failed-chart": "fc", "pawl.dev/failed-values": "fv",
 		},
 		Annotations: map[string]string{"pawl.dev/operation": `{"format":1,"verb":"rollback","base":"b","priorStatus":"failed",` +
-			`"options":{"wait":true,"waitForJobs":true,"timeout":300000000000,"test":true,"forceConflicts":true,"recreateImmutable":true,"takeOwnership":true},` +
+			`"options":{"wait":true,"waitForJobs":true,"timeout":300000000000,"test":true,` +
+			`"forceConflicts":true,"recreateImmutable":true,"takeOwnership":true},` +
 			`"chart":{"name":"web","version":"1.0.0","appVersion":"2","digest":"sha256:d"},"objects":"o","reusesValues":true,` +
 			`"step":"pre-hooks","blockedSince":"2030-01-01T00:00:00Z","runs":[{"step":"pre-hooks","index":1,` +
-			`"object":{"group":"batch","kind":"Job","namespace":"apps","name":"undo"},"content":"h","try":1,"state":"failed","uid":"j","detail":"why",` +
-			`"started":"2030-01-01T00:00:00Z","ended":"2030-01-01T00:00:00Z"}],"inherited":["i"],"skipHooks":["k"],"failure":{"reason":"HookFailed","message":"m"}}`},
+			`"object":{"group":"batch","kind":"Job","namespace":"apps","name":"undo"},` +
+			`"content":"h","try":1,"state":"failed","uid":"j","detail":"why",` +
+			`"started":"2030-01-01T00:00:00Z","ended":"2030-01-01T00:00:00Z"}],` +
+			`"inherited":["i"],"skipHooks":["k"],"failure":{"reason":"HookFailed","message":"m"}}`},
 	}
 }
 
@@ -95,14 +98,16 @@ func TestGistOfAnOperationOutlivesItsAnnotation(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := entry.Operation
-	if !got.Abridged() || !got.Requested || !got.ReusesValues || got.Chart != chart || got.Resolved != resolved || got.Failure.Reason != "HookFailed" {
+	if !got.Abridged() || !got.Requested || !got.ReusesValues ||
+		got.Chart != chart || got.Resolved != resolved || got.Failure.Reason != "HookFailed" {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestRecordSurvivesItsEncoding(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		record := &Record{Name: "web", Revision: rapid.IntMin(1).Draw(t, "revision"), Manifest: rapid.String().Draw(t, "manifest"), Chart: []byte(`{"unknown":1}`)}
+		record := &Record{Name: "web", Revision: rapid.IntMin(1).Draw(t, "revision"), Chart: []byte(`{"unknown":1}`)}
+		record.Manifest = rapid.String().Draw(t, "manifest")
 		encoded, err := Encode(record)
 		if err != nil {
 			t.Fatal(err)
@@ -119,7 +124,8 @@ func TestRecordSurvivesItsEncoding(t *testing.T) {
 }
 
 func TestDecodeTakesPlainJSONWithHelm3sEmptyTimes(t *testing.T) {
-	const plain = `{"name":"web","version":2,"info":{"deleted":"","status":"deployed"},"chart":{"metadata":{"name":"app","version":"1.0.0"}},` +
+	const plain = `{"name":"web","version":2,"info":{"deleted":"","status":"deployed"},` +
+		`"chart":{"metadata":{"name":"app","version":"1.0.0"}},` +
 		`"hooks":[{"name":"h","last_run":{"started_at":"","completed_at":"","phase":""}}]}`
 	record, err := decode([]byte(base64.StdEncoding.EncodeToString([]byte(plain))))
 	if err != nil || record.Info.Status != Deployed || record.ChartMetadata() != (Chart{Name: "app", Version: "1.0.0"}) {

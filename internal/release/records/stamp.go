@@ -145,7 +145,8 @@ func parseStamp(labels map[string]string) (*Stamp, error) {
 		return nil, fmt.Errorf("its stamp has format %q, which only a newer Pawl can read; upgrade Pawl", version)
 	}
 	inputs := func(prefix string) Inputs {
-		return Inputs{Source: Digest(labels[prefix+"source"]), Chart: Digest(labels[prefix+"chart"]), Values: Digest(labels[prefix+"values"])}
+		digest := func(name string) Digest { return Digest(labels[prefix+name]) }
+		return Inputs{Source: digest("source"), Chart: digest("chart"), Values: digest("values")}
 	}
 	// A damaged number reads as 0, which matches no revision.
 	revision, _ := strconv.Atoi(labels[labelRevision])

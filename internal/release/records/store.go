@@ -79,7 +79,8 @@ func (s *Store) load(ctx context.Context, entry Entry, unchanged bool) (*Record,
 func decodeNamed(meta metav1.ObjectMeta, data []byte) (*Record, error) {
 	record, err := decode(data)
 	if err != nil {
-		return nil, fault.Permanent(ReasonUnreadable, "cannot use the Helm record %s/%s: %w; restore it from a backup or delete it", meta.Namespace, meta.Name, err)
+		return nil, fault.Permanent(ReasonUnreadable,
+			"cannot use the Helm record %s/%s: %w; restore it from a backup or delete it", meta.Namespace, meta.Name, err)
 	}
 	return record, nil
 }

@@ -77,7 +77,8 @@ func (e Entry) Complete(stored Chart) Chart {
 // summary has an empty text for each label that must be absent.
 func (o *Operation) summary() map[string]string {
 	labels := map[string]string{
-		labelReusesValues: strconv.FormatBool(o.ReusesValues), labelSecretValues: flag(o.SecretValues), labelRequested: flag(o.Requested),
+		labelReusesValues: strconv.FormatBool(o.ReusesValues),
+		labelSecretValues: flag(o.SecretValues), labelRequested: flag(o.Requested),
 		labelRefresh: string(o.Refresh), labelCommit: ifFits(o.Chart.Commit), labelArchive: "", labelFailure: "",
 	}
 	if sum, err := hex.DecodeString(strings.TrimPrefix(o.Chart.Digest, archiveAlgorithm)); err == nil {
@@ -98,8 +99,9 @@ func parseSummary(labels map[string]string) *Operation {
 	set := func(name string) bool { return labels[name] == "true" }
 	lists := parseSummaryLists(labels)
 	operation := &Operation{
-		Format: format, Step: Finish, ReusesValues: set(labelReusesValues), SecretValues: set(labelSecretValues), Requested: set(labelRequested),
-		Refresh: Digest(labels[labelRefresh]), Chart: Chart{Commit: labels[labelCommit]}, Resolved: lists.Resolved, ForeignCRDs: lists.ForeignCRDs,
+		Format: format, Step: Finish, Refresh: Digest(labels[labelRefresh]), Chart: Chart{Commit: labels[labelCommit]},
+		ReusesValues: set(labelReusesValues), SecretValues: set(labelSecretValues), Requested: set(labelRequested),
+		Resolved: lists.Resolved, ForeignCRDs: lists.ForeignCRDs,
 	}
 	if sum, err := labelEncoding.DecodeString(labels[labelArchive]); err == nil && len(sum) > 0 {
 		operation.Chart.Digest = archiveAlgorithm + hex.EncodeToString(sum)

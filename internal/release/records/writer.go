@@ -77,7 +77,8 @@ func (w *Writer) whyTaken(ctx context.Context, name string) error {
 	case err != nil:
 		return err
 	case ReleaseOf(holder) != w.store.at.Name:
-		return fault.Permanent(ReasonUnreadable, "%s/%s exists without the labels of a Helm record; restore its labels or delete it", holder.Namespace, name)
+		return fault.Permanent(ReasonUnreadable,
+			"%s/%s exists without the labels of a Helm record; restore its labels or delete it", holder.Namespace, name)
 	}
 	return ErrStale
 }
@@ -104,7 +105,8 @@ func (w *Writer) patch(ctx context.Context, entry Entry, labels, annotations map
 		return err
 	}
 	// For a plain merge patch, the API server would turn the whole body into JSON and back.
-	saved, err := w.store.metadata.Patch(ctx, entry.meta.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	asPawl := metav1.PatchOptions{FieldManager: fieldManager}
+	saved, err := w.store.metadata.Patch(ctx, entry.meta.Name, types.StrategicMergePatchType, patch, asPawl)
 	if err != nil {
 		return staleOr(err, "save progress on", entry)
 	}
@@ -190,7 +192,8 @@ func (w *Writer) Offer(ctx context.Context, head Entry, offer Offer) error {
 	if len(offer.Inventory) > maxOfferedInventory {
 		offer.Inventory = ""
 	}
-	return w.patch(ctx, head, map[string]string{labelOfferedBy: string(offer.By)}, map[string]string{inventoryAnnotation: offer.Inventory})
+	labels := map[string]string{labelOfferedBy: string(offer.By)}
+	return w.patch(ctx, head, labels, map[string]string{inventoryAnnotation: offer.Inventory})
 }
 
 // MarkFollowed notes on a failed install that a later one has succeeded.

@@ -86,7 +86,8 @@ func (c *Charts) Declared(ctx context.Context) (*Chart, release.Result) {
 			m.editedTo, m.edited = c.Inputs.Digests, c.Now()
 		}
 		if left := m.edited.Add(settlePeriod).Sub(c.Now()); left > 0 {
-			return nil, release.Wait(release.Progressing, release.ReasonPreparing, left, "waiting a moment for edits that belong with this one")
+			return nil, release.Wait(release.Progressing, release.ReasonPreparing, left,
+				"waiting a moment for edits that belong with this one")
 		}
 	}
 	chart, err := c.declared(ctx)

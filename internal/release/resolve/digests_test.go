@@ -11,7 +11,8 @@ import (
 
 // A change to these digests would upgrade every release of every user.
 func TestDigestsOfFormat1NeverChange(t *testing.T) {
-	if got := sourceDigest(source.Ref{Repo: "oci://charts.example/", Name: "web", Version: "1.x", PlainHTTP: true}); got != "f2e3bad5cea445e25654563d602994957d9004fd" {
+	ref := source.Ref{Repo: "oci://charts.example/", Name: "web", Version: "1.x", PlainHTTP: true}
+	if got := sourceDigest(ref); got != "f2e3bad5cea445e25654563d602994957d9004fd" {
 		t.Errorf("source digest: %s", got)
 	}
 	parsed, err := values.Parse([]byte("{z: [1, 2.5, 1000000, null], a: {b: '<é>', c: true}}"))

@@ -99,7 +99,9 @@ func (s Sources) inspect(ctx context.Context, archive render.Archive, commit str
 	}
 	return &Chart{
 		Archive: archive,
-		Chart:   records.Chart{Name: info.Name, Version: info.Version, AppVersion: info.AppVersion, Digest: archive.Digest, Commit: commit},
+		Chart: records.Chart{
+			Name: info.Name, Version: info.Version, AppVersion: info.AppVersion, Digest: archive.Digest, Commit: commit,
+		},
 		Content: records.DigestOf(info.ContentDigest),
 	}, nil
 }

@@ -108,7 +108,8 @@ func (r *reader) Trusted() bool { return r.intent.MayUseMachine() }
 func (r *reader) Entries(ctx context.Context, key manifest.Key) (map[string][]byte, error) {
 	entries, err := r.readInHub(ctx, key)
 	if apierrors.IsNotFound(err) {
-		return nil, fault.Permanent(release.ReasonReferenceMissing, "the chart's %s does not exist; create it, or remove the reference", key)
+		return nil, fault.Permanent(release.ReasonReferenceMissing,
+			"the chart's %s does not exist; create it, or remove the reference", key)
 	}
 	return entries, err
 }

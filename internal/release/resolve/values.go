@@ -107,7 +107,8 @@ func (r *reader) assignFrom(ctx context.Context, merged values.Values, layer rel
 	own := values.Values{}
 	for _, tree := range []values.Values{merged, own} {
 		if err := values.AssignLines(tree, text); err != nil {
-			return fault.Permanent(release.ReasonValuesInvalid, "correct %s (%s %s): %w", layer.Field, layer.From.Kind, layer.From.Name, err)
+			return fault.Permanent(release.ReasonValuesInvalid,
+				"correct %s (%s %s): %w", layer.Field, layer.From.Kind, layer.From.Name, err)
 		}
 	}
 	if layer.IsSecret() {
