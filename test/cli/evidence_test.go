@@ -48,7 +48,6 @@ func TestTheEvidenceOfAFailedWaitOutlastsTheRollback(t *testing.T) {
 	e.WantText(exits(e, 0, "history", "web"), "the chart reference changed", "Revision 2 was blocked by Deployment", crash)
 }
 
-// Kubernetes may delete the pod before Pawl has read it, so only the Job's part is certain.
 func TestTheEvidenceOfAFailedHookOutlastsATTLOfZero(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", h.Job("migrate", h.Hook("pre-install"), "ttlSecondsAfterFinished: 0"))
@@ -59,6 +58,7 @@ func TestTheEvidenceOfAFailedHookOutlastsATTLOfZero(t *testing.T) {
 	evidence := storedRevisions(e)[0].Evidence
 	h.Want(e, "the blocker", fmt.Sprint(evidence.Object, " ", evidence.Health), "{Job migrate} Broken")
 	e.WantText(evidence.Detail, "BackoffLimitExceeded")
+	e.WantText(evidence.Pod.Detail, "container main exited with code 1")
 	e.WantText(exits(e, 0, "why", "web"), "Blocked by pre-install hook Job "+e.Namespace+"/migrate", "what Pawl saw")
 	e.WantText(exits(e, 0, "history", "web"), "Revision 1 was blocked by Job")
 }

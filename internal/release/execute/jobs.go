@@ -48,11 +48,8 @@ func (o *operation) beginJob(ctx context.Context, declared *manifest.Object, run
 
 // markHeld marks a Job or Pod as a run's, and keeps it until its outcome is on the record.
 func (o *operation) markHeld(object *manifest.Object, run records.Run) {
-	if o.markFor(run).Put(object); o.Intent.InFile() {
-		mark.HoldByTTL(object, o.journal.Step != records.Apply || o.journal.Options.WaitForJobs)
-	} else {
-		mark.Hold(object)
-	}
+	o.markFor(run).Put(object)
+	mark.Hold(object, o.Intent.InFile(), o.journal.Step != records.Apply || o.journal.Options.WaitForJobs)
 }
 
 // followJob starts the chosen object if that is still to do, and is done once

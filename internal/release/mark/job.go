@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"pawl.dev/pawl/internal/kube/manifest"
 )
@@ -15,15 +16,17 @@ const (
 	HeldLabel = "pawl.dev/held"
 	// outcomeFinalizer keeps a Job or Pod until its outcome is on the record, whatever its TTL.
 	outcomeFinalizer = "pawl.dev/outcome"
-	// ttlAnnotation holds the chart's TTL of a Job that has heldTTL in its place.
+	// ttlAnnotation holds the chart's TTL of a Job that has a longer one while it is held.
 	ttlAnnotation = "pawl.dev/ttl"
 	// gateAnnotation is present until the object is started. A Job has it on its pod template too.
 	gateAnnotation = "pawl.dev/gated"
 	// schedulingGate keeps a hook Pod from starting.
 	schedulingGate = "pawl.dev/start"
 
-	// heldTTL is how many seconds a finished Job waits for the next pawl apply to read its outcome.
-	heldTTL int64 = 30 * 24 * 60 * 60
+	// A held Job's TTL is at least this many seconds. The finalizer does not keep its pods, whose log a controller
+	// reads at once. A command sets no finalizer, since nothing may come after it to remove one.
+	controllerTTL int64 = 15
+	commandTTL    int64 = 30 * 24 * 60 * 60
 )
 
 var templateGate = []string{"spec", "template", "metadata", "annotations", gateAnnotation}
@@ -108,34 +111,30 @@ func IsHeld(live *manifest.Object) bool {
 	return slices.Contains(live.GetFinalizers(), outcomeFinalizer)
 }
 
-// Hold keeps a Job or Pod until its outcome is on the record.
-func Hold(object *manifest.Object) {
+// Hold keeps a Job or Pod until its outcome is on the record. It puts off the TTL only of a Job whose outcome is awaited.
+func Hold(object *manifest.Object, byCommand, awaited bool) {
 	manifest.SetLabel(object, HeldLabel, "true")
-	if !IsHeld(object) {
-		object.SetFinalizers(append(object.GetFinalizers(), outcomeFinalizer))
+	least := commandTTL
+	if !byCommand {
+		least = controllerTTL
+		controllerutil.AddFinalizer(object, outcomeFinalizer)
 	}
-}
-
-// HoldByTTL is Hold for a command. It sets no finalizer, since nothing may come after it
-// to remove one, and puts off the TTL of a Job whose outcome is awaited instead.
-func HoldByTTL(object *manifest.Object, awaited bool) {
-	manifest.SetLabel(object, HeldLabel, "true")
-	if ttl, expires := manifest.Field(object, "spec", "ttlSecondsAfterFinished").(int64); awaited && expires && ttl < heldTTL {
+	if ttl, expires := manifest.Field(object, "spec", "ttlSecondsAfterFinished").(int64); awaited && expires && ttl < least {
 		manifest.SetAnnotation(object, ttlAnnotation, strconv.FormatInt(ttl, 10))
-		setSpec(object, "ttlSecondsAfterFinished", heldTTL)
+		setSpec(object, "ttlSecondsAfterFinished", least)
 	}
 }
 
-// Unhold undoes Hold and HoldByTTL.
+// Unhold undoes Hold.
 func Unhold(object *manifest.Object) {
 	unstructured.RemoveNestedField(object.Object, "metadata", "labels", HeldLabel)
 	ttl, err := strconv.ParseUint(manifest.Annotation(object, ttlAnnotation), 10, 31)
-	if err == nil && manifest.Field(object, "spec", "ttlSecondsAfterFinished") == heldTTL {
+	if now := manifest.Field(object, "spec", "ttlSecondsAfterFinished"); err == nil && (now == controllerTTL || now == commandTTL) {
 		setSpec(object, "ttlSecondsAfterFinished", int64(ttl))
 	}
 	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", ttlAnnotation)
 	if IsHeld(object) {
-		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == outcomeFinalizer }))
+		controllerutil.RemoveFinalizer(object, outcomeFinalizer)
 	}
 }
 
