@@ -161,3 +161,19 @@ func TestDiffWarnsOfTheFieldsThatAForcedUpgradeRemoves(t *testing.T) {
 	e.WantText(unforced, "would upgrade")
 	wantNoText(e, unforced, "would also lose")
 }
+
+func TestDiffShowsThePlanThatWouldReplaceAStuckUpgrade(t *testing.T) {
+	e, _ := start(t)
+	e.Publish("1.0.0", h.Deployment("server"))
+	web := e.Declare("web", "").AwaitReady()
+	web.Edit("values: {image: broken}")
+	web.AwaitMessage("waiting for Deployment")
+	web.Edit("{approval: Manual, values: {image: mended}}")
+	web.AwaitMessage("awaits approval")
+
+	plan := planOf(e, "web")
+	h.Want(e, "the action", plan.Action, prepare.PlanUpgrade)
+	h.Want(e, "it needs approval", plan.NeedsApproval, true)
+	web.AwaitMessage(string(plan.Digest))
+	e.WantText(strings.Join(plan.Warnings, "\n"), "revision 2 is unfinished, and would be abandoned")
+}

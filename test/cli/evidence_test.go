@@ -107,3 +107,16 @@ func TestARecordWithNoStoredReasonIsStillExplained(t *testing.T) {
 	h.Want(e, "the revision", storedRevisions(e)[0], storedRevision{Cause: "made outside Pawl"})
 	e.WantText(exits(e, 0, "history", "web"), "made outside Pawl")
 }
+
+func TestTheLogOfAPodWhoseSecretIsGoneIsNotStored(t *testing.T) {
+	e, _ := start(t)
+	e.Publish("1.0.0", deletedHook)
+	defer fail(e, "migrate")()
+	e.Declare("web", "values: {password: plain}").AwaitStalled("HookFailed")
+
+	evidence := storedRevisions(e)[0].Evidence
+	e.WantText(evidence.Pod.Detail, "container main exited with code 1")
+	annotations := e.Kubectl("", "get", "secrets", "-l", "owner=helm", "-o", "jsonpath={..annotations}")
+	e.WantText(annotations, "it could show Secret mounted")
+	wantNoText(e, annotations, "mounted-token-42")
+}

@@ -49,11 +49,12 @@ func Next(f Facts) Decision {
 		return do(Observe, "the release may have changed")
 	}
 	next := f.stepToward(wanted)
+	isFinal := next.Action == Report || next.Action == DropFinalizer || next.Action == GiveUp
 	switch {
+	case isFinal && f.Freshness == Mirrored && next.State != release.Gone:
+		return next.by(Confirm) // Nothing ends on the mirror's word.
 	case next.Action != Report:
 		return next
-	case f.Freshness == Mirrored && next.State != release.Gone:
-		return next.by(Confirm) // Nothing is reported on the mirror's word.
 	}
 	return f.driftComesFirst(next)
 }

@@ -26,7 +26,7 @@ func deletionIsLockedOut(f Facts) Decision {
 	case !lockedOut:
 		return Decision{}
 	case !f.Now.Before(deadline) || f.AccountIsGone:
-		return do(GiveUp, "%s", stop.Reason)
+		return do(GiveUp, "the rights to uninstall are not likely to return")
 	case intent.HasTargetRights():
 		left = "the release running"
 	case f.lacks(FindAccount):

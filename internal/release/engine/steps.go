@@ -104,7 +104,7 @@ func (s *steps) write(ctx context.Context, e *execute.Executor, chosen decide.De
 	case decide.DropFinalizer:
 		return e.DropFinalizer(ctx)
 	case decide.GiveUp:
-		return e.GiveUp(ctx, chosen.Why)
+		return e.GiveUp(ctx, s.progress.Stop.Reason)
 
 	case decide.Restamp:
 		err = s.records.Save(ctx, chosen.Record)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
@@ -96,7 +97,7 @@ func (e *Executor) DropFinalizer(ctx context.Context) release.Result {
 }
 
 // GiveUp ends a deletion for which the rights are lacking, and says what is left.
-func (e *Executor) GiveUp(ctx context.Context, reason string) release.Result {
+func (e *Executor) GiveUp(ctx context.Context, reason fault.Reason) release.Result {
 	if e.Intent.HasTargetRights() {
 		e.Warn(release.EventUninstallIncomplete,
 			"release %s may be left running in its cluster, for want of rights; remove it there with helm uninstall",
