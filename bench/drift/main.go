@@ -7,10 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,13 +32,7 @@ func main() {
 	releases := flag.Int("releases", 100, "releases that the controller watches")
 	edits := flag.Int("edits", 100, "edits to time, each of the next release")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *pawl, *releases, *edits)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
+	rig.Main(func(ctx context.Context) error { return run(ctx, *pawl, *releases, *edits) })
 }
 
 func run(ctx context.Context, pawl string, releases, edits int) error {
@@ -80,9 +71,7 @@ func run(ctx context.Context, pawl string, releases, edits int) error {
 }
 
 // timeEdit sets a ConfigMap's value, and returns how long it is until the watch has shown that edit and then the value wanted.
-func timeEdit(
-	ctx context.Context, api client.Client, changes watch.Interface, name, value, wanted string,
-) (time.Duration, error) {
+func timeEdit(ctx context.Context, api client.Client, edits watch.Interface, name, value, wanted string) (time.Duration, error) {
 	began := time.Now()
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"value":%q}}`, value))
 	if err := api.Patch(ctx, configMap(name), patch, client.FieldOwner("kubectl-edit")); err != nil {
@@ -91,7 +80,7 @@ func timeEdit(
 	timeout := time.After(rig.Patience)
 	for edited := false; ; {
 		select {
-		case change := <-changes.ResultChan():
+		case change := <-edits.ResultChan():
 			seen, isConfigMap := change.Object.(*corev1.ConfigMap)
 			if !isConfigMap {
 				return 0, errors.New("the watch ended")

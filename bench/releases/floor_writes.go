@@ -81,6 +81,7 @@ func render(repo *repository, r release, revision int) (*releasev1.Release, []*u
 	if err != nil {
 		return nil, nil, err
 	}
+	ownership := map[string]string{"meta.helm.sh/release-name": r.name, "meta.helm.sh/release-namespace": r.namespace}
 	var objects []*unstructured.Unstructured
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		record.Manifest += fmt.Sprintf("---\n# Source: %s\n%s\n", name, files[name])
@@ -89,9 +90,7 @@ func render(repo *repository, r release, revision int) (*releasev1.Release, []*u
 			return nil, nil, err
 		}
 		object.SetNamespace(r.namespace)
-		object.SetAnnotations(map[string]string{
-			"meta.helm.sh/release-name": r.name, "meta.helm.sh/release-namespace": r.namespace,
-		})
+		object.SetAnnotations(ownership)
 		objects = append(objects, object)
 	}
 	return record, objects, nil

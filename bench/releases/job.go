@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"pawl.dev/pawl/bench/internal/rig"
 )
 
 type verb string
@@ -56,10 +58,13 @@ func (j job) lifeCycle() []job { return []job{j, j.upgraded(), j.upgraded().unin
 
 func (j job) values() string { return j.repo.values(j.revision) }
 
+// task is the measured part of a job. It says how long it took.
+type task func(context.Context) (time.Duration, error)
+
 // subject is something that does jobs, as the measured account.
 type subject interface {
-	// prepare does what is not measured, and returns the rest, which says how long it took.
-	prepare(job) (func(context.Context) (time.Duration, error), error)
+	// prepare does what is not measured, and returns the rest.
+	prepare(job) (task, error)
 	// cpu is all that the subject has used so far.
 	cpu() time.Duration
 	// pids are the processes whose memory is the subject's.
@@ -75,8 +80,11 @@ func do(ctx context.Context, s subject, j job) (time.Duration, error) {
 	return run(ctx)
 }
 
-func timed(work func() error) (time.Duration, error) {
-	began := time.Now()
-	err := work()
-	return time.Since(began), err
+// timedEach is a task that works through items as rig.Each does.
+func timedEach[T any](workers int, items []T, work func(ctx context.Context, worker int, item T) error) task {
+	return func(ctx context.Context) (time.Duration, error) {
+		began := time.Now()
+		err := rig.Each(ctx, workers, items, work)
+		return time.Since(began), err
+	}
 }

@@ -8,14 +8,13 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"pawl.dev/pawl/bench/internal/etcd"
 	"pawl.dev/pawl/bench/internal/meter"
+	"pawl.dev/pawl/bench/internal/rig"
 )
 
 // bench holds the flags, and what scenarios share.
@@ -76,13 +75,7 @@ func main() {
 	flag.StringVar(&b.chart, "chart", "", "an SVG `file` for a bar chart of the scenario work")
 	flag.StringVar(&b.profiles, "profile", "", "a `folder` for the controller's CPU and heap profiles of each phase")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := b.run(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
+	rig.Main(b.run)
 }
 
 // choose adds a flag that narrows a list of names.

@@ -168,12 +168,11 @@ func (p *plane) settle(ctx context.Context) (meter.Requests, error) {
 
 func (p *plane) onClose(cleanup func() error) { p.cleanups = append(p.cleanups, cleanup) }
 
-func (p *plane) close() error {
-	var errs []error
+func (p *plane) close() (err error) {
 	for _, cleanup := range slices.Backward(p.cleanups) {
-		errs = append(errs, cleanup())
+		err = errors.Join(err, cleanup())
 	}
-	return errors.Join(errs...)
+	return err
 }
 
 func sleep(ctx context.Context, duration time.Duration) error {

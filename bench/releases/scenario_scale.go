@@ -49,11 +49,10 @@ func (b *bench) restart(ctx context.Context) error {
 	untouched, change := s.last, s.last.upgraded()
 	untouched.releases, change.releases = s.last.releases[:many-1], s.last.releases[many-1:]
 	var served time.Duration
-	_, _, err = s.restart(ctx, func() (err error) {
-		served, err = timed(func() error {
-			_, err := do(ctx, s.pawl, change)
-			return err
-		})
+	_, _, err = s.restart(ctx, func() error {
+		began := time.Now()
+		_, err := do(ctx, s.pawl, change)
+		served = time.Since(began)
 		return err
 	})
 	if err != nil {
@@ -66,6 +65,7 @@ func (b *bench) restart(ctx context.Context) error {
 	}
 	fmt.Printf("## A restart over %d settled releases\n\n"+
 		"The old controller gets SIGTERM and gives up its lease. The new one starts when that has ended.\n\n", many)
+	soon := served <= 2*time.Second
 	printVerdicts(
 		none("Writes, other than to the lease", sent.Writes),
 		none("Downloads of the chart", int(downloads)),
@@ -73,10 +73,7 @@ func (b *bench) restart(ctx context.Context) error {
 		figure("Reads", fmt.Sprint(sent.Reads)),
 		figure("CPU until quiet", duration(cpu)),
 		memoryAtMost("Peak memory", peak, 200),
-		verdict{
-			"From the process's start until a change made then is Ready",
-			duration(served), "at most 2 s", served <= 2*time.Second,
-		},
+		verdict{"From the process's start until a change made then is Ready", duration(served), "at most 2 s", soon},
 	)
 	b.printRequests("Restart", sent, many)
 	return nil

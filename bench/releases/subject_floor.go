@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"pawl.dev/pawl/bench/internal/meter"
-	"pawl.dev/pawl/bench/internal/rig"
 )
 
 // floor does jobs with only the writes that any Helm-compatible tool must make.
@@ -45,7 +44,7 @@ func newFloor(p *plane) (*floor, error) {
 	return f, nil
 }
 
-func (f *floor) prepare(j job) (func(context.Context) (time.Duration, error), error) {
+func (f *floor) prepare(j job) (task, error) {
 	operations := make([][]write, len(j.releases))
 	for i, r := range j.releases {
 		var err error
@@ -53,18 +52,14 @@ func (f *floor) prepare(j job) (func(context.Context) (time.Duration, error), er
 			return nil, err
 		}
 	}
-	return func(ctx context.Context) (time.Duration, error) {
-		return timed(func() error {
-			return rig.Each(ctx, connections, operations, func(ctx context.Context, worker int, writes []write) error {
-				for _, w := range writes {
-					if err := f.send(ctx, f.clients[worker], w); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-		})
-	}, nil
+	return timedEach(connections, operations, func(ctx context.Context, worker int, writes []write) error {
+		for _, w := range writes {
+			if err := f.send(ctx, f.clients[worker], w); err != nil {
+				return err
+			}
+		}
+		return nil
+	}), nil
 }
 
 func (f *floor) send(ctx context.Context, client *http.Client, w write) error {

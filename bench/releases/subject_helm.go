@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"pawl.dev/pawl/bench/internal/rig"
 	"pawl.dev/pawl/internal/devcluster/child"
 )
 
@@ -28,14 +27,9 @@ type helm struct {
 
 func newHelm(p *plane) *helm { return &helm{plane: p, running: sets.New[int]()} }
 
-func (h *helm) prepare(j job) (func(context.Context) (time.Duration, error), error) {
-	return func(ctx context.Context) (time.Duration, error) {
-		return timed(func() error {
-			return rig.Each(ctx, helmProcesses, j.releases, func(ctx context.Context, _ int, r release) error {
-				return h.run(ctx, j, r)
-			})
-		})
-	}, nil
+func (h *helm) prepare(j job) (task, error) {
+	run := func(ctx context.Context, _ int, r release) error { return h.run(ctx, j, r) }
+	return timedEach(helmProcesses, j.releases, run), nil
 }
 
 func (h *helm) run(ctx context.Context, j job, r release) error {
@@ -57,14 +51,14 @@ func (h *helm) run(ctx context.Context, j job, r release) error {
 		return err
 	}
 	h.mutex.Lock()
-	h.running.Insert(cmd.Process.Pid)
+	h.running.Insert(process.PID())
 	h.mutex.Unlock()
 
 	err = process.Wait()
 
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	h.running.Delete(cmd.Process.Pid)
+	h.running.Delete(process.PID())
 	if err != nil {
 		return fmt.Errorf("helm %s %s: %w\n%s", j.verb, r.name, err, &output)
 	}

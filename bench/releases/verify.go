@@ -33,8 +33,7 @@ func (p *plane) verify(ctx context.Context, j job) error {
 	}
 	for _, list := range lists {
 		ofChart := client.MatchingLabels{"app.kubernetes.io/name": j.repo.chart.Name()}
-		err := errors.Join(p.API.List(ctx, list, ofChart), meta.EachListItem(list, found.addObject))
-		if err != nil {
+		if err := errors.Join(p.API.List(ctx, list, ofChart), meta.EachListItem(list, found.addObject)); err != nil {
 			return err
 		}
 	}

@@ -7,14 +7,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/prometheus/procfs"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
 	"pawl.dev/pawl/internal/devcluster/child"
+	"pawl.dev/pawl/internal/devcluster/pgserver"
 )
 
 type product string
@@ -46,7 +47,6 @@ func (c contender) String() string { return fmt.Sprintf("%s on %s", c.product, c
 
 type server struct {
 	*clientv3.Client
-	pid     int
 	metrics string
 	process *child.Process
 }
@@ -114,7 +114,6 @@ func (b *bench) start(ctx context.Context, p product, endpoint string) (*server,
 	if s.process, err = child.Start(cmd); err != nil {
 		return nil, err
 	}
-	s.pid = cmd.Process.Pid
 	if err := s.connect(ctx, address); err != nil {
 		s.stop()
 		output, _ := os.ReadFile(log.Name())
@@ -150,17 +149,14 @@ func (s *server) stop() {
 	s.process.Kill()
 }
 
-var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-
 // peakMiB is the most memory that the process has had resident.
 func (s *server) peakMiB() (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.pid))
-	match := peakResident.FindSubmatch(status)
-	if match == nil {
+	process, err := procfs.NewProc(s.process.PID())
+	if err != nil {
 		return 0, fmt.Errorf("measuring memory needs Linux's /proc: %w", err)
 	}
-	kib, err := strconv.ParseFloat(string(match[1]), 64)
-	return kib / 1024, err
+	status, err := process.NewStatus()
+	return float64(status.VmHWM) / (1 << 20), err
 }
 
 func freeAddresses(count int) (addresses []string, err error) {
@@ -173,4 +169,25 @@ func freeAddresses(count int) (addresses []string, err error) {
 		addresses = append(addresses, listener.Addr().String())
 	}
 	return addresses, nil
+}
+
+// dropDatabase keeps one contender's vacuum and checkpoint out of the next one's time.
+func (b *bench) dropDatabase(ctx context.Context, url string) {
+	statement := "DROP DATABASE " + pgx.Identifier{pgserver.DatabaseName(url)}.Sanitize() + " WITH (FORCE)"
+	if err := execute(ctx, b.postgres.AdminURL("postgres"), statement); err != nil && ctx.Err() == nil {
+		progress("could not drop a database: %v", err)
+	}
+}
+
+// analyze gives the planner the statistics that a database in use would have.
+func analyze(ctx context.Context, url string) error { return execute(ctx, url, "VACUUM ANALYZE") }
+
+func execute(ctx context.Context, url, statement string) error {
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, statement)
+	return err
 }

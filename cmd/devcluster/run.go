@@ -63,11 +63,11 @@ func run(ctx context.Context, cluster *devcluster.Cluster, args []string) error 
 		select {
 		case received := <-signals:
 			if !sentByTerminal(received) {
-				_ = cmd.Process.Signal(received) // It may have just ended.
+				_ = process.Signal(received) // It may have just ended.
 			}
 		case <-clusterFailed:
 			clusterFailed = nil
-			_ = cmd.Process.Signal(syscall.SIGTERM)
+			_ = process.Signal(syscall.SIGTERM)
 		case <-process.Done():
 			return outcome(process.Wait())
 		}

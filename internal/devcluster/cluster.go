@@ -4,12 +4,12 @@
 package devcluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -82,10 +82,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func startWith(ctx context.Context, set tools.Set, options Options) (*Cluster, error) {
-	progress := options.Progress
-	if progress == nil {
-		progress = io.Discard
-	}
+	progress := cmp.Or(options.Progress, io.Discard)
 	dir, err := claimWorkDir(options.Dir)
 	if err != nil {
 		return nil, err
@@ -133,11 +130,9 @@ func (c *Cluster) boot(ctx context.Context, options Options) error {
 }
 
 func (c *Cluster) startAPIServer(ctx context.Context, keys *pki, datastoreURL string) error {
-	gate, err := startEgressGate(keys.serverTLS())
-	if err != nil {
+	if err := c.startEgressGate(keys); err != nil {
 		return err
 	}
-	c.onStop(gate.stop)
 	number, releasePort, err := port.Reserve()
 	if err != nil {
 		return fmt.Errorf("reserve a port: %w", err)
@@ -148,14 +143,17 @@ func (c *Cluster) startAPIServer(ctx context.Context, keys *pki, datastoreURL st
 	if c.client, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return err
 	}
-	if err := os.WriteFile(c.dir.file(egressConfigFile), gate.config(keys), 0o600); err != nil {
-		return err
-	}
 	c.apiServer = c.newComponent(apiServerName, c.Tools.KubeAPIServer, apiServerArgs(c.dir, keys, datastoreURL, number))
+	return c.launchAPIServer(ctx)
+}
+
+func (c *Cluster) launchAPIServer(ctx context.Context) error {
 	if err := c.apiServer.start(); err != nil {
 		return err
 	}
-	return c.await(ctx, apiServerName, c.apiServerIsReady)
+	return c.await(ctx, apiServerName, func(ctx context.Context) error {
+		return c.client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	})
 }
 
 func (c *Cluster) startControllers(keys *pki) error {
@@ -166,10 +164,8 @@ func (c *Cluster) startControllers(keys *pki) error {
 		}
 	}
 	c.controllerManager = c.newComponent(controllerManagerName, c.Tools.KubeControllerManager, controllerManagerArgs(c.dir, keys))
-	return errors.Join(
-		c.controllerManager.start(),
-		c.newComponent(schedulerName, c.Tools.KubeScheduler, schedulerArgs(c.dir)).start(),
-	)
+	scheduler := c.newComponent(schedulerName, c.Tools.KubeScheduler, controllerArgs(c.dir, schedulerName))
+	return errors.Join(c.controllerManager.start(), scheduler.start())
 }
 
 func (c *Cluster) startNode(ctx context.Context, keys *pki) error {
@@ -195,10 +191,6 @@ func (c *Cluster) startNode(ctx context.Context, keys *pki) error {
 	}
 	c.onStop(func() error { c.Node.Stop(); return nil })
 	return nil
-}
-
-func (c *Cluster) apiServerIsReady(ctx context.Context) error {
-	return c.client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 }
 
 // controllersAreWorking looks for the two products of the controller manager
@@ -230,10 +222,7 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 		return errors.New("cannot restart the API server of a stopped cluster")
 	}
 	c.apiServer.kill()
-	if err := c.apiServer.start(); err != nil {
-		return err
-	}
-	return c.await(ctx, apiServerName, c.apiServerIsReady)
+	return c.launchAPIServer(ctx)
 }
 
 // PIDs identifies the busy processes, so that a benchmark can tell what they use.

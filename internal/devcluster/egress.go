@@ -8,23 +8,19 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"time"
 )
 
 const egressConfigFile = "egress.yaml"
 
-// egressGate is the proxy through which the API server reaches webhooks,
+// startEgressGate starts the proxy through which the API server reaches webhooks,
 // aggregated APIs and the node. A chart can name any host in a webhook URL or
 // an ExternalName Service; the gate connects to loopback addresses only.
-type egressGate struct {
-	address string
-	server  *http.Server
-}
-
-func startEgressGate(config *tls.Config) (*egressGate, error) {
-	listener, err := tls.Listen("tcp", loopback+":0", config)
+func (c *Cluster) startEgressGate(keys *pki) error {
+	listener, err := tls.Listen("tcp", loopback+":0", keys.serverTLS())
 	if err != nil {
-		return nil, fmt.Errorf("start the egress gate: %w", err)
+		return fmt.Errorf("start the egress gate: %w", err)
 	}
 	server := &http.Server{
 		Handler:           http.HandlerFunc(tunnel),
@@ -33,14 +29,12 @@ func startEgressGate(config *tls.Config) (*egressGate, error) {
 		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}
 	go func() { _ = server.Serve(listener) }()
-	return &egressGate{address: listener.Addr().String(), server: server}, nil
+	c.onStop(server.Close) // Open tunnels end with the API server.
+	return os.WriteFile(c.dir.file(egressConfigFile), egressConfig(listener.Addr().String(), keys), 0o600)
 }
 
-// stop closes the listener. Open tunnels end with the API server.
-func (g *egressGate) stop() error { return g.server.Close() }
-
-// config returns the EgressSelectorConfiguration that sends traffic through the gate.
-func (g *egressGate) config(keys *pki) []byte {
+// egressConfig returns the EgressSelectorConfiguration that sends traffic through the gate at address.
+func egressConfig(address string, keys *pki) []byte {
 	const selection = `
 - name: %s
   connection:
@@ -51,7 +45,7 @@ func (g *egressGate) config(keys *pki) []byte {
         tlsConfig: {caBundle: %q, clientCert: %q, clientKey: %q}`
 	config := []byte("apiVersion: apiserver.k8s.io/v1beta1\nkind: EgressSelectorConfiguration\negressSelections:")
 	for _, network := range []string{"cluster", "controlplane"} {
-		config = fmt.Appendf(config, selection, network, g.address,
+		config = fmt.Appendf(config, selection, network, address,
 			keys.authority.certFile, keys.apiServerClient.certFile, keys.apiServerClient.keyFile)
 	}
 	return config

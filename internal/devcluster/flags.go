@@ -75,8 +75,6 @@ func controllerManagerArgs(dir *workDir, keys *pki) []string {
 	)
 }
 
-func schedulerArgs(dir *workDir) []string { return controllerArgs(dir, schedulerName) }
-
 func controllerArgs(dir *workDir, name string) []string {
 	return []string{
 		"--kubeconfig=" + dir.componentKubeconfig(name),

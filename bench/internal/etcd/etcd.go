@@ -21,7 +21,6 @@ const dirVariable = "PAWL_BENCH_ETCD_DIR"
 type Server struct {
 	*child.Process
 	URL string
-	PID int
 }
 
 // Start serves on loopback, with the data in dir. The program must call ServeIfChild.
@@ -45,7 +44,7 @@ func Start(dir string) (*Server, error) {
 		process.Kill()
 		return nil, fmt.Errorf("etcd did not start: %w", err)
 	}
-	return &Server{Process: process, URL: "http://" + strings.TrimSpace(address), PID: cmd.Process.Pid}, nil
+	return &Server{Process: process, URL: "http://" + strings.TrimSpace(address)}, nil
 }
 
 // ServeIfChild never returns in a process that Start made.

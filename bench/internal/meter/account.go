@@ -51,17 +51,14 @@ func NewAccount(ctx context.Context, api client.Client, namespace string) (strin
 	if err != nil {
 		return "", fmt.Errorf("wait for the FlowSchemas that count requests: %w", err)
 	}
-	request := &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(24 * 60 * 60))},
-	}
+	request := &authenticationv1.TokenRequest{}
+	request.Spec.ExpirationSeconds = new(int64(24 * 60 * 60))
 	err = api.SubResource("token").Create(ctx, account, request)
 	return request.Status.Token, err
 }
 
 // flowSchema exempts its requests from queueing, as an administrator's are.
-func flowSchema(
-	account *corev1.ServiceAccount, name string, precedence int32, verbs, resources []string,
-) *flowcontrolv1.FlowSchema {
+func flowSchema(account client.Object, name string, precedence int32, verbs, resources []string) *flowcontrolv1.FlowSchema {
 	return &flowcontrolv1.FlowSchema{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: flowcontrolv1.FlowSchemaSpec{
 		PriorityLevelConfiguration: flowcontrolv1.PriorityLevelConfigurationReference{
 			Name: flowcontrolv1.PriorityLevelConfigurationNameExempt,
@@ -70,7 +67,7 @@ func flowSchema(
 		Rules: []flowcontrolv1.PolicyRulesWithSubjects{{
 			Subjects: []flowcontrolv1.Subject{{
 				Kind:           flowcontrolv1.SubjectKindServiceAccount,
-				ServiceAccount: &flowcontrolv1.ServiceAccountSubject{Namespace: account.Namespace, Name: account.Name},
+				ServiceAccount: &flowcontrolv1.ServiceAccountSubject{Namespace: account.GetNamespace(), Name: account.GetName()},
 			}},
 			ResourceRules: []flowcontrolv1.ResourcePolicyRule{{
 				Verbs: verbs, APIGroups: []string{"*"}, Resources: resources, ClusterScope: true, Namespaces: []string{"*"},

@@ -96,10 +96,9 @@ func parseRequests(page []byte) (Requests, error) {
 		Reads: schemas[readSchema], Writes: schemas[writeSchema], Leases: schemas[leaseSchema], Everyone: map[Call]int{},
 	}
 	for _, sample := range families[byResource].GetMetric() {
-		counts.Everyone[Call{
-			Verb: label(sample, "verb"), Resource: path.Join(label(sample, "resource"), label(sample, "subresource")),
-			Code: label(sample, "code"), DryRun: label(sample, "dry_run") != "",
-		}] += value(sample)
+		resource := path.Join(label(sample, "resource"), label(sample, "subresource"))
+		call := Call{label(sample, "verb"), resource, label(sample, "code"), label(sample, "dry_run") != ""}
+		counts.Everyone[call] += value(sample)
 	}
 	for _, sample := range families[longRunning].GetMetric() {
 		counts.Watches += value(sample)

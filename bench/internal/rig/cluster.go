@@ -7,7 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -23,6 +26,17 @@ import (
 
 // Patience is how long a benchmark waits without seeing progress.
 const Patience = 5 * time.Minute
+
+// Main runs a benchmark until it ends or is interrupted, and exits if it fails.
+func Main(run func(context.Context) error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
 
 // Cluster is a control plane with Pawl's CRDs.
 type Cluster struct {

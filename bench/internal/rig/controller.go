@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"syscall"
 
@@ -12,10 +13,7 @@ import (
 )
 
 // Controller is a process of `pawl controller`.
-type Controller struct {
-	*child.Process
-	cmd *exec.Cmd
-}
+type Controller struct{ *child.Process }
 
 // StartController does not wait for the controller to be ready.
 func StartController(pawl, kubeconfig string, log io.Writer, flags ...string) (*Controller, error) {
@@ -25,28 +23,17 @@ func StartController(pawl, kubeconfig string, log io.Writer, flags ...string) (*
 	if err != nil {
 		return nil, err
 	}
-	return &Controller{Process: process, cmd: cmd}, nil
+	return &Controller{process}, nil
 }
-
-// PID identifies the process.
-func (c *Controller) PID() int { return c.cmd.Process.Pid }
 
 // Guard returns a context that is cancelled if the controller ends.
 func (c *Controller) Guard(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	go func() {
-		select {
-		case <-c.Done():
-			cancel(fmt.Errorf("the controller ended (%s)", c.cmd.ProcessState))
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, func() { cancel(nil) }
+	return c.Process.Guard(ctx, func(state *os.ProcessState) error { return fmt.Errorf("the controller ended (%s)", state) })
 }
 
 // Terminate ends the controller as a kubelet would, which lets it give up its lease.
 func (c *Controller) Terminate(ctx context.Context) error {
-	if err := c.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+	if err := c.Signal(syscall.SIGTERM); err != nil {
 		return fmt.Errorf("stop the controller: %w", err)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, Patience, errors.New("the controller ignored SIGTERM"))

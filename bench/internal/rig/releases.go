@@ -1,9 +1,13 @@
 package rig
 
 import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -120,4 +124,13 @@ func Each[T any](ctx context.Context, workers int, items []T, do func(ctx contex
 		})
 	}
 	return group.Wait()
+}
+
+// Archive packs a chart, whose folder must be the only entry at the root of files.
+func Archive(files fs.FS) ([]byte, error) {
+	var archive bytes.Buffer
+	compressed := gzip.NewWriter(&archive)
+	packed := tar.NewWriter(compressed)
+	err := errors.Join(packed.AddFS(files), packed.Close(), compressed.Close())
+	return archive.Bytes(), err
 }

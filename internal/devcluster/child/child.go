@@ -4,7 +4,9 @@ package child
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
 	"strconv"
@@ -80,6 +82,25 @@ func startWatchdog(pid int) (dismiss func(), err error) {
 		_ = watchdog.Process.Kill()
 		_ = watchdog.Wait()
 	}, nil
+}
+
+// PID identifies the process.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Signal fails if the process has ended.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
+// Guard returns a context that is cancelled if the process ends, with the cause that explain gives.
+func (p *Process) Guard(ctx context.Context, explain func(*os.ProcessState) error) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		select {
+		case <-p.done:
+			cancel(explain(p.cmd.ProcessState))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil) }
 }
 
 // Done is closed once the process has ended.

@@ -3,6 +3,7 @@
 package gotool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -19,17 +20,11 @@ import (
 // Path returns the absolute path of a program, building it if the cache lacks
 // it. Several processes may call it at once. progress may be nil.
 func Path(ctx context.Context, name Name, progress io.Writer) (string, error) {
-	wanted, err := find(name, hasCompiler())
+	p, err := find(name, hasCompiler())
 	if err != nil {
 		return "", err
 	}
-	if progress == nil {
-		progress = io.Discard
-	}
-	return wanted.get(ctx, progress)
-}
-
-func (p program) get(ctx context.Context, progress io.Writer) (string, error) {
+	progress = cmp.Or(progress, io.Discard)
 	root, err := tools.CacheDir()
 	if err != nil {
 		return "", err
@@ -37,20 +32,13 @@ func (p program) get(ctx context.Context, progress io.Writer) (string, error) {
 	// Each program has a folder, and so a lock, of its own, because a build takes long.
 	dir := filepath.Join(root, string(p.name)+"-"+p.version+p.variant)
 	path := filepath.Join(dir, string(p.name))
-	err = tools.Fill(ctx, dir, path, progress, func(staging string) error {
+	return path, tools.Fill(ctx, dir, path, progress, func(staging string) error {
 		fmt.Fprintf(progress, "Building %s %s, which takes a few minutes the first time\n", p.name, p.version)
 		if err := p.build(ctx, staging); err != nil {
 			return err
 		}
-		if err := os.Rename(filepath.Join(staging, string(p.name)), path); err != nil {
-			return tools.CacheUnusable(err)
-		}
-		return nil
+		return tools.CacheUnusable(os.Rename(filepath.Join(staging, string(p.name)), path))
 	})
-	if err != nil {
-		return "", err
-	}
-	return path, nil
 }
 
 // build uses a module that requires nothing else. That selects the versions that

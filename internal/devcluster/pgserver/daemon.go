@@ -26,20 +26,11 @@ const (
 
 // daemon is a server process that can be stopped and started again in one home.
 type daemon struct {
-	*home
+	home
 
 	mu      sync.Mutex
 	process *child.Process
-	handle  *os.Process
 	closed  bool
-}
-
-func newDaemon() (*daemon, error) {
-	h, err := newHome()
-	if err != nil {
-		return nil, err
-	}
-	return &daemon{home: h}, nil
 }
 
 // launch starts the program, and returns once ready succeeds.
@@ -61,21 +52,14 @@ func (d *daemon) launch(ctx context.Context, ready func(context.Context) error, 
 	// The server outlives the call that starts it.
 	cmd := d.command(context.WithoutCancel(ctx), program, args...)
 	cmd.Stdout, cmd.Stderr = log, log
-	process, err := d.start(cmd)
+	process, err := child.Start(cmd)
 	if err != nil {
-		return err
+		return d.explain(err)
 	}
-	d.process, d.handle = process, cmd.Process
+	d.process = process
 
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case <-process.Done():
-			cancel(errors.New("it exited"))
-		case <-ctx.Done():
-		}
-	}()
+	ctx, cancel := process.Guard(ctx, func(*os.ProcessState) error { return errors.New("it exited") })
+	defer cancel()
 	if err := poll(ctx, ready); err != nil {
 		process.Kill()
 		return fmt.Errorf("%s did not start: %w\n%s", name, err, lastLines(d.log(), logTailLines))
@@ -106,7 +90,7 @@ func (d *daemon) endLocked(ctx context.Context, signal syscall.Signal) error {
 	if !d.running() {
 		return nil
 	}
-	_ = d.handle.Signal(signal) // It may have just ended.
+	_ = d.process.Signal(signal) // It may have just ended.
 	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	select {

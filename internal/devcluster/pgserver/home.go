@@ -1,7 +1,6 @@
 package pgserver
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"syscall"
 
 	"pawl.dev/pawl/internal/devcluster/child"
-
 	"pawl.dev/pawl/internal/devcluster/port"
 )
 
@@ -29,7 +27,8 @@ type home struct {
 	owner *syscall.Credential
 }
 
-func newHome() (*home, error) {
+// newDaemon makes a home for a server that is yet to be launched.
+func newDaemon() (*daemon, error) {
 	owner, err := unprivilegedUser()
 	if err != nil {
 		return nil, err
@@ -38,14 +37,14 @@ func newHome() (*home, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reserve a port: %w", err)
 	}
-	h := &home{port: number, releasePort: releasePort, owner: owner}
-	if h.dir, err = os.MkdirTemp("", "pgserver-"); err == nil {
-		err = h.own(h.dir)
+	d := &daemon{home: home{port: number, releasePort: releasePort, owner: owner}}
+	if d.dir, err = os.MkdirTemp("", "pgserver-"); err == nil {
+		err = d.own(d.dir)
 	}
 	if err != nil {
-		return nil, errors.Join(err, h.remove())
+		return nil, errors.Join(err, d.remove())
 	}
-	return h, nil
+	return d, nil
 }
 
 func unprivilegedUser() (*syscall.Credential, error) {
@@ -63,9 +62,7 @@ func unprivilegedUser() (*syscall.Credential, error) {
 
 func (h *home) addr() string { return net.JoinHostPort(loopback, strconv.Itoa(h.port)) }
 
-func (h *home) path(elements ...string) string {
-	return filepath.Join(h.dir, filepath.Join(elements...))
-}
+func (h *home) path(name string) string { return filepath.Join(h.dir, name) }
 
 func (h *home) own(path string) error {
 	if h.owner == nil {
@@ -96,26 +93,18 @@ func (h *home) command(ctx context.Context, program string, args ...string) *exe
 	return cmd
 }
 
-// start starts a command, and explains the refusal that follows from giving up root.
-func (h *home) start(cmd *exec.Cmd) (*child.Process, error) {
-	process, err := child.Start(cmd)
-	if h.owner != nil && errors.Is(err, os.ErrPermission) {
-		return nil, fmt.Errorf("%w; the user nobody must be able to reach that program and %s, so move it or change TMPDIR",
-			err, h.dir)
+// explain adds the remedy to a refusal to start that follows from giving up root.
+func (h *home) explain(err error) error {
+	if h.owner == nil || !errors.Is(err, os.ErrPermission) {
+		return err
 	}
-	return process, err
+	return fmt.Errorf("%w; the user nobody must be able to reach that program and %s, so move it or change TMPDIR", err, h.dir)
 }
 
 // run runs a command to its end. An error includes what it printed.
 func (h *home) run(cmd *exec.Cmd) error {
-	var output bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &output, &output
-	process, err := h.start(cmd)
-	if err == nil {
-		err = process.Wait()
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w\n%s", filepath.Base(cmd.Path), err, bytes.TrimSpace(output.Bytes()))
+	if output, err := child.Run(cmd); err != nil {
+		return fmt.Errorf("%s: %w\n%s", filepath.Base(cmd.Path), h.explain(err), output)
 	}
 	return nil
 }

@@ -27,7 +27,11 @@ func findPostgreSQL(ctx context.Context) (string, error) {
 	debian, _ := filepath.Glob("/usr/lib/postgresql/[1-9][0-9]/bin") // The pattern is well formed.
 	slices.Reverse(debian)
 	for _, dir := range append(candidates, debian...) {
-		if holdsPrograms(dir, "postgres", "initdb", "pg_basebackup") {
+		lacks := func(name string) bool {
+			_, err := exec.LookPath(filepath.Join(dir, name))
+			return err != nil
+		}
+		if !slices.ContainsFunc([]string{"postgres", "initdb", "pg_basebackup"}, lacks) {
 			return dir, nil
 		}
 	}
@@ -36,15 +40,6 @@ func findPostgreSQL(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("%w: PostgreSQL is not installed: %w", ErrUnavailable, err)
 	}
 	return dir, nil
-}
-
-func holdsPrograms(dir string, names ...string) bool {
-	for _, name := range names {
-		if _, err := exec.LookPath(filepath.Join(dir, name)); err != nil {
-			return false
-		}
-	}
-	return true
 }
 
 func findPgBouncer() (string, error) {

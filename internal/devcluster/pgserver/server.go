@@ -52,10 +52,8 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{
-		cluster: cluster{programs: programs, options: options, adminPassword: rand.Text(), ownerPassword: rand.Text()},
-		daemon:  daemon,
-	}
+	shared := cluster{programs: programs, options: options, adminPassword: rand.Text(), ownerPassword: rand.Text()}
+	s := &Server{cluster: shared, daemon: daemon}
 	if err := s.initialize(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

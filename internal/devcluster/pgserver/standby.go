@@ -58,8 +58,7 @@ func (s *Server) Synchronize(ctx context.Context, standby *Server) error {
 		return errors.New("that server is no standby; pass one from StartStandby")
 	}
 	alter := fmt.Sprintf("ALTER SYSTEM SET synchronous_standby_names = '%s'", standby.standbyName)
-	err := s.exec(ctx, alter, "SELECT pg_reload_conf()")
-	if err != nil {
+	if err := s.exec(ctx, alter, "SELECT pg_reload_conf()"); err != nil {
 		return err
 	}
 	if err := s.awaitStandby(ctx, standby, "sync_state = 'sync'"); err != nil {

@@ -31,10 +31,7 @@ func CacheDir() (string, error) {
 		dir = filepath.Join(userCache, "pawl", "tools")
 	}
 	dir, err := filepath.Abs(filepath.Join(dir, runtime.GOOS+"-"+runtime.GOARCH))
-	if err != nil {
-		return "", CacheUnusable(err)
-	}
-	return dir, nil
+	return dir, CacheUnusable(err)
 }
 
 // Fill calls produce, unless the file wanted exists, while no other process may write to dir.
@@ -84,8 +81,11 @@ func lock(ctx context.Context, dir string, progress io.Writer) (io.Closer, error
 	return file, nil
 }
 
-// CacheUnusable explains an error of the file system that holds the cache.
+// CacheUnusable explains an error of the file system that holds the cache. It leaves nil alone.
 func CacheUnusable(err error) error {
+	if err == nil {
+		return nil
+	}
 	return fault.Permanent(ReasonCacheUnusable,
 		"cannot use the tool cache: %w; set %s to a writable folder with 1 GB free", err, CacheVariable)
 }

@@ -4,6 +4,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -63,9 +64,7 @@ func Path(ctx context.Context, name Name, progress io.Writer) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if progress == nil {
-		progress = io.Discard
-	}
+	progress = cmp.Or(progress, io.Discard)
 	store := cache{dir: dir, tools: catalog(runtime.GOOS, runtime.GOARCH), progress: progress, stallLimit: time.Minute}
 	if micromamba, err := exec.LookPath("micromamba"); err == nil {
 		store.micromamba = micromamba
@@ -93,11 +92,8 @@ func (c cache) get(ctx context.Context, name Name) (string, error) {
 	if c.micromamba != "" {
 		fetch = c.fetchConda
 	}
-	fill := func(staging string) error { return fetch(ctx, wanted, staging) }
-	if err := Fill(ctx, c.dir, c.path(wanted), c.progress, fill); err != nil {
-		return "", err
-	}
-	return c.path(wanted), nil
+	path := c.path(wanted)
+	return path, Fill(ctx, c.dir, path, c.progress, func(staging string) error { return fetch(ctx, wanted, staging) })
 }
 
 func (c cache) find(name Name) (tool, error) {
@@ -119,8 +115,5 @@ func (c cache) install(t tool, staged string) error {
 	if err := os.MkdirAll(filepath.Dir(c.path(t)), 0o755); err != nil {
 		return CacheUnusable(err)
 	}
-	if err := os.Rename(staged, c.path(t)); err != nil {
-		return CacheUnusable(err)
-	}
-	return nil
+	return CacheUnusable(os.Rename(staged, c.path(t)))
 }
