@@ -5,12 +5,16 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/internal/version"
 )
 
 // Run runs the command that args name, and returns its exit code. environ is as os.Environ gives it.
@@ -25,7 +29,7 @@ func Run(ctx context.Context, args, environ []string, stdout, stderr io.Writer) 
 	if err == nil {
 		return 0
 	}
-	message := hideCredentials(err.Error(), slices.Concat(args, env.settings()))
+	message := hideCredentials(err.Error(), slices.Concat(args, slices.Collect(maps.Values(env))))
 	if flags.log.format == jsonFormat {
 		flags.log.logger(stderr).Error(message)
 	} else {
@@ -71,8 +75,8 @@ func newRootCommand(flags *serveFlags, env environment) *cobra.Command {
 	})
 	flags.database.register(root.PersistentFlags())
 	flags.register(root.Flags())
-	root.AddCommand(newVersionCommand())
-	root.AddCommand(transferCommands(&flags.database)...)
+	db := &flags.database
+	root.AddCommand(newVersionCommand(), newImportCommand(db), newExportCommand(db), newBackupCommand(db), newRestoreCommand(db))
 	return root
 }
 
@@ -104,4 +108,21 @@ func hideCredentials(message string, inputs []string) string {
 		}
 	}
 	return message
+}
+
+func versionLine() string {
+	info := version.Get()
+	return fmt.Sprintf("pawl-store %s (schema %d, %s, %s)", info.Version, backend.SchemaVersion, info.Go, info.Platform)
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version of pawl-store, and of the schema that it uses",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), versionLine())
+			return err
+		},
+	}
 }

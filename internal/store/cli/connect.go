@@ -39,7 +39,7 @@ func openStore(ctx context.Context, db backend.Backend, where endpoint.Endpoint,
 			level, reported = slog.LevelWarn, time.Now()
 		}
 		options.Log.Log(ctx, level, "the database is not available; trying again until it is",
-			"endpoint", where.Redacted(), "error", err)
+			"endpoint", where.String(), "error", err)
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():

@@ -74,12 +74,8 @@ func (d *databaseFlags) options() endpoint.Options {
 }
 
 // open returns the database, which the caller closes. With readOnly, SQLite is neither locked nor created.
-func (d *databaseFlags) open(ctx context.Context, readOnly bool) (backend.Backend, error) {
-	parsed, err := d.endpoint()
-	if err != nil {
-		return nil, err
-	}
+func (d *databaseFlags) open(ctx context.Context, where endpoint.Endpoint, readOnly bool) (backend.Backend, error) {
 	options := d.options()
 	options.ReadOnly = readOnly
-	return parsed.Open(ctx, options)
+	return where.Open(ctx, options)
 }

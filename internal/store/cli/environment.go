@@ -65,6 +65,3 @@ func (e environment) unknown(flags *pflag.FlagSet) []string {
 	flags.VisitAll(func(flag *pflag.Flag) { delete(rest, variableOf(flag)) })
 	return slices.Sorted(maps.Keys(rest))
 }
-
-// settings returns the values of the variables.
-func (e environment) settings() []string { return slices.Collect(maps.Values(e)) }

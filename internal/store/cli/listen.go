@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,9 +25,7 @@ type listenAddress struct {
 }
 
 func parseListenAddress(text string) (listenAddress, error) {
-	if text == "" {
-		text = "unix://" + defaultSocket
-	}
+	text = cmp.Or(text, "unix://"+defaultSocket)
 	a := listenAddress{address: text}
 	if scheme, address, found := strings.Cut(text, "://"); found {
 		a = listenAddress{scheme, address}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/pflag"
 )
@@ -35,12 +34,6 @@ func parseMetricsAddress(text string) (string, error) {
 		return "", errors.New("use HOST:PORT, or 0 to serve no metrics")
 	}
 	return text, nil
-}
-
-func newRegistry() *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return registry
 }
 
 func (m metricsFlags) handler(registry prometheus.Gatherer, ready func() error) http.Handler {

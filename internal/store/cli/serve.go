@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"pawl.dev/pawl/internal/store"
 	"pawl.dev/pawl/internal/store/etcdapi"
@@ -36,7 +38,7 @@ func (r *readiness) check() error {
 // serve runs until ctx ends. It takes its addresses before it opens the database,
 // so that a mistake in them shows at once and creates nothing.
 func serve(ctx context.Context, s settings, log *slog.Logger) error {
-	log.Info("starting", "version", version.Get().Version, "endpoint", s.endpoint.Redacted())
+	log.Info("starting", "version", version.Get().Version, "endpoint", s.endpoint.String())
 	log.Debug("settings", "poll_interval", s.store.PollInterval.String(), "progress_interval", s.api.ProgressInterval.String(),
 		"compact_interval", s.store.CompactInterval.String(), "compact_min_retain", s.store.CompactMinRetain)
 	certs, err := s.tls.load(log)
@@ -57,7 +59,8 @@ func serve(ctx context.Context, s settings, log *slog.Logger) error {
 	}
 
 	var ready readiness
-	registry := newRegistry()
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.store.Log, s.store.Metrics, s.api.Metrics = log, registry, registry
 	stopMetrics, err := s.metrics.start(s.metrics.handler(registry, ready.check), certs, log)
 	if err != nil {
@@ -75,12 +78,11 @@ func serve(ctx context.Context, s settings, log *slog.Logger) error {
 		return unlessStopped(ctx, err)
 	}
 	defer st.Close()
-	return serveStore(ctx, st, s, listener, &ready, log)
+	return s.serveStore(ctx, st, listener, &ready)
 }
 
-func serveStore(
-	ctx context.Context, st *store.Store, s settings, listener net.Listener, ready *readiness, log *slog.Logger,
-) error {
+func (s settings) serveStore(ctx context.Context, st *store.Store, listener net.Listener, ready *readiness) error {
+	log := s.store.Log
 	server := etcdapi.NewServer(st, s.api)
 	defer server.Stop()
 	failed := make(chan error, 1)

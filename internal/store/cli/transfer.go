@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -8,13 +9,15 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"pawl.dev/pawl/internal/store/backend"
 	"pawl.dev/pawl/internal/store/endpoint"
 	"pawl.dev/pawl/internal/store/transfer"
 )
 
-// transferCommands returns the commands that move data into and out of the database.
-func transferCommands(db *databaseFlags) []*cobra.Command {
-	return []*cobra.Command{newImportCommand(db), newExportCommand(db), newBackupCommand(db), newRestoreCommand(db)}
+// optionsOf returns the options of a command that moves data, all of which have --overwrite.
+func optionsOf(cmd *cobra.Command) transfer.Options {
+	overwrite, _ := cmd.Flags().GetBool("overwrite") // It fails only for a flag that is missing.
+	return transfer.Options{Overwrite: overwrite, Progress: progressOf(cmd)}
 }
 
 // peerFlags name the datastore at the other end of a move.
@@ -61,16 +64,17 @@ func databaseAt(where endpoint.Endpoint) transfer.Database {
 	return transfer.PostgreSQL{URL: where.PostgresURL()}
 }
 
-// stoppedStore returns where the store is, once it has checked that nothing serves it.
-func stoppedStore(cmd *cobra.Command, db *databaseFlags) (endpoint.Endpoint, error) {
+// openStopped opens the store, and says where it is, once it has checked that nothing serves it.
+func openStopped(ctx context.Context, db *databaseFlags, readOnly bool) (backend.Backend, endpoint.Endpoint, error) {
 	where, err := db.destination()
 	if err != nil {
-		return where, err
+		return nil, where, err
 	}
-	if err := transfer.CheckStopped(cmd.Context(), databaseAt(where)); err != nil {
-		return where, fmt.Errorf("%s: %w", where, where.RedactError(err))
+	if err := transfer.CheckStopped(ctx, databaseAt(where)); err != nil {
+		return nil, where, fmt.Errorf("%s: %w", where, where.RedactError(err))
 	}
-	return where, nil
+	store, err := db.open(ctx, where, readOnly)
+	return store, where, err
 }
 
 func progressOf(cmd *cobra.Command) transfer.Progress {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -26,7 +25,6 @@ func oneFile(cmd *cobra.Command, args []string) error {
 }
 
 func newBackupCommand(db *databaseFlags) *cobra.Command {
-	var options transfer.Options
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write the store, which may be running, to a file",
@@ -35,16 +33,13 @@ func newBackupCommand(db *databaseFlags) *cobra.Command {
 			"It appears only once it is whole, and is compressed if its name ends in .gz.",
 		Example: "  pawl-store backup /var/backups/store.backup.gz --overwrite",
 		Args:    oneFile,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			options.Progress = progressOf(cmd)
-			return runBackup(cmd, args[0], db, options)
-		},
+		RunE:    func(cmd *cobra.Command, args []string) error { return runBackup(cmd, args[0], db) },
 	}
-	cmd.Flags().BoolVar(&options.Overwrite, "overwrite", false, "replace FILE, once the new backup is whole")
+	cmd.Flags().Bool("overwrite", false, "replace FILE, once the new backup is whole")
 	return cmd
 }
 
-func runBackup(cmd *cobra.Command, path string, db *databaseFlags, options transfer.Options) error {
+func runBackup(cmd *cobra.Command, path string, db *databaseFlags) error {
 	where, err := db.endpoint()
 	switch {
 	case err != nil:
@@ -54,7 +49,7 @@ func runBackup(cmd *cobra.Command, path string, db *databaseFlags, options trans
 	case path != standardStream && isPartOf(path, where.SQLitePath()):
 		return fmt.Errorf("%s belongs to the database itself; name another file", path)
 	}
-	store, err := db.open(cmd.Context(), true)
+	store, err := db.open(cmd.Context(), where, true)
 	if err != nil {
 		return err
 	}
@@ -63,9 +58,9 @@ func runBackup(cmd *cobra.Command, path string, db *databaseFlags, options trans
 	report := cmd.OutOrStdout()
 	if path == standardStream {
 		report = cmd.ErrOrStderr()
-		summary, err = backupToStream(cmd.Context(), store, cmd.OutOrStdout(), options.Progress)
+		summary, err = backupToStream(cmd, store)
 	} else {
-		summary, err = transfer.BackupToFile(cmd.Context(), store, path, options)
+		summary, err = transfer.BackupToFile(cmd.Context(), store, path, optionsOf(cmd))
 	}
 	if err != nil {
 		return fmt.Errorf("back up %s: %w", where, err)
@@ -75,15 +70,13 @@ func runBackup(cmd *cobra.Command, path string, db *databaseFlags, options trans
 }
 
 // backupToStream first closes to other users a file that the shell has opened for it.
-func backupToStream(
-	ctx context.Context, store backend.Backend, out io.Writer, progress transfer.Progress,
-) (transfer.Summary, error) {
-	if file, ok := out.(*os.File); ok {
+func backupToStream(cmd *cobra.Command, store backend.Backend) (transfer.Summary, error) {
+	if file, ok := cmd.OutOrStdout().(*os.File); ok {
 		if err := private.File(file); err != nil {
 			return transfer.Summary{}, err
 		}
 	}
-	return transfer.Backup(ctx, store, out, progress)
+	return transfer.Backup(cmd.Context(), store, cmd.OutOrStdout(), progressOf(cmd))
 }
 
 // isPartOf reports whether path is one of the files of a SQLite database.
@@ -101,7 +94,6 @@ func isPartOf(path, database string) bool {
 }
 
 func newRestoreCommand(db *databaseFlags) *cobra.Command {
-	var options transfer.Options
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Replace the store by a backup",
@@ -109,16 +101,13 @@ func newRestoreCommand(db *databaseFlags) *cobra.Command {
 			"The backup may come from either kind of database, and be compressed with gzip. " +
 			"A damaged one changes nothing. Afterwards every client lists again.",
 		Args: oneFile,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			options.Progress = progressOf(cmd)
-			return runRestore(cmd, args[0], db, options)
-		},
+		RunE: func(cmd *cobra.Command, args []string) error { return runRestore(cmd, args[0], db) },
 	}
-	cmd.Flags().BoolVar(&options.Overwrite, "overwrite", false, "replace a store that has been written to")
+	cmd.Flags().Bool("overwrite", false, "replace a store that has been written to")
 	return cmd
 }
 
-func runRestore(cmd *cobra.Command, path string, db *databaseFlags, options transfer.Options) error {
+func runRestore(cmd *cobra.Command, path string, db *databaseFlags) error {
 	where, err := db.destination()
 	if err != nil {
 		return err
@@ -131,12 +120,12 @@ func runRestore(cmd *cobra.Command, path string, db *databaseFlags, options tran
 		}
 	}
 	defer in.Close()
-	store, err := db.open(cmd.Context(), false)
+	store, err := db.open(cmd.Context(), where, false)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	summary, err := transfer.Restore(cmd.Context(), store, in, options)
+	summary, err := transfer.Restore(cmd.Context(), store, in, optionsOf(cmd))
 	if err != nil {
 		return fmt.Errorf("restore %s into %s: %w", name, where, err)
 	}

@@ -11,43 +11,34 @@ import (
 
 func newImportCommand(db *databaseFlags) *cobra.Command {
 	from := peerFlags{flag: "from", variable: "PAWL_STORE_IMPORT_FROM"}
-	var options transfer.Options
 	cmd := &cobra.Command{
 		Use:   "import --from ENDPOINT",
 		Short: "Copy a kine database or a running etcd into the store, keeping revisions",
 		Long: "Copy the live keys of a kine database or a running etcd into the store at --endpoint, keeping their revisions, " +
 			"and verify the copy.\n\nStop the API servers, and kine, first. " +
-			"kine's table is never changed, and the store may be in " +
-			"the same database. An interrupted import can be run again.",
+			"kine's table is never changed, and the store may be in the same database. An interrupted import can be run again.",
 		Example: "  pawl-store import --from sqlite:///var/lib/rancher/k3s/server/db/state.db " +
 			"--endpoint sqlite:///var/lib/pawl-store/state.db",
 		Args: from.noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			options.Progress = progressOf(cmd)
-			return runImport(cmd, &from, db, options)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return runImport(cmd, &from, db) },
 	}
 	from.register(cmd, "kine's sqlite:// or postgres:// endpoint, or etcd's http://, https://, unix:// or unixs:// URLs")
-	cmd.Flags().BoolVar(&options.Overwrite, "overwrite", false, "replace a store that has been written to")
+	cmd.Flags().Bool("overwrite", false, "replace a store that has been written to")
 	return cmd
 }
 
-func runImport(cmd *cobra.Command, from *peerFlags, db *databaseFlags, options transfer.Options) error {
+func runImport(cmd *cobra.Command, from *peerFlags, db *databaseFlags) error {
 	source, name, err := openSource(cmd, from)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	where, err := stoppedStore(cmd, db)
-	if err != nil {
-		return err
-	}
-	store, err := db.open(cmd.Context(), false)
+	store, where, err := openStopped(cmd.Context(), db, false)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	summary, err := transfer.Import(cmd.Context(), source, store, options)
+	summary, err := transfer.Import(cmd.Context(), source, store, optionsOf(cmd))
 	if err != nil {
 		return fmt.Errorf("import %s into %s: %w", name, where, err)
 	}
@@ -74,7 +65,7 @@ func openSource(cmd *cobra.Command, from *peerFlags) (source transfer.Source, na
 		if where, err = endpoint.Parse(text, from.tls); err != nil {
 			return nil, "", from.invalid(err)
 		}
-		name = where.Redacted()
+		name = where.String()
 		source, err = transfer.OpenKine(cmd.Context(), databaseAt(where))
 		err = where.RedactError(err)
 	}
@@ -86,24 +77,20 @@ func openSource(cmd *cobra.Command, from *peerFlags) (source transfer.Source, na
 
 func newExportCommand(db *databaseFlags) *cobra.Command {
 	to := peerFlags{flag: "to", variable: "PAWL_STORE_EXPORT_TO"}
-	var options transfer.Options
 	cmd := &cobra.Command{
 		Use:   "export --to ENDPOINT",
 		Short: "Copy the store into a database for kine, keeping revisions",
 		Long: "Copy the live keys of the store at --endpoint into a table that kine can serve, keeping their revisions, " +
 			"and verify the copy.\n\nStop the API servers, and pawl-store, first. The store is not changed.",
 		Args: to.noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			options.Progress = progressOf(cmd)
-			return runExport(cmd, &to, db, options)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return runExport(cmd, &to, db) },
 	}
 	to.register(cmd, "the sqlite:// or postgres:// endpoint that kine will use")
-	cmd.Flags().BoolVar(&options.Overwrite, "overwrite", false, "replace a table kine that has rows")
+	cmd.Flags().Bool("overwrite", false, "replace a table kine that has rows")
 	return cmd
 }
 
-func runExport(cmd *cobra.Command, to *peerFlags, db *databaseFlags, options transfer.Options) error {
+func runExport(cmd *cobra.Command, to *peerFlags, db *databaseFlags) error {
 	text, err := to.text()
 	if err != nil {
 		return err
@@ -112,16 +99,12 @@ func runExport(cmd *cobra.Command, to *peerFlags, db *databaseFlags, options tra
 	if err != nil {
 		return to.invalid(err)
 	}
-	where, err := stoppedStore(cmd, db)
-	if err != nil {
-		return err
-	}
-	store, err := db.open(cmd.Context(), true)
+	store, where, err := openStopped(cmd.Context(), db, true)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	summary, err := transfer.Export(cmd.Context(), store, databaseAt(target), options)
+	summary, err := transfer.Export(cmd.Context(), store, databaseAt(target), optionsOf(cmd))
 	if err != nil {
 		return fmt.Errorf("export %s to %s: %w", where, target, target.RedactError(err))
 	}

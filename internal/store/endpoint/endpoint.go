@@ -77,10 +77,7 @@ func (e Endpoint) PostgresURL() string {
 	return *e.url
 }
 
-// Redacted returns the endpoint in a form that is safe to log.
-func (e Endpoint) Redacted() string { return e.redacted }
-
-// String is Redacted.
+// String returns the endpoint in a form that is safe to log.
 func (e Endpoint) String() string { return e.redacted }
 
 // Options say how to open a database. Each zero value selects the backend's default.

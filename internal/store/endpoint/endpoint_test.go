@@ -110,14 +110,14 @@ func TestRefusals(t *testing.T) {
 func printed(e endpoint.Endpoint) string {
 	holder := struct{ private endpoint.Endpoint }{e}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s %v %+v %#v %+v %#v", e.Redacted(), e, &e, e, holder, holder)
+	fmt.Fprintf(&text, "%s %v %+v %#v %+v %#v", e.String(), e, &e, e, holder, holder)
 	slog.New(slog.NewJSONHandler(&text, nil)).Info("", "endpoint", e)
 	return text.String()
 }
 
 func TestRedactedSaysWhere(t *testing.T) {
 	got := parse(t, "postgres://u:secret@h:1/d?sslmode=require&sslpassword=secret&Password=secret", endpoint.TLS{})
-	if want := "postgres://u@h:1/d?sslmode=require"; got.Redacted() != want || strings.Contains(printed(got), "secret") {
+	if want := "postgres://u@h:1/d?sslmode=require"; got.String() != want || strings.Contains(printed(got), "secret") {
 		t.Errorf("printed as %s, want %s", printed(got), want)
 	}
 }

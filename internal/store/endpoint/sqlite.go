@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"slices"
@@ -14,10 +15,7 @@ const DefaultSQLitePath = "./db/state.db"
 // parseSQLite reads a path or a file: URI. The driver parameters that may follow
 // are dropped, since the backend sets the journal and the durability itself.
 func parseSQLite(address string) (Endpoint, error) {
-	if address == "" {
-		address = DefaultSQLitePath
-	}
-	path, query, _ := strings.Cut(address, "?")
+	path, query, _ := strings.Cut(cmp.Or(address, DefaultSQLitePath), "?")
 	if rest, isURI := strings.CutPrefix(path, "file:"); isURI {
 		var err error
 		if path, err = pathOfFileURI(rest); err != nil {

@@ -54,6 +54,11 @@ func txnOf(r *pb.TxnRequest) (txn store.Txn, err error) {
 	return txn, err
 }
 
+var relations = map[pb.Compare_CompareResult]store.Relation{
+	pb.Compare_EQUAL: store.Equal, pb.Compare_NOT_EQUAL: store.NotEqual,
+	pb.Compare_LESS: store.Less, pb.Compare_GREATER: store.Greater,
+}
+
 func conditionOf(c *pb.Compare) (store.Condition, error) {
 	condition := store.Condition{Key: string(c.GetKey())}
 	switch {
@@ -74,16 +79,8 @@ func conditionOf(c *pb.Compare) (store.Condition, error) {
 	default:
 		return condition, unimplemented("compares of " + c.Target.String())
 	}
-	switch c.Result {
-	case pb.Compare_EQUAL:
-		condition.Relation = store.Equal
-	case pb.Compare_NOT_EQUAL:
-		condition.Relation = store.NotEqual
-	case pb.Compare_LESS:
-		condition.Relation = store.Less
-	case pb.Compare_GREATER:
-		condition.Relation = store.Greater
-	default:
+	var known bool
+	if condition.Relation, known = relations[c.Result]; !known {
 		return condition, unimplemented("the relation " + c.Result.String())
 	}
 	return condition, nil

@@ -163,10 +163,8 @@ func (s *watchStream) create(ctx context.Context, r *pb.WatchCreateRequest) erro
 			return store.ErrClosed
 		}
 	}
-	head, start := s.store.Revision(), r.StartRevision
-	if start == 0 {
-		start = head + 1
-	}
+	head := s.store.Revision()
+	start := cmp.Or(r.StartRevision, head+1)
 	if err := s.stream.Send(&pb.WatchResponse{Header: header(head), WatchId: id, Created: true}); err != nil {
 		return err
 	}

@@ -43,9 +43,8 @@ func Import(ctx context.Context, from Source, to backend.Backend, options Option
 	if err != nil {
 		return Summary{}, explainSeed(err)
 	}
-	return Summary{
-		Keys: job.copied.keys, Bytes: job.copied.bytes, Leases: int64(len(job.origin.Leases)), Revision: job.origin.Revision,
-	}, nil
+	leases := int64(len(job.origin.Leases))
+	return Summary{Keys: job.copied.keys, Bytes: job.copied.bytes, Leases: leases, Revision: job.origin.Revision}, nil
 }
 
 type importJob struct {
