@@ -142,6 +142,9 @@ func (w *world) fail(f *Facts, d Decision, stop Stop) string {
 		m.refusedSince = cmp.Or(m.refusedSince, w.now)
 		stop.RefusedSince = m.refusedSince
 	}
+	if d.Action == Confirm {
+		f.Observation = Observation{}
+	}
 	if (d.Goal == Deploy || d.Goal == Adopt) && d.Action != Confirm {
 		f.Obstacle = &stop
 	} else {
