@@ -24,8 +24,7 @@ func KindIsBeingRemoved(ctx context.Context, live client.Client, kind schema.Gro
 	if meta.IsNoMatchError(err) {
 		return true, nil
 	}
-	crds := &metav1.PartialObjectMetadataList{}
-	crds.SetGroupVersionKind(schema.GroupVersionKind{Group: manifest.CRD.Group, Version: "v1", Kind: manifest.CRD.Kind + "List"})
+	crds := StubList(manifest.CRD.WithVersion("v1"))
 	if err == nil {
 		err = live.List(ctx, crds, client.MatchingFields{"metadata.name": mapping.Resource.GroupResource().String()})
 	}
@@ -54,6 +53,19 @@ func DropFinalizers(ctx context.Context, live client.Client, object client.Objec
 	whole.SetResourceVersion(object.GetResourceVersion())
 	whole.SetFinalizers(slices.DeleteFunc(whole.GetFinalizers(), func(name string) bool { return slices.Contains(names, name) }))
 	return live.Update(ctx, whole)
+}
+
+// Stub names an object of which only the metadata is read.
+func Stub(kind schema.GroupVersionKind, namespace, name string) *metav1.PartialObjectMetadata {
+	object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	object.SetGroupVersionKind(kind)
+	return object
+}
+
+// StubList takes the metadata of a kind's objects.
+func StubList(kind schema.GroupVersionKind) *metav1.PartialObjectMetadataList {
+	listKind := metav1.TypeMeta{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind + "List"}
+	return &metav1.PartialObjectMetadataList{TypeMeta: listKind}
 }
 
 // LockedMergeFrom is a merge patch that conflicts unless the object is still as before was read.

@@ -20,6 +20,12 @@ var states = map[release.State]State{
 	release.Stalled: StateStalled, release.Suspended: StateSuspended,
 }
 
+var readiness = map[State]metav1.ConditionStatus{StateReady: metav1.ConditionTrue, StateProgressing: metav1.ConditionUnknown}
+
+var healthiness = map[fault.Reason]metav1.ConditionStatus{
+	release.ReasonObjectsHealthy: metav1.ConditionTrue, release.ReasonUnhealthy: metav1.ConditionFalse,
+}
+
 // ConditionWriter sets the conditions of one generation of an object.
 type ConditionWriter struct {
 	Conditions *[]metav1.Condition
@@ -35,14 +41,7 @@ func (w ConditionWriter) Set(conditionType string, status metav1.ConditionStatus
 
 // SetReady sets Ready alone, and returns whether it changed.
 func (w ConditionWriter) SetReady(state State, reason fault.Reason, message string) bool {
-	status := metav1.ConditionFalse
-	switch state {
-	case StateReady:
-		status = metav1.ConditionTrue
-	case StateProgressing:
-		status = metav1.ConditionUnknown
-	}
-	return w.Set(v1alpha1.ConditionReady, status, reason, message)
+	return w.Set(v1alpha1.ConditionReady, cmp.Or(readiness[state], metav1.ConditionFalse), reason, message)
 }
 
 // SetState sets the conditions that kubectl wait and kstatus read, and returns whether Ready changed.
@@ -74,21 +73,12 @@ func SetConditions(conditions *[]metav1.Condition, generation int64, outcome rel
 			cmp.Or(drift.Reason, reasonNoForeignRevision), cmp.Or(drift.Message, "the objects are not being compared"))
 	}
 	if health := outcome.Health; health.Reason != "" {
-		w.Set(v1alpha1.ConditionHealthy, healthStatus(health), health.Reason, health.Message)
+		status := cmp.Or(healthiness[health.Reason], metav1.ConditionUnknown)
+		w.Set(v1alpha1.ConditionHealthy, status, health.Reason, health.Message)
 	} else if last := meta.FindStatusCondition(*conditions, v1alpha1.ConditionHealthy); last != nil {
 		last.ObservedGeneration = generation
 	}
 	return changed
-}
-
-func healthStatus(health release.Health) metav1.ConditionStatus {
-	switch health.Reason {
-	case release.ReasonObjectsHealthy:
-		return metav1.ConditionTrue
-	case release.ReasonUnhealthy:
-		return metav1.ConditionFalse
-	}
-	return metav1.ConditionUnknown
 }
 
 // SummarizeConditions reads back what SetConditions wrote. A condition with no

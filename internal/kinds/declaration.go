@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -47,8 +46,7 @@ func (d *Declaration) Read(ctx context.Context) (*release.Intent, error) {
 
 // Identify implements release.Declaration.
 func (d *Declaration) Identify(ctx context.Context) (release.Identity, error) {
-	live := &metav1.PartialObjectMetadata{}
-	live.SetGroupVersionKind(d.Front.Kind().GroupVersionKind)
+	live := Stub(d.Front.Kind().GroupVersionKind, "", "")
 	if err := d.Client.Get(ctx, client.ObjectKeyFromObject(d.Object), live); err != nil {
 		return release.Identity{}, client.IgnoreNotFound(err)
 	}
@@ -154,24 +152,21 @@ func OwnerFinder(live client.Reader, kinds []Kind) release.OwnerFinder {
 		if owner.Kind == records.FileOwner {
 			return "", nil
 		}
-		for _, kind := range kinds {
-			if kind.Kind != owner.Kind {
-				continue
-			}
-			list := &metav1.PartialObjectMetadataList{}
-			list.SetGroupVersionKind(kind.GroupVersion().WithKind(owner.Kind + "List"))
-			err := live.List(ctx, list, client.InNamespace(owner.Namespace))
-			if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
-				return "", fmt.Errorf("look for the release's owner: %w", err)
-			}
-			for _, candidate := range list.Items {
-				if candidate.UID == owner.UID {
-					return candidate.Name, nil
-				}
-			}
-			return "", nil
+		i := slices.IndexFunc(kinds, func(kind Kind) bool { return kind.Kind == owner.Kind })
+		if i < 0 {
+			// It is of a kind that only a newer Pawl knows, so it must be taken to exist.
+			return "with UID " + string(owner.UID), nil
 		}
-		// It is of a kind that only a newer Pawl knows, so it must be taken to exist.
-		return "with UID " + string(owner.UID), nil
+		list := StubList(kinds[i].GroupVersionKind)
+		err := live.List(ctx, list, client.InNamespace(owner.Namespace))
+		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+			return "", fmt.Errorf("look for the release's owner: %w", err)
+		}
+		for _, candidate := range list.Items {
+			if candidate.UID == owner.UID {
+				return candidate.Name, nil
+			}
+		}
+		return "", nil
 	}
 }

@@ -25,11 +25,6 @@ type Trust struct {
 	ForFleet []string
 }
 
-// IsFromFleet reports whether a declaration was generated from a GitRepo.
-func IsFromFleet(object client.Object) bool {
-	return object.GetLabels()["fleet.cattle.io/repo-name"] != ""
-}
-
 // DefaultAccount returns the account of a declaration that names none. remote says whether its release is in another cluster.
 func (t Trust) DefaultAccount(namespace string, remote bool) cluster.Account {
 	if slices.Contains(t.Namespaces, namespace) || (remote && slices.Contains(t.Outbound, namespace)) {

@@ -65,15 +65,14 @@ func Select(names []string, options Options) ([]API, error) {
 			return nil, fmt.Errorf("--compat has no %q; use any of: %s", name, strings.Join(Names(), ", "))
 		}
 		api := build(options)
-		if api.FrontEnd == nil {
-			selected = append(selected, api)
-			continue
+		if api.FrontEnd != nil {
+			kind := api.FrontEnd.Kind().Kind
+			if other := chosenBy[kind]; other != "" {
+				return nil, fmt.Errorf("--compat=%s and --compat=%s both serve %s; choose one", other, name, kind)
+			}
+			chosenBy[kind] = name
 		}
-		kind := api.FrontEnd.Kind().Kind
-		if other := chosenBy[kind]; other != "" {
-			return nil, fmt.Errorf("--compat=%s and --compat=%s both serve %s; choose one", other, name, kind)
-		}
-		chosenBy[kind], selected = name, append(selected, api)
+		selected = append(selected, api)
 	}
 	return selected, nil
 }
@@ -83,7 +82,7 @@ func All() []API { return AllFor(nil) }
 
 // AllFor is All for commands that also fetch charts. connection may be nil.
 func AllFor(connection *rest.Config) []API {
-	all, _ := Select(nil, Options{})
+	all := []API{pawlAPI()}
 	for _, name := range Names() {
 		api := compatible[name](Options{Connection: connection})
 		sameKind := func(other API) bool { return other.FrontEnd.Kind().Kind == api.FrontEnd.Kind().Kind }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,8 +32,7 @@ func vanishedToken(set *v1alpha1.ReleaseSet) generator.RemovalToken {
 // missing are the sets that no bundle accounts for.
 func (d *draft) findVanished(missing []*v1alpha1.ReleaseSet) (gone []*v1alpha1.ReleaseSet) {
 	wanted := d.successors.wanted
-	for i := range d.sets {
-		set := &d.sets[i]
+	for _, set := range d.sets {
 		isItsBundle := func(b bundle.Bundle) bool { return b.Name == set.Name || (origin{b.Dir, b.File}) == originOf(set) }
 		if set.DeletionTimestamp.IsZero() && (wanted.overlap(set) || slices.ContainsFunc(d.stopped, isItsBundle)) {
 			return nil
@@ -64,13 +64,10 @@ func (s *service) markVanished(ctx context.Context, sets []*v1alpha1.ReleaseSet,
 }
 
 func vanishedMessage(repo *fleetv1.GitRepo, sets []*v1alpha1.ReleaseSet) string {
-	token := vanishedToken(sets[0])
-	for _, set := range sets {
-		token = min(token, vanishedToken(set))
-	}
+	first := slices.MinFunc(sets, func(a, b *v1alpha1.ReleaseSet) int { return cmp.Compare(vanishedToken(a), vanishedToken(b)) })
 	return fmt.Sprintf("every bundle went at once, so nothing of %s is uninstalled; "+
 		"correct the paths, the branch or the commit, or confirm with: %s",
-		describeBundles(sets), token.Command(Kind.Name, repo))
+		describeBundles(sets), vanishedToken(first).Command(Kind.Name, repo))
 }
 
 func (s *service) annotate(ctx context.Context, set *v1alpha1.ReleaseSet, key, value string) error {
@@ -121,17 +118,16 @@ func describeBundles(sets []*v1alpha1.ReleaseSet) string {
 
 // passOnConsent gives a GitRepo's sets what a person has allowed on it. That must not wait for a repository or a rollout.
 func (s *service) passOnConsent(ctx context.Context, repo *fleetv1.GitRepo) error {
-	cached, err := setsOf(ctx, s.cache, repo)
+	sets, err := setsOf(ctx, s.cache, repo)
 	if err != nil {
 		return err
 	}
 	consents := repo.Annotations[v1alpha1.DeleteDataAnnotation] == "true"
-	sets := make([]*v1alpha1.ReleaseSet, len(cached))
-	for i := range cached {
-		if sets[i] = &cached[i]; consents == (sets[i].Annotations[consentAnnotation] != "") {
+	for _, set := range sets {
+		if consents == (set.Annotations[consentAnnotation] != "") {
 			continue
 		}
-		err := edit(ctx, s.Live, sets[i], func(set *v1alpha1.ReleaseSet) {
+		err := edit(ctx, s.Live, set, func(set *v1alpha1.ReleaseSet) {
 			setFlags(&set.ObjectMeta, consents, v1alpha1.DeleteDataAnnotation, consentAnnotation)
 		})
 		if err != nil {

@@ -28,7 +28,7 @@ type inputs struct {
 type draft struct {
 	inputs
 	outcome *result
-	sets    []v1alpha1.ReleaseSet
+	sets    []*v1alpha1.ReleaseSet
 	// A change that cannot be written is stopped too.
 	changes []change
 	stopped []bundle.Bundle
@@ -82,7 +82,7 @@ func (d *draft) hasWork() bool {
 
 // draft starts the outcome afresh.
 func (s *service) draft(
-	ctx context.Context, reader client.Reader, from inputs, sets []v1alpha1.ReleaseSet, outcome *result,
+	ctx context.Context, reader client.Reader, from inputs, sets []*v1alpha1.ReleaseSet, outcome *result,
 ) (*draft, error) {
 	*outcome = result{pin: outcome.pin, digests: map[string]string{}, wanted: helmReleases{}}
 	limits, err := admittedBy(ctx, reader, from.repo)
@@ -95,8 +95,8 @@ func (s *service) draft(
 		return nil, err
 	}
 	byName := map[string]*v1alpha1.ReleaseSet{}
-	for i := range sets {
-		byName[sets[i].Name] = &sets[i]
+	for _, set := range sets {
+		byName[set.Name] = set
 	}
 	var names chartNames
 	if slices.ContainsFunc(from.bundles, func(b bundle.Bundle) bool { return byName[b.Name] == nil }) {

@@ -36,12 +36,12 @@ func TestStoredPin(t *testing.T) {
 }
 
 func TestObsolete(t *testing.T) {
-	set := func(name, dir string) v1alpha1.ReleaseSet {
-		return v1alpha1.ReleaseSet{ObjectMeta: metav1.ObjectMeta{
+	set := func(name, dir string) *v1alpha1.ReleaseSet {
+		return &v1alpha1.ReleaseSet{ObjectMeta: metav1.ObjectMeta{
 			Name: name, Annotations: map[string]string{bundle.DirAnnotation: dir},
 		}}
 	}
-	sets := []v1alpha1.ReleaseSet{set("apps-web", "web"), set("special", "db")}
+	sets := []*v1alpha1.ReleaseSet{set("apps-web", "web"), set("special", "db")}
 	web, broken := bundle.Bundle{Name: "apps-web", Dir: "web"}, errors.New("broken")
 	for _, test := range []struct {
 		name          string

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -202,7 +201,7 @@ func (s *service) scan(ctx context.Context, repo *fleetv1.GitRepo, access gitAcc
 }
 
 // liveSets returns a GitRepo's sets as they were at a time when the GitRepo was still as given.
-func (s *service) liveSets(ctx context.Context, repo *fleetv1.GitRepo) ([]v1alpha1.ReleaseSet, error) {
+func (s *service) liveSets(ctx context.Context, repo *fleetv1.GitRepo) ([]*v1alpha1.ReleaseSet, error) {
 	sets, err := setsOf(ctx, s.Live, repo)
 	if err == nil {
 		_, err = s.confirm(ctx, repo)
@@ -210,10 +209,15 @@ func (s *service) liveSets(ctx context.Context, repo *fleetv1.GitRepo) ([]v1alph
 	return sets, err
 }
 
-func setsOf(ctx context.Context, from client.Reader, repo *fleetv1.GitRepo) ([]v1alpha1.ReleaseSet, error) {
-	var sets v1alpha1.ReleaseSetList
-	err := from.List(ctx, &sets, client.InNamespace(repo.Namespace), labelledFor(repo))
-	return slices.DeleteFunc(sets.Items, func(set v1alpha1.ReleaseSet) bool { return !belongsTo(&set, repo) }), err
+func setsOf(ctx context.Context, from client.Reader, repo *fleetv1.GitRepo) (sets []*v1alpha1.ReleaseSet, err error) {
+	var list v1alpha1.ReleaseSetList
+	err = from.List(ctx, &list, client.InNamespace(repo.Namespace), labelledFor(repo))
+	for i := range list.Items {
+		if set := &list.Items[i]; belongsTo(set, repo) {
+			sets = append(sets, set)
+		}
+	}
+	return sets, err
 }
 
 // writeSet returns a problem that stops this bundle, or an error that stops the pass.

@@ -63,12 +63,12 @@ func (s *service) leaveToFleet(ctx context.Context, repo *fleetv1.GitRepo) error
 	}
 	held := controllerutil.ContainsFinalizer(repo, finalizer)
 	sets, err := setsOf(ctx, s.cache, repo)
-	if err != nil || (!held && !slices.ContainsFunc(sets, func(set v1alpha1.ReleaseSet) bool { return !isLettingGo(&set) })) {
+	if err != nil || (!held && !slices.ContainsFunc(sets, holdsOn)) {
 		return err
 	}
 	sets, err = s.liveSets(ctx, repo)
 	for i := 0; i < len(sets) && err == nil; i++ {
-		err = s.letGo(ctx, &sets[i])
+		err = s.letGo(ctx, sets[i])
 	}
 	switch {
 	case err != nil || !held:
@@ -79,8 +79,9 @@ func (s *service) leaveToFleet(ctx context.Context, repo *fleetv1.GitRepo) error
 	return dropFinalizers(ctx, s.Live, repo, finalizer)
 }
 
-func isLettingGo(set *v1alpha1.ReleaseSet) bool {
-	return !set.DeletionTimestamp.IsZero() && set.Spec.Template.Spec.DeletionPolicy == v1alpha1.DeletionOrphan
+// holdsOn is false for a set that letGo has been through.
+func holdsOn(set *v1alpha1.ReleaseSet) bool {
+	return set.DeletionTimestamp.IsZero() || set.Spec.Template.Spec.DeletionPolicy != v1alpha1.DeletionOrphan
 }
 
 // letGo deletes a set and leaves all that it runs.

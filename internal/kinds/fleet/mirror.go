@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -111,10 +112,7 @@ func (o Options) mirrorOf(cluster *fleetv1.Cluster) *v1alpha1.Cluster {
 }
 
 func kubeConfigSecretOf(mirror *v1alpha1.Cluster) string {
-	if mirror.Spec.KubeConfig == nil {
-		return ""
-	}
-	return mirror.Spec.KubeConfig.SecretRef.Name
+	return ptr.Deref(mirror.Spec.KubeConfig, v1alpha1.KubeConfig{}).SecretRef.Name
 }
 
 // mirror keeps one pawl.dev Cluster for each of Fleet's that can be reached, paused outside its windows.

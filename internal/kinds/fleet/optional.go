@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
 	"pawl.dev/pawl/internal/kube/manifest"
 )
@@ -31,13 +32,12 @@ var (
 )
 
 func (k optionalKind) metadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: fleetv1.GroupVersion.String(), Kind: k.name}}
+	return kinds.Stub(fleetv1.GroupVersion.WithKind(k.name), "", "")
 }
 
 // installed asks a cache, where listing an absent kind would ask the API server each time.
 func (s *service) installed(ctx context.Context, kind optionalKind) (bool, error) {
-	crd := &metav1.PartialObjectMetadata{}
-	crd.SetGroupVersionKind(manifest.CRD.WithVersion("v1"))
+	crd := kinds.Stub(manifest.CRD.WithVersion("v1"), "", "")
 	err := s.system.Get(ctx, client.ObjectKey{Name: kind.plural + "." + fleetv1.GroupVersion.Group}, crd)
 	return err == nil, client.IgnoreNotFound(err)
 }
@@ -64,8 +64,7 @@ func ignoreAbsentKind(err error) error {
 func (s *service) listOptional(
 	ctx context.Context, from client.Reader, kind optionalKind, options ...client.ListOption,
 ) ([]metav1.PartialObjectMetadata, error) {
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(fleetv1.GroupVersion.WithKind(kind.name + "List"))
+	list := kinds.StubList(fleetv1.GroupVersion.WithKind(kind.name))
 	err := s.listInto(ctx, from, kind, list, options...)
 	for i := range list.Items {
 		list.Items[i].TypeMeta = kind.metadata().TypeMeta

@@ -86,10 +86,10 @@ func originOf(set *v1alpha1.ReleaseSet) origin {
 
 // obsolete returns the sets whose bundle is known to be gone. found are all the
 // bundles of a complete scan, and stopped those of them for which no set could be written.
-func obsolete(sets []v1alpha1.ReleaseSet, found, stopped []bundle.Bundle) (gone []*v1alpha1.ReleaseSet) {
+func obsolete(sets []*v1alpha1.ReleaseSet, found, stopped []bundle.Bundle) []*v1alpha1.ReleaseSet {
 	known, held, named := map[origin]bool{}, map[origin]bool{}, map[string]bool{}
-	for i := range sets {
-		known[originOf(&sets[i])] = true
+	for _, set := range sets {
+		known[originOf(set)] = true
 	}
 	for _, b := range stopped {
 		if !known[origin{b.Dir, b.File}] {
@@ -100,12 +100,7 @@ func obsolete(sets []v1alpha1.ReleaseSet, found, stopped []bundle.Bundle) (gone 
 	for _, b := range found {
 		named[b.Name] = true
 	}
-	for i := range sets {
-		if set := &sets[i]; !named[set.Name] && !held[originOf(set)] {
-			gone = append(gone, set)
-		}
-	}
-	return gone
+	return slices.DeleteFunc(slices.Clone(sets), func(s *v1alpha1.ReleaseSet) bool { return named[s.Name] || held[originOf(s)] })
 }
 
 // placement is what a set says of its Helm release on one cluster.

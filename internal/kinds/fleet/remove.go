@@ -74,13 +74,8 @@ func (s *service) uninstall(ctx context.Context, repo *fleetv1.GitRepo, sets []*
 }
 
 // dependents returns the sets that a GitRepo controls.
-func dependents(repo *fleetv1.GitRepo, sets []v1alpha1.ReleaseSet) (found []*v1alpha1.ReleaseSet) {
-	for i := range sets {
-		if metav1.IsControlledBy(&sets[i], repo) {
-			found = append(found, &sets[i])
-		}
-	}
-	return found
+func dependents(repo *fleetv1.GitRepo, sets []*v1alpha1.ReleaseSet) []*v1alpha1.ReleaseSet {
+	return slices.DeleteFunc(slices.Clone(sets), func(s *v1alpha1.ReleaseSet) bool { return !metav1.IsControlledBy(s, repo) })
 }
 
 // spare leaves what sets run on their spared clusters, whatever deletion policy has reached the Releases so far.
@@ -118,13 +113,13 @@ func (s *service) deleteSets(ctx context.Context, repo *fleetv1.GitRepo, all []r
 
 func (s *service) pauseSets(ctx context.Context, repo *fleetv1.GitRepo) error {
 	sets, err := setsOf(ctx, s.cache, repo)
-	if err != nil || !slices.ContainsFunc(sets, func(set v1alpha1.ReleaseSet) bool { return !set.Spec.Paused }) {
+	if err != nil || !slices.ContainsFunc(sets, func(set *v1alpha1.ReleaseSet) bool { return !set.Spec.Paused }) {
 		return err // A set that the cache has yet to see brings another pass.
 	}
 	sets, err = s.liveSets(ctx, repo)
 	for i := 0; i < len(sets) && err == nil; i++ {
 		if !sets[i].Spec.Paused {
-			err = s.pauseSet(ctx, &sets[i])
+			err = s.pauseSet(ctx, sets[i])
 		}
 	}
 	return err

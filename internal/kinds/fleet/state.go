@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
@@ -150,14 +151,11 @@ func tallyOf(deployments []deployment) (t tally) {
 
 // countBy counts the distinct keys, and those of them whose deployments are all ready.
 func countBy(deployments []deployment, key func(deployment) string) (ready, all int) {
-	lagging := map[string]bool{}
+	keys, lagging := sets.New[string](), sets.New[string]()
 	for _, d := range deployments {
-		lagging[key(d)] = lagging[key(d)] || d.state != fleetv1.StateReady
-	}
-	for _, lags := range lagging {
-		if !lags {
-			ready++
+		if keys.Insert(key(d)); d.state != fleetv1.StateReady {
+			lagging.Insert(key(d))
 		}
 	}
-	return ready, len(lagging)
+	return keys.Len() - lagging.Len(), keys.Len()
 }

@@ -42,10 +42,6 @@ func changesDeclaration(update event.UpdateEvent) bool {
 	return !sameDeclaration(update.ObjectOld, update.ObjectNew)
 }
 
-func (s *service) watchForPoll(b *builder.Builder) *builder.Builder {
-	return s.watchAccess(b.For(&fleetv1.GitRepo{}, declared))
-}
-
 func (s *service) watchForGenerate(b *builder.Builder) *builder.Builder {
 	declaredOrPolled := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(update event.UpdateEvent) bool {
 		return changesDeclaration(update) || PolledByFleet(update.ObjectNew.(*fleetv1.GitRepo), time.Now())

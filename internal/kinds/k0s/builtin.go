@@ -28,9 +28,7 @@ const builtInRemedy = "the built-in Helm controller of k0s is still running; " +
 
 // CRDStub names the CRD of Chart, for reading its metadata.
 func CRDStub() *metav1.PartialObjectMetadata {
-	crd := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: v1beta1.CRDName}}
-	crd.SetGroupVersionKind(manifest.CRD.WithVersion("v1"))
-	return crd
+	return kinds.Stub(manifest.CRD.WithVersion("v1"), "", v1beta1.CRDName)
 }
 
 // BuiltInOf reads the CRD. k0s puts that in its stack whenever its controller starts, and Pawl takes it out once it is off.

@@ -62,7 +62,8 @@ func TestReportSurvivesTheLossOfConditions(t *testing.T) {
 	front := &FrontEnd{}
 	states := []release.State{release.Progressing, release.Ready, release.Retrying, release.Stalled, release.Suspended}
 	for _, state := range states {
-		chart, outcome := newChart(), release.Outcome{Status: release.Status{State: state, Reason: "Some", Message: "two\nlines (of): text"}}
+		chart := newChart()
+		outcome := release.Outcome{Status: release.Status{State: state, Reason: "Some", Message: "two\nlines (of): text"}}
 		front.Report(chart, outcome)
 		whole := front.Summarize(chart)
 		chart.Status = keptByEveryCRD(chart.Status)
@@ -91,7 +92,8 @@ func TestHealthSurvivesTheLossOfConditions(t *testing.T) {
 		{release.Health{Reason: release.ReasonObjectsHealthy}, ""},
 	} {
 		front.Report(chart, release.Outcome{
-			Status: release.Status{State: release.Ready, Reason: release.ReasonDeployed, Message: "deployed"}, Health: step.health,
+			Status: release.Status{State: release.Ready, Reason: release.ReasonDeployed, Message: "deployed"},
+			Health: step.health,
 		})
 		chart.Status = keptByEveryCRD(chart.Status)
 		if got := front.Summarize(chart); got.Unhealthy != step.want || got.Message != "deployed" {

@@ -37,7 +37,7 @@ func (f FrontEnd) accessFor(chart *helmv1.HelmChart, ref source.Ref) access {
 	}
 	spec := chart.Spec
 	found := access{repoCA: spec.RepoCA, connection: f.Connection}
-	found.authorities = key(schema.GroupKind{Kind: "ConfigMap"}, spec.RepoCAConfigMap)
+	found.authorities = key(manifest.ConfigMap, spec.RepoCAConfigMap)
 	if spec.Repo != "" {
 		found.login = key(manifest.Secret, spec.AuthSecret)
 	}

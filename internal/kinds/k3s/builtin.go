@@ -34,10 +34,7 @@ const (
 	handOverOne = "annotate this HelmChart with " + helmv1.ManagedByAnnotation + "=" + helmv1.ManagedByPawl
 )
 
-var (
-	jobKind  = batchv1.SchemeGroupVersion.WithKind("Job")
-	nodeList = corev1.SchemeGroupVersion.WithKind("NodeList")
-)
+var jobKind = batchv1.SchemeGroupVersion.WithKind("Job")
 
 // Detector tells whether the built-in controller runs. It answers from watches, so asking costs no request.
 type Detector struct{ cache.Cache }
@@ -52,8 +49,8 @@ func (d *Detector) Watch(mgr manager.Manager) error {
 		HTTPClient: mgr.GetHTTPClient(), Scheme: clientgoscheme.Scheme, Mapper: mgr.GetRESTMapper(),
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
-			&coordinationv1.Lease{}: {Field: fields.OneTermEqualSelector("metadata.name", leaseName)},
-			stub(jobKind, "", ""):   {Label: ofCharts},
+			&coordinationv1.Lease{}:     {Field: fields.OneTermEqualSelector("metadata.name", leaseName)},
+			kinds.Stub(jobKind, "", ""): {Label: ofCharts},
 		},
 	})
 	if err != nil {
@@ -73,31 +70,30 @@ type evidence struct {
 	certain bool
 }
 
+// and keeps the greater message: a cache lists in any order, and the message must not change with that.
+func (e evidence) and(other evidence) evidence {
+	return evidence{running: max(e.running, other.running), certain: e.certain || other.certain}
+}
+
 // detect finds nothing for a command, which has no watches and reads the controller's verdict in the status.
 func (d *Detector) detect(ctx context.Context, chart *helmv1.HelmChart) (evidence, error) {
 	if d == nil || d.Cache == nil || !builtInWouldAct(chart) {
 		return evidence{}, nil
 	}
-	nodes, leases := &metav1.PartialObjectMetadataList{}, &coordinationv1.LeaseList{}
-	nodes.SetGroupVersionKind(nodeList)
+	nodes, leases := kinds.StubList(corev1.SchemeGroupVersion.WithKind("Node")), &coordinationv1.LeaseList{}
 	for _, list := range []client.ObjectList{nodes, leases} {
 		if err := d.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
 			return evidence{}, fmt.Errorf("look for the built-in controller: %w", err)
 		}
 	}
-	var signs []evidence
+	var seen evidence
 	for _, node := range nodes.Items {
-		signs = append(signs, signOfNode(node.Name, node.Annotations))
+		seen = seen.and(signOfNode(node.Name, node.Annotations))
 	}
 	for _, lease := range leases.Items {
 		if lease.Namespace == metav1.NamespaceSystem || lease.Namespace == chart.Namespace {
-			signs = append(signs, signOfLease(&lease, time.Now()))
+			seen = seen.and(signOfLease(&lease, time.Now()))
 		}
-	}
-	var seen evidence
-	for _, sign := range signs {
-		// A cache lists in any order, and the message must not change with that.
-		seen = evidence{running: max(seen.running, sign.running), certain: seen.certain || sign.certain}
 	}
 	if seen.certain || !isHeld(chart) {
 		return seen, nil
@@ -153,7 +149,7 @@ func signOfLease(lease *coordinationv1.Lease, now time.Time) evidence {
 
 // signOfJob is for servers that are not Nodes. Pawl removes the Job before it adds its finalizer, so this one was made since.
 func (d *Detector) signOfJob(ctx context.Context, chart *helmv1.HelmChart) (evidence, error) {
-	job := stub(jobKind, chart.Namespace, installJobPrefix+chart.Name)
+	job := kinds.Stub(jobKind, chart.Namespace, installJobPrefix+chart.Name)
 	err := d.Get(ctx, client.ObjectKeyFromObject(job), job)
 	if err != nil || !isMarked(job, chart) || job.DeletionTimestamp != nil {
 		return evidence{}, client.IgnoreNotFound(err)

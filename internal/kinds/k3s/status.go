@@ -86,7 +86,8 @@ func (f FrontEnd) withdrawReady(ctx context.Context, live client.Client, chart *
 		return nil
 	}
 	before := chart.DeepCopy()
-	f.Report(chart, release.Outcome{Status: release.Status{Reason: release.ReasonPreparing, Message: "the HelmChart has changed"}})
+	preparing := release.Status{Reason: release.ReasonPreparing, Message: "the HelmChart has changed"}
+	f.Report(chart, release.Outcome{Status: preparing})
 	err := live.Status().Patch(ctx, chart, kinds.LockedMergeFrom(before))
 	if apierrors.IsConflict(err) {
 		return nil // That change brings another pass.

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -107,10 +106,10 @@ func (l leftovers) clear(ctx context.Context) (waitingFor string, err error) {
 		}
 	}
 	for _, object := range []*metav1.PartialObjectMetadata{
-		stub(rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"), "", "helm-"+namespace+"-"+name),
-		stub(corev1.SchemeGroupVersion.WithKind("ServiceAccount"), namespace, "helm-"+name),
-		stub(corev1.SchemeGroupVersion.WithKind("Secret"), namespace, valuesCopyPrefix+name),
-		stub(corev1.SchemeGroupVersion.WithKind("ConfigMap"), namespace, "chart-content-"+name),
+		kinds.Stub(rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"), "", "helm-"+namespace+"-"+name),
+		kinds.Stub(corev1.SchemeGroupVersion.WithKind("ServiceAccount"), namespace, "helm-"+name),
+		kinds.Stub(corev1.SchemeGroupVersion.WithKind("Secret"), namespace, valuesCopyPrefix+name),
+		kinds.Stub(corev1.SchemeGroupVersion.WithKind("ConfigMap"), namespace, "chart-content-"+name),
 	} {
 		if err := l.read(ctx, object); err != nil {
 			return "", err
@@ -126,7 +125,7 @@ func (l leftovers) clear(ctx context.Context) (waitingFor string, err error) {
 
 // endJob looks at pods even if their Job is gone: they ignore the signal to stop.
 func (l leftovers) endJob(ctx context.Context, name string) (waitingFor string, err error) {
-	job := stub(jobKind, l.chart.Namespace, name)
+	job := kinds.Stub(jobKind, l.chart.Namespace, name)
 	if err := l.read(ctx, job); err != nil || (job.UID != "" && !isMarked(job, l.chart)) {
 		return "", err
 	}
@@ -194,10 +193,4 @@ func (l leftovers) remove(ctx context.Context, object *metav1.PartialObjectMetad
 		return fmt.Errorf("remove the built-in controller's %s %s: %w", object.Kind, object.Name, err)
 	}
 	return nil
-}
-
-func stub(kind schema.GroupVersionKind, namespace, name string) *metav1.PartialObjectMetadata {
-	object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
-	object.SetGroupVersionKind(kind)
-	return object
 }

@@ -104,7 +104,7 @@ func clusterStatus(cluster *v1alpha1.Cluster, releases []v1alpha1.Release) v1alp
 	case len(releases) == 0:
 		summary.reason, summary.message = reasonNoReleases, "no ReleaseSet has made a Release for this cluster"
 	case worstName != "":
-		summary = verdict{worst.severity.state(), worst.reason, fmt.Sprintf("%s; %s: %s", progress, worstName, worst.message)}
+		summary = verdict{states[worst.severity], worst.reason, fmt.Sprintf("%s; %s: %s", progress, worstName, worst.message)}
 	}
 	conditions := kinds.ConditionWriter{Conditions: &status.Conditions, Generation: cluster.Generation}
 	conditions.SetReady(summary.state, summary.reason, shorten(summary.message))

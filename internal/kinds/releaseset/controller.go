@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +22,9 @@ import (
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/kinds/webhook"
 )
 
 const (
@@ -211,8 +214,8 @@ func (s *snapshot) nextPass() (soonest time.Duration) {
 	if s.leftoverWait > 0 {
 		within(s.leftoverWait)
 	}
-	for i := range s.targets {
-		if t := &s.targets[i]; errors.Is(t.obstacle, errNotRendered) {
+	for _, t := range s.targets {
+		if errors.Is(t.obstacle, errNotRendered) {
 			within(settle)
 		} else if fault.ReasonOf(t.obstacle) == reasonWriteFailed {
 			within(failureLifetime)
@@ -226,4 +229,29 @@ func (s *snapshot) nextPass() (soonest time.Duration) {
 		}
 	}
 	return soonest
+}
+
+// Kind describes ReleaseSets.
+var Kind = generator.Kind{
+	Name:      "ReleaseSet",
+	NewObject: func() client.Object { return &v1alpha1.ReleaseSet{} },
+	NewList:   func() client.ObjectList { return &v1alpha1.ReleaseSetList{} },
+	Standing: func(object client.Object) generator.Standing {
+		status := object.(*v1alpha1.ReleaseSet).Status
+		summary := kinds.SummarizeConditions(status.Conditions, object.GetGeneration())
+		return generator.Standing{
+			State: summary.State, Reason: summary.Reason,
+			PollFailing: slices.ContainsFunc(status.Sources, func(s v1alpha1.ResolvedSource) bool { return s.Error != "" }),
+			Desired:     int(status.Desired), Ready: int(status.Ready), Failed: int(status.Failed), Drifted: int(status.Drifted),
+			Unhealthy: int(status.Unhealthy),
+		}
+	},
+}
+
+// Webhook lets a push to the template's repository refresh a set.
+var Webhook = webhook.Kind{
+	NewList: Kind.NewList,
+	Subscription: func(set client.Object) webhook.Subscription {
+		return webhook.OfSpec(set.(*v1alpha1.ReleaseSet).Spec.Template.Spec)
+	},
 }

@@ -46,13 +46,12 @@ func noteReach(set *v1alpha1.ReleaseSet, release, existing *v1alpha1.Release) {
 // change may be the cause. One that was lost before, or after the rollout had reached all, says nothing against it.
 func (s *snapshot) findCutOffs() {
 	var longestWait time.Time
-	for i := range s.targets {
-		if t := &s.targets[i]; !t.updated && !t.skipped && (longestWait.IsZero() || t.waitsSince().Before(longestWait)) {
+	for _, t := range s.targets {
+		if !t.updated && !t.skipped && (longestWait.IsZero() || t.waitsSince().Before(longestWait)) {
 			longestWait = t.waitsSince()
 		}
 	}
-	for i := range s.targets {
-		t := &s.targets[i]
+	for _, t := range s.targets {
 		if t.release == nil || t.report.Reason != string(release.ReasonClusterUnreachable) {
 			continue
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,10 +20,6 @@ type remover struct {
 	view *view
 	// others reads live, once.
 	others func() (otherSets, error)
-}
-
-func (m *memory) newRemover(ctx context.Context, v *view) *remover {
-	return &remover{m, v, sync.OnceValues(func() (otherSets, error) { return m.otherSets(ctx, m.shared.Live, v.set) })}
 }
 
 func (r *remover) remove(ctx context.Context, found *leftover) error {

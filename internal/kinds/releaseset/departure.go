@@ -45,8 +45,8 @@ func (d departure) holds(set *v1alpha1.ReleaseSet, cluster string) bool {
 // A person who puts the labels back one by one must not end it with the first.
 func (s *snapshot) findDeparture() departure {
 	var leaving []string
-	for i := range s.leftovers {
-		if found := &s.leftovers[i]; found.disposal == uninstalled && !found.deleted() {
+	for _, found := range s.leftovers {
+		if found.disposal == uninstalled && !found.deleted() {
 			leaving = append(leaving, found.clusterName())
 		}
 	}
@@ -54,11 +54,11 @@ func (s *snapshot) findDeparture() departure {
 		return departure{}
 	}
 	stored := storedDeparture(s.set)
-	someAreBack := slices.ContainsFunc(s.targets, func(t target) bool { return stored.includes(t.cluster) })
+	someAreBack := slices.ContainsFunc(s.targets, func(t *target) bool { return stored.includes(t.cluster) })
 	if (someAreBack && stored.Token.ConfirmedOn(s.set)) || !slices.ContainsFunc(leaving, stored.includes) {
 		stored = departure{}
 	}
-	someStay := slices.ContainsFunc(s.targets, func(t target) bool { return t.release != nil })
+	someStay := slices.ContainsFunc(s.targets, func(t *target) bool { return t.release != nil })
 	if someStay || !slices.ContainsFunc(leaving, func(cluster string) bool { return !stored.includes(cluster) }) {
 		return stored
 	}

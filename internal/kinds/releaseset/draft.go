@@ -115,10 +115,9 @@ func (d *drafter) draft(ctx context.Context, cluster *v1alpha1.Cluster, deadline
 	if made.kubeConfig, made.err = kubeConfigOf(made.variant, cluster); made.err != nil {
 		return made
 	}
-	if made.values, made.err = d.valuesOf(ctx, made.variant, cluster, deadline); made.err != nil {
-		return made
+	if made.values, made.err = d.valuesOf(ctx, made.variant, cluster, deadline); made.err == nil {
+		made.content = digestOf(made.variant.digest, made.values, made.kubeConfig)
 	}
-	made.content = digestOf(made.variant.digest, made.values, made.kubeConfig)
 	return made
 }
 

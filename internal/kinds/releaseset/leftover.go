@@ -75,14 +75,14 @@ func (m *memory) findLeftovers(ctx context.Context, s *snapshot) {
 	}
 	others, _ := m.otherSets(ctx, m.cache, s.set) // They are read again before anything is uninstalled.
 	for _, name := range slices.Sorted(maps.Keys(unwanted)) {
-		found := leftover{release: unwanted[name], cluster: clusters[name]}
-		found.disposal = s.disposalOf(&found, others)
+		found := &leftover{release: unwanted[name], cluster: clusters[name]}
+		found.disposal = s.disposalOf(found, others)
 		s.leftovers = append(s.leftovers, found)
 	}
 	s.departure = s.findDeparture()
 	s.leftoverWait = time.Until(m.lastLeftover.Add(leftoverDelay))
-	for i := range s.leftovers {
-		s.leftovers[i].hold = s.holdOn(&s.leftovers[i])
+	for _, found := range s.leftovers {
+		found.hold = s.holdOn(found)
 	}
 }
 
@@ -142,14 +142,4 @@ func (l *leftover) member(d *drafter) (_ member, takesPart bool) {
 		}
 	}
 	return m, true
-}
-
-// dueLeftovers returns those to delete or disown now.
-func (s *snapshot) dueLeftovers() (due []*leftover) {
-	for i := range s.leftovers {
-		if s.leftovers[i].due() {
-			due = append(due, &s.leftovers[i])
-		}
-	}
-	return due
 }

@@ -51,10 +51,10 @@ type snapshot struct {
 	// invalid is set if it cannot be told which clusters the set is for. The rest is then empty.
 	invalid error
 	// targets are ordered by wave and name.
-	targets   []target
+	targets   []*target
 	plan      plan
 	followers []*follower
-	leftovers []leftover
+	leftovers []*leftover
 	departure departure
 	// leftoverWait is what is left of leftoverDelay.
 	leftoverWait time.Duration
@@ -89,8 +89,8 @@ func (m *memory) snapshot(ctx context.Context, v *view) *snapshot {
 	metadata := digestOf(metadataOf(v.set))
 	// It is set again before those are read, so no change to them is missed.
 	m.watchesOthers.Store(false)
-	for i := range s.targets {
-		m.assess(ctx, v.set, &s.targets[i], metadata)
+	for _, t := range s.targets {
+		m.assess(ctx, v.set, t, metadata)
 	}
 	s.findCutOffs()
 	m.findLeftovers(ctx, s)
@@ -105,12 +105,12 @@ func (s *snapshot) schedule(d *drafter) {
 		move *move
 	}
 	slots := make([]slot, 0, len(s.targets)+len(s.leftovers))
-	for i := range s.targets {
-		slots = append(slots, slot{s.targets[i].member, &s.targets[i].move})
+	for _, t := range s.targets {
+		slots = append(slots, slot{t.member, &t.move})
 	}
-	for i := range s.leftovers {
-		if m, takesPart := s.leftovers[i].member(d); takesPart {
-			slots = append(slots, slot{m, &s.leftovers[i].move})
+	for _, found := range s.leftovers {
+		if m, takesPart := found.member(d); takesPart {
+			slots = append(slots, slot{m, &found.move})
 		}
 	}
 	slices.SortStableFunc(slots, func(a, b slot) int { return cmp.Compare(a.wave, b.wave) })
@@ -132,13 +132,13 @@ func (s *snapshot) findTargets(drafts map[string]*draft) {
 	for i := range s.clusters {
 		cluster := &s.clusters[i]
 		if made := drafts[cluster.Name]; !made.excluded {
-			s.targets = append(s.targets, target{
+			s.targets = append(s.targets, &target{
 				wanted: wanted{draft: made, cluster: cluster.Name}, member: member{wave: made.waveIndex},
 				release: s.releases[ReleaseName(s.set.Name, cluster.Name)], clusterObject: cluster,
 			})
 		}
 	}
-	slices.SortFunc(s.targets, func(a, b target) int {
+	slices.SortFunc(s.targets, func(a, b *target) int {
 		return cmp.Or(cmp.Compare(a.wave, b.wave), cmp.Compare(a.cluster, b.cluster))
 	})
 }
@@ -200,23 +200,19 @@ func (s *snapshot) unmarked() []*target {
 	if !isStaged(s.set.Spec.Rollout) {
 		return nil
 	}
-	var due []*target
-	for i := range s.targets {
-		t := &s.targets[i]
-		if t.updated && ((t.health == failed && !hasFailed(t.release)) || (t.health == ready && hasFailed(t.release))) {
-			due = append(due, t)
-		}
-	}
-	return due
+	return filter(s.targets, func(t *target) bool {
+		return t.updated && ((t.health == failed && !hasFailed(t.release)) || (t.health == ready && hasFailed(t.release)))
+	})
 }
 
 // writes returns the targets to write now.
 func (s *snapshot) writes() []*target {
-	var due []*target
-	for i := range s.targets {
-		if s.targets[i].move == write && !s.set.Spec.Paused {
-			due = append(due, &s.targets[i])
-		}
-	}
-	return due
+	return filter(s.targets, func(t *target) bool { return t.move == write && !s.set.Spec.Paused })
+}
+
+// dueLeftovers returns those to delete or disown now.
+func (s *snapshot) dueLeftovers() []*leftover { return filter(s.leftovers, (*leftover).due) }
+
+func filter[T any](all []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !wanted(item) })
 }

@@ -58,6 +58,12 @@ const (
 	queued
 )
 
+// states gives the state of a whole by its worst lag. A queue with nothing ahead of it is stalled.
+var states = []kinds.State{
+	stalled: kinds.StateStalled, retrying: kinds.StateRetrying, moving: kinds.StateProgressing,
+	held: kinds.StateSuspended, queued: kinds.StateStalled,
+}
+
 type lag struct {
 	severity severity
 	cluster  string
@@ -86,8 +92,7 @@ func (s *snapshot) status() v1alpha1.ReleaseSetStatus {
 		}
 	}
 	var lags []lag
-	for i := range s.targets {
-		t := &s.targets[i]
+	for _, t := range s.targets {
 		done := t.updated && t.health == ready
 		status.Updated += count(t.updated)
 		status.Ready += count(done)
@@ -101,8 +106,8 @@ func (s *snapshot) status() v1alpha1.ReleaseSetStatus {
 			lags = append(lags, s.lagOf(t, t.move))
 		}
 	}
-	for i := range s.leftovers {
-		lags = append(lags, s.lagOfLeftover(&s.leftovers[i]))
+	for _, found := range s.leftovers {
+		lags = append(lags, s.lagOfLeftover(found))
 	}
 	slices.SortStableFunc(lags, func(a, b lag) int { return cmp.Compare(a.severity, b.severity) })
 	for _, l := range lags[:min(len(lags), maxLagging)] {
@@ -167,13 +172,8 @@ func (s *snapshot) lagOfMove(cluster string, next move, imminent string) lag {
 
 func lagOfRelease(cluster string, report kinds.Summary) lag {
 	how := moving
-	switch report.State {
-	case kinds.StateStalled:
-		how = stalled
-	case kinds.StateRetrying:
-		how = retrying
-	case kinds.StateSuspended:
-		how = held
+	if i := slices.Index(states, report.State); i >= 0 {
+		how = severity(i)
 	}
 	return lag{how, cluster, cmp.Or(fault.Reason(report.Reason), reasonPending), report.Message}
 }
@@ -197,8 +197,7 @@ func (s *snapshot) lagOfLeftover(found *leftover) lag {
 // overallHealth sums up the Releases' own. What they cannot tell, it cannot either.
 func (s *snapshot) overallHealth() (metav1.ConditionStatus, fault.Reason, string) {
 	assessed := len(s.targets) > 0
-	for i := range s.targets {
-		t := &s.targets[i]
+	for _, t := range s.targets {
 		if t.report.Unhealthy != "" {
 			return metav1.ConditionFalse, release.ReasonUnhealthy, shorten("cluster " + t.cluster + ": " + t.report.Unhealthy)
 		}
@@ -235,7 +234,7 @@ func (s *snapshot) verdict(lags []lag, progress string) verdict {
 		return verdict{kinds.StateProgressing, reasonDeleting, fmt.Sprintf("%d Releases are left; %s", len(lags), worst)}
 	case s.set.Spec.Paused:
 		return verdict{kinds.StateSuspended, reasonPaused, progress + "; set spec.paused to false to go on"}
-	case slices.ContainsFunc(s.leftovers, func(found leftover) bool { return found.hold == heldForConfirmation }):
+	case slices.ContainsFunc(s.leftovers, func(found *leftover) bool { return found.hold == heldForConfirmation }):
 		return verdict{kinds.StateStalled, generator.ReasonRemovalUnconfirmed, fmt.Sprintf(
 			"every cluster has left the set at once (%d in all), so nothing is uninstalled; "+
 				"correct spec.clusters or the Clusters' labels, or run: %s",
@@ -245,14 +244,14 @@ func (s *snapshot) verdict(lags []lag, progress string) verdict {
 	case slices.ContainsFunc(lags, func(l lag) bool { return l.severity == moving }):
 		return verdict{kinds.StateProgressing, reasonRollingOut, progress + "; " + worst.String()}
 	}
-	return verdict{worst.severity.state(), worst.reason, progress + "; " + worst.String()}
+	return verdict{states[worst.severity], worst.reason, progress + "; " + worst.String()}
 }
 
 // stoppedVerdict blames a cluster of the wave that stopped the rollout.
 func (s *snapshot) stoppedVerdict(progress string) verdict {
 	cause := lag{severity: queued}
-	for i := range s.targets {
-		if t := &s.targets[i]; t.wave == s.plan.wave && (t.broken || (t.updated && t.health == failed)) && !t.skipped {
+	for _, t := range s.targets {
+		if t.wave == s.plan.wave && (t.broken || (t.updated && t.health == failed)) && !t.skipped {
 			if found := s.lagOf(t, stay); found.severity < cause.severity {
 				cause = found
 			}
@@ -261,21 +260,7 @@ func (s *snapshot) stoppedVerdict(progress string) verdict {
 	if wave := s.waveName(); wave != "" {
 		progress += "; stopped at wave " + wave
 	}
-	return verdict{cause.severity.state(), reasonStopped, progress + "; " + cause.String()}
-}
-
-// state is that of a whole whose worst lag has this severity. A queue with nothing ahead of it is stalled.
-func (s severity) state() kinds.State {
-	switch s {
-	case retrying:
-		return kinds.StateRetrying
-	case moving:
-		return kinds.StateProgressing
-	case held:
-		return kinds.StateSuspended
-	default:
-		return kinds.StateStalled
-	}
+	return verdict{states[cause.severity], reasonStopped, progress + "; " + cause.String()}
 }
 
 func shorten(message string) string { return generator.Shorten(message, maxMessageBytes) }

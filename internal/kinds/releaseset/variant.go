@@ -9,6 +9,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	strictjson "sigs.k8s.io/json"
 
 	"pawl.dev/pawl/api/v1alpha1"
@@ -76,9 +77,7 @@ func (v *variant) mergeValues(text string, tree *runtime.RawExtension, templatin
 		}
 		v.values = values.Merge(v.values, fromTree)
 	}
-	if templating.Enabled != nil {
-		v.templated = *templating.Enabled
-	}
+	v.templated = ptr.Deref(templating.Enabled, v.templated)
 	maps.Copy(v.replacements, templating.Values)
 	return nil
 }

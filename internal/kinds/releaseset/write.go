@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -59,7 +60,8 @@ func (m *memory) act(ctx context.Context, s *snapshot) error {
 	if outdated := s.outdatedConsents(); len(outdated) > 0 {
 		return m.passConsents(ctx, s.view, outdated) // Nothing is deleted before that.
 	}
-	unmarked, writes, leftovers, remover := s.unmarked(), s.writes(), s.dueLeftovers(), m.newRemover(ctx, s.view)
+	remover := &remover{m, s.view, sync.OnceValues(func() (otherSets, error) { return m.otherSets(ctx, m.shared.Live, s.set) })}
+	unmarked, writes, leftovers := s.unmarked(), s.writes(), s.dueLeftovers()
 	for _, t := range unmarked[:min(len(unmarked), maxWrites)] {
 		if err := m.mark(ctx, s.view, t); err != nil {
 			return err

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/native"
 	"pawl.dev/pawl/internal/kinds/writers"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/report"
@@ -34,7 +34,7 @@ func (e *examination) checkUnreportedWriters(ctx context.Context) {
 	others := e.readWriters(ctx)
 	for _, declaration := range declared {
 		i := slices.IndexFunc(others, func(other writers.Writer) bool {
-			replaced := other.GroupKind() == writers.BundleDeployment && kinds.IsFromFleet(declaration.Object)
+			replaced := other.GroupKind() == writers.BundleDeployment && native.IsFromFleet(declaration.Object)
 			return !replaced && other.Keeps(declaration.Release())
 		})
 		if i < 0 {

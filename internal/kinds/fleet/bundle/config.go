@@ -3,6 +3,7 @@ package bundle
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/chart/values"
@@ -154,11 +155,6 @@ type partition struct {
 }
 
 // helm returns the helm block, which may be absent.
-func (o *options) helm() helmOptions {
-	if o.Helm == nil {
-		return helmOptions{}
-	}
-	return *o.Helm
-}
+func (o *options) helm() helmOptions { return ptr.Deref(o.Helm, helmOptions{}) }
 
 func (h helmOptions) namesChart() bool { return h.Chart != "" || h.Repo != "" }

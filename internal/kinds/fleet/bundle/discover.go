@@ -154,27 +154,16 @@ func search(repository tree, dir, resolved string) (found []location, loose bool
 }
 
 // refuseCollisions stops every bundle whose name another has too, since either could be the one that is running.
-func refuseCollisions(sorted []Bundle) {
+func refuseCollisions(bundles []Bundle) {
 	const shown = 5
-	for rest := sorted; len(rest) > 0; {
-		count := 1
-		for count < len(rest) && rest[count].Name == rest[0].Name {
-			count++
-		}
-		same := rest[:count]
-		if rest = rest[count:]; count == 1 {
-			continue
-		}
-		var folders []string
-		for _, bundle := range same[:min(count, shown)] {
-			folders = append(folders, path.Join(bundle.Dir, bundle.File))
-		}
-		for i := range same {
-			if same[i].Err == nil {
-				same[i].Err = same[i].origin.key("name").problem(
-					"%d bundles are named %s (%s); give each its own name in fleet.yaml", count, same[i].Name,
-					strings.Join(folders, ", "))
-			}
+	folders := map[string][]string{}
+	for _, b := range bundles {
+		folders[b.Name] = append(folders[b.Name], path.Join(b.Dir, b.File))
+	}
+	for i, b := range bundles {
+		if same := folders[b.Name]; len(same) > 1 && b.Err == nil {
+			bundles[i].Err = b.origin.key("name").problem("%d bundles are named %s (%s); give each its own name in fleet.yaml",
+				len(same), b.Name, strings.Join(same[:min(len(same), shown)], ", "))
 		}
 	}
 }

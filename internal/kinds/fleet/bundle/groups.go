@@ -41,10 +41,7 @@ func (b *Bundle) groupsInUse(in Input) (string, error) {
 		return "", err
 	}
 	var present, remembered []knownGroup
-	exists := map[string]bool{}
-	for i := range in.Groups {
-		found := &in.Groups[i]
-		exists[found.Name] = true
+	for _, found := range in.Groups {
 		if g := (knownGroup{found.Name, found.Labels, found.Spec.Selector}); g.matters(used, in.Clusters) {
 			present = append(present, g)
 		}
@@ -53,7 +50,8 @@ func (b *Bundle) groupsInUse(in Input) (string, error) {
 		_ = json.Unmarshal([]byte(in.Existing.Annotations[GroupsAnnotation]), &remembered) // Without it, none is remembered.
 	}
 	for _, g := range remembered {
-		if !exists[g.Name] && g.matters(used, in.Clusters) {
+		exists := slices.ContainsFunc(in.Groups, func(found fleetv1.ClusterGroup) bool { return found.Name == g.Name })
+		if !exists && g.matters(used, in.Clusters) {
 			return "", fmt.Errorf("%s: ClusterGroup %s is gone, so the bundle's releases stay as they are; "+
 				"create it again, with no selector if its clusters are to leave it, or take it out of the targets", b.Dir, g.Name)
 		}

@@ -30,29 +30,25 @@ func visible(entries map[string]string, exempt ...string) map[string]string {
 
 // labelValues returns the least that, merged on top of all, replaces each reference to a label. It is nil if there is none.
 func labelValues(all values.Values, labels map[string]string) values.Values {
-	var changes values.Values
+	changes := values.Values{}
 	for key, value := range all {
-		var changed any
 		switch value := value.(type) {
 		case string:
 			if label, refers := strings.CutPrefix(value, labelReference); refers {
-				changed = labels[label]
+				changes[key] = labels[label]
 			}
 		case values.Values:
 			if below := labelValues(value, labels); below != nil {
-				changed = below
+				changes[key] = below
 			}
 		case []any:
 			if list := labelList(value, labels); list != nil {
-				changed = list
+				changes[key] = list
 			}
 		}
-		if changed != nil {
-			if changes == nil {
-				changes = values.Values{}
-			}
-			changes[key] = changed
-		}
+	}
+	if len(changes) == 0 {
+		return nil
 	}
 	return changes
 }

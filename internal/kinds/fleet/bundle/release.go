@@ -181,15 +181,13 @@ func (b *Bundle) namespaceMetadata() *v1alpha1.NamespaceMetadata {
 func dependencies(declared []dependency) []v1alpha1.Dependency {
 	var all []v1alpha1.Dependency
 	for _, dependency := range declared {
-		selector := dependency.Selector.DeepCopy()
-		switch {
-		case selector == nil:
-			all = append(all, v1alpha1.Dependency{Name: dependency.Name})
-			continue
-		case dependency.Name != "":
-			selector.MatchLabels = overlaid(selector.MatchLabels, map[string]string{NameLabel: dependency.Name})
+		next := v1alpha1.Dependency{Selector: dependency.Selector.DeepCopy()}
+		if next.Selector == nil {
+			next.Name = dependency.Name
+		} else if dependency.Name != "" {
+			next.Selector.MatchLabels = overlaid(next.Selector.MatchLabels, map[string]string{NameLabel: dependency.Name})
 		}
-		all = append(all, v1alpha1.Dependency{Selector: selector})
+		all = append(all, next)
 	}
 	return all
 }

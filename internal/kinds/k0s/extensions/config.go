@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/utils/ptr"
 
 	"pawl.dev/pawl/api/k0s/v1beta1"
 	"pawl.dev/pawl/internal/kinds/k0s"
@@ -109,9 +110,7 @@ func readChart(entry mapping) v1beta1.ChartSpec {
 		ReleaseName: entry.required("name"), ChartName: entry.required("chartname"), Namespace: entry.required("namespace"),
 		Version: entry.text("version"), Timeout: readTimeout(entry).String(),
 		ForceUpgrade: scalar[bool](entry, "forceUpgrade", "true or false"),
-	}
-	if order := scalar[int](entry, "order", "a whole number"); order != nil {
-		chart.Order = *order
+		Order:        ptr.Deref(scalar[int](entry, "order", "a whole number"), 0),
 	}
 	// k0s ends the text with one line break, which is part of a value that is a block at the very end.
 	if values := strings.TrimRight(entry.text("values"), "\n"); values != "" {

@@ -20,6 +20,7 @@ import (
 // stay, it marks them instead. The mark lasts until a Chart is listed again, or a person confirms.
 func (c charts) findDropped(ctx context.Context, wanted []v1beta1.ChartSpec, existing chartsByName) ([]*v1beta1.Chart, error) {
 	var unlisted []*v1beta1.Chart
+	var uids []string
 	anyStays := false
 	for _, name := range slices.Sorted(maps.Keys(existing)) {
 		switch chart := existing[name]; {
@@ -27,14 +28,10 @@ func (c charts) findDropped(ctx context.Context, wanted []v1beta1.ChartSpec, exi
 		case slices.ContainsFunc(wanted, func(spec v1beta1.ChartSpec) bool { return spec.ReleaseName == chart.Spec.ReleaseName }):
 			anyStays = anyStays || k0s.MayHaveRelease(chart)
 		default:
-			unlisted = append(unlisted, chart)
+			unlisted, uids = append(unlisted, chart), append(uids, string(chart.UID))
 		}
 	}
 	// Those that are being deleted count, so that the token outlasts a removal that takes more than one try.
-	var uids []string
-	for _, chart := range unlisted {
-		uids = append(uids, string(chart.UID))
-	}
 	token := shared.NewRemovalToken(uids...)
 	confirmed := slices.ContainsFunc(unlisted, func(chart *v1beta1.Chart) bool { return token.ConfirmedOn(chart) })
 

@@ -1,6 +1,7 @@
 package extensions
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,9 +21,7 @@ func (r *reader) fail(node *yaml.Node, path, problem string) {
 	if r.err != nil {
 		return
 	}
-	if path = strings.TrimPrefix(path, "."); path == "" {
-		path = "the document"
-	}
+	path = cmp.Or(strings.TrimPrefix(path, "."), "the document")
 	if r.err = fmt.Errorf("%s %s", path, problem); r.isFile {
 		r.err = fmt.Errorf("line %d: %w", node.Line, r.err)
 	}
