@@ -45,3 +45,11 @@ func IsPermanent(err error) bool {
 	failure, ok := errors.AsType[*Error](err)
 	return ok && failure.Permanent
 }
+
+// Bytes writes a size for a message.
+func Bytes(size int64) string {
+	if size%(1<<20) == 0 {
+		return fmt.Sprintf("%d MiB", size>>20)
+	}
+	return fmt.Sprintf("%d bytes", size)
+}

@@ -79,18 +79,6 @@ func (r *Redactor) add(secret string, from origin) {
 	r.secrets[secret] = max(r.secrets[secret], from)
 }
 
-// AddAll registers the secrets that another Redactor has, but not its revisions.
-func (r *Redactor) AddAll(other *Redactor) {
-	other.mutex.Lock()
-	secrets := maps.Clone(other.secrets)
-	other.mutex.Unlock()
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	for secret, from := range secrets {
-		r.add(secret, from)
-	}
-}
-
 // AddValues registers a tree of chart values that came from a Secret: each text and number, and where it is.
 func (r *Redactor) AddValues(values any) {
 	r.mutex.Lock()

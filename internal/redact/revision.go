@@ -2,6 +2,7 @@ package redact
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -151,10 +152,5 @@ func (r *Redactor) vocabularyOf(sources func() []string) vocabulary {
 }
 
 func (v vocabulary) has(text string) bool {
-	for _, word := range wordsOf(text) {
-		if v != nil && !v[word] {
-			return false
-		}
-	}
-	return true
+	return v == nil || !slices.ContainsFunc(wordsOf(text), func(word string) bool { return !v[word] })
 }

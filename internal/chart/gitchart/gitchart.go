@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -54,17 +55,20 @@ func (b Builder) Build(
 	recipe, _ := json.Marshal(spec) // It holds only plain values.
 	creds = creds.ForDependencies()
 	run := func(ctx context.Context, turn *source.Build) (source.Archive, error) {
-		return build{Builder: b, turn: turn, spec: spec, credentials: creds, versions: newResolution(keep)}.run(ctx, repository)
+		versions := &resolution{earlier: strings.Fields(keep)}
+		return build{Builder: b, turn: turn, spec: spec, credentials: creds, versions: versions}.run(ctx, repository)
 	}
 	archive, err := b.Fetcher.Build(ctx, repository, string(recipe)+keep, creds, run)
 	return Chart{render.Archive{Data: archive.Data, Digest: archive.Digest}, archive.Version}, err
 }
 
 // run gives the versions of the dependencies as the archive's.
-func (b build) run(ctx context.Context, repository *source.Tree) (source.Archive, error) {
-	dirs, err := cleanPaths(slices.Concat([]string{b.spec.Root, b.spec.Path}, b.spec.Overlays))
-	if err != nil {
-		return source.Archive{}, err
+func (b build) run(ctx context.Context, repository *source.Tree) (_ source.Archive, err error) {
+	dirs := slices.Concat([]string{b.spec.Root, b.spec.Path}, b.spec.Overlays)
+	for i, written := range dirs {
+		if dirs[i], err = source.CleanPath(written); err != nil {
+			return source.Archive{}, err
+		}
 	}
 	root, dir, overlays := dirs[0], dirs[1], dirs[2:]
 	tree, err := folder(repository, root)
@@ -87,17 +91,8 @@ func (b build) run(ctx context.Context, repository *source.Tree) (source.Archive
 	if err != nil {
 		return source.Archive{}, invalid("%w", err)
 	}
-	return source.Archive{Data: packed, Digest: digest.FromBytes(packed).String(), Version: b.versions.String()}, nil
-}
-
-func cleanPaths(written []string) (clean []string, err error) {
-	clean = make([]string, len(written))
-	for i := range written {
-		if clean[i], err = source.CleanPath(written[i]); err != nil {
-			return nil, err
-		}
-	}
-	return clean, nil
+	versions := strings.Join(b.versions.chosen, " ")
+	return source.Archive{Data: packed, Digest: digest.FromBytes(packed).String(), Version: versions}, nil
 }
 
 func folder(tree *source.Tree, name string) (*source.Tree, error) {

@@ -2,9 +2,11 @@ package render
 
 import (
 	"archive/tar"
+	"bytes"
 	"compress/gzip"
+	"errors"
+	"fmt"
 	"io"
-	"iter"
 	"path"
 	"path/filepath"
 	"strings"
@@ -26,12 +28,17 @@ func (b *archiveBudget) walk(compressed io.Reader, depth int) error {
 		return fault.Permanent(ReasonLimitExceeded,
 			"the chart's subchart archives nest more than %d deep; flatten its dependencies", MaxArchiveDepth)
 	}
-	for header, content := range tarEntries(compressed) {
+	plain, err := gzip.NewReader(compressed)
+	if err != nil {
+		return nil //nolint:nilerr // It is damage.
+	}
+	entries := tar.NewReader(plain)
+	for header, damage := entries.Next(); damage == nil; header, damage = entries.Next() {
 		// A header counts too, or a million empty files would be free.
 		if b.bytes += tarHeaderBytes + min(max(header.Size, 0), MaxChartBytes); b.bytes > MaxChartBytes {
 			return fault.Permanent(ReasonLimitExceeded,
 				"the chart and its subcharts decompress to more than %s; list large files in .helmignore and package it again",
-				formatBytes(MaxChartBytes))
+				fault.Bytes(MaxChartBytes))
 		}
 		if header.Typeflag == tar.TypeXGlobalHeader {
 			continue
@@ -42,7 +49,7 @@ func (b *archiveBudget) walk(compressed io.Reader, depth int) error {
 				"the chart's archive holds the path %q, which leaves it; package the chart again with helm package", header.Name)
 		}
 		if path.Ext(name) == ".tgz" && path.Base(path.Dir(name)) == "charts" {
-			if err := b.walk(content, depth+1); err != nil {
+			if err := b.walk(entries, depth+1); err != nil {
 				return err
 			}
 		}
@@ -50,19 +57,25 @@ func (b *archiveBudget) walk(compressed io.Reader, depth int) error {
 	return nil
 }
 
-// tarEntries yields the entries of a gzipped tar up to its end or its first damage.
-func tarEntries(compressed io.Reader) iter.Seq2[*tar.Header, io.Reader] {
-	return func(yield func(*tar.Header, io.Reader) bool) {
-		plain, err := gzip.NewReader(compressed)
-		if err != nil {
-			return
+// Pack returns a chart archive of files, in their order and at a level of gzip. Digests of the bytes are stored, so equal
+// arguments must go on giving equal bytes. Helm's own packer would rewrite Chart.yaml, and writes only to a disk.
+func Pack(files []File, level int) ([]byte, error) {
+	var packed bytes.Buffer
+	compressor, err := gzip.NewWriterLevel(&packed, level)
+	if err != nil {
+		return nil, err
+	}
+	archive := tar.NewWriter(compressor)
+	for _, file := range files {
+		// Helm ignores the name of the top folder.
+		err := archive.WriteHeader(&tar.Header{Name: "chart/" + file.Name, Mode: 0o644, Size: int64(len(file.Data))})
+		if err == nil {
+			_, err = archive.Write(file.Data)
 		}
-		entries := tar.NewReader(plain)
-		for {
-			header, err := entries.Next()
-			if err != nil || !yield(header, entries) {
-				return
-			}
+		if err != nil {
+			return nil, fmt.Errorf("cannot pack %q: %w; rename it", file.Name, err)
 		}
 	}
+	err = errors.Join(archive.Close(), compressor.Close())
+	return packed.Bytes(), err
 }

@@ -21,13 +21,14 @@ import (
 type loadedChart struct {
 	// pristine is never given to Helm, which alters the charts that it renders.
 	pristine *chartv2.Chart
+	digest   string
 	info     ChartInfo
 	bytes    int64
 	schemas  map[string]*valuesSchema // by the schema's text
 	crdAPIs  map[*common.File][]string
 }
 
-func loadChart(archive []byte) (*loadedChart, error) {
+func loadChart(digest string, archive []byte) (*loadedChart, error) {
 	var budget archiveBudget
 	if err := budget.walk(bytes.NewReader(archive), 0); err != nil {
 		return nil, err
@@ -44,6 +45,7 @@ func loadChart(archive []byte) (*loadedChart, error) {
 	sortSubcharts(chart)
 	return &loadedChart{
 		pristine: chart,
+		digest:   digest,
 		info: ChartInfo{
 			Name: chart.Name(), Version: chart.Metadata.Version, AppVersion: chart.AppVersion(),
 			ContentDigest: contentDigest(chart),
@@ -117,29 +119,24 @@ const (
 )
 
 // chartCache holds the charts that a child used last, the latest first.
-type chartCache []cachedChart
-
-type cachedChart struct {
-	digest string
-	chart  *loadedChart
-}
+type chartCache []*loadedChart
 
 func (c chartCache) get(digest string) *loadedChart {
 	for i, entry := range c {
 		if entry.digest == digest {
 			copy(c[1:], c[:i])
 			c[0] = entry
-			return entry.chart
+			return entry
 		}
 	}
 	return nil
 }
 
 // add always keeps the new chart, since its render usually comes next.
-func (c *chartCache) add(digest string, chart *loadedChart) {
-	kept, total := chartCache{{digest, chart}}, chart.bytes
+func (c *chartCache) add(chart *loadedChart) {
+	kept, total := chartCache{chart}, chart.bytes
 	for _, entry := range *c {
-		if total += entry.chart.bytes; total > cachedChartBytes || len(kept) == cachedCharts {
+		if total += entry.bytes; total > cachedChartBytes || len(kept) == cachedCharts {
 			break
 		}
 		kept = append(kept, entry)

@@ -125,10 +125,10 @@ func (c *child) do(next job) (done outcome, err error) {
 
 	loaded := c.charts.get(next.Digest)
 	if loaded == nil {
-		if loaded, err = loadChart(c.parent.ask(message{NeedArchive: true})); err != nil {
+		if loaded, err = loadChart(next.Digest, c.parent.ask(message{NeedArchive: true})); err != nil {
 			return outcome{}, err
 		}
-		c.charts.add(next.Digest, loaded)
+		c.charts.add(loaded)
 	}
 	done.Info = loaded.info
 	if next.Request == nil {

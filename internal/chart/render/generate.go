@@ -70,7 +70,7 @@ func (p *Pool) generate(ctx context.Context, dir string, next task) ([]File, err
 	if fault.ReasonOf(err) == ReasonLimitExceeded {
 		return nil, fault.Permanent(ReasonLimitExceeded, "building %s takes more than %s, %s of memory or %s of output; "+
 			"split it, and look for bases or YAML aliases that multiply",
-			dir, p.options.Timeout, formatBytes(p.options.MemoryBytes), formatBytes(p.options.OutputBytes))
+			dir, p.options.Timeout, fault.Bytes(p.options.MemoryBytes), fault.Bytes(p.options.OutputBytes))
 	}
 	if err != nil {
 		return nil, err

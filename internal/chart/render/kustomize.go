@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	"sigs.k8s.io/yaml"
 
@@ -46,7 +47,7 @@ func kustomizeFolder(lookUp func(string) fileAnswer, dir string) ([]File, error)
 
 // kustomize returns the objects as JSON.
 func kustomize(lookUp func(string) fileAnswer, dir string) (objects [][]byte, err error) {
-	files := newKustomizeFiles(lookUp)
+	files := &kustomizeFiles{FileSystem: filesys.MakeFsInMemory(), lookUp: lookUp, known: map[string]fileAnswer{}}
 	// Its notices of deprecation would fill the buffer that explains a crash.
 	stderr := os.Stderr
 	os.Stderr = nil

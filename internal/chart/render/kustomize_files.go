@@ -58,10 +58,6 @@ type kustomizeFiles struct {
 	ownSchema bool
 }
 
-func newKustomizeFiles(lookUp func(string) fileAnswer) *kustomizeFiles {
-	return &kustomizeFiles{FileSystem: filesys.MakeFsInMemory(), lookUp: lookUp, known: map[string]fileAnswer{}}
-}
-
 func (k *kustomizeFiles) refuse(reason fault.Reason, format string, args ...any) error {
 	k.refusal = cmp.Or(k.refusal, fault.Permanent(reason, format, args...))
 	return k.refusal

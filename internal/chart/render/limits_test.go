@@ -243,7 +243,9 @@ func TestBusyChildExitsWithItsParent(t *testing.T) {
 	_ = parent.Wait()
 
 	// An orphan that nobody has reaped yet holds no memory.
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+	ticker := time.NewTicker(10 * time.Millisecond)
+	defer ticker.Stop()
+	for deadline := time.Now().Add(time.Minute); ; <-ticker.C {
 		if resident, err := residentBytes(pid); err != nil || resident == 0 {
 			return
 		}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,10 +12,7 @@ import (
 )
 
 func (q lookupQuery) String() string {
-	object := path.Join(q.Namespace, q.Name)
-	if q.Name == "" {
-		object = path.Join(q.Namespace, "*")
-	}
+	object := path.Join(q.Namespace, cmp.Or(q.Name, "*"))
 	return shorten(fmt.Sprintf("%s %s %s", q.APIVersion, q.Kind, object))
 }
 
@@ -29,9 +27,7 @@ type lookupServer struct {
 
 func (s *lookupServer) serve(ctx context.Context, query lookupQuery) lookupAnswer {
 	object, err := s.fetch(ctx, query)
-	if err != nil {
-		s.err = err
-	}
+	s.err = cmp.Or(err, s.err)
 	return lookupAnswer{Object: object, Failed: err != nil}
 }
 
@@ -60,7 +56,7 @@ func (s *lookupServer) fetch(ctx context.Context, query lookupQuery) ([]byte, er
 	if s.bytes += len(encoded); s.bytes > MaxLookupBytes {
 		return nil, fault.Permanent(ReasonLimitExceeded,
 			"the chart's lookups return more than %s, the last being %s; narrow them to a namespace or a name",
-			formatBytes(MaxLookupBytes), query)
+			fault.Bytes(MaxLookupBytes), query)
 	}
 	return encoded, nil
 }

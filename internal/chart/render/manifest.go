@@ -78,10 +78,7 @@ func assemble(documents []document) (string, []*releasev1.Hook, error) {
 	var manifest strings.Builder
 	for _, object := range objects {
 		source := byKey[object.Name]
-		fmt.Fprintf(&manifest, "---\n# Source: %s\n%s", source.path, source.text)
-		if !source.rewritten {
-			manifest.WriteByte('\n')
-		}
+		fmt.Fprintf(&manifest, "---\n# Source: %s\n%s", source.path, source.complete())
 	}
 	for _, hook := range hooks {
 		source := byKey[hook.Path]

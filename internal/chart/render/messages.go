@@ -2,7 +2,6 @@ package render
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"regexp"
 	"slices"
@@ -54,14 +53,7 @@ func unmergeableValues(err error) error {
 func outputTooLarge(limit int64) error {
 	return fault.Permanent(ReasonLimitExceeded,
 		"the chart renders to more than %s, far more than a release record holds; reduce its output or split it",
-		formatBytes(limit))
-}
-
-func formatBytes(size int64) string {
-	if size%(1<<20) == 0 {
-		return fmt.Sprintf("%d MiB", size>>20)
-	}
-	return fmt.Sprintf("%d bytes", size)
+		fault.Bytes(limit))
 }
 
 // shorten keeps both ends of a long message: the place comes first and the

@@ -8,20 +8,28 @@ import (
 	"slices"
 	"strings"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/kustomize/api/filters/patchstrategicmerge"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 	"sigs.k8s.io/yaml"
+
+	// Both versions stay. Version 5 refuses to replace a missing key, which Kustomize accepts. Version 4's
+	// CreateMergePatch rounds integers above 2^53, so package cluster makes its patches with version 5.
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // edit is one document of a Patch, ready to apply.
 type edit struct {
-	target  Target
-	matcher matcher
-	apply   transform
+	target   Target
+	selector Selector
+	apply    transform
+	// index is the position of its Patch in the request.
+	index   int
+	matched bool
 }
 
 // transform returns the changed object, or nil to delete it. Both are JSON, so
@@ -80,7 +88,7 @@ func parseEdit(node *kyaml.RNode, target *Target) (parsed edit, err error) {
 		return edit{}, err
 	}
 	parsed.target = *target
-	parsed.matcher, err = newMatcher(*target)
+	parsed.selector, err = NewSelector(*target)
 	return parsed, err
 }
 
@@ -137,7 +145,6 @@ func quoteOnlyStrings(node *kyaml.Node) {
 	}
 }
 
-// jsonPatch uses version 4 of the library, as Kustomize does. Version 5 refuses to replace a key that is missing.
 func jsonPatch(encoded []byte) (transform, error) {
 	operations, err := jsonpatch.DecodePatch(encoded)
 	if err != nil {
@@ -177,13 +184,14 @@ func toJSON(node *kyaml.RNode) ([]byte, error) {
 	return yaml.YAMLToJSON([]byte(text))
 }
 
-// matcher is a compiled Target.
-type matcher struct {
+// Selector is a compiled Target.
+type Selector struct {
 	identity            *types.SelectorRegex
 	labels, annotations labels.Selector
 }
 
-func newMatcher(target Target) (m matcher, err error) {
+// NewSelector compiles a target.
+func NewSelector(target Target) (m Selector, err error) {
 	kind := resid.Gvk{Group: target.Group, Version: target.Version, Kind: target.Kind}
 	id := resid.ResId{Gvk: kind, Name: target.Name, Namespace: target.Namespace}
 	m.identity, err = types.NewSelectorRegex(&types.Selector{ResId: id})
@@ -200,7 +208,7 @@ func newMatcher(target Target) (m matcher, err error) {
 }
 
 // matches takes an object that names no namespace to be in the release's.
-func (m matcher) matches(object *kyaml.RNode, releaseNamespace string) bool {
+func (m Selector) matchesNode(object *kyaml.RNode, releaseNamespace string) bool {
 	kind := resid.GvkFromNode(object)
 	namespace := object.GetNamespace()
 	if namespace == "" && !kind.IsClusterScoped() {
@@ -221,4 +229,12 @@ func (t Target) describe() string {
 		}
 	}
 	return "{" + strings.Join(parts, ", ") + "}"
+}
+
+// Matches judges an object that has been given its namespace.
+func (m Selector) Matches(object *manifest.Object) bool {
+	kind := object.GroupVersionKind()
+	return m.identity.MatchGvk(resid.Gvk{Group: kind.Group, Version: kind.Version, Kind: kind.Kind}) &&
+		m.identity.MatchName(object.GetName()) && m.identity.MatchNamespace(object.GetNamespace()) &&
+		m.labels.Matches(labels.Set(object.GetLabels())) && m.annotations.Matches(labels.Set(object.GetAnnotations()))
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/lru"
 
+	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -36,7 +38,7 @@ type Pool struct {
 	// there are processors to spare would cost memory, and finish nothing sooner.
 	turns    chan struct{}
 	infos    *lru.Cache            // archive digest → ChartInfo
-	refusals *cache.LRUExpireCache // archive digest or requestDigest → error
+	refusals *cache.LRUExpireCache // archive digest or digest of a request → error
 
 	open     context.Context
 	shutDown context.CancelFunc
@@ -56,10 +58,10 @@ type idleWorker struct {
 // exit when they have been idle for a while or this process dies. The program
 // must call ServeIfChild.
 func NewPool(options Options) *Pool {
-	options.Workers = positiveOr(options.Workers, DefaultWorkers)
-	options.Timeout = positiveOr(options.Timeout, DefaultTimeout)
-	options.MemoryBytes = positiveOr(options.MemoryBytes, DefaultMemoryBytes)
-	options.OutputBytes = positiveOr(options.OutputBytes, DefaultOutputBytes)
+	options.Workers = cmp.Or(max(options.Workers, 0), DefaultWorkers)
+	options.Timeout = cmp.Or(max(options.Timeout, 0), DefaultTimeout)
+	options.MemoryBytes = cmp.Or(max(options.MemoryBytes, 0), DefaultMemoryBytes)
+	options.OutputBytes = cmp.Or(max(options.OutputBytes, 0), DefaultOutputBytes)
 	open, shutDown := context.WithCancel(context.Background())
 	return &Pool{
 		options:      options,
@@ -71,13 +73,6 @@ func NewPool(options Options) *Pool {
 		open:         open,
 		shutDown:     shutDown,
 	}
-}
-
-func positiveOr[T ~int | ~int64](value, fallback T) T {
-	if value > 0 {
-		return value
-	}
-	return fallback
 }
 
 // Close interrupts the renders in progress and returns when every child has ended.
@@ -118,15 +113,20 @@ func (p *Pool) Render(ctx context.Context, request Request) (*Result, error) {
 	if _, err := p.Inspect(ctx, request.Chart); err != nil {
 		return nil, err
 	}
-	key, err := digestRequest(request)
-	if err != nil {
-		return nil, err
-	}
-	done, err := p.run(ctx, key, task{job: job{Request: &request}, archive: request.Chart})
+	done, err := p.runRequest(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	return done.Result, nil
+}
+
+// ExpandValues runs a template within the limits of a render. Its error is a fault, unless ctx ended first.
+func (p *Pool) ExpandValues(ctx context.Context, template ValuesTemplate) (values.Values, error) {
+	done, err := p.runRequest(ctx, Request{ValuesTemplate: &template})
+	if err != nil {
+		return nil, err
+	}
+	return done.Values, nil
 }
 
 func (a Archive) withDigest() Archive {
@@ -136,15 +136,17 @@ func (a Archive) withDigest() Archive {
 	return a
 }
 
-// digestRequest names the inputs that decide whether a render passes a limit.
-func digestRequest(request Request) (string, error) {
-	request.ClockShift = 0
-	request.Capabilities.APIVersions = slices.Sorted(slices.Values(request.Capabilities.APIVersions))
-	encoded, err := encoding.Marshal(request)
+// runRequest keys a job by the inputs that decide whether it passes a limit.
+func (p *Pool) runRequest(ctx context.Context, request Request) (*outcome, error) {
+	inputs := request
+	inputs.ClockShift = 0
+	inputs.Capabilities.APIVersions = slices.Sorted(slices.Values(inputs.Capabilities.APIVersions))
+	encoded, err := encoding.Marshal(inputs)
 	if err != nil {
-		return "", unfitValues(err)
+		return nil, unfitValues(err)
 	}
-	return fmt.Sprintf("%s/%x", request.Chart.Digest, sha256.Sum256(encoded)), nil
+	key := fmt.Sprintf("%s/%x", request.Chart.Digest, sha256.Sum256(encoded))
+	return p.run(ctx, key, task{job: job{Request: &request}, archive: request.Chart})
 }
 
 func unfitValues(err error) error {

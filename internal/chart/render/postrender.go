@@ -24,7 +24,8 @@ func applyPatches(documents []document, patches []Patch, namespace string, warni
 				"patches[%d] is not valid: %s; correct or remove it", index, withoutDump(err))
 		}
 		for _, next := range edits {
-			p.edits = append(p.edits, &trackedEdit{edit: next, index: index})
+			next.index = index
+			p.edits = append(p.edits, &next)
 		}
 	}
 	kept, err := p.patchDocuments(documents)
@@ -42,20 +43,13 @@ func applyPatches(documents []document, patches []Patch, namespace string, warni
 func forceNamespace(documents []document, namespace string) ([]document, error) {
 	patch := fmt.Appendf(nil, `{"metadata":{"namespace":%q}}`, namespace)
 	merge := func(object []byte) ([]byte, error) { return jsonpatch.MergePatch(object, patch) }
-	move := edit{matcher: must(newMatcher(Target{})), apply: merge}
-	return patcher{namespace: namespace, edits: []*trackedEdit{{edit: move}}}.patchDocuments(documents)
+	move := &edit{selector: must(NewSelector(Target{})), apply: merge}
+	return patcher{namespace: namespace, edits: []*edit{move}}.patchDocuments(documents)
 }
 
 type patcher struct {
 	namespace string
-	edits     []*trackedEdit
-}
-
-type trackedEdit struct {
-	edit
-	// index is the position of its Patch in the request.
-	index   int
-	matched bool
+	edits     []*edit
 }
 
 func (p patcher) patchDocuments(documents []document) (kept []document, err error) {
@@ -115,7 +109,7 @@ func (p patcher) patchObject(object *kyaml.RNode) (_ *kyaml.RNode, touched bool,
 		return object, touched, err
 	}
 	for _, next := range p.edits {
-		if object == nil || !next.matcher.matches(object, p.namespace) {
+		if object == nil || !next.selector.matchesNode(object, p.namespace) {
 			continue
 		}
 		next.matched, touched = true, true

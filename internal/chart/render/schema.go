@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -131,10 +132,7 @@ func describeViolations(violation *jsonschema.ValidationError, prefix []string) 
 	if len(lines) > 0 {
 		return lines
 	}
-	place := strings.Join(slices.Concat(prefix, violation.InstanceLocation), ".")
-	if place == "" {
-		place = "top level"
-	}
+	place := cmp.Or(strings.Join(slices.Concat(prefix, violation.InstanceLocation), "."), "top level")
 	return []string{place + ": " + describeRule(violation.ErrorKind)}
 }
 

@@ -117,7 +117,7 @@ type boundedBuffer []byte
 
 func (b *boundedBuffer) Write(data []byte) (int, error) {
 	if len(*b)+len(data) > maxTemplatedBytes {
-		return 0, fmt.Errorf("the output is larger than %s", formatBytes(maxTemplatedBytes))
+		return 0, fmt.Errorf("the output is larger than %s", fault.Bytes(maxTemplatedBytes))
 	}
 	*b = append(*b, data...)
 	return len(data), nil

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -247,15 +248,12 @@ func (w *worker) explain(cause error, inLookups time.Duration) error {
 	case errors.Is(cause, errMemory), strings.Contains(stderr, "out of memory"):
 		return fault.Permanent(ReasonLimitExceeded,
 			"the chart needs more than %s of memory; look for a huge until, seq or repeat, or a value that passes itself to tpl",
-			formatBytes(w.options.MemoryBytes))
+			fault.Bytes(w.options.MemoryBytes))
 	}
 	detail, _, _ := strings.Cut(stderr, "\n")
-	if detail == "" {
-		detail = cause.Error()
-	}
 	return fault.Transient(ReasonInterrupted,
 		"the render process ended early (%s: %s); if this repeats, check whether the machine or container is short of memory",
-		w.cmd.ProcessState, detail)
+		w.cmd.ProcessState, cmp.Or(detail, cause.Error()))
 }
 
 func (w *worker) explainDeadline(inLookups time.Duration) error {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -36,10 +37,7 @@ func (f *Fetcher) Build(ctx context.Context, tree *Tree, recipe string, creds Cr
 	if tree.key == "" {
 		return Archive{}, invalidReference("a build needs a whole commit, not %s", tree.boundary)
 	}
-	var fingerprint string
-	if creds.secret != nil {
-		fingerprint = creds.secret.fingerprint
-	}
+	fingerprint := cmp.Or(creds.secret, &secret{}).fingerprint
 	key, since := fmt.Sprintf("build %q %q %d %s", tree.key, fingerprint, creds.policy, recipe), anyAge
 	if earlier, _ := f.cache.get(key).value.(built); earlier.fetched {
 		since = f.cache.now().Add(-dependencyMaxAge)

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -83,22 +84,17 @@ func (c *client) trusts(server origin) bool {
 	return server == c.home || upgraded || c.passCredentials
 }
 
-// get requests a file from an HTTP server, with the login if the server is trusted.
-func (c *client) get(ctx context.Context, u *url.URL, header http.Header) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+// do sends a request, with the login if the server is trusted.
+func (c *client) do(ctx context.Context, method string, u *url.URL, header http.Header, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, u.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	request.Header = header
-	header.Set("User-Agent", userAgent)
-	c.authorize(request)
-	return c.http.Do(request)
-}
-
-func (c *client) authorize(request *http.Request) {
 	if value := c.login.header(); value != "" && c.trusts(originOf(request.URL)) {
-		request.Header.Set("Authorization", value)
+		header.Set("Authorization", value)
 	}
+	return c.http.Do(request)
 }
 
 func (c *client) registryLogin(ctx context.Context, host string) (auth.Credential, error) {

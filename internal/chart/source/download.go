@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -31,7 +32,8 @@ func download[T sized](
 		header.Set("If-Modified-Since", stale.lastModified)
 	}
 	subject := display(u)
-	response, err := c.get(ctx, u, header)
+	header.Set("User-Agent", userAgent)
+	response, err := c.do(ctx, http.MethodGet, u, header, nil)
 	if err != nil {
 		return nil, c.explain(subject, originOf(u), err)
 	}
@@ -47,11 +49,8 @@ func download[T sized](
 
 	body := &boundedReader{source: response.Body, left: limit, excess: tooLarge(subject, limit)}
 	content, err := decode(body)
-	if body.err != nil {
-		// What decode made of a broken download is beside the point.
-		err = body.err
-	}
-	if err != nil {
+	// What decode made of a broken download is beside the point.
+	if err = cmp.Or(body.err, err); err != nil {
 		return nil, c.explain(subject, originOf(u), err)
 	}
 	fresh := &document[T]{content: content, etag: response.Header.Get("ETag")}

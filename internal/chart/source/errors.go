@@ -44,7 +44,7 @@ func invalidReference(format string, args ...any) error {
 
 func tooLarge(subject string, limit int64) error {
 	return fault.Transient(ReasonSourceTooLarge,
-		"%s is larger than the limit of %s; publish a smaller one", subject, byteSize(limit))
+		"%s is larger than the limit of %s; publish a smaller one", subject, fault.Bytes(limit))
 }
 
 // explainStatus describes a refusal by server of a request for subject.
@@ -173,11 +173,4 @@ func diagnoseConnection(failure *net.OpError) (fault.Reason, string) {
 // statusName does not use the server's own words for a status.
 func statusName(status int) string {
 	return strings.TrimSpace(fmt.Sprintf("%d %s", status, http.StatusText(status)))
-}
-
-func byteSize(n int64) string {
-	if n%(1<<20) == 0 {
-		return fmt.Sprintf("%d MiB", n>>20)
-	}
-	return fmt.Sprintf("%d bytes", n)
 }

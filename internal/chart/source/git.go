@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"maps"
@@ -86,10 +87,7 @@ func (f *Fetcher) Checkout(ctx context.Context, ref Ref, creds Credentials, comm
 		}
 		return checkout{tree: tree}, err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return found.value.tree, found.value.refusal
+	return found.value.tree, cmp.Or(err, found.value.refusal)
 }
 
 // refusalLifetime is not for ever, since a new tag can spare a commit the fetch of its history.

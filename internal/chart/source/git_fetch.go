@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -28,15 +29,12 @@ const (
 var errNotOffered = errors.New("the server does not offer the commit")
 
 func (r *gitRemote) readAdvertisement(server uploadPack) (*packp.AdvRefs, error) {
-	excess := r.tooLarge("lists references of more than " + byteSize(maxAdvertisementBytes))
+	excess := r.tooLarge("lists references of more than " + fault.Bytes(maxAdvertisementBytes))
 	body := &boundedReader{source: server.advertisement(), left: maxAdvertisementBytes, excess: excess}
 	advertised := packp.NewAdvRefs()
 	err := advertised.Decode(body)
-	switch {
-	case body.err != nil:
-		return nil, server.explain(body.err)
-	case err != nil && !errors.Is(err, packp.ErrEmptyAdvRefs):
-		return nil, server.explain(err)
+	if body.err != nil || err != nil && !errors.Is(err, packp.ErrEmptyAdvRefs) {
+		return nil, server.explain(cmp.Or(body.err, err))
 	}
 	return advertised, nil
 }
@@ -103,16 +101,13 @@ func (r *gitRemote) fetch(ctx context.Context, wants func(*packp.AdvRefs) []plum
 	if err != nil {
 		return nil, server.explain(err)
 	}
-	excess := r.tooLarge("takes more than " + byteSize(r.options.MaxPackBytes) + " to download")
+	excess := r.tooLarge("takes more than " + fault.Bytes(r.options.MaxPackBytes) + " to download")
 	bounded := &boundedReader{source: reply, left: r.options.MaxPackBytes, excess: excess}
 	objects, err := r.readReply(bounded, request.Capabilities.Supports(capability.Sideband64k))
-	switch {
-	case err == nil || errors.Is(err, errNotOffered):
-		return objects, err
-	case bounded.err != nil:
-		return nil, server.explain(bounded.err)
+	if err != nil && !errors.Is(err, errNotOffered) {
+		return nil, server.explain(cmp.Or(bounded.err, err))
 	}
-	return nil, server.explain(err)
+	return objects, err
 }
 
 func encodeRequest(request *packp.UploadRequest, offered *capability.List, depth int) ([]byte, error) {

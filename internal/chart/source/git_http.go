@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -51,18 +50,12 @@ func (h *httpUploadPack) request(ctx context.Context, body []byte) (io.Reader, e
 
 func (h *httpUploadPack) send(ctx context.Context, method string, u *url.URL, body []byte) error {
 	h.close()
-	request, err := http.NewRequestWithContext(ctx, method, u.String(), bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("User-Agent", gitUserAgent)
-	request.Header.Set("Cache-Control", "no-cache")
+	header := http.Header{"User-Agent": {gitUserAgent}, "Cache-Control": {"no-cache"}}
 	if method == http.MethodPost {
-		request.Header.Set("Content-Type", "application/x-"+uploadPackService+"-request")
-		request.Header.Set("Accept", "application/x-"+uploadPackService+"-result")
+		header.Set("Content-Type", "application/x-"+uploadPackService+"-request")
+		header.Set("Accept", "application/x-"+uploadPackService+"-result")
 	}
-	h.client.authorize(request)
-	response, err := h.client.http.Do(request) //nolint:bodyclose // close does.
+	response, err := h.client.do(ctx, method, u, header, body) //nolint:bodyclose // close does.
 	if err != nil {
 		return err
 	}

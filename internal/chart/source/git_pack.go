@@ -49,7 +49,7 @@ type packEntry struct {
 
 func (r *gitRemote) readPack(pack io.Reader) (gitObjects, error) {
 	p := packReader{
-		left: r.options.MaxGitBytes, excess: r.tooLarge("inflates to more than " + byteSize(r.options.MaxGitBytes)),
+		left: r.options.MaxGitBytes, excess: r.tooLarge("inflates to more than " + fault.Bytes(r.options.MaxGitBytes)),
 		byHash: gitObjects{}, byOffset: map[int64]gitObject{}, waiting: map[deltaBase][]packEntry{},
 	}
 	scanner := packfile.NewScanner(pack)
@@ -197,7 +197,7 @@ func (b *treeBuilder) entry(entry object.TreeEntry, depth int) (*node, error) {
 	}
 	content := b.objects[entry.Hash]
 	if b.bytes += int64(len(content.data)+len(entry.Name)) + objectOverhead; b.bytes > b.options.MaxGitBytes {
-		return nil, b.tooLarge("inflates to more than " + byteSize(b.options.MaxGitBytes))
+		return nil, b.tooLarge("inflates to more than " + fault.Bytes(b.options.MaxGitBytes))
 	}
 	switch {
 	case entry.Mode == filemode.Dir:

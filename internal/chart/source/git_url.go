@@ -2,6 +2,8 @@ package source
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
@@ -86,4 +88,21 @@ func SameRef(a, b *v1alpha1.GitSource) bool {
 	second, secondErr := parseGitURL(b.URL)
 	// Two ports for one protocol are two servers.
 	return firstErr == nil && secondErr == nil && (first.Scheme != second.Scheme || first.Port() == second.Port())
+}
+
+// PushToken is the refresh token for a push notification with that sum. commit may be unknown.
+func PushToken(commit string, sum [sha256.Size]byte) string {
+	if !commitHash.MatchString(commit) {
+		commit = "push"
+	}
+	return fmt.Sprintf("%s/%x", commit, sum[:8])
+}
+
+// PushedCommit returns the commit that a refresh token announces, or "". An answer from
+// Resolve that gives this commit knows of the push, however old it is.
+func PushedCommit(token string) string {
+	if commit, _, cut := strings.Cut(token, "/"); cut && commitHash.MatchString(commit) {
+		return commit
+	}
+	return ""
 }

@@ -87,7 +87,7 @@ func readIndex(subject string, body io.Reader, limits indexLimits) (*index, erro
 	case errors.Is(err, errIndivisible):
 		return nil, fault.Transient(ReasonSourceTooLarge, "%s has a part of over %s or %d keys that cannot be read in pieces, "+
 			"because of YAML anchors, flow style, a syntax error or one huge entry; %s",
-			subject, byteSize(int64(limits.whole)), maxMappingKeys, rebuild)
+			subject, fault.Bytes(int64(limits.whole)), maxMappingKeys, rebuild)
 	case errors.Is(err, errTooManyItems):
 		return nil, tooLarge("the list of versions in "+subject, limits.kept)
 	case errors.Is(err, errNotAnIndex), err == nil && !x.hasAPIVersion:
@@ -116,8 +116,6 @@ func (x *index) read(text *bufio.Reader, limits indexLimits) error {
 }
 
 // syntaxError stands in for a parser's error, which may quote the document.
-type syntaxError struct {
-	problem string
-}
+type syntaxError struct{ problem string }
 
 func (e *syntaxError) Error() string { return e.problem }

@@ -38,16 +38,10 @@ func (r Ref) Floating() bool {
 		return r.Git.Ref.Commit == ""
 	}
 	t, err := r.parse()
-	switch {
-	case err != nil:
-		return false
-	case t.artifact != nil && t.artifact.Reference != "":
+	if err == nil && t.artifact != nil && t.artifact.Reference != "" {
 		return !t.artifact.byDigest() && fullVersion(versionOfTag(t.artifact.Reference)) == nil
-	case t.artifact != nil || t.chart != "":
-		return t.versions.exact == nil
-	default:
-		return false
 	}
+	return err == nil && (t.artifact != nil || t.chart != "") && t.versions.exact == nil
 }
 
 // String describes r for messages. It leaves out a URL's user, password and query.
@@ -113,7 +107,7 @@ func (r Ref) parse() (t target, err error) {
 	return t, err
 }
 
-func (t *target) parseOCI(r Ref) error {
+func (t *target) parseOCI(r Ref) (err error) {
 	location := t.url
 	if r.Repo != "" {
 		location = location.JoinPath(r.Name)
@@ -126,16 +120,12 @@ func (t *target) parseOCI(r Ref) error {
 	}
 	t.artifact = &found
 	version := versionOfTag(strings.TrimSpace(r.Version))
-	switch {
-	case found.Reference == "":
-		var err error
+	if found.Reference == "" {
 		t.versions, err = parseSelector(version)
-		return err
-	case version != "" && !found.byDigest() && version != versionOfTag(found.Reference):
-		return invalidReference("version %q differs from the tag of %s; remove one of them", r.Version, found)
-	default:
-		return nil
+	} else if version != "" && !found.byDigest() && version != versionOfTag(found.Reference) {
+		err = invalidReference("version %q differs from the tag of %s; remove one of them", r.Version, found)
 	}
+	return err
 }
 
 // artifact is a chart in a registry. Reference is a tag, a digest or empty.

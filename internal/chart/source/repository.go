@@ -18,26 +18,21 @@ const indexFile = "index.yaml"
 
 // fromRepository fetches a chart that an HTTP repository's index lists.
 func (r *retrieval) fromRepository(ctx context.Context, t target) (Archive, error) {
-	listing, err := r.loadIndex(ctx, t.url, r.since)
-	if err != nil {
-		return Archive{}, err
+	for since, retried := r.since, false; ; retried = true {
+		listing, err := r.loadIndex(ctx, t.url, since)
+		if err != nil {
+			return Archive{}, err
+		}
+		entry, err := chooseEntry(listing.value.content, t)
+		var archive Archive
+		if err == nil {
+			archive, err = r.fromEntry(ctx, t, entry)
+		}
+		if retried || !listing.cached || !suggestsStaleIndex(t.versions, entry, err) {
+			return archive, err
+		}
+		since = listing.checked
 	}
-	entry, err := chooseEntry(listing.value.content, t)
-	var archive Archive
-	if err == nil {
-		archive, err = r.fromEntry(ctx, t, entry)
-	}
-	if !listing.cached || !suggestsStaleIndex(t.versions, entry, err) {
-		return archive, err
-	}
-
-	if listing, err = r.loadIndex(ctx, t.url, listing.checked); err != nil {
-		return Archive{}, err
-	}
-	if entry, err = chooseEntry(listing.value.content, t); err != nil {
-		return Archive{}, err
-	}
-	return r.fromEntry(ctx, t, entry)
 }
 
 // suggestsStaleIndex reports whether a newer index might give a better outcome.

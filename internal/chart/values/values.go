@@ -78,11 +78,11 @@ func At(path, text string) (Values, error) {
 		}
 	}
 	var tree any = text
-	for i := len(keys) - 1; i >= 0; i-- {
-		if keys[i] == "" || escaped {
+	for _, key := range slices.Backward(keys) {
+		if key == "" || escaped {
 			return nil, fmt.Errorf("path %q has an empty key or ends in a backslash; write it like auth.password", path)
 		}
-		tree = Values{keys[i]: tree}
+		tree = Values{key: tree}
 	}
 	return tree.(Values), nil
 }
@@ -127,4 +127,15 @@ func AsStored(values Values) Values {
 		return values
 	}
 	return stored
+}
+
+// AssignLines applies each line of a text to values as one --set, in place. Its errors never quote the text.
+func AssignLines(values Values, text []byte) error {
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(bom.Decode(text)))
+	for i, line := range strings.Split(lines, "\n") {
+		if err := Assign(values, strings.TrimSpace(line), ""); err != nil {
+			return fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package cluster
 import (
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
@@ -13,9 +12,7 @@ import (
 // IsAsApplied reports whether applying desired again would certainly change nothing: no outsider
 // has written to the object, it has each declared value, and Helm has applied nothing more to it.
 func IsAsApplied(desired, live *manifest.Object) bool {
-	byOutsider := func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Subresource == "" && roleOf(entry) == Outsider
-	}
+	byOutsider := func(entry managedEntry) bool { return entry.Subresource == "" && roleOf(entry) == Outsider }
 	entries := live.GetManagedFields()
 	helms := slices.IndexFunc(entries, isHelmsApply)
 	if helms < 0 || slices.ContainsFunc(entries, byOutsider) {
@@ -27,7 +24,8 @@ func IsAsApplied(desired, live *manifest.Object) bool {
 		!AnyPath(applied, func(path fieldpath.Path) bool { return !hasPath(desired.Object, path) && !hasPath(stored, path) })
 }
 
-// AnyPath reports whether a path in a set matches. Leaving a loop over Set.All early panics, since it ignores the request to stop.
+// AnyPath reports whether a path in a set matches.
+// Leaving a loop over Set.All early panics, since it ignores the request to stop.
 func AnyPath(set *fieldpath.Set, matches func(fieldpath.Path) bool) (found bool) {
 	set.Iterate(func(path fieldpath.Path) { found = found || matches(path) })
 	return found

@@ -10,8 +10,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
@@ -32,6 +34,11 @@ const (
 	absentVersion = "1"
 	listPage      = 500
 )
+
+var dryRun = []string{metav1.DryRunAll}
+
+// GVK names a kind in one version.
+type GVK = schema.GroupVersionKind
 
 // Client acts on a cluster as one account. It never reads from a cache.
 type Client struct {
@@ -69,7 +76,7 @@ func (c *Client) Place(ctx context.Context, object *manifest.Object, defaultName
 	return nil
 }
 
-func (c *Client) endpoint(ctx context.Context, kind schema.GroupVersionKind, namespace string) (dynamic.ResourceInterface, error) {
+func (c *Client) endpoint(ctx context.Context, kind GVK, namespace string) (dynamic.ResourceInterface, error) {
 	resource, err := c.Resource(ctx, kind)
 	if err != nil {
 		return nil, err
@@ -100,11 +107,11 @@ func (c *Client) GetVersion(ctx context.Context, key manifest.Key, version strin
 
 // Each visits the objects of a kind, page by page, until visit returns an error.
 // An empty namespace stands for all, and a kind that is not served has no objects.
-func (c *Client) Each(ctx context.Context, kind schema.GroupVersionKind, namespace, selector string, visit func(*manifest.Object) error) error {
+func (c *Client) Each(ctx context.Context, kind GVK, namespace, selector string, visit func(*manifest.Object) error) error {
 	endpoint, err := c.endpoint(ctx, kind, namespace)
 	for options := (metav1.ListOptions{LabelSelector: selector, Limit: listPage}); err == nil; {
-		page, listErr := endpoint.List(ctx, options)
-		if err = listErr; err != nil {
+		var page *unstructured.UnstructuredList
+		if page, err = endpoint.List(ctx, options); err != nil {
 			break
 		}
 		for i := range page.Items {
@@ -129,7 +136,7 @@ type ApplyOptions struct {
 	DryRun bool
 	// VerdictOnly makes a dry run return no object.
 	VerdictOnly bool
-	// Lenient drops what a client-side apply would forgive: unknown fields and repeated list entries.
+	// Lenient drops what a client-side apply would accept: unknown fields and repeated list entries.
 	Lenient bool
 }
 
@@ -139,19 +146,18 @@ func (c *Client) Apply(ctx context.Context, desired, live *manifest.Object, opti
 	if manifest.KindOf(desired) == manifest.Secret {
 		return c.applySecret(ctx, desired, live, options)
 	}
-	return c.applyLeniently(ctx, desired, live, options)
+	return c.applyLenient(ctx, desired, live, options)
 }
 
-func (c *Client) applyLeniently(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
-	applied, err := c.apply(ctx, desired, live, options)
-	if !options.Lenient || !isMalformed(err) {
+func (c *Client) applyLenient(ctx context.Context, desired, live *manifest.Object, o ApplyOptions) (*manifest.Object, error) {
+	applied, err := c.apply(ctx, desired, live, o)
+	if !o.Lenient || !isMalformed(err) {
 		return applied, err
 	}
-	forgiven, forgiveErr := c.forgive(ctx, desired)
-	if forgiveErr != nil {
-		return nil, forgiveErr
+	if desired, err = c.wellFormed(ctx, desired); err != nil {
+		return nil, err
 	}
-	return c.apply(ctx, forgiven, live, options)
+	return c.apply(ctx, desired, live, o)
 }
 
 func (c *Client) apply(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
@@ -164,7 +170,8 @@ func (c *Client) apply(ctx context.Context, desired, live *manifest.Object, opti
 	if err != nil {
 		return nil, about("apply", key, err)
 	}
-	request.Body(body).Param("fieldManager", helmManager).Param("force", strconv.FormatBool(options.Force)).Param("fieldValidation", metav1.FieldValidationStrict)
+	request.Body(body).Param("fieldManager", helmManager).Param("force", strconv.FormatBool(options.Force))
+	request.Param("fieldValidation", metav1.FieldValidationStrict)
 	if options.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
@@ -173,7 +180,8 @@ func (c *Client) apply(ctx context.Context, desired, live *manifest.Object, opti
 		return nil, about("apply", key, answer.Error())
 	}
 	applied, err := objectIn(answer)
-	if key.GroupKind() == manifest.CRD && !options.DryRun && (live == nil || err != nil || applied.GetGeneration() != live.GetGeneration()) {
+	mayHaveChanged := live == nil || err != nil || applied.GetGeneration() != live.GetGeneration()
+	if key.GroupKind() == manifest.CRD && !options.DryRun && mayHaveChanged {
 		c.catalog.invalidate()
 	}
 	return applied, about("apply", key, err)
@@ -198,7 +206,7 @@ func conditionalOn(live, desired *manifest.Object) *manifest.Object {
 func (c *Client) CheckCreate(ctx context.Context, desired *manifest.Object) error {
 	endpoint, err := c.endpoint(ctx, desired.GroupVersionKind(), desired.GetNamespace())
 	if err == nil {
-		_, err = endpoint.Create(ctx, desired, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: helmManager})
+		_, err = endpoint.Create(ctx, desired, metav1.CreateOptions{DryRun: dryRun, FieldManager: helmManager})
 	}
 	if apierrors.IsAlreadyExists(err) {
 		return nil
@@ -218,7 +226,7 @@ func (c *Client) Amend(ctx context.Context, live *manifest.Object, change func(*
 			return updated, err
 		}
 	}
-	return c.patch(ctx, live, types.MergePatchType, patch)
+	return c.patch(ctx, live, patch)
 }
 
 // update is for a change that may remove the last finalizer. The API server then deletes the object in a
@@ -236,13 +244,13 @@ func (c *Client) update(ctx context.Context, live *manifest.Object, change func(
 	return changed, about("update", key, err)
 }
 
-func (c *Client) patch(ctx context.Context, live *manifest.Object, patchType types.PatchType, patch []byte) (*manifest.Object, error) {
+func (c *Client) patch(ctx context.Context, live *manifest.Object, patch []byte) (*manifest.Object, error) {
 	key := manifest.KeyOf(live)
 	endpoint, err := c.endpoint(ctx, live.GroupVersionKind(), key.Namespace)
 	if err != nil {
 		return nil, about("update", key, err)
 	}
-	patched, err := endpoint.Patch(ctx, key.Name, patchType, patch, metav1.PatchOptions{FieldManager: pawlManager})
+	patched, err := endpoint.Patch(ctx, key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: pawlManager})
 	if apierrors.IsNotFound(err) {
 		err = errVanished
 	}
@@ -268,4 +276,30 @@ func about(verb string, key manifest.Key, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s %s: %w", verb, key, err)
+}
+
+// aim points a request at one object. Reads and applies go this way, since the dynamic client parses each answer twice.
+func (c *Client) aim(ctx context.Context, request *rest.Request, kind GVK, key manifest.Key) (*rest.Request, error) {
+	resource, err := c.Resource(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	root := "/apis"
+	if resource.Group == "" {
+		root = "/api"
+	}
+	return request.SetHeader("Accept", "application/json").AbsPath(root, resource.Group, resource.Version).
+		NamespaceIfScoped(key.Namespace, resource.Namespaced).Resource(resource.Resource).Name(key.Name), nil
+}
+
+func objectIn(answer rest.Result) (*manifest.Object, error) {
+	if err := answer.Error(); err != nil {
+		return nil, err
+	}
+	body, _ := answer.Raw()
+	object := &manifest.Object{}
+	if err := utiljson.Unmarshal(body, &object.Object); err != nil || object.GetKind() == "" {
+		return nil, errors.New("the answer is not a Kubernetes object")
+	}
+	return object, nil
 }

@@ -21,7 +21,8 @@ func IsRace(err error) bool {
 	if apierrors.IsConflict(err) {
 		return !IsFieldConflict(err)
 	}
-	return apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), func(cause metav1.StatusCause) bool { return cause.Field == "metadata.uid" })
+	aboutUID := func(cause metav1.StatusCause) bool { return cause.Field == "metadata.uid" }
+	return apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), aboutUID)
 }
 
 // IsFieldConflict reports that another manager owns a field that an unforced apply would change.
@@ -31,11 +32,9 @@ func IsFieldConflict(err error) bool {
 
 // IsRejected reports that the API server will never accept the request as it is.
 func IsRejected(err error) bool {
-	if IsRace(err) {
-		return false
-	}
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
-		apierrors.IsMethodNotSupported(err) || IsFieldConflict(err) || isMalformed(err)
+	return !IsRace(err) && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsMethodNotSupported(err) ||
+		IsFieldConflict(err) || isMalformed(err))
 }
 
 // isMalformed recognises the one 500 that is the sender's fault.

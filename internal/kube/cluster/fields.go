@@ -12,7 +12,6 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -32,9 +31,10 @@ type Takeover struct {
 
 // WrittenClientSide reports whether client-side Helm, or the predecessor, owns fields of an object.
 func WrittenClientSide(live *manifest.Object, predecessor string) bool {
-	return hasEntry(live, func(entry metav1.ManagedFieldsEntry) bool {
-		return writtenByFleet(entry) ||
-			(entry.Manager == helmManager || entry.Manager == predecessor) && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == ""
+	return slices.ContainsFunc(entriesIn(live), func(entry fieldsEntry) bool {
+		updates := entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == ""
+		byHelm := entry.Manager == helmManager || entry.Manager == predecessor
+		return writtenByFleet(entry.ManagedFieldsEntry) || updates && byHelm
 	})
 }
 
@@ -55,19 +55,18 @@ func (c *Client) TakeOverFields(ctx context.Context, live *manifest.Object, take
 	return c.setManagedFields(ctx, live, entries)
 }
 
-func (t Takeover) entriesOf(live *manifest.Object) ([]metav1.ManagedFieldsEntry, error) {
+func (t Takeover) entriesOf(live *manifest.Object) ([]managedEntry, error) {
 	current, err := fleetsAsHelms(live.GetManagedFields())
 	if err != nil {
 		return nil, err
 	}
 	changed := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: current}}
-	if err := csaupgrade.UpgradeManagedFields(changed, sets.New(helmManager, cmp.Or(t.Predecessor, helmManager)), helmManager); err != nil {
+	clientSide := sets.New(helmManager, cmp.Or(t.Predecessor, helmManager))
+	if err := csaupgrade.UpgradeManagedFields(changed, clientSide, helmManager); err != nil {
 		return nil, err
 	}
 	entries := changed.ManagedFields
-	helm := slices.IndexFunc(entries, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == helmManager && entry.Subresource == ""
-	})
+	helm := slices.IndexFunc(entries, func(e managedEntry) bool { return e.Manager == helmManager && e.Subresource == "" })
 	if helm < 0 {
 		return entries, nil
 	}
@@ -89,7 +88,7 @@ func (t Takeover) entriesOf(live *manifest.Object) ([]metav1.ManagedFieldsEntry,
 	return entries, setFields(&entries[helm], owned)
 }
 
-func mayHoldAdditions(entry metav1.ManagedFieldsEntry) bool {
+func mayHoldAdditions(entry managedEntry) bool {
 	role := roleOf(entry)
 	return entry.Subresource == "" && role != ControlPlane && role != Bookkeeper
 }
@@ -97,8 +96,8 @@ func mayHoldAdditions(entry metav1.ManagedFieldsEntry) bool {
 // Dispensable reports whether a field that someone has added can go without harm to the object's life cycle or storage.
 func Dispensable(kind schema.GroupKind, path fieldpath.Path) bool {
 	spared := []string{
-		".status", ".metadata.finalizers", ".metadata.ownerReferences",
-		".metadata.annotations.helm.sh/resource-policy", ".metadata.annotations.pv.kubernetes.io/", ".metadata.annotations.volume.",
+		".status", ".metadata.finalizers", ".metadata.ownerReferences", ".metadata.annotations.helm.sh/resource-policy",
+		".metadata.annotations.pv.kubernetes.io/", ".metadata.annotations.volume.",
 	}
 	if kind == manifest.Claim || kind == manifest.Volume {
 		spared = append(spared, ".spec")
@@ -110,7 +109,7 @@ func Dispensable(kind schema.GroupKind, path fieldpath.Path) bool {
 }
 
 // takeAdditions removes from an entry, and returns, the fields that are dispensable.
-func takeAdditions(entry *metav1.ManagedFieldsEntry, kind schema.GroupKind) (*fieldpath.Set, error) {
+func takeAdditions(entry *managedEntry, kind schema.GroupKind) (*fieldpath.Set, error) {
 	theirs, err := fieldsOf(*entry)
 	if err != nil {
 		return nil, err
@@ -124,7 +123,7 @@ func takeAdditions(entry *metav1.ManagedFieldsEntry, kind schema.GroupKind) (*fi
 	return additions, setFields(entry, theirs.Difference(additions))
 }
 
-func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
+func fieldsOf(entry managedEntry) (*fieldpath.Set, error) {
 	fields := fieldpath.NewSet()
 	if entry.FieldsV1 == nil {
 		return fields, nil
@@ -137,7 +136,7 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 }
 
 // setFields leaves an entry's text alone if its meaning is the same, so that no change means no write.
-func setFields(entry *metav1.ManagedFieldsEntry, fields *fieldpath.Set) error {
+func setFields(entry *managedEntry, fields *fieldpath.Set) error {
 	if current, err := fieldsOf(*entry); err != nil || current.Equals(fields) {
 		return err
 	}
@@ -153,22 +152,23 @@ func setFields(entry *metav1.ManagedFieldsEntry, fields *fieldpath.Set) error {
 // a write based on an earlier read conflicts. It does so once for each name.
 func (c *Client) Fence(ctx context.Context, live *manifest.Object, name string) (*manifest.Object, error) {
 	// The API server stores a manager's claim to a field whether or not the field exists.
-	claim := metav1.ManagedFieldsEntry{Manager: fenceManager, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1"}
-	if err := setFields(&claim, fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "annotations", "pawl.dev/fence-"+name))); err != nil {
+	claim := newEntry(live, fenceManager, metav1.ManagedFieldsOperationUpdate)
+	field := fieldpath.MakePathOrDie("metadata", "annotations", "pawl.dev/fence-"+name)
+	if err := setFields(&claim, fieldpath.NewSet(field)); err != nil {
 		return nil, err
 	}
-	others := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fenceManager })
-	return c.setManagedFields(ctx, live, append(others, claim))
+	isFence := func(entry managedEntry) bool { return entry.Manager == fenceManager }
+	return c.setManagedFields(ctx, live, append(slices.DeleteFunc(live.GetManagedFields(), isFence), claim))
 }
 
-func (c *Client) setManagedFields(ctx context.Context, live *manifest.Object, entries []metav1.ManagedFieldsEntry) (*manifest.Object, error) {
+func (c *Client) setManagedFields(ctx context.Context, live *manifest.Object, entries []managedEntry) (*manifest.Object, error) {
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
 		"uid": live.GetUID(), "resourceVersion": live.GetResourceVersion(), "managedFields": entries,
 	}})
 	if err != nil {
 		return nil, err
 	}
-	return c.patch(ctx, live, types.MergePatchType, patch)
+	return c.patch(ctx, live, patch)
 }
 
 // mergePatch returns the effect of change as a patch that only applies to live

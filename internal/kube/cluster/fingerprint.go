@@ -1,11 +1,14 @@
 package cluster
 
 import (
+	"context"
 	"encoding/json"
 	"hash/maphash"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"pawl.dev/pawl/internal/kube/manifest"
 )
@@ -89,8 +92,8 @@ func latest(a, b time.Time) time.Time {
 	return b
 }
 
-// sighting is all that a watch keeps of an object.
-type sighting struct {
+// summary is all that a watch keeps of an object.
+type summary struct {
 	metav1.PartialObjectMetadata
 	fingerprint fingerprint
 	// release and verdict are set only by a watch of whole objects.
@@ -101,17 +104,43 @@ type sighting struct {
 func keepFingerprint(object any) (any, error) {
 	switch full := object.(type) {
 	case *metav1.PartialObjectMetadata:
-		return sightingOf(full), nil
+		return summaryOf(full), nil
 	case *manifest.Object:
-		seen := sightingOf(full)
+		seen := summaryOf(full)
 		seen.release, seen.verdict = manifest.ReleaseOf(full), verdictOf(full)
 		return seen, nil
 	}
 	return object, nil
 }
 
-func sightingOf(object metav1.Object) *sighting {
-	seen := &sighting{fingerprint: fingerprintOf(object)}
+func summaryOf(object metav1.Object) *summary {
+	seen := &summary{fingerprint: fingerprintOf(object)}
 	seen.Namespace, seen.Name, seen.ResourceVersion = object.GetNamespace(), object.GetName(), object.GetResourceVersion()
 	return seen
+}
+
+// Sample is enough of an object to tell later, from its metadata alone, that only its status has changed.
+type Sample struct {
+	key         manifest.Key
+	kind        schema.GroupVersionKind
+	fingerprint fingerprint
+}
+
+// SampleOf returns the sample of an object as it was read.
+func SampleOf(live *manifest.Object) Sample {
+	return Sample{manifest.KeyOf(live), live.GroupVersionKind(), fingerprintOf(live)}
+}
+
+// IsAsSampled reads an object's metadata, and reports whether it exists and has not changed.
+func (c *Client) IsAsSampled(ctx context.Context, sample Sample) (bool, error) {
+	resource, err := c.Resource(ctx, sample.kind)
+	if err != nil {
+		return false, about("read", sample.key, err)
+	}
+	endpoint := c.Metadata.Resource(resource.GroupVersionResource).Namespace(sample.key.Namespace)
+	live, err := endpoint.Get(ctx, sample.key.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil && !fingerprintOf(live).differs(sample.fingerprint, ToEverything), about("read", sample.key, err)
 }

@@ -53,7 +53,8 @@ func Assess(live *manifest.Object) (Health, string) {
 	if live.GetKind() == "Deployment" && manifest.Field(live, "spec", "paused") == true {
 		return Healthy, ""
 	}
-	if stalled := manifest.TrueCondition(live, "Stalled"); stalled != nil && manifest.Text(stalled, "reason") == "ReleaseConflict" {
+	stalled := manifest.TrueCondition(live, "Stalled")
+	if stalled != nil && manifest.Text(stalled, "reason") == "ReleaseConflict" {
 		return Progressing, manifest.Text(stalled, "message") // The declaration that it replaces may be about to go.
 	}
 	result, err := status.Compute(live)

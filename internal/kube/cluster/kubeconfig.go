@@ -15,7 +15,8 @@ import (
 )
 
 // ErrUntrustedKubeconfig marks a kubeconfig that would use Pawl's own files or programs.
-var ErrUntrustedKubeconfig = errors.New("only a trusted namespace may do that; use inline credentials, such as token or client-key-data")
+var ErrUntrustedKubeconfig = errors.New(
+	"only a trusted namespace may do that; use inline credentials, such as token or client-key-data")
 
 // Visit prepares to reach the cluster of a kubeconfig that someone else wrote, with no probe and no watch.
 // The kubeconfig may not use this machine's files or programs.
@@ -55,7 +56,8 @@ func parseKubeconfig(text []byte, trusted bool) (*rest.Config, error) {
 	if field := localField(cluster, user); field != "" && !trusted {
 		return nil, fmt.Errorf("it uses %s, and %w", field, ErrUntrustedKubeconfig)
 	}
-	parsed, err := clientcmd.NewNonInteractiveClientConfig(*config, config.CurrentContext, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	loader := clientcmd.NewNonInteractiveClientConfig(*config, config.CurrentContext, &clientcmd.ConfigOverrides{}, nil)
+	parsed, err := loader.ClientConfig()
 	if err != nil {
 		return nil, errors.New("its current context cannot be used; check it with: kubectl --kubeconfig FILE version")
 	}

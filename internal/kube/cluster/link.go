@@ -30,8 +30,8 @@ var ErrConnecting = errors.New("connecting")
 
 // link knows whether a cluster answers, so that no release need find out by waiting for it.
 type link struct {
-	// doubted asks for a probe, and probed is closed after the first.
-	doubted, probed chan struct{}
+	// recheck asks for a probe, and probed is closed after the first.
+	recheck, probed chan struct{}
 
 	mutex sync.Mutex
 	err   error
@@ -41,7 +41,7 @@ type link struct {
 }
 
 func newLink() *link {
-	l := &link{doubted: make(chan struct{}, 1), probed: make(chan struct{}), err: ErrConnecting}
+	l := &link{recheck: make(chan struct{}, 1), probed: make(chan struct{}), err: ErrConnecting}
 	l.answering, l.cut = context.WithCancel(context.Background())
 	return l
 }
@@ -67,15 +67,15 @@ func (l *link) run(ctx context.Context, probe func(context.Context) error, chang
 			changed()
 		}
 		first()
-		pause, doubted := probeInterval, l.doubted
+		pause, recheck := probeInterval, l.recheck
 		if err == nil {
 			delay = firstProbeDelay
 		} else {
-			pause, delay, doubted = delay, min(2*delay, probeInterval), nil
+			pause, delay, recheck = delay, min(2*delay, probeInterval), nil
 		}
 		select {
 		case <-time.After(pause):
-		case <-doubted:
+		case <-recheck:
 			time.Sleep(firstProbeDelay)
 		case <-ctx.Done():
 			return
@@ -137,7 +137,7 @@ func (g guarded) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := g.next.RoundTrip(request.WithContext(ctx))
 	if (err != nil && ctx.Err() == nil) || (err == nil && response.StatusCode == http.StatusUnauthorized) {
 		select {
-		case g.link.doubted <- struct{}{}:
+		case g.link.recheck <- struct{}{}:
 		default:
 		}
 	}

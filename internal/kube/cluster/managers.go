@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -29,10 +30,11 @@ const (
 
 // Each distribution of Kubernetes uses its own name.
 var controlPlaneManagers = []string{
-	"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "cloud-controller-manager", "clusterrole-aggregation-controller", "k3s", "rke2",
+	"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "cloud-controller-manager",
+	"clusterrole-aggregation-controller", "k3s", "rke2",
 }
 
-func roleOf(entry metav1.ManagedFieldsEntry) Role {
+func roleOf(entry managedEntry) Role {
 	switch {
 	case (entry.Manager == helmManager && entry.Subresource == "") || writtenByFleet(entry):
 		return Installer
@@ -65,17 +67,18 @@ func ManagersOf(live *manifest.Object) ([]Manager, error) {
 			return nil, about("read the field managers of", manifest.KeyOf(live), err)
 		}
 		managers = append(managers, Manager{
-			Name: entry.Manager, Role: roleOf(entry), Applies: isHelmsApply(entry), Subresource: entry.Subresource, Time: timeOf(entry), Fields: fields,
+			Name: entry.Manager, Role: roleOf(entry), Applies: isHelmsApply(entry), Subresource: entry.Subresource,
+			Time: timeOf(entry), Fields: fields,
 		})
 	}
 	return managers, nil
 }
 
-func isHelmsApply(entry metav1.ManagedFieldsEntry) bool {
+func isHelmsApply(entry managedEntry) bool {
 	return entry.Manager == helmManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
 }
 
-func timeOf(entry metav1.ManagedFieldsEntry) time.Time {
+func timeOf(entry managedEntry) time.Time {
 	if entry.Time == nil {
 		return time.Time{}
 	}
@@ -90,9 +93,7 @@ func (c *Client) Confiscate(ctx context.Context, live *manifest.Object, fields *
 	}
 	entries := live.GetManagedFields()
 	if !slices.ContainsFunc(entries, isHelmsApply) {
-		entries = append(entries, metav1.ManagedFieldsEntry{
-			Manager: helmManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1",
-		})
+		entries = append(entries, newEntry(live, helmManager, metav1.ManagedFieldsOperationApply))
 	}
 	for i, entry := range entries {
 		owned, err := fieldsOf(entry)
@@ -114,4 +115,82 @@ func (c *Client) GiveBack(ctx context.Context, before, after *manifest.Object) (
 		return before, nil
 	}
 	return c.setManagedFields(ctx, after, before.GetManagedFields())
+}
+
+type managedEntry = metav1.ManagedFieldsEntry
+
+func newEntry(live *manifest.Object, manager string, operation metav1.ManagedFieldsOperationType) managedEntry {
+	return managedEntry{Manager: manager, Operation: operation, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1"}
+}
+
+// fieldsEntry is an entry of managedFields whose FieldsV1 is in fields instead. The
+// accessor of an unstructured object would encode those again at each call.
+type fieldsEntry struct {
+	metav1.ManagedFieldsEntry
+	fields map[string]any
+}
+
+func entriesIn(object metav1.Object) []fieldsEntry {
+	var entries []fieldsEntry
+	whole, isWhole := object.(*manifest.Object)
+	if !isWhole {
+		for _, entry := range object.GetManagedFields() {
+			decoded := fieldsEntry{ManagedFieldsEntry: entry}
+			if entry.FieldsV1 != nil {
+				encoded, _ := entry.FieldsV1.MarshalJSON()
+				_ = json.Unmarshal(encoded, &decoded.fields) // The API server stores only JSON here.
+			}
+			entries = append(entries, decoded)
+		}
+		return entries
+	}
+	for _, item := range manifest.Items(whole, "metadata", "managedFields") {
+		entry := fieldsEntry{ManagedFieldsEntry: metav1.ManagedFieldsEntry{
+			Manager: manifest.Text(item, "manager"), Subresource: manifest.Text(item, "subresource"),
+			Operation: metav1.ManagedFieldsOperationType(manifest.Text(item, "operation")),
+		}}
+		if written, err := time.Parse(time.RFC3339, manifest.Text(item, "time")); err == nil {
+			entry.Time = &metav1.Time{Time: written}
+		}
+		entry.fields, _ = item.Object["fieldsV1"].(map[string]any)
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// fleetManager is the name under which Fleet's agent runs Helm, client-side or server-side.
+const fleetManager = "fleetagent"
+
+func writtenByFleet(entry managedEntry) bool {
+	return entry.Manager == fleetManager && entry.Subresource == ""
+}
+
+// fleetsAsHelms returns the entries with Fleet's fields joined to those that Helm owns through the same kind of write.
+func fleetsAsHelms(entries []managedEntry) ([]managedEntry, error) {
+	joined := slices.DeleteFunc(slices.Clone(entries), writtenByFleet)
+	for _, entry := range entries {
+		if !writtenByFleet(entry) {
+			continue
+		}
+		helm := slices.IndexFunc(joined, func(other managedEntry) bool {
+			return other.Manager == helmManager && other.Operation == entry.Operation && other.Subresource == ""
+		})
+		if helm < 0 {
+			entry.Manager = helmManager
+			joined = append(joined, entry)
+			continue
+		}
+		theirs, err := fieldsOf(entry)
+		if err != nil {
+			return nil, err
+		}
+		ours, err := fieldsOf(joined[helm])
+		if err == nil {
+			err = setFields(&joined[helm], ours.Union(theirs))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return joined, nil
 }

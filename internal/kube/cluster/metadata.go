@@ -16,7 +16,7 @@ import (
 
 // ListMetadata returns objects that have only their kind and metadata. An empty
 // namespace stands for all, and a kind that is not served has no objects.
-func (c *Client) ListMetadata(ctx context.Context, kind schema.GroupVersionKind, namespace, selector string) ([]*manifest.Object, error) {
+func (c *Client) ListMetadata(ctx context.Context, kind GVK, namespace, selector string) ([]*manifest.Object, error) {
 	var objects []*manifest.Object
 	resource, err := c.Resource(ctx, kind)
 	for options := (metav1.ListOptions{LabelSelector: selector, Limit: listPage}); err == nil; {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -75,13 +74,15 @@ type monitored struct {
 	given    Verdict
 }
 
-// Monitor returns one for those of objects whose health can change. wake is called when a verdict no longer holds, and must not block.
+// Monitor returns one for those of objects whose health can change.
+// wake is called when a verdict no longer holds, and must not block.
 func (w *Watcher) Monitor(release manifest.Release, objects []*manifest.Object, wake func()) *Monitor {
 	m := &Monitor{watcher: w, release: release, wake: wake, objects: map[manifest.Key]*monitored{}}
 	for _, object := range objects {
 		// The guess is right for the built-in kinds, and of the others only the group matters.
 		if resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind()); hasLastingHealth(resource.GroupResource()) {
-			m.objects[manifest.KeyOf(object)] = &monitored{monitor: m, kind: object.GroupVersionKind(), name: cache.MetaObjectToName(object)}
+			name := cache.MetaObjectToName(object)
+			m.objects[manifest.KeyOf(object)] = &monitored{monitor: m, kind: object.GroupVersionKind(), name: name}
 		}
 	}
 	return m
@@ -157,16 +158,11 @@ func (o *monitored) attach(ctx context.Context) error {
 }
 
 func (o *monitored) detach() {
-	s := o.stream
-	if s == nil {
-		return
+	if s := o.stream; s != nil {
+		o.stream = nil
+		unlist(s.monitored, o.name, o)
+		o.monitor.watcher.endIfUnused(s)
 	}
-	o.stream = nil
-	s.monitored[o.name] = slices.DeleteFunc(s.monitored[o.name], func(other *monitored) bool { return other == o })
-	if len(s.monitored[o.name]) == 0 {
-		delete(s.monitored, o.name)
-	}
-	o.monitor.watcher.endIfUnused(s)
 }
 
 func (o *monitored) verdict() Verdict {

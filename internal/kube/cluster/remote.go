@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/transport"
 
@@ -68,7 +67,9 @@ func (r *Remotes) Use(key RemoteKey, secret *corev1.Secret, waiter *Waiter, rele
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	remote := r.open[key]
-	if remote == nil || !remote.wasReadAfter(secret) && !bytes.Equal(remote.kubeconfig, secret.Data[key.Key]) {
+	// A slow pass must not bring back credentials that have been replaced.
+	outdated := remote != nil && isBefore(secret.ResourceVersion, remote.version)
+	if remote == nil || !outdated && !bytes.Equal(remote.kubeconfig, secret.Data[key.Key]) {
 		replacement, err := r.connect(key, secret.Data[key.Key])
 		if err != nil {
 			return nil, err
@@ -82,17 +83,11 @@ func (r *Remotes) Use(key RemoteKey, secret *corev1.Secret, waiter *Waiter, rele
 		}
 		remote, r.open[key] = replacement, replacement
 	}
-	if !remote.wasReadAfter(secret) {
+	if !outdated {
 		remote.version = secret.ResourceVersion
 	}
 	remote.users[waiter] = release
 	return remote, nil
-}
-
-// wasReadAfter keeps a slow pass from bringing back credentials that have been replaced.
-func (r *Remote) wasReadAfter(secret *corev1.Secret) bool {
-	order, err := resourceversion.CompareResourceVersion(r.version, secret.ResourceVersion)
-	return err == nil && order > 0
 }
 
 func (r *Remotes) connect(key RemoteKey, kubeconfig []byte) (*Remote, error) {

@@ -12,13 +12,13 @@ import (
 
 // applySecret sends stringData as data. The API server moves it there after it has noted who owns what,
 // so a key that is applied as stringData belongs to no one, and would stay when the chart drops it.
-func (c *Client) applySecret(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
+func (c *Client) applySecret(ctx context.Context, desired, live *manifest.Object, o ApplyOptions) (*manifest.Object, error) {
 	desired = manifest.AsStored(desired)
 	if live == nil {
-		return c.applyLeniently(ctx, desired, nil, options)
+		return c.applyLenient(ctx, desired, nil, o)
 	}
 	dropped, err := droppedStringData(desired, live)
-	if err == nil && !options.DryRun {
+	if err == nil && !o.DryRun {
 		fields := fieldpath.NewSet()
 		for _, key := range dropped {
 			fields.Insert(fieldpath.MakePathOrDie("data", key))
@@ -28,8 +28,8 @@ func (c *Client) applySecret(ctx context.Context, desired, live *manifest.Object
 	if err != nil {
 		return nil, err
 	}
-	applied, err := c.applyLeniently(ctx, desired, live, options)
-	if applied != nil && options.DryRun {
+	applied, err := c.applyLenient(ctx, desired, live, o)
+	if applied != nil && o.DryRun {
 		for _, key := range dropped {
 			unstructured.RemoveNestedField(applied.Object, "data", key)
 		}

@@ -56,12 +56,10 @@ func (t *Tracker) Expect(ctx context.Context, declared, live *manifest.Object, a
 	defer w.mutex.Unlock()
 	next.stream = w.streamFor(resource.GroupVersionResource, key.Namespace, live != nil && manifest.ReleaseOf(live).Name != "")
 	next.stream.tracked[next.name] = append(next.stream.tracked[next.name], next)
-	if last := t.objects[key]; last != nil {
-		if last.stream == next.stream {
-			next.answered = last.answered
-		}
-		t.drop(key)
+	if last := t.objects[key]; last != nil && last.stream == next.stream {
+		next.answered = last.answered
 	}
+	t.drop(key)
 	t.objects[key] = next
 	if err := next.stream.refused(); err != nil {
 		next.answered = next.sign()
@@ -154,9 +152,7 @@ func (t *Tracker) Take(key manifest.Key) {
 func (t *Tracker) Drop(key manifest.Key) {
 	t.watcher.mutex.Lock()
 	defer t.watcher.mutex.Unlock()
-	if t.objects[key] != nil {
-		t.drop(key)
-	}
+	t.drop(key)
 }
 
 // Close stops tracking all objects.
@@ -169,11 +165,15 @@ func (t *Tracker) Close() {
 }
 
 func (t *Tracker) drop(key manifest.Key) {
-	object := t.objects[key]
-	delete(t.objects, key)
-	s := object.stream
-	if s.tracked[object.name] = slices.DeleteFunc(s.tracked[object.name], func(other *tracked) bool { return other == object }); len(s.tracked[object.name]) == 0 {
-		delete(s.tracked, object.name)
+	if object := t.objects[key]; object != nil {
+		delete(t.objects, key)
+		unlist(object.stream.tracked, object.name, object)
+		t.watcher.endIfUnused(object.stream)
 	}
-	t.watcher.endIfUnused(s)
+}
+
+func unlist[T comparable](lists map[cache.ObjectName][]T, name cache.ObjectName, item T) {
+	if lists[name] = slices.DeleteFunc(lists[name], func(other T) bool { return other == item }); len(lists[name]) == 0 {
+		delete(lists, name)
+	}
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"math"
 	"net/http"
 	"sync"
 
@@ -67,11 +68,11 @@ type interest struct {
 // on, the cluster's discovery snapshot follows CRDs and APIServices.
 func (c *Cluster) Watch(ctx context.Context) (*Watcher, error) {
 	connection := &http.Client{Transport: c.transport}
-	client, err := metadata.NewForConfigAndClient(c.config, connection)
-	if err != nil {
+	w := &Watcher{lifetime: ctx, catalog: c.catalog, streams: map[streamKey]*stream{}, interests: map[*Waiter][]interest{}}
+	var err error
+	if w.client, err = metadata.NewForConfigAndClient(c.config, connection); err != nil {
 		return nil, err
 	}
-	w := &Watcher{lifetime: ctx, catalog: c.catalog, client: client, streams: map[streamKey]*stream{}, interests: map[*Waiter][]interest{}}
 	if w.whole, err = dynamic.NewForConfigAndClient(c.config, connection); err != nil {
 		return nil, err
 	}
@@ -86,7 +87,9 @@ func (c *Cluster) Watch(ctx context.Context) (*Watcher, error) {
 
 // Subscribe calls changed for each object of a resource that exists, changes or goes. It must not block.
 // The result tells whether the watch holds an object now.
-func (w *Watcher) Subscribe(resource schema.GroupVersionResource, selector string, changed func(cache.ObjectName)) (exists func(cache.ObjectName) bool) {
+func (w *Watcher) Subscribe(
+	resource schema.GroupVersionResource, selector string, changed func(cache.ObjectName),
+) (exists func(cache.ObjectName) bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	informer := w.stream(streamKey{resource: resource, selector: selector}).informer
@@ -105,25 +108,12 @@ func (w *Watcher) Notify(ctx context.Context, waiter *Waiter, live *manifest.Obj
 	if err != nil {
 		return false
 	}
-	name := cache.MetaObjectToName(live)
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	watched := w.stream(streamKey{resource: resource.GroupVersionResource, selector: selector})
-	if watched.waiters[name] == nil {
-		watched.waiters[name] = map[*Waiter]bool{}
-	}
-	watched.waiters[name][waiter] = true
-	w.interests[waiter] = append(w.interests[waiter], interest{watched, name})
-
-	cached, found, _ := watched.informer.GetStore().GetByKey(name.String())
-	if !found {
-		return false
-	}
-	order, err := resourceversion.CompareResourceVersion(cached.(metav1.Object).GetResourceVersion(), live.GetResourceVersion())
+	seen := w.await(waiter, streamKey{resource: resource.GroupVersionResource, selector: selector}, cache.MetaObjectToName(live))
+	order, err := resourceversion.CompareResourceVersion(seen, live.GetResourceVersion())
 	if order > 0 {
 		waiter.Wake()
 	}
-	return err == nil
+	return err == nil // A version of "" does not compare.
 }
 
 // Forget ends all of a waiter's interests.
@@ -171,10 +161,11 @@ func (w *Watcher) stream(key streamKey) *stream {
 
 func (w *Watcher) informerFor(key streamKey) cache.SharedIndexInformer {
 	selected := func(options *metav1.ListOptions) { options.LabelSelector = key.selector }
-	if (key.temporary || key.selector == manifest.OwnedSelector) && hasLastingHealth(key.resource.GroupResource()) {
-		return dynamicinformer.NewFilteredDynamicInformer(w.whole, key.resource, key.namespace, 0, cache.Indexers{}, selected).Informer()
+	resource, namespace, none := key.resource, key.namespace, cache.Indexers{}
+	if (key.temporary || key.selector == manifest.OwnedSelector) && hasLastingHealth(resource.GroupResource()) {
+		return dynamicinformer.NewFilteredDynamicInformer(w.whole, resource, namespace, 0, none, selected).Informer()
 	}
-	return metadatainformer.NewFilteredMetadataInformer(w.client, key.resource, key.namespace, 0, cache.Indexers{}, selected).Informer()
+	return metadatainformer.NewFilteredMetadataInformer(w.client, resource, namespace, 0, none, selected).Informer()
 }
 
 // announceList tells monitors of the objects that a watch's first list lacks, for which there is no event.
@@ -202,11 +193,11 @@ func (w *Watcher) streamFor(resource schema.GroupVersionResource, namespace stri
 }
 
 // lookUp returns the version that the watch has reached, and what it holds of an object or nil.
-func (s *stream) lookUp(name cache.ObjectName) (reached string, seen *sighting) {
+func (s *stream) lookUp(name cache.ObjectName) (reached string, seen *summary) {
 	// In the other order, the object could arrive between the two.
 	reached = s.informer.GetStore().LastStoreSyncResourceVersion()
 	item, _, _ := s.informer.GetStore().GetByKey(name.String())
-	seen, _ = item.(*sighting)
+	seen, _ = item.(*summary)
 	return reached, seen
 }
 
@@ -277,4 +268,41 @@ func NameOnly(object any) (any, error) {
 		full.ObjectMeta = metav1.ObjectMeta{Namespace: full.Namespace, Name: full.Name, ResourceVersion: full.ResourceVersion}
 	}
 	return object, nil
+}
+
+// Sight returns the resourceVersion at which the shared watch for selector has an object, or "" if it has none.
+// waiter is woken, until Forget, when that changes. A key's namespace is ignored if its kind has none.
+func (w *Watcher) Sight(ctx context.Context, waiter *Waiter, key manifest.Key, selector string) string {
+	// A kind that is not served has no objects, and is no reason to ask the cluster again.
+	snapshot, err := w.catalog.current(ctx, math.MaxInt64)
+	if err != nil {
+		return ""
+	}
+	resource, served := snapshot.resources[key.GroupKind().WithVersion("")]
+	if !served {
+		return ""
+	}
+	name := cache.ObjectName{Name: key.Name}
+	if resource.Namespaced {
+		name.Namespace = key.Namespace
+	}
+	return w.await(waiter, streamKey{resource: resource.GroupVersionResource, selector: selector}, name)
+}
+
+// await has waiter woken by changes to an object, and returns the resourceVersion at which the watch has it, or "".
+func (w *Watcher) await(waiter *Waiter, key streamKey, name cache.ObjectName) string {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	watched := w.stream(key)
+	if watched.waiters[name] == nil {
+		watched.waiters[name] = map[*Waiter]bool{}
+	}
+	if !watched.waiters[name][waiter] {
+		watched.waiters[name][waiter] = true
+		w.interests[waiter] = append(w.interests[waiter], interest{watched, name})
+	}
+	if cached, found, _ := watched.informer.GetStore().GetByKey(name.String()); found {
+		return cached.(metav1.Object).GetResourceVersion()
+	}
+	return ""
 }

@@ -33,7 +33,8 @@ func Matches(live, copied *manifest.Object) bool {
 	if manifest.KindOf(live) == manifest.CRD {
 		// The first test spares decoding a large schema.
 		versions := func(definition *manifest.Object) any { return manifest.Field(definition, "spec", "versions") }
-		return reflect.DeepEqual(versions(live), versions(copied)) && manifest.Contains(live.Object["spec"], copied.Object["spec"]) ||
+		sameVersions := reflect.DeepEqual(versions(live), versions(copied))
+		return sameVersions && manifest.Contains(live.Object["spec"], copied.Object["spec"]) ||
 			reflect.DeepEqual(definitionOf(live), definitionOf(copied))
 	}
 	for name, field := range manifest.AsStored(copied).Object {
@@ -46,5 +47,6 @@ func Matches(live, copied *manifest.Object) bool {
 
 // Restores reports whether writing a chart's copy would put back fields that live has lost, and change nothing that it has.
 func Restores(live, copied *manifest.Object) bool {
-	return !Matches(live, copied) && len(Narrowings(copied, live)) > 0 && manifest.Contains(definitionOf(copied), definitionOf(live))
+	return !Matches(live, copied) && len(Narrowings(copied, live)) > 0 &&
+		manifest.Contains(definitionOf(copied), definitionOf(live))
 }

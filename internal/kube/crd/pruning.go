@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 
@@ -27,17 +27,17 @@ func Narrowings(live, desired *manifest.Object) []Narrowing {
 	before, after := specOf(live), specOf(desired)
 	var found []Narrowing
 	for _, old := range before.Versions {
-		from, readIn := structuralOf(before, old), old.Name
+		from, readIn := structuralOf(before, old.Schema), old.Name
 		if !old.Served {
 			readIn = ""
 		}
 		for _, next := range after.Versions {
 			// With no webhook to convert it, an object goes into a new storage version as it is.
-			migrates := old.Storage && next.Storage && after.Conversion.Strategy == apiextensionsv1.NoneConverter
+			migrates := old.Storage && next.Storage && after.Conversion.Strategy == v1.NoneConverter
 			if from == nil || (old.Name != next.Name && !migrates) {
 				continue
 			}
-			if to := structuralOf(after, next); to != nil && narrows(from, to) {
+			if to := structuralOf(after, next.Schema); to != nil && narrows(from, to) {
 				found = append(found, Narrowing{Version: readIn, from: from, to: to})
 			}
 		}
@@ -46,13 +46,13 @@ func Narrowings(live, desired *manifest.Object) []Narrowing {
 }
 
 // structuralOf returns nil for a schema that the API server would refuse.
-func structuralOf(spec *apiextensionsv1.CustomResourceDefinitionSpec, version apiextensionsv1.CustomResourceDefinitionVersion) *schema.Structural {
+func structuralOf(spec *v1.CustomResourceDefinitionSpec, v *v1.CustomResourceValidation) *schema.Structural {
 	if spec.PreserveUnknownFields {
 		return &schema.Structural{Extensions: schema.Extensions{XPreserveUnknownFields: true}}
 	}
 	var internal apiextensions.JSONSchemaProps
-	if version.Schema == nil || version.Schema.OpenAPIV3Schema == nil ||
-		apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema.OpenAPIV3Schema, &internal, nil) != nil {
+	if v == nil || v.OpenAPIV3Schema == nil ||
+		v1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(v.OpenAPIV3Schema, &internal, nil) != nil {
 		return nil
 	}
 	structural, _ := schema.NewStructural(&internal)
@@ -86,7 +86,8 @@ func describesMore(from, to *schema.Structural) bool {
 		(to.Items != nil && from.Items == nil) || (to.AdditionalProperties != nil && from.AdditionalProperties == nil)
 }
 
-// Lost returns the paths of the fields that an object would lose. A field that has its default is not in use: no one could remove it.
+// Lost returns the paths of the fields that an object would lose.
+// A field that has its default is not in use: no one could remove it.
 func (n Narrowing) Lost(object *manifest.Object) []string {
 	fields := withoutDefaults(object.Object, n.from)
 	return pruning.PruneWithOptions(fields, n.to, true, schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})

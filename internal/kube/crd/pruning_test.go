@@ -18,13 +18,15 @@ func parse(t *testing.T, text string) *manifest.Object {
 }
 
 func version(name string, storage bool, spec string) string {
-	return fmt.Sprintf("{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, %s}}}}}",
+	return fmt.Sprintf("{name: %s, served: true, storage: %t, "+
+		"schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, %s}}}}}",
 		name, storage, spec)
 }
 
 func definition(t *testing.T, more string, versions ...string) *manifest.Object {
 	t.Helper()
-	return parse(t, fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
+	return parse(t, fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+		metadata: {name: widgets.example.com},
   spec: {group: example.com, names: {kind: Widget, plural: widgets}, versions: [%s], %s}}`, strings.Join(versions, ", "), more))
 }
 
@@ -41,7 +43,8 @@ func lost(t *testing.T, live, desired *manifest.Object, spec string) string {
 	if len(narrowings) == 0 {
 		return unchecked
 	}
-	return strings.Join(narrowings[0].Lost(parse(t, "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: "+spec+"}")), " ")
+	object := parse(t, "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: "+spec+"}")
+	return strings.Join(narrowings[0].Lost(object), " ")
 }
 
 func TestOnlyFieldsInUseCountAsLost(t *testing.T) {
@@ -62,7 +65,8 @@ func TestOnlyFieldsInUseCountAsLost(t *testing.T) {
 		{defaulted, size, "{limits: {count: 3}}", ""},
 		{defaulted, size, "{limits: {count: 4}}", "spec.limits"},
 	} {
-		if got := lost(t, definition(t, "", version("v1", true, c.from)), definition(t, "", version("v1", true, c.to)), c.spec); got != c.want {
+		from, to := definition(t, "", version("v1", true, c.from)), definition(t, "", version("v1", true, c.to))
+		if got := lost(t, from, to, c.spec); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}

@@ -13,15 +13,12 @@ func DefinedKind(crd *Object) schema.GroupKind {
 
 // Defines reports whether an object is a CRD that serves a kind in a version.
 func Defines(crd *Object, kind schema.GroupVersionKind) bool {
-	if KindOf(crd) != CRD || DefinedKind(crd) != kind.GroupKind() {
+	if !IsCRD(crd) || DefinedKind(crd) != kind.GroupKind() {
 		return false
 	}
-	for _, version := range Items(crd, "spec", "versions") {
-		if Text(version, "name") == kind.Version && Field(version, "served") == true {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(Items(crd, "spec", "versions"), func(version *Object) bool {
+		return Text(version, "name") == kind.Version && Field(version, "served") == true
+	})
 }
 
 // DroppedVersion returns a version that live has stored objects in and desired lacks, or "".

@@ -23,7 +23,8 @@ func CheckEnvironment(object *Object) error {
 			for _, variable := range Items(container, "env") {
 				name := Text(variable, "name")
 				if seen[name] {
-					return fault.Permanent(ReasonInvalid, "container %s of %s has a duplicate env entry %q; remove one of them from the chart or its values",
+					return fault.Permanent(ReasonInvalid,
+						"container %s of %s has a duplicate env entry %q; remove one of them from the chart or its values",
 						Text(container, "name"), KeyOf(object), name)
 				}
 				seen[name] = true

@@ -95,10 +95,11 @@ func (p Parsed) Parse(text, origin string) ([]*Object, error) {
 	for document, err := range documents(text) {
 		found, known := p[string(document)]
 		if err == nil && !known {
-			found, err = appendDocument(nil, document)
+			found, err = parseDocument(document)
 		}
 		if err != nil {
-			return nil, fault.Permanent(ReasonInvalid, "%s: %w; correct the chart or its values", cmp.Or(sourceOf(string(document)), origin), err)
+			source := cmp.Or(sourceOf(string(document)), origin)
+			return nil, fault.Permanent(ReasonInvalid, "%s: %w; correct the chart or its values", source, err)
 		}
 		if p != nil && !known {
 			p[string(document)] = found
@@ -129,7 +130,7 @@ func sourceOf(document string) string {
 	return strings.TrimSpace(path)
 }
 
-func appendDocument(objects []*Object, document []byte) ([]*Object, error) {
+func parseDocument(document []byte) ([]*Object, error) {
 	asJSON, err := yaml.YAMLToJSON(document)
 	if err != nil {
 		return nil, err
@@ -138,7 +139,7 @@ func appendDocument(objects []*Object, document []byte) ([]*Object, error) {
 	if err := utiljson.Unmarshal(asJSON, &content); err != nil {
 		return nil, err
 	}
-	return appendContent(objects, content)
+	return appendContent(nil, content)
 }
 
 func appendContent(objects []*Object, content any) ([]*Object, error) {
@@ -172,7 +173,8 @@ func checkMetadata(object *Object) error {
 		return errors.New("an object lacks its apiVersion or kind")
 	}
 	if object.GetName() == "" {
-		return fmt.Errorf("a %s has no text in metadata.name (generateName cannot be resumed, so it is not supported)", object.GetKind())
+		return fmt.Errorf("a %s has no text in metadata.name (generateName cannot be resumed, so it is not supported)",
+			object.GetKind())
 	}
 	metadata := object.Object["metadata"].(map[string]any)
 	if _, isText := metadata["namespace"].(string); !isText && metadata["namespace"] != nil {

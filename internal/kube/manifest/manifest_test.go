@@ -25,7 +25,8 @@ func TestParseReadsObjectsHoweverTheyAreSaved(t *testing.T) {
 		var want []*Object
 		text := rapid.SampledFrom([]string{"", "\ufeff", "# only a comment\n"}).Draw(t, "start")
 		for i, value := range rapid.SliceOf(rapid.StringMatching(`[ -~\n]{0,20}`)).Draw(t, "values") {
-			content := map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": fmt.Sprint("n", i)}, "data": map[string]any{"k": value}}
+			metadata, data := map[string]any{"name": fmt.Sprint("n", i)}, map[string]any{"k": value}
+			content := map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 			want = append(want, &Object{Object: content})
 			if rapid.Bool().Draw(t, "in a list") {
 				content = map[string]any{"apiVersion": "v1", "kind": "List", "items": []any{content}}
@@ -34,7 +35,8 @@ func TestParseReadsObjectsHoweverTheyAreSaved(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			text += rapid.SampledFrom([]string{"---\n", "--- # why\n", "---\n---\n", "---\n# Source: a.yaml\n"}).Draw(t, "separator") + string(document)
+			separators := []string{"---\n", "--- # why\n", "---\n---\n", "---\n# Source: a.yaml\n"}
+			text += rapid.SampledFrom(separators).Draw(t, "separator") + string(document)
 		}
 		if rapid.Bool().Draw(t, "CRLF") {
 			text = strings.ReplaceAll(text, "\n", "\r\n")
@@ -62,7 +64,8 @@ func TestParseNamesTheFileAndTheCause(t *testing.T) {
 		"{apiVersion: v1, kind: Pod, metadata: {name: a, labels: [a]}}":     "not a map",
 	} {
 		_, err := Parse("---\n# Source: app/templates/a.yaml\n"+document, "test")
-		if !fault.IsPermanent(err) || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "app/templates/a.yaml: ") {
+		if !fault.IsPermanent(err) || !strings.Contains(err.Error(), want) ||
+			!strings.HasPrefix(err.Error(), "app/templates/a.yaml: ") {
 			t.Errorf("%s: got %v, want %q", document, err, want)
 		}
 	}

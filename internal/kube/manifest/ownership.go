@@ -28,10 +28,7 @@ func ReleaseOf(object *Object) Release {
 	if Text(object, "metadata", "labels", managedByLabel) != managedByHelm {
 		return Release{}
 	}
-	return Release{
-		Namespace: Text(object, "metadata", "annotations", releaseNamespaceAnnotation),
-		Name:      Text(object, "metadata", "annotations", releaseNameAnnotation),
-	}
+	return NamedRelease(object)
 }
 
 // Own marks an object as belonging to the release.
@@ -90,4 +87,20 @@ func ReleaseByRecordName(name string) string {
 		return rest[:end]
 	}
 	return ""
+}
+
+// NamedRelease returns the release that an object's annotations name, whether or not it still has Helm's label.
+func NamedRelease(object *Object) Release {
+	return Release{Namespace: Annotation(object, releaseNamespaceAnnotation), Name: Annotation(object, releaseNameAnnotation)}
+}
+
+// CreatedUnderAnnotation holds the resourceVersion of the release's head as the creator of an object last saw it.
+// It tells a create that arrived after an uninstall from the work of a later release of the same name.
+const CreatedUnderAnnotation = "pawl.dev/created-under"
+
+// KeepCreationMark carries the mark of live's creation into desired, so that the mark never makes the two differ.
+func KeepCreationMark(desired, live *Object) {
+	if version := Annotation(live, CreatedUnderAnnotation); version != "" {
+		SetAnnotation(desired, CreatedUnderAnnotation, version)
+	}
 }

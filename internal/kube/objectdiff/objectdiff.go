@@ -3,6 +3,8 @@ package objectdiff
 
 import (
 	"bytes"
+	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/diff"
@@ -55,7 +57,7 @@ func Compare(before, after []*manifest.Object, secrets *redact.Redactor) []Chang
 	var changes []Change
 	add := func(action Action, key manifest.Key, old, updated *manifest.Object) {
 		hider := &mask{secrets: secrets, numbers: map[string]int{}}
-		if hunks := hunksOf(yamlOf(hider.object(old)), yamlOf(hider.object(updated))); len(hunks) > 0 {
+		if hunks := hunksOf(hider.yamlOf(old), hider.yamlOf(updated)); len(hunks) > 0 {
 			key.Name, key.Namespace = secrets.Text(key.Name), secrets.Text(key.Namespace)
 			changes = append(changes, Change{Key: key, Action: action, Hunks: hunks})
 		}
@@ -78,15 +80,16 @@ func Compare(before, after []*manifest.Object, secrets *redact.Redactor) []Chang
 	return changes
 }
 
-func yamlOf(content any) []byte {
-	if content == nil {
+// yamlOf writes an object, which may be nil, with its secrets hidden.
+func (m *mask) yamlOf(object *manifest.Object) []byte {
+	if object == nil {
 		return nil
 	}
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
-	if err := encoder.Encode(content); err != nil {
+	if err := encoder.Encode(m.secrets.Object(object, m.mark)); err != nil {
 		return []byte("# The object cannot be written as YAML.\n")
 	}
 	return text.Bytes()
@@ -98,8 +101,24 @@ func hunksOf(old, updated []byte) (hunks []Hunk) {
 		if strings.HasPrefix(line, "@@") {
 			hunks = append(hunks, Hunk{Header: line})
 		} else if last := len(hunks) - 1; last >= 0 { // What comes before the first hunk names the files.
-			hunks[last].Lines = append(hunks[last].Lines, withoutNumbers(line))
+			hunks[last].Lines = append(hunks[last].Lines, numberedMark.ReplaceAllLiteralString(line, redact.Mark))
 		}
 	}
 	return hunks
+}
+
+// mask hides the secrets in two versions of an object. Until the lines have been compared,
+// each mark carries a number for what it hides, so that a changed secret is a changed line.
+type mask struct {
+	secrets *redact.Redactor
+	numbers map[string]int
+}
+
+var numberedMark = regexp.MustCompile(`\[redacted#\d+\]`)
+
+func (m *mask) mark(hidden string) string {
+	if _, known := m.numbers[hidden]; !known {
+		m.numbers[hidden] = len(m.numbers)
+	}
+	return fmt.Sprintf("[redacted#%d]", m.numbers[hidden])
 }

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -47,10 +48,8 @@ type Git struct {
 	writing sync.Mutex
 	commits int
 
-	mu                sync.Mutex
-	listings, fetches int
-	down              bool
-	user, password    string
+	access
+	listings, fetches atomic.Int64
 }
 
 // NewGit starts an empty repository, over plain HTTP.
@@ -145,63 +144,20 @@ func gitEnvironment() []string {
 }
 
 // Listings counts how often the references have been listed. Each fetch begins with that too.
-func (g *Git) Listings() int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.listings
-}
+func (g *Git) Listings() int { return int(g.listings.Load()) }
 
 // Fetches counts how often objects have been asked for.
-func (g *Git) Fetches() int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.fetches
-}
-
-func (g *Git) count(counter *int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	*counter++
-}
-
-// SetDown makes every request fail, or succeed again.
-func (g *Git) SetDown(down bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.down = down
-}
-
-// RequireBasicAuth makes HTTP requests without this login fail with 401.
-func (g *Git) RequireBasicAuth(user, password string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.user, g.password = user, password
-}
-
-func (g *Git) admit(user, password string) (status int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	switch {
-	case g.down:
-		return http.StatusServiceUnavailable
-	case g.user != "" && (user != g.user || password != g.password):
-		return http.StatusUnauthorized
-	}
-	return http.StatusOK
-}
+func (g *Git) Fetches() int { return int(g.fetches.Load()) }
 
 // ServeHTTP lets a test put the repository behind a server of its own, at /repo.git.
 func (g *Git) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	user, password, _ := request.BasicAuth()
-	if status := g.admit(user, password); status != http.StatusOK {
-		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
-		http.Error(w, http.StatusText(status), status)
+	if g.refuse(w, request, "git") {
 		return
 	}
 	if request.Method == http.MethodPost {
-		g.count(&g.fetches)
+		g.fetches.Add(1)
 	} else {
-		g.count(&g.listings)
+		g.listings.Add(1)
 	}
 	backend := cgi.Handler{
 		Path: g.program, Args: []string{"http-backend"}, Stderr: io.Discard, Logger: log.New(io.Discard, "", 0),

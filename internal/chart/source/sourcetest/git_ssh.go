@@ -11,7 +11,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/http"
 	"os/exec"
 	"testing"
 
@@ -83,7 +82,7 @@ func (g *Git) ServeSSHAs(host ssh.Signer) SSHAccess {
 
 func (g *Git) serveConnection(conn net.Conn, config *ssh.ServerConfig) {
 	defer conn.Close()
-	if g.admit("", "") == http.StatusServiceUnavailable {
+	if g.down.Load() {
 		return
 	}
 	_, channels, global, err := ssh.NewServerConn(conn, config)
@@ -113,7 +112,7 @@ func (g *Git) serveConnection(conn net.Conn, config *ssh.ServerConfig) {
 }
 
 func (g *Git) uploadPack(channel ssh.Channel) error {
-	g.count(&g.listings)
+	g.listings.Add(1)
 	command := exec.Command(g.program, "upload-pack", g.dir)
 	command.Env, command.Stdout, command.Stderr = gitEnvironment(), channel, channel.Stderr()
 	stdin, err := command.StdinPipe()
@@ -124,7 +123,7 @@ func (g *Git) uploadPack(channel ssh.Channel) error {
 		defer stdin.Close()
 		request := bufio.NewReader(channel)
 		if length, _ := request.Peek(4); len(length) == 4 && string(length) != "0000" {
-			g.count(&g.fetches)
+			g.fetches.Add(1)
 		}
 		_, _ = io.Copy(stdin, request) // Either end may leave first.
 	}()

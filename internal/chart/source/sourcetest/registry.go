@@ -21,13 +21,15 @@ type Registry struct {
 	// URL is oci://127.0.0.1:PORT/charts.
 	URL string
 
-	t       testing.TB
-	handler http.Handler
+	// Handler lets a test put the registry behind a server of its own, such as one that wants a login.
+	http.Handler
+
+	t testing.TB
 }
 
 // NewRegistry starts an empty registry.
 func NewRegistry(t testing.TB) *Registry {
-	r := &Registry{t: t, handler: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
+	r := &Registry{t: t, Handler: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	r.URL = "oci://" + server.Listener.Addr().String() + "/charts"
@@ -47,11 +49,6 @@ func (r *Registry) Push(name, version string, archive []byte) {
 	r.create(http.MethodPut, name+"/manifests/"+strings.ReplaceAll(version, "+", "_"), ocispec.MediaTypeImageManifest, manifest)
 }
 
-// ServeHTTP lets a test put the registry behind a server of its own, such as one that wants a login.
-func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	r.handler.ServeHTTP(w, request)
-}
-
 func (r *Registry) pushBlob(name, mediaType string, data []byte) ocispec.Descriptor {
 	r.t.Helper()
 	descriptor := content.NewDescriptorFromBytes(mediaType, data)
@@ -64,7 +61,7 @@ func (r *Registry) create(method, path, mediaType string, data []byte) {
 	request := httptest.NewRequest(method, "/v2/charts/"+path, bytes.NewReader(data))
 	request.Header.Set("Content-Type", mediaType)
 	reply := httptest.NewRecorder()
-	r.handler.ServeHTTP(reply, request)
+	r.ServeHTTP(reply, request)
 	if reply.Code != http.StatusCreated {
 		r.t.Fatalf("%s %s: %d %s", method, path, reply.Code, reply.Body)
 	}

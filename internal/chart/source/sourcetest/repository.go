@@ -18,11 +18,10 @@ type Repository struct {
 	// URL is http://127.0.0.1:PORT. An archive is at URL/NAME-VERSION.tgz.
 	URL string
 
-	mu             sync.Mutex
-	charts         map[string]map[string][]byte // by name, then version
-	requests       []string
-	down           bool
-	user, password string
+	access
+	mu       sync.Mutex
+	charts   map[string]map[string][]byte // by name, then version
+	requests []string
 }
 
 // NewRepository starts an empty repository.
@@ -51,55 +50,35 @@ func (r *Repository) Requests() []string {
 	return slices.Clone(r.requests)
 }
 
-// SetDown makes every request fail with 503, or succeed again.
-func (r *Repository) SetDown(down bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.down = down
-}
-
-// RequireBasicAuth makes requests without this login fail with 401.
-func (r *Repository) RequireBasicAuth(user, password string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.user, r.password = user, password
-}
-
 // ServeHTTP lets a test put the repository behind a server of its own, such as one with TLS.
 func (r *Repository) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	content, status := r.answer(request)
-	if status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Basic realm="charts"`)
+	r.mu.Lock()
+	r.requests = append(r.requests, request.URL.Path)
+	content, found := r.file(request.URL.Path)
+	r.mu.Unlock()
+	if r.refuse(w, request, "charts") {
+		return
 	}
-	if status != http.StatusOK {
-		http.Error(w, http.StatusText(status), status)
+	if !found {
+		http.Error(w, http.StatusText(http.StatusNotFound), http.StatusNotFound)
 		return
 	}
 	w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
 	http.ServeContent(w, request, "", time.Time{}, bytes.NewReader(content))
 }
 
-func (r *Repository) answer(request *http.Request) (content []byte, status int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.requests = append(r.requests, request.URL.Path)
-	user, password, _ := request.BasicAuth()
-	switch {
-	case r.down:
-		return nil, http.StatusServiceUnavailable
-	case r.user != "" && (user != r.user || password != r.password):
-		return nil, http.StatusUnauthorized
-	case request.URL.Path == "/index.yaml":
-		return r.index(), http.StatusOK
+func (r *Repository) file(path string) (content []byte, found bool) {
+	if path == "/index.yaml" {
+		return r.index(), true
 	}
 	for name, versions := range r.charts {
 		for version, archive := range versions {
-			if request.URL.Path == "/"+fileName(name, version) {
-				return archive, http.StatusOK
+			if path == "/"+fileName(name, version) {
+				return archive, true
 			}
 		}
 	}
-	return nil, http.StatusNotFound
+	return nil, false
 }
 
 func (r *Repository) index() []byte {

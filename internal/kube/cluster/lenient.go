@@ -16,27 +16,27 @@ import (
 
 var unknownField = regexp.MustCompile(`unknown field ("(?:[^"\\]|\\.)*")`)
 
-// forgive returns desired without what a client-side write ignores and a
+// wellFormed returns desired without what a client-side write ignores and a
 // server-side apply refuses. A strict dry run has the API server name the unknown fields.
-func (c *Client) forgive(ctx context.Context, desired *manifest.Object) (*manifest.Object, error) {
-	forgiven := desired.DeepCopy()
+func (c *Client) wellFormed(ctx context.Context, desired *manifest.Object) (*manifest.Object, error) {
+	mended := desired.DeepCopy()
 	endpoint, err := c.endpoint(ctx, desired.GroupVersionKind(), desired.GetNamespace())
 	if err != nil {
 		return nil, err
 	}
-	_, err = endpoint.Create(ctx, desired, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationStrict})
+	_, err = endpoint.Create(ctx, desired, metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
 	switch {
 	case apierrors.IsBadRequest(err):
 		for _, match := range unknownField.FindAllStringSubmatch(err.Error(), -1) {
 			if path, err := strconv.Unquote(match[1]); err == nil {
-				removePath(forgiven.Object, path)
+				removePath(mended.Object, path)
 			}
 		}
 	case err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsInvalid(err):
 		return nil, about("apply", manifest.KeyOf(desired), err)
 	}
-	dropRepeats(forgiven.Object)
-	return forgiven, nil
+	dropRepeats(mended.Object)
+	return mended, nil
 }
 
 // removePath removes a field that is named as in spec.containers[0].size. A key may itself hold dots.
@@ -48,7 +48,8 @@ func removePath(value any, path string) bool {
 			return true
 		}
 		for key, child := range value {
-			if rest, below := strings.CutPrefix(path, key); below && (rest[0] == '.' || rest[0] == '[') && removePath(child, strings.TrimPrefix(rest, ".")) {
+			rest, below := strings.CutPrefix(path, key)
+			if below && (rest[0] == '.' || rest[0] == '[') && removePath(child, strings.TrimPrefix(rest, ".")) {
 				return true
 			}
 		}
