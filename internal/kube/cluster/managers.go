@@ -85,9 +85,9 @@ func timeOf(entry managedEntry) time.Time {
 	return entry.Time.Time
 }
 
-// Confiscate hands outsiders' fields to Helm, so that the next apply removes them.
+// TakeFields hands outsiders' fields to Helm, so that the next apply removes them.
 // Nothing but the object's managedFields changes.
-func (c *Client) Confiscate(ctx context.Context, live *manifest.Object, fields *fieldpath.Set) (*manifest.Object, error) {
+func (c *Client) TakeFields(ctx context.Context, live *manifest.Object, fields *fieldpath.Set) (*manifest.Object, error) {
 	if fields.Empty() {
 		return live, nil
 	}
@@ -109,7 +109,7 @@ func (c *Client) Confiscate(ctx context.Context, live *manifest.Object, fields *
 	return c.setManagedFields(ctx, live, entries)
 }
 
-// GiveBack undoes Confiscate, which turned before into after.
+// GiveBack undoes TakeFields, which turned before into after.
 func (c *Client) GiveBack(ctx context.Context, before, after *manifest.Object) (*manifest.Object, error) {
 	if before.GetResourceVersion() == after.GetResourceVersion() {
 		return before, nil

@@ -23,7 +23,7 @@ func (c *Client) applySecret(ctx context.Context, desired, live *manifest.Object
 		for _, key := range dropped {
 			fields.Insert(fieldpath.MakePathOrDie("data", key))
 		}
-		live, err = c.Confiscate(ctx, live, fields)
+		live, err = c.TakeFields(ctx, live, fields)
 	}
 	if err != nil {
 		return nil, err

@@ -270,9 +270,9 @@ func NameOnly(object any) (any, error) {
 	return object, nil
 }
 
-// Sight returns the resourceVersion at which the shared watch for selector has an object, or "" if it has none.
+// VersionOf returns the resourceVersion at which the shared watch for selector has an object, or "" if it has none.
 // waiter is woken, until Forget, when that changes. A key's namespace is ignored if its kind has none.
-func (w *Watcher) Sight(ctx context.Context, waiter *Waiter, key manifest.Key, selector string) string {
+func (w *Watcher) VersionOf(ctx context.Context, waiter *Waiter, key manifest.Key, selector string) string {
 	// A kind that is not served has no objects, and is no reason to ask the cluster again.
 	snapshot, err := w.catalog.current(ctx, math.MaxInt64)
 	if err != nil {

@@ -110,7 +110,7 @@ func (r *repair) write(ctx context.Context, found *inspection) (applied *manifes
 		if err := prepare.CheckCRDRepair(ctx, r.View, live, found.comparison.Desired); err != nil {
 			return err
 		}
-		taken, err := r.executor.Client.Confiscate(ctx, live, found.comparison.Additions)
+		taken, err := r.executor.Client.TakeFields(ctx, live, found.comparison.Additions)
 		if err != nil {
 			return err
 		}

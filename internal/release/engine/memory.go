@@ -37,8 +37,8 @@ type Memory struct {
 	// offerSeen is when this process first saw the offer of the declaration offeredBy.
 	offeredBy types.UID
 	offerSeen time.Time
-	// sighted holds the resourceVersion at which each object that should be absent was last judged.
-	sighted map[records.AbsentObject]string
+	// judged holds the resourceVersion at which each object that should be absent was last judged.
+	judged map[records.AbsentObject]string
 }
 
 // mirroredHistory seemed to call for a new revision or an uninstall. The pass that follows may

@@ -44,27 +44,27 @@ func (p *pass) watchAbsent(ctx context.Context, f decide.Facts) {
 	case !head.Stamped() || head.Operation == nil || head.Busy() || head.Stamp.Owner != intent.Owner:
 	case intent.Deleting() || intent.Suspend || intent.OtherWriter != "":
 	case f.Command == nil:
-		p.sight(ctx, execute.AbsencesOf(head))
+		p.watchAbsences(ctx, execute.AbsencesOf(head))
 	case !f.Command.HasRun(): // A command cannot wait for news, so one that had nothing else to do takes a look.
 		p.memory.execute.Creates.AddAbsences(intent, execute.AbsencesOf(head)...)
 	}
 }
 
-// sight has each state of an object that breaks an absence judged once, and the release woken by the next. It sends no request.
-func (p *pass) sight(ctx context.Context, absences []execute.Absence) {
-	m, sighted := p.memory, map[records.AbsentObject]string{}
+// watchAbsences has each state of an object that should be absent judged once. It sends no request.
+func (p *pass) watchAbsences(ctx context.Context, absences []execute.Absence) {
+	m, judged := p.memory, map[records.AbsentObject]string{}
 	for _, absence := range absences {
 		selector := manifest.OwnedSelector
 		if absence.Hook {
 			selector = mark.OperationLabel
 		}
-		if version := p.site.Watcher.Sight(ctx, m.waiter, absence.Object, selector); version != "" {
-			if sighted[absence.AbsentObject] = version; m.sighted[absence.AbsentObject] != version {
+		if version := p.site.Watcher.VersionOf(ctx, m.waiter, absence.Object, selector); version != "" {
+			if judged[absence.AbsentObject] = version; m.judged[absence.AbsentObject] != version {
 				m.execute.Creates.AddAbsences(p.Intent, absence)
 			}
 		}
 	}
-	m.sighted = sighted
+	m.judged = judged
 }
 
 // SweepUninstalled deletes the late creates of a release that has left a tombstone, with
@@ -73,10 +73,10 @@ func (e *Engine) SweepUninstalled(ctx context.Context, left *execute.Uninstalled
 	p, remaining := e.newPass(left.Intent, memory), left.Expires.Sub(e.Now())
 	after = release.MaxWait // The cluster may come back, and no one is left to tell.
 	if p.connect(ctx).Done() {
-		if remaining < 0 && memory.sighted == nil { // No controller ran in time, and a new watch would not be filled yet.
+		if remaining < 0 && memory.judged == nil { // No controller ran in time, and a new watch would not be filled yet.
 			memory.execute.Creates.AddAbsences(left.Intent, left.Absences...)
 		} else {
-			p.sight(ctx, left.Absences)
+			p.watchAbsences(ctx, left.Absences)
 		}
 		after, err = max(remaining, time.Second), p.newExecutor(nil).UndoLateCreates(ctx, e.FindOwner)
 	}

@@ -105,7 +105,7 @@ type Options struct {
 	// WaitWithoutLimit keeps the health wait from failing.
 	WaitWithoutLimit bool `json:"waitWithoutLimit,omitempty"`
 	// ClientSide gives the effects of Helm's client-side apply: it wins conflicts, and
-	// forgives unknown fields and repeated list entries.
+	// tolerates unknown fields and repeated list entries.
 	ClientSide bool `json:"clientSide,omitempty"`
 	// Replace also removes the fields that others have added to an object.
 	Replace bool `json:"replace,omitempty"`
