@@ -95,14 +95,14 @@ func (c *Checker) compareObjects(ctx context.Context, w *watch, rules *Rules, re
 		return err
 	}
 	inspections := w.choose(stored.Objects, rules, c.Began, repairer != nil)
-	desirer := prepare.NewDesirer(c.View, stored.Objects, records.Options{})
+	state := prepare.NewDesiredState(c.View, stored.Objects, records.Options{})
 	_ = release.InParallel(len(inspections), func(n int) error { // Each keeps its own error.
 		found := inspections[n]
 		var live *manifest.Object
 		if live, found.err = c.Read(ctx, found.object); found.err == nil {
 			onlyReads := func(context.Context) error { return nil }
 			found.err = c.Fenced(ctx, onlyReads, found.object, live, func(live *manifest.Object) error {
-				return c.inspect(ctx, desirer, found, live)
+				return c.inspect(ctx, state, found, live)
 			})
 		}
 		return nil
@@ -114,7 +114,7 @@ func (c *Checker) compareObjects(ctx context.Context, w *watch, rules *Rules, re
 		}
 	}
 	if repairer != nil {
-		return (&repair{c, repairer, desirer, w}).all(ctx, inspections)
+		return (&repair{c, repairer, state, w}).all(ctx, inspections)
 	}
 	for _, found := range inspections {
 		c.note(ctx, w, found)
@@ -157,7 +157,7 @@ func (w *watch) choose(objects []*manifest.Object, rules *Rules, now time.Time, 
 }
 
 // inspect compares an object with live, with the API server's help where values alone do not tell.
-func (c *Checker) inspect(ctx context.Context, desirer *prepare.Desirer, into *inspection, live *manifest.Object) error {
+func (c *Checker) inspect(ctx context.Context, state *prepare.DesiredState, into *inspection, live *manifest.Object) error {
 	into.live, into.comparison, into.changes, into.offLimits = live, nil, nil, ""
 	if live == nil {
 		return nil
@@ -175,7 +175,7 @@ func (c *Checker) inspect(ctx context.Context, desirer *prepare.Desirer, into *i
 	}
 	scope := into.scope
 	if scope.Strict || manifest.Field(into.object, "spec", "replicas") != nil {
-		if _, scaled, err := desirer.Desired(ctx, into.object, live); err != nil {
+		if _, scaled, err := state.Desired(ctx, into.object, live); err != nil {
 			return err
 		} else if scaled {
 			scope = scope.WithoutReplicas()

@@ -19,7 +19,7 @@ import (
 type repair struct {
 	*Checker
 	executor *execute.Executor
-	desirer  *prepare.Desirer
+	state    *prepare.DesiredState
 	watch    *watch
 }
 
@@ -98,7 +98,7 @@ func (r *repair) write(ctx context.Context, found *inspection) (applied *manifes
 	inspected := true
 	err = r.Fenced(ctx, r.ConfirmIntent, found.object, found.live, func(live *manifest.Object) (err error) {
 		if !inspected {
-			if err := r.inspect(ctx, r.desirer, found, live); err != nil || !found.drifted() || found.offLimits != "" {
+			if err := r.inspect(ctx, r.state, found, live); err != nil || !found.drifted() || found.offLimits != "" {
 				return err
 			}
 		}

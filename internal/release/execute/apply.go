@@ -23,11 +23,11 @@ func (o *operation) apply(ctx context.Context) release.Result {
 	if err := o.lookAgain(ctx); err != nil {
 		return release.ResultOf(err)
 	}
-	desirer := prepare.NewDesirer(o.View, o.Objects, o.journal.Options)
+	state := prepare.NewDesiredState(o.View, o.Objects, o.journal.Options)
 	o.applied = make([]*manifest.Object, len(o.Objects))
 	from := 0
 	for _, sameKind := range manifest.ByKind(o.Objects) {
-		if result := o.applyKind(ctx, desirer, sameKind, o.seen[from:], o.applied[from:]); !result.Done() {
+		if result := o.applyKind(ctx, state, sameKind, o.seen[from:], o.applied[from:]); !result.Done() {
 			return result
 		}
 		from += len(sameKind)
@@ -61,7 +61,7 @@ func (o *operation) lookAgain(ctx context.Context) (err error) {
 	return o.Confirm(ctx)
 }
 
-func (o *operation) applyKind(ctx context.Context, d *prepare.Desirer, objects, seen, applied []*manifest.Object) release.Result {
+func (o *operation) applyKind(ctx context.Context, d *prepare.DesiredState, objects, seen, applied []*manifest.Object) release.Result {
 	if err := o.Place(ctx, objects...); err != nil { // The kind's CRD may have only just arrived.
 		return release.ResultOf(err)
 	}
@@ -101,7 +101,7 @@ func (o *operation) afterWrite(ctx context.Context, err error) release.Result {
 
 // write applies one object. It returns nil for a Job that does not exist, which only beginJob may create.
 func (o *operation) write(
-	ctx context.Context, d *prepare.Desirer, object, seen *manifest.Object,
+	ctx context.Context, d *prepare.DesiredState, object, seen *manifest.Object,
 ) (applied *manifest.Object, err error) {
 	err = o.Fenced(ctx, o.Confirm, object, seen, func(live *manifest.Object) error {
 		if live != nil {
@@ -122,7 +122,7 @@ func (o *operation) write(
 }
 
 // update returns nil if it has deleted the object so that it can be created anew.
-func (o *operation) update(ctx context.Context, d *prepare.Desirer, object, live *manifest.Object) (*manifest.Object, error) {
+func (o *operation) update(ctx context.Context, d *prepare.DesiredState, object, live *manifest.Object) (*manifest.Object, error) {
 	key, options := manifest.KeyOf(object), o.journal.Options
 	switch owner := mark.OwnerOf(live); {
 	case owner.Name != "" && owner != o.Intent.Release && !options.TakeOwnership:
@@ -200,7 +200,7 @@ func (o *operation) checkGone(ctx context.Context, deleted *manifest.Object) err
 
 // applyJob makes sure that a Job in the manifest has started, and never starts it again:
 // once its run is on the record, it may be gone because it has finished.
-func (o *operation) applyJob(ctx context.Context, d *prepare.Desirer, job, seen *manifest.Object) release.Result {
+func (o *operation) applyJob(ctx context.Context, d *prepare.DesiredState, job, seen *manifest.Object) release.Result {
 	run := records.Run{Step: records.Apply, Object: manifest.KeyOf(job), State: records.RunDue}
 	if saved := o.journal.FindRun(run.Step, 0, run.Object); saved != nil {
 		run = *saved
@@ -229,7 +229,7 @@ func (o *operation) applyJob(ctx context.Context, d *prepare.Desirer, job, seen 
 }
 
 // updateJob updates a Job that an earlier revision started. It returns nil if the Job is to be created.
-func (o *operation) updateJob(ctx context.Context, d *prepare.Desirer, job, seen *manifest.Object) (*manifest.Object, error) {
+func (o *operation) updateJob(ctx context.Context, d *prepare.DesiredState, job, seen *manifest.Object) (*manifest.Object, error) {
 	if mark.IsUnstarted(seen) {
 		return nil, o.replace(ctx, seen)
 	}

@@ -59,13 +59,13 @@ func (e *Executor) finishDryRun(ctx context.Context, next *prepare.Draft) error 
 	if cmp.Or(next.Untried...) == nil {
 		return nil
 	}
-	desirer := prepare.NewDesirer(e.View, next.Objects, e.Intent.Options)
+	state := prepare.NewDesiredState(e.View, next.Objects, e.Intent.Options)
 	return release.InParallel(len(next.Untried), func(i int) error {
 		if next.Untried[i] == nil {
 			return nil
 		}
 		return e.Fenced(ctx, e.ConfirmIntent, next.Objects[i], next.Untried[i], func(live *manifest.Object) error {
-			return desirer.Try(ctx, next.Objects[i], live, func(live *manifest.Object) (*manifest.Object, error) {
+			return state.Try(ctx, next.Objects[i], live, func(live *manifest.Object) (*manifest.Object, error) {
 				return e.Client.TakeOverFields(ctx, live, cluster.Takeover{Predecessor: e.Intent.Options.Predecessor})
 			})
 		})

@@ -31,7 +31,7 @@ func CheckScaleDown(ctx context.Context, v *release.View, draft *Draft) error {
 			live, err = v.Read(ctx, object)
 		}
 		if err == nil && live != nil && gate.LosesPods(live, object) {
-			err = NewDesirer(v, draft.Objects, v.Intent.Options).checkPods(ctx, object, live)
+			err = NewDesiredState(v, draft.Objects, v.Intent.Options).checkPods(ctx, object, live)
 		}
 		if err != nil {
 			return err
@@ -40,7 +40,7 @@ func CheckScaleDown(ctx context.Context, v *release.View, draft *Draft) error {
 	return nil
 }
 
-func (d *Desirer) checkPods(ctx context.Context, object, live *manifest.Object) error {
+func (d *DesiredState) checkPods(ctx context.Context, object, live *manifest.Object) error {
 	desired, scaledByOthers, err := d.Desired(ctx, object, live)
 	if err != nil || scaledByOthers {
 		return err

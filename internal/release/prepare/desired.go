@@ -17,8 +17,8 @@ import (
 	"pawl.dev/pawl/internal/release/records"
 )
 
-// Desirer works out what to send for the objects of a manifest. A dry run, the real write and a repair share it.
-type Desirer struct {
+// DesiredState works out what to send for the objects of a manifest. A dry run, the real write and a repair share it.
+type DesiredState struct {
 	*release.View
 	options records.Options
 
@@ -28,9 +28,9 @@ type Desirer struct {
 	listed map[string]bool
 }
 
-// NewDesirer returns the one for a manifest.
-func NewDesirer(v *release.View, objects []*manifest.Object, options records.Options) *Desirer {
-	d := &Desirer{View: v, options: options, scaled: map[manifest.Key]bool{}, listed: map[string]bool{}}
+// NewDesiredState returns the one for a manifest.
+func NewDesiredState(v *release.View, objects []*manifest.Object, options records.Options) *DesiredState {
+	d := &DesiredState{View: v, options: options, scaled: map[manifest.Key]bool{}, listed: map[string]bool{}}
 	for _, object := range objects {
 		if manifest.KindOf(object) == manifest.Autoscaler {
 			d.scaled[targetOf(object)] = true
@@ -40,7 +40,7 @@ func NewDesirer(v *release.View, objects []*manifest.Object, options records.Opt
 }
 
 // Desired returns the object as it is to be applied, and whether its replicas are left to an autoscaler.
-func (d *Desirer) Desired(ctx context.Context, object, live *manifest.Object) (_ *manifest.Object, leaveReplicas bool, err error) {
+func (d *DesiredState) Desired(ctx context.Context, object, live *manifest.Object) (_ *manifest.Object, leaveReplicas bool, err error) {
 	desired := object.DeepCopy()
 	d.Intent.Release.Own(desired)
 	if live == nil {
@@ -82,7 +82,7 @@ func targetOf(autoscaler *manifest.Object) manifest.Key {
 }
 
 // isScaled reports whether an autoscaler targets an object.
-func (d *Desirer) isScaled(ctx context.Context, live *manifest.Object) (bool, error) {
+func (d *DesiredState) isScaled(ctx context.Context, live *manifest.Object) (bool, error) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	key := manifest.KeyOf(live)
@@ -112,7 +112,7 @@ func replicaManagers(live *manifest.Object) []cluster.Manager {
 
 // listAutoscalers asks as Pawl first, since a tenant needs no right to autoscalers.
 // It learns only what becomes of its own object.
-func (d *Desirer) listAutoscalers(ctx context.Context, namespace string) error {
+func (d *DesiredState) listAutoscalers(ctx context.Context, namespace string) error {
 	list := func(client cluster.Reader) error {
 		return client.Each(ctx, manifest.Autoscaler.WithVersion("v2"), namespace, "", func(autoscaler *manifest.Object) error {
 			// One of this release's own that the manifest lacks is about to be pruned.

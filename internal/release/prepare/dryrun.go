@@ -28,7 +28,7 @@ func (c *checker) dryRun(ctx context.Context, unchanged map[manifest.Key]bool) e
 			changing[manifest.DefinedKind(object)] = true
 		}
 	}
-	desirer := NewDesirer(c.View, objects, c.Intent.Options)
+	state := NewDesiredState(c.View, objects, c.Intent.Options)
 	c.draft.Untried = make([]*manifest.Object, len(objects))
 	return release.InParallel(len(objects), func(i int) error {
 		switch key := manifest.KeyOf(objects[i]); {
@@ -38,7 +38,7 @@ func (c *checker) dryRun(ctx context.Context, unchanged map[manifest.Key]bool) e
 			return c.tryCreate(ctx, objects[i])
 		}
 		return c.Fenced(ctx, c.ConfirmIntent, objects[i], seen[i], func(live *manifest.Object) error {
-			return desirer.Try(ctx, objects[i], live, func(live *manifest.Object) (*manifest.Object, error) {
+			return state.Try(ctx, objects[i], live, func(live *manifest.Object) (*manifest.Object, error) {
 				c.draft.Untried[i] = live
 				return nil, nil
 			})
@@ -60,7 +60,7 @@ func (c *checker) tryCreate(ctx context.Context, object *manifest.Object) error 
 
 // Try is the dry run of an update, and returns nil unless the real one is sure to fail. If an object that was applied
 // client-side is refused, takeOver returns it with its fields taken over, or nil to leave it untried.
-func (d *Desirer) Try(ctx context.Context, object, live *manifest.Object, takeOver Rewrite) error {
+func (d *DesiredState) Try(ctx context.Context, object, live *manifest.Object, takeOver Rewrite) error {
 	if live == nil || live.GetDeletionTimestamp() != nil || mark.IsUnstarted(live) {
 		return nil
 	}
@@ -91,7 +91,7 @@ type Rewrite func(live *manifest.Object) (*manifest.Object, error)
 
 // MayRecreate returns nil if an object whose immutable fields change can be replaced.
 // The server's own message is left out, because it quotes whole specs.
-func (d *Desirer) MayRecreate(ctx context.Context, desired, live *manifest.Object, fields []string) error {
+func (d *DesiredState) MayRecreate(ctx context.Context, desired, live *manifest.Object, fields []string) error {
 	key := manifest.KeyOf(desired)
 	remedy := "undo that change, or set onImmutable to Recreate"
 	// Without its objects or its contents, a CRD or Namespace would not be the same again.

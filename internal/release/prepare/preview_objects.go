@@ -72,7 +72,7 @@ func (p *Previewer) effectsOf(ctx context.Context, next *Draft) ([]effect, error
 		stored[manifest.KeyOf(object)] = object
 	}
 	supplied := manifest.OnlyCRDs(slices.Concat(next.CRDs.Desired, next.Objects))
-	desirer, effects := NewDesirer(p.View, next.Objects, next.Operation.Options), make([]effect, len(next.Objects))
+	state, effects := NewDesiredState(p.View, next.Objects, next.Operation.Options), make([]effect, len(next.Objects))
 	return effects, release.InParallel(len(next.Objects), func(i int) error {
 		object, key := next.Objects[i], manifest.KeyOf(next.Objects[i])
 		if next.LeftCRDs[key] {
@@ -80,7 +80,7 @@ func (p *Previewer) effectsOf(ctx context.Context, next *Draft) ([]effect, error
 			return nil
 		}
 		return p.Fenced(ctx, p.Confirm, object, next.Seen[i], func(live *manifest.Object) (err error) {
-			effects[i], err = p.effectOn(ctx, desirer, object, live, stored[key], isDefinedBy(supplied, object))
+			effects[i], err = p.effectOn(ctx, state, object, live, stored[key], isDefinedBy(supplied, object))
 			return err
 		})
 	})
@@ -91,7 +91,7 @@ func isDefinedBy(crds []*manifest.Object, object *manifest.Object) bool {
 }
 
 // effectOn is for one object. was is how the last revision has it, or nil.
-func (p *Previewer) effectOn(ctx context.Context, d *Desirer, object, live, was *manifest.Object, bringsCRD bool) (effect, error) {
+func (p *Previewer) effectOn(ctx context.Context, d *DesiredState, object, live, was *manifest.Object, bringsCRD bool) (effect, error) {
 	desired, _, err := d.Desired(ctx, object, live)
 	if err != nil {
 		return effect{}, err
