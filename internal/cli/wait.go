@@ -127,7 +127,7 @@ func chooseAwaited(
 			return nil, err
 		}
 		if slices.ContainsFunc(more, isLeftAlone) {
-			return nil, fmt.Errorf("%s: %s", fullName(more[0].Summary), more[0].Summary.Message)
+			return nil, fmt.Errorf("%s: %s", fullName(more[0].Summary), more[0].Message)
 		}
 		found = append(found, more...)
 	}

@@ -150,7 +150,7 @@ func (w *waiter) lookAgain(ctx context.Context) (again []*awaited) {
 			err := w.all.API.Get(ctx, client.ObjectKeyFromObject(one.Object), one.Reporter.Kind().NewObject())
 			one.gone = apierrors.IsNotFound(err)
 		}
-		if one.now.State != kinds.StateDeleted && (one.gone || one.now.State != one.Summary.State) {
+		if one.now.State != kinds.StateDeleted && (one.gone || one.now.State != one.State) {
 			again = append(again, one)
 		}
 	}

@@ -40,7 +40,7 @@ func NewDesiredState(v *release.View, objects []*manifest.Object, options record
 }
 
 // Desired returns the object as it is to be applied, and whether its replicas are left to an autoscaler.
-func (d *DesiredState) Desired(ctx context.Context, object, live *manifest.Object) (_ *manifest.Object, leaveReplicas bool, err error) {
+func (d *DesiredState) Desired(ctx context.Context, object, live *manifest.Object) (*manifest.Object, bool, error) {
 	desired := object.DeepCopy()
 	d.Intent.Release.Own(desired)
 	if live == nil {
@@ -59,7 +59,8 @@ func (d *DesiredState) Desired(ctx context.Context, object, live *manifest.Objec
 	if !isDeclared && len(replicaManagers(live)) == 0 {
 		return desired, false, nil // The count is a default, which no apply changes.
 	}
-	if leaveReplicas, err = d.isScaled(ctx, live); leaveReplicas {
+	leaveReplicas, err := d.isScaled(ctx, live)
+	if leaveReplicas {
 		unstructured.RemoveNestedField(desired.Object, "spec", "replicas")
 	}
 	return desired, leaveReplicas, err

@@ -91,7 +91,7 @@ func isDefinedBy(crds []*manifest.Object, object *manifest.Object) bool {
 }
 
 // effectOn is for one object. was is how the last revision has it, or nil.
-func (p *Previewer) effectOn(ctx context.Context, d *DesiredState, object, live, was *manifest.Object, bringsCRD bool) (effect, error) {
+func (p *Previewer) effectOn(ctx context.Context, d *DesiredState, object, live, was *manifest.Object, newKind bool) (effect, error) {
 	desired, _, err := d.Desired(ctx, object, live)
 	if err != nil {
 		return effect{}, err
@@ -106,7 +106,7 @@ func (p *Previewer) effectOn(ctx context.Context, d *DesiredState, object, live,
 	if cluster.IsRace(err) && live != nil {
 		return effect{}, err
 	}
-	if bringsCRD && err != nil { // An object cannot be judged by a CRD that the revision is yet to write.
+	if newKind && err != nil { // An object cannot be judged by a CRD that the revision is yet to write.
 		result, err = nil, nil
 	}
 	switch found.after = result; {
