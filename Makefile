@@ -64,6 +64,7 @@ test: build $(if $(RACE),bin/race/pawl)
 
 test-unit:
 	$(if $(RACE),CGO_ENABLED=1) go test -vet=off $(if $(RACE),-race) $(TESTFLAGS) $(UNIT_PACKAGES)
+	$(if $(RACE),go test -vet=off -run Runaway $(TESTFLAGS) ./internal/chart/render)
 
 test-hubs: build
 	$(CLUSTER_TEST) -p 1 -timeout 40m $(TESTFLAGS) $(HUB_PACKAGES)

@@ -119,7 +119,10 @@ func (s *steps) write(ctx context.Context, e *execute.Executor, chosen decide.De
 	case decide.SyncInventory:
 		err = e.SyncInventory(ctx)
 	case decide.Annotate:
-		err = e.Annotate(ctx, chosen.Annotation, chosen.Value)
+		// The history was read before the declaration, and so may be from before the loss of records that this notes.
+		if err = e.Confirm(ctx); err == nil {
+			err = e.Annotate(ctx, chosen.Annotation, chosen.Value)
+		}
 	default:
 		return s.fetch(ctx, chosen)
 	}
