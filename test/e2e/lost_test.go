@@ -139,3 +139,30 @@ func TestWhatOutlivesAReleaseDoesNotHoldItsReinstallBack(t *testing.T) {
 		})
 	}
 }
+
+func TestAStaleHistoryDoesNotUseUpTheRetryForLostRecords(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Publish("1.0.0", h.ConfigMap("settings"))
+	proxy, _ := startBehindProxy(e)
+	web := e.Declare("web", "").AwaitReady()
+
+	var held, listed atomic.Bool
+	deliver := make(chan struct{})
+	proxy.SetPolicy(func(request faultproxy.Request) faultproxy.Fault {
+		if request.Resource == "secrets" && request.Verb == "list" && request.Namespace == e.Namespace && !held.Swap(true) {
+			return faultproxy.After(func() { listed.Store(true); <-deliver })
+		}
+		return nil
+	})
+	web.WipeStatus()
+	e.Eventually("the first replica to have read the records", listed.Load)
+	other := e.StartController()
+	e.Kubectl("", "delete", "secrets", "--selector=owner=helm")
+	awaitMissingRecords(e, web, "")
+	other.Kill()
+	e.Pawl("retry", "web")
+
+	close(deliver)
+	web.AwaitHistory("1 deployed")
+}
