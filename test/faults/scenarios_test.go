@@ -3,6 +3,7 @@ package faults
 import (
 	"os"
 	"path/filepath"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -97,6 +98,9 @@ var scenarios = []scenario{
 		third.Hooks = true
 		return func() {
 			t.edit(third)
+			// A slow pass that began before the edit would find the hook ended, and rightly finish revision 2.
+			edited := time.Now()
+			t.await("the controller to read the edit", func() bool { return t.trap.hasReadSince(edited) || t.trap.hasSprung() })
 			letGo()
 		}
 	}},

@@ -48,6 +48,8 @@ type trap struct {
 
 	inFlight   int
 	lastActive time.Time
+	// lastRead is when the controller last asked for the declaration.
+	lastRead time.Time
 }
 
 var tombstonePrefix = regexp.MustCompile(`^pawl-tombstone-\w+-`)
@@ -98,6 +100,9 @@ func (t *trap) intercept(request faultproxy.Request) faultproxy.Fault {
 		afterwards = nil
 	}
 	t.sprung, t.lastActive = t.sprung || springs, time.Now()
+	if request.Verb == "get" && slices.Contains([]string{"releases", "helmcharts", "charts"}, request.Resource) {
+		t.lastRead = t.lastActive
+	}
 	t.mutex.Unlock()
 
 	switch {
@@ -135,6 +140,11 @@ func (t *trap) update(change func()) {
 func (t *trap) hasSprung() (sprung bool) {
 	t.update(func() { sprung = t.sprung })
 	return sprung
+}
+
+func (t *trap) hasReadSince(moment time.Time) (read bool) {
+	t.update(func() { read = t.lastRead.After(moment) })
+	return read
 }
 
 // idle reports whether the controller seems to have finished with the namespace. A retry after a 429 takes a second.
