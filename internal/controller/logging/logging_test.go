@@ -90,6 +90,7 @@ func TestAnOutageHidesOnlyWhatItExplains(t *testing.T) {
 		for range 3 { // It comes and goes.
 			log.Outage.note(io.EOF)
 			log.Pawl.Warn("Cannot sweep", "error", unanswered("https://hub/api"))
+			library.Error(context.DeadlineExceeded, "Error retrieving lease lock")
 			log.Outage.note(nil)
 			library.Error(errForbidden, "Failed to watch")
 			advance(recovery * 2 / 3)

@@ -59,7 +59,7 @@ func (o *Outage) explains(err error) bool {
 	_, refused := errors.AsType[*apierrors.StatusError](err)
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	return !o.began.IsZero() && (unanswered || refused)
+	return !o.began.IsZero() && (unanswered || refused || errors.Is(err, context.DeadlineExceeded))
 }
 
 // Observer learns from the requests that are sent anyway whether the API server is available.
