@@ -43,6 +43,8 @@ type Options struct {
 	// Contents are keys that the cluster's own datastore holds before any server
 	// starts, as after a restore. Objects that arrive so keep their UIDs.
 	Contents map[string][]byte
+	// PriorityAndFairness turns that on, as in a real cluster.
+	PriorityAndFairness bool
 }
 
 // Cluster is a running control plane.
@@ -111,7 +113,7 @@ func (c *Cluster) boot(ctx context.Context, options Options) error {
 			return err
 		}
 	}
-	if err := c.startAPIServer(ctx, keys, datastoreURL); err != nil {
+	if err := c.startAPIServer(ctx, keys, datastoreURL, options.PriorityAndFairness); err != nil {
 		return err
 	}
 	if err := c.startControllers(keys); err != nil {
@@ -129,7 +131,7 @@ func (c *Cluster) boot(ctx context.Context, options Options) error {
 	return writeKubeconfig(c.Kubeconfig, c.Config)
 }
 
-func (c *Cluster) startAPIServer(ctx context.Context, keys *pki, datastoreURL string) error {
+func (c *Cluster) startAPIServer(ctx context.Context, keys *pki, datastoreURL string, queued bool) error {
 	if err := c.startEgressGate(keys); err != nil {
 		return err
 	}
@@ -143,7 +145,11 @@ func (c *Cluster) startAPIServer(ctx context.Context, keys *pki, datastoreURL st
 	if c.client, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return err
 	}
-	c.apiServer = c.newComponent(apiServerName, c.Tools.KubeAPIServer, apiServerArgs(c.dir, keys, datastoreURL, number))
+	args := apiServerArgs(c.dir, keys, datastoreURL, number)
+	if !queued {
+		args = append(args, unqueuedArgs...)
+	}
+	c.apiServer = c.newComponent(apiServerName, c.Tools.KubeAPIServer, args)
 	return c.launchAPIServer(ctx)
 }
 

@@ -52,13 +52,14 @@ func apiServerArgs(dir *workDir, keys *pki, datastoreURL string, port int) []str
 		// Only the node lifecycle controller would lift this plugin's taint.
 		"--disable-admission-plugins=TaintNodesByCondition",
 		"--allow-privileged",
-		// Nothing here needs protecting from its clients, and the queues cost each request something.
-		"--enable-priority-and-fairness=false",
-		"--max-requests-inflight=0",
-		"--max-mutating-requests-inflight=0",
 		// Started events are the record of pod starts.
 		"--event-ttl=168h",
 	}
+}
+
+// unqueuedArgs spare each request the cost of queues, since nothing here needs protecting from its clients.
+var unqueuedArgs = []string{
+	"--enable-priority-and-fairness=false", "--max-requests-inflight=0", "--max-mutating-requests-inflight=0",
 }
 
 func controllerManagerArgs(dir *workDir, keys *pki) []string {

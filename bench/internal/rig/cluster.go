@@ -53,6 +53,7 @@ func Start(ctx context.Context, pawl string, options devcluster.Options) (*Clust
 		return nil, fmt.Errorf("run %s: %w; build it with make", pawl, err)
 	}
 	c := &Cluster{}
+	options.PriorityAndFairness = true // Its metrics count the requests.
 	if c.Cluster, err = devcluster.Start(ctx, options); err != nil {
 		return nil, err
 	}
