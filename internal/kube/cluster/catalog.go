@@ -35,6 +35,8 @@ var ErrGroupUnavailable = errors.New("the server behind this API group is unavai
 type Resource struct {
 	schema.GroupVersionResource
 	Namespaced bool
+	// HasStatus is set if it has a status subresource, which suggests a controller that reports.
+	HasStatus bool
 }
 
 // Snapshot is what a cluster serves at one time.
@@ -109,12 +111,16 @@ func discover(ctx context.Context, client *discovery.DiscoveryClient) (*Snapshot
 		if err != nil {
 			continue
 		}
+		names := map[string]bool{}
+		for _, served := range list.APIResources {
+			names[served.Name] = true
+		}
 		for _, served := range list.APIResources {
 			apiVersions[list.GroupVersion+"/"+served.Kind] = true
 			if strings.Contains(served.Name, "/") {
 				continue
 			}
-			resource := Resource{groupVersion.WithResource(served.Name), served.Namespaced}
+			resource := Resource{groupVersion.WithResource(served.Name), served.Namespaced, names[served.Name+"/status"]}
 			snapshot.resources[groupVersion.WithKind(served.Kind)] = resource
 			anyVersion := schema.GroupVersionKind{Group: groupVersion.Group, Kind: served.Kind}
 			if _, known := snapshot.resources[anyVersion]; !known || preferred[list.GroupVersion] {

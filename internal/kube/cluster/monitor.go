@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 )
 
@@ -21,6 +22,8 @@ const (
 	Working
 	NotReady
 	Failed
+	// Unused is for a claim that is not bound, and that no pod has asked for. Only Assess tells whether that is healthy.
+	Unused
 	// Unmarked means that no such object has the release's marks. Only a read tells whether it exists without them.
 	Unmarked
 	Missing
@@ -31,23 +34,19 @@ const (
 )
 
 func verdictOf(live *manifest.Object) Verdict {
-	switch health, _ := Assess(live); {
+	switch state, _ := health.Of(live); {
 	case live == nil:
 		return Missing
-	case health == Healthy:
+	case state == health.Healthy:
 		return Working
-	case health == Broken:
+	case state == health.Failing || state == health.Failed:
 		return Failed
-	case isUnobserved(live):
+	case health.IsUnobserved(live):
 		return Awaited
+	case health.DecidingClass(live) != "":
+		return Unused
 	}
 	return NotReady
-}
-
-// isUnobserved reports whether a workload's status is still about its last spec, and so is no news.
-func isUnobserved(live *manifest.Object) bool {
-	observed, reported := manifest.Field(live, "status", "observedGeneration").(int64)
-	return manifest.KindOf(live).Group == "apps" && reported && observed < live.GetGeneration()
 }
 
 // Monitor follows the health of a release's objects, from the shared watches alone.

@@ -66,7 +66,7 @@ func (f Facts) unlessSuspended(wanted Decision) Decision {
 	switch wanted.Goal {
 	case TakeOver:
 		wanted.Why = "the release is free to be taken over"
-	case Deploy, Adopt, Rollback, Uninstall, DeleteInventory, FailForeign:
+	case Deploy, Adopt, Rollback, Reopen, Uninstall, DeleteInventory, FailForeign:
 	default:
 		return wanted
 	}
@@ -83,7 +83,7 @@ func (f Facts) isFreshEnoughFor(goal Action) bool {
 	case f.Freshness == Mirrored:
 		return goal == Deploy || goal == Offer || goal == Uninstall
 	case f.Freshness == Aged && !f.History.Head().Resumable():
-		return goal != Deploy && goal != Adopt && goal != Rollback && goal != Uninstall
+		return goal != Deploy && goal != Adopt && goal != Rollback && goal != Reopen && goal != Uninstall
 	}
 	return true
 }

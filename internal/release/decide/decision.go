@@ -31,6 +31,8 @@ const (
 	Plan Action = "plan"
 	// Check renders the next revision and tries it on the API server. It gives Facts.Checked, or else Unrecorded.
 	Check Action = "check"
+	// Reassess gives Facts.Recovered.
+	Reassess Action = "reassess"
 	// FindAccount gives Facts.AccountIsGone.
 	FindAccount Action = "find-account"
 	// ReportInputs fails with whatever kept the values from being read.
@@ -50,6 +52,8 @@ const (
 	Uninstall Action = "uninstall"
 	// Resume takes the head's operation as far as it can go, whoever began it.
 	Resume Action = "resume"
+	// Reopen makes a head that has timed out unfinished again.
+	Reopen Action = "reopen"
 	// Abandon fails that operation, to make way for a newer intent.
 	Abandon         Action = "abandon"
 	CancelUninstall Action = "cancel-uninstall"

@@ -80,6 +80,8 @@ type Progress struct {
 	// Unrecorded is an object of the release that runs although there are no records.
 	Unrecorded    *manifest.Key
 	AccountIsGone bool
+	// Recovered is set if the objects that were too late for the head are healthy now.
+	Recovered bool
 
 	// Yielded is set once the head's operation has stopped for a newer intent, and Waiting once it must wait.
 	Yielded bool

@@ -11,6 +11,8 @@ import (
 const (
 	firstRetryDelay = 2 * time.Second
 	maxRetryDelay   = 10 * time.Minute
+	// lateRecheck is for objects that no watch shows.
+	lateRecheck = time.Minute
 )
 
 func lastTryFailed(f Facts) Decision {
@@ -20,6 +22,7 @@ func lastTryFailed(f Facts) Decision {
 	}
 	failure, account := f.failure()
 	lastGood, canRollBack := f.History.LastDeployed()
+	late := failureOf(head).Late
 	next, tries := head.Stamp.Attempt+1, f.Intent.Retries+1
 	due := head.LastWrite.Add(release.Backoff(head.Stamp.Attempt, firstRetryDelay, maxRetryDelay))
 	switch {
@@ -29,6 +32,13 @@ func lastTryFailed(f Facts) Decision {
 		return do(Deploy, "revision %d was abandoned", head.Revision)
 	case f.Intent.RollbackOnFailure && canRollBack && head.Status == records.Failed && !head.Stamp.IsRollback():
 		return f.rollingBackTo(lastGood, do(Rollback, "revision %d failed", head.Revision))
+	case len(late) > 0 && f.lacks(Reassess):
+		return do(Reassess, "revision %d timed out", head.Revision)
+	case len(late) > 0 && f.Recovered:
+		return do(Reopen, "what revision %d waited for has become healthy", head.Revision)
+	case len(late) > 0 && next > tries:
+		return f.afterTidying(report(release.Stalled, failure.Reason,
+			"%s; it goes on once that is healthy, or else change the declaration", account).again(lateRecheck))
 	case next > tries:
 		return f.afterTidying(report(release.Stalled, failure.Reason,
 			"%s; correct the cause, then change the declaration or run: %s", account, f.Intent.RetryCommand()))

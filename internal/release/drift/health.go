@@ -10,6 +10,7 @@ import (
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/decide"
@@ -17,7 +18,7 @@ import (
 )
 
 const (
-	// unwatchedHealthRecheck is for what no watch reports: the return of a kind, or of a right.
+	// unwatchedHealthRecheck is for what no watch reports: the return of a kind, a right or a StorageClass.
 	unwatchedHealthRecheck = time.Minute
 	raceDelay              = 100 * time.Millisecond
 )
@@ -28,7 +29,8 @@ func notAssessed(why string) release.Health {
 
 // symptoms quote nothing of an object, so they hold no secret, and a pod that comes or goes causes no write of status.
 var symptoms = map[cluster.Verdict]string{
-	cluster.NotReady: "is not ready", cluster.Failed: "has failed", cluster.Missing: "is missing", cluster.Unserved: "is missing",
+	cluster.NotReady: "is not ready", cluster.Unused: "is not ready", cluster.Failed: "has failed",
+	cluster.Missing: "is missing", cluster.Unserved: "is missing",
 }
 
 // healthWatch follows the objects of one revision.
@@ -37,6 +39,8 @@ type healthWatch struct {
 	monitor *cluster.Monitor
 	// optional holds the objects that may be missing.
 	optional map[manifest.Key]bool
+	// boundOnUse holds the claims that are known to wait for a pod, which is no fault.
+	boundOnUse map[manifest.Key]bool
 }
 
 func (m *Memory) endHealthWatch() {
@@ -60,7 +64,7 @@ func (c *Checker) watchHealth(revision records.Entry, objects []*manifest.Object
 	}
 	c.Memory.endHealthWatch()
 	w := &healthWatch{
-		basis: c.basisFor(revision), optional: map[manifest.Key]bool{},
+		basis: c.basisFor(revision), optional: map[manifest.Key]bool{}, boundOnUse: map[manifest.Key]bool{},
 		monitor: c.Watcher.Monitor(c.Intent.Release, objects, c.Wake),
 	}
 	rules, err := Compile(c.Intent.Drift)
@@ -109,13 +113,13 @@ func (c *Checker) Health(ctx context.Context, f decide.Facts, state release.Stat
 		c.Memory.endHealthWatch()
 		return notAssessed("this declaration has no deployed revision"), 0
 	}
-	health, after, err := c.assessHealth(ctx, deployed)
+	found, after, err := c.assessHealth(ctx, deployed)
 	if errors.Is(err, records.ErrStale) {
 		return release.Health{}, raceDelay
 	} else if err != nil {
 		return notAssessed(c.Printable(c.Explain(err))), unwatchedHealthRecheck
 	}
-	return health, after
+	return found, after
 }
 
 func (c *Checker) assessHealth(ctx context.Context, deployed records.Entry) (_ release.Health, after time.Duration, _ error) {
@@ -131,18 +135,23 @@ func (c *Checker) assessHealth(ctx context.Context, deployed records.Entry) (_ r
 	if err != nil {
 		return release.Health{}, 0, err
 	}
-	health, unhealthy := release.Health{Reason: release.ReasonObjectsHealthy}, []string{}
+	found, unhealthy := release.Health{Reason: release.ReasonObjectsHealthy}, []string{}
 	var awaited bool
 	for _, key := range slices.SortedFunc(maps.Keys(verdicts), manifest.Key.Compare) {
 		verdict := verdicts[key]
-		if verdict == cluster.Unserved || verdict == cluster.Hidden {
+		if verdict == cluster.Unused {
+			if verdict, err = c.judgeUnused(ctx, w, key); err != nil {
+				return release.Health{}, 0, err
+			}
+		}
+		if verdict == cluster.Unserved || verdict == cluster.Hidden || verdict == cluster.Unused {
 			after = unwatchedHealthRecheck
 		}
 		switch {
 		case verdict == cluster.Awaited:
 			awaited = true
 		case verdict == cluster.Hidden:
-			health = notAssessed(fmt.Sprintf("%s cannot be watched; grant list and watch on its kind", key))
+			found = notAssessed(fmt.Sprintf("%s cannot be watched; grant list and watch on its kind", key))
 		case verdict == cluster.Working, w.optional[key] && (verdict == cluster.Missing || verdict == cluster.Unserved):
 		default:
 			unhealthy = append(unhealthy, key.String()+" "+symptoms[verdict])
@@ -150,11 +159,27 @@ func (c *Checker) assessHealth(ctx context.Context, deployed records.Entry) (_ r
 	}
 	switch {
 	case awaited:
-		health = release.Health{}
+		found = release.Health{}
 	case len(unhealthy) > 0:
-		health = release.Health{Reason: release.ReasonUnhealthy, Message: c.Printable(release.Listed(unhealthy, "; "))}
+		found = release.Health{Reason: release.ReasonUnhealthy, Message: c.Printable(release.Listed(unhealthy, "; "))}
 	}
-	return health, after, nil
+	return found, after, nil
+}
+
+// judgeUnused returns Working for a claim whose StorageClass binds it only once a pod uses it.
+func (c *Checker) judgeUnused(ctx context.Context, w *healthWatch, key manifest.Key) (cluster.Verdict, error) {
+	if w.boundOnUse[key] {
+		return cluster.Working, nil
+	}
+	live, err := c.Cluster.Get(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	if state, _, err := cluster.Assess(ctx, c.Own, live); state != health.Healthy {
+		return cluster.Unused, err
+	}
+	w.boundOnUse[key] = true
+	return cluster.Working, nil
 }
 
 // verdicts reads an object only when it has left the watch of those with Helm's marks.

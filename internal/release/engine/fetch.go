@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/decide"
@@ -52,6 +53,8 @@ func (p *pass) fetch(ctx context.Context, chosen decide.Decision) (result releas
 		err = p.plan(ctx)
 	case decide.Check:
 		return resolve.ResultOf(p.check(ctx))
+	case decide.Reassess:
+		p.progress.Recovered = p.lateAreHealthy(ctx)
 	case decide.FindAccount:
 		p.progress.AccountIsGone, err = p.accountIsGone(ctx)
 	case decide.ReportInputs:
@@ -113,6 +116,20 @@ func (p *pass) check(ctx context.Context) (err error) {
 		p.memory.awaited = awaitedPlan{p.planCircumstances(), plan, p.progress.PlanExpires}
 	}
 	return nil
+}
+
+// lateAreHealthy has the release woken when that may have changed. What cannot be read leaves the failure standing.
+func (p *pass) lateAreHealthy(ctx context.Context) bool {
+	for _, key := range p.History.Head().Operation.Failure.Late {
+		if !p.ForCommand {
+			p.site.Watcher.VersionOf(ctx, p.memory.waiter, key, manifest.OwnedSelector) // Before the read, so that no change is missed.
+		}
+		live, _ := p.Cluster.Get(ctx, key)
+		if state, _ := health.Of(live); state != health.Healthy && state != health.Impaired {
+			return false
+		}
+	}
+	return true
 }
 
 // accountIsGone reports that no one is likely to restore the rights of the release's account.

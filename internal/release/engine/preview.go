@@ -91,7 +91,7 @@ func (p *preview) take(ctx context.Context, chosen decide.Decision) release.Resu
 	switch chosen.Action {
 	case decide.Observe:
 		return p.begin(ctx, chosen)
-	case decide.FetchChart, decide.Reproduce, decide.ReportInputs:
+	case decide.FetchChart, decide.Reproduce, decide.Reassess, decide.ReportInputs:
 		return p.fetch(ctx, chosen)
 	case decide.Check:
 		if p.next.draft == nil { // Any revision's plan is named, whether or not it needs approval.
@@ -149,7 +149,7 @@ func (p *preview) finish(ctx context.Context, chosen decide.Decision) release.Re
 		return release.Result{Wait: &chosen.Status}
 	case chosen.Action == decide.Adopt:
 		shown.Action, shown.Why = prepare.PlanAdopt, fmt.Sprintf("revision %d is as declared", head.Revision)
-	case chosen.Action == decide.Resume, chosen.Action == decide.Restamp && head.Resumable():
+	case chosen.Action == decide.Resume, chosen.Action == decide.Reopen, chosen.Action == decide.Restamp && head.Resumable():
 		if shown.Action = prepare.PlanResume; !p.Intent.Deleting() {
 			err = p.charts.Inputs.Err
 		}

@@ -41,7 +41,7 @@ func (s *steps) take(ctx context.Context, chosen decide.Decision) release.Result
 			s.observation.Freshness = decide.Live
 		}
 		s.awaitSuccessor(ctx)
-	case decide.Adopt, decide.TakeOver, decide.Inherit, decide.Restamp, decide.Poll, decide.Resume, decide.Abandon:
+	case decide.Adopt, decide.TakeOver, decide.Inherit, decide.Restamp, decide.Poll, decide.Resume, decide.Reopen, decide.Abandon:
 	default:
 		return result
 	}
@@ -70,6 +70,8 @@ func (s *steps) write(ctx context.Context, e *execute.Executor, chosen decide.De
 			Yield: chosen.Yield, OnApply: s.drift.OnApply, OnRead: s.drift.OnRead,
 			UnreadValues: s.charts.Inputs.Err, Tombstones: s.engine.Tombstones,
 		})
+	case decide.Reopen:
+		err = e.Reopen(ctx, chosen.Why)
 	case decide.Abandon:
 		err = e.Abandon(ctx, chosen.Why)
 	case decide.CancelUninstall:

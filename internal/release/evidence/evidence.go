@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/release/records"
@@ -36,7 +37,7 @@ func (s Source) Collect(ctx context.Context, blocker manifest.Key) *records.Evid
 	object := s.Read(ctx, blocker)
 	if object.Health == records.Terminating && blocker.RunsToCompletion() {
 		// A TTL may be removing it already, which says less than how it ended.
-		if health, detail := cluster.Completion(object.live); health == cluster.Broken {
+		if state, detail := health.Completion(object.live); state == health.Failed {
 			object.Health, object.Detail = records.Broken, detail
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -57,7 +58,11 @@ func (s Source) Read(ctx context.Context, key manifest.Key) Object {
 		return Object{ObjectHealth: records.ObjectHealth{Key: key, Health: records.Missing, Detail: "it does not exist"}}
 	}
 	s.Secrets.AddObject(live.Object)
-	return s.withChildren(ctx, assess(live))
+	object := assess(live)
+	if state, _, _ := cluster.Assess(ctx, s.Reader, live); state == health.Healthy { // A claim may wait to be used.
+		object.Health, object.Detail = records.Healthy, ""
+	}
+	return s.withChildren(ctx, object)
 }
 
 func (s Source) withChildren(ctx context.Context, parent Object) Object {
@@ -105,12 +110,9 @@ func selectorOf(workload *manifest.Object) string {
 // assess judges as the engine does, except that it looks into pods, where the cause usually shows.
 func assess(live *manifest.Object) Object {
 	object := Object{ObjectHealth: records.ObjectHealth{Key: manifest.KeyOf(live)}, UID: live.GetUID(), live: live}
-	health, detail := cluster.Assess(live)
+	state, detail := health.Of(live)
 	pod := asPod(live)
-	if object.GroupKind() == manifest.Job || (pod != nil && pod.Status.Phase == corev1.PodFailed) {
-		health, detail = cluster.Completion(live)
-	}
-	if pod != nil && health != cluster.Healthy {
+	if pod != nil && state != health.Healthy {
 		_, trouble := troubledContainer(pod)
 		detail = cmp.Or(trouble, whyUnscheduled(pod), detail)
 	}
@@ -119,9 +121,9 @@ func assess(live *manifest.Object) Object {
 		object.Health, object.Detail = records.Terminating, "held by "+strings.Join(live.GetFinalizers(), ", ")
 	case live.GetDeletionTimestamp() != nil:
 		object.Health, object.Detail = records.Terminating, "it is being deleted"
-	case health == cluster.Healthy:
+	case state == health.Healthy:
 		object.Health = records.Healthy
-	case health == cluster.Broken:
+	case state == health.Failed || state == health.Failing:
 		object.Health, object.Detail = records.Broken, detail
 	default:
 		object.Health, object.Detail = records.Progressing, cmp.Or(detail, "it has not ended")

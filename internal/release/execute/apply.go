@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/mark"
@@ -236,7 +237,7 @@ func (o *operation) updateJob(ctx context.Context, d *prepare.DesiredState, job,
 	// A failed Job that stayed in place would fail each retry without running.
 	retrying := o.journal.Options.WaitForJobs && o.journal.Verb != records.Rollback &&
 		slices.ContainsFunc(o.History.BeforeHead().Live(), func(entry records.Entry) bool { return entry.Status == records.Failed })
-	if health, _ := cluster.Completion(seen); retrying && health == cluster.Broken && manifest.ReleaseOf(seen) == o.Intent.Release {
+	if state, _ := health.Completion(seen); retrying && state == health.Failed && manifest.ReleaseOf(seen) == o.Intent.Release {
 		return nil, release.StaleIfRaced(o.replace(ctx, seen))
 	}
 	return o.write(ctx, d, job, seen)
@@ -245,10 +246,10 @@ func (o *operation) updateJob(ctx context.Context, d *prepare.DesiredState, job,
 // inheritJob records an earlier revision's Job as this one's, and holds it if its outcome is still needed.
 func (o *operation) inheritJob(ctx context.Context, run records.Run, live *manifest.Object) error {
 	run.State, run.UID, run.Started = records.RunChosen, live.GetUID(), o.Now().UTC()
-	switch health, detail := cluster.Completion(live); {
-	case health == cluster.Healthy:
+	switch state, detail := health.Completion(live); {
+	case state == health.Healthy:
 		run.State = records.RunSucceeded
-	case health == cluster.Broken:
+	case state == health.Failed:
 		run.State, run.Detail = records.RunFailed, o.Printable(detail)
 	case o.journal.Options.WaitForJobs:
 		if _, err := o.Client.Amend(ctx, live, func(live *manifest.Object) { o.markHeld(live, run) }); err != nil {

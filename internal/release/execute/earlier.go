@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
@@ -93,7 +94,7 @@ func (e *Executor) settleEarlier(ctx context.Context, run records.Run) (running 
 	if running, err = stillRuns(ctx, e.Cluster, run.Object, run.UID, live); running || err != nil || live == nil {
 		return running, err
 	}
-	if health, _ := cluster.Completion(live); health != cluster.Progressing || run.Step == records.Apply {
+	if state, _ := health.Completion(live); state != health.Progressing || run.Step == records.Apply {
 		return false, nil
 	}
 	if err := discard(ctx, e.Client, live); err != nil {
@@ -108,7 +109,7 @@ func stillRuns(ctx context.Context, reader cluster.Reader, key manifest.Key, uid
 		return live != nil && podRuns(live), nil
 	}
 	if live != nil {
-		if health, _ := cluster.Completion(live); health != cluster.Progressing {
+		if state, _ := health.Completion(live); state != health.Progressing {
 			return false, nil
 		}
 	}

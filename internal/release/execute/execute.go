@@ -36,6 +36,7 @@ type Memory struct {
 	Refusals   Refusals
 	PlacedCRDs *prepare.PlacedCRDs
 	running    *running
+	doubt      doubt
 }
 
 // running is the revision of the operation in progress, which is never rendered again.

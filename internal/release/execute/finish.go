@@ -47,9 +47,34 @@ func (e *Executor) Abandon(ctx context.Context, why string) error {
 	return o.fail(ctx, release.ReasonSuperseded, "superseded: "+why)
 }
 
+// Reopen takes up the head's operation at the wait in which it timed out, so no hook runs again. As with
+// an uninstall, the swap is the claim, and a revision that is claimed on the head meanwhile is withdrawn.
+func (e *Executor) Reopen(ctx context.Context, why string) error {
+	head := e.History.Head()
+	stored, err := e.Load(ctx, head)
+	if err != nil {
+		return err
+	}
+	operation, words, record := head.Operation.Clone(), release.WordingOf(head.Operation.Verb), *stored
+	operation.Failure, operation.Evidence, operation.BlockedSince = nil, nil, time.Time{}
+	record.Info.Status, record.Info.Description = words.Pending, release.Describe(words.Underway, &record)
+	head.Operation, e.Memory.running = operation, nil
+	if err = e.ConfirmIntent(ctx); err == nil {
+		err = e.Records.Rewrite(ctx, head, &record)
+	}
+	if err != nil {
+		return err
+	}
+	e.Log.Info("Reopened an operation", "revision", head.Revision, "why", why)
+	return e.ConfirmWrite(ctx)
+}
+
 // fail saves the verdict before it cleans up, since cleaning up destroys the evidence.
 func (o *operation) fail(ctx context.Context, reason fault.Reason, message string) error {
 	o.journal.Failure = &records.Failure{Reason: reason, Message: o.Printable(message)}
+	if reason == release.ReasonTimeout {
+		o.journal.Failure.Late = o.late
+	}
 	if o.journal.Evidence == nil && o.blocker != nil {
 		o.collectEvidence(ctx, *o.blocker)
 	}

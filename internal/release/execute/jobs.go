@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/mark"
@@ -182,13 +183,13 @@ func (o *operation) takeOutcome(ctx context.Context, run *records.Run, live *man
 	if live == nil {
 		return o.conclude(ctx, run, records.RunLost, "", nil)
 	}
-	health, detail := cluster.Completion(live)
+	state, detail := health.Completion(live)
 	// A Pod that is deleted while it runs is killed, and then reports that as its result.
-	killed := health == cluster.Broken && manifest.KindOf(live) == manifest.Pod && endedAfterDeletion(live)
+	killed := state == health.Failed && manifest.KindOf(live) == manifest.Pod && endedAfterDeletion(live)
 	switch {
-	case health == cluster.Healthy:
+	case state == health.Healthy:
 		return o.conclude(ctx, run, records.RunSucceeded, "", live)
-	case health == cluster.Broken && !killed:
+	case state == health.Failed && !killed:
 		return o.conclude(ctx, run, records.RunFailed, detail, live)
 	case live.GetDeletionTimestamp() != nil:
 		return o.conclude(ctx, run, records.RunLost, "", live)

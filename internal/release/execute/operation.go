@@ -46,6 +46,8 @@ type operation struct {
 	applied []*manifest.Object
 	// blocker is the object that the operation has last been held up by.
 	blocker *manifest.Key
+	// late is for the Failure, if this pass ends the health wait.
+	late []manifest.Key
 }
 
 func yielded() release.Result {

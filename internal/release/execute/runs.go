@@ -9,7 +9,7 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
 	"pawl.dev/pawl/internal/fault"
-	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/release/records"
@@ -103,7 +103,7 @@ func (o *operation) reopen(ctx context.Context, run *records.Run) error {
 		}
 		if live != nil && live.GetDeletionTimestamp() == nil {
 			running, err := stillRuns(ctx, o.Cluster, run.Object, run.UID, live)
-			if health, _ := cluster.Completion(live); err != nil || running || health == cluster.Healthy {
+			if state, _ := health.Completion(live); err != nil || running || state == health.Healthy {
 				run.State, run.Started = records.RunChosen, o.Now().UTC()
 				return err
 			}

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pawl.dev/pawl/internal/fault"
-	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
@@ -203,7 +203,7 @@ func (e *Executor) freeClaim(ctx context.Context, claim *manifest.Object) (user 
 			hook, err = e.Cluster.Get(ctx, manifest.NewKey(manifest.Job, pod.GetNamespace(), owner.Name))
 		}
 		if err == nil && hook != nil && manifest.Annotation(hook, releasev1.HookAnnotation) != "" {
-			if health, _ := cluster.Completion(hook); health != cluster.Progressing {
+			if state, _ := health.Completion(hook); state != health.Progressing {
 				return discard(ctx, e.Client, pod)
 			}
 		}

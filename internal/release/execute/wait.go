@@ -1,20 +1,30 @@
 package execute
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
+const (
+	// doubtPatience is how long an object that may never show whether it works is given to do so.
+	doubtPatience = 5 * time.Second
+	// maxLate keeps the list of the objects that a failed operation looks out for small.
+	maxLate = 20
+)
+
 // awaitHealth is done once everything that the options wait for is healthy.
-// As in Helm, a broken object ends the wait when the others have settled.
+// Only an object that has ended in failure ends the wait before its timeout, and as in Helm, when the others have settled.
 func (o *operation) awaitHealth(ctx context.Context) release.Result {
 	options, declared := &o.journal.Options, o.Intent.Options
 	if o.Intent.Deleting() && o.Intent.Orphan && (options.WaitAfterHooks || !o.hasPostHooks()) {
@@ -37,37 +47,91 @@ func (o *operation) awaitHealth(ctx context.Context) release.Result {
 		}
 	}
 	if len(found.pending) == 0 {
-		o.blocker = found.broken
-		return release.ResultOf(found.failure)
+		if o.blocker = found.broken; found.failure != nil {
+			return release.ResultOf(found.failure)
+		}
+		return o.awaitDoubtful(ctx, found.doubtful)
 	}
-	o.blocker = &found.first
-	message := "waiting for " + found.pending[0]
-	if more := len(found.pending) - 1; more > 0 {
-		message += fmt.Sprintf(", and %d more", more)
-	}
+	o.Memory.doubt, o.blocker, o.late = doubt{}, &found.pending[0].key, found.pending.ifAllCustom()
 	if !options.WaitWithoutLimit || o.Yield {
-		return o.limit(ctx, waitFor(found.live[0], "%s", message).On(found.live[1:]...))
+		return o.limit(ctx, found.pending.wait())
 	}
+	return o.waitPastTimeout(ctx, o.Now().Add(release.MaxWait), found.pending)
+}
+
+// doubt says since when an operation has had only doubtful objects to wait for.
+type doubt struct {
+	operation types.UID
+	since     time.Time
+}
+
+// awaitDoubtful gives a moment to the objects that may never show whether they work, and then passes them.
+// It begins when all else is healthy, since that may include their controller.
+func (o *operation) awaitDoubtful(ctx context.Context, doubtful awaited) release.Result {
+	if len(doubtful) == 0 {
+		return release.Done()
+	}
+	if o.Memory.doubt.operation != o.uid {
+		o.Memory.doubt = doubt{o.uid, o.Now()}
+	}
+	switch end := o.Memory.doubt.since.Add(min(doubtPatience, o.journal.Options.Timeout)); {
+	case !o.Now().Before(end):
+		return release.Done()
+	case o.Yield:
+		return yielded()
+	default:
+		return o.waitPastTimeout(ctx, end, doubtful)
+	}
+}
+
+func (o *operation) waitPastTimeout(ctx context.Context, until time.Time, objects awaited) release.Result {
 	// That also saves the step, so a later pass does not apply again.
 	if _, err := o.blockedSince(ctx); err != nil {
 		return release.ResultOf(err)
 	}
-	return o.waitUntil(o.Now().Add(release.MaxWait), "%s", message).On(found.live...)
+	result := objects.wait()
+	return o.waitUntil(until, "%s", result.Wait.Message).On(result.Objects...)
 }
 
 // readiness is what one look at the awaited objects has found.
 type readiness struct {
-	// pending describes those that are not ready, and live has them as they were read.
-	pending []string
-	live    []*manifest.Object
-	first   manifest.Key
+	// pending has those that are not ready, the failing ones first.
+	pending, doubtful awaited
 	// failure is about broken, which is the first that will not get ready.
 	broken  *manifest.Key
 	failure error
 }
 
-func (r *readiness) await(key manifest.Key, live *manifest.Object, what string) {
-	r.pending, r.live, r.first = append(r.pending, key.String()+" "+what), append(r.live, live), cmp.Or(r.first, key)
+type awaitedObject struct {
+	key manifest.Key
+	// live is nil if it does not exist.
+	live *manifest.Object
+	what string
+}
+
+type awaited []awaitedObject
+
+func (all awaited) wait() release.Result {
+	message := fmt.Sprintf("waiting for %s %s", all[0].key, all[0].what)
+	if more := len(all) - 1; more > 0 {
+		message += fmt.Sprintf(", and %d more", more)
+	}
+	result := waitFor(all[0].live, "%s", message)
+	for _, object := range all[1:] {
+		result = result.On(object.live)
+	}
+	return result
+}
+
+// ifAllCustom returns the first few keys, or none if a built-in kind is among them.
+func (all awaited) ifAllCustom() (keys []manifest.Key) {
+	for _, object := range all {
+		if manifest.IsBuiltIn(object.key.GroupKind()) {
+			return nil
+		}
+		keys = append(keys, object.key)
+	}
+	return keys[:min(len(keys), maxLate)]
 }
 
 func (o *operation) checkJobs(ctx context.Context, into *readiness) release.Result {
@@ -86,7 +150,7 @@ func (o *operation) checkJobs(ctx context.Context, into *readiness) release.Resu
 				return release.ResultOf(err)
 			}
 			if run.State.Open() {
-				into.await(run.Object, live, "to complete")
+				into.pending = append(into.pending, awaitedObject{run.Object, live, "to complete"})
 			}
 		}
 		switch run.State {
@@ -107,11 +171,11 @@ func (o *operation) checkObjects(ctx context.Context, into *readiness) error {
 	}
 	var unsure []*manifest.Object
 	for i, object := range o.Objects {
-		if key := manifest.KeyOf(object); !cluster.HasHealth(key) || key.GroupKind() == manifest.Job {
+		if kind := manifest.KindOf(object); !health.Matters(kind) || kind == manifest.Job {
 			continue
 		}
 		if o.applied != nil {
-			if health, _ := cluster.Assess(o.applied[i]); health == cluster.Healthy {
+			if state, _ := health.Of(o.applied[i]); state == health.Healthy && !o.mayYetAnswer(ctx, o.applied[i]) {
 				continue
 			}
 		}
@@ -122,14 +186,41 @@ func (o *operation) checkObjects(ctx context.Context, into *readiness) error {
 		return err
 	}
 	o.OnRead(o.Revision, live)
+	var failing awaited
 	for i, object := range unsure {
-		key := manifest.KeyOf(object)
-		switch health, detail := cluster.Assess(live[i]); {
-		case health == cluster.Progressing, health == cluster.Broken && o.journal.Options.WaitWithoutLimit:
-			into.await(key, live[i], "("+detail+")")
-		case health == cluster.Broken && into.broken == nil:
-			into.broken, into.failure = &key, fault.Permanent(release.ReasonUnhealthy, "%s is not healthy: %s", key, detail)
+		state, detail, err := cluster.Assess(ctx, o.Own, live[i])
+		if err != nil {
+			return err
+		}
+		switch found := (awaitedObject{manifest.KeyOf(object), live[i], "(" + detail + ")"}); {
+		case state == health.Healthy && o.mayYetAnswer(ctx, live[i]):
+			into.doubtful = append(into.doubtful, awaitedObject{found.key, found.live, "to report its status"})
+		case state == health.Healthy:
+		case state == health.Impaired, o.mayNeedHooks(live[i]):
+			into.doubtful = append(into.doubtful, found)
+		case state == health.Progressing:
+			into.pending = append(into.pending, found)
+		case state == health.Failing || o.journal.Options.WaitWithoutLimit:
+			failing = append(failing, found)
+		case into.broken == nil:
+			into.broken, into.failure = &found.key, fault.Permanent(release.ReasonUnhealthy, "%s is not healthy: %s", found.key, detail)
 		}
 	}
+	into.pending = append(failing, into.pending...)
 	return nil
+}
+
+// mayYetAnswer reports whether a controller is likely to have something to say of what this operation has written.
+func (o *operation) mayYetAnswer(ctx context.Context, live *manifest.Object) bool {
+	if !health.IsUnanswered(live, o.History.Head().Created) {
+		return false
+	}
+	resource, err := o.Cluster.Resource(ctx, live.GroupVersionKind())
+	return err == nil && resource.HasStatus
+}
+
+// mayNeedHooks reports whether a workload's pods may get ready only through the hooks that follow, as those of a sealed vault do.
+// Helm does not wait for a StatefulSet that is updated on delete, so charts rely on that.
+func (o *operation) mayNeedHooks(live *manifest.Object) bool {
+	return live != nil && health.UpdatesOnDelete(live) && !o.journal.Options.WaitAfterHooks && o.hasPostHooks()
 }

@@ -117,6 +117,8 @@ type Options struct {
 type Failure struct {
 	Reason  fault.Reason `json:"reason"`
 	Message string       `json:"message"`
+	// Late names custom resources, if only such outlasted the health wait. Once they are healthy, the operation goes on.
+	Late []manifest.Key `json:"late,omitempty"`
 }
 
 // RunState is how far a hook or Job has come.
