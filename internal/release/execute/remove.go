@@ -17,6 +17,9 @@ import (
 
 // remove carries out a verdict on objects that were read before this call. It deletes in Helm's order.
 func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged gate.Verdict) release.Result {
+	if err := e.unmarkSpared(ctx, confirm, judged.Spared); err != nil {
+		return release.ResultOf(err)
+	}
 	unmarked := slices.DeleteFunc(slices.Clone(judged.Keep), func(kept gate.Kept) bool { return mark.IsKept(kept.Live) })
 	isDue := func(live *manifest.Object) bool { return live.GetDeletionTimestamp() == nil || mark.IsHeld(live) }
 	if len(unmarked) == 0 && !slices.ContainsFunc(judged.Delete, isDue) {
@@ -103,4 +106,19 @@ func (e *Executor) markKept(ctx context.Context, confirm release.Confirmer, kept
 	by := e.Intent.Release
 	marked := mark.Kept{Namespace: by.Namespace, Release: by.Name, Why: e.Printable(kept.Why), StatefulSet: statefulSet}
 	return release.Ignore(e.amend(ctx, confirm, kept.Live, marked.Put), gate.CannotLook)
+}
+
+// unmarkSpared removes the creation mark from objects that outlive their place in the release.
+// With it, one would pass for a late create as soon as someone took its keep policy off.
+func (e *Executor) unmarkSpared(ctx context.Context, confirm release.Confirmer, spared []*manifest.Object) error {
+	isUnmarked := func(live *manifest.Object) bool { return manifest.Annotation(live, manifest.CreatedUnderAnnotation) == "" }
+	if spared = slices.DeleteFunc(spared, isUnmarked); len(spared) == 0 {
+		return nil
+	}
+	if err := confirm(ctx); err != nil {
+		return err
+	}
+	return release.InParallel(len(spared), func(i int) error {
+		return release.Ignore(e.amend(ctx, confirm, spared[i], mark.TakeUp), gate.CannotLook)
+	})
 }

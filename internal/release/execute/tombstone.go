@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -64,6 +65,11 @@ func (t *Tombstones) Has(namespace, name string) bool {
 // leaveTombstone comes before the records are deleted. An uninstall that may not leave one finishes without.
 func (o *operation) leaveTombstone(ctx context.Context) error {
 	in, intent, absent := o.Tombstones, o.Intent, mayComeBack(o.View, o.Intent.Inventory, o.Hooks, time.Time{})
+	for _, object := range o.Objects {
+		if manifest.HasResourcePolicy(object) { // It has stayed, and may lose its policy at any time.
+			absent = slices.DeleteFunc(absent, func(a records.AbsentObject) bool { return a.Object == unplacedKey(o.View, object) })
+		}
+	}
 	if in == nil || len(absent) == 0 {
 		return nil
 	}

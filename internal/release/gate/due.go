@@ -15,6 +15,12 @@ func IsRemovable(v *release.View, live *manifest.Object) bool {
 
 // Due returns the live forms of those candidates that exist and are the release's.
 func Due(ctx context.Context, v *release.View, candidates []*manifest.Object) ([]*manifest.Object, error) {
+	owned, err := readOwned(ctx, v, candidates)
+	return slices.DeleteFunc(owned, manifest.Kept), err
+}
+
+// readOwned is Due, with those that have the keep policy.
+func readOwned(ctx context.Context, v *release.View, candidates []*manifest.Object) ([]*manifest.Object, error) {
 	var distinct []*manifest.Object
 	seen := map[manifest.Key]bool{}
 	for _, object := range candidates {
@@ -30,7 +36,9 @@ func Due(ctx context.Context, v *release.View, candidates []*manifest.Object) ([
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(live, func(object *manifest.Object) bool { return !IsRemovable(v, object) }), nil
+	return slices.DeleteFunc(live, func(object *manifest.Object) bool {
+		return object == nil || manifest.ReleaseOf(object) != v.Intent.Release
+	}), nil
 }
 
 // Dropped returns those of earlier and of the inventory that do not stay. What was
@@ -67,9 +75,11 @@ func ToUninstall(ctx context.Context, v *release.View) ([]*manifest.Object, erro
 
 // JudgeDue takes to the gate those candidates that are due.
 func (g Gate) JudgeDue(ctx context.Context, candidates []*manifest.Object) (Verdict, error) {
-	due, err := Due(ctx, g.view, candidates)
+	owned, err := readOwned(ctx, g.view, candidates)
 	if err != nil {
 		return Verdict{}, err
 	}
-	return g.Judge(ctx, due)
+	judged, err := g.Judge(ctx, slices.DeleteFunc(slices.Clone(owned), manifest.Kept))
+	judged.Spared = slices.DeleteFunc(owned, func(live *manifest.Object) bool { return !manifest.Kept(live) })
+	return judged, err
 }

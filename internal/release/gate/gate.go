@@ -44,6 +44,8 @@ type Gate struct {
 type Verdict struct {
 	Delete []*manifest.Object
 	Keep   []Kept
+	// Spared would have been due but for their keep policy.
+	Spared []*manifest.Object
 	// Claims has the bound claims of the StatefulSets to delete, which must be made safe first.
 	Claims map[types.UID][]*manifest.Object
 }
