@@ -1,6 +1,7 @@
 package prepare
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -32,7 +33,7 @@ type DesiredState struct {
 func NewDesiredState(v *release.View, objects []*manifest.Object, options records.Options) *DesiredState {
 	d := &DesiredState{View: v, options: options, scaled: map[manifest.Key]bool{}, listed: map[string]bool{}}
 	for _, object := range objects {
-		if manifest.KindOf(object) == manifest.Autoscaler {
+		if manifest.Field(object, "spec", "scaleTargetRef") != nil { // KEDA's ScaledObject makes its autoscaler only later.
 			d.scaled[targetOf(object)] = true
 		}
 	}
@@ -78,7 +79,7 @@ func keepGrownSize(desired, live *manifest.Object) {
 
 func targetOf(autoscaler *manifest.Object) manifest.Key {
 	target := func(field string) string { return manifest.Text(autoscaler, "spec", "scaleTargetRef", field) }
-	kind := schema.FromAPIVersionAndKind(target("apiVersion"), target("kind"))
+	kind := schema.FromAPIVersionAndKind(cmp.Or(target("apiVersion"), "apps/v1"), cmp.Or(target("kind"), "Deployment"))
 	return manifest.NewKey(kind.GroupKind(), autoscaler.GetNamespace(), target("name"))
 }
 
