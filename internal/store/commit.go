@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,14 +13,24 @@ import (
 
 const (
 	maxBatchWrites = 512
-	maxBatchBytes  = 4 << 20
-	retryPause     = 50 * time.Millisecond
+	// A batch's values are paced between these sizes, so that it fits in the timeout on a slow link.
+	leastBatchBytes = 64 << 10
+	firstBatchBytes = 512 << 10
+	mostBatchBytes  = 4 << 20
+	// A batch of more than lockedBytes sends its values before it takes the lock, except the tiny ones.
+	lockedBytes = 256 << 10
+	tinyValue   = 1 << 10
+
+	retryPause = 50 * time.Millisecond
+	// readOnlyPause is longer, since each attempt makes new connections.
+	readOnlyPause = 500 * time.Millisecond
 )
 
 // write is a request that waits for its batch to commit.
 type write struct {
-	ctx   context.Context
-	bytes int
+	ctx context.Context
+	// values are those that it may put.
+	values [][]byte
 	// decide may run more than once. If it refuses, it must leave the draft unchanged.
 	decide  func(*draft) error
 	refusal error
@@ -28,8 +39,8 @@ type write struct {
 
 // submit runs decide against the head and waits for the commit. What decide
 // wrote to its caller's variables may be read only if the error is nil.
-func (s *Store) submit(ctx context.Context, bytes int, decide func(*draft) error) error {
-	w := &write{ctx: ctx, bytes: bytes, decide: decide, done: make(chan error, 1)}
+func (s *Store) submit(ctx context.Context, values [][]byte, decide func(*draft) error) error {
+	w := &write{ctx: ctx, values: values, decide: decide, done: make(chan error, 1)}
 	for queue := s.writes; ; queue = nil {
 		select {
 		case queue <- w:
@@ -45,19 +56,27 @@ func (s *Store) submit(ctx context.Context, bytes int, decide func(*draft) error
 
 // commitBatches commits whatever has gathered while the last commit was on its way.
 func (s *Store) commitBatches() {
+	bytes := newPace(leastBatchBytes, firstBatchBytes, mostBatchBytes)
 	c := committer{Store: s}
 	for {
 		select {
 		case first := <-s.writes:
-			c.batch = s.gather(first)
+			c.gather(first, bytes.size())
 		case <-s.running.Done():
 			return
 		}
 		started := time.Now()
+		s.lags.commit.Due(started)
 		err := c.commit()
 		took := time.Since(started)
-		s.health.wrote(err)
-		s.metrics.committed(len(c.batch), took, err)
+		if (err != nil || c.stored) && s.running.Err() == nil {
+			s.health.writing.note(err)
+		}
+		if s.health.writing.err() == nil {
+			s.lags.commit.Done()
+		}
+		bytes.adjust(err, c.bytes, took, s.options.Timeout/3)
+		s.metrics.committed(len(c.batch), took, cmp.Or(err, c.noSpace))
 		if slow := s.options.SlowCommit; slow > 0 && took > slow && err == nil {
 			s.options.Log.Warn("a commit was slow", "took", took, "writes", len(c.batch))
 		}
@@ -72,20 +91,31 @@ func (s *Store) commitBatches() {
 	}
 }
 
-func (s *Store) gather(first *write) []*write {
-	batch, bytes := []*write{first}, first.bytes
-	for len(s.writes) > 0 && len(batch) < maxBatchWrites && bytes < maxBatchBytes {
-		w := <-s.writes
-		batch, bytes = append(batch, w), bytes+w.bytes
-	}
-	return batch
-}
-
 type committer struct {
 	*Store
-	batch []*write
 	// contended is set while other processes keep committing between our commits.
 	contended bool
+
+	batch []*write
+	// bytes is the size of the batch's values.
+	bytes int
+	// noSpace is set once the batch's puts have been refused, and stored once it has made a commit.
+	noSpace error
+	stored  bool
+}
+
+// gather starts a batch, with writes that are waiting until it has limit bytes.
+func (c *committer) gather(first *write, limit int) {
+	c.batch, c.bytes, c.noSpace, c.stored = nil, 0, nil, false
+	for w := first; ; w = <-c.writes {
+		c.batch = append(c.batch, w)
+		for _, value := range w.values {
+			c.bytes += len(value)
+		}
+		if len(c.writes) == 0 || len(c.batch) == maxBatchWrites || c.bytes >= limit {
+			return
+		}
+	}
 }
 
 func (c *committer) commit() error {
@@ -97,6 +127,7 @@ func (c *committer) commit() error {
 			attempt = c.appendLocked
 		}
 		d, err := attempt(ctx)
+		pause := retryPause
 		switch {
 		case err == nil:
 			return nil
@@ -106,7 +137,7 @@ func (c *committer) commit() error {
 			if unknown != nil {
 				return fmt.Errorf("%w, and could not be asked again: %w", err, unknown)
 			}
-			if landed {
+			if c.stored = landed; landed {
 				return nil
 			}
 		case errors.Is(err, backend.ErrStale):
@@ -115,9 +146,16 @@ func (c *committer) commit() error {
 			if ctx.Err() == nil {
 				continue
 			}
+		case errors.Is(err, backend.ErrNoSpace) && c.noSpace == nil:
+			// The batch's deletions may be what frees the disk, so they go on without its puts.
+			c.noSpace = err
+			c.health.refused(c.bytes, err)
+			continue
+		case errors.Is(err, backend.ErrReadOnly):
+			pause = readOnlyPause
 		}
 		// Nothing was stored, nor can be, so the batch may be decided again.
-		if errors.Is(err, backend.ErrNoSpace) || errors.Is(err, backend.ErrSchema) || !sleep(ctx, retryPause) {
+		if errors.Is(err, backend.ErrNoSpace) || errors.Is(err, backend.ErrSchema) || !sleep(ctx, pause) {
 			return err
 		}
 	}
@@ -126,6 +164,7 @@ func (c *committer) commit() error {
 func (c *committer) decide(base *state) *draft {
 	c.batch = slices.DeleteFunc(c.batch, func(w *write) bool { return w.ctx.Err() != nil })
 	d := newDraft(base, c.now())
+	d.full = c.noSpace != nil
 	for _, w := range c.batch {
 		w.refusal = w.decide(d)
 		d.endRevision()
@@ -162,8 +201,9 @@ func (c *committer) appendLocked(ctx context.Context) (*draft, error) {
 	var d *draft
 	var commit *backend.Commit
 	from := c.state.Load()
-	err := c.db.AppendLocked(ctx, from.Mark, func(tail backend.Tail) (*backend.Commit, error) {
-		if !c.absorb(from, tail) {
+	turn := backend.Turn{After: from.Mark, ValueBytes: min(c.pulled.size(), lockedPullBytes), Values: c.largeValues()}
+	err := c.db.AppendLocked(ctx, turn, func(tail backend.Tail) (*backend.Commit, error) {
+		if !c.absorb(from, tail, tail.Head.Seq) {
 			return nil, backend.ErrStale
 		}
 		c.contended = len(tail.Commits) > 0
@@ -183,37 +223,23 @@ func (c *committer) appendLocked(ctx context.Context) (*draft, error) {
 	return d, err
 }
 
+// largeValues returns those that would hold the lock for long on a slow link.
+func (c *committer) largeValues() (values [][]byte) {
+	if c.bytes <= lockedBytes || c.noSpace != nil {
+		return nil
+	}
+	for _, w := range c.batch {
+		values = append(values, w.values...)
+	}
+	return slices.DeleteFunc(values, func(value []byte) bool { return len(value) < tinyValue })
+}
+
 // publishOwn does nothing if the follower has already read the commit back.
 func (c *committer) publishOwn(d *draft) {
+	c.stored = true
 	c.advancing.Lock()
 	defer c.advancing.Unlock()
 	if current := c.state.Load(); current == d.base {
 		c.publish(d.state, d.changes)
-	}
-}
-
-var errHistoryGone = errors.New("the log no longer reaches back to that commit")
-
-// resolveDoubt finds out whether a commit landed although its reply was lost.
-// It adds an empty commit, after which the first can never land if it has not.
-// If it has, the second shows that the first has reached any synchronous standby.
-func (c *committer) resolveDoubt(d *draft) (landed bool, err error) {
-	ctx, cancel := context.WithTimeout(c.running, c.options.Timeout)
-	defer cancel()
-	defer func() { c.metrics.resolvedDoubt(landed, err) }()
-	fence := func(tail backend.Tail) (*backend.Commit, error) {
-		if !tail.Follows || tail.Forked {
-			return nil, errHistoryGone
-		}
-		landed = len(tail.Commits) > 0 && tail.Commits[0].Token == d.Token
-		return &backend.Commit{Mark: tail.Head.Next(), Parent: tail.Head.Token}, nil
-	}
-	for {
-		if err = c.db.AppendLocked(ctx, d.base.Mark, fence); err == nil {
-			err = c.pullRound(ctx)
-		}
-		if err == nil || errors.Is(err, errHistoryGone) || !sleep(ctx, retryPause) {
-			return landed, err
-		}
 	}
 }

@@ -2,19 +2,13 @@ package store
 
 import (
 	"context"
-	"errors"
 	"time"
 )
-
-// sweepInterval is also how long compacted values stay for reads and watches that are under way.
-const sweepInterval = time.Second
-
-const longestSweep = 30 * time.Minute
 
 // Compact makes revisions below floor unreadable, and returns the store's revision. Their space is freed later.
 func (s *Store) Compact(ctx context.Context, floor int64) (int64, error) {
 	var head int64
-	err := s.submit(ctx, 0, func(d *draft) error {
+	err := s.submit(ctx, nil, func(d *draft) error {
 		switch {
 		case floor > d.Revision:
 			return ErrFutureRevision
@@ -39,46 +33,32 @@ func (s *Store) compactPeriodically() {
 		current := s.state.Load()
 		floor := min(previous, current.Revision-s.options.CompactMinRetain)
 		previous = current.Revision
-		if floor > current.Floor {
-			// A peer may have been first, and the committer logs any other failure.
-			_, _ = s.Compact(s.running, floor)
+		s.lags.compact.Due(time.Now())
+		// A peer may be first, and the committer logs a failure.
+		for floor > s.state.Load().Floor && floor <= s.Revision() {
+			if _, err := s.Compact(s.running, floor); err != nil && !sleep(s.running, sweepInterval) {
+				return
+			}
 		}
+		s.lags.compact.Done()
 	})
 }
 
-// sweep deletes what lies below the floor, outside the writers' lock.
-func (s *Store) sweep() {
-	var swept int64
-	failing := false
-	aged := s.state.Load()
+// compactWhileFull drops all but the last second of history while the disk is full, since a deletion
+// frees nothing until it is compacted. The API server cannot do that, because it begins with a put.
+func (s *Store) compactWhileFull() {
+	aged := s.Revision()
 	s.every(sweepInterval, func() {
-		s.views.dropOld()
-		floor := aged.Floor
-		if aged = s.state.Load(); floor == swept {
-			return
+		if last := aged; s.health.space.err() != nil && last > s.state.Load().Floor {
+			// The committer logs a failure.
+			_ = s.submit(s.running, nil, func(d *draft) error {
+				// What the floor's own revision replaced is kept, so the floor goes one further, if need be to an empty revision.
+				if last > d.Floor && last <= d.Revision {
+					d.Floor, d.Revision = last+1, max(d.Revision, last+1)
+				}
+				return nil
+			})
 		}
-		err := s.sweepTo(floor)
-		if err == nil {
-			swept = floor
-		} else if !failing && !errors.Is(err, context.Canceled) {
-			s.options.Log.Warn("could not delete compacted revisions; trying again", "error", err)
-		}
-		failing = err != nil
+		aged = s.Revision()
 	})
-}
-
-func (s *Store) sweepTo(floor int64) error {
-	for timeout := s.options.CompactTimeout; ; {
-		ctx, cancel := context.WithTimeout(s.running, timeout)
-		more, err := s.db.Sweep(ctx, floor, s.options.CompactBatchSize)
-		expired := errors.Is(ctx.Err(), context.DeadlineExceeded)
-		cancel()
-		switch {
-		case err != nil && expired && timeout < longestSweep:
-			// A batch holds whole revisions, and one that deleted many keys would otherwise never get through.
-			timeout *= 2
-		case err != nil || !more:
-			return err
-		}
-	}
 }

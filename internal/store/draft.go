@@ -16,6 +16,8 @@ type draft struct {
 	// revisionOpen is set while further changes join the newest revision.
 	revisionOpen  bool
 	leasesTouched []int64
+	// full is set if puts are to be refused, and forced if a commit is wanted although nothing changes.
+	full, forced bool
 }
 
 func newDraft(base *state, now time.Time) *draft {
@@ -71,7 +73,7 @@ func (d *draft) endLease(id int64) {
 
 // commit returns what must be stored, or nil if the draft changes nothing.
 func (d *draft) commit() *backend.Commit {
-	if len(d.changes) == 0 && len(d.leasesTouched) == 0 && d.Floor == d.base.Floor {
+	if !d.forced && len(d.changes) == 0 && len(d.leasesTouched) == 0 && d.Floor == d.base.Floor {
 		return nil
 	}
 	commit := &backend.Commit{Mark: d.Mark, Parent: d.base.Token, Changes: d.changes}

@@ -107,7 +107,7 @@ func (f *feed) fill(records []*backend.Record) (missing []*backend.Record) {
 	defer f.mu.Unlock()
 	for _, record := range records {
 		if record.Revision >= f.first {
-			if at, found := f.find(record.Ref); found && f.changes[at].Key == record.Key {
+			if at, found := f.find(record.Ref); found && f.changes[at].Key == record.Key && !f.changes[at].Omitted {
 				record.Value = f.changes[at].Value
 				continue
 			}

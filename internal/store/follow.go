@@ -3,10 +3,20 @@ package store
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
 	"pawl.dev/pawl/internal/store/backend"
+)
+
+// The values that come with a pull are as many as the link carries in pullTime.
+// Only watches want them, and fetch the others, so no amount of data keeps a process from the head.
+const (
+	pullTime        = 250 * time.Millisecond
+	leastPullBytes  = 16 << 10
+	lockedPullBytes = 256 << 10
+	mostPullBytes   = 8 << 20
 )
 
 // round is one catch-up with the database, shared by all who asked before it began.
@@ -77,11 +87,11 @@ func (s *Store) follow() {
 			return
 		}
 		begun := s.rounds.begin()
-		err := s.catchUp(s.running)
+		err := s.lags.follow.track(func() error { return s.catchUp(s.running) })
 		if s.running.Err() != nil {
 			return
 		}
-		s.health.read(err)
+		s.health.reading.note(err)
 		if begun != nil {
 			begun.err = err
 			close(begun.done)
@@ -89,14 +99,16 @@ func (s *Store) follow() {
 	}
 }
 
+// catchUp reaches the head as it was at the call. Those who wait need no more, and busy peers keep moving it.
 func (s *Store) catchUp(ctx context.Context) error {
-	for {
+	for goal := int64(math.MaxInt64); ; {
 		from := s.state.Load()
 		tail, err := s.pull(ctx, from)
 		if err != nil {
 			return err
 		}
-		if s.absorb(from, tail) {
+		goal = min(goal, tail.Head.Seq)
+		if s.absorb(from, tail, goal) {
 			return nil
 		}
 		if rewound(from, tail) {
@@ -108,15 +120,22 @@ func (s *Store) catchUp(ctx context.Context) error {
 			if err := s.reload(ctx, from); err != nil {
 				return err
 			}
+			goal = math.MaxInt64
 		}
 	}
 }
 
-func (s *Store) pull(ctx context.Context, from *state) (backend.Tail, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
-	defer cancel()
-	asked := time.Now()
-	tail, err := s.db.Pull(ctx, from.Mark)
+func (s *Store) pull(ctx context.Context, from *state) (tail backend.Tail, err error) {
+	asked, allowed := time.Now(), s.pulled.size()
+	err = s.patiently(ctx, func(ctx context.Context) (err error) {
+		tail, err = s.db.Pull(ctx, from.Mark, allowed)
+		return err
+	})
+	used := 0
+	if tail.OmitsValues() {
+		used = allowed
+	}
+	s.pulled.adjust(err, used, time.Since(asked), pullTime)
 	if err == nil {
 		// The clock was read between the question and the answer. A slow answer
 		// says little, so the estimate moves only as far as it must.
@@ -139,8 +158,8 @@ func continues(from *state, tail backend.Tail) bool {
 	return tail.Follows && !tail.Forked && !overtaken(from, tail)
 }
 
-// absorb applies a tail that was pulled after from, and reports whether that reached its head.
-func (s *Store) absorb(from *state, tail backend.Tail) bool {
+// absorb applies a tail that was pulled after from, and reports whether that reached the commit goal.
+func (s *Store) absorb(from *state, tail backend.Tail, goal int64) bool {
 	if !continues(from, tail) {
 		return false
 	}
@@ -153,7 +172,7 @@ func (s *Store) absorb(from *state, tail backend.Tail) bool {
 			s.publish(current, commit.Changes)
 		}
 	}
-	return current.epoch == from.epoch && current.Seq >= tail.Head.Seq
+	return current.epoch == from.epoch && current.Seq >= goal
 }
 
 // publish needs advancing to be held. Watchers are woken last, so that they find the new state.
@@ -166,7 +185,7 @@ func (s *Store) leap(ctx context.Context, from *state) error {
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
 	var commit *backend.Commit
-	err := s.db.AppendLocked(ctx, from.Mark, func(tail backend.Tail) (*backend.Commit, error) {
+	err := s.db.AppendLocked(ctx, backend.Turn{After: from.Mark}, func(tail backend.Tail) (*backend.Commit, error) {
 		if rewound(from, tail) {
 			commit = &backend.Commit{Mark: tail.Head.Next(), Parent: tail.Head.Token}
 			commit.Revision = backend.LeapFrom(max(from.Revision, tail.Head.Revision), tail.Now)
@@ -184,8 +203,6 @@ func (s *Store) leap(ctx context.Context, from *state) error {
 
 // reload replaces the state from by a snapshot of the database. It does nothing if the state has moved on.
 func (s *Store) reload(ctx context.Context, from *state) error {
-	s.advancing.Lock()
-	defer s.advancing.Unlock()
 	if s.state.Load() != from {
 		return nil
 	}
@@ -193,7 +210,7 @@ func (s *Store) reload(ctx context.Context, from *state) error {
 	if from != nil {
 		next.epoch = from.epoch + 1
 	}
-	err := s.db.Snapshot(ctx, backend.Visitor{
+	visitor := backend.Visitor{
 		Head: func(head backend.Mark, leases []backend.Lease) error {
 			next.Mark = head
 			for _, lease := range leases {
@@ -205,9 +222,14 @@ func (s *Store) reload(ctx context.Context, from *state) error {
 			next.apply(new(record.Entry))
 			return nil
 		},
-	})
-	if err != nil {
+	}
+	if err := s.patiently(ctx, func(ctx context.Context) error { return s.db.Snapshot(ctx, visitor) }); err != nil {
 		return fmt.Errorf("load the keys: %w", err)
+	}
+	s.advancing.Lock()
+	defer s.advancing.Unlock()
+	if s.state.Load() != from {
+		return nil
 	}
 	s.feed.reset(next.Revision, func() { s.state.Store(next) })
 	s.options.Log.Info("loaded the keys", "keys", next.keys.Len(), "revision", next.Revision)

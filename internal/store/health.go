@@ -1,37 +1,136 @@
 package store
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"pawl.dev/pawl/internal/store/backend"
 )
 
-// health remembers how the last read and write of the database went, and logs each change once.
-type health struct {
-	log *slog.Logger
+const probeInterval = time.Second
 
-	mu               sync.Mutex
-	reading, writing error
+// Reasons why a store is not ready. They name no detail of the database, so anyone may be told.
+var (
+	errNoReads  = errors.New("the database is failing")
+	errBehind   = errors.New("this process has fallen behind the database")
+	errNoWrites = errors.New("writes are failing")
+)
+
+// outcome remembers how an activity went last time, and logs each change once.
+type outcome struct {
+	log               *slog.Logger
+	level             slog.Level
+	failed, recovered string
+
+	mu   sync.Mutex
+	last error
 }
 
-// Health returns nil if the database answered the last time that it was asked for its head.
-// A database that refuses only writes is healthy, since it still serves reads.
-func (s *Store) Health() error {
-	s.health.mu.Lock()
-	defer s.health.mu.Unlock()
-	return s.health.reading
+func (o *outcome) err() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.last
 }
 
-func (h *health) read(err error)  { h.note(&h.reading, err, "reading") }
-func (h *health) wrote(err error) { h.note(&h.writing, err, "writing") }
-
-func (h *health) note(last *error, err error, activity string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (o *outcome) note(err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	switch {
-	case err != nil && *last == nil:
-		h.log.Error("the database is failing; service resumes when it recovers", "while", activity, "error", err)
-	case err == nil && *last != nil:
-		h.log.Info("the database has recovered", "while", activity)
+	case err != nil && o.last == nil:
+		o.log.Log(context.Background(), o.level, o.failed, "error", err)
+	case err == nil && o.last != nil:
+		o.log.Info(o.recovered)
 	}
-	*last = err
+	o.last = err
+}
+
+// health is what is known of the database.
+type health struct {
+	reading, writing, space *outcome
+	// refusedBytes is the size of the last commit for which there was no space.
+	refusedBytes atomic.Int64
+}
+
+func newHealth(log *slog.Logger) *health {
+	outage := func(activity string) *outcome {
+		return &outcome{
+			log: log.With("while", activity), level: slog.LevelError,
+			failed: "the database is failing; service resumes when it recovers", recovered: "the database has recovered",
+		}
+	}
+	return &health{reading: outage("reading"), writing: outage("writing"), space: &outcome{
+		log: log, level: slog.LevelError, recovered: "the database has space again",
+		failed: "puts are refused and history is dropped until there is space; free some, or delete objects",
+	}}
+}
+
+func (h *health) refused(bytes int, err error) {
+	h.refusedBytes.Store(int64(max(1, bytes)))
+	h.space.note(err)
+}
+
+// Health returns nil while the store serves reads and watches, whatever becomes of writes.
+func (s *Store) Health() error {
+	if s.lags.follow.duration() > s.options.Timeout {
+		return cmp.Or(s.health.reading.err(), errBehind)
+	}
+	return s.health.reading.err()
+}
+
+// Ready returns nil while the store serves both reads and writes. Its error holds nothing private.
+func (s *Store) Ready() error {
+	if s.health.reading.err() != nil {
+		return errNoReads
+	}
+	return cmp.Or(s.Health(), s.writable())
+}
+
+func (s *Store) writable() error {
+	switch err := s.health.writing.err(); {
+	case s.health.space.err() != nil:
+		return backend.ErrNoSpace
+	case errors.Is(err, backend.ErrReadOnly):
+		return backend.ErrReadOnly
+	case err != nil || s.lags.commit.duration() > s.options.Timeout:
+		return errNoWrites
+	}
+	return nil
+}
+
+// probe keeps Ready true to the facts while no client writes, as none does to a store that is not ready.
+func (s *Store) probe() {
+	s.every(probeInterval, func() {
+		bytes := 0
+		if s.health.space.err() != nil {
+			bytes = int(s.health.refusedBytes.Load())
+		}
+		ctx, cancel := context.WithTimeout(s.running, s.options.Timeout)
+		defer cancel()
+		err := s.db.Probe(ctx, bytes)
+		if errors.Is(err, backend.ErrReadOnly) {
+			s.health.writing.note(err)
+		}
+		if err != nil {
+			return
+		}
+		if bytes > 0 {
+			s.health.space.note(nil)
+		}
+		switch failure := s.health.writing.err(); {
+		case errors.Is(failure, backend.ErrReadOnly):
+			s.health.writing.note(nil)
+			s.lags.commit.Done()
+		case failure != nil:
+			// Only a commit shows that the lock and any standby can be had. The committer notes how it went.
+			_ = s.submit(s.running, nil, func(d *draft) error {
+				d.forced = true
+				return nil
+			})
+		}
+	})
 }

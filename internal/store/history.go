@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,15 +31,16 @@ func (s *Store) changes(ctx context.Context, keys backend.KeyRange, first, last,
 	if floor := s.state.Load().Floor; first < floor {
 		return changePage{}, &CompactedError{Floor: floor}
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
-	defer cancel()
 	s.metrics.historyReads.Inc()
-	last = min(last, first+window-1)
-	changes, err := s.db.History(ctx, keys, first, last)
+	page := changePage{reached: min(last, first+window-1)}
+	err := s.patiently(ctx, func(ctx context.Context) (err error) {
+		page.changes, err = s.db.History(ctx, keys, first, page.reached)
+		return err
+	})
 	if err != nil {
 		return changePage{}, err
 	}
-	return changePage{changes: changes, reached: last}, s.confirmKept(ctx, first)
+	return page, s.confirmKept(ctx, first)
 }
 
 // confirmKept shows that nothing at revision had been swept or lost when an earlier query ran.
@@ -88,28 +88,20 @@ func (s *Store) fillFromDatabase(ctx context.Context, records []*backend.Record,
 
 // fetchValues returns one of the records that the database lacks, or nil if it had them all.
 func (s *Store) fetchValues(ctx context.Context, records []*backend.Record) (absent *backend.Record, err error) {
-	// Values can be large, so the limit is on silence and not on the whole.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	silence, heard := time.AfterFunc(s.options.Timeout, cancel), 0
-	defer silence.Stop()
 	slices.SortFunc(records, func(a, b *backend.Record) int { return a.Compare(b.Ref) })
 	refs := make([]backend.Ref, len(records))
 	for i, record := range records {
 		refs[i] = record.Ref
 	}
 	found := make([]bool, len(records))
-	err = s.db.Values(ctx, slices.Compact(slices.Clone(refs)), func(ref backend.Ref, key, value []byte) {
-		if heard += len(value); heard >= chunkBytes {
-			silence.Reset(s.options.Timeout)
-			heard = 0
-		}
+	visit := func(ref backend.Ref, key, value []byte) {
 		at, _ := slices.BinarySearchFunc(refs, ref, backend.Ref.Compare)
 		// A database that has just been rewound may have another key in this place.
 		for ; at < len(refs) && refs[at] == ref && records[at].Key == string(key); at++ {
 			records[at].Value, found[at] = value, true
 		}
-	})
+	}
+	err = s.patiently(ctx, func(ctx context.Context) error { return s.db.Values(ctx, slices.Compact(slices.Clone(refs)), visit) })
 	if at := slices.Index(found, false); err == nil && at >= 0 {
 		return records[at], nil
 	}

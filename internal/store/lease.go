@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -14,6 +15,7 @@ const (
 	// These keep a backlog of leases from holding up other writes.
 	expiriesPerCommit    = 64
 	expiredKeysPerCommit = 2000
+	leastExpiredKeys     = 8
 )
 
 // LeaseStatus describes a lease at a revision.
@@ -65,7 +67,7 @@ func (s *Store) changeLease(
 	ctx context.Context, id int64, change func(d *draft, lease backend.Lease, exists bool) error,
 ) (LeaseStatus, error) {
 	var status LeaseStatus
-	err := s.submit(ctx, 0, func(d *draft) error {
+	err := s.submit(ctx, nil, func(d *draft) error {
 		lease, exists := d.lease(id)
 		err := change(d, lease, exists)
 		lease, _ = d.lease(id)
@@ -104,21 +106,46 @@ func (s *Store) Leases(ctx context.Context) ([]backend.Lease, error) {
 
 // expireLeases runs in every process. An expiry is decided like any other write, so it happens once.
 func (s *Store) expireLeases() {
+	keys := newPace(leastExpiredKeys, expiredKeysPerCommit, expiredKeysPerCommit)
+	split := false
 	s.every(expiryInterval, func() {
 		for len(s.state.Load().expired(s.now())) > 0 {
-			err := s.submit(s.running, 0, func(d *draft) error {
-				for _, id := range d.expired(d.now) {
-					if d.endLease(id); len(d.changes) >= expiredKeysPerCommit {
-						break
-					}
-				}
+			s.lags.expire.Due(time.Now())
+			limit, maySplit, started := keys.size(), split, time.Now()
+			err := s.submit(s.running, nil, func(d *draft) error {
+				d.expire(limit, maySplit)
 				return nil
 			})
-			if err != nil {
-				return // The committer has logged it.
+			// The committer has logged any failure. An outage says nothing of the step's size.
+			if err != nil && (s.Health() != nil || errors.Is(err, backend.ErrReadOnly)) {
+				return
+			}
+			if keys.adjust(err, limit, time.Since(started), s.options.Timeout/2); err != nil {
+				split = true
+				return
 			}
 		}
+		split = false
+		s.lags.expire.Done()
 	})
+}
+
+// expire ends leases that have run out, until about limit keys have gone. A lease's keys
+// go in one revision, as in etcd, unless split says that the database could not take that.
+func (d *draft) expire(limit int, split bool) {
+	for _, id := range d.expired(d.now) {
+		keys := d.keysOf(id)
+		if split && len(keys) > limit {
+			for _, key := range keys[:limit] {
+				d.remove(key)
+			}
+			return
+		}
+		d.endLease(id)
+		if limit -= len(keys); limit <= 0 {
+			return
+		}
+	}
 }
 
 func (s *state) expired(now time.Time) (ids []int64) {

@@ -55,12 +55,21 @@ func newMetrics(s *Store) *metrics {
 	gauge("compacted_revision", "The oldest revision that can be read.", func(s *state) int64 { return s.Floor })
 	gauge("keys", "Live keys.", func(s *state) int64 { return int64(s.keys.Len()) })
 	gauge("leases", "Live leases.", func(s *state) int64 { return int64(s.leases.Len()) })
-	gauge("database_up", "1 if the database answered the last query for its head.", func(*state) int64 {
-		if s.Health() != nil {
-			return 0
-		}
-		return 1
-	})
+	holds := func(name, help string, check func() error) {
+		gauge(name, help, func(*state) int64 {
+			if check() != nil {
+				return 0
+			}
+			return 1
+		})
+	}
+	holds("database_up", "1 if the database answered the last query for its head.", s.health.reading.err)
+	holds("database_writable", "1 unless the database is read-only, full or failing commits.", s.writable)
+	lag := func(loop string) *Lag { return collect(m, NewLag(loop)) }
+	s.lags = lags{
+		commit: lag("commit"), follow: lag("follow"), expire: lag("expire"),
+		compact: lag("compact"), sweep: lag("sweep"), tidy: lag("tidy"),
+	}
 	return m
 }
 

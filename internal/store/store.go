@@ -76,7 +76,10 @@ type Store struct {
 	db      backend.Backend
 	options Options
 	metrics *metrics
-	health  health
+	health  *health
+	lags    lags
+	// pulled paces the bytes of values that come with other processes' commits.
+	pulled *pace
 
 	// advancing is held to replace state.
 	advancing sync.Mutex
@@ -104,7 +107,8 @@ func Open(ctx context.Context, db backend.Backend, options Options) (*Store, err
 	s := &Store{
 		db:      db,
 		options: options,
-		health:  health{log: options.Log},
+		health:  newHealth(options.Log),
+		pulled:  newPace(leastPullBytes, lockedPullBytes, mostPullBytes),
 		feed:    newFeed(options.HistoryBytes),
 		writes:  make(chan *write, maxBatchWrites),
 		rounds:  rounds{wanted: make(chan struct{}, 1)},
@@ -115,7 +119,9 @@ func Open(ctx context.Context, db backend.Backend, options Options) (*Store, err
 		s.stop()
 		return nil, err
 	}
-	for _, worker := range []func(){s.commitBatches, s.follow, s.expireLeases, s.sweep, s.compactPeriodically} {
+	for _, worker := range []func(){
+		s.commitBatches, s.follow, s.probe, s.expireLeases, s.compactPeriodically, s.compactWhileFull, s.sweep, s.tidy,
+	} {
 		s.workers.Go(worker)
 	}
 	return s, nil

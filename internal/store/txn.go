@@ -81,7 +81,7 @@ func (s *Store) Txn(ctx context.Context, txn Txn) (Outcome, error) {
 	for {
 		var outcome Outcome
 		var before int64
-		err := s.submit(ctx, txn.bytes(), func(d *draft) (err error) {
+		err := s.submit(ctx, txn.values(), func(d *draft) (err error) {
 			before = d.Revision
 			outcome, err = txn.run(d)
 			return err
@@ -113,22 +113,26 @@ func (t Txn) Branch(succeeded bool) []Op {
 	return t.Else
 }
 
-func (t Txn) bytes() (total int) {
+func (t Txn) values() (values [][]byte) {
 	for _, branch := range [][]Op{t.Then, t.Else} {
 		for _, op := range branch {
 			if put, isPut := op.(Put); isPut {
-				total += len(put.Key) + len(put.Value)
+				values = append(values, put.Value)
 			}
 		}
 	}
-	return total
+	return values
 }
 
 func (t Txn) run(d *draft) (Outcome, error) {
 	succeeded := !slices.ContainsFunc(t.If, func(c Condition) bool { return !c.holds(d.keys.get(c.Key)) })
 	ops := t.Branch(succeeded)
 	for _, op := range ops {
-		if put, isPut := op.(Put); isPut && put.Lease != 0 {
+		put, isPut := op.(Put)
+		if isPut && d.full {
+			return Outcome{}, backend.ErrNoSpace
+		}
+		if isPut && put.Lease != 0 {
 			if _, exists := d.lease(put.Lease); !exists {
 				return Outcome{}, ErrLeaseNotFound
 			}

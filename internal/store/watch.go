@@ -127,7 +127,7 @@ func (w *Watcher) eventsOf(changes []backend.Change, hasValues bool) (events []E
 	for i, change := range changes {
 		event := &events[i]
 		event.Record = backend.Record{Entry: *change.Entry, Value: change.Value}
-		if !hasValues && !change.Deleted() {
+		if change.Omitted || (!hasValues && !change.Deleted()) {
 			needValues = append(needValues, &event.Record)
 		}
 		if w.request.WithPrev && change.Prev != nil && change.Revision > w.floor {

@@ -4,6 +4,7 @@ package backend
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -11,6 +12,7 @@ import (
 const SchemaVersion = 1
 
 // Backend is a database. Its methods are safe for concurrent use.
+// Those that read an unknown amount pass their rows through Heard.
 type Backend interface {
 	// Prepare makes the database ready to serve, creating an empty store if it holds none.
 	Prepare(ctx context.Context) error
@@ -22,13 +24,14 @@ type Backend interface {
 	Snapshot(ctx context.Context, visitor Visitor) error
 
 	// Pull returns what was committed after the given commit, as of one moment.
-	Pull(ctx context.Context, after Mark) (Tail, error)
+	// Values come while their total is within valueBytes, and the rest are Omitted.
+	Pull(ctx context.Context, after Mark, valueBytes int) (Tail, error)
 	// Append stores commit if its parent is still the head, and gives ErrStale if not.
 	// An error that is not ErrInDoubt means that nothing was stored.
 	Append(ctx context.Context, commit *Commit) error
-	// AppendLocked shuts out other writers, pulls, and stores the commit that
-	// decide returns, if any. Its errors are those of Append and of decide.
-	AppendLocked(ctx context.Context, after Mark, decide func(Tail) (*Commit, error)) error
+	// AppendLocked shuts out other writers, pulls at most LockedRows, and stores the
+	// commit that decide returns, if any. Its errors are those of Append and of decide.
+	AppendLocked(ctx context.Context, turn Turn, decide func(Tail) (*Commit, error)) error
 
 	// History returns the changes to keys in revisions first to last, in order,
 	// with Prev filled in and no values. It is whole only if first is not below the floor afterwards.
@@ -36,9 +39,14 @@ type Backend interface {
 	// Values visits, in any order, at least those of refs that are still stored.
 	// The key is valid only during the call.
 	Values(ctx context.Context, refs []Ref, visit func(ref Ref, key, value []byte)) error
-	// Sweep deletes some of what no read at or above floor needs, looking at
-	// about limit changes, and reports whether there is more to do.
+	// Sweep deletes some of what no read at or above floor needs, on behalf of at
+	// most limit changes, and reports whether there is more to do.
 	Sweep(ctx context.Context, floor int64, limit int) (more bool, err error)
+	// Tidy takes one short step towards giving unused space back, and reports whether there is more to do.
+	Tidy(ctx context.Context) (more bool, err error)
+	// Probe gives ErrReadOnly if the database takes no writes. If bytes is positive,
+	// it gives ErrNoSpace if a value of that size would not fit. It stores nothing.
+	Probe(ctx context.Context, bytes int) error
 	// Size returns the bytes that the store takes on disk.
 	Size(ctx context.Context) (int64, error)
 
@@ -46,6 +54,20 @@ type Backend interface {
 	// lost. It is nil if no other process can write.
 	Peers() <-chan struct{}
 	Close() error
+}
+
+// Turn says what to exchange under the writers' lock. That must be little, since the link may be slow.
+type Turn struct {
+	// After and ValueBytes are as for Pull.
+	After      Mark
+	ValueBytes int
+	// Values may be among the commit's, and are large enough to be sent before the lock is taken. None is empty.
+	Values [][]byte
+}
+
+// Index returns the place in Values of that very slice, or -1.
+func (t Turn) Index(value []byte) int {
+	return slices.IndexFunc(t.Values, func(sent []byte) bool { return len(sent) == len(value) && &sent[0] == &value[0] })
 }
 
 // Origin is the state that a seeded store starts from.

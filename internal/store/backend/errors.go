@@ -10,6 +10,7 @@ var (
 	ErrStale    = errors.New("another commit came first")
 	ErrInDoubt  = errors.New("the database did not say whether it committed")
 	ErrNoSpace  = errors.New("the database's disk is full")
+	ErrReadOnly = errors.New("the database is read-only")
 	ErrNoStore  = errors.New("the database holds no pawl-store data; check the endpoint")
 	ErrInUse    = errors.New("the database already holds pawl-store data")
 	ErrLocked   = errors.New("another pawl-store has the database open")

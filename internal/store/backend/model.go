@@ -41,6 +41,8 @@ type Record struct {
 type Change struct {
 	*Entry
 	Value []byte
+	// Omitted is set for a put whose value was left in the database.
+	Omitted bool
 	// Prev is the state that it replaced, or nil if it created the key. Pull leaves it out.
 	Prev *Entry
 }

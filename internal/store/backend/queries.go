@@ -29,6 +29,14 @@ ORDER BY c.revision, c.ordinal`
 SELECT coalesce((SELECT revision + 1 FROM pawl_changes WHERE revision >= $1 AND revision < $2
                  ORDER BY revision LIMIT 1 OFFSET $3), $2)`
 
+	// SweepDueQuery gives the first $3 changes from revision $1 up to $2 that are deletions, or
+	// whose predecessor is still stored. Sweeping one takes it off this list, so a revision can be split.
+	SweepDueQuery = `
+SELECT revision, ordinal, version, prev_revision, prev_ordinal FROM pawl_changes c
+WHERE revision >= $1 AND revision < $2
+  AND (version = 0 OR (SELECT true FROM pawl_changes p WHERE p.revision = c.prev_revision AND p.ordinal = c.prev_ordinal))
+ORDER BY revision, ordinal LIMIT $3`
+
 	// SweepLog deletes up to $2 commits that no process can catch up from, given the floor $1.
 	SweepLog = `DELETE FROM pawl_log WHERE seq < (SELECT min(seq) FROM pawl_log) + $2 AND revision + 1 < $1`
 )

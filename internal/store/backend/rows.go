@@ -3,10 +3,15 @@ package backend
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 )
 
-// PullLimit is the most commits that one Pull returns.
-const PullLimit = 64
+const (
+	// PullLimit is the most commits that one Pull returns. It may return fewer if they are large, but at least one.
+	PullLimit = 1024
+	// LockedRows bounds the commits and changes that are pulled under the writers' lock. A larger commit is left out.
+	LockedRows = 2048
+)
 
 // LeaseChanges is what a commit does to leases. No ID appears twice.
 type LeaseChanges struct {
@@ -49,12 +54,24 @@ func (t *Tail) Add(after, row Mark, leases []byte) (*Commit, error) {
 	return commit, nil
 }
 
+// OmitsValues reports whether any value was left in the database.
+func (t *Tail) OmitsValues() bool {
+	return slices.ContainsFunc(t.Commits, func(commit *Commit) bool {
+		return slices.ContainsFunc(commit.Changes, func(change Change) bool { return change.Omitted })
+	})
+}
+
 // FirstRevision returns the first revision that the commit adds. If it adds none, that is above its Revision.
 func (c *Commit) FirstRevision() int64 {
 	if len(c.Changes) == 0 {
 		return c.Revision + 1
 	}
 	return c.Changes[0].Revision
+}
+
+// Adds reports whether the commit puts a key. One that does not may be the way out of a full disk.
+func (c *Commit) Adds() bool {
+	return slices.ContainsFunc(c.Changes, func(change Change) bool { return !change.Deleted() })
 }
 
 // Ordinals numbers seeded records, of which several may share a revision.

@@ -130,7 +130,7 @@ func (c *chain) snapshot() (head backend.Mark, leases []backend.Lease, values ma
 
 func (c *chain) pull(after backend.Mark) backend.Tail {
 	c.Helper()
-	tail, err := c.db.Pull(c.Context(), after)
+	tail, err := c.db.Pull(c.Context(), after, 1<<20)
 	c.must(err)
 	return tail
 }
@@ -190,7 +190,7 @@ func TestOnlyOneCommitFollowsAnother(t *testing.T) {
 
 func TestLockedAppendSeesTheHeadAndCanBeCalledOff(t *testing.T) {
 	onEachDatabase(t, func(c *chain) {
-		start := c.head
+		start := backend.Turn{After: c.head}
 		c.write("a", "1")
 		calledOff := errors.New("called off")
 		callOff := func(backend.Tail) (*backend.Commit, error) { return nil, calledOff }

@@ -24,13 +24,14 @@ const shutdownGrace = store.DefaultTimeout + time.Second
 // readiness holds the store for as long as it is served.
 type readiness struct{ serving atomic.Pointer[store.Store] }
 
-// check leaves the cause to the log, since anyone may ask.
+// check leaves the details to the log, since anyone may ask.
 func (r *readiness) check() error {
-	switch st := r.serving.Load(); {
-	case st == nil:
+	st := r.serving.Load()
+	if st == nil {
 		return errors.New("pawl-store is starting or stopping")
-	case st.Health() != nil:
-		return errors.New("the database is failing; see pawl-store's log")
+	}
+	if err := st.Ready(); err != nil {
+		return fmt.Errorf("%w; see pawl-store's log", err)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"pawl.dev/pawl/internal/store/backend"
 	"pawl.dev/pawl/internal/store/private"
+	"pawl.dev/pawl/internal/store/sqlite"
 	"pawl.dev/pawl/internal/store/transfer"
 )
 
@@ -85,8 +86,8 @@ func isPartOf(path, database string) bool {
 	if err != nil || database == "" {
 		return false
 	}
-	for _, suffix := range []string{"", "-wal", "-shm", ".lock"} {
-		if part, err := os.Stat(database + suffix); err == nil && os.SameFile(target, part) {
+	for _, name := range sqlite.Files(database) {
+		if part, err := os.Stat(name); err == nil && os.SameFile(target, part) {
 			return true
 		}
 	}

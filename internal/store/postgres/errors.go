@@ -14,6 +14,7 @@ import (
 // SQLSTATE codes.
 const (
 	codeUniqueViolation   = "23505"
+	codeReadOnly          = "25006"
 	codeNoSuchDatabase    = "3D000"
 	codeSerialization     = "40001"
 	codeDuplicateDatabase = "42P04"
@@ -36,6 +37,8 @@ func explain(err error) error {
 	switch {
 	case ok && failure.Code == codeDiskFull:
 		return fmt.Errorf("%w: %w", backend.ErrNoSpace, err)
+	case ok && failure.Code == codeReadOnly:
+		return fmt.Errorf("%w: %w", backend.ErrReadOnly, err)
 	case ok && failure.Code == codeWrongState && strings.Contains(failure.Message, "pawl_identity"):
 		return fmt.Errorf("the database is being restored, or its restore was cut short; let it finish, or run it again: %w", err)
 	case ok && failure.Code == codeSchemaChanged:

@@ -44,6 +44,7 @@ type DB struct {
 	// The pools are separate so that a burst of lists cannot hold up a commit.
 	control, bulk *pgxpool.Pool
 	peers         *peers
+	reserve       reserve
 }
 
 var _ backend.Backend = (*DB)(nil)
@@ -98,8 +99,12 @@ func configureConnections(config *pgx.ConnConfig) {
 
 // detectDeadClient makes the server drop the lock of a host that has vanished in the middle of a request.
 func detectDeadClient(ctx context.Context, conn *pgx.Conn) error {
-	return conn.PgConn().Exec(ctx, `SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1;
+	err := conn.PgConn().Exec(ctx, `SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1;
 		SET tcp_keepalives_count = 5; SET tcp_user_timeout = 30000`).Close()
+	if codeOf(err) != "" && !conn.IsClosed() {
+		return nil // A hosted server or its proxy may forbid these. Peers throw out a stalled holder too.
+	}
+	return err
 }
 
 // forbidCancelRequests stops pgx from cancelling a query that it gives up on. If that
@@ -118,6 +123,12 @@ func forbidCancelRequests(_ context.Context, config *pgx.ConnConfig) error {
 		return nil
 	}
 	return nil
+}
+
+// reconnect replaces every connection once it is not in use.
+func (db *DB) reconnect() {
+	db.control.Reset()
+	db.bulk.Reset()
 }
 
 // Peers implements backend.Backend.

@@ -13,6 +13,10 @@ import (
 const byIndex = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true),
 	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true)`
 
+// noTimeouts lifts, for one transaction, those limits that the server knows and allows to be lifted.
+const noTimeouts = `SELECT set_config(name, '0', true) FROM pg_settings WHERE context = 'user'
+	AND name IN ('statement_timeout', 'transaction_timeout', 'idle_in_transaction_session_timeout', 'tcp_user_timeout')`
+
 // Snapshot implements backend.Backend.
 func (db *DB) Snapshot(ctx context.Context, visitor backend.Visitor) error {
 	options := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
@@ -20,6 +24,10 @@ func (db *DB) Snapshot(ctx context.Context, visitor backend.Visitor) error {
 }
 
 func snapshot(ctx context.Context, tx pgx.Tx, visitor backend.Visitor) error {
+	// The visitor may stall, as when a backup goes down a pipe. Keepalives still end a client that has vanished.
+	if _, err := tx.Exec(ctx, byIndex+`;`+noTimeouts); err != nil {
+		return err
+	}
 	found, err := inspect(ctx, tx)
 	if err != nil {
 		return err
@@ -27,12 +35,8 @@ func snapshot(ctx context.Context, tx pgx.Tx, visitor backend.Visitor) error {
 	if !found.exists {
 		return backend.ErrNoStore
 	}
-	// The visitor may be slow, as when a backup goes down a pipe.
-	if _, err := tx.Exec(ctx, byIndex+`, set_config('statement_timeout', '0', true)`); err != nil {
-		return err
-	}
 	rows, _ := tx.Query(ctx, backend.LeasesQuery)
-	leases, err := backend.ScanLeases(rows)
+	leases, err := backend.ScanLeases(backend.Heard(ctx, rows))
 	if err != nil {
 		return err
 	}
@@ -41,19 +45,19 @@ func snapshot(ctx context.Context, tx pgx.Tx, visitor backend.Visitor) error {
 	}
 	rows, _ = tx.Query(ctx, backend.SnapshotQuery(visitor.Values))
 	defer rows.Close()
-	return backend.ScanSnapshot(rows, visitor.Record)
+	return backend.ScanSnapshot(backend.Heard(ctx, rows), visitor.Record)
 }
 
-func (db *DB) queryByIndex(ctx context.Context, scan func(pgx.Rows) error, query string, arguments ...any) error {
+func (db *DB) queryByIndex(ctx context.Context, scan func(backend.Rows) error, query string, arguments ...any) error {
 	var batch pgx.Batch
 	batch.Queue(byIndex)
-	batch.Queue(query, arguments...).Query(scan)
+	batch.Queue(query, arguments...).Query(func(rows pgx.Rows) error { return scan(backend.Heard(ctx, rows)) })
 	return db.bulk.SendBatch(ctx, &batch).Close()
 }
 
 // History implements backend.Backend.
 func (db *DB) History(ctx context.Context, keys backend.KeyRange, first, last int64) (changes []backend.Change, err error) {
-	err = db.queryByIndex(ctx, func(rows pgx.Rows) (err error) {
+	err = db.queryByIndex(ctx, func(rows backend.Rows) (err error) {
 		changes, err = backend.ScanHistory(rows)
 		return err
 	}, backend.HistoryQuery, first, last, []byte(keys.Start), []byte(keys.End))
@@ -62,15 +66,17 @@ func (db *DB) History(ctx context.Context, keys backend.KeyRange, first, last in
 
 // Values implements backend.Backend.
 func (db *DB) Values(ctx context.Context, refs []backend.Ref, visit func(ref backend.Ref, key, value []byte)) error {
-	return db.queryByIndex(ctx, func(rows pgx.Rows) error {
+	return db.queryByIndex(ctx, func(rows backend.Rows) error {
 		var ref backend.Ref
 		var key pgtype.DriverBytes
 		var value []byte
-		_, err := pgx.ForEachRow(rows, []any{&ref.Revision, &ref.Ordinal, &key, &value}, func() error {
+		for columns := []any{&ref.Revision, &ref.Ordinal, &key, &value}; rows.Next(); {
+			if err := rows.Scan(columns...); err != nil {
+				return err
+			}
 			visit(ref, key, value)
-			return nil
-		})
-		return err
+		}
+		return rows.Err()
 	}, `SELECT revision, ordinal, key, value FROM pawl_changes WHERE revision = ANY ($1)`, backend.Revisions(refs))
 }
 

@@ -47,12 +47,6 @@ CREATE MATERIALIZED VIEW pawl_identity AS SELECT (random() * 1e15)::bigint AS id
 -- the client's connection. They forbid the plans that suit only the empty
 -- tables that they are first made for.
 
--- A promotion changes the timeline, and a restored dump the identity.
-CREATE FUNCTION pawl_lineage() RETURNS text LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN left(pg_walfile_name(pg_current_wal_lsn()), 8) || '/' || (SELECT id FROM pawl_identity);
-END $$;
-
 CREATE FUNCTION pawl_check_version(wanted integer) RETURNS void LANGUAGE plpgsql STABLE AS $$
 DECLARE
     stored integer := (SELECT version FROM pawl_meta);

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -10,8 +11,12 @@ import (
 	"pawl.dev/pawl/internal/store/backend"
 )
 
-//go:embed schema.sql
-var schema string
+var (
+	//go:embed schema.sql
+	schema string
+	//go:embed lineage.sql
+	lineage string
+)
 
 // A seed is copied in runs of at most this size.
 const (
@@ -55,7 +60,7 @@ func (db *DB) setUp(ctx context.Context, change func(tx pgx.Tx, found contents, 
 	if err != nil {
 		return err
 	}
-	return explain(pgx.BeginTxFunc(ctx, db.bulk, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+	err = explain(pgx.BeginTxFunc(ctx, db.bulk, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		// The number is the one in pawl_lock, which may not exist yet.
 		if _, err := tx.Exec(ctx, `SELECT set_config('idle_in_transaction_session_timeout', '10min', true),
 			set_config('statement_timeout', '0', true), pg_advisory_xact_lock(1885435756),
@@ -75,6 +80,10 @@ func (db *DB) setUp(ctx context.Context, change func(tx pgx.Tx, found contents, 
 		}
 		return change(tx, found, kineHead)
 	}))
+	if errors.Is(err, backend.ErrReadOnly) {
+		db.reconnect()
+	}
+	return err
 }
 
 // IsMissingDatabase reports that a connection failed because the server has no such database.
@@ -110,15 +119,21 @@ func (db *DB) Prepare(ctx context.Context) error {
 				err = backend.CheckKine(kineHead, found.importedKine)
 			}
 		}
+		if err == nil && found.exists {
+			_, err = tx.Exec(ctx, `SELECT pawl_lineage()`)
+		}
 		ready = err == nil && found.exists
 		return err
 	})
 	if !ready {
 		err := db.setUp(ctx, func(tx pgx.Tx, found contents, kineHead int64) error {
-			if err := backend.CheckKine(kineHead, found.importedKine); err != nil || found.exists {
+			if err := backend.CheckKine(kineHead, found.importedKine); err != nil {
 				return err
 			}
-			if _, err := tx.Exec(ctx, schema); err != nil {
+			if found.exists {
+				return renewLineage(ctx, tx)
+			}
+			if _, err := tx.Exec(ctx, schema+lineage); err != nil {
 				return fmt.Errorf("create the tables: %w", err)
 			}
 			return begin(ctx, tx, backend.Mark{Revision: 1}, 0)
@@ -127,8 +142,21 @@ func (db *DB) Prepare(ctx context.Context) error {
 			return err
 		}
 	}
+	db.createReserve(ctx)
 	db.peers.start()
 	return nil
+}
+
+// renewLineage mends a store that was made with a function that this server cannot run, and then moved here.
+func renewLineage(ctx context.Context, tx pgx.Tx) error {
+	err := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, `SELECT pawl_lineage()`)
+		return err
+	})
+	if err != nil {
+		_, err = tx.Exec(ctx, lineage)
+	}
+	return err
 }
 
 // begin writes the first commit, with the bounds of origin.
@@ -148,9 +176,12 @@ func (db *DB) Seed(ctx context.Context, overwrite bool, fill func(add func(backe
 		if found.head.Seq > 1 && !overwrite {
 			return backend.ErrInUse
 		}
-		empty := schema
+		empty := schema + lineage
 		if found.exists {
 			empty = `TRUNCATE pawl_meta, pawl_sweep, pawl_log, pawl_changes, pawl_leases`
+			if err := renewLineage(ctx, tx); err != nil {
+				return err
+			}
 		}
 		if _, err := tx.Exec(ctx, empty); err != nil {
 			return fmt.Errorf("create the tables: %w", err)

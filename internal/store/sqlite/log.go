@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"pawl.dev/pawl/internal/store/backend"
@@ -14,15 +15,18 @@ const (
 )
 
 // Pull implements backend.Backend.
-func (db *DB) Pull(ctx context.Context, after backend.Mark) (tail backend.Tail, err error) {
-	err = db.read(ctx, func(tx querier) error {
-		tail, err = pull(ctx, tx, after)
-		return err
+func (db *DB) Pull(ctx context.Context, after backend.Mark, valueBytes int) (tail backend.Tail, err error) {
+	err = db.briefly(ctx, func() error {
+		return db.read(ctx, func(tx querier) error {
+			tail, err = pull(ctx, tx, after, valueBytes, math.MaxInt)
+			return err
+		})
 	})
 	return tail, err
 }
 
-func pull(ctx context.Context, tx querier, after backend.Mark) (backend.Tail, error) {
+// pull stops before the commit that would make it more than limit commits and changes.
+func pull(ctx context.Context, tx querier, after backend.Mark, valueBytes, limit int) (backend.Tail, error) {
 	tail := backend.Tail{Now: time.Now()}
 	head := &tail.Head
 	if err := tx.QueryRowContext(ctx, backend.HeadQuery).Scan(&head.Seq, &head.Token, &head.Revision, &head.Floor); err != nil {
@@ -42,32 +46,39 @@ func pull(ctx context.Context, tx querier, after backend.Mark) (backend.Tail, er
 			return tail, err
 		}
 		commit, err := tail.Add(after, mark, leases)
-		if commit != nil {
-			commit.Changes, err = changesIn(ctx, tx, first, mark.Revision)
-		}
 		if err != nil {
 			return tail, err
+		}
+		if commit == nil {
+			continue
+		}
+		if commit.Changes, err = changesIn(ctx, tx, first, mark.Revision, &valueBytes); err != nil {
+			return tail, err
+		}
+		if limit -= 1 + len(commit.Changes); limit < 0 {
+			tail.Commits = tail.Commits[:len(tail.Commits)-1]
+			break
 		}
 	}
 	return tail, rows.Err()
 }
 
-func changesIn(ctx context.Context, tx querier, first, last int64) ([]backend.Change, error) {
-	rows, err := tx.QueryContext(ctx, `SELECT key, revision, ordinal, create_revision, version, lease, value FROM pawl_changes
-		WHERE revision BETWEEN ? AND ? ORDER BY revision, ordinal`, first, last)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var changes []backend.Change
-	for rows.Next() {
-		c := backend.Change{Entry: &backend.Entry{}}
-		if err := rows.Scan(&c.Key, &c.Revision, &c.Ordinal, &c.CreateRevision, &c.Version, &c.Lease, &c.Value); err != nil {
-			return nil, err
+func changesIn(ctx context.Context, tx querier, first, last int64, valueBytes *int) (changes []backend.Change, err error) {
+	err = query(ctx, tx, func(rows backend.Rows) error {
+		for rows.Next() {
+			c := backend.Change{Entry: &backend.Entry{}}
+			if err := rows.Scan(&c.Key, &c.Revision, &c.Ordinal, &c.CreateRevision, &c.Version, &c.Lease, &c.Value); err != nil {
+				return err
+			}
+			if *valueBytes -= len(c.Value); *valueBytes < 0 {
+				c.Value, c.Omitted = nil, !c.Deleted()
+			}
+			changes = append(changes, c)
 		}
-		changes = append(changes, c)
-	}
-	return changes, rows.Err()
+		return rows.Err()
+	}, `SELECT key, revision, ordinal, create_revision, version, lease, value FROM pawl_changes
+		WHERE revision BETWEEN ? AND ? ORDER BY revision, ordinal`, first, last)
+	return changes, err
 }
 
 // Append implements backend.Backend.
@@ -76,9 +87,9 @@ func (db *DB) Append(ctx context.Context, commit *backend.Commit) error {
 }
 
 // AppendLocked implements backend.Backend.
-func (db *DB) AppendLocked(ctx context.Context, after backend.Mark, decide func(backend.Tail) (*backend.Commit, error)) error {
+func (db *DB) AppendLocked(ctx context.Context, turn backend.Turn, decide func(backend.Tail) (*backend.Commit, error)) error {
 	return db.write(ctx, func(w *writer) error {
-		tail, err := pull(context.WithoutCancel(ctx), w, after)
+		tail, err := pull(context.WithoutCancel(ctx), w, turn.After, turn.ValueBytes, backend.LockedRows)
 		if err != nil {
 			return err
 		}
@@ -102,6 +113,7 @@ func (w *writer) append(commit *backend.Commit) error {
 }
 
 func (w *writer) insert(commit *backend.Commit) error {
+	w.adding = commit.Adds()
 	leases, err := commit.Leases.Encode()
 	if err != nil {
 		return err
@@ -137,43 +149,3 @@ func (w *writer) setLeases(leases []backend.Lease) error {
 	}
 	return nil
 }
-
-// Sweep implements backend.Backend.
-func (db *DB) Sweep(ctx context.Context, floor int64, limit int) (more bool, err error) {
-	err = db.write(ctx, func(w *writer) error {
-		ctx := context.WithoutCancel(ctx)
-		var from, to int64
-		if err := w.QueryRowContext(ctx, `SELECT revision, min(?, (SELECT floor FROM pawl_log ORDER BY seq DESC LIMIT 1))
-			FROM pawl_sweep`, floor).Scan(&from, &floor); err != nil {
-			return err
-		}
-		if from < floor {
-			if err := w.QueryRowContext(ctx, backend.SweepBoundQuery, from, floor, limit).Scan(&to); err != nil {
-				return err
-			}
-			if err := w.exec(sweepChanges, from, to); err != nil {
-				return err
-			}
-			if err := w.exec(`UPDATE pawl_sweep SET revision = ?`, to); err != nil {
-				return err
-			}
-			more = to < floor
-		}
-		result, err := w.ExecContext(ctx, backend.SweepLog, floor, limit)
-		if err != nil {
-			return err
-		}
-		trimmed, err := result.RowsAffected()
-		more = more || trimmed == int64(limit)
-		return err
-	})
-	return more, err
-}
-
-// sweepChanges deletes what the changes from revision $1 up to $2 replaced, and those that are deletions.
-const sweepChanges = `
-DELETE FROM pawl_changes WHERE rowid IN (
-  SELECT p.rowid FROM pawl_changes c CROSS JOIN pawl_changes p ON p.revision = c.prev_revision AND p.ordinal = c.prev_ordinal
-  WHERE c.revision >= $1 AND c.revision < $2
-  UNION ALL
-  SELECT rowid FROM pawl_changes WHERE revision >= $1 AND revision < $2 AND version = 0)`

@@ -18,13 +18,26 @@ func (db *DB) read(ctx context.Context, look func(querier) error) error {
 	return explain(look(tx))
 }
 
-func query(ctx context.Context, tx querier, scan func(*sql.Rows) error, text string, arguments ...any) error {
+// briefly runs a read that a checkpoint can wait for.
+func (db *DB) briefly(ctx context.Context, read func() error) error {
+	if err := db.reading.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer db.reading.Release(1)
+	return read()
+}
+
+func (db *DB) query(ctx context.Context, scan func(backend.Rows) error, text string, arguments ...any) error {
+	return db.briefly(ctx, func() error { return query(ctx, db.readers, scan, text, arguments...) })
+}
+
+func query(ctx context.Context, tx querier, scan func(backend.Rows) error, text string, arguments ...any) error {
 	rows, err := tx.QueryContext(ctx, text, arguments...)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	return scan(rows)
+	return scan(backend.Heard(ctx, rows))
 }
 
 // Snapshot implements backend.Backend.
@@ -40,7 +53,7 @@ func snapshot(ctx context.Context, tx querier, visitor backend.Visitor) error {
 	if !found.exists {
 		return backend.ErrNoStore
 	}
-	err = query(ctx, tx, func(rows *sql.Rows) error {
+	err = query(ctx, tx, func(rows backend.Rows) error {
 		leases, err := backend.ScanLeases(rows)
 		if err != nil {
 			return err
@@ -50,14 +63,14 @@ func snapshot(ctx context.Context, tx querier, visitor backend.Visitor) error {
 	if err != nil {
 		return err
 	}
-	return query(ctx, tx, func(rows *sql.Rows) error {
+	return query(ctx, tx, func(rows backend.Rows) error {
 		return backend.ScanSnapshot(rows, visitor.Record)
 	}, backend.SnapshotQuery(visitor.Values))
 }
 
 // History implements backend.Backend.
 func (db *DB) History(ctx context.Context, keys backend.KeyRange, first, last int64) (changes []backend.Change, err error) {
-	err = query(ctx, db.readers, func(rows *sql.Rows) (err error) {
+	err = db.query(ctx, func(rows backend.Rows) (err error) {
 		changes, err = backend.ScanHistory(rows)
 		return err
 	}, backend.HistoryQuery, first, last, []byte(keys.Start), []byte(keys.End))
@@ -70,7 +83,7 @@ func (db *DB) Values(ctx context.Context, refs []backend.Ref, visit func(ref bac
 	if err != nil {
 		return err
 	}
-	return query(ctx, db.readers, func(rows *sql.Rows) error {
+	return db.query(ctx, func(rows backend.Rows) error {
 		var ref backend.Ref
 		var key sql.RawBytes
 		var value []byte
@@ -87,6 +100,8 @@ func (db *DB) Values(ctx context.Context, refs []backend.Ref, visit func(ref bac
 
 // Size implements backend.Backend.
 func (db *DB) Size(ctx context.Context) (size int64, err error) {
-	err = db.readers.QueryRowContext(ctx, `SELECT page_count * page_size FROM pragma_page_count, pragma_page_size`).Scan(&size)
+	err = db.briefly(ctx, func() error {
+		return db.readers.QueryRowContext(ctx, `SELECT page_count * page_size FROM pragma_page_count, pragma_page_size`).Scan(&size)
+	})
 	return size, err
 }

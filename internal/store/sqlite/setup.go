@@ -43,7 +43,7 @@ func inspect(ctx context.Context, tx querier) (found contents, err error) {
 
 // Prepare implements backend.Backend.
 func (db *DB) Prepare(ctx context.Context) error {
-	return db.write(ctx, func(w *writer) error {
+	err := db.write(ctx, func(w *writer) error {
 		found, err := inspect(ctx, w)
 		if err != nil {
 			return err
@@ -56,6 +56,10 @@ func (db *DB) Prepare(ctx context.Context) error {
 		}
 		return w.begin(backend.Mark{Revision: 1}, 0)
 	})
+	if err == nil {
+		_ = db.inTurn(ctx, (*writer).fillReserve) // Tidy tries again, and reports a failure.
+	}
+	return err
 }
 
 // begin writes the first commit, with the bounds of origin.
@@ -71,7 +75,7 @@ func (w *writer) begin(origin backend.Mark, kineHead int64) error {
 
 // Seed implements backend.Backend.
 func (db *DB) Seed(ctx context.Context, overwrite bool, fill func(add func(backend.Record) error) (backend.Origin, error)) error {
-	return db.write(ctx, func(w *writer) error {
+	seed := func(w *writer) error {
 		found, err := inspect(ctx, w)
 		if err != nil {
 			return err
@@ -106,5 +110,6 @@ func (db *DB) Seed(ctx context.Context, overwrite bool, fill func(add func(backe
 			return err
 		}
 		return origin.Verify(func(visitor backend.Visitor) error { return snapshot(ctx, w, visitor) })
-	})
+	}
+	return db.inTurn(ctx, func(w *writer) error { return w.transact(seed) })
 }

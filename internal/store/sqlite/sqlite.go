@@ -10,8 +10,9 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"time"
 
-	"github.com/gofrs/flock"
+	"golang.org/x/sync/semaphore"
 	"modernc.org/sqlite"
 	sqlitelib "modernc.org/sqlite/lib"
 
@@ -19,23 +20,28 @@ import (
 	"pawl.dev/pawl/internal/store/private"
 )
 
-const readerConnections = 8
+const (
+	readerConnections = 8
+	lockWait          = 5 * time.Second
+)
 
 // Config says which file to use.
 type Config struct {
 	Path string
 	// ReadOnly takes no lock and creates nothing, so it can be used beside a running store.
 	ReadOnly bool
-	// NoSync trades durability for speed, for data that does not outlive the machine.
+	// NoSync trades durability for speed, and sets no disk aside, for data that does not outlive the machine.
 	NoSync bool
 }
 
 // DB is a backend.Backend.
 type DB struct {
 	path    string
-	lock    *flock.Flock
+	claim   claim
 	writer  *writer
 	readers *sql.DB
+	// reading has a share for each short read. A checkpoint takes them all.
+	reading *semaphore.Weighted
 }
 
 var _ backend.Backend = (*DB)(nil)
@@ -46,7 +52,7 @@ func Open(ctx context.Context, config Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{path: path}
+	db := &DB{path: path, reading: semaphore.NewWeighted(readerConnections)}
 	if err := db.open(ctx, config); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, explain(err)), db.Close())
 	}
@@ -58,11 +64,17 @@ func (db *DB) open(ctx context.Context, config Config) (err error) {
 		if _, err := os.Stat(db.path); errors.Is(err, fs.ErrNotExist) {
 			return backend.ErrNoStore
 		}
-	} else {
-		if err := db.claim(); err != nil {
+	} else if err := create(db.path); err != nil {
+		return err
+	}
+	if db.path, err = resolve(db.path); err != nil {
+		return err
+	}
+	if !config.ReadOnly {
+		if err := db.claim.take(db.path); err != nil {
 			return err
 		}
-		if db.writer, err = openWriter(ctx, db.dsn("rw"), config.NoSync); err != nil {
+		if db.writer, err = openWriter(ctx, db.path, db.reading, config.NoSync); err != nil {
 			return err
 		}
 		// A file that kine or cp made may be open to all.
@@ -70,43 +82,16 @@ func (db *DB) open(ctx context.Context, config Config) (err error) {
 			return err
 		}
 	}
-	if db.readers, err = sql.Open("sqlite", db.dsn("ro")); err != nil {
+	if db.readers, err = sql.Open("sqlite", dsn(db.path, "ro")); err != nil {
 		return err
 	}
-	db.readers.SetMaxOpenConns(readerConnections)
 	db.readers.SetMaxIdleConns(readerConnections)
 	return nil
 }
 
-func (db *DB) dsn(mode string) string {
-	query := url.Values{"mode": {mode}, "_pragma": {"busy_timeout(5000)"}}
-	return (&url.URL{Scheme: "file", Path: db.path, RawQuery: query.Encode()}).String()
-}
-
-// claim creates the file, private since it will hold Secrets, and locks it against other stores.
-func (db *DB) claim() error {
-	if err := os.MkdirAll(filepath.Dir(db.path), 0o700); err != nil {
-		return err
-	}
-	if file, err := os.OpenFile(db.path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600); err == nil {
-		_ = file.Close()
-	} else if !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	// Two names for one file must lead to one lock.
-	resolved, err := filepath.EvalSymlinks(db.path)
-	if err != nil {
-		return err
-	}
-	if info, err := os.Stat(resolved); err == nil && info.IsDir() {
-		return errors.New("it is a folder; name a file in it")
-	}
-	db.path, db.lock = resolved, flock.New(resolved+".lock")
-	locked, err := db.lock.TryLock()
-	if err == nil && !locked {
-		return fmt.Errorf("%w; stop it, or use PostgreSQL to run several", backend.ErrLocked)
-	}
-	return err
+func dsn(path, mode string) string {
+	query := url.Values{"mode": {mode}, "_pragma": {fmt.Sprintf("busy_timeout(%d)", lockWait.Milliseconds())}}
+	return (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String()
 }
 
 // explain marks the errors that callers act on.
@@ -115,6 +100,8 @@ func explain(err error) error {
 	switch {
 	case ok && failure.Code()&0xff == sqlitelib.SQLITE_FULL:
 		return fmt.Errorf("%w: %w", backend.ErrNoSpace, err)
+	case ok && failure.Code()&0xff == sqlitelib.SQLITE_READONLY:
+		return fmt.Errorf("%w: %w", backend.ErrReadOnly, err)
 	case ok && failure.Code() == sqlitelib.SQLITE_NOTADB:
 		return fmt.Errorf("it is not a SQLite database; check the endpoint: %w", err)
 	}
@@ -133,8 +120,5 @@ func (db *DB) Close() error {
 	if db.writer != nil {
 		errs = append(errs, db.writer.close())
 	}
-	if db.lock != nil {
-		errs = append(errs, db.lock.Close())
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, db.claim.release())...)
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/semaphore"
+
 	"pawl.dev/pawl/internal/store/backend"
 )
 
@@ -23,27 +25,54 @@ type writer struct {
 	// turn is held for a transaction. Those who wait are served in order, so a sweep cannot starve commits.
 	turn       chan struct{}
 	statements map[string]*sql.Stmt
+	reading    *semaphore.Weighted
+	ephemeral  bool
+
+	file, journal openFile
+	reserve       reserve
+	// journalBytes is the journal's usual size, and checkpointAt that at which a write first empties it.
+	pageBytes, journalBytes, checkpointAt int64
+	// adding is set if the last transaction put a key, and shrinking until all unused pages have been given back.
+	adding, shrinking bool
 }
 
-func openWriter(ctx context.Context, dsn string, noSync bool) (*writer, error) {
-	pool, err := sql.Open("sqlite", dsn)
-	if err != nil {
+func openWriter(ctx context.Context, path string, reading *semaphore.Weighted, ephemeral bool) (w *writer, err error) {
+	w = &writer{turn: make(chan struct{}, 1), statements: map[string]*sql.Stmt{}, reading: reading, ephemeral: ephemeral}
+	if w.reserve, err = newReserve(path); err != nil {
 		return nil, err
 	}
-	w := &writer{pool: pool, turn: make(chan struct{}, 1), statements: map[string]*sql.Stmt{}}
-	if w.Conn, err = pool.Conn(ctx); err != nil {
-		return nil, errors.Join(err, pool.Close())
+	if w.pool, err = sql.Open("sqlite", dsn(path, "rw")); err != nil {
+		return nil, err
 	}
-	// The page size takes effect only in a new file. Three typical objects fit in a page of this size.
-	settings := `PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-		PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 2000; PRAGMA temp_store = MEMORY;`
-	if noSync {
-		settings += `PRAGMA synchronous = OFF;`
+	if w.Conn, err = w.pool.Conn(ctx); err != nil {
+		return nil, errors.Join(err, w.pool.Close())
 	}
-	if _, err := w.ExecContext(ctx, settings); err != nil {
+	if err := w.configure(ctx, path); err != nil {
 		return nil, errors.Join(err, w.close())
 	}
 	return w, nil
+}
+
+func (w *writer) configure(ctx context.Context, path string) (err error) {
+	if w.file, err = noteOpen(path); err != nil {
+		return err
+	}
+	settings := `PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;`
+	if w.file.opened.Size() == 0 {
+		// Three typical objects fit in a page of this size.
+		settings = `PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;` + settings
+	}
+	if w.ephemeral {
+		settings += `PRAGMA synchronous = OFF;`
+	}
+	// The first read opens the journal.
+	if _, err := w.ExecContext(ctx, settings+`PRAGMA schema_version`); err != nil {
+		return err
+	}
+	if w.journal, err = noteOpen(path + walSuffix); err != nil {
+		return err
+	}
+	return w.sizeJournal(ctx)
 }
 
 func (w *writer) close() error {
@@ -86,8 +115,12 @@ func (w *writer) head() (head backend.Mark, err error) {
 	return head, err
 }
 
-// write runs change in a transaction.
+// write runs change in a transaction. It may run twice.
 func (db *DB) write(ctx context.Context, change func(*writer) error) error {
+	return db.inTurn(ctx, func(w *writer) error { return w.withRoom(change) })
+}
+
+func (db *DB) inTurn(ctx context.Context, use func(*writer) error) error {
 	w := db.writer
 	if w == nil {
 		return fmt.Errorf("%s is open only for reading", db.path)
@@ -98,6 +131,14 @@ func (db *DB) write(ctx context.Context, change func(*writer) error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	return use(w)
+}
+
+func (w *writer) transact(change func(*writer) error) error {
+	if err := w.boundJournal(); err != nil {
+		return err
+	}
+	w.adding = false
 	err := w.exec(`BEGIN IMMEDIATE`)
 	if err == nil {
 		err = change(w)

@@ -38,7 +38,8 @@ func TestByDefaultOnlyItsOwnUserReachesTheSecrets(t *testing.T) {
 		t.Fatalf("it serves at%s, want %s", line, url)
 	}
 	expectServing(t, storetest.Connect(t, nil, url))
-	expectPrivate(t, dir, "db", "db/state.db", "db/state.db-shm", "db/state.db-wal", "db/state.db.lock", "kine.sock")
+	expectPrivate(t, dir, "db", "db/state.db", "db/state.db-shm", "db/state.db-wal", "db/state.db.lock", "db/state.db.reserve",
+		"kine.sock")
 }
 
 func TestAPortThatWasAskedForIsServedWithAWarning(t *testing.T) {
@@ -59,5 +60,5 @@ func TestADatabaseThatWasOpenToAllIsClosed(t *testing.T) {
 	}
 	server.Restart()
 	expectValue(t, server.Client(t), "/registry/secrets/default/db", "kept")
-	expectPrivate(t, dir, "state.db", "state.db-shm", "state.db-wal", "state.db.lock")
+	expectPrivate(t, dir, "state.db", "state.db-shm", "state.db-wal", "state.db.lock", "state.db.reserve")
 }
