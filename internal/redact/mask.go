@@ -10,6 +10,9 @@ import (
 // shortNumber is the length up to which a number is everywhere, so that to hide it by its text would give it away.
 const shortNumber = 3
 
+// manyVersions is more than one object has in a history.
+const manyVersions = 16
+
 // mask hides the secrets in any version of one object, going by what each revision says of it.
 type mask struct {
 	secret map[line][]Span
@@ -47,7 +50,23 @@ func (r *Redactor) hideIn(object string, content any, mark func(string) string) 
 func (r *Redactor) maskFor(object string, content any) *mask {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	m := &mask{
+	m := r.maskOfVersions(object)
+	// Few secrets are in any one object, and one search of all its text finds those.
+	var all strings.Builder
+	rewrite(content, "", func(_ place, text string, _ any) string {
+		all.WriteString(text + "\n" + decoded(text) + "\n")
+		return text
+	})
+	m.patterns = r.patternsIn(all.String(), anyText)
+	return &m
+}
+
+// maskOfVersions has no patterns. It is kept for a name that many namespaces have, since each of them needs it.
+func (r *Redactor) maskOfVersions(object string) mask {
+	if known, found := r.masks[object]; found {
+		return known
+	}
+	m := mask{
 		secret: map[line][]Span{}, public: map[line]bool{}, doubtful: map[line]bool{}, guarded: map[place]bool{},
 		copied: map[string]bool{},
 	}
@@ -64,13 +83,12 @@ func (r *Redactor) maskFor(object string, content any) *mask {
 			}
 		})
 	}
-	// Few secrets are in any one object, and one search of all its text finds those.
-	var all strings.Builder
-	rewrite(content, "", func(_ place, text string, _ any) string {
-		all.WriteString(text + "\n" + decoded(text) + "\n")
-		return text
-	})
-	m.patterns = r.patternsIn(all.String(), formsOf)
+	if len(r.objects[object]) > manyVersions {
+		if r.masks == nil {
+			r.masks = map[string]mask{}
+		}
+		r.masks[object] = m
+	}
 	return m
 }
 

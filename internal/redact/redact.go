@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -40,6 +39,25 @@ type Redactor struct {
 	objects map[string][]traced
 	// derived holds the texts in those that depend on a secret, and says whether each is a name or a key.
 	derived map[string]bool
+	// searches and masks are made from the above when they are needed, and dropped when that changes.
+	searches map[audience]*search
+	masks    map[string]mask
+}
+
+// audience says what kind of text is searched for secrets.
+type audience int
+
+const (
+	anyText audience = iota
+	// errorText may quote just a part of a secret.
+	errorText
+)
+
+// search finds the spellings of all secrets.
+type search struct {
+	*dictionary[pattern]
+	// phrases are the secrets that YAML can fold.
+	phrases []string
 }
 
 // origin says why a text is hidden.
@@ -76,7 +94,9 @@ func (r *Redactor) add(secret string, from origin) {
 	if r.secrets == nil {
 		r.secrets = map[string]origin{}
 	}
-	r.secrets[secret] = max(r.secrets[secret], from)
+	if was, known := r.secrets[secret]; !known || was < from {
+		r.secrets[secret], r.searches = from, nil
+	}
 }
 
 // AddValues registers a tree of chart values that came from a Secret: each text and number, and where it is.
@@ -139,25 +159,32 @@ func (r *Redactor) addSecret(secret map[string]any) {
 func (r *Redactor) Occurring(texts []string) []string {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	spellings := map[string][]string{}
+	for secret := range r.secrets {
+		if len(secret) <= maxOccurringBytes && utf8.ValidString(secret) {
+			for _, form := range formsOf(secret) {
+				spellings[form] = append(spellings[form], secret)
+			}
+		}
+	}
 	var found []string
+	secrets := newDictionary(spellings)
+	for _, text := range texts {
+		found = append(found, secrets.in(text)...)
+	}
+	slices.SortFunc(found, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	found = slices.Compact(found)
 	budget := maxOccurringBytes
-	shorterFirst := func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
-	for _, secret := range slices.SortedFunc(maps.Keys(r.secrets), shorterFirst) {
-		if len(secret) > budget {
-			break
-		}
-		occurs := func(form string) bool {
-			return form != "" && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, form) })
-		}
-		if utf8.ValidString(secret) && slices.ContainsFunc(formsOf(secret), occurs) {
-			found, budget = append(found, secret), budget-len(secret)
+	for i, secret := range found {
+		if budget -= len(secret); budget < 0 {
+			return found[:i]
 		}
 	}
 	return found
 }
 
 // Text returns text with each secret replaced by Mark. Overlapping secrets are hidden together.
-func (r *Redactor) Text(text string) string { return r.redact(text, formsOf) }
+func (r *Redactor) Text(text string) string { return r.redact(text, anyText) }
 
 // parsedValue matches where parsers quote a value in pieces that are no longer its text.
 var parsedValue = regexp.MustCompile(`(got &value\.|unknown anchor )[^;\n]*`)
@@ -170,22 +197,24 @@ func (r *Redactor) Error(text string) string {
 		}
 		return "unknown anchor, as from an unquoted value that starts with *"
 	})
-	return r.redact(text, func(secret string) []string {
-		// The long words of a whole file are mostly no secret.
-		if len(secret) > maxPasswordBytes || strings.Contains(strings.TrimSpace(secret), "\n") {
-			return formsOf(secret)
-		}
-		pieces := strings.FieldsFunc(secret, func(r rune) bool { return !inWord(r) })
-		pieces = slices.DeleteFunc(pieces, func(piece string) bool { return len(piece) < wholeWordSecret })
-		return append(formsOf(secret), pieces...)
-	})
+	return r.redact(text, errorText)
 }
 
-func (r *Redactor) redact(text string, formsOf func(secret string) []string) string {
+func (a audience) formsOf(secret string) []string {
+	// The long words of a whole file are mostly no secret.
+	if a == anyText || len(secret) > maxPasswordBytes || strings.Contains(strings.TrimSpace(secret), "\n") {
+		return formsOf(secret)
+	}
+	pieces := strings.FieldsFunc(secret, func(r rune) bool { return !inWord(r) })
+	pieces = slices.DeleteFunc(pieces, func(piece string) bool { return len(piece) < wholeWordSecret })
+	return append(formsOf(secret), pieces...)
+}
+
+func (r *Redactor) redact(text string, of audience) string {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	hidden := make(cover, len(text))
-	for _, next := range r.patternsIn(text, formsOf) {
+	for _, next := range r.patternsIn(text, of) {
 		next.hide(hidden, text)
 	}
 	return hidden.apply(text, plainMark)
@@ -198,18 +227,38 @@ type pattern struct {
 	isName bool
 }
 
-func (r *Redactor) patternsIn(text string, formsOf func(secret string) []string) []pattern {
-	var all []pattern
+func (r *Redactor) patternsIn(text string, of audience) []pattern {
+	if len(r.secrets)+len(r.derived) == 0 {
+		return nil
+	}
+	secrets := r.searchFor(of)
+	all := secrets.in(text)
+	if strings.Contains(text, "\n") {
+		for _, secret := range secrets.phrases {
+			for _, folded := range foldedIn(text, secret) {
+				all = append(all, pattern{text: folded, origin: r.secrets[secret]})
+			}
+		}
+	}
+	return slices.DeleteFunc(all, func(found pattern) bool { return r.public[found.text] })
+}
+
+func (r *Redactor) searchFor(of audience) *search {
+	if known := r.searches[of]; known != nil {
+		return known
+	}
+	made, patterns := &search{}, map[string][]pattern{}
 	add := func(next pattern, forms ...string) {
 		for _, next.text = range forms {
-			if next.text != "" && strings.Contains(text, next.text) && !r.public[next.text] {
-				all = append(all, next)
+			if !slices.Contains(patterns[next.text], next) {
+				patterns[next.text] = append(patterns[next.text], next)
 			}
 		}
 	}
 	for secret, from := range r.secrets {
-		add(pattern{origin: from}, formsOf(secret)...)
-		add(pattern{origin: from}, foldedIn(text, secret)...)
+		if add(pattern{origin: from}, of.formsOf(secret)...); len(secret) >= wholeWordSecret && strings.Contains(secret, " ") {
+			made.phrases = append(made.phrases, secret)
+		}
 	}
 	for piece, isName := range r.derived {
 		next := pattern{origin: derived, isName: isName}
@@ -217,20 +266,22 @@ func (r *Redactor) patternsIn(text string, formsOf func(secret string) []string)
 			add(next, unquoted(strconv.Quote(piece)), inPointer.Replace(piece))
 		}
 	}
-	return all
+	if r.searches == nil {
+		r.searches = map[audience]*search{}
+	}
+	made.dictionary, r.searches[of] = newDictionary(patterns), made
+	return made
 }
 
 // foldedIn returns the spellings of a secret in text that YAML has broken between its words.
 func foldedIn(text, secret string) []string {
-	if len(secret) < wholeWordSecret || !strings.Contains(secret, " ") || !strings.Contains(text, "\n") {
-		return nil
+	for word := range strings.FieldsSeq(secret) {
+		if front, _, _ := strings.Cut(word, "'"); !strings.Contains(text, front) {
+			return nil
+		}
 	}
 	var words []string
 	for word := range strings.FieldsSeq(secret) {
-		front, _, _ := strings.Cut(word, "'")
-		if !strings.Contains(text, front) {
-			return nil
-		}
 		words = append(words, strings.ReplaceAll(regexp.QuoteMeta(word), "'", "''?"))
 	}
 	folded, err := regexp.Compile(strings.Join(words, `\s+`))

@@ -52,3 +52,13 @@ func TestShortSecretsAreHiddenWithoutRuiningTheMessage(t *testing.T) {
 		}
 	}
 }
+
+func TestASecretThatIsAddedAfterASearchIsHidden(t *testing.T) {
+	var redactor Redactor
+	redactor.Add("first-secret")
+	redactor.Text("anything")
+	redactor.Add("second-secret")
+	if got := redactor.Text("first-secret, second-secret"); got != Mark+", "+Mark {
+		t.Error(got)
+	}
+}

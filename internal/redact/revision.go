@@ -38,7 +38,7 @@ func (r *Redactor) AddRevision(revision Revision) {
 		contents[identity(object)] = append(contents[identity(object)], manifest.AsStored(object).Object)
 	}
 	words := sync.OnceValue(func() vocabulary { return r.vocabularyOf(revision.Sources) })
-	if r.objects == nil {
+	if r.searches, r.masks = nil, nil; r.objects == nil {
 		r.objects, r.derived = map[string][]traced{}, map[string]bool{}
 	}
 	for object, namesakes := range contents {
