@@ -49,7 +49,7 @@ func nameOf(item any) string {
 }
 
 // identity leaves out the namespace, which an object gets only later. Objects of one name so share their secrets.
-func identity(object *manifest.Object) string { return object.GetKind() + "/" + object.GetName() }
+func identity(object *manifest.Object) string { return object.GetKind() + "/" + manifest.Stem(object) }
 
 // line is the unit that is traced: one line of a key or a scalar.
 type line struct {

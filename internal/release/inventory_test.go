@@ -1,12 +1,15 @@
 package release
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 func TestInventoryOfFormat1Opens(t *testing.T) {
@@ -50,4 +53,24 @@ func TestInventorySurvivesItsText(t *testing.T) {
 			t.Fatal("damaged text counts as an inventory")
 		}
 	})
+}
+
+func TestInventoryFitsInAnAnnotationWhateverItsNames(t *testing.T) {
+	numbered := func(count int, name func(i int) string) (objects []*manifest.Object) {
+		for i := range count {
+			objects = append(objects, objectsOf([]string{"ConfigMap//" + name(i)})...)
+		}
+		return append(objects, objectsOf([]string{"Deployment.apps//web"})...)
+	}
+	long := InventoryOf(numbered(6000, func(i int) string { return fmt.Sprint(strings.Repeat("a", 240), i) }))
+	if reread := ParseInventory(long.String()); len(reread.Objects()) != 6001 || reread.Digest() != long.Digest() {
+		t.Errorf("got %d of the objects with long names", len(reread.Objects()))
+	}
+	// Two revisions at the limit, with names that do not compress.
+	random := InventoryOf(numbered(20_000, func(i int) string { return string(records.DigestOf(fmt.Sprint(i))) }))
+	text := random.Keeping(sortedKeys(random.Objects())).String()
+	reread := ParseInventory(text)
+	if len(text) > 200<<10 || len(reread.Objects()) != 1 || len(reread.Kept()) == 0 || reread.Keeping(nil).Digest() != random.Digest() {
+		t.Errorf("got %d bytes, with %d objects by name and %d kept", len(text), len(reread.Objects()), len(reread.Kept()))
+	}
 }

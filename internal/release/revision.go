@@ -1,7 +1,6 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -17,31 +16,27 @@ type Revision struct {
 	Objects   []*manifest.Object
 	Hooks     []Hook
 	Inventory Inventory
+
+	hooksByEvent map[releasev1.HookEvent][]Hook
 }
 
-// Hook is one object of a hook document.
-type Hook struct {
-	*releasev1.Hook
-	Object *manifest.Object
-}
-
-// Decode reads a record, and teaches the redactor its secrets. parsed may be nil, or is shared with later calls.
-func (v *View) Decode(parsed manifest.Parsed, record *records.Record) (*Revision, error) {
-	objects, err := parsed.Parse(record.Manifest, "the manifest")
+// RevisionOf decodes a record, and keeps both of an object that it has twice. parsed may be nil, or is shared with later calls.
+func RevisionOf(parsed manifest.Parsed, record *records.Record) (*Revision, error) {
+	objects, err := record.Objects(parsed)
 	if err != nil {
 		return nil, err
 	}
-	revision := &Revision{Record: record, Inventory: InventoryOf(objects)}
-	revision.Objects = manifest.LastOfEach(objects, v.Intent.Release.Namespace)
-	for _, document := range record.Hooks {
-		parts, err := manifest.Parse(document.Manifest, document.Path)
-		if err != nil {
-			return nil, err
-		}
-		for _, object := range parts {
-			revision.Hooks = append(revision.Hooks, Hook{document, object})
-		}
+	hooks, err := hooksOf(record)
+	return &Revision{record, objects, hooks, InventoryOf(objects), byEvent(hooks)}, err
+}
+
+// Decode is RevisionOf for a revision to act on, and teaches the redactor its secrets.
+func (v *View) Decode(parsed manifest.Parsed, record *records.Record) (*Revision, error) {
+	revision, err := RevisionOf(parsed, record)
+	if err != nil {
+		return nil, err
 	}
+	revision.Objects = manifest.LastOfEach(revision.Objects, v.Intent.Release.Namespace)
 	LearnSecrets(&v.Secrets, v.Intent, v.History, record, revision.Everything())
 	return revision, nil
 }
@@ -71,7 +66,7 @@ func (v *View) ObjectsOf(ctx context.Context, parsed manifest.Parsed, revisions 
 		if err != nil {
 			return nil, err
 		}
-		objects, err := parsed.Parse(record.Manifest, "the manifest")
+		objects, err := record.Objects(parsed)
 		if err != nil {
 			return nil, err
 		}
@@ -100,33 +95,3 @@ func (r *Revision) HookObjects() []*manifest.Object {
 
 // Everything returns the objects of the manifest and of the hooks.
 func (r *Revision) Everything() []*manifest.Object { return slices.Concat(r.Objects, r.HookObjects()) }
-
-// HooksFor returns the hooks that a step of an operation fires, in the order in which they run.
-func (r *Revision) HooksFor(operation *records.Operation, step records.Step) (hooks []Hook) {
-	if step == records.Test && !operation.Options.Test {
-		return nil
-	}
-	for _, candidate := range r.Hooks {
-		if slices.Contains(candidate.Events, EventOf(operation.Verb, step)) {
-			hooks = append(hooks, candidate)
-		}
-	}
-	slices.SortStableFunc(hooks, func(a, b Hook) int { return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name)) })
-	return hooks
-}
-
-// HasPolicy reports whether the hook is to be deleted on that occasion.
-func (h Hook) HasPolicy(policy releasev1.HookDeletePolicy) bool {
-	if manifest.IsCRD(h.Object) {
-		return false
-	}
-	if len(h.DeletePolicies) == 0 {
-		return policy == releasev1.HookBeforeHookCreation
-	}
-	return slices.Contains(h.DeletePolicies, policy)
-}
-
-// Digest names what the hook does for one event.
-func (h Hook) Digest(event releasev1.HookEvent) records.Digest {
-	return records.DigestOf(string(event), h.Object.GetName(), h.Manifest)
-}

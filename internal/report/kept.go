@@ -35,13 +35,14 @@ func (r *Release) Kept(ctx context.Context) ([]Kept, error) {
 			found = append(found, live)
 		}
 	}
-	var declared []*manifest.Object
+	var objects []*manifest.Object
 	if len(found) > 0 && len(r.History.Live()) > 0 {
-		if declared, err = r.Manifest(ctx, r.History.Head().Revision); err != nil {
+		if objects, err = r.Manifest(ctx, r.History.Head().Revision); err != nil {
 			return nil, err
 		}
 	}
 	var all []Kept
+	declared := mark.DeclaredIn(r.Intent.Release.Namespace, objects)
 	for _, live := range found {
 		kept, marked := mark.KeptOf(live)
 		if marked && kept.KeptBy() == r.Intent.Release && live.GetDeletionTimestamp() == nil && !kept.IsTakenUp(live, declared) {

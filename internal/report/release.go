@@ -114,25 +114,13 @@ func (r *Release) load(ctx context.Context, entry records.Entry) (*record, error
 	} else if err != nil {
 		return nil, err
 	}
-	texts := []string{body.Manifest}
-	for _, hook := range body.Hooks {
-		texts = append(texts, hook.Manifest)
+	revision, err := release.RevisionOf(nil, body)
+	if err != nil {
+		// The parser's own error may quote a Secret that has not been learnt.
+		return nil, fmt.Errorf("revision %d holds text that is not Kubernetes objects; see it with helm get all", entry.Revision)
 	}
-	loaded := &record{Record: body}
-	var all []*manifest.Object
-	for i, text := range texts {
-		objects, err := manifest.Parse(text, "the manifest")
-		if err != nil {
-			// The parser's own error may quote a Secret that has not been learnt.
-			return nil, fmt.Errorf("revision %d holds text that is not Kubernetes objects; see it with helm get all",
-				entry.Revision)
-		}
-		if i == 0 {
-			loaded.objects = objects
-		}
-		all = append(all, objects...)
-	}
-	release.LearnSecrets(&r.secrets, r.Intent, r.History, body, all)
+	loaded := &record{Record: body, objects: revision.Objects}
+	release.LearnSecrets(&r.secrets, r.Intent, r.History, body, revision.Everything())
 	r.records[entry.Revision] = loaded
 	return loaded, nil
 }

@@ -331,22 +331,6 @@ spec: {maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, n
 			differs("live Deployment engine/spec/replicas", "2", "1"),
 		}},
 	}},
-	{topic: "generateName", steps: scenario{{
-		name: "install",
-		chart: []h.Files{{"hook.yaml": `apiVersion: v1
-kind: ConfigMap
-metadata:
-  generateName: scratch-
-  annotations: {helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-failed}
-`}},
-		want: facts{"outcome": "failed"},
-		differs: slices.Concat(
-			[]rule{onlyHelmHas("revision 1")},
-			against(helm3, onlyPawlFails, differs("history", "1 deployed", ""),
-				differs("order", "create ConfigMap scratch-*", ""), onlyHelmHas("live ConfigMap scratch-*")),
-			against(helm4, differs("history", "1 failed", "")),
-		),
-	}}},
 	{topic: "Duplicate env entry", steps: scenario{{
 		name: "install",
 		chart: []h.Files{{"pod.yaml": `apiVersion: v1

@@ -19,7 +19,7 @@ func TestBadInputNamesItsCauseAndCostsNoRevision(t *testing.T) {
 	e.Publish("1.0.0", settings, h.Files{"values.schema.json": `{"properties": {"port": {"type": "integer"}}}`})
 	e.Publish("2.0.0", settings, h.Files{"broken.yaml": "{{ .Values.a.b.c }}"})
 	e.Publish("3.0.0", settings, h.Files{"broken.yaml": "kind: ConfigMap\n  indented: wrongly"})
-	e.Publish("4.0.0", settings, h.Files{"broken.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {generateName: x-}}"})
+	e.Publish("4.0.0", settings, h.Files{"broken.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {labels: {a: b}}}"})
 	e.Publish("5.0.0",
 		h.Files{"settings.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: 5}}"})
 	e.Repo.Add("app", "6.0.0", []byte("<html>not a chart</html>"))
@@ -37,7 +37,7 @@ func TestBadInputNamesItsCauseAndCostsNoRevision(t *testing.T) {
 		{"patches: [{patch: 'not a patch'}]", "PatchFailed", "patch"},
 		{"chart: {version: 2.0.0}", "TemplateFailed", "broken.yaml"},
 		{"chart: {version: 3.0.0}", "TemplateFailed", "broken.yaml"},
-		{"chart: {version: 4.0.0}", "ManifestInvalid", "generateName"},
+		{"chart: {version: 4.0.0}", "ManifestInvalid", "metadata.name"},
 		{"chart: {version: 5.0.0}", "ObjectRejected", ".data.value"},
 		{"chart: {version: 6.0.0}", "SourceInvalid", "not a gzip archive"},
 	} {

@@ -2,10 +2,12 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -79,6 +81,7 @@ type crdDocument struct {
 func (d crdDocument) apis() []string {
 	var apis []string
 	for _, item := range d.Items {
+		item.Kind = cmp.Or(item.Kind, strings.TrimSuffix(d.Kind, "List"))
 		apis = append(apis, item.apis()...)
 	}
 	for _, version := range d.Spec.Versions {

@@ -105,7 +105,7 @@ func (p patcher) patchObject(object *kyaml.RNode) (_ *kyaml.RNode, touched bool,
 		return object, false, nil
 	}
 	if items := object.Field("items"); items != nil && strings.HasSuffix(object.GetKind(), "List") {
-		touched, err = p.patchItems(items.Value.YNode())
+		touched, err = p.patchItems(object, items.Value.YNode())
 		return object, touched, err
 	}
 	for _, next := range p.edits {
@@ -123,10 +123,15 @@ func (p patcher) patchObject(object *kyaml.RNode) (_ *kyaml.RNode, touched bool,
 	return object, touched, nil
 }
 
-func (p patcher) patchItems(items *kyaml.Node) (anyTouched bool, err error) {
+func (p patcher) patchItems(list *kyaml.RNode, items *kyaml.Node) (anyTouched bool, err error) {
 	var kept []*kyaml.Node
 	for _, item := range items.Content {
-		object, touched, err := p.patchObject(kyaml.NewRNode(item))
+		object := kyaml.NewRNode(item)
+		if item.Kind == kyaml.MappingNode && object.GetKind() == "" && object.GetApiVersion() == "" { // As in a ConfigMapList.
+			object.SetKind(strings.TrimSuffix(list.GetKind(), "List"))
+			object.SetApiVersion(list.GetApiVersion())
+		}
+		object, touched, err := p.patchObject(object)
 		if err != nil {
 			return false, err
 		}

@@ -27,6 +27,8 @@ const (
 	MaxChartBytes = 100 << 20
 	// MaxArchiveDepth bounds how deep subchart archives nest.
 	MaxArchiveDepth = 16
+	// MaxObjects bounds the objects of one render, hooks and crds/ included.
+	MaxObjects = 10_000
 	// MaxLookups bounds the distinct lookups of one render.
 	MaxLookups = 1000
 	// MaxLookupBytes bounds the sum of their results.

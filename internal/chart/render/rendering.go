@@ -52,15 +52,19 @@ func (r rendering) run() (*Result, error) {
 
 	takeLiteralFiles(chart, files)
 	result := &Result{LargestFiles: largestFiles(chart, files), Notes: takeNotes(chart, files)}
-	documents, err := r.postRender(chart.Name(), splitDocuments(files))
-	if err != nil {
+	crds := map[string]string{}
+	for _, crd := range chart.CRDObjects() {
+		result.CRDs, crds[crd.Filename] = append(result.CRDs, File{Name: crd.Filename, Data: crd.File.Data}), string(crd.File.Data)
+	}
+	documents := splitDocuments(files)
+	if err := checkCount(slices.Concat(documents, splitDocuments(crds))); err != nil {
+		return nil, err
+	}
+	if documents, err = r.postRender(chart.Name(), documents); err != nil {
 		return nil, err
 	}
 	if result.Manifest, result.Hooks, err = assemble(documents); err != nil {
 		return nil, err
-	}
-	for _, crd := range chart.CRDObjects() {
-		result.CRDs = append(result.CRDs, File{Name: crd.Filename, Data: crd.File.Data})
 	}
 	if result.StoredChart, err = json.Marshal(chart); err != nil {
 		return nil, fault.Permanent(ReasonChartInvalid, "the chart cannot be stored as JSON: %w; correct its values.yaml", err)

@@ -28,7 +28,9 @@ func validate(object *manifest.Object) error {
 		return fmt.Errorf("metadata.name is %q; use lower-case letters, digits, dashes and dots", name)
 	}
 	crds, err := manifest.Parse(install.CRDs(object.GroupVersionKind().Group), "the CRDs")
-	i := slices.IndexFunc(crds, func(crd *manifest.Object) bool { return manifest.Defines(crd, object.GroupVersionKind()) })
+	i := slices.IndexFunc(crds, func(crd *manifest.Object) bool {
+		return manifest.ServedKinds([]*manifest.Object{crd})[object.GroupVersionKind()]
+	})
 	if i < 0 {
 		return err
 	}

@@ -29,20 +29,22 @@ func Equivalent(stored, first, second []*Object) bool {
 // alignedTo puts each object at the position of its namesake in model. Those
 // with none, whose names may be random, fill the gaps in order.
 func alignedTo(model, objects []*Object) []*Object {
-	rest := slices.Clone(objects)
-	aligned := make([]*Object, len(model))
-	for _, matches := range []func(a, b *Object) bool{
-		func(a, b *Object) bool { return KeyOf(a) == KeyOf(b) },
-		func(a, b *Object) bool { return KindOf(a) == KindOf(b) },
-		func(_, _ *Object) bool { return true },
+	aligned, taken := make([]*Object, len(model)), make([]bool, len(objects))
+	for _, keyOf := range []func(*Object) Key{
+		KeyOf,
+		func(object *Object) Key { return NewKey(KindOf(object), "", "") },
+		func(*Object) Key { return Key{} },
 	} {
-		for i, wanted := range model {
-			if aligned[i] != nil {
-				continue
+		free := map[Key][]int{}
+		for i, object := range objects {
+			if !taken[i] {
+				free[keyOf(object)] = append(free[keyOf(object)], i)
 			}
-			if found := slices.IndexFunc(rest, func(object *Object) bool { return matches(object, wanted) }); found >= 0 {
-				aligned[i] = rest[found]
-				rest = slices.Delete(rest, found, found+1)
+		}
+		for i, wanted := range model {
+			if key := keyOf(wanted); aligned[i] == nil && len(free[key]) > 0 {
+				first := free[key][0]
+				aligned[i], taken[first], free[key] = objects[first], true, free[key][1:]
 			}
 		}
 	}

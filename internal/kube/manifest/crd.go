@@ -11,14 +11,18 @@ func DefinedKind(crd *Object) schema.GroupKind {
 	return schema.GroupKind{Group: Text(crd, "spec", "group"), Kind: Text(crd, "spec", "names", "kind")}
 }
 
-// Defines reports whether an object is a CRD that serves a kind in a version.
-func Defines(crd *Object, kind schema.GroupVersionKind) bool {
-	if !IsCRD(crd) || DefinedKind(crd) != kind.GroupKind() {
-		return false
+// ServedKinds returns the kinds that the CRDs among objects define: in each served version, and in the empty one.
+func ServedKinds(objects []*Object) map[schema.GroupVersionKind]bool {
+	kinds := map[schema.GroupVersionKind]bool{}
+	for _, crd := range OnlyCRDs(objects) {
+		kinds[DefinedKind(crd).WithVersion("")] = true
+		for _, version := range Items(crd, "spec", "versions") {
+			if Field(version, "served") == true {
+				kinds[DefinedKind(crd).WithVersion(Text(version, "name"))] = true
+			}
+		}
 	}
-	return slices.ContainsFunc(Items(crd, "spec", "versions"), func(version *Object) bool {
-		return Text(version, "name") == kind.Version && Field(version, "served") == true
-	})
+	return kinds
 }
 
 // DroppedVersion returns a version that live has stored objects in and desired lacks, or "".

@@ -2,12 +2,7 @@
 package manifest
 
 import (
-	"bufio"
 	"cmp"
-	"errors"
-	"fmt"
-	"io"
-	"iter"
 	"slices"
 	"strings"
 
@@ -15,15 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
-
-	"pawl.dev/pawl/internal/fault"
 )
-
-// ReasonInvalid marks rendered text that is not a set of Kubernetes objects.
-const ReasonInvalid fault.Reason = "ManifestInvalid"
 
 // Object is a Kubernetes object of any kind.
 type Object = unstructured.Unstructured
@@ -80,120 +67,6 @@ func (k Key) String() string {
 func (k Key) Compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.Group, other.Group), cmp.Compare(k.Kind, other.Kind),
 		cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
-}
-
-// Parse reads YAML documents in order. It passes over empty ones and unpacks lists.
-// origin names the text in errors, for documents that have no "# Source:" comment.
-func Parse(text, origin string) ([]*Object, error) { return Parsed(nil).Parse(text, origin) }
-
-// Parsed holds objects by the text of their document. Most documents of a revision are also in the one before it.
-type Parsed map[string][]*Object
-
-// Parse returns the very objects that it has returned before for an equal document. A nil Parsed remembers nothing.
-func (p Parsed) Parse(text, origin string) ([]*Object, error) {
-	var objects []*Object
-	for document, err := range documents(text) {
-		found, known := p[string(document)]
-		if err == nil && !known {
-			found, err = parseDocument(document)
-		}
-		if err != nil {
-			source := cmp.Or(sourceOf(string(document)), origin)
-			return nil, fault.Permanent(ReasonInvalid, "%s: %w; correct the chart or its values", source, err)
-		}
-		if p != nil && !known {
-			p[string(document)] = found
-		}
-		objects = append(objects, found...)
-	}
-	return objects, nil
-}
-
-func documents(text string) iter.Seq2[[]byte, error] {
-	if !strings.HasSuffix(text, "\n") {
-		text += "\n" // The reader can lose a long last line that has none.
-	}
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(strings.TrimPrefix(text, "\ufeff"))))
-	return func(yield func([]byte, error) bool) {
-		for {
-			document, err := reader.Read()
-			if errors.Is(err, io.EOF) || !yield(document, err) || err != nil {
-				return
-			}
-		}
-	}
-}
-
-func sourceOf(document string) string {
-	_, rest, _ := strings.Cut(document, "# Source: ")
-	path, _, _ := strings.Cut(rest, "\n")
-	return strings.TrimSpace(path)
-}
-
-func parseDocument(document []byte) ([]*Object, error) {
-	asJSON, err := yaml.YAMLToJSON(document)
-	if err != nil {
-		return nil, err
-	}
-	var content any
-	if err := utiljson.Unmarshal(asJSON, &content); err != nil {
-		return nil, err
-	}
-	return appendContent(nil, content)
-}
-
-func appendContent(objects []*Object, content any) ([]*Object, error) {
-	if content == nil {
-		return objects, nil
-	}
-	fields, isMap := content.(map[string]any)
-	if !isMap {
-		return nil, errors.New("a document is not an object")
-	}
-	object := &Object{Object: fields}
-	if items, has := fields["items"]; has && strings.HasSuffix(object.GetKind(), "List") && object.GetName() == "" {
-		list, _ := items.([]any)
-		var err error
-		for _, item := range list {
-			if objects, err = appendContent(objects, item); err != nil {
-				return nil, err
-			}
-		}
-		return objects, nil
-	}
-	if err := checkMetadata(object); err != nil {
-		return nil, err
-	}
-	return append(objects, object), nil
-}
-
-// checkMetadata refuses what the accessors of an Object would silently read as empty.
-func checkMetadata(object *Object) error {
-	if object.GroupVersionKind().Version == "" || object.GetKind() == "" {
-		return errors.New("an object lacks its apiVersion or kind")
-	}
-	if object.GetName() == "" {
-		return fmt.Errorf("a %s has no text in metadata.name (generateName cannot be resumed, so it is not supported)",
-			object.GetKind())
-	}
-	metadata := object.Object["metadata"].(map[string]any)
-	if _, isText := metadata["namespace"].(string); !isText && metadata["namespace"] != nil {
-		return fmt.Errorf("metadata.namespace of %s is not text, so quote it", KeyOf(object))
-	}
-	for _, field := range []string{"labels", "annotations"} {
-		entries, isMap := metadata[field].(map[string]any)
-		if !isMap && metadata[field] != nil {
-			return fmt.Errorf("metadata.%s of %s is not a map", field, KeyOf(object))
-		}
-		for name, value := range entries {
-			if value == nil {
-				entries[name] = "" // As the API server reads it.
-			} else if _, isText := value.(string); !isText {
-				return fmt.Errorf("metadata.%s[%s] of %s is not text, so quote it", field, name, KeyOf(object))
-			}
-		}
-	}
-	return nil
 }
 
 // LastOfEach leaves out each object that a later one replaces. One that names no namespace is in defaultNamespace.

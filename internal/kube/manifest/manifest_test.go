@@ -55,6 +55,7 @@ func TestParseReadsObjectsHoweverTheyAreSaved(t *testing.T) {
 
 func TestParseNamesTheFileAndTheCause(t *testing.T) {
 	for document, want := range map[string]string{
+		"{apiVersion: v1, kind: List, items: {kind: Pod}}": "not a list",
 		"just text":                                                         "not an object",
 		"{kind: Job, metadata: {name: a}}":                                  "apiVersion",
 		"{apiVersion: v1, kind: Pod}":                                       "metadata.name",
@@ -101,5 +102,43 @@ func TestEquivalentLeavesOutOnlyWhatIsUnstable(t *testing.T) {
 		if got := Equivalent(objects(c.stored), objects(c.first), objects(c.second)); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
+	}
+}
+
+func TestParseUnpacksEachFormOfList(t *testing.T) {
+	const a, b = "{apiVersion: v1, kind: Secret, metadata: {name: a}}", "{apiVersion: v1, kind: Secret, metadata: {name: b}}"
+	const asJSON = `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "NAME"}, "type": "a\/b"}`
+	for document, want := range map[string]string{
+		"{apiVersion: v1, kind: List, metadata: {name: all}, items: [" + a + ", null, " + b + "]}":           "[Secret a Secret b]",
+		"{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: List, items: [" + a + "]}, " + b + "]}": "[Secret a Secret b]",
+		"{apiVersion: v1, kind: SecretList, metadata: {name: all}, items: [{metadata: {name: a}}]}":          "[Secret a]",
+		"{apiVersion: v1, kind: SecretList, metadata: {name: all}, items: []}":                               "[]",
+		"{apiVersion: v1, kind: SecretList, metadata: {name: all}, items: null}":                             "[]",
+		"{apiVersion: v1, kind: List, metadata: {name: all}}":                                                "[]",
+		"{apiVersion: a.test/v1, kind: AllowList, metadata: {name: a}, items: [10.0.0.1]}":                   "[AllowList a]",
+		"{apiVersion: a.test/v1, kind: AllowList, metadata: {name: a}, spec: {}}":                            "[AllowList a]",
+		strings.Replace(asJSON, "NAME", "a", 1) + "\n" + strings.Replace(asJSON, "NAME", "b", 1):             "[Secret a Secret b]",
+	} {
+		var keys []Key
+		for _, object := range mustParse(t, document) {
+			keys = append(keys, KeyOf(object))
+		}
+		if got := fmt.Sprint(keys); got != want {
+			t.Errorf("%s: got %s, want %s", document, got, want)
+		}
+	}
+}
+
+func TestDerivedNamesAreDistinctAndRepeatable(t *testing.T) {
+	job := mustParse(t, "{apiVersion: batch/v1, kind: Job, metadata: {generateName: "+strings.Repeat("x", 70)+"-}}")[0]
+	var first, again, later Namer
+	names := map[string]bool{}
+	for range 3000 {
+		named, next := first.Named(job, "1"), later.Named(job, "2")
+		name := named.GetName()
+		if names[name] || len(name) != 63 || again.Named(job, "1").GetName() != name || Stem(next) != Stem(named) {
+			t.Fatalf("got %s, and %s for another seed", name, next.GetName())
+		}
+		names[name] = true
 	}
 }

@@ -16,13 +16,9 @@ import (
 	"pawl.dev/pawl/internal/release/records"
 )
 
-const (
-	// longestFlight is how long after an operation a create of an earlier one is still expected.
-	// What appears later is taken for a person's doing.
-	longestFlight = 10 * time.Minute
-	// maxAbsent keeps the list small in an annotation that is saved at each step.
-	maxAbsent = 200
-)
+// longestFlight is how long after an operation a create of an earlier one is still expected.
+// What appears later is taken for a person's doing.
+const longestFlight = 10 * time.Minute
 
 // absentAfter lists what should not exist once a draft is deployed, although it or a recent revision creates it.
 func absentAfter(v *release.View, next *prepare.Draft) []records.AbsentObject {
@@ -37,7 +33,7 @@ func absentAfter(v *release.View, next *prepare.Draft) []records.AbsentObject {
 	}
 	absent := mayComeBack(v, next.InventoryBefore(v), next.Hooks, v.Now().UTC().Truncate(time.Second))
 	absent = slices.DeleteFunc(absent, func(absent records.AbsentObject) bool { return staying[absent.Object] })
-	return absent[:min(len(absent), maxAbsent)]
+	return records.Fitting(absent, records.MaxAbsentBytes)
 }
 
 // mayComeBack lists the hooks that their policy deletes, the inventory, and what the head looks out for.

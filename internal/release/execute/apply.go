@@ -128,7 +128,7 @@ func (o *operation) update(ctx context.Context, d *prepare.DesiredState, object,
 	switch owner := mark.OwnerOf(live); {
 	case owner.Name != "" && owner != o.Intent.Release && !options.TakeOwnership:
 		return nil, mark.OwnershipConflict(live)
-	case mark.IsUnstarted(live):
+	case prepare.MakesWay(live):
 		return nil, o.replace(ctx, live)
 	case live.GetDeletionTimestamp() != nil:
 		return nil, terminatingError{live}

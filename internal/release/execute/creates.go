@@ -145,9 +145,9 @@ func (e *Executor) UndoLateCreates(ctx context.Context, findOwner release.OwnerF
 // wanted is what the records said of a release at one moment.
 type wanted struct {
 	history records.History
-	// objects are those that the history accounts for, and gone is set if the release is gone or going.
-	objects []*manifest.Object
-	gone    bool
+	// gate is that of the objects which the history accounts for, and gone is set if the release is gone or going.
+	gate gate.Gate
+	gone bool
 	// lost is set if there are no records although the declaration lives.
 	lost bool
 }
@@ -160,14 +160,14 @@ func (e *Executor) readWanted(ctx context.Context, findOwner release.OwnerFinder
 		return wanted{}, err
 	case len(history) == 0:
 		owner, err := findOwner(ctx, e.Intent.Owner)
-		return wanted{gone: true, lost: owner != ""}, err
+		return wanted{gate: gate.ForUninstall(e.View), gone: true, lost: owner != ""}, err
 	case history.HasBegunDeleting():
-		return wanted{history: history, gone: true}, nil
+		return wanted{history: history, gate: gate.ForUninstall(e.View), gone: true}, nil
 	case head.Resumable() && hasPruned(head.Operation): // The revisions before it account for nothing.
 		live = records.History{head}
 	}
 	objects, err := e.PlacedObjectsOf(ctx, nil, live)
-	return wanted{history: history, objects: objects}, err
+	return wanted{history: history, gate: gate.ForUpgrade(e.View, objects)}, err
 }
 
 func (e *Executor) undoCreate(ctx context.Context, live *manifest.Object, now wanted) release.Result {
@@ -176,13 +176,13 @@ func (e *Executor) undoCreate(ctx context.Context, live *manifest.Object, now wa
 	switch {
 	case marked.Operation != "" && mark.IsGated(live):
 		return release.ResultOf(sweep(ctx, e.Client, live, now.history))
-	case manifest.KeysOf(now.objects)[key], manifest.HasResourcePolicy(live),
+	case now.gate.Stays(key), manifest.HasResourcePolicy(live),
 		live.GetDeletionTimestamp() != nil && !mark.IsHeld(live):
 		return release.Done()
 	case isHook && mark.IsWanted(live, now.history), !isHook && !gate.IsRemovable(e.View, live):
 		return release.Done()
 	}
-	judged, err := e.gateForLate(now, isHook).Judge(ctx, []*manifest.Object{live})
+	judged, err := now.gateForLate(isHook).Judge(ctx, []*manifest.Object{live})
 	if err != nil {
 		return release.ResultOf(err)
 	}
@@ -199,12 +199,9 @@ func (e *Executor) undoCreate(ctx context.Context, live *manifest.Object, now wa
 }
 
 // gateForLate has no consent, since the declaration that gave it may have changed its mind since.
-func (e *Executor) gateForLate(now wanted, isHook bool) gate.Gate {
-	g := gate.ForUpgrade(e.View, now.objects)
-	if now.gone {
-		g = gate.ForUninstall(e.View)
-	}
-	if head := now.history.Head(); isHook || (!now.gone && head.Stamped() && head.Stamp.IsRollback()) {
+func (w wanted) gateForLate(isHook bool) gate.Gate {
+	g := w.gate
+	if head := w.history.Head(); isHook || (!w.gone && head.Stamped() && head.Stamp.IsRollback()) {
 		g = g.InRollback(false)
 	}
 	return g.WithoutConsent()

@@ -2,6 +2,7 @@ package execute
 
 import (
 	"context"
+	"strings"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
@@ -49,8 +50,14 @@ func (e *Executor) SyncInventory(ctx context.Context) error {
 		return err
 	}
 	inventory := release.InventoryOf(objects).Keeping(e.Intent.Inventory.Kept())
-	if !e.History.Head().HasPrunedAll() {
+	if head := e.History.Head(); !head.HasPrunedAll() {
 		inventory = inventory.With(e.Intent.Inventory)
+	} else if head.Operation.Objects != inventory.Digest() { // An earlier Pawl took a named list for one object.
+		head.Operation = head.Operation.Clone()
+		head.Operation.Objects = inventory.Digest()
+		if err := e.Records.Save(ctx, head); err != nil {
+			return err
+		}
 	}
 	return e.hold(ctx, inventory)
 }
@@ -105,16 +112,17 @@ func (e *Executor) GiveUp(ctx context.Context, reason fault.Reason) release.Resu
 		e.Log.Warn("Gave up an uninstall for lack of rights", "reason", reason)
 		return e.DropFinalizer(ctx)
 	}
-	left, objects := "Helm's records", e.Intent.Inventory.Objects()
+	names, objects := []string{"Helm's records"}, e.Intent.Inventory.Objects()
 	if err := e.Place(ctx, objects...); err != nil {
 		return release.ResultOf(err)
 	}
 	for _, object := range objects {
 		// What the account cannot even read may be there.
 		if live, err := e.Cluster.Get(ctx, manifest.KeyOf(object)); err != nil || gate.IsRemovable(e.View, live) {
-			left += ", " + manifest.KeyOf(object).String()
+			names = append(names, manifest.KeyOf(object).String())
 		}
 	}
+	left := strings.Join(names, ", ")
 	e.Warn(release.EventUninstallIncomplete, "service account %s may no longer uninstall release %s, which may have left: %s",
 		e.Intent.Account, e.Intent.Release, left)
 	// The event may be cut short, or die with its namespace.

@@ -122,7 +122,7 @@ func (o *operation) concludeFailure(ctx context.Context) error {
 // recordWithHookResults returns a copy of the record with each hook's last run filled in as Helm would.
 func (o *operation) recordWithHookResults() *records.Record {
 	record := *o.Record
-	record.Hooks = slices.Clone(record.Hooks)
+	results := map[*releasev1.Hook]*releasev1.Hook{}
 	for _, run := range o.journal.Runs {
 		hook, isHook := o.hookOf(run)
 		if !isHook || run.State == records.RunSkipped || run.State == records.RunDue {
@@ -133,7 +133,11 @@ func (o *operation) recordWithHookResults() *records.Record {
 		if len(ran.DeletePolicies) == 0 {
 			ran.DeletePolicies = []releasev1.HookDeletePolicy{releasev1.HookBeforeHookCreation}
 		}
-		record.Hooks[slices.Index(o.Record.Hooks, hook.Hook)] = &ran
+		results[hook.Hook] = &ran
+	}
+	record.Hooks = slices.Clone(record.Hooks)
+	for i, hook := range record.Hooks {
+		record.Hooks[i] = cmp.Or(results[hook], hook)
 	}
 	return &record
 }

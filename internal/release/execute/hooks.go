@@ -23,14 +23,20 @@ func (o *operation) runHooks(ctx context.Context) release.Result {
 		return release.Done()
 	}
 	o.seen = nil // Hooks may change anything.
+	saved := map[int]records.Run{}
+	for _, run := range o.journal.Runs {
+		if run.Step == step {
+			saved[run.Index] = run
+		}
+	}
 	for i, hook := range hooks {
 		if err := o.Place(ctx, hook.Object); err != nil {
 			return release.ResultOf(err)
 		}
-		run := records.Run{Step: step, Index: i, Object: manifest.KeyOf(hook.Object), State: records.RunDue}
-		run.Content = hook.Digest(release.EventOf(o.journal.Verb, step))
-		if saved := o.journal.FindRun(step, i, run.Object); saved != nil {
-			run = *saved
+		run, key := saved[i], manifest.KeyOf(hook.Object)
+		if run.Object != key {
+			run = records.Run{Step: step, Index: i, Object: key, State: records.RunDue}
+			run.Content = hook.Digest(release.EventOf(o.journal.Verb, step))
 		}
 		if result := o.advanceHook(ctx, hook, &run); !result.Done() {
 			return result
@@ -55,8 +61,10 @@ func (o *operation) advanceHook(ctx context.Context, hook release.Hook, run *rec
 	case !run.State.Open():
 	case run.State != records.RunDue:
 		result = o.followJob(ctx, hook.Object, run, nil)
-	case slices.Contains(o.journal.SkipHooks, run.Object.Name):
+	case hook.IsAmong(o.journal.SkipHooks):
 		return endAs(records.RunSkipped)
+	case hook.Flaw != nil:
+		result = release.ResultOf(hook.Flaw)
 	case run.Object.RunsToCompletion() && slices.Contains(o.journal.Inherited, run.Content):
 		return endAs(records.RunSucceeded)
 	case o.Yield:
@@ -157,7 +165,8 @@ func (o *operation) writeHook(
 func (o *operation) makeWay(ctx context.Context, hook release.Hook, live *manifest.Object) release.Result {
 	key := manifest.KeyOf(live)
 	if key.RunsToCompletion() && !mark.IsGated(live) && live.GetDeletionTimestamp() == nil {
-		if !hook.HasPolicy(releasev1.HookBeforeHookCreation) && manifest.Annotation(live, releasev1.HookAnnotation) == "" {
+		isOthers := !mark.IsHook(live) && mark.OwnerOf(live) != o.Intent.Release
+		if isOthers && !hook.HasPolicy(releasev1.HookBeforeHookCreation) {
 			return release.ResultOf(fault.Permanent(release.ReasonOwnershipConflict,
 				"%s exists and is not a Helm hook; remove it, or rename the hook", key))
 		}
@@ -179,8 +188,8 @@ func (o *operation) sparesDataOf(ctx context.Context, hook release.Hook, run rec
 	if live == nil || run.Object.RunsToCompletion() || manifest.IsCRD(live) {
 		return false, nil
 	}
-	hasPolicy := manifest.Annotation(hook.Object, releasev1.HookDeleteAnnotation) != ""
-	if manifest.Annotation(live, releasev1.HookAnnotation) != "" && (hasPolicy || !o.mustMakeWay(hook, run, live)) {
+	hasPolicy := hook.StatesPolicy()
+	if mark.IsHook(live) && (hasPolicy || !o.mustMakeWay(hook, run, live)) {
 		return false, nil
 	}
 	judged, err := gate.ForUpgrade(o.View, nil).Judge(ctx, []*manifest.Object{live})

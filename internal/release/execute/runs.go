@@ -80,7 +80,8 @@ func (o *operation) honourRetry(ctx context.Context) error {
 	o.journal.SkipHooks = slices.Concat(o.journal.SkipHooks, o.Intent.SkipHooks)
 	for i := range o.journal.Runs {
 		run := &o.journal.Runs[i]
-		skip := slices.Contains(o.journal.SkipHooks, run.Object.Name)
+		hook, isHook := o.hookOf(*run)
+		skip := slices.Contains(o.journal.SkipHooks, run.Object.Name) || (isHook && hook.IsAmong(o.journal.SkipHooks))
 		switch {
 		case skip && (run.NeedsPerson() || (run.State.Open() && run.Step != records.Apply)):
 			run.State, o.journal.Evidence = records.RunSkipped, nil

@@ -2,7 +2,6 @@ package execute
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +22,8 @@ const (
 	tombstoneType   = "pawl.dev/tombstone"
 	tombstoneKey    = "tombstone"
 	tombstoneFormat = 1
+	// maxTombstoneBytes leaves room in a Secret for all but the list.
+	maxTombstoneBytes = records.MaxRecordBytes - 16<<10
 )
 
 // tombstone outlives an uninstalled release for longestFlight. Without it, a create that arrived late could
@@ -64,24 +65,24 @@ func (t *Tombstones) Has(namespace, name string) bool {
 
 // leaveTombstone comes before the records are deleted. An uninstall that may not leave one finishes without.
 func (o *operation) leaveTombstone(ctx context.Context) error {
-	in, intent, absent := o.Tombstones, o.Intent, mayComeBack(o.View, o.Intent.Inventory, o.Hooks, time.Time{})
+	in, intent, stayed := o.Tombstones, o.Intent, map[manifest.Key]bool{}
 	for _, object := range o.Objects {
-		if manifest.HasResourcePolicy(object) { // It has stayed, and may lose its policy at any time.
-			absent = slices.DeleteFunc(absent, func(a records.AbsentObject) bool { return a.Object == unplacedKey(o.View, object) })
-		}
+		stayed[unplacedKey(o.View, object)] = manifest.HasResourcePolicy(object) // It may lose its policy at any time.
 	}
+	absent := mayComeBack(o.View, intent.Inventory.With(o.Inventory), o.Hooks, time.Time{})
+	absent = slices.DeleteFunc(absent, func(absent records.AbsentObject) bool { return stayed[absent.Object] })
 	if in == nil || len(absent) == 0 {
 		return nil
 	}
-	text, _ := json.Marshal(tombstone{ // It holds only plain values.
+	text := records.Marshal(tombstone{
 		Format: tombstoneFormat, Owner: intent.Owner, Name: intent.Name, Release: intent.Release, Driver: intent.Driver,
 		Account: intent.Account, Trusted: intent.Trusted, Remote: intent.Remote, Target: intent.Target,
-		Version: o.head().ResourceVersion, Absent: absent,
+		Version: o.head().ResourceVersion, Absent: records.Fitting(absent, maxTombstoneBytes),
 	})
 	name := fmt.Sprintf("%s%s.%s.%.10s", in.prefix(), intent.Release.Namespace, intent.Release.Name, mark.OperationID(o.head()))
 	_, err := in.Client.Core.Secrets(in.Namespace).Create(ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Type:       tombstoneType, Immutable: new(true), Data: map[string][]byte{tombstoneKey: text},
+		Type:       tombstoneType, Immutable: new(true), Data: map[string][]byte{tombstoneKey: []byte(text)},
 	}, metav1.CreateOptions{})
 	if cluster.IsObstructed(err) || cluster.IsRejected(err) {
 		o.Log.Warn("Cannot leave a tombstone, so a create that is still in flight would stay", "error", err)
@@ -122,7 +123,8 @@ func (t *Tombstones) Read(ctx context.Context, name string) (*Uninstalled, error
 		return nil, release.Ignore(err, apierrors.IsNotFound)
 	}
 	var stone tombstone
-	if secret.Type != tombstoneType || json.Unmarshal(secret.Data[tombstoneKey], &stone) != nil || stone.Format != tombstoneFormat {
+	err = records.Unmarshal(string(secret.Data[tombstoneKey]), &stone)
+	if err != nil || secret.Type != tombstoneType || stone.Format != tombstoneFormat {
 		return nil, nil //nolint:nilerr // It is someone else's.
 	}
 	intent, left := &release.Intent{

@@ -44,8 +44,11 @@ func readOwned(ctx context.Context, v *release.View, candidates []*manifest.Obje
 // Dropped returns those of earlier and of the inventory that do not stay. What was
 // kept before is looked at again only with consent, or when something else is due anyway.
 func (g Gate) Dropped(ctx context.Context, earlier []*manifest.Object) ([]*manifest.Object, error) {
-	inventory := g.view.Intent.Inventory
-	candidates := slices.Concat(earlier, inventory.Objects())
+	listed, err := g.view.Inventoried(ctx)
+	if err != nil {
+		return nil, err
+	}
+	inventory, candidates := g.view.Intent.Inventory, slices.Concat(earlier, listed)
 	if err := g.view.Place(ctx, candidates...); err != nil {
 		return nil, err
 	}
@@ -62,7 +65,11 @@ func ToUninstall(ctx context.Context, v *release.View) ([]*manifest.Object, erro
 	if err != nil {
 		return nil, err
 	}
-	objects = slices.Concat(objects, v.Intent.Inventory.Objects(), v.Intent.Inventory.KeptObjects())
+	listed, err := v.Inventoried(ctx)
+	if err != nil {
+		return nil, err
+	}
+	objects = slices.Concat(objects, listed, v.Intent.Inventory.KeptObjects())
 	if err := v.Place(ctx, objects...); err != nil {
 		return nil, err
 	}

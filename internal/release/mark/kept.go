@@ -3,7 +3,6 @@ package mark
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -36,8 +35,8 @@ func (m Kept) KeptBy() manifest.Release {
 	return manifest.Release{Namespace: m.Namespace, Name: m.Release}
 }
 
-// IsTakenUp reports whether the marked object is in use again. declared holds the objects of the release's newest revision.
-func (m Kept) IsTakenUp(live *manifest.Object, declared []*manifest.Object) bool {
+// IsTakenUp reports whether the marked object is in use again. declared is of the release's newest revision.
+func (m Kept) IsTakenUp(live *manifest.Object, declared Declared) bool {
 	if owner := manifest.ReleaseOf(live); owner.Name != "" && owner != m.KeptBy() {
 		return true
 	}
@@ -45,10 +44,21 @@ func (m Kept) IsTakenUp(live *manifest.Object, declared []*manifest.Object) bool
 	if m.StatefulSet != "" {
 		needed = manifest.NewKey(manifest.StatefulSet, needed.Namespace, m.StatefulSet)
 	}
-	return slices.ContainsFunc(declared, func(object *manifest.Object) bool {
-		inPlace := needed.Namespace == "" || cmp.Or(object.GetNamespace(), m.Namespace) == needed.Namespace
-		return inPlace && manifest.KindOf(object) == needed.GroupKind() && object.GetName() == needed.Name
-	})
+	return declared[needed]
+}
+
+// Declared holds the keys of a manifest's objects, both in their namespaces and as if their kinds had none.
+type Declared map[manifest.Key]bool
+
+// DeclaredIn takes objects that have not been placed.
+func DeclaredIn(namespace string, objects []*manifest.Object) Declared {
+	declared := Declared{}
+	for _, object := range objects {
+		kind, name := manifest.KindOf(object), object.GetName()
+		declared[manifest.NewKey(kind, "", name)] = true
+		declared[manifest.NewKey(kind, cmp.Or(object.GetNamespace(), namespace), name)] = true
+	}
+	return declared
 }
 
 // Put marks an object.

@@ -3,6 +3,8 @@ package mark
 import (
 	"encoding/json"
 
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
@@ -33,24 +35,24 @@ func PutCRD(object *manifest.Object, owner manifest.Release, copied records.Dige
 	manifest.SetAnnotation(object, crdsAnnotation, string(text))
 }
 
-// ReleaseOfCRD returns the release that wrote a CRD from templates/, from crds/ or as a hook, or the zero Release.
-func ReleaseOfCRD(live *manifest.Object) manifest.Release {
+// OwnerOf returns the release that wrote an object from templates/, from crds/ or as a hook, or the zero Release.
+// What a release has made in one of these roles is its own in the others too.
+func OwnerOf(live *manifest.Object) manifest.Release {
 	if owner := manifest.ReleaseOf(live); owner.Name != "" {
 		return owner
 	}
 	if mark := CRDOf(live); mark.Release != "" {
 		return manifest.Release{Namespace: mark.Namespace, Name: mark.Release}
 	}
-	mark := RunOf(live)
-	return manifest.Release{Namespace: mark.Namespace, Name: mark.Release}
+	if mark := RunOf(live); mark.Step != records.Apply { // A Job in the manifest is given away by taking Helm's marks off it.
+		return manifest.Release{Namespace: mark.Namespace, Name: mark.Release}
+	}
+	return manifest.Release{}
 }
 
-// OwnerOf returns the release that an object belongs to, or the zero Release.
-func OwnerOf(live *manifest.Object) manifest.Release {
-	if manifest.IsCRD(live) || CRDOf(live).Release != "" {
-		return ReleaseOfCRD(live)
-	}
-	return manifest.ReleaseOf(live)
+// IsHook reports whether an object was written as a hook, by Helm or by Pawl.
+func IsHook(live *manifest.Object) bool {
+	return manifest.Annotation(live, releasev1.HookAnnotation) != ""
 }
 
 // OwnershipConflict is the refusal to write over an object that is not the release's.

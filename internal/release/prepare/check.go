@@ -1,9 +1,7 @@
 package prepare
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,7 +12,6 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
-	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -157,48 +154,26 @@ func (c *checker) markSettled(earlier []*manifest.Object) (unchanged map[manifes
 
 // checkObjects looks at the objects that this operation will write, without the cluster's help.
 func (c *checker) checkObjects(ctx context.Context) error {
+	for _, step := range hookSteps {
+		for _, hook := range c.draft.HooksFor(c.draft.Operation, step) {
+			if hook.Flaw != nil && !hook.IsAmong(c.draft.Operation.SkipHooks) {
+				return hook.Flaw
+			}
+		}
+	}
 	objects := slices.Concat(c.draft.Objects, c.dueHooks())
 	if err := c.Place(ctx, objects...); err != nil {
 		return err
 	}
-	supplied := slices.Concat(c.draft.CRDs.afterwards(), objects)
 	if !c.Intent.Preflight {
-		// Helm looks for a hook's kind only when it is due, by when the chart's own pods may have added it.
 		objects = c.draft.Objects
 	}
 	for _, object := range objects {
 		if err := manifest.CheckEnvironment(object); err != nil && !c.draft.Operation.Options.ClientSide {
 			return err
 		}
-		if isDefinedBy(supplied, object) {
-			continue
-		}
-		if _, err := c.Cluster.Resource(ctx, object.GroupVersionKind()); err != nil {
-			return fmt.Errorf("the chart needs %w", err)
-		}
 	}
-	return nil
-}
-
-// checkOwnership refuses to take an object from someone else. Those that the
-// release already lists may have lost their marks, but not gained another release's.
-func (c *checker) checkOwnership(ctx context.Context, listed map[manifest.Key]bool, past *CRDHistory) error {
-	for _, live := range c.draft.Seen {
-		if live == nil || c.Intent.Options.TakeOwnership {
-			continue
-		}
-		owner := mark.OwnerOf(live)
-		if owner == c.Intent.Release || (owner.Name == "" && listed[manifest.KeyOf(live)]) {
-			continue
-		}
-		if !manifest.IsCRD(live) {
-			return mark.OwnershipConflict(live)
-		}
-		if owned, err := past.owns(ctx, live); !owned {
-			return cmp.Or(err, mark.OwnershipConflict(live))
-		}
-	}
-	return nil
+	return c.checkKinds(ctx)
 }
 
 // checkNamespaced keeps a release that is confined to its namespace from having objects outside it.
@@ -241,5 +216,8 @@ func (c *checker) missingNamespace(ctx context.Context) (*manifest.Object, error
 	namespace.SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: manifest.Namespace.Kind})
 	namespace.SetName(name)
 	manifest.SetLabel(namespace, "name", name)
+	if manifest.KeysOf(c.draft.Objects)[manifest.KeyOf(namespace)] {
+		c.Intent.Release.Own(namespace) // Or a try that ends before the claim would leave it as another's.
+	}
 	return namespace, nil
 }

@@ -36,6 +36,10 @@ func parseFiles(files []render.File) ([]*manifest.Object, error) {
 		if err != nil {
 			return nil, err
 		}
+		if slices.ContainsFunc(parsed, func(object *manifest.Object) bool { return object.GetName() == "" }) {
+			return nil, fault.Permanent(manifest.ReasonInvalid,
+				"%s: what is in crds/ is known only by its name; replace generateName with one", file.Name)
+		}
 		objects = append(objects, parsed...)
 	}
 	return objects, nil
@@ -141,7 +145,7 @@ func (h *CRDHistory) unchanged(ctx context.Context, copied *manifest.Object) (bo
 
 // owns goes by a CRD's marks. One without any is the release's if it is as one of its revisions has it.
 func (h *CRDHistory) owns(ctx context.Context, live *manifest.Object) (bool, error) {
-	if owner := mark.ReleaseOfCRD(live); owner.Name != "" {
+	if owner := mark.OwnerOf(live); owner.Name != "" {
 		return owner == h.Intent.Release, nil
 	}
 	for _, entry := range h.revisions {

@@ -147,7 +147,7 @@ func CheckCRDRepair(ctx context.Context, v *release.View, live, desired *manifes
 	if !manifest.IsCRD(live) || manifest.Field(desired, "spec", "versions") == nil {
 		return nil
 	}
-	if owner := mark.ReleaseOfCRD(live); owner.Name != "" && owner != v.Intent.Release {
+	if owner := mark.OwnerOf(live); owner.Name != "" && owner != v.Intent.Release {
 		return mark.OwnershipConflict(live)
 	}
 	return NewCRDHistory(v, nil, &release.Revision{}, nil).checkUpdate(ctx, live, desired)

@@ -80,7 +80,32 @@ func (d *Drafter) draft(ctx context.Context, chart *resolve.Chart, lookup render
 		return nil, err
 	}
 	next.request, next.crdFiles, next.Warnings = request, rendered.CRDs, rendered.Warnings
-	return next, nil
+	return next, next.checkCounts()
+}
+
+// checkCounts knows the exact numbers, where the renderer has had to estimate.
+func (d *Draft) checkCounts() error {
+	if len(d.Objects)+len(d.Hooks) > render.MaxObjects {
+		return render.TooManyObjects()
+	}
+	for _, verb := range []records.Verb{d.Operation.Verb, records.Rollback, records.Uninstall} {
+		var runs []manifest.Key
+		for _, object := range d.Objects {
+			if key := manifest.KeyOf(object); key.GroupKind() == manifest.Job && verb != records.Uninstall {
+				runs = append(runs, key)
+			}
+		}
+		for _, step := range hookSteps {
+			for _, hook := range d.HooksFor(&records.Operation{Verb: verb, Options: d.Operation.Options}, step) {
+				runs = append(runs, manifest.KeyOf(hook.Object))
+			}
+		}
+		if !records.HoldsRuns(runs) {
+			return fault.Permanent(release.ReasonRecordTooLarge,
+				"the %s would have %d hooks and Jobs, which is more than its record can keep track of; split the chart", verb, len(runs))
+		}
+	}
+	return nil
 }
 
 func (d *Drafter) newRecord(rendered *render.Result, trace *redact.Trace, config values.Values) *records.Record {
@@ -147,15 +172,15 @@ func (d *Drafter) followHead(ctx context.Context, record *records.Record, operat
 	return next, err
 }
 
-// InventoryBefore makes up for a declaration that stores no inventory, as a file does, from the records that have been read.
+// InventoryBefore makes up for a declaration that stores no whole inventory, such as a file, from the records that have been read.
 func (d *Draft) InventoryBefore(v *release.View) release.Inventory {
 	inventory := v.Intent.Inventory
-	if inventory.Stored() {
+	if inventory.Whole() {
 		return inventory
 	}
 	for _, entry := range v.History.Live() {
 		if record := v.Loaded(entry); record != nil {
-			objects, _ := d.parsed.Parse(record.Manifest, "the manifest") // The checks have done so without an error.
+			objects, _ := record.Objects(d.parsed) // The checks have done so without an error.
 			inventory = inventory.With(release.InventoryOf(objects))
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
-	"pawl.dev/pawl/internal/release/mark"
 )
 
 // dryRun has the API server try each changed object. CRDs go first, because
@@ -61,7 +60,7 @@ func (c *checker) tryCreate(ctx context.Context, object *manifest.Object) error 
 // Try is the dry run of an update, and returns nil unless the real one is sure to fail. If an object that was applied
 // client-side is refused, takeOver returns it with its fields taken over, or nil to leave it untried.
 func (d *DesiredState) Try(ctx context.Context, object, live *manifest.Object, takeOver Rewrite) error {
-	if live == nil || live.GetDeletionTimestamp() != nil || mark.IsUnstarted(live) {
+	if live == nil || live.GetDeletionTimestamp() != nil || MakesWay(live) {
 		return nil
 	}
 	desired, _, err := d.Desired(ctx, object, live)

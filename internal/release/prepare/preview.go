@@ -153,7 +153,7 @@ func (p *Previewer) plannedHooks(
 		for _, hook := range planned.HooksFor(operation, step) {
 			key := manifest.KeyOf(hook.Object)
 			done := key.RunsToCompletion() && slices.Contains(operation.Inherited, hook.Digest(event))
-			if !done && !slices.Contains(operation.SkipHooks, key.Name) {
+			if !done && !hook.IsAmong(operation.SkipHooks) {
 				key.Name, key.Namespace = p.Secrets.Text(key.Name), p.Secrets.Text(key.Namespace)
 				hooks = append(hooks, PlannedHook{Event: string(event), Key: key})
 			}
@@ -191,8 +191,9 @@ func (p *Previewer) wouldDelete(ctx context.Context, g gate.Gate, candidates []*
 	if err != nil {
 		return nil, err
 	}
+	going := manifest.KeysOf(judged.Delete)
 	for _, kept := range cautious.Keep {
-		p.Shown.Data = append(p.Shown.Data, p.plannedData(kept, slices.Contains(judged.Delete, kept.Live)))
+		p.Shown.Data = append(p.Shown.Data, p.plannedData(kept, going[manifest.KeyOf(kept.Live)]))
 	}
 	for _, live := range cautious.Delete {
 		for _, kept := range gate.ClaimsAtRisk(live, cautious.Claims[live.GetUID()]) {

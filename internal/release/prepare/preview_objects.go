@@ -71,7 +71,7 @@ func (p *Previewer) effectsOf(ctx context.Context, next *Draft) ([]effect, error
 		p.Intent.Release.Own(object)
 		stored[manifest.KeyOf(object)] = object
 	}
-	supplied := manifest.OnlyCRDs(slices.Concat(next.CRDs.Desired, next.Objects))
+	supplied := manifest.ServedKinds(slices.Concat(next.CRDs.Desired, next.Objects))
 	state, effects := NewDesiredState(p.View, next.Objects, next.Operation.Options), make([]effect, len(next.Objects))
 	return effects, release.InParallel(len(next.Objects), func(i int) error {
 		object, key := next.Objects[i], manifest.KeyOf(next.Objects[i])
@@ -80,14 +80,10 @@ func (p *Previewer) effectsOf(ctx context.Context, next *Draft) ([]effect, error
 			return nil
 		}
 		return p.Fenced(ctx, p.Confirm, object, next.Seen[i], func(live *manifest.Object) (err error) {
-			effects[i], err = p.effectOn(ctx, state, object, live, stored[key], isDefinedBy(supplied, object))
+			effects[i], err = p.effectOn(ctx, state, object, live, stored[key], supplied[object.GroupVersionKind()])
 			return err
 		})
 	})
-}
-
-func isDefinedBy(crds []*manifest.Object, object *manifest.Object) bool {
-	return slices.ContainsFunc(crds, func(crd *manifest.Object) bool { return manifest.Defines(crd, object.GroupVersionKind()) })
 }
 
 // effectOn is for one object. was is how the last revision has it, or nil.

@@ -11,6 +11,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/records"
 	"pawl.dev/pawl/internal/release/resolve"
 )
 
@@ -73,18 +74,11 @@ func outputOf(rendered *render.Result, err error) (redact.Output, error) {
 	if err != nil {
 		return redact.Output{}, err
 	}
-	objects, err := manifest.Parse(rendered.Manifest, "the manifest")
+	revision, err := release.RevisionOf(nil, &records.Record{Manifest: rendered.Manifest, Hooks: rendered.Hooks})
 	if err != nil {
 		return redact.Output{}, err
 	}
-	for _, hook := range rendered.Hooks {
-		parts, err := manifest.Parse(hook.Manifest, hook.Path)
-		if err != nil {
-			return redact.Output{}, err
-		}
-		objects = append(objects, parts...)
-	}
-	return redact.Output{Objects: objects, Notes: rendered.Notes}, nil
+	return redact.Output{Objects: revision.Everything(), Notes: rendered.Notes}, nil
 }
 
 var (

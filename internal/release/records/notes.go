@@ -9,7 +9,7 @@ const (
 	// labelFollowed holds the record's own revision number, since Helm copies labels.
 	labelFollowed = labelPrefix + "followed"
 
-	// maxOfferedInventory leaves half of an object's annotations to the operation.
+	// maxOfferedInventory leaves half of an object's annotations to the uninstall that may follow.
 	maxOfferedInventory = 128 << 10
 )
 

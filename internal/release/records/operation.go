@@ -1,7 +1,6 @@
 package records
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -15,6 +14,20 @@ import (
 // operationAnnotation holds an Operation. Helm drops it when it rewrites a
 // record, which is how Pawl learns that a revision is no longer its own to run.
 const operationAnnotation = "pawl.dev/operation"
+
+// An operation shares out the 256 KiB that a record has for annotations.
+const (
+	// MaxAbsentBytes is for Absent, and maxRunsBytes for Runs.
+	MaxAbsentBytes = 32 << 10
+	maxRunsBytes   = 200 << 10
+	// runBytes is what a run takes beside its key once it is compressed: mostly its UID, digest and times.
+	runBytes = 96
+)
+
+// HoldsRuns reports whether an operation has room for a run of each of some objects.
+func HoldsRuns(objects []manifest.Key) bool {
+	return len(Marshal(objects))+len(objects)*runBytes <= maxRunsBytes
+}
 
 // Verb is what an operation does.
 type Verb string
@@ -213,8 +226,7 @@ func (o *Operation) Clone() *Operation {
 func (o *Operation) annotation() string {
 	versioned := *o
 	versioned.Format = format
-	text, _ := json.Marshal(versioned) // It holds only plain values.
-	return string(text)
+	return Marshal(versioned)
 }
 
 // parseOperation returns nil if the annotations hold no operation.
@@ -224,7 +236,7 @@ func parseOperation(annotations map[string]string) (*Operation, error) {
 		return nil, nil
 	}
 	operation := &Operation{}
-	err := json.Unmarshal([]byte(text), operation)
+	err := Unmarshal(text, operation)
 	if operation.Format > format {
 		return nil, fmt.Errorf("its operation has format %d, which only a newer Pawl can read; upgrade Pawl", operation.Format)
 	}

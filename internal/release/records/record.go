@@ -121,9 +121,7 @@ func encode(record *Record, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	fast := <-fastCompressors
-	data, err := pack(fast, plain)
-	fastCompressors <- fast
+	data, err := packFast(plain)
 	if err != nil || len(data) <= limit {
 		return data, err
 	}
@@ -132,6 +130,12 @@ func encode(record *Record, limit int) ([]byte, error) {
 		return nil, fmt.Errorf("%w (it needs %d KiB)", ErrTooLarge, (len(data)+MaxRecordBytes-limit)>>10)
 	}
 	return data, err
+}
+
+func packFast(plain []byte) ([]byte, error) {
+	fast := <-fastCompressors
+	defer func() { fastCompressors <- fast }()
+	return pack(fast, plain)
 }
 
 func pack(compressor *gzip.Writer, plain []byte) ([]byte, error) {
@@ -144,23 +148,33 @@ func pack(compressor *gzip.Writer, plain []byte) ([]byte, error) {
 	return base64.StdEncoding.AppendEncode(nil, compressed.Bytes()), nil
 }
 
-// decode never quotes the record in its errors, since it holds Secrets.
-func decode(data []byte) (*Record, error) {
+// unpack undoes pack, and also takes data that is not compressed.
+func unpack(data []byte, limit int) ([]byte, error) {
 	plain, err := base64.StdEncoding.AppendDecode(nil, data)
 	if err != nil {
 		return nil, errors.New("it is not base64")
 	}
-	if bytes.HasPrefix(plain, []byte{0x1f, 0x8b}) {
-		reader, err := gzip.NewReader(bytes.NewReader(plain))
-		if err == nil {
-			plain, err = io.ReadAll(io.LimitReader(reader, maxDecodedBytes+1))
-		}
-		if err != nil {
-			return nil, errors.New("its compressed data is damaged")
-		}
-		if len(plain) > maxDecodedBytes {
-			return nil, fmt.Errorf("it unpacks to more than %d MiB", maxDecodedBytes>>20)
-		}
+	if !bytes.HasPrefix(plain, []byte{0x1f, 0x8b}) {
+		return plain, nil
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(plain))
+	if err == nil {
+		plain, err = io.ReadAll(io.LimitReader(reader, int64(limit)+1))
+	}
+	if err != nil {
+		return nil, errors.New("its compressed data is damaged")
+	}
+	if len(plain) > limit {
+		return nil, fmt.Errorf("it unpacks to more than %d MiB", limit>>20)
+	}
+	return plain, nil
+}
+
+// decode never quotes the record in its errors, since it holds Secrets.
+func decode(data []byte) (*Record, error) {
+	plain, err := unpack(data, maxDecodedBytes)
+	if err != nil {
+		return nil, err
 	}
 	record := &Record{}
 	if json.Unmarshal(plain, record) != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -189,7 +190,8 @@ func merged(under, over map[string]string) map[string]string {
 
 // Offer notes an offer on the head. That wakes every declaration of the release, in any shard or hub.
 func (w *Writer) Offer(ctx context.Context, head Entry, offer Offer) error {
-	if len(offer.Inventory) > maxOfferedInventory {
+	room := apivalidation.TotalAnnotationSizeLimitB - len(head.meta.Annotations[operationAnnotation]) - recordHeadroom
+	if len(offer.Inventory) > min(room, maxOfferedInventory) {
 		offer.Inventory = ""
 	}
 	labels := map[string]string{labelOfferedBy: string(offer.By)}

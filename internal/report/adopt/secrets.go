@@ -10,6 +10,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -44,11 +45,11 @@ func readRendered(record *records.Record) (rendered, error) {
 	for _, hook := range record.Hooks {
 		read.text += "\n---\n" + hook.Manifest
 	}
-	objects, err := manifest.Parse(read.text, "")
+	revision, err := release.RevisionOf(nil, record)
 	if err != nil { // The parser's words can quote a Secret.
 		return read, errors.New("its manifest cannot be read, so its secret values cannot be told from the rest")
 	}
-	for _, object := range objects {
+	for _, object := range revision.Everything() {
 		if manifest.KindOf(object) != manifest.Secret {
 			continue
 		}

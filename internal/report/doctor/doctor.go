@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/report"
 )
 
@@ -72,6 +73,8 @@ type examination struct {
 	result  *Report
 	leftovers
 	served servedAPIs
+	// declared spares reading a release's record for each object that it has kept.
+	declared map[manifest.Release]mark.Declared
 	// version is that of Kubernetes.
 	version string
 	now     time.Time

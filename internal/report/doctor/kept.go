@@ -26,6 +26,7 @@ type Kept struct {
 
 // checkKept asks for every kind, since any can own a claim. Few may list them all, so a refusal is no gap.
 func (e *examination) checkKept(ctx context.Context) {
+	e.declared = map[manifest.Release]mark.Declared{}
 	served, _ := e.cluster.Discovery.ServerPreferredResources() // readServedAPIs reports the groups that do not answer.
 	kinds := cluster.StoredKinds(served)
 	type listed struct {
@@ -62,7 +63,10 @@ func (e *examination) checkKeptObject(ctx context.Context, live *manifest.Object
 }
 
 // declaredBy returns the objects of a release's newest revision, or none if it is not installed.
-func (e *examination) declaredBy(ctx context.Context, name manifest.Release) ([]*manifest.Object, error) {
+func (e *examination) declaredBy(ctx context.Context, name manifest.Release) (mark.Declared, error) {
+	if known, found := e.declared[name]; found {
+		return known, nil
+	}
 	i := slices.IndexFunc(e.Releases, func(release *report.HelmRelease) bool { return release.Release == name })
 	if i < 0 || len(e.Releases[i].History.Live()) == 0 {
 		return nil, nil
@@ -71,6 +75,7 @@ func (e *examination) declaredBy(ctx context.Context, name manifest.Release) ([]
 	if err != nil {
 		return nil, err
 	}
-	declared, _ := manifest.Parse(record.Manifest, "the manifest") // Its error may quote a Secret, and another check reports it.
-	return declared, nil
+	objects, _ := record.Objects(nil) // Its error may quote a Secret, and another check reports it.
+	e.declared[name] = mark.DeclaredIn(name.Namespace, objects)
+	return e.declared[name], nil
 }

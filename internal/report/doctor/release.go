@@ -82,7 +82,7 @@ func (r *releaseCheck) readRevision(ctx context.Context, entry records.Entry) (r
 	if read.record, read.bytes, err = r.Store.Measure(ctx, entry); err != nil {
 		return read, err
 	}
-	if read.objects, err = manifest.Parse(read.record.Manifest, ""); err != nil { // The parser's words can quote a Secret.
+	if read.objects, err = read.record.Objects(nil); err != nil { // The parser's words can quote a Secret.
 		return read, fault.Permanent(records.ReasonUnreadable,
 			"the manifest of revision %d is not a list of Kubernetes objects", entry.Revision)
 	}

@@ -1,0 +1,101 @@
+package prepare
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/records"
+)
+
+var (
+	apiService         = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
+	clusterRole        = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
+	clusterRoleBinding = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"}
+)
+
+// checkKinds refuses a kind that the cluster does not serve, unless the operation itself may bring it. The write
+// of such an object is then tried until the timeout.
+//
+// A hook gets the benefit of any doubt, since Helm looks for its kind only when it is due. An ordinary object
+// needs evidence: it is far more often of a kind that another release has yet to install.
+func (c *checker) checkKinds(ctx context.Context) error {
+	hooksOf := func(steps ...records.Step) (objects []*manifest.Object) {
+		for _, step := range steps {
+			for _, hook := range c.draft.HooksFor(c.draft.Operation, step) {
+				if !hook.IsAmong(c.draft.Operation.SkipHooks) {
+					objects = append(objects, hook.Object)
+				}
+			}
+		}
+		return objects
+	}
+	before, after := hooksOf(records.PreHooks), hooksOf(records.PostHooks, records.Test)
+	inOrder := slices.Concat(before, c.draft.Objects, after)
+	supplied := manifest.ServedKinds(slices.Concat(c.draft.CRDs.afterwards(), inOrder))
+	firstProgram := slices.IndexFunc(inOrder, runsProgram)
+	judged := map[schema.GroupVersionKind]bool{}
+	for i, object := range inOrder {
+		kind, isHook := object.GroupVersionKind(), i < len(before) || i >= len(before)+len(c.draft.Objects)
+		if supplied[kind] || judged[kind] || (isHook && !c.Intent.Preflight) {
+			continue
+		}
+		_, err := c.Cluster.Resource(ctx, kind)
+		unknown := errors.Is(err, cluster.ErrUnknownKind) || (isHook && errors.Is(err, cluster.ErrGroupUnavailable))
+		mayArrive := unknown && mayBeAdded(kind.Group) && !supplied[kind.GroupKind().WithVersion("")]
+		if isHook && mayArrive && firstProgram >= 0 && firstProgram < i {
+			continue
+		}
+		if err != nil && (isHook || !mayArrive || !registers(before, c.draft.Objects, kind)) {
+			return fmt.Errorf("the chart needs %w", err)
+		}
+		judged[kind] = true
+	}
+	return nil
+}
+
+// mayBeAdded is false for the API groups that only Kubernetes can serve.
+func mayBeAdded(group string) bool {
+	return strings.Contains(group, ".") && !scheme.Scheme.IsGroupRegistered(group)
+}
+
+// runsProgram takes any custom resource for one that an operator turns into pods.
+func runsProgram(object *manifest.Object) bool {
+	kind := manifest.KindOf(object)
+	return kind == manifest.Pod || kind == apiService || kind.Group == "apps" || kind.Group == "batch" || manifest.IsCustom(kind)
+}
+
+// registers reports whether a manifest, with the hooks before it, is made to add a kind: it has the kind's APIService,
+// or lets a program write CRDs. That is a hook, or else an operator, which also has rights to the kind's group.
+func registers(hooks, objects []*manifest.Object, kind schema.GroupVersionKind) bool {
+	var writesCRDs, knowsGroup, hasProgram bool
+	for _, object := range slices.Concat(hooks, objects) {
+		hasProgram = hasProgram || (runsProgram(object) && manifest.KindOf(object).Group != kind.Group)
+		switch objectKind := manifest.KindOf(object); {
+		case objectKind == apiService && object.GetName() == kind.Version+"."+kind.Group:
+			return true
+		case objectKind == clusterRoleBinding && manifest.Text(object, "roleRef", "name") == "cluster-admin":
+			writesCRDs, knowsGroup = true, true
+		case objectKind.Group == rbacv1.GroupName:
+			for _, rule := range manifest.Items(object, "rules") {
+				knowsGroup = knowsGroup || covers(rule, "apiGroups", kind.Group)
+				writesCRDs = writesCRDs || (objectKind == clusterRole && covers(rule, "apiGroups", manifest.CRD.Group) &&
+					covers(rule, "resources", "customresourcedefinitions") && covers(rule, "verbs", "create"))
+			}
+		}
+	}
+	return writesCRDs && (slices.ContainsFunc(hooks, runsProgram) || (hasProgram && knowsGroup))
+}
+
+func covers(rule *manifest.Object, field, wanted string) bool {
+	listed, _ := manifest.Field(rule, field).([]any)
+	return slices.ContainsFunc(listed, func(item any) bool { return item == wanted || item == rbacv1.ResourceAll })
+}
