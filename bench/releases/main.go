@@ -47,6 +47,7 @@ var scenarios = []scenario{
 	{"unrelated", (*bench).unrelated},
 	{"scale", (*bench).scale},
 	{"restart", (*bench).restart},
+	{"objects", (*bench).objects},
 	{"stack", (*bench).stack},
 	{"remote", (*bench).remote},
 }
