@@ -87,7 +87,12 @@ data:
   berths: "{{ range (lookup "v1" "Service" .Release.Namespace "").items }}{{ .metadata.name }};{{ end }}"
 `,
 	"crew.yaml": `apiVersion: v1
+kind: ServiceAccountList
+items: [{metadata: {name: cook}}]
+---
+apiVersion: v1
 kind: List
+metadata: {name: crew}
 items:
   - {apiVersion: v1, kind: ServiceAccount, metadata: {name: skipper}}
   {{- if .Release.IsInstall }}
