@@ -158,8 +158,22 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err := addProbes(ctx, mgr, mirrored, &server, options); err != nil {
 		return err
 	}
+	go warnIfTooOld(ctx, target, options.Log)
 	options.Log.Info("Starting", "version", version.Get().Version, "shard", options.Shard.String())
 	return mgr.Start(ctx)
+}
+
+// warnIfTooOld does not stop the controller, which would leave its releases unkept and their deletions hanging.
+func warnIfTooOld(ctx context.Context, target *cluster.Cluster, log *slog.Logger) {
+	own, err := target.As(cluster.Account{})
+	if err != nil {
+		return
+	}
+	if snapshot, err := own.Snapshot(ctx); err == nil {
+		if err := cluster.CheckVersion(snapshot.Version.GitVersion); err != nil {
+			log.Warn("Upgrade Kubernetes, or a hook may run twice", "error", err)
+		}
+	}
 }
 
 func newManager(config *rest.Config, settings manager.Options, options Options) (manager.Manager, error) {

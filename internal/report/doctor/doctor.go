@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/report"
@@ -30,6 +31,7 @@ const (
 	RecordSize        Check = "record-near-limit"
 	UnreadableRecord  Check = "unreadable-record"
 	LeftoverFinalizer Check = "leftover-finalizer"
+	OldKubernetes     Check = "old-kubernetes"
 	FleetUnserved     Check = "fleet-object-unserved"
 )
 
@@ -94,6 +96,7 @@ func Examine(ctx context.Context, cluster *report.Cluster, options Options) (*Re
 	e.Survey = cluster.Survey(ctx, options.Namespace)
 	result.Releases, result.Unchecked = len(e.Releases), slices.Insert(result.Unchecked, 0, e.Gaps...)
 
+	e.checkVersion()
 	e.checkLeftovers()
 	e.checkUnreportedWriters(ctx)
 	e.checkHeld(ctx)
@@ -128,6 +131,13 @@ func Examine(ctx context.Context, cluster *report.Cluster, options Options) (*Re
 		return cmp.Or(slices.Index(order, a.Check)-slices.Index(order, b.Check), a.Subject.Compare(b.Subject))
 	})
 	return result, ctx.Err()
+}
+
+func (e *examination) checkVersion() {
+	if cluster.CheckVersion(e.version) != nil {
+		e.add(OldKubernetes, manifest.Key{Kind: "Kubernetes", Name: e.version},
+			"Pawl needs Kubernetes "+cluster.OldestKubernetes+" or later. On this one, a hook may run twice.", "Upgrade the cluster.")
+	}
 }
 
 func (e *examination) covers(namespace string) bool {
