@@ -62,11 +62,14 @@ func (v *View) Read(ctx context.Context, object *manifest.Object) (*manifest.Obj
 	return v.Cluster.GetVersion(ctx, manifest.KeyOf(object), kind.Version)
 }
 
-// ReadAll is Read for each of objects.
+// ReadAll is Read for each of objects. One whose conversion webhook is down comes
+// in the version that is stored, since this very operation may be the repair.
 func (v *View) ReadAll(ctx context.Context, objects []*manifest.Object) ([]*manifest.Object, error) {
 	live := make([]*manifest.Object, len(objects))
 	return live, InParallel(len(objects), func(i int) (err error) {
-		live[i], err = v.Read(ctx, objects[i])
+		if live[i], err = v.Read(ctx, objects[i]); cluster.IsConversionFailure(err) {
+			live[i], err = v.Cluster.Get(ctx, manifest.KeyOf(objects[i]))
+		}
 		return err
 	})
 }

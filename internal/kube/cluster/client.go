@@ -88,8 +88,12 @@ func (c *Client) endpoint(ctx context.Context, kind GVK, namespace string) (dyna
 }
 
 // Get reads an object in any version, or returns nil if it does not exist.
-func (c *Client) Get(ctx context.Context, key manifest.Key) (*manifest.Object, error) {
-	return c.GetVersion(ctx, key, "")
+func (c *Client) Get(ctx context.Context, key manifest.Key) (live *manifest.Object, err error) {
+	err = c.inAnyVersion(ctx, key.GroupKind().WithVersion(""), func(kind GVK) (err error) {
+		live, err = c.GetVersion(ctx, key, kind.Version)
+		return err
+	})
+	return live, err
 }
 
 // GetVersion is Get for one version of the object's kind.
@@ -108,6 +112,10 @@ func (c *Client) GetVersion(ctx context.Context, key manifest.Key, version strin
 // Each visits the objects of a kind, page by page, until visit returns an error.
 // An empty namespace stands for all, and a kind that is not served has no objects.
 func (c *Client) Each(ctx context.Context, kind GVK, namespace, selector string, visit func(*manifest.Object) error) error {
+	return c.inAnyVersion(ctx, kind, func(kind GVK) error { return c.each(ctx, kind, namespace, selector, visit) })
+}
+
+func (c *Client) each(ctx context.Context, kind GVK, namespace, selector string, visit func(*manifest.Object) error) error {
 	endpoint, err := c.endpoint(ctx, kind, namespace)
 	for options := (metav1.ListOptions{LabelSelector: selector, Limit: listPage}); err == nil; {
 		var page *unstructured.UnstructuredList

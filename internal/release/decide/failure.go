@@ -36,9 +36,10 @@ func lastTryFailed(f Facts) Decision {
 		return do(Reassess, "revision %d timed out", head.Revision)
 	case len(late) > 0 && f.Recovered:
 		return do(Reopen, "what revision %d waited for has become healthy", head.Revision)
-	case len(late) > 0 && next > tries:
+	case len(late) > 0 && next > tries && f.Command == nil:
 		return f.afterTidying(report(release.Stalled, failure.Reason,
-			"%s; it goes on once that is healthy, or else change the declaration", account).again(lateRecheck))
+			"%s; it goes on once that is healthy, or else change the declaration or run: %s",
+			account, f.Intent.RetryCommand()).again(lateRecheck))
 	case next > tries:
 		return f.afterTidying(report(release.Stalled, failure.Reason,
 			"%s; correct the cause, then change the declaration or run: %s", account, f.Intent.RetryCommand()))

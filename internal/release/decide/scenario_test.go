@@ -29,7 +29,7 @@ import (
 //	helm STATUS VALUES               a person makes a revision
 //	lose REVISION...                 records are deleted
 //	hook runs|succeeds|fails         what the chart's hook does, which a rollback does not have
-//	objects unready|ready
+//	objects unready|ready|late       late ones are custom resources that outlast the timeout
 //	dependency unready|ready         also stands for a dependent, once the declaration is deleted
 //	account deleted
 //	fail STEP unavailable|invalid|forbidden, mend STEP
@@ -83,7 +83,7 @@ func (w *world) run(words []string) (output string) {
 			"runs": records.RunChosen, "succeeds": records.RunSucceeded, "fails": records.RunFailed,
 		})
 	case "objects":
-		w.unready = oneOf(w.t, first, map[string]bool{"unready": true, "ready": false})
+		w.unready, w.late = oneOf(w.t, first, map[string]bool{"unready": true, "late": true, "ready": false}), first == "late"
 	case "dependency":
 		w.blocked = oneOf(w.t, first, map[string]bool{"unready": true, "ready": false})
 	case "account":

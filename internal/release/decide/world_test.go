@@ -34,7 +34,7 @@ type world struct {
 
 	hook records.RunState
 	// running is set while the release has objects, and unready if they are not healthy.
-	running, unready       bool
+	running, unready, late bool
 	blocked, accountIsGone bool
 	failing                map[Action]Stop
 }
@@ -57,7 +57,7 @@ const (
 )
 
 // startOver lists the steps that make void what has been learnt toward the next revision.
-var startOver = []Action{Observe, Deploy, Rollback, Uninstall, Offer, Adopt, TakeOver, Inherit, Restamp, Resume, Abandon}
+var startOver = []Action{Observe, Deploy, Rollback, Uninstall, Offer, Adopt, TakeOver, Inherit, Restamp, Resume, Reopen, Abandon}
 
 var failures = map[string]Stop{
 	"unavailable": {Status: status(release.Retrying, release.ReasonClusterUnavailable, "a request failed")},
@@ -180,6 +180,8 @@ func (w *world) fetch(f *Facts, step Action) bool {
 		if f.Checked = !w.running || len(f.History.Live()) > 0 || f.Unrecorded != nil; !f.Checked {
 			f.Unrecorded = new(manifest.NewKey(manifest.Pod, "apps", "web"))
 		}
+	case Reassess:
+		f.Recovered = !w.unready
 	case FindAccount:
 		f.AccountIsGone = w.accountIsGone
 	case Confirm:
@@ -220,6 +222,10 @@ func (w *world) write(f *Facts, d Decision) (ending string) {
 	case Resume:
 		f.Freshness = Aged
 		return w.resume(f, d.Yield)
+	case Reopen:
+		head.Operation = head.Operation.Clone()
+		head.Operation.Failure = nil
+		w.restate(head, release.WordingOf(head.Operation.Verb).Pending)
 	case Abandon:
 		w.conclude(release.ReasonSuperseded, "superseded: "+d.Why)
 	case CancelUninstall:
@@ -290,6 +296,9 @@ func (w *world) resume(f *Facts, yield bool) (ending string) {
 		w.history, w.running = nil, false
 		w.dropFinalizer(f, Resume)
 		return "ends"
+	case w.late:
+		w.conclude(release.ReasonTimeout, "timed out waiting for Widget apps/one")
+		w.history.Head().Operation.Failure.Late = []manifest.Key{{Kind: "Widget", Namespace: "apps", Name: "one"}}
 	case w.unready:
 		return wait("the objects")
 	default:

@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -27,11 +28,18 @@ func (o *operation) apply(ctx context.Context) release.Result {
 	state := prepare.NewDesiredState(o.View, o.Objects, o.journal.Options)
 	o.applied = make([]*manifest.Object, len(o.Objects))
 	from := 0
+	var unserved error
 	for _, sameKind := range manifest.ByKind(o.Objects) {
-		if result := o.applyKind(ctx, state, sameKind, o.seen[from:], o.applied[from:]); !result.Done() {
+		switch result := o.applyKind(ctx, state, sameKind, o.seen[from:], o.applied[from:]); {
+		case cluster.IsWebhookDown(result.Err) && !manifest.IsBuiltIn(manifest.KindOf(sameKind[0])):
+			unserved = cmp.Or(unserved, result.Err) // The webhook may need a later object, such as its Certificate.
+		case !result.Done():
 			return result
 		}
 		from += len(sameKind)
+	}
+	if unserved != nil {
+		return release.ResultOf(unserved)
 	}
 	o.OnApply(ctx, o.Revision, o.applied, len(o.leftCRDs) == 0)
 	if options := o.journal.Options; !options.Wait && !options.WaitForJobs && !options.Test && !o.hasPostHooks() {

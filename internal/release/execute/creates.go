@@ -191,7 +191,7 @@ func (e *Executor) undoCreate(ctx context.Context, live *manifest.Object, now wa
 	}
 	switch {
 	case !isHook:
-		return e.remove(ctx, e.Confirming(now.history), judged)
+		return e.remove(ctx, e.Confirming(now.history), judged, false)
 	case len(judged.Delete) == 0:
 		return release.Done()
 	}

@@ -177,6 +177,11 @@ func (o *operation) failIfFatal(ctx context.Context, result release.Result) rele
 	if result.Err == nil || o.uninstalling() || o.History.Head().Unconfirmed() || o.journal.Step == records.Finish {
 		return result
 	}
+	if name := cluster.UnansweringWebhook(result.Err); name != "" {
+		if err := o.pruneWebhook(ctx, name); err != nil && !cluster.IsObstructed(err) {
+			return release.ResultOf(err)
+		}
+	}
 	if result = o.weigh(ctx, result.Err); !fault.IsPermanent(result.Err) {
 		return result
 	}

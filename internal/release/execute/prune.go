@@ -25,6 +25,24 @@ func (o *operation) prune(ctx context.Context) release.Result {
 	if err := o.takeUp(ctx); err != nil {
 		return release.ResultOf(err)
 	}
+	g, dropped, err := o.findDropped(ctx)
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	judged, err := g.JudgeDue(ctx, dropped)
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	since := o.journal.BlockedSince
+	overdue := !since.IsZero() && o.Now().Sub(since) >= o.journal.Options.Timeout
+	if result := o.limit(ctx, o.remove(ctx, o.Confirm, judged, overdue)); !result.Done() {
+		return result
+	}
+	return release.ResultOf(o.noteKept(ctx, g, dropped, judged))
+}
+
+// findDropped returns the candidates for pruning, and their gate. The revision's objects must have been placed.
+func (o *operation) findDropped(ctx context.Context) (gate.Gate, []*manifest.Object, error) {
 	// An equal digest means equal objects, and spares reading the record.
 	earlier := slices.DeleteFunc(slices.Clone(o.History.BeforeHead().Live()), func(entry records.Entry) bool {
 		return entry.Stamped() && entry.Operation != nil && entry.Operation.Objects == o.journal.Objects
@@ -34,17 +52,28 @@ func (o *operation) prune(ctx context.Context) release.Result {
 	if err == nil {
 		dropped, err = g.Dropped(ctx, dropped)
 	}
+	return g, dropped, err
+}
+
+// pruneWebhook deletes the configuration of a webhook that is down ahead of its turn, if this revision
+// drops it. It would otherwise block the very upgrade or rollback that is to be rid of it.
+func (o *operation) pruneWebhook(ctx context.Context, name string) error {
+	if err := o.Place(ctx, o.Objects...); err != nil {
+		return err
+	}
+	g, dropped, err := o.findDropped(ctx)
 	if err != nil {
-		return release.ResultOf(err)
+		return err
 	}
-	judged, err := g.JudgeDue(ctx, dropped)
+	judged, err := g.JudgeDue(ctx, slices.DeleteFunc(dropped, func(object *manifest.Object) bool { return !gate.IsAdmission(object) }))
 	if err != nil {
-		return release.ResultOf(err)
+		return err
 	}
-	if result := o.limit(ctx, o.remove(ctx, o.Confirm, judged)); !result.Done() {
-		return result
-	}
-	return release.ResultOf(o.noteKept(ctx, g, dropped, judged))
+	isDown := func(webhook *manifest.Object) bool { return manifest.Text(webhook, "name") == name }
+	down := slices.DeleteFunc(judged.Delete, func(live *manifest.Object) bool {
+		return !slices.ContainsFunc(manifest.Items(live, "webhooks"), isDown)
+	})
+	return o.deleteAdmission(ctx, o.Confirm, down)
 }
 
 // noteKept announces what is newly kept, and brings the inventory's list of it up to date.

@@ -3,6 +3,7 @@ package execute
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,9 +16,15 @@ import (
 	"pawl.dev/pawl/internal/release/records"
 )
 
-// remove carries out a verdict on objects that were read before this call. It deletes in Helm's order.
-func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged gate.Verdict) release.Result {
-	if err := e.unmarkSpared(ctx, confirm, judged.Spared); err != nil {
+// remove carries out a verdict on objects that were read before this call. It deletes in order of need.
+// overdue says that the caller has run out of time.
+func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged gate.Verdict, overdue bool) release.Result {
+	admission, turns := judged.Turns()
+	err := e.deleteAdmission(ctx, confirm, admission)
+	if err == nil {
+		err = e.unmarkSpared(ctx, confirm, judged.Spared)
+	}
+	if err != nil {
 		return release.ResultOf(err)
 	}
 	unmarked := slices.DeleteFunc(slices.Clone(judged.Keep), func(kept gate.Kept) bool { return mark.IsKept(kept.Live) })
@@ -25,8 +32,7 @@ func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged
 	if len(unmarked) == 0 && !slices.ContainsFunc(judged.Delete, isDue) {
 		return release.Done()
 	}
-	err := confirm(ctx)
-	if err == nil {
+	if err = confirm(ctx); err == nil {
 		err = release.InParallel(len(unmarked), func(i int) error { return e.markKept(ctx, confirm, unmarked[i], "") })
 	}
 	if err != nil {
@@ -37,15 +43,63 @@ func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged
 			return result
 		}
 	}
-	manifest.SortForUninstall(judged.Delete)
-	for _, sameKind := range manifest.ByKind(judged.Delete) {
-		err := release.InParallel(len(sameKind), func(i int) error { return e.delete(ctx, confirm, sameKind[i]) })
-		// Deleting an APIService takes its kinds with it.
-		if err != nil && !errors.Is(err, cluster.ErrUnknownKind) {
+	for i, turn := range turns {
+		if err := e.deleteAll(ctx, confirm, turn); err != nil {
 			return release.ResultOf(err)
+		}
+		lingering := slices.DeleteFunc(turn, func(live *manifest.Object) bool { return !judged.Lingers(live) })
+		if result := e.awaitFinalizers(ctx, lingering, slices.Concat(turns[i+1:]...), overdue); !result.Done() {
+			return result
 		}
 	}
 	return release.Done()
+}
+
+// awaitFinalizers holds later back while the deleted objects that linger may need it. Past the timeout, only their running
+// operator is a reason to: deleting that would block them for good, but otherwise they may be waiting for later to go.
+func (e *Executor) awaitFinalizers(ctx context.Context, lingering, later []*manifest.Object, overdue bool) release.Result {
+	if !gate.MayNeed(lingering, later) {
+		return release.Done()
+	}
+	lingering, err := gate.Due(ctx, e.View, lingering)
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	for _, live := range lingering {
+		if !overdue && e.patienceLeft(live) > 0 {
+			return e.awaitDeleted(ctx, live, lingering)
+		}
+	}
+	for _, live := range lingering {
+		if operator := gate.OperatorOf(live, later); operator != nil {
+			result := e.awaitDeleted(ctx, live, lingering)
+			if result.Wait != nil {
+				result.Wait.Message += fmt.Sprintf("; %s stays until then, as its likely operator", manifest.KeyOf(operator))
+			}
+			return result
+		}
+	}
+	return release.Done()
+}
+
+func (e *Executor) deleteAdmission(ctx context.Context, confirm release.Confirmer, admission []*manifest.Object) error {
+	if len(admission) == 0 {
+		return nil
+	}
+	if err := confirm(ctx); err != nil {
+		return err
+	}
+	return e.deleteAll(ctx, confirm, admission)
+}
+
+func (e *Executor) deleteAll(ctx context.Context, confirm release.Confirmer, objects []*manifest.Object) error {
+	for _, sameKind := range manifest.ByKind(objects) {
+		err := release.InParallel(len(sameKind), func(i int) error { return e.delete(ctx, confirm, sameKind[i]) })
+		if err != nil && !errors.Is(err, cluster.ErrUnknownKind) { // Its CRD or APIService may have gone.
+			return err
+		}
+	}
+	return nil
 }
 
 func (e *Executor) delete(ctx context.Context, confirm release.Confirmer, judged *manifest.Object) error {

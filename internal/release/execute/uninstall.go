@@ -100,8 +100,8 @@ func (e *Executor) removeAll(ctx context.Context, confirm release.Confirmer) rel
 	} else if err != nil {
 		return release.ResultOf(err)
 	}
-	if result := e.remove(ctx, confirm, judged); !result.Done() {
-		if result.Wait != nil {
+	if result := e.remove(ctx, confirm, judged, false); !result.Done() {
+		if result.WaitsFor(release.ReasonPreparing) {
 			result.Wait.Reason = release.ReasonUninstalling
 		}
 		return result
@@ -114,15 +114,15 @@ func (e *Executor) removeAll(ctx context.Context, confirm release.Confirmer) rel
 	own := manifest.NewKey(manifest.Namespace, "", e.Intent.Owner.Namespace)
 	remaining = slices.DeleteFunc(remaining, func(live *manifest.Object) bool { return manifest.KeyOf(live) == own })
 	if len(remaining) > 0 {
-		return e.awaitDeleted(ctx, remaining).On(remaining...)
+		return e.awaitDeleted(ctx, remaining[0], remaining)
 	}
 	e.announceKept(judged.Keep...)
 	return release.Done()
 }
 
-// awaitDeleted waits until objects that have been deleted are gone.
-func (e *Executor) awaitDeleted(ctx context.Context, remaining []*manifest.Object) release.Result {
-	blocker, remedy := remaining[0], "repair the controller behind that finalizer, or remove the finalizer"
+// awaitDeleted waits until objects that have been deleted are gone. It tells of blocker, which is one of them.
+func (e *Executor) awaitDeleted(ctx context.Context, blocker *manifest.Object, remaining []*manifest.Object) release.Result {
+	remedy := "repair the controller behind that finalizer, or remove the finalizer"
 	for _, live := range remaining {
 		if user, err := e.freeClaim(ctx, live); err != nil {
 			return release.ResultOf(err)
@@ -134,14 +134,18 @@ func (e *Executor) awaitDeleted(ctx context.Context, remaining []*manifest.Objec
 	if len(remaining) > 1 {
 		message += fmt.Sprintf(", and %d more", len(remaining)-1)
 	}
-	left := e.Intent.Options.Timeout
-	if deleted := blocker.GetDeletionTimestamp(); deleted != nil {
-		left -= e.Now().Sub(deleted.Time)
+	if left := e.patienceLeft(blocker); left > 0 {
+		return release.Wait(release.Progressing, release.ReasonUninstalling, min(left, release.MaxWait), "%s", message).On(remaining...)
 	}
-	if left > 0 {
-		return release.Wait(release.Progressing, release.ReasonUninstalling, min(left, release.MaxWait), "%s", message)
+	return release.Wait(release.Stalled, release.ReasonDeletionBlocked, release.MaxWait, "%s; %s", message, remedy).On(remaining...)
+}
+
+// patienceLeft counts the timeout from an object's deletion, which a restart does not change.
+func (e *Executor) patienceLeft(live *manifest.Object) time.Duration {
+	if deleted := live.GetDeletionTimestamp(); deleted != nil {
+		return e.Intent.Options.Timeout - e.Now().Sub(deleted.Time)
 	}
-	return release.Wait(release.Stalled, release.ReasonDeletionBlocked, release.MaxWait, "%s; %s", message, remedy)
+	return e.Intent.Options.Timeout
 }
 
 // purge deletes the records, the head last, since it alone shows that the uninstall is unfinished.

@@ -23,11 +23,15 @@ func (j *judgement) reasonToKeepCRD(ctx context.Context, crd *manifest.Object) (
 		return "deleting it would also delete " + key.String(), nil
 	}
 	if j.crdsInUse == release.DeleteCRDsInUse {
+		j.verdict.populated[crd.GetUID()] = true
 		return "", nil
 	}
 	var own, foreign *manifest.Object
 	j.dependents[crd] = map[schema.GroupKind]manifest.Key{}
 	err := j.view.Cluster.Each(ctx, kind.WithVersion(""), "", "", func(object *manifest.Object) error {
+		if !j.going[object.GetUID()] {
+			j.verdict.populated[crd.GetUID()] = true
+		}
 		switch {
 		case object.GetDeletionTimestamp() != nil || j.going[object.GetUID()]:
 		case j.goesWithOwnerOrHooks(crd, object):

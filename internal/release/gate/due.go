@@ -2,8 +2,12 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 )
@@ -28,17 +32,31 @@ func readOwned(ctx context.Context, v *release.View, candidates []*manifest.Obje
 			seen[key], distinct = true, append(distinct, object)
 		}
 	}
-	live := make([]*manifest.Object, len(distinct))
+	live, unserved := make([]*manifest.Object, len(distinct)), make([]error, len(distinct))
 	err := release.InParallel(len(distinct), func(i int) (err error) {
 		live[i], err = v.Cluster.Get(ctx, manifest.KeyOf(distinct[i]))
+		if errors.Is(err, cluster.ErrGroupUnavailable) || apierrors.IsServiceUnavailable(err) {
+			unserved[i], err = err, nil
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(live, func(object *manifest.Object) bool {
+	live = slices.DeleteFunc(live, func(object *manifest.Object) bool {
 		return object == nil || manifest.ReleaseOf(object) != v.Intent.Release
-	}), nil
+	})
+	for i, err := range unserved {
+		// The objects of an aggregated API that is down go with its APIService.
+		serves := func(api *manifest.Object) bool {
+			return manifest.KindOf(api) == manifest.APIService && !manifest.Kept(api) &&
+				manifest.Text(api, "spec", "group") == manifest.KindOf(distinct[i]).Group
+		}
+		if err != nil && !slices.ContainsFunc(live, serves) {
+			return nil, err
+		}
+	}
+	return live, nil
 }
 
 // Dropped returns those of earlier and of the inventory that do not stay. What was

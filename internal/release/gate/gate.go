@@ -8,6 +8,8 @@
 //   - a Namespace that contains anything else (namespace.go)
 //
 // It also keeps a CRD while objects of its kind stay (crds.go). An automatic rollback deletes none of these kinds.
+//
+// What may go is put in order of need (order.go, need.go).
 package gate
 
 import (
@@ -48,6 +50,8 @@ type Verdict struct {
 	Spared []*manifest.Object
 	// Claims has the bound claims of the StatefulSets to delete, which must be made safe first.
 	Claims map[types.UID][]*manifest.Object
+	// populated marks the CRDs whose deletion may take other objects along.
+	populated map[types.UID]bool
 }
 
 // Kept is an object that the gate has held back. Why follows the word "because".
@@ -118,7 +122,7 @@ type judgement struct {
 func (g Gate) begin(due []*manifest.Object) *judgement {
 	j := &judgement{Gate: g, going: map[types.UID]bool{}, goingKinds: map[schema.GroupKind]bool{}}
 	j.dependents = map[*manifest.Object]map[schema.GroupKind]manifest.Key{}
-	j.verdict.Claims = map[types.UID][]*manifest.Object{}
+	j.verdict.Claims, j.verdict.populated = map[types.UID][]*manifest.Object{}, map[types.UID]bool{}
 	for _, live := range due {
 		if j.going[live.GetUID()] = true; manifest.KindOf(live) == manifest.CRD {
 			j.goingKinds[manifest.DefinedKind(live)] = true
@@ -207,11 +211,12 @@ func IsContainer(kind schema.GroupKind) bool {
 
 // CannotLook reports that the gate will not learn what it asked by asking again.
 func CannotLook(err error) bool {
-	return apierrors.IsForbidden(err) || errors.Is(err, cluster.ErrGroupUnavailable)
+	return apierrors.IsForbidden(err) || errors.Is(err, cluster.ErrGroupUnavailable) || cluster.IsConversionFailure(err)
 }
 
 // IsAsJudged reports whether a verdict still holds for an object that has changed since.
 func IsAsJudged(live, judged *manifest.Object) bool {
 	return live.GetUID() == judged.GetUID() && WhyBound(live) == WhyBound(judged) &&
-		deletesClaims(live, whenDeleted) == deletesClaims(judged, whenDeleted)
+		deletesClaims(live, whenDeleted) == deletesClaims(judged, whenDeleted) &&
+		(!hasOperatorsFinalizer(live) || hasOperatorsFinalizer(judged))
 }
