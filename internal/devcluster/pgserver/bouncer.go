@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"pawl.dev/pawl/internal/devcluster/daemon"
 )
 
 // bouncerConfig keeps PgBouncer's defaults where a client could tell, such as
@@ -30,10 +32,10 @@ log_disconnections = 0
 // Bouncer is a PgBouncer that pools by transaction, in front of all of one server's databases.
 type Bouncer struct {
 	server *Server
-	daemon *daemon
+	daemon *daemon.Daemon
 }
 
-// StartBouncer starts a Bouncer. If PgBouncer is not installed, the error matches ErrUnavailable.
+// StartBouncer starts a Bouncer. If PgBouncer is not installed, the error matches daemon.ErrUnavailable.
 func (s *Server) StartBouncer(ctx context.Context) (*Bouncer, error) {
 	if s.options.TLS != nil {
 		return nil, errors.New("a bouncer cannot reach a server that demands TLS; start the server without Options.TLS")
@@ -42,17 +44,17 @@ func (s *Server) StartBouncer(ctx context.Context) (*Bouncer, error) {
 	if err != nil {
 		return nil, err
 	}
-	daemon, err := newDaemon()
+	process, err := daemon.New("pgserver")
 	if err != nil {
 		return nil, err
 	}
-	b := &Bouncer{server: s, daemon: daemon}
-	err = daemon.write(map[string]string{
-		"pgbouncer.ini": fmt.Sprintf(bouncerConfig, loopback, s.daemon.port, daemon.port),
+	b := &Bouncer{server: s, daemon: process}
+	err = process.Write(map[string]string{
+		"pgbouncer.ini": fmt.Sprintf(bouncerConfig, daemon.Loopback, s.daemon.Port(), process.Port()),
 		"users.txt":     fmt.Sprintf("%q %q\n", ownerRole, s.ownerPassword),
 	})
 	if err == nil {
-		err = daemon.launch(ctx, b.ping, program, "pgbouncer.ini")
+		err = process.Launch(ctx, b.ping, program, "pgbouncer.ini")
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -75,7 +77,7 @@ func (b *Bouncer) URL(database string) string {
 }
 
 // Addr returns the host and port.
-func (b *Bouncer) Addr() string { return b.daemon.addr() }
+func (b *Bouncer) Addr() string { return b.daemon.Addr() }
 
 // Close ends the bouncer and its connections.
-func (b *Bouncer) Close() error { return b.daemon.close(syscall.SIGKILL) }
+func (b *Bouncer) Close() error { return b.daemon.Close(syscall.SIGKILL) }

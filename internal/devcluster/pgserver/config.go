@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"pawl.dev/pawl/internal/devcluster/daemon"
 )
 
 // Options adjust a server. The zero value suits most tests.
@@ -30,7 +32,7 @@ type TLS struct {
 func (o Options) files() map[string]string {
 	files := map[string]string{}
 	settings := map[string]string{
-		"listen_addresses":        loopback,
+		"listen_addresses":        daemon.Loopback,
 		"unix_socket_directories": "",
 		"max_connections":         "300",
 		"max_slot_wal_keep_size":  "1GB",

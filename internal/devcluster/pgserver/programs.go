@@ -2,18 +2,15 @@ package pgserver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 
+	"pawl.dev/pawl/internal/devcluster/daemon"
 	"pawl.dev/pawl/internal/devcluster/tools"
 )
-
-// ErrUnavailable means that a server's programs are not installed and could not be fetched.
-var ErrUnavailable = errors.New("server unavailable")
 
 // findPostgreSQL returns a folder that holds all the programs of one PostgreSQL release.
 func findPostgreSQL(ctx context.Context) (string, error) {
@@ -37,7 +34,7 @@ func findPostgreSQL(ctx context.Context) (string, error) {
 	}
 	dir, err := tools.PostgreSQLDir(ctx, os.Stderr)
 	if err != nil {
-		return "", fmt.Errorf("%w: PostgreSQL is not installed: %w", ErrUnavailable, err)
+		return "", fmt.Errorf("%w: PostgreSQL is not installed: %w", daemon.ErrUnavailable, err)
 	}
 	return dir, nil
 }
@@ -49,5 +46,5 @@ func findPgBouncer() (string, error) {
 		}
 	}
 	return "", fmt.Errorf("%w: PgBouncer is neither on PATH nor in /usr/sbin; install your system's pgbouncer package",
-		ErrUnavailable)
+		daemon.ErrUnavailable)
 }

@@ -15,6 +15,8 @@ import (
 	"syscall"
 
 	"github.com/jackc/pgx/v5"
+
+	"pawl.dev/pawl/internal/devcluster/daemon"
 )
 
 const (
@@ -28,7 +30,7 @@ const (
 // Server is one PostgreSQL instance. Its methods may be called concurrently.
 type Server struct {
 	cluster
-	daemon *daemon
+	daemon *daemon.Daemon
 	// standbyName is empty unless StartStandby made this server.
 	standbyName string
 }
@@ -42,18 +44,18 @@ type cluster struct {
 }
 
 // Start makes an empty server and waits until it accepts connections. ctx bounds
-// only that wait. If PostgreSQL cannot be had, the error matches ErrUnavailable.
+// only that wait. If PostgreSQL cannot be had, the error matches daemon.ErrUnavailable.
 func Start(ctx context.Context, options Options) (*Server, error) {
 	programs, err := findPostgreSQL(ctx)
 	if err != nil {
 		return nil, err
 	}
-	daemon, err := newDaemon()
+	process, err := daemon.New("pgserver")
 	if err != nil {
 		return nil, err
 	}
 	shared := cluster{programs: programs, options: options, adminPassword: rand.Text(), ownerPassword: rand.Text()}
-	s := &Server{cluster: shared, daemon: daemon}
+	s := &Server{cluster: shared, daemon: process}
 	if err := s.initialize(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -62,7 +64,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 
 func (s *Server) initialize(ctx context.Context) error {
 	const passwordFile = "password"
-	if err := s.daemon.write(map[string]string{passwordFile: s.adminPassword}); err != nil {
+	if err := s.daemon.Write(map[string]string{passwordFile: s.adminPassword}); err != nil {
 		return err
 	}
 	args := []string{
@@ -72,10 +74,10 @@ func (s *Server) initialize(ctx context.Context) error {
 	if !s.options.Durable {
 		args = append(args, "--no-sync")
 	}
-	if err := s.daemon.run(s.daemon.command(ctx, s.Program("initdb"), args...)); err != nil {
+	if err := s.daemon.Run(s.daemon.Command(ctx, s.Program("initdb"), args...)); err != nil {
 		return err
 	}
-	if err := s.daemon.write(s.options.files()); err != nil {
+	if err := s.daemon.Write(s.options.files()); err != nil {
 		return err
 	}
 	if err := s.Resume(ctx); err != nil {
@@ -132,28 +134,28 @@ func formatURL(user *url.Userinfo, addr, database, query string) string {
 }
 
 // Addr returns the host and port, which stay the same until Close.
-func (s *Server) Addr() string { return s.daemon.addr() }
+func (s *Server) Addr() string { return s.daemon.Addr() }
 
 // Program returns the path of a program of the server's release, such as pg_dump.
 func (s *Server) Program(name string) string { return filepath.Join(s.programs, name) }
 
 // Log returns all that the server has logged.
-func (s *Server) Log() string { return s.daemon.log() }
+func (s *Server) Log() string { return s.daemon.Log() }
 
 // Stop disconnects the clients and shuts down cleanly.
-func (s *Server) Stop(ctx context.Context) error { return s.daemon.end(ctx, syscall.SIGINT) }
+func (s *Server) Stop(ctx context.Context) error { return s.daemon.End(ctx, syscall.SIGINT) }
 
 // Crash shuts down at once, so that Resume has to recover from the write-ahead log.
-func (s *Server) Crash(ctx context.Context) error { return s.daemon.end(ctx, syscall.SIGQUIT) }
+func (s *Server) Crash(ctx context.Context) error { return s.daemon.End(ctx, syscall.SIGQUIT) }
 
 // Resume starts the server after Stop or Crash, and waits until it accepts connections.
 func (s *Server) Resume(ctx context.Context) error {
 	ready := func(ctx context.Context) error { return s.exec(ctx, "SELECT") }
-	return s.daemon.launch(ctx, ready, s.Program("postgres"), "-D", dataDir, "-p", strconv.Itoa(s.daemon.port))
+	return s.daemon.Launch(ctx, ready, s.Program("postgres"), "-D", dataDir, "-p", strconv.Itoa(s.daemon.Port()))
 }
 
 // Close ends the server and deletes its data. Standbys and bouncers are closed separately.
-func (s *Server) Close() error { return s.daemon.close(syscall.SIGQUIT) }
+func (s *Server) Close() error { return s.daemon.Close(syscall.SIGQUIT) }
 
 func (s *Server) connect(ctx context.Context) (*pgx.Conn, error) {
 	// Setting a server up must not wait for a synchronous standby that comes later.

@@ -4,17 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"pawl.dev/pawl/internal/devcluster/daemon"
 )
 
 // StartStandby copies the server and returns once the copy is streaming from it.
 // The copy has the same roles and databases. Replication is asynchronous until
 // Synchronize, or a synchronous_standby_names of "*" in Options.Settings, says otherwise.
 func (s *Server) StartStandby(ctx context.Context) (*Server, error) {
-	daemon, err := newDaemon()
+	process, err := daemon.New("pgserver")
 	if err != nil {
 		return nil, err
 	}
-	standby := &Server{cluster: s.cluster, daemon: daemon, standbyName: uniqueName("standby")}
+	standby := &Server{cluster: s.cluster, daemon: process, standbyName: uniqueName("standby")}
 	if err := standby.follow(ctx, s); err != nil {
 		return nil, errors.Join(err, standby.Close())
 	}
@@ -23,14 +25,14 @@ func (s *Server) StartStandby(ctx context.Context) (*Server, error) {
 
 func (s *Server) follow(ctx context.Context, primary *Server) error {
 	source := fmt.Sprintf("host=%s port=%d user=%s %s application_name=%s",
-		loopback, primary.daemon.port, adminRole, withoutTLS, s.standbyName)
-	backup := s.daemon.command(ctx, s.Program("pg_basebackup"),
+		daemon.Loopback, primary.daemon.Port(), adminRole, withoutTLS, s.standbyName)
+	backup := s.daemon.Command(ctx, s.Program("pg_basebackup"),
 		"--dbname", source, "--pgdata", dataDir, "--checkpoint", "fast", "--create-slot", "--slot", s.standbyName, "--no-sync")
 	backup.Env = append(backup.Env, "PGPASSWORD="+s.adminPassword)
-	if err := s.daemon.run(backup); err != nil {
+	if err := s.daemon.Run(backup); err != nil {
 		return err
 	}
-	err := s.daemon.write(map[string]string{
+	err := s.daemon.Write(map[string]string{
 		dataDir + "/standby.signal": "",
 		dataDir + "/postgresql.auto.conf": formatSettings(map[string]string{
 			"primary_conninfo":            source + " password=" + s.adminPassword,
@@ -71,15 +73,15 @@ func (s *Server) Synchronize(ctx context.Context, standby *Server) error {
 func (s *Server) awaitStandby(ctx context.Context, standby *Server, condition string) error {
 	query := fmt.Sprintf("SELECT EXISTS (SELECT FROM pg_stat_replication WHERE application_name = '%s' AND %s)",
 		standby.standbyName, condition)
-	if err := poll(ctx, func(ctx context.Context) error { return s.require(ctx, query) }); err != nil {
-		return fmt.Errorf("wait for the standby: %w\n%s", err, lastLines(standby.Log(), logTailLines))
+	if err := daemon.Poll(ctx, func(ctx context.Context) error { return s.require(ctx, query) }); err != nil {
+		return fmt.Errorf("wait for the standby: %w\n%s", err, standby.daemon.LogTail())
 	}
 	return nil
 }
 
 // Promote turns a standby into a primary on a new timeline, and returns once it accepts writes.
 func (s *Server) Promote(ctx context.Context) error {
-	if err := s.require(ctx, fmt.Sprintf("SELECT pg_promote(true, %.0f)", waitLimit.Seconds())); err != nil {
+	if err := s.require(ctx, fmt.Sprintf("SELECT pg_promote(true, %.0f)", daemon.WaitLimit.Seconds())); err != nil {
 		return fmt.Errorf("promote the standby: %w", err)
 	}
 	return nil

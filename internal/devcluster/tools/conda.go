@@ -50,16 +50,21 @@ func (c cache) createPrefix(ctx context.Context, prefix, spec, flag, remedy stri
 	return nil
 }
 
-const (
-	postgreSQLVersion = "18"
-	// publicCache replaces root's own cache, which is closed to other users:
-	// PostgreSQL refuses to run as root.
-	publicCache = "/var/cache/pawl/tools"
-)
+// publicCache replaces root's own cache, which is closed to other users: the servers refuse to run as root.
+const publicCache = "/var/cache/pawl/tools"
 
 // PostgreSQLDir returns the folder of conda-forge's PostgreSQL programs, and
 // installs them if the cache lacks them. Several processes may call it at once.
 func PostgreSQLDir(ctx context.Context, progress io.Writer) (string, error) {
+	return serverDir(ctx, progress, "PostgreSQL", "postgresql", "18")
+}
+
+// MySQLDir is like PostgreSQLDir.
+func MySQLDir(ctx context.Context, progress io.Writer) (string, error) {
+	return serverDir(ctx, progress, "MySQL", "mysql", "8.4")
+}
+
+func serverDir(ctx context.Context, progress io.Writer, name, condaPackage, version string) (string, error) {
 	dir, err := CacheDir()
 	if os.Geteuid() == 0 && os.Getenv(CacheVariable) == "" {
 		dir, err = filepath.Join(publicCache, runtime.GOOS+"-"+runtime.GOARCH), nil
@@ -67,21 +72,21 @@ func PostgreSQLDir(ctx context.Context, progress io.Writer) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	prefix := filepath.Join(dir, "postgresql-"+postgreSQLVersion)
+	prefix := filepath.Join(dir, condaPackage+"-"+version)
 	// A prefix records its own path, so it cannot arrive by rename. This file says that it is whole.
 	marker := filepath.Join(prefix, "installed")
 	return filepath.Join(prefix, "bin"), Fill(ctx, dir, marker, progress, func(string) error {
 		micromamba, err := exec.LookPath("micromamba")
 		if err != nil {
-			return fault.Permanent(ReasonFetchFailed, "micromamba is not on PATH; install it, or PostgreSQL itself")
+			return fault.Permanent(ReasonFetchFailed, "micromamba is not on PATH; install it, or %s itself", name)
 		}
 		if err := os.RemoveAll(prefix); err != nil {
 			return CacheUnusable(err)
 		}
 		// Copies, because a link could lead into a folder that only this user may enter.
 		installer := cache{micromamba: micromamba, progress: progress}
-		spec := "postgresql=" + postgreSQLVersion
-		if err := installer.createPrefix(ctx, prefix, spec, "--always-copy", "install PostgreSQL yourself"); err != nil {
+		spec := condaPackage + "=" + version
+		if err := installer.createPrefix(ctx, prefix, spec, "--always-copy", "install "+name+" yourself"); err != nil {
 			return err
 		}
 		return CacheUnusable(os.WriteFile(marker, nil, 0o644))

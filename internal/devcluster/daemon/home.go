@@ -1,4 +1,4 @@
-package pgserver
+package daemon
 
 import (
 	"context"
@@ -16,19 +16,20 @@ import (
 	"pawl.dev/pawl/internal/devcluster/port"
 )
 
-const loopback = "127.0.0.1"
+// Loopback is the only address that a server listens on.
+const Loopback = "127.0.0.1"
 
 // home is what one server keeps across restarts: a temporary folder, a port, and the user who runs it.
 type home struct {
 	dir         string
 	port        int
 	releasePort func() error
-	// owner is nil unless this process is root, which both servers refuse to run as.
+	// owner is nil unless this process is root, which the servers refuse to run as.
 	owner *syscall.Credential
 }
 
-// newDaemon makes a home for a server that is yet to be launched.
-func newDaemon() (*daemon, error) {
+// New makes a home for a server that is yet to be launched. name begins that of its folder.
+func New(name string) (*Daemon, error) {
 	owner, err := unprivilegedUser()
 	if err != nil {
 		return nil, err
@@ -37,8 +38,8 @@ func newDaemon() (*daemon, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reserve a port: %w", err)
 	}
-	d := &daemon{home: home{port: number, releasePort: releasePort, owner: owner}}
-	if d.dir, err = os.MkdirTemp("", "pgserver-"); err == nil {
+	d := &Daemon{home: home{port: number, releasePort: releasePort, owner: owner}}
+	if d.dir, err = os.MkdirTemp("", name+"-"); err == nil {
 		err = d.own(d.dir)
 	}
 	if err != nil {
@@ -60,9 +61,14 @@ func unprivilegedUser() (*syscall.Credential, error) {
 	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, errors.Join(uidErr, gidErr)
 }
 
-func (h *home) addr() string { return net.JoinHostPort(loopback, strconv.Itoa(h.port)) }
+// Port stays the same across restarts.
+func (h *home) Port() int { return h.port }
 
-func (h *home) path(name string) string { return filepath.Join(h.dir, name) }
+// Addr returns the host and port.
+func (h *home) Addr() string { return net.JoinHostPort(Loopback, strconv.Itoa(h.port)) }
+
+// Path locates a file of the folder.
+func (h *home) Path(name string) string { return filepath.Join(h.dir, name) }
 
 func (h *home) own(path string) error {
 	if h.owner == nil {
@@ -71,21 +77,21 @@ func (h *home) own(path string) error {
 	return os.Chown(path, int(h.owner.Uid), int(h.owner.Gid))
 }
 
-// write makes files that only the server's user can read. The keys are paths within the folder.
-func (h *home) write(files map[string]string) error {
+// Write makes files that only the server's user can read. The keys are paths within the folder.
+func (h *home) Write(files map[string]string) error {
 	for name, content := range files {
-		if err := os.WriteFile(h.path(name), []byte(content), 0o600); err != nil {
+		if err := os.WriteFile(h.Path(name), []byte(content), 0o600); err != nil {
 			return err
 		}
-		if err := h.own(h.path(name)); err != nil {
+		if err := h.own(h.Path(name)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// command prepares a program to run in the folder, free of the caller's PG* variables and locale.
-func (h *home) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+// Command prepares a program to run in the folder, free of the caller's variables and locale.
+func (h *home) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = h.dir
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.dir, "LC_ALL=C"}
@@ -101,8 +107,8 @@ func (h *home) explain(err error) error {
 	return fmt.Errorf("%w; the user nobody must be able to reach that program and %s, so move it or change TMPDIR", err, h.dir)
 }
 
-// run runs a command to its end. An error includes what it printed.
-func (h *home) run(cmd *exec.Cmd) error {
+// Run runs a command to its end. An error includes what it printed.
+func (h *home) Run(cmd *exec.Cmd) error {
 	if output, err := child.Run(cmd); err != nil {
 		return fmt.Errorf("%s: %w\n%s", filepath.Base(cmd.Path), h.explain(err), output)
 	}

@@ -1,4 +1,6 @@
-package pgserver
+// Package daemon runs a database server on loopback for tests and benchmarks. It ends when
+// this process does, and runs as the user nobody if this process is root.
+package daemon
 
 import (
 	"context"
@@ -18,14 +20,14 @@ const (
 	logFile      = "server.log"
 	logTailLines = 20
 	pollInterval = 20 * time.Millisecond
-	// waitLimit bounds every wait for a server, with room for a loaded machine.
-	waitLimit = 2 * time.Minute
+	// WaitLimit bounds every wait for a server, with room for a loaded machine.
+	WaitLimit = 2 * time.Minute
 	// closeLimit is how long a server may take to leave before it is killed.
 	closeLimit = 10 * time.Second
 )
 
-// daemon is a server process that can be stopped and started again in one home.
-type daemon struct {
+// Daemon is a server process that can be stopped and started again in one home.
+type Daemon struct {
 	home
 
 	mu      sync.Mutex
@@ -33,8 +35,8 @@ type daemon struct {
 	closed  bool
 }
 
-// launch starts the program, and returns once ready succeeds.
-func (d *daemon) launch(ctx context.Context, ready func(context.Context) error, program string, args ...string) error {
+// Launch starts the program, and returns once ready succeeds.
+func (d *Daemon) Launch(ctx context.Context, ready func(context.Context) error, program string, args ...string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	name := filepath.Base(program)
@@ -44,13 +46,13 @@ func (d *daemon) launch(ctx context.Context, ready func(context.Context) error, 
 	if d.running() {
 		return fmt.Errorf("%s is already running", name)
 	}
-	log, err := os.OpenFile(d.path(logFile), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	log, err := os.OpenFile(d.Path(logFile), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	// The server outlives the call that starts it.
-	cmd := d.command(context.WithoutCancel(ctx), program, args...)
+	cmd := d.Command(context.WithoutCancel(ctx), program, args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	process, err := child.Start(cmd)
 	if err != nil {
@@ -60,14 +62,14 @@ func (d *daemon) launch(ctx context.Context, ready func(context.Context) error, 
 
 	ctx, cancel := process.Guard(ctx, func(*os.ProcessState) error { return errors.New("it exited") })
 	defer cancel()
-	if err := poll(ctx, ready); err != nil {
+	if err := Poll(ctx, ready); err != nil {
 		process.Kill()
-		return fmt.Errorf("%s did not start: %w\n%s", name, err, lastLines(d.log(), logTailLines))
+		return fmt.Errorf("%s did not start: %w\n%s", name, err, d.LogTail())
 	}
 	return nil
 }
 
-func (d *daemon) running() bool {
+func (d *Daemon) running() bool {
 	if d.process == nil {
 		return false
 	}
@@ -79,19 +81,19 @@ func (d *daemon) running() bool {
 	}
 }
 
-// end sends a signal and waits for the process to leave. If ctx ends first, the process is killed.
-func (d *daemon) end(ctx context.Context, signal syscall.Signal) error {
+// End sends a signal and waits for the process to leave. If ctx ends first, the process is killed.
+func (d *Daemon) End(ctx context.Context, signal syscall.Signal) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.endLocked(ctx, signal)
 }
 
-func (d *daemon) endLocked(ctx context.Context, signal syscall.Signal) error {
+func (d *Daemon) endLocked(ctx context.Context, signal syscall.Signal) error {
 	if !d.running() {
 		return nil
 	}
 	_ = d.process.Signal(signal) // It may have just ended.
-	ctx, cancel := context.WithTimeout(ctx, waitLimit)
+	ctx, cancel := context.WithTimeout(ctx, WaitLimit)
 	defer cancel()
 	select {
 	case <-d.process.Done():
@@ -102,8 +104,8 @@ func (d *daemon) endLocked(ctx context.Context, signal syscall.Signal) error {
 	}
 }
 
-// close ends the process and removes its home. Further calls do nothing.
-func (d *daemon) close(signal syscall.Signal) error {
+// Close ends the process and removes its home. Further calls do nothing.
+func (d *Daemon) Close(signal syscall.Signal) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.closed {
@@ -116,22 +118,24 @@ func (d *daemon) close(signal syscall.Signal) error {
 	return d.remove()
 }
 
-func (d *daemon) log() string {
-	text, err := os.ReadFile(d.path(logFile))
+// Log returns all that the server has logged.
+func (d *Daemon) Log() string {
+	text, err := os.ReadFile(d.Path(logFile))
 	if err != nil {
 		return err.Error()
 	}
 	return string(text)
 }
 
-func lastLines(text string, count int) string {
-	lines := strings.Split(strings.TrimSpace(text), "\n")
-	return strings.Join(lines[max(0, len(lines)-count):], "\n")
+// LogTail returns the last lines of the log.
+func (d *Daemon) LogTail() string {
+	lines := strings.Split(strings.TrimSpace(d.Log()), "\n")
+	return strings.Join(lines[max(0, len(lines)-logTailLines):], "\n")
 }
 
-// poll calls check until it succeeds.
-func poll(ctx context.Context, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, waitLimit)
+// Poll calls check until it succeeds.
+func Poll(ctx context.Context, check func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, WaitLimit)
 	defer cancel()
 	for {
 		err := check(ctx)
