@@ -16,7 +16,16 @@ var (
 	ErrLocked   = errors.New("another pawl-store has the database open")
 	ErrKineData = errors.New("the database holds kine's data")
 	ErrSchema   = errors.New("the database has a schema that this pawl-store does not know")
+	ErrReadOnly = errors.New("the database is read-only")
+	ErrUnfit    = errors.New("the database or the endpoint has to be set up differently")
 )
+
+// Unfit makes err match ErrUnfit, without changing its text. err gives the remedy, since waiting is none.
+func Unfit(err error) error { return unfit{err} }
+
+type unfit struct{ error }
+
+func (u unfit) Unwrap() []error { return []error{u.error, ErrUnfit} }
 
 // CheckSchema refuses a schema that this build cannot use.
 func CheckSchema(version int) error {

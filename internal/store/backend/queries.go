@@ -47,8 +47,8 @@ func SnapshotQuery(withValues bool) string {
 	if withValues {
 		value = "value"
 	}
-	return `SELECT key, revision, ordinal, create_revision, version, lease, prev_revision, prev_ordinal, ` + value +
-		` FROM pawl_changes ORDER BY revision DESC, ordinal DESC`
+	return `SELECT c.key, revision, ordinal, create_revision, version, lease, prev_revision, prev_ordinal, ` + value +
+		` FROM pawl_changes c ORDER BY revision DESC, ordinal DESC`
 }
 
 // ScanSnapshot picks the live keys out of all stored changes. Taken newest

@@ -12,8 +12,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/internal/store/endpoint"
 	"pawl.dev/pawl/internal/store/postgres"
 	"pawl.dev/pawl/internal/store/sqlite"
 )
@@ -21,6 +23,7 @@ import (
 func TestMain(m *testing.M) {
 	code := m.Run()
 	pgserver.CloseShared()
+	mysqlserver.CloseShared()
 	os.Exit(code)
 }
 
@@ -30,6 +33,14 @@ type chain struct {
 	db   backend.Backend
 	head backend.Mark
 	live map[string]*backend.Entry
+}
+
+func open(t *testing.T, text string) (backend.Backend, error) {
+	where, err := endpoint.Parse(text, endpoint.TLS{})
+	if err != nil {
+		return nil, err
+	}
+	return where.Open(t.Context(), endpoint.Options{})
 }
 
 func onEachDatabase(t *testing.T, test func(*chain)) {
@@ -44,6 +55,11 @@ func onEachDatabase(t *testing.T, test func(*chain)) {
 		"postgres, serializable by default": func(t *testing.T) (backend.Backend, error) {
 			url := pgserver.Database(t) + "&default_transaction_isolation=serializable"
 			return postgres.Open(t.Context(), postgres.Config{URL: url})
+		},
+		"mysql": func(t *testing.T) (backend.Backend, error) { return open(t, mysqlserver.Database(t)) },
+		"mysql, with odd defaults": func(t *testing.T) (backend.Backend, error) {
+			return open(t, mysqlserver.Database(t)+"?charset=gbk&autocommit=0&sql_safe_updates=1&sql_select_limit=1"+
+				"&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'&time_zone='-09:00'&completion_type='RELEASE'&default_storage_engine=MyISAM")
 		},
 		"pgbouncer": func(t *testing.T) (backend.Backend, error) {
 			return postgres.Open(t.Context(), postgres.Config{URL: pgserver.BouncedDatabase(t)})

@@ -50,7 +50,8 @@ func openStore(ctx context.Context, db backend.Backend, where endpoint.Endpoint,
 
 // finalError returns err with its remedy, or nil if waiting may cure it.
 func finalError(kind endpoint.Kind, err error) error {
-	if kind == endpoint.SQLite || errors.Is(err, backend.ErrSchema) || errors.Is(err, backend.ErrKineData) {
+	if kind == endpoint.SQLite || errors.Is(err, backend.ErrSchema) || errors.Is(err, backend.ErrKineData) ||
+		errors.Is(err, backend.ErrUnfit) {
 		return err
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {

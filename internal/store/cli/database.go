@@ -27,14 +27,13 @@ type databaseFlags struct {
 
 func (d *databaseFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&d.address, "endpoint", "",
-		"the database: sqlite://PATH or postgres://USER:PASSWORD@HOST:PORT/DATABASE "+
-			"(default sqlite://"+endpoint.DefaultSQLitePath+")")
-	flags.StringVar(&d.tls.CAFile, "ca-file", "", "authority that signed PostgreSQL's certificate")
-	flags.StringVar(&d.tls.CertFile, "cert-file", "", "certificate to show to PostgreSQL")
+		"the database: "+endpoint.Forms+" (default sqlite://"+endpoint.DefaultSQLitePath+")")
+	flags.StringVar(&d.tls.CAFile, "ca-file", "", "authority that signed the database's certificate")
+	flags.StringVar(&d.tls.CertFile, "cert-file", "", "certificate to show to the database")
 	flags.StringVar(&d.tls.KeyFile, "key-file", "", "key of --cert-file")
-	flags.BoolVar(&d.tls.SkipVerify, "skip-verify", false, "do not check PostgreSQL's certificate")
+	flags.BoolVar(&d.tls.SkipVerify, "skip-verify", false, "do not check the database's certificate")
 	flags.Int32Var(&d.maxConnections, "datastore-max-open-connections", postgres.DefaultMaxConnections,
-		fmt.Sprintf("most connections to PostgreSQL, at least %d; 0 selects the default", postgres.MinConnections))
+		fmt.Sprintf("most connections to the database, at least %d; 0 selects the default", postgres.MinConnections))
 	flags.DurationVar(&d.maxLifetime, "datastore-connection-max-lifetime", 0,
 		"age at which a connection is replaced; 0 for no limit")
 	flags.DurationVar(&d.maxIdleTime, "datastore-connection-max-idle-time", 2*time.Minute,

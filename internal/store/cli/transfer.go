@@ -57,11 +57,27 @@ func (p *peerFlags) noArguments(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func databaseAt(where endpoint.Endpoint) transfer.Database {
-	if where.Kind() == endpoint.SQLite {
-		return transfer.SQLite{Path: where.SQLitePath()}
+func databaseAt(where endpoint.Endpoint) (transfer.Database, error) {
+	switch where.Kind() {
+	case endpoint.SQLite:
+		return transfer.SQLite{Path: where.SQLitePath()}, nil
+	case endpoint.MySQL:
+		config, err := where.MySQLConfig()
+		return transfer.MySQL{Config: config}, err
+	default:
+		return transfer.PostgreSQL{URL: where.PostgresURL()}, nil
 	}
-	return transfer.PostgreSQL{URL: where.PostgresURL()}
+}
+
+// parseDatabase reads the address of a database of kine's.
+func (p *peerFlags) parseDatabase(text string) (where endpoint.Endpoint, db transfer.Database, err error) {
+	if where, err = endpoint.Parse(text, p.tls); err == nil {
+		db, err = databaseAt(where)
+	}
+	if err != nil {
+		return where, nil, p.invalid(err)
+	}
+	return where, db, nil
 }
 
 // openStopped opens the store, and says where it is, once it has checked that nothing serves it.
@@ -70,7 +86,11 @@ func openStopped(ctx context.Context, db *databaseFlags, readOnly bool) (backend
 	if err != nil {
 		return nil, where, err
 	}
-	if err := transfer.CheckStopped(ctx, databaseAt(where)); err != nil {
+	direct, err := databaseAt(where)
+	if err == nil {
+		err = transfer.CheckStopped(ctx, direct)
+	}
+	if err != nil {
 		return nil, where, fmt.Errorf("%s: %w", where, where.RedactError(err))
 	}
 	store, err := db.open(ctx, where, readOnly)

@@ -22,7 +22,7 @@ func newImportCommand(db *databaseFlags) *cobra.Command {
 		Args: from.noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runImport(cmd, &from, db) },
 	}
-	from.register(cmd, "kine's sqlite:// or postgres:// endpoint, or etcd's http://, https://, unix:// or unixs:// URLs")
+	from.register(cmd, "kine's sqlite://, postgres:// or mysql:// endpoint, or etcd's http://, https://, unix:// or unixs:// URLs")
 	cmd.Flags().Bool("overwrite", false, "replace a store that has been written to")
 	return cmd
 }
@@ -62,11 +62,12 @@ func openSource(cmd *cobra.Command, from *peerFlags) (source transfer.Source, na
 		source, err = transfer.OpenEtcd(cmd.Context(), etcd, progressOf(cmd))
 	} else {
 		var where endpoint.Endpoint
-		if where, err = endpoint.Parse(text, from.tls); err != nil {
-			return nil, "", from.invalid(err)
+		var kine transfer.Database
+		if where, kine, err = from.parseDatabase(text); err != nil {
+			return nil, "", err
 		}
 		name = where.String()
-		source, err = transfer.OpenKine(cmd.Context(), databaseAt(where))
+		source, err = transfer.OpenKine(cmd.Context(), kine)
 		err = where.RedactError(err)
 	}
 	if err != nil {
@@ -85,7 +86,7 @@ func newExportCommand(db *databaseFlags) *cobra.Command {
 		Args: to.noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runExport(cmd, &to, db) },
 	}
-	to.register(cmd, "the sqlite:// or postgres:// endpoint that kine will use")
+	to.register(cmd, "the sqlite://, postgres:// or mysql:// endpoint that kine will use")
 	cmd.Flags().Bool("overwrite", false, "replace a table kine that has rows")
 	return cmd
 }
@@ -95,16 +96,16 @@ func runExport(cmd *cobra.Command, to *peerFlags, db *databaseFlags) error {
 	if err != nil {
 		return err
 	}
-	target, err := endpoint.Parse(text, to.tls)
+	target, kine, err := to.parseDatabase(text)
 	if err != nil {
-		return to.invalid(err)
+		return err
 	}
 	store, where, err := openStopped(cmd.Context(), db, true)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	summary, err := transfer.Export(cmd.Context(), store, databaseAt(target), optionsOf(cmd))
+	summary, err := transfer.Export(cmd.Context(), store, kine, optionsOf(cmd))
 	if err != nil {
 		return fmt.Errorf("export %s to %s: %w", where, target, target.RedactError(err))
 	}

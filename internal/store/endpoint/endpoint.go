@@ -1,4 +1,4 @@
-// Package endpoint reads the database addresses that kine accepts, for SQLite and PostgreSQL.
+// Package endpoint reads the database addresses that kine accepts, for SQLite, PostgreSQL and MySQL.
 // Neither its errors nor any printed form of an Endpoint holds a password.
 package endpoint
 
@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/internal/store/mysql"
 	"pawl.dev/pawl/internal/store/postgres"
 	"pawl.dev/pawl/internal/store/sqlite"
 )
@@ -23,24 +24,29 @@ type Kind string
 const (
 	SQLite     Kind = "sqlite"
 	PostgreSQL Kind = "postgres"
+	MySQL      Kind = "mysql"
 )
 
-const forms = "use sqlite://PATH or postgres://USER:PASSWORD@HOST:PORT/DATABASE"
+// Forms shows each kind of endpoint.
+const Forms = "sqlite://PATH, postgres://USER:PASSWORD@HOST:PORT/DATABASE or mysql://USER:PASSWORD@tcp(HOST:PORT)/DATABASE"
+
+const forms = "use " + Forms
 
 // Endpoint is where a database is.
 type Endpoint struct {
 	kind     Kind
 	path     string
 	redacted string
-	// url is a pointer so that printing a struct that holds an Endpoint cannot show it.
-	url *string
+	// These are indirect so that printing a struct that holds an Endpoint cannot show them.
+	url   *string
+	mysql func() mysqlSettings
 }
 
 // Trim drops the byte order mark and the space that an editor may have left in the file that text came from.
 func Trim(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) }
 
 // Parse reads an endpoint, without touching the network or the disk. Empty text
-// means SQLite at DefaultSQLitePath. files apply only to PostgreSQL.
+// means SQLite at DefaultSQLitePath. files do not apply to SQLite.
 func Parse(text string, files TLS) (Endpoint, error) {
 	if text = Trim(text); text == "" {
 		return parseSQLite("")
@@ -55,7 +61,9 @@ func Parse(text string, files TLS) (Endpoint, error) {
 		return parseSQLite(address)
 	case "postgres", "postgresql":
 		return parsePostgres(address, files)
-	case "mysql", "nats", "jetstream", "t4", "memory", "litestream":
+	case "mysql":
+		return parseMySQL(address, files)
+	case "nats", "jetstream", "t4", "memory", "litestream":
 		return Endpoint{}, fmt.Errorf("pawl-store does not support kine's %s:// endpoints; %s", scheme, forms)
 	case "http", "https", "unix", "unixs":
 		return Endpoint{}, fmt.Errorf("%s:// is the address of an etcd server, not of a database; %s", scheme, forms)
@@ -66,10 +74,10 @@ func Parse(text string, files TLS) (Endpoint, error) {
 // Kind returns the kind of database.
 func (e Endpoint) Kind() Kind { return e.kind }
 
-// SQLitePath returns the file, which may be relative. It is empty for PostgreSQL.
+// SQLitePath returns the file, which may be relative. It is empty for other kinds.
 func (e Endpoint) SQLitePath() string { return e.path }
 
-// PostgresURL returns the URL to connect with, password and TLS files included. It is empty for SQLite.
+// PostgresURL returns the URL to connect with, password and TLS files included. It is empty for other kinds.
 func (e Endpoint) PostgresURL() string {
 	if e.url == nil {
 		return ""
@@ -83,25 +91,32 @@ func (e Endpoint) String() string { return e.redacted }
 // Options say how to open a database. Each zero value selects the backend's default.
 type Options struct {
 	// ReadOnly opens SQLite without locking or creating it, so beside a running store too.
+	// It accepts a MySQL replica, and any settings.
 	ReadOnly bool
-	// The rest are for PostgreSQL's connections.
+	// The rest are for a server's connections.
 	MaxConnections           int
 	MaxLifetime, MaxIdleTime time.Duration
 }
 
-// Open returns the database, which the caller closes. PostgreSQL is not contacted until it is used.
-func (e Endpoint) Open(ctx context.Context, options Options) (backend.Backend, error) {
-	if e.kind == SQLite {
-		db, err := sqlite.Open(ctx, sqlite.Config{Path: e.path, ReadOnly: options.ReadOnly})
-		if err != nil {
-			return nil, err
+// Open returns the database, which the caller closes. A server is not contacted until it is used.
+func (e Endpoint) Open(ctx context.Context, options Options) (db backend.Backend, err error) {
+	switch e.kind {
+	case SQLite:
+		db, err = sqlite.Open(ctx, sqlite.Config{Path: e.path, ReadOnly: options.ReadOnly})
+	case PostgreSQL:
+		db, err = postgres.Open(ctx, postgres.Config{
+			URL:            e.PostgresURL(),
+			MaxConnections: options.MaxConnections, MaxLifetime: options.MaxLifetime, MaxIdleTime: options.MaxIdleTime,
+		})
+	case MySQL:
+		config := mysql.Config{
+			ReadOnly:       options.ReadOnly,
+			MaxConnections: options.MaxConnections, MaxLifetime: options.MaxLifetime, MaxIdleTime: options.MaxIdleTime,
 		}
-		return db, nil
+		if config.Driver, err = e.MySQLConfig(); err == nil {
+			db, err = mysql.Open(config)
+		}
 	}
-	db, err := postgres.Open(ctx, postgres.Config{
-		URL:            e.PostgresURL(),
-		MaxConnections: options.MaxConnections, MaxLifetime: options.MaxLifetime, MaxIdleTime: options.MaxIdleTime,
-	})
 	if err != nil {
 		return nil, e.RedactError(err)
 	}

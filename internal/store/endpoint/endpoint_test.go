@@ -76,28 +76,53 @@ func TestPostgresForms(t *testing.T) {
 	}
 }
 
+func TestMySQLForms(t *testing.T) {
+	for text, want := range map[string][2]string{
+		"mysql://":                          {"mysql://root@unix(/var/run/mysqld/mysqld.sock)/kubernetes", ""},
+		"mysql://u:p@tcp(h)/":               {"mysql://u@tcp(h:3306)/kubernetes", "p"},
+		"\uFEFFMySQL://U:P@tcp(h:1)/MyDB\r": {"mysql://U@tcp(h:1)/MyDB", "P"},
+		"mysql://u:p@/d?timeout=1s":         {"mysql://u@tcp(127.0.0.1:3306)/d", "p"},
+		"mysql://u:%41@/?#@tcp([::1]:1)/d":  {"mysql://u@tcp([::1]:1)/d", "%41@/?#"},
+		"mysql://u@unix(/run/my sql/s)/k-3": {"mysql://u@unix(/run/my sql/s)/k-3", ""},
+	} {
+		parsed := parse(t, text, endpoint.TLS{})
+		config, err := parsed.MySQLConfig()
+		if err != nil || parsed.Kind() != endpoint.MySQL || [2]string{parsed.String(), config.Passwd} != want {
+			t.Errorf("Parse(%q) = %s with %+v and %v, want %q", text, parsed, config, err, want)
+		}
+	}
+	if got := parse(t, "mysql://", endpoint.TLS{CAFile: "ca"}).String(); got != "mysql://root@tcp(127.0.0.1:3306)/kubernetes" {
+		t.Errorf("with a TLS file, the default is %s", got)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"/data/state.db":                  "no scheme",
-		"host=h password=secret":          "no scheme",
-		"mysql://u:secret@tcp(h:3306)/d":  "does not support kine's mysql://",
-		"nats://h":                        "does not support kine's nats://",
-		"https://h:2379":                  "etcd server",
-		"u:secret@postgres://h":           "unknown scheme",
-		"sqlite://:memory:":               "in memory",
-		"sqlite://file:a?mode=memory":     "in memory",
-		"sqlite://a.db?mode=ro":           "mode=ro",
-		"sqlite://?_journal=WAL":          "names no file",
-		"sqlite://file://other/a.db":      "names a host",
-		"sqlite://file:100%":              "%25",
-		"sqlite://file:a%00b":             "control character",
-		"sqlite://postgres://u:secret@h":  "two schemes",
-		"postgres://u:1/secret@h/d":       "percent-encode",
-		"postgres://u:#secret@h/d":        "percent-encode",
-		"postgres://u:%secret@h/d":        "percent-encode",
-		"postgres://u:secret":             "percent-encode",
-		"postgres://u:secret:h:5432/d":    "percent-encode",
-		"postgres://h/d?password=%secret": "percent-encode",
+		"/data/state.db":                     "no scheme",
+		"host=h password=secret":             "no scheme",
+		"mysql://u:secret@h:3306/d":          "tcp(HOST:PORT)",
+		"mysql://u:a/secret@tcp(h)":          "tcp(HOST:PORT)",
+		"mysql://u:secret@tcp(a:1,b:2)/d":    "one host",
+		"mysql://u@tcp(h)/d?password=secret": "no parameter password",
+		"mysql://u:secret@tcp(h)/d?strict=1": "no parameter strict",
+		"mysql://u:secret@tcp(h)/d?tls=mine": "mine",
+		"nats://h":                           "does not support kine's nats://",
+		"https://h:2379":                     "etcd server",
+		"u:secret@postgres://h":              "unknown scheme",
+		"sqlite://:memory:":                  "in memory",
+		"sqlite://file:a?mode=memory":        "in memory",
+		"sqlite://a.db?mode=ro":              "mode=ro",
+		"sqlite://?_journal=WAL":             "names no file",
+		"sqlite://file://other/a.db":         "names a host",
+		"sqlite://file:100%":                 "%25",
+		"sqlite://file:a%00b":                "control character",
+		"sqlite://postgres://u:secret@h":     "two schemes",
+		"postgres://u:1/secret@h/d":          "percent-encode",
+		"postgres://u:#secret@h/d":           "percent-encode",
+		"postgres://u:%secret@h/d":           "percent-encode",
+		"postgres://u:secret":                "percent-encode",
+		"postgres://u:secret:h:5432/d":       "percent-encode",
+		"postgres://h/d?password=%secret":    "percent-encode",
 	} {
 		_, err := endpoint.Parse(text, endpoint.TLS{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {

@@ -22,7 +22,7 @@ var errMalformed = errors.New("the PostgreSQL endpoint is not a valid URL; " +
 // hostList is stricter than net/url, which would take USER:PASSWORD:HOST:PORT for a host.
 var hostList = regexp.MustCompile(`^((\[[^\]]+\]|[^:,\[\]]*)(:\d*)?(,|$))+$`)
 
-// TLS says how to secure the link to PostgreSQL. Parameters in the URL win over it.
+// TLS says how to secure the link to a server. Parameters in the URL win over it.
 type TLS struct {
 	CAFile, CertFile, KeyFile string
 	// SkipVerify leaves the server's certificate unchecked where the files would have it checked.

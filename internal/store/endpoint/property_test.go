@@ -22,7 +22,7 @@ func joined(pieces ...string) *rapid.Generator[string] {
 
 func awkward() *rapid.Generator[string] {
 	return joined(marker, marker, "1", "@", ":", "/", "?", "#", "%", "%41", "&", "=", "+", " ", ";", ",",
-		"[", "]", `\`, `"`, "é", "://", "\n")
+		"(", ")", "tcp", "[", "]", `\`, `"`, "é", "://", "\n")
 }
 
 func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
@@ -49,7 +49,8 @@ func TestNoPasswordSurvivesHoweverItIsWritten(t *testing.T) {
 		"postgres://:%s@/", "postgres://u:%s@h:port/d",
 		"postgres:/u:%s@h", "postgre://u:%s@h", "mysql://u:%s@tcp(h)/d", "u:%s@h", "host=h password=%s",
 		"postgres://h/d?password=%s", "postgres://h?sslpassword=%s&sslmode=bad", "postgres://u@h/d?PASSWORD=%s",
-		"sqlite://a.db?_auth_pass=%s",
+		"sqlite://a.db?_auth_pass=%s", "mysql://u:%s@tcp(h)", "mysql://u:%s@h/d", "mysql://u:%s@tcp(h)/d?timeout=bad",
+		"mysql://u:%s@unix(/s)", "mysql://u@tcp(h)/d?password=%s",
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		// A case is cheap, and the dangerous ones are rare.
@@ -85,6 +86,20 @@ func TestEscapedPartsReachTheDriverUnchanged(t *testing.T) {
 		again, err := endpoint.Parse(parsed.PostgresURL(), endpoint.TLS{})
 		if err != nil || again.PostgresURL() != parsed.PostgresURL() {
 			t.Fatalf("%q reads back as %q, %v", parsed.PostgresURL(), again.PostgresURL(), err)
+		}
+	})
+}
+
+func TestAnyMySQLPasswordReachesTheDriverUnchanged(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		password := awkward().Draw(t, "password") + rapid.SampledFrom([]string{"", "?strict=1", "&password="}).Draw(t, "end")
+		parsed, err := endpoint.Parse("mysql://u:"+password+"@tcp(h:1)/d?timeout=1s", endpoint.TLS{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		config, err := parsed.MySQLConfig()
+		if err != nil || config.Passwd != password || parsed.String() != "mysql://u@tcp(h:1)/d" {
+			t.Fatalf("got %s with %+v and %v", parsed, config, err)
 		}
 	})
 }

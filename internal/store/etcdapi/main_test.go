@@ -12,17 +12,19 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/internal/store"
 	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/internal/store/endpoint"
 	"pawl.dev/pawl/internal/store/etcdapi"
-	"pawl.dev/pawl/internal/store/postgres"
 	"pawl.dev/pawl/internal/store/sqlite"
 )
 
 func TestMain(m *testing.M) {
 	code := m.Run()
 	pgserver.CloseShared()
+	mysqlserver.CloseShared()
 	os.Exit(code)
 }
 
@@ -73,8 +75,10 @@ func openSQLite(t *testing.T) backend.Backend {
 	return db
 }
 
-func openPostgres(t *testing.T, url string) backend.Backend {
-	db, err := postgres.Open(t.Context(), postgres.Config{URL: url})
+func openServer(t *testing.T, url string) backend.Backend {
+	where, err := endpoint.Parse(url, endpoint.TLS{})
+	must(t, err)
+	db, err := where.Open(t.Context(), endpoint.Options{})
 	must(t, err)
 	t.Cleanup(func() { db.Close() })
 	return db

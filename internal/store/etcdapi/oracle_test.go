@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 	"pgregory.net/rapid"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/internal/store"
 )
@@ -42,9 +43,13 @@ func TestAnswersAreEtcds(t *testing.T) {
 	options := store.Options{HistoryBytes: 1000}
 	for name, start := range map[string]func(*testing.T) []client{
 		"sqlite": func(t *testing.T) []client { return []client{serve(t, openSQLite(t), options)} },
+		"two stores on mysql": func(t *testing.T) []client {
+			url := mysqlserver.Database(t)
+			return []client{serve(t, openServer(t, url), options), serve(t, openServer(t, url), options)}
+		},
 		"two stores on postgres": func(t *testing.T) []client {
 			url := pgserver.Database(t)
-			return []client{serve(t, openPostgres(t, url), options), serve(t, openPostgres(t, url), options)}
+			return []client{serve(t, openServer(t, url), options), serve(t, openServer(t, url), options)}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -27,8 +27,8 @@ const (
 	DefaultProgressInterval = 5 * time.Second
 	// DefaultVersion is new enough for the API server to trust progress notifications.
 	DefaultVersion = "3.6.11"
-	// DefaultMaxRequestBytes is etcd's.
-	DefaultMaxRequestBytes = 3 << 19
+	// DefaultMaxRequestBytes is kine's, and the most that an API server sends. etcd's is a quarter less.
+	DefaultMaxRequestBytes = 2 << 20
 )
 
 const (

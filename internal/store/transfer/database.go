@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -45,10 +46,18 @@ const (
 
 // dialect holds the statements about kine's table that differ between databases.
 type dialect struct {
-	hasTable, createTable string
+	hasTable string
+	// createTable makes the table named filled. If that is not kine, publish puts it in kine's place.
+	filled, createTable, publish string
 	// setSequence takes the last id. It is empty if inserting has that effect.
 	setSequence string
+	// placeholder stands for an argument, counted from 1.
+	placeholder func(int) string
+	// longestName is in characters, or 0 for no limit.
+	longestName int
 }
+
+func numbered(argument int) string { return "$" + strconv.Itoa(argument) }
 
 func transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, use func(*sql.Tx) error) error {
 	defer db.Close()
@@ -69,6 +78,7 @@ type PostgreSQL struct{ URL string }
 func (PostgreSQL) dialect() dialect {
 	return dialect{
 		hasTable: `SELECT to_regclass('kine') IS NOT NULL`,
+		filled:   "kine", placeholder: numbered,
 		createTable: `CREATE TABLE kine (id bigserial PRIMARY KEY, name text COLLATE "C", created integer, deleted integer,
 			create_revision bigint, prev_revision bigint, lease integer, value bytea, old_value bytea)`,
 		setSequence: `SELECT setval(pg_get_serial_sequence('kine', 'id'), $1)`,
@@ -125,6 +135,7 @@ type SQLite struct{ Path string }
 func (SQLite) dialect() dialect {
 	return dialect{
 		hasTable: `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'kine')`,
+		filled:   "kine", placeholder: numbered,
 		createTable: `CREATE TABLE kine (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, created INTEGER, deleted INTEGER,
 			create_revision INTEGER, prev_revision INTEGER, lease INTEGER, value BLOB, old_value BLOB)`,
 	}

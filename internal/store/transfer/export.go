@@ -22,7 +22,7 @@ const (
 var ErrKineInUse = errors.New("the table kine is not empty")
 
 // Export writes the store's live keys, with their revisions, as a table that kine can serve.
-// It verifies them before it commits, and otherwise changes nothing. kine adds its indexes when it starts.
+// It verifies them before it commits, and otherwise changes nothing.
 func Export(ctx context.Context, from backend.Backend, to Database, options Options) (Summary, error) {
 	if err := to.checkIdle(ctx, kineServer()); err != nil {
 		return Summary{}, err
@@ -33,10 +33,11 @@ func Export(ctx context.Context, from backend.Backend, to Database, options Opti
 	if err := to.create(ctx); err != nil {
 		return Summary{}, err
 	}
-	job := exportJob{from: from, to: to, options: options}
+	job := exportJob{dialect: to.dialect(), from: from, to: to, options: options}
 	err := to.transact(ctx, readWrite, func(tx *sql.Tx) error {
 		job.tx = tx
-		for _, step := range []func(context.Context) error{job.createTable, job.copyKeys, job.markFloor, job.verify} {
+		steps := []func(context.Context) error{job.startTable, job.copyKeys, job.markFloor, job.verify, job.publishTable}
+		for _, step := range steps {
 			if err := step(ctx); err != nil {
 				return err
 			}
@@ -50,6 +51,7 @@ func Export(ctx context.Context, from backend.Backend, to Database, options Opti
 }
 
 type exportJob struct {
+	dialect
 	from    backend.Backend
 	to      Database
 	options Options
@@ -68,8 +70,8 @@ type exportJob struct {
 	summary Summary
 }
 
-// createTable replaces any old one, whose ids may have only 32 bits.
-func (j *exportJob) createTable(ctx context.Context) error {
+// startTable replaces any old one, whose ids may have only 32 bits.
+func (j *exportJob) startTable(ctx context.Context) error {
 	replaced, err := kineHead(ctx, j.to, j.tx)
 	if err != nil {
 		return err
@@ -78,10 +80,10 @@ func (j *exportJob) createTable(ctx context.Context) error {
 		return fmt.Errorf("%w; choose another database, or replace its rows with --overwrite", ErrKineInUse)
 	}
 	j.last = replaced
-	if _, err := j.tx.ExecContext(ctx, `DROP TABLE IF EXISTS kine`); err != nil {
+	if _, err := j.tx.ExecContext(ctx, `DROP TABLE IF EXISTS `+j.filled); err != nil {
 		return err
 	}
-	_, err = j.tx.ExecContext(ctx, j.to.dialect().createTable)
+	_, err = j.tx.ExecContext(ctx, j.createTable)
 	return err
 }
 
@@ -113,7 +115,8 @@ func (j *exportJob) copyKeys(ctx context.Context) error {
 }
 
 func (j *exportJob) add(ctx context.Context, record backend.Record) error {
-	if record.Key == claimRow || strings.ContainsRune(record.Key, 0) || !utf8.ValidString(record.Key) {
+	tooLong := j.longestName > 0 && utf8.RuneCountInString(record.Key) > j.longestName
+	if tooLong || record.Key == claimRow || strings.ContainsRune(record.Key, 0) || !utf8.ValidString(record.Key) {
 		return fmt.Errorf("kine cannot hold the key %q; delete it first", record.Key)
 	}
 	// Records come in order of revision. Kubernetes never writes two keys at once, but other clients can.
@@ -137,29 +140,47 @@ func (j *exportJob) flush(ctx context.Context) error {
 	if len(j.pending) == 0 {
 		return nil
 	}
-	var tuples []string
-	var arguments []any
+	var rows [][]any
 	for _, row := range j.pending {
-		n := len(arguments)
-		tuples = append(tuples, fmt.Sprintf("($%d, $%d, $%d, $%d, $%d, $%d, 0, 0)", n+1, n+2, n+3, n+4, n+5, n+6))
-		arguments = append(arguments, row.id, row.name, row.created, row.createRevision, row.ttl, row.value)
+		rows = append(rows, []any{row.id, row.name, row.created, row.createRevision, row.ttl, row.value, 0, 0})
 	}
 	j.pending, j.pendingBytes = j.pending[:0], 0
-	_, err := j.tx.ExecContext(ctx, insertKine+strings.Join(tuples, ", "), arguments...)
-	return err
+	return j.insert(ctx, rows...)
 }
 
-const insertKine = `INSERT INTO kine (id, name, created, create_revision, lease, value, deleted, prev_revision) VALUES `
+func (j *exportJob) insert(ctx context.Context, rows ...[]any) error {
+	var tuples []string
+	var arguments []any
+	for _, row := range rows {
+		var placeholders []string
+		for _, cell := range row {
+			arguments = append(arguments, cell)
+			placeholders = append(placeholders, j.placeholder(len(arguments)))
+		}
+		tuples = append(tuples, "("+strings.Join(placeholders, ", ")+")")
+	}
+	const columns = ` (id, name, created, create_revision, lease, value, deleted, prev_revision) VALUES `
+	_, err := j.tx.ExecContext(ctx, `INSERT INTO `+j.filled+columns+strings.Join(tuples, ", "), arguments...)
+	return err
+}
 
 // markFloor tells kine that there is no history. A filler follows, since the API server watches its own
 // key of that name from the head, and would be sent kine's row if that were the head.
 func (j *exportJob) markFloor(ctx context.Context) error {
 	floor, head := j.last+1, j.last+2
 	j.summary.Revision = head
-	_, err := j.tx.ExecContext(ctx, insertKine+`($1, $2, 1, 0, 0, $3, 0, $1), ($4, $5, 0, 0, 0, NULL, 1, 0)`,
-		floor, compactKey, []byte{}, head, fmt.Sprintf("gap-%d", head))
-	if statement := j.to.dialect().setSequence; err == nil && statement != "" {
-		_, err = j.tx.ExecContext(ctx, statement, head)
+	err := j.insert(ctx,
+		[]any{floor, compactKey, 1, 0, 0, []byte{}, 0, floor},
+		[]any{head, fmt.Sprintf("gap-%d", head), 0, 0, 0, nil, 1, 0})
+	if err == nil && j.setSequence != "" {
+		_, err = j.tx.ExecContext(ctx, j.setSequence, head)
+	}
+	return err
+}
+
+func (j *exportJob) publishTable(ctx context.Context) (err error) {
+	if j.publish != "" {
+		_, err = j.tx.ExecContext(ctx, j.publish)
 	}
 	return err
 }
@@ -168,7 +189,7 @@ func (j *exportJob) verify(ctx context.Context) error {
 	stage := j.options.Progress.begin("Reading the copy", j.copied.keys)
 	defer stage.end()
 	var stored tally
-	err := scanKine(ctx, j.tx, func(record backend.Record) error {
+	err := scanKine(ctx, j.tx, j.filled, func(record backend.Record) error {
 		stage.count(record.Key, record.Value)
 		stored.add(record)
 		return nil

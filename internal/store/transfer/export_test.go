@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/internal/store/backend"
 )
@@ -97,6 +98,7 @@ func TestMovesCreateADatabaseAndWorkBehindPgBouncer(t *testing.T) {
 	for kine, db := range map[Database]Database{
 		PostgreSQL{URL: server.URL("new_for_kine")}: PostgreSQL{URL: server.URL("new_for_store")},
 		bounced: bounced,
+		mysqlAt(t, mysqlserver.Shared(t).URL("db-for`kine")): mysqlAt(t, mysqlserver.Shared(t).URL("db_for_store")),
 	} {
 		summary, err := Export(t.Context(), from, kine, Options{})
 		must(t, err)

@@ -7,13 +7,17 @@ import (
 	"testing"
 	"time"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/store/backend"
 )
 
 // oldKine fills db with every odd row that kine has written, in the table of its early releases.
 func oldKine(t *testing.T, db Database) Database {
 	columns := `id INTEGER PRIMARY KEY AUTOINCREMENT, name INTEGER, value BLOB, old_value BLOB`
-	if _, ok := db.(PostgreSQL); ok {
+	switch db.(type) {
+	case MySQL:
+		columns = `id integer AUTO_INCREMENT PRIMARY KEY, name varchar(630) COLLATE latin1_bin, value mediumblob, old_value mediumblob`
+	case PostgreSQL:
 		columns = `id serial PRIMARY KEY, name varchar(630) COLLATE "und-x-icu", value bytea, old_value bytea`
 	}
 	execute(t, db, `CREATE TABLE kine (`+columns+`, created integer, deleted integer,
@@ -79,6 +83,18 @@ func TestImportReadsEveryKindOfRow(t *testing.T) {
 	})
 }
 
+// In the table that kine makes on MySQL, these rows are one key's.
+func TestImportComparesNamesAsKineDid(t *testing.T) {
+	t.Parallel()
+	kine, to := mysqlAt(t, mysqlserver.Database(t)), storeIn(t, newSQLite(t))
+	execute(t, kine, `CREATE TABLE kine (id serial PRIMARY KEY, name varchar(630) CHARACTER SET ascii,
+			created integer, deleted integer, create_revision integer, lease integer, value mediumblob);
+		INSERT INTO kine VALUES (1, '/a', 1, 0, 0, 0, 'old'), (2, '/A', 0, 0, 1, 0, 'new')`)
+	_, err := Import(t.Context(), openKine(t, kine), to, Options{})
+	must(t, err)
+	wantContents(t, read(t, to), contents{Revision: 3, Records: []backend.Record{record("/A", "new", 1, 2, 2, 0)}})
+}
+
 func TestALoneNumberIsTheClaimsVersion(t *testing.T) {
 	got := kineRow{id: 9, name: claimRow, createRevision: 4, value: []byte("17")}.record()
 	want := record(compactKey, "0", 4, 9, 17, 0)
@@ -124,7 +140,12 @@ func TestImportOfAChangingSourceChangesNothing(t *testing.T) {
 
 // spoil makes the database alter one value as it is stored.
 func spoil(t *testing.T, db Database) {
-	if _, ok := db.(SQLite); ok {
+	switch db.(type) {
+	case MySQL:
+		execute(t, db, `CREATE TRIGGER spoil BEFORE INSERT ON pawl_changes
+			FOR EACH ROW SET NEW.value = IF(NEW.revision = 9, 'wen', NEW.value)`)
+		return
+	case SQLite:
 		execute(t, db, `CREATE TRIGGER spoil AFTER INSERT ON pawl_changes
 			BEGIN UPDATE pawl_changes SET value = x'77656e' WHERE revision = 9; END`)
 		return

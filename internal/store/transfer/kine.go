@@ -22,10 +22,13 @@ const (
 	claimRow = "compact_rev_key_apiserver"
 
 	kineHeadQuery = `SELECT coalesce(max(id), 0) FROM kine`
-	// liveRows needs no order of names, so the column's collation does not matter. Fillers are deleted rows.
-	liveRows = ` FROM kine WHERE id IN (SELECT max(id) FROM kine GROUP BY name)
-			AND deleted = 0 AND name NOT IN ('', '` + compactKey + `')`
 )
+
+// liveRows groups names as the column's collation does, and so as kine did. Fillers are deleted rows.
+func liveRows(table string) string {
+	return ` FROM ` + table + ` WHERE id IN (SELECT max(id) FROM ` + table + ` GROUP BY name)
+		AND deleted = 0 AND name NOT IN ('', '` + compactKey + `')`
+}
 
 // kineRow is a row of kine's table that is not a deletion.
 type kineRow struct {
@@ -80,9 +83,9 @@ func kineHead(ctx context.Context, db Database, tx *sql.Tx) (head int64, err err
 	return head, tx.QueryRowContext(ctx, kineHeadQuery).Scan(&head)
 }
 
-func scanKine(ctx context.Context, tx *sql.Tx, visit func(backend.Record) error) error {
+func scanKine(ctx context.Context, tx *sql.Tx, table string, visit func(backend.Record) error) error {
 	rows, err := tx.QueryContext(ctx,
-		`SELECT id, name, coalesce(created, 0), coalesce(create_revision, 0), coalesce(lease, 0), value`+liveRows)
+		`SELECT id, name, coalesce(created, 0), coalesce(create_revision, 0), coalesce(lease, 0), value`+liveRows(table))
 	if err != nil {
 		return err
 	}
@@ -119,7 +122,7 @@ func OpenKine(ctx context.Context, db Database) (Source, error) {
 		if source.at.revision == 0 {
 			return errors.New("it holds no data of kine's; check the endpoint")
 		}
-		return tx.QueryRowContext(ctx, `SELECT count(*)`+liveRows).Scan(&source.at.keys)
+		return tx.QueryRowContext(ctx, `SELECT count(*)`+liveRows("kine")).Scan(&source.at.keys)
 	})
 	if err != nil {
 		return nil, err
@@ -134,7 +137,7 @@ func (s *kineSource) scan(ctx context.Context, visit func(backend.Record) error)
 		if err := s.checkHead(ctx, tx); err != nil {
 			return err
 		}
-		return scanKine(ctx, tx, func(record backend.Record) error {
+		return scanKine(ctx, tx, "kine", func(record backend.Record) error {
 			if record.Lease != 0 {
 				record.Lease = importedLease(record.Revision, record.Lease)
 			}

@@ -8,11 +8,14 @@ import (
 	"strings"
 	"testing"
 
+	gomysql "github.com/go-sql-driver/mysql"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/internal/store/mysql"
 	"pawl.dev/pawl/internal/store/postgres"
 	"pawl.dev/pawl/internal/store/sqlite"
 )
@@ -20,6 +23,7 @@ import (
 func TestMain(m *testing.M) {
 	code := m.Run()
 	pgserver.CloseShared()
+	mysqlserver.CloseShared()
 	os.Exit(code)
 }
 
@@ -48,6 +52,7 @@ func eachKind(t *testing.T, test func(t *testing.T, fresh func() Database)) {
 	t.Parallel()
 	for name, fresh := range map[string]func(*testing.T) Database{
 		"SQLite":     newSQLite,
+		"MySQL":      func(t *testing.T) Database { return mysqlAt(t, mysqlserver.Database(t)) },
 		"PostgreSQL": func(t *testing.T) Database { return PostgreSQL{URL: pgserver.Database(t)} },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -63,6 +68,12 @@ func newSQLite(t *testing.T) Database {
 	return db
 }
 
+func mysqlAt(t *testing.T, url string) Database {
+	config, err := gomysql.ParseDSN(strings.TrimPrefix(url, "mysql://"))
+	must(t, err)
+	return MySQL{Config: config}
+}
+
 func storeIn(t *testing.T, db Database) backend.Backend {
 	t.Helper()
 	var store backend.Backend
@@ -70,6 +81,8 @@ func storeIn(t *testing.T, db Database) backend.Backend {
 	switch db := db.(type) {
 	case SQLite:
 		store, err = sqlite.Open(t.Context(), sqlite.Config{Path: db.Path, NoSync: true})
+	case MySQL:
+		store, err = mysql.Open(mysql.Config{Driver: db.Config})
 	case PostgreSQL:
 		store, err = postgres.Open(t.Context(), postgres.Config{URL: db.URL})
 	}

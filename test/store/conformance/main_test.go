@@ -13,6 +13,7 @@ import (
 	gatetesting "k8s.io/component-base/featuregate/testing"
 	"k8s.io/klog/v2"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 )
 
@@ -20,24 +21,25 @@ func TestMain(m *testing.M) {
 	// The suite provokes errors on purpose, and the storage layer logs each one.
 	klog.SetLogger(logr.Discard())
 	defer pgserver.CloseShared()
+	defer mysqlserver.CloseShared()
 	m.Run()
 }
 
 // Feature gates are global, so each setting has a top-level test, and those run one after another.
 
 func TestDefaults(t *testing.T) {
-	runAll(t, slices.Concat(writeChecks(), listChecks(), watchChecks(), watchListChecks()), sqliteDatabase, postgresDatabase)
+	runAll(t, slices.Concat(writeChecks(), listChecks(), watchChecks(), watchListChecks()), everyDatabase...)
 }
 
 // API servers before 1.37 list with Range alone.
 func TestWithoutRangeStream(t *testing.T) {
 	disable(t, features.EtcdRangeStream)
-	runAll(t, slices.Concat(listChecks(), watchListChecks()), sqliteDatabase, postgresDatabase)
+	runAll(t, slices.Concat(listChecks(), watchListChecks()), everyDatabase...)
 }
 
 func TestWithoutUnsafeDeletion(t *testing.T) {
 	disable(t, features.AllowUnsafeMalformedObjectDeletion)
-	runAll(t, firstErrorChecks(), sqliteDatabase, postgresDatabase)
+	runAll(t, firstErrorChecks(), everyDatabase...)
 }
 
 func TestThroughPgBouncer(t *testing.T) {

@@ -6,9 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/internal/store"
 	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/internal/store/endpoint"
 	"pawl.dev/pawl/internal/store/etcdapi"
 	"pawl.dev/pawl/internal/store/postgres"
 	"pawl.dev/pawl/internal/store/sqlite"
@@ -27,6 +29,12 @@ var (
 	postgresDatabase = database{"postgres", func(t *testing.T) (backend.Backend, error) {
 		return postgres.Open(t.Context(), postgres.Config{URL: pgserver.Database(t)})
 	}}
+	mysqlDatabase = database{"mysql", func(t *testing.T) (backend.Backend, error) {
+		where, err := endpoint.Parse(mysqlserver.Database(t), endpoint.TLS{})
+		must(t, err)
+		return where.Open(t.Context(), endpoint.Options{})
+	}}
+	everyDatabase   = []database{sqliteDatabase, postgresDatabase, mysqlDatabase}
 	bouncedDatabase = database{"postgres", func(t *testing.T) (backend.Backend, error) {
 		return postgres.Open(t.Context(), postgres.Config{URL: pgserver.BouncedDatabase(t)})
 	}}

@@ -53,7 +53,7 @@ func TestVariablesApplyAndFlagsBeatThem(t *testing.T) {
 func TestBadValueNamesItsFlagOrVariable(t *testing.T) {
 	t.Parallel()
 	for name, value := range map[string]string{
-		"endpoint": "mysql://", "listen-address": "2379", "metrics-bind-address": "127.0.0.1:http",
+		"endpoint": "nats://", "listen-address": "2379", "metrics-bind-address": "127.0.0.1:http",
 		"log-format": "xml", "debug": "maybe",
 		"compact-interval": "5", "compact-interval-jitter": "100", "compact-batch-size": "0", "compact-min-retain": "-1",
 		"datastore-poll-interval": "-1s", "datastore-max-open-connections": "9999999999", "watch-progress-notify-interval": "1ns",

@@ -1,0 +1,99 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"pawl.dev/pawl/internal/store/backend"
+)
+
+// A writer that stops is thrown out before those behind it give up. That never touches a commit that waits for a replica.
+const (
+	beginWriting = `SET wait_timeout = 3; BEGIN`
+	takeLock     = beginWriting + `; SELECT seq INTO @pawl_seq FROM pawl_anchor WHERE id = 1 FOR UPDATE;`
+	endWriting   = `SET wait_timeout = 86400, @pawl_released = RELEASE_ALL_LOCKS()`
+)
+
+// moveAnchor takes the writers' lock, and does nothing unless the commit can follow the head.
+// Only a caller that has seen the fork may write across one.
+const moveAnchor = `UPDATE pawl_anchor SET seq = ?, token = ?, lineage = ` + lineage + `
+WHERE id = 1 AND seq = ? AND token = ? AND (? OR lineage = ` + lineage + `)
+  AND (SELECT version FROM pawl_meta) = ? AND ` + stillFit
+
+// insertCommit fails, for want of a token, unless the anchor has moved. That ends the script.
+const insertCommit = `INSERT INTO pawl_log VALUES (?, (SELECT token FROM pawl_anchor WHERE token = ?), ?, ?, ?, ?, ?)`
+
+// unsettled names a lock that a writer holds until its COMMIT has returned. Others can see a commit sooner: before it is
+// on disk if there is no binary log, and before a replica has it under AFTER_COMMIT. So readers wait for this lock.
+func unsettled(commit backend.Mark) string {
+	return "pawl-store " + strconv.FormatInt(commit.Token, 10)
+}
+
+// Append implements backend.Backend.
+func (db *DB) Append(ctx context.Context, commit *backend.Commit) error {
+	return db.with(ctx, db.control, func(conn *sql.Conn) error {
+		s := &script{conn: conn}
+		s.add(beginWriting)
+		err := s.commit(ctx, commit, false)
+		if errors.Is(err, backend.ErrStale) {
+			rollBack(ctx, conn)
+		}
+		return err
+	})
+}
+
+// AppendLocked implements backend.Backend.
+func (db *DB) AppendLocked(ctx context.Context, after backend.Mark, decide func(backend.Tail) (*backend.Commit, error)) error {
+	return db.with(ctx, db.control, func(conn *sql.Conn) error {
+		tail, err := db.pull(ctx, conn, takeLock, after)
+		if err != nil {
+			return fmt.Errorf("take the writers' lock: %w", explain(err))
+		}
+		commit, err := decide(tail)
+		if err == nil && commit != nil {
+			err = (&script{conn: conn}).commit(ctx, commit, tail.Forked)
+		}
+		if commit == nil || errors.Is(err, backend.ErrStale) {
+			rollBack(ctx, conn)
+		}
+		return err
+	})
+}
+
+// commit adds a commit to the open transaction, and ends that.
+func (s *script) commit(ctx context.Context, commit *backend.Commit, acrossFork bool) error {
+	leases, err := commit.Leases.Encode()
+	if err != nil {
+		return err
+	}
+	var bytes int
+	for _, change := range commit.Changes {
+		bytes += len(change.Value)
+	}
+	s.add(moveAnchor, commit.Seq, commit.Token, commit.Seq-1, commit.Parent, acrossFork, backend.SchemaVersion)
+	s.add(insertCommit, commit.Seq, commit.Token, commit.Revision, commit.Floor, len(commit.Changes), bytes, leases)
+	for i := 0; err == nil && i < len(commit.Changes); i++ {
+		err = s.addChange(ctx, commit.Changes[i])
+	}
+	if err == nil {
+		err = s.addLeases(ctx, commit.Leases)
+	}
+	if err != nil {
+		return explainWrite(err)
+	}
+	s.add(`DO GET_LOCK(?, 0); COMMIT;`+endWriting, unsettled(commit.Mark))
+	return explainCommit(s.send(ctx))
+}
+
+// rollBack frees the connection for another use. If that fails, closing it frees the locks.
+func rollBack(ctx context.Context, conn *sql.Conn) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if _, err := conn.ExecContext(ctx, `ROLLBACK;`+endWriting); err != nil {
+		discard(conn)
+	}
+}

@@ -1,0 +1,180 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"pawl.dev/pawl/internal/store/backend"
+)
+
+// lineage changes with a promotion, since a replica has another ID, and with a restored dump, which creates the tables anew.
+// identify is too slow for every query. It runs for each new connection, and again before a fork is believed.
+const (
+	lineage  = `concat_ws('/', @@server_id, @pawl_identity)`
+	identify = `SET @pawl_identity = (SELECT concat_ws('/', unix_timestamp(create_time) /*!80000 , @@server_uuid */)
+		FROM information_schema.tables WHERE table_schema = database() AND table_name = 'pawl_anchor');`
+)
+
+// wholeHead is the newest commit h, or no row while a dump is being restored.
+const wholeHead = `pawl_anchor a JOIN pawl_log h ON h.seq = a.seq AND h.token = a.token
+	AND h.seq = (SELECT max(seq) FROM pawl_log) AND a.id = 1`
+
+// logQuery repeats the head beside each commit in a range of numbers.
+const logQuery = `
+SELECT m.version, ` + stillFit + `, a.lineage <> ` + lineage + `, CAST(unix_timestamp(now(6)) * 1000000 AS SIGNED),
+       h.seq, h.token, h.revision, h.floor,
+       coalesce(l.seq, -1), coalesce(l.token, 0), coalesce(l.revision, 0), coalesce(l.floor, 0),
+       coalesce(l.changes, 0), coalesce(l.bytes, 0), l.leases
+FROM ` + wholeHead + ` JOIN pawl_meta m LEFT JOIN pawl_log l ON l.seq BETWEEN ? AND ? ORDER BY l.seq`
+
+// settleQuery waits for a commit to be safe: see unsettled.
+const settleQuery = `SELECT coalesce(GET_LOCK(?, 5) AND RELEASE_LOCK(?), 0)`
+
+// changesQuery takes a range of revisions, and a commit that must still be in the log.
+const changesQuery = `
+SELECT c.key, c.revision, c.ordinal, c.create_revision, c.version, c.lease, c.value FROM pawl_changes c
+WHERE c.revision > ? AND c.revision <= ? AND EXISTS (SELECT 1 FROM pawl_log WHERE seq = ? AND token = ?)
+ORDER BY c.revision, c.ordinal`
+
+// pullBytes bounds a tail, with an allowance for each row. The caller may hold the writers' lock.
+const pullBytes, rowBytes = 8 << 20, 1024
+
+var (
+	errUnsettled = errors.New("a commit is still waiting for the database's disk or replica")
+	errMissing   = errors.New("a commit's changes are missing from the database; restore a backup")
+)
+
+// Pull implements backend.Backend.
+func (db *DB) Pull(ctx context.Context, after backend.Mark) (tail backend.Tail, err error) {
+	err = db.with(ctx, db.control, func(conn *sql.Conn) error {
+		// A compaction or a restore can come between the two queries, and the next look shows it.
+		if tail, err = db.pull(ctx, conn, "", after); errors.Is(err, errMissing) {
+			tail, err = db.pull(ctx, conn, "", after)
+		}
+		return err
+	})
+	return tail, err
+}
+
+// extract is a tail whose changes have yet to be read.
+type extract struct {
+	backend.Tail
+	after backend.Mark
+	// fit is false if the server's settings have changed for the worse.
+	fit            bool
+	changes, bytes int
+}
+
+// pull takes one round trip, which begins with the statements in first, and another if there is news.
+func (db *DB) pull(ctx context.Context, conn *sql.Conn, first string, after backend.Mark) (backend.Tail, error) {
+	found, err := readLog(ctx, conn, first, after)
+	if err == nil && (found.Forked || !found.Follows) {
+		db.generation.Add(1)
+		found, err = readLog(ctx, conn, identify, after)
+	}
+	switch {
+	case err != nil:
+	case !found.fit:
+		err = db.nameSetting(ctx, conn)
+	case found.Head != after:
+		err = found.readChanges(ctx, conn)
+	}
+	return found.Tail, err
+}
+
+func readLog(ctx context.Context, conn *sql.Conn, first string, after backend.Mark) (*extract, error) {
+	e := &extract{after: after}
+	return e, query(ctx, conn, e.scanLog, first+logQuery, after.Seq, after.Seq+backend.PullLimit)
+}
+
+func (e *extract) scanLog(rows *sql.Rows) error {
+	var (
+		version, changes, bytes int
+		clock                   int64
+		mark                    backend.Mark
+		leases                  []byte
+	)
+	columns := []any{
+		&version, &e.fit, &e.Forked, &clock, &e.Head.Seq, &e.Head.Token, &e.Head.Revision, &e.Head.Floor,
+		&mark.Seq, &mark.Token, &mark.Revision, &mark.Floor, &changes, &bytes, &leases,
+	}
+	for e.bytes+e.changes*rowBytes < pullBytes && rows.Next() {
+		if err := rows.Scan(columns...); err != nil {
+			return err
+		}
+		commit, err := e.Add(e.after, mark, leases)
+		if err != nil {
+			return err
+		}
+		if commit != nil {
+			e.changes, e.bytes = e.changes+changes, e.bytes+bytes
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	if e.Head.Seq == 0 {
+		return errRestoring
+	}
+	e.Now = time.UnixMicro(clock)
+	return backend.CheckSchema(version)
+}
+
+func (e *extract) readChanges(ctx context.Context, conn *sql.Conn) error {
+	last := e.after
+	if len(e.Commits) > 0 {
+		last = e.Commits[len(e.Commits)-1].Mark
+	}
+	lock := unsettled(e.Head)
+	return query(ctx, conn, func(rows *sql.Rows) error {
+		if err := scanSettled(rows); err != nil {
+			return err
+		}
+		rows.NextResultSet()
+		return e.scanChanges(rows)
+	}, settleQuery+";"+changesQuery, lock, lock, e.after.Revision, last.Revision, last.Seq, last.Token)
+}
+
+func scanSettled(rows *sql.Rows) error {
+	var settled bool
+	for rows.Next() {
+		if err := rows.Scan(&settled); err != nil {
+			return err
+		}
+	}
+	if err := rows.Err(); err != nil || settled {
+		return err
+	}
+	return errUnsettled
+}
+
+func (e *extract) scanChanges(rows *sql.Rows) error {
+	read, commits := 0, e.Commits
+	for ; rows.Next(); read++ {
+		c := backend.Change{Entry: &backend.Entry{}}
+		if err := rows.Scan(&c.Key, &c.Revision, &c.Ordinal, &c.CreateRevision, &c.Version, &c.Lease, &c.Value); err != nil {
+			return err
+		}
+		for commits[0].Revision < c.Revision {
+			commits = commits[1:]
+		}
+		commits[0].Changes = append(commits[0].Changes, c)
+	}
+	// Below the floor, the caller knows not to trust them.
+	if err := rows.Err(); err != nil || read == e.changes || e.Head.Floor > e.after.Revision+1 {
+		return err
+	}
+	return errMissing
+}
+
+// nameSetting says why the server has stopped being fit.
+func (db *DB) nameSetting(ctx context.Context, conn *sql.Conn) error {
+	db.generation.Add(1)
+	if err := conn.Raw(func(raw any) error { return checkSettings(ctx, raw.(driverConn)) }); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: it was a moment ago", backend.ErrReadOnly)
+}
