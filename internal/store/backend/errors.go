@@ -16,7 +16,6 @@ var (
 	ErrLocked   = errors.New("another pawl-store has the database open")
 	ErrKineData = errors.New("the database holds kine's data")
 	ErrSchema   = errors.New("the database has a schema that this pawl-store does not know")
-	ErrReadOnly = errors.New("the database is read-only")
 	ErrUnfit    = errors.New("the database or the endpoint has to be set up differently")
 )
 

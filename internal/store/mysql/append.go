@@ -40,25 +40,29 @@ func (db *DB) Append(ctx context.Context, commit *backend.Commit) error {
 		s.add(beginWriting)
 		err := s.commit(ctx, commit, false)
 		if errors.Is(err, backend.ErrStale) {
-			rollBack(ctx, conn)
+			s.rollBack(ctx)
 		}
 		return err
 	})
 }
 
 // AppendLocked implements backend.Backend.
-func (db *DB) AppendLocked(ctx context.Context, after backend.Mark, decide func(backend.Tail) (*backend.Commit, error)) error {
+func (db *DB) AppendLocked(ctx context.Context, turn backend.Turn, decide func(backend.Tail) (*backend.Commit, error)) error {
 	return db.with(ctx, db.control, func(conn *sql.Conn) error {
-		tail, err := db.pull(ctx, conn, takeLock, after)
+		s := &script{conn: conn, turn: turn}
+		if err := s.sendAhead(ctx); err != nil {
+			return err
+		}
+		tail, err := db.pull(ctx, conn, request{after: turn.After, valueBytes: turn.ValueBytes, locked: true})
 		if err != nil {
 			return fmt.Errorf("take the writers' lock: %w", explain(err))
 		}
 		commit, err := decide(tail)
 		if err == nil && commit != nil {
-			err = (&script{conn: conn}).commit(ctx, commit, tail.Forked)
+			err = s.commit(ctx, commit, tail.Forked)
 		}
 		if commit == nil || errors.Is(err, backend.ErrStale) {
-			rollBack(ctx, conn)
+			s.rollBack(ctx)
 		}
 		return err
 	})
@@ -85,15 +89,15 @@ func (s *script) commit(ctx context.Context, commit *backend.Commit, acrossFork 
 	if err != nil {
 		return explainWrite(err)
 	}
-	s.add(`DO GET_LOCK(?, 0); COMMIT;`+endWriting, unsettled(commit.Mark))
+	s.add(`DO GET_LOCK(?, 0); COMMIT;`+endWriting+s.forgetValues(), unsettled(commit.Mark))
 	return explainCommit(s.send(ctx))
 }
 
 // rollBack frees the connection for another use. If that fails, closing it frees the locks.
-func rollBack(ctx context.Context, conn *sql.Conn) {
+func (s *script) rollBack(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if _, err := conn.ExecContext(ctx, `ROLLBACK;`+endWriting); err != nil {
-		discard(conn)
+	if _, err := s.conn.ExecContext(ctx, `ROLLBACK;`+endWriting+s.forgetValues()); err != nil {
+		discard(s.conn)
 	}
 }

@@ -87,8 +87,15 @@ func (db *DB) with(ctx context.Context, pool *sql.DB, use func(*sql.Conn) error)
 
 func discard(conn *sql.Conn) { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }
 
-// query gives the result to scan. One that scan gives up on is cut off, not read to its end.
-func query(ctx context.Context, conn *sql.Conn, scan func(*sql.Rows) error, text string, arguments ...any) error {
+// scanner reads the result of one statement.
+type scanner func(backend.Rows) error
+
+func query(ctx context.Context, conn *sql.Conn, scan scanner, text string, arguments ...any) error {
+	return queryAll(ctx, conn, []scanner{scan}, text, arguments...)
+}
+
+// queryAll gives each result to its scanner. If one fails, the rest is cut off, not read to its end.
+func queryAll(ctx context.Context, conn *sql.Conn, scanners []scanner, text string, arguments ...any) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	rows, err := conn.QueryContext(ctx, text, arguments...)
@@ -96,10 +103,14 @@ func query(ctx context.Context, conn *sql.Conn, scan func(*sql.Rows) error, text
 		return err
 	}
 	defer rows.Close()
-	if err = cmp.Or(scan(rows), rows.Err()); err != nil {
-		cancel()
+	for _, scan := range scanners {
+		if err := cmp.Or(scan(backend.Heard(ctx, rows)), rows.Err()); err != nil {
+			cancel()
+			return err
+		}
+		rows.NextResultSet()
 	}
-	return err
+	return rows.Err()
 }
 
 // Peers implements backend.Backend.

@@ -33,14 +33,14 @@ FROM ` + wholeHead + ` JOIN pawl_meta m LEFT JOIN pawl_log l ON l.seq BETWEEN ? 
 // settleQuery waits for a commit to be safe: see unsettled.
 const settleQuery = `SELECT coalesce(GET_LOCK(?, 5) AND RELEASE_LOCK(?), 0)`
 
-// changesQuery takes a range of revisions, and a commit that must still be in the log.
+// changesQuery takes the last revision whose values are wanted, a range of revisions, and a commit that must still be in the log.
 const changesQuery = `
-SELECT c.key, c.revision, c.ordinal, c.create_revision, c.version, c.lease, c.value FROM pawl_changes c
-WHERE c.revision > ? AND c.revision <= ? AND EXISTS (SELECT 1 FROM pawl_log WHERE seq = ? AND token = ?)
+SELECT c.key, c.revision, c.ordinal, c.create_revision, c.version, c.lease, IF(c.revision <= ?, c.value, NULL)
+FROM pawl_changes c WHERE c.revision > ? AND c.revision <= ? AND EXISTS (SELECT 1 FROM pawl_log WHERE seq = ? AND token = ?)
 ORDER BY c.revision, c.ordinal`
 
-// pullBytes bounds a tail, with an allowance for each row. The caller may hold the writers' lock.
-const pullBytes, rowBytes = 8 << 20, 1024
+// pullRows is about the most commits and changes that come without the writers' lock.
+const pullRows = 8192
 
 var (
 	errUnsettled = errors.New("a commit is still waiting for the database's disk or replica")
@@ -48,49 +48,64 @@ var (
 )
 
 // Pull implements backend.Backend.
-func (db *DB) Pull(ctx context.Context, after backend.Mark) (tail backend.Tail, err error) {
+func (db *DB) Pull(ctx context.Context, after backend.Mark, valueBytes int) (tail backend.Tail, err error) {
+	asked := request{after: after, valueBytes: valueBytes}
 	err = db.with(ctx, db.control, func(conn *sql.Conn) error {
 		// A compaction or a restore can come between the two queries, and the next look shows it.
-		if tail, err = db.pull(ctx, conn, "", after); errors.Is(err, errMissing) {
-			tail, err = db.pull(ctx, conn, "", after)
+		if tail, err = db.pull(ctx, conn, asked); errors.Is(err, errMissing) {
+			tail, err = db.pull(ctx, conn, asked)
 		}
 		return err
 	})
 	return tail, err
 }
 
+// request says what to pull.
+type request struct {
+	after      backend.Mark
+	valueBytes int
+	// locked takes the writers' lock first.
+	locked bool
+}
+
 // extract is a tail whose changes have yet to be read.
 type extract struct {
 	backend.Tail
-	after backend.Mark
+	request
 	// fit is false if the server's settings have changed for the worse.
 	fit            bool
 	changes, bytes int
+	// valued is the last revision whose values are within valueBytes.
+	valued int64
 }
 
-// pull takes one round trip, which begins with the statements in first, and another if there is news.
-func (db *DB) pull(ctx context.Context, conn *sql.Conn, first string, after backend.Mark) (backend.Tail, error) {
-	found, err := readLog(ctx, conn, first, after)
+// pull takes one round trip, and another if there is news.
+func (db *DB) pull(ctx context.Context, conn *sql.Conn, asked request) (backend.Tail, error) {
+	first := ""
+	if asked.locked {
+		first = takeLock
+	}
+	found, err := readLog(ctx, conn, first, asked)
 	if err == nil && (found.Forked || !found.Follows) {
 		db.generation.Add(1)
-		found, err = readLog(ctx, conn, identify, after)
+		found, err = readLog(ctx, conn, identify, asked)
 	}
 	switch {
 	case err != nil:
 	case !found.fit:
 		err = db.nameSetting(ctx, conn)
-	case found.Head != after:
+	case found.Head != asked.after:
 		err = found.readChanges(ctx, conn)
 	}
 	return found.Tail, err
 }
 
-func readLog(ctx context.Context, conn *sql.Conn, first string, after backend.Mark) (*extract, error) {
-	e := &extract{after: after}
-	return e, query(ctx, conn, e.scanLog, first+logQuery, after.Seq, after.Seq+backend.PullLimit)
+func readLog(ctx context.Context, conn *sql.Conn, first string, asked request) (*extract, error) {
+	e := &extract{request: asked}
+	return e, query(ctx, conn, e.scanLog, first+logQuery, e.after.Seq, e.after.Seq+backend.PullLimit)
 }
 
-func (e *extract) scanLog(rows *sql.Rows) error {
+func (e *extract) scanLog(rows backend.Rows) error {
 	var (
 		version, changes, bytes int
 		clock                   int64
@@ -101,16 +116,22 @@ func (e *extract) scanLog(rows *sql.Rows) error {
 		&version, &e.fit, &e.Forked, &clock, &e.Head.Seq, &e.Head.Token, &e.Head.Revision, &e.Head.Floor,
 		&mark.Seq, &mark.Token, &mark.Revision, &mark.Floor, &changes, &bytes, &leases,
 	}
-	for e.bytes+e.changes*rowBytes < pullBytes && rows.Next() {
+	for len(e.Commits)+e.changes < pullRows && rows.Next() {
 		if err := rows.Scan(columns...); err != nil {
 			return err
+		}
+		if e.locked && mark.Seq > e.after.Seq && len(e.Commits)+e.changes+changes >= backend.LockedRows {
+			break
 		}
 		commit, err := e.Add(e.after, mark, leases)
 		if err != nil {
 			return err
 		}
-		if commit != nil {
-			e.changes, e.bytes = e.changes+changes, e.bytes+bytes
+		if commit == nil {
+			continue
+		}
+		if e.changes, e.bytes = e.changes+changes, e.bytes+bytes; e.bytes <= e.valueBytes {
+			e.valued = mark.Revision
 		}
 	}
 	if err := rows.Err(); err != nil {
@@ -129,16 +150,11 @@ func (e *extract) readChanges(ctx context.Context, conn *sql.Conn) error {
 		last = e.Commits[len(e.Commits)-1].Mark
 	}
 	lock := unsettled(e.Head)
-	return query(ctx, conn, func(rows *sql.Rows) error {
-		if err := scanSettled(rows); err != nil {
-			return err
-		}
-		rows.NextResultSet()
-		return e.scanChanges(rows)
-	}, settleQuery+";"+changesQuery, lock, lock, e.after.Revision, last.Revision, last.Seq, last.Token)
+	return queryAll(ctx, conn, []scanner{scanSettled, e.scanChanges}, settleQuery+";"+changesQuery,
+		lock, lock, e.valued, e.after.Revision, last.Revision, last.Seq, last.Token)
 }
 
-func scanSettled(rows *sql.Rows) error {
+func scanSettled(rows backend.Rows) error {
 	var settled bool
 	for rows.Next() {
 		if err := rows.Scan(&settled); err != nil {
@@ -151,13 +167,14 @@ func scanSettled(rows *sql.Rows) error {
 	return errUnsettled
 }
 
-func (e *extract) scanChanges(rows *sql.Rows) error {
+func (e *extract) scanChanges(rows backend.Rows) error {
 	read, commits := 0, e.Commits
 	for ; rows.Next(); read++ {
 		c := backend.Change{Entry: &backend.Entry{}}
 		if err := rows.Scan(&c.Key, &c.Revision, &c.Ordinal, &c.CreateRevision, &c.Version, &c.Lease, &c.Value); err != nil {
 			return err
 		}
+		c.Omitted = c.Revision > e.valued && !c.Deleted()
 		for commits[0].Revision < c.Revision {
 			commits = commits[1:]
 		}

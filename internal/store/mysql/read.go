@@ -48,7 +48,7 @@ func snapshot(ctx context.Context, conn *sql.Conn, visitor backend.Visitor) erro
 		return err
 	}
 	var leases []backend.Lease
-	err = query(ctx, conn, func(rows *sql.Rows) (err error) {
+	err = query(ctx, conn, func(rows backend.Rows) (err error) {
 		leases, err = backend.ScanLeases(rows)
 		return err
 	}, backend.LeasesQuery)
@@ -58,19 +58,19 @@ func snapshot(ctx context.Context, conn *sql.Conn, visitor backend.Visitor) erro
 	if err := visitor.Head(head, leases); err != nil {
 		return err
 	}
-	return query(ctx, conn, func(rows *sql.Rows) error {
+	return query(ctx, conn, func(rows backend.Rows) error {
 		return backend.ScanSnapshot(rows, visitor.Record)
 	}, backend.SnapshotQuery(visitor.Values))
 }
 
-func (db *DB) read(ctx context.Context, scan func(*sql.Rows) error, text string, arguments ...any) error {
+func (db *DB) read(ctx context.Context, scan scanner, text string, arguments ...any) error {
 	return db.with(ctx, db.bulk, func(conn *sql.Conn) error { return query(ctx, conn, scan, text, arguments...) })
 }
 
 // History implements backend.Backend.
 func (db *DB) History(ctx context.Context, keys backend.KeyRange, first, last int64) (changes []backend.Change, err error) {
 	start, end := backend.NotNull([]byte(keys.Start)), backend.NotNull([]byte(keys.End))
-	err = db.read(ctx, func(rows *sql.Rows) (err error) {
+	err = db.read(ctx, func(rows backend.Rows) (err error) {
 		changes, err = backend.ScanHistory(rows)
 		return err
 	}, historyQuery, first, last, start, end, keys.End == "")
@@ -85,7 +85,7 @@ func (db *DB) Values(ctx context.Context, refs []backend.Ref, visit func(ref bac
 	}
 	// Statistics lag behind a table that changes this fast.
 	const text = `SELECT c.revision, c.ordinal, c.key, c.value FROM pawl_changes c FORCE INDEX (PRIMARY) WHERE c.revision IN (0`
-	return db.read(ctx, func(rows *sql.Rows) error {
+	return db.read(ctx, func(rows backend.Rows) error {
 		var ref backend.Ref
 		var key sql.RawBytes
 		var value []byte

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"strconv"
 	"strings"
 
 	"pawl.dev/pawl/internal/store/backend"
@@ -19,7 +20,9 @@ const (
 
 // script gathers statements so that they take one round trip. If they outgrow a packet, they take several.
 type script struct {
-	conn      *sql.Conn
+	conn *sql.Conn
+	// turn has the values that are sent ahead.
+	turn      backend.Turn
 	text      strings.Builder
 	arguments []any
 	// bytes is the most that the text can take once its arguments are escaped.
@@ -33,6 +36,7 @@ type list struct{ start, end string }
 
 var (
 	insertChanges = &list{start: `INSERT INTO pawl_changes VALUES `}
+	setVariables  = &list{start: `SET `}
 	replaceLeases = &list{start: `REPLACE INTO pawl_leases VALUES `}
 	deleteLeases  = &list{start: `DELETE FROM pawl_leases WHERE id IN (`, end: `)`}
 )
@@ -87,8 +91,35 @@ func (s *script) addItem(ctx context.Context, to *list, item string, arguments .
 
 func (s *script) addChange(ctx context.Context, c backend.Change) error {
 	prev := c.PrevRef()
-	return s.addItem(ctx, insertChanges, `(?,?,?,?,?,?,?,?,?)`, c.Revision, int64(c.Ordinal), c.CreateRevision, c.Version, c.Lease,
-		prev.Revision, int64(prev.Ordinal), backend.NotNull([]byte(c.Key)), backend.NotNull(c.Value))
+	columns := []any{
+		c.Revision, int64(c.Ordinal), c.CreateRevision, c.Version, c.Lease, prev.Revision, int64(prev.Ordinal),
+		backend.NotNull([]byte(c.Key)), backend.NotNull(c.Value),
+	}
+	if index := s.turn.Index(c.Value); index >= 0 {
+		return s.addItem(ctx, insertChanges, `(?,?,?,?,?,?,?,?,`+variable(index)+`)`, columns[:8]...)
+	}
+	return s.addItem(ctx, insertChanges, `(?,?,?,?,?,?,?,?,?)`, columns...)
+}
+
+// variable holds one of the turn's values on the server.
+func variable(index int) string { return "@pawl_" + strconv.Itoa(index) }
+
+func (s *script) sendAhead(ctx context.Context) error {
+	for index, value := range s.turn.Values {
+		if err := s.addItem(ctx, setVariables, variable(index)+` = ?`, value); err != nil {
+			return err
+		}
+	}
+	return s.send(ctx)
+}
+
+// forgetValues continues a SET statement.
+func (s *script) forgetValues() string {
+	var text strings.Builder
+	for index := range s.turn.Values {
+		text.WriteString(", " + variable(index) + " = NULL")
+	}
+	return text.String()
 }
 
 func (s *script) addLeases(ctx context.Context, leases backend.LeaseChanges) error {
@@ -111,6 +142,6 @@ func (s *script) send(ctx context.Context) error {
 		return nil
 	}
 	_, err := s.conn.ExecContext(ctx, s.text.String(), s.arguments...)
-	*s = script{conn: s.conn}
+	*s = script{conn: s.conn, turn: s.turn}
 	return err
 }
