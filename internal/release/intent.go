@@ -58,6 +58,8 @@ type Compat struct {
 	OtherWriter string
 	// KeepVersions, if set, is a range. A release that has a version in it stays there, whatever Chart says.
 	KeepVersions string
+	// RefuseInvalid gives a declaration that has no Preflight the part of it that no hook can prove wrong.
+	RefuseInvalid bool
 	// KeepClientSide sets Options.ClientSide if the head was applied client-side.
 	KeepClientSide bool
 	// RecordClientSide has records say that they were applied client-side. If that controller

@@ -129,6 +129,10 @@ func (v *View) Diagnose(err error) error {
 		return fault.Permanent(ReasonFieldConflict, "%w; undo that change, or set forceConflicts to let the chart win", err)
 	case cluster.IsRejected(err):
 		return fault.Permanent(ReasonRejected, "%w; correct the chart or its values", err)
+	case cluster.IsOverQuota(err):
+		return fault.Transient(ReasonRejected, "%w; raise the quota, or ask for less", err)
+	case cluster.IsAdmissionRefusal(err):
+		return fault.Transient(ReasonRejected, "%w", err)
 	}
 	return fault.Transient(ReasonClusterUnavailable, "%w", err)
 }

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 
 	h "pawl.dev/pawl/test/internal/harness"
 )
@@ -150,20 +149,14 @@ func wantEnvironment(e *h.Env, want string) {
 	h.Want(e, "the live environment", strings.Join(live, " "), want)
 }
 
-func TestDuplicateVariableIsRefusedBeforeAnyChange(t *testing.T) {
+func TestTheLastOfARepeatedVariableCounts(t *testing.T) {
 	e, _ := start(t)
-	e.Publish("1.0.0", withEnvironment, h.ConfigMap("settings"))
-	web := e.Declare("web", "")
-	e.WantText(web.AwaitStalled(""), "container main", `duplicate env entry "MODE"`, "remove one of them")
-	web.WantHistory("")
-	h.Want(e, "something was written", h.Read[corev1.ConfigMap](e, "settings") != nil, false)
-
-	web.Edit("values: {modes: [new]}").AwaitReady()
+	e.Publish("1.0.0", withEnvironment)
+	web := e.Declare("web", "").AwaitReady()
 	wantEnvironment(e, "OTHER=same MODE=new")
 
-	e.WantText(web.Edit("values: {modes: [new, newer]}").AwaitStalled(""), `duplicate env entry "MODE"`)
-	web.WantHistory("1 deployed")
-	wantEnvironment(e, "OTHER=same MODE=new")
+	web.Edit("values: {modes: [new, newer]}").AwaitReady().WantHistory("1 superseded, 2 deployed")
+	wantEnvironment(e, "OTHER=same MODE=newer")
 }
 
 // Only a client-side install can put a duplicate into the cluster.

@@ -64,7 +64,7 @@ func (*FrontEnd) Serves(object client.Object) bool {
 // Spec implements kinds.FrontEnd.
 func (f *FrontEnd) Spec(ctx context.Context, _ client.Reader, object client.Object) (release.Intent, error) {
 	chart := object.(*v1beta1.Chart)
-	intent := release.Intent{Spec: f.specOf(chart), Compat: release.Compat{Inherited: isInherited(chart)}}
+	intent := release.Intent{Spec: f.specOf(chart), Compat: release.Compat{Inherited: isInherited(chart), RefuseInvalid: true}}
 	if f.Cache == nil {
 		return intent, nil
 	}

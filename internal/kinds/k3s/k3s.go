@@ -143,7 +143,9 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 	}
 	return release.Intent{
 		Spec:   translated,
-		Compat: release.Compat{Inherited: isInherited(chart), KeepClientSide: serverSide == helmv1.ServerSideAuto},
+		Compat: release.Compat{
+			Inherited: isInherited(chart), RefuseInvalid: true, KeepClientSide: serverSide == helmv1.ServerSideAuto,
+		},
 	}
 }
 

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/kube/merge"
 )
 
 // IsAsApplied reports whether applying desired again would certainly change nothing: no outsider
@@ -31,42 +31,7 @@ func AnyPath(set *fieldpath.Set, matches func(fieldpath.Path) bool) (found bool)
 	return found
 }
 
-func hasPath(tree any, path fieldpath.Path) (found bool) {
-	for _, element := range path {
-		if element.FieldName != nil {
-			fields, _ := tree.(map[string]any)
-			if tree, found = fields[*element.FieldName]; !found {
-				return false
-			}
-			continue
-		}
-		items, _ := tree.([]any)
-		i := slices.IndexFunc(items, func(item any) bool { return IsItem(item, element) })
-		if i < 0 {
-			return false
-		}
-		tree = items[i]
-	}
-	return true
-}
-
-// IsItem reports whether an element of a path in managedFields stands for a list's item.
-func IsItem(item any, element fieldpath.PathElement) bool {
-	if element.Value != nil {
-		return value.Equals(value.NewValueInterface(item), *element.Value)
-	}
-	fields, _ := item.(map[string]any)
-	if element.Key == nil || fields == nil {
-		return false
-	}
-	matched := false
-	for _, key := range *element.Key {
-		if fields[key.Name] == nil {
-			continue // A chart may leave part of a key, such as a port's protocol, to its default.
-		}
-		if matched = value.Equals(value.NewValueInterface(fields[key.Name]), key.Value); !matched {
-			return false
-		}
-	}
-	return matched
+func hasPath(tree any, path fieldpath.Path) bool {
+	_, found := merge.At(tree, path)
+	return found
 }

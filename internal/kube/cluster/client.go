@@ -2,11 +2,8 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -135,91 +132,6 @@ func (c *Client) each(ctx context.Context, kind GVK, namespace, selector string,
 		return nil
 	}
 	return fmt.Errorf("list each %s: %w", kind.Kind, err)
-}
-
-// ApplyOptions vary a server-side apply.
-type ApplyOptions struct {
-	// Force wins fields that another manager owns.
-	Force  bool
-	DryRun bool
-	// VerdictOnly makes a dry run return no object.
-	VerdictOnly bool
-	// Lenient drops what a client-side apply would accept: unknown fields and repeated list entries.
-	Lenient bool
-}
-
-// Apply makes an object as desired, provided that it is still as live was read.
-// A nil live means that it must not exist. Otherwise the error satisfies IsRace.
-func (c *Client) Apply(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
-	if manifest.KindOf(desired) == manifest.Secret {
-		return c.applySecret(ctx, desired, live, options)
-	}
-	return c.applyLenient(ctx, desired, live, options)
-}
-
-func (c *Client) applyLenient(ctx context.Context, desired, live *manifest.Object, o ApplyOptions) (*manifest.Object, error) {
-	applied, err := c.apply(ctx, desired, live, o)
-	if !o.Lenient || !isMalformed(err) {
-		return applied, err
-	}
-	if desired, err = c.wellFormed(ctx, desired); err != nil {
-		return nil, err
-	}
-	return c.apply(ctx, desired, live, o)
-}
-
-func (c *Client) apply(ctx context.Context, desired, live *manifest.Object, options ApplyOptions) (*manifest.Object, error) {
-	key := manifest.KeyOf(desired)
-	request, err := c.aim(ctx, c.rest.Patch(types.ApplyPatchType), desired.GroupVersionKind(), key)
-	if err != nil {
-		return nil, about("apply", key, err)
-	}
-	body, err := json.Marshal(conditionalOn(live, desired).Object)
-	if err != nil {
-		return nil, about("apply", key, err)
-	}
-	request.Body(body).Param("fieldManager", helmManager).Param("force", strconv.FormatBool(options.Force))
-	request.Param("fieldValidation", metav1.FieldValidationStrict)
-	if options.DryRun {
-		request.Param("dryRun", metav1.DryRunAll)
-	}
-	answer := request.Do(ctx)
-	if options.DryRun && options.VerdictOnly {
-		return nil, about("apply", key, answer.Error())
-	}
-	applied, err := objectIn(answer)
-	mayHaveChanged := live == nil || err != nil || applied.GetGeneration() != live.GetGeneration()
-	if key.GroupKind() == manifest.CRD && !options.DryRun && mayHaveChanged {
-		c.catalog.invalidate()
-	}
-	return applied, about("apply", key, err)
-}
-
-// conditionalOn returns desired with the preconditions for replacing live. It shares all but its metadata.
-func conditionalOn(live, desired *manifest.Object) *manifest.Object {
-	request := &manifest.Object{Object: maps.Clone(desired.Object)}
-	metadata, _ := desired.Object["metadata"].(map[string]any)
-	request.Object["metadata"] = maps.Clone(metadata)
-	request.SetManagedFields(nil)
-	request.SetUID("")
-	request.SetResourceVersion(absentVersion)
-	if live != nil {
-		request.SetUID(live.GetUID())
-		request.SetResourceVersion(live.GetResourceVersion())
-	}
-	return request
-}
-
-// CheckCreate reports whether the API server would accept desired if its name were free.
-func (c *Client) CheckCreate(ctx context.Context, desired *manifest.Object) error {
-	endpoint, err := c.endpoint(ctx, desired.GroupVersionKind(), desired.GetNamespace())
-	if err == nil {
-		_, err = endpoint.Create(ctx, desired, metav1.CreateOptions{DryRun: dryRun, FieldManager: helmManager})
-	}
-	if apierrors.IsAlreadyExists(err) {
-		return nil
-	}
-	return about("recreate", manifest.KeyOf(desired), err)
 }
 
 // Amend changes Pawl's own marks on an object that is still as live was read.

@@ -42,17 +42,22 @@ func WrittenClientSide(live *manifest.Object, predecessor string) bool {
 // manager, so that the next apply removes those that the chart has dropped.
 // Nothing but the object's managedFields changes.
 func (c *Client) TakeOverFields(ctx context.Context, live *manifest.Object, takeover Takeover) (*manifest.Object, error) {
-	if !takeover.LeaveReplicas && !takeover.Additions && !WrittenClientSide(live, takeover.Predecessor) {
+	if !takeover.changes(live) {
 		return live, nil
 	}
 	entries, err := takeover.entriesOf(live)
 	if err != nil {
 		return nil, about("take over the fields of", manifest.KeyOf(live), err)
 	}
-	if reflect.DeepEqual(entries, live.GetManagedFields()) {
-		return live, nil
-	}
 	return c.setManagedFields(ctx, live, entries)
+}
+
+func (t Takeover) changes(live *manifest.Object) bool {
+	if !t.LeaveReplicas && !t.Additions && !WrittenClientSide(live, t.Predecessor) {
+		return false
+	}
+	entries, err := t.entriesOf(live)
+	return err != nil || !reflect.DeepEqual(entries, live.GetManagedFields())
 }
 
 func (t Takeover) entriesOf(live *manifest.Object) ([]managedEntry, error) {

@@ -108,7 +108,7 @@ func describeFailure(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err
 	}
-	switch code := codeOf(err); {
+	switch code := statusOf(err).Code; {
 	case err == nil:
 		return nil
 	case apierrors.IsUnauthorized(err):

@@ -10,13 +10,9 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 )
 
-// applySecret sends stringData as data. The API server moves it there after it has noted who owns what,
-// so a key that is applied as stringData belongs to no one, and would stay when the chart drops it.
+// applySecret also removes the keys that were applied as stringData, and that the chart has dropped.
+// The API server moves those to data after it has noted who owns what, so there they belong to no one.
 func (c *Client) applySecret(ctx context.Context, desired, live *manifest.Object, o ApplyOptions) (*manifest.Object, error) {
-	desired = manifest.AsStored(desired)
-	if live == nil {
-		return c.applyLenient(ctx, desired, nil, o)
-	}
 	dropped, err := droppedStringData(desired, live)
 	if err == nil && !o.DryRun {
 		fields := fieldpath.NewSet()
@@ -28,7 +24,7 @@ func (c *Client) applySecret(ctx context.Context, desired, live *manifest.Object
 	if err != nil {
 		return nil, err
 	}
-	applied, err := c.applyLenient(ctx, desired, live, o)
+	applied, err := c.applyMeant(ctx, desired, live, o)
 	if applied != nil && o.DryRun {
 		for _, key := range dropped {
 			unstructured.RemoveNestedField(applied.Object, "data", key)

@@ -128,3 +128,17 @@ func fieldOf(described *schema.Structural, name string) *schema.Structural {
 	}
 	return nil
 }
+
+// Unknown returns the paths of the fields that a CRD would prune from one of its objects.
+func Unknown(definition, object *manifest.Object) []string {
+	spec := specOf(definition)
+	for _, version := range spec.Versions {
+		if version.Name != object.GroupVersionKind().Version {
+			continue
+		}
+		if described := structuralOf(spec, version.Schema); described != nil {
+			return Narrowing{to: described}.Lost(object)
+		}
+	}
+	return nil
+}

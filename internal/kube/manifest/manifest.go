@@ -21,6 +21,7 @@ var (
 	Pod         = schema.GroupKind{Kind: "Pod"}
 	Secret      = schema.GroupKind{Kind: "Secret"}
 	ConfigMap   = schema.GroupKind{Kind: "ConfigMap"}
+	Service     = schema.GroupKind{Kind: "Service"}
 	Namespace   = schema.GroupKind{Kind: "Namespace"}
 	Claim       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	Volume      = schema.GroupKind{Kind: "PersistentVolume"}

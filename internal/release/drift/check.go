@@ -95,7 +95,7 @@ func (c *Checker) compareObjects(ctx context.Context, w *watch, rules *Rules, re
 		return err
 	}
 	inspections := w.choose(stored.Objects, rules, c.Began, repairer != nil)
-	state := prepare.NewDesiredState(c.View, stored.Objects, records.Options{})
+	state := prepare.NewDesiredState(c.View, stored.Objects, &records.Operation{})
 	_ = release.InParallel(len(inspections), func(n int) error { // Each keeps its own error.
 		found := inspections[n]
 		var live *manifest.Object
@@ -175,9 +175,9 @@ func (c *Checker) inspect(ctx context.Context, state *prepare.DesiredState, into
 	}
 	scope := into.scope
 	if scope.Strict || manifest.Field(into.object, "spec", "replicas") != nil {
-		if _, scaled, err := state.Desired(ctx, into.object, live); err != nil {
+		if _, takeover, err := state.Desired(ctx, into.object, live); err != nil {
 			return err
-		} else if scaled {
+		} else if takeover.LeaveReplicas {
 			scope = scope.WithoutReplicas()
 		}
 	}
@@ -187,7 +187,7 @@ func (c *Checker) inspect(ctx context.Context, state *prepare.DesiredState, into
 	}
 	var tried *manifest.Object
 	if comparison.NeedsTrial() {
-		tried, err = c.Cluster.DryRun(ctx, comparison.Desired, live, cluster.ApplyOptions{Force: true, Lenient: true})
+		tried, err = c.Cluster.DryRun(ctx, comparison.Desired, live, cluster.ApplyOptions{Force: true})
 	}
 	into.comparison, into.changes = comparison, comparison.Changes(tried)
 	// A refusal itself shows a difference, and a value that an outsider has written is no normalisation.

@@ -37,7 +37,9 @@ func Compare(declared, live *manifest.Object, scope Scope) (*Comparison, error) 
 		return nil, err
 	}
 	c := &Comparison{Additions: fieldpath.NewSet(), scope: scope, live: live, managers: managers}
-	c.Desired = manifest.AsStored(declared).DeepCopy()
+	if c.Desired, err = cluster.AsMeant(declared, live); err != nil {
+		return nil, err
+	}
 	manifest.KeepCreationMark(c.Desired, live)
 	c.scope.ignored = slices.Concat(scope.ignored, filledIn(c.Desired, live), c.declaredOf(cluster.ControlPlane))
 	c.shared = slices.ContainsFunc(c.declaredOf(cluster.Outsider), func(field Pointer) bool { return !c.ignores(field) })

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/merge"
 )
 
 // Pointer is a JSON pointer, as its unescaped steps.
@@ -78,7 +78,7 @@ func locate(tree any, path fieldpath.Path) Pointer {
 			step = *element.FieldName
 		} else {
 			items, _ := tree.([]any)
-			step = strconv.Itoa(slices.IndexFunc(items, func(item any) bool { return cluster.IsItem(item, element) }))
+			step = strconv.Itoa(slices.IndexFunc(items, func(item any) bool { return merge.IsItem(item, element) }))
 		}
 		if found, tree = append(found, step), (Pointer{step}).in(tree); tree == nil {
 			return nil

@@ -104,7 +104,7 @@ func (r *repair) write(ctx context.Context, found *inspection) (applied *manifes
 		}
 		inspected = false
 		if live == nil {
-			applied, err = r.executor.Create(ctx, r.marked(found.object), true)
+			applied, err = r.executor.Create(ctx, r.marked(found.object), cluster.ApplyOptions{})
 			return err
 		}
 		if err := prepare.CheckCRDRepair(ctx, r.View, live, found.comparison.Desired); err != nil {
@@ -114,8 +114,7 @@ func (r *repair) write(ctx context.Context, found *inspection) (applied *manifes
 		if err != nil {
 			return err
 		}
-		forced := cluster.ApplyOptions{Force: true, Lenient: true}
-		applied, err = r.executor.Client.Apply(ctx, found.comparison.Desired, taken, forced)
+		applied, err = r.executor.Client.Apply(ctx, found.comparison.Desired, taken, cluster.ApplyOptions{Force: true})
 		if err != nil && !cluster.IsRace(err) {
 			// Left with Helm, an addition that cannot go would fail the next upgrade too.
 			if returned, giveErr := r.executor.Client.GiveBack(ctx, live, taken); giveErr == nil {

@@ -25,7 +25,7 @@ func (o *operation) apply(ctx context.Context) release.Result {
 	if err := o.lookAgain(ctx); err != nil {
 		return release.ResultOf(err)
 	}
-	state := prepare.NewDesiredState(o.View, o.Objects, o.journal.Options)
+	state := prepare.NewDesiredState(o.View, o.Objects, o.journal)
 	o.applied = make([]*manifest.Object, len(o.Objects))
 	from := 0
 	var unserved error
@@ -82,10 +82,14 @@ func (o *operation) applyKind(ctx context.Context, d *prepare.DesiredState, obje
 		}
 		return release.Done()
 	}
-	result := o.afterWrite(ctx, release.InParallel(len(objects), func(i int) (err error) {
-		applied[i], err = o.write(ctx, d, objects[i], seen[i])
-		return err
+	refusals := make([]error, len(objects))
+	result := o.afterWrite(ctx, release.InParallel(len(objects), func(i int) error {
+		applied[i], refusals[i] = o.write(ctx, d, objects[i], seen[i])
+		return release.Ignore(refusals[i], cluster.IsTaken)
 	}))
+	if result.Done() && slices.ContainsFunc(refusals, cluster.IsTaken) {
+		result = o.moveAddresses(ctx, d, objects, refusals)
+	}
 	for i := 0; result.Done() && i < len(objects); i++ {
 		result = o.limit(ctx, o.awaitEstablished(ctx, applied[i]))
 	}
@@ -123,7 +127,7 @@ func (o *operation) write(
 		}
 		desired, _, err := d.Desired(ctx, object, nil)
 		if err == nil {
-			applied, err = o.Create(ctx, desired, o.journal.Options.ClientSide)
+			applied, err = o.Create(ctx, desired, cluster.ApplyOptions{OnUnknown: d.LeaveUnknown})
 		}
 		return err
 	})
@@ -143,18 +147,17 @@ func (o *operation) update(ctx context.Context, d *prepare.DesiredState, object,
 	case o.leftCRDs[key]:
 		return live, nil
 	}
-	desired, leaveReplicas, err := d.Desired(ctx, object, live)
+	desired, takeover, err := d.Desired(ctx, object, live)
 	if err != nil {
 		return nil, err
 	}
-	takeover := cluster.Takeover{Predecessor: options.Predecessor, Additions: options.Replace, LeaveReplicas: leaveReplicas}
 	if live, err = o.Client.TakeOverFields(ctx, live, takeover); err != nil {
 		return nil, err
 	}
 	if o.settled[key] && cluster.IsAsApplied(desired, live) {
 		return live, nil
 	}
-	how := cluster.ApplyOptions{Force: options.ForceConflicts, Lenient: options.ClientSide}
+	how := cluster.ApplyOptions{Force: options.ForceConflicts, OnUnknown: d.LeaveUnknown}
 	applied, err := o.Client.Apply(ctx, desired, live, how)
 	if err == nil && applied.GetResourceVersion() == live.GetResourceVersion() && o.followsUnfinishedWork() {
 		return o.Client.Fence(ctx, applied, string(mark.OperationID(o.head())))

@@ -1,9 +1,10 @@
 package execute
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
@@ -18,13 +19,13 @@ import (
 // Deploy writes what must exist before the record of a checked draft, and claims its revision.
 // Until the claim, a failure costs no revision, and leaves a running operation alone.
 func (e *Executor) Deploy(ctx context.Context, next *prepare.Draft, stamp records.Stamp) release.Result {
-	if err := e.finishDryRun(ctx, next); err != nil {
-		return release.ResultOf(next.Blame(e.Intent, err))
-	}
 	if err := e.writeNamespace(ctx, next.Namespace); err != nil {
 		return release.ResultOf(err)
 	}
 	if result := e.writeCRDs(ctx, next); !result.Done() {
+		return result
+	}
+	if result := e.finishDryRun(ctx, next); !result.Done() {
 		return result
 	}
 	if foreign := next.Operation.ForeignCRDs; len(foreign) > 0 {
@@ -54,22 +55,15 @@ func (e *Executor) Rollback(ctx context.Context, next *prepare.Draft, stamp reco
 	return release.ResultOf(e.claim(ctx, next, stamp))
 }
 
-// finishDryRun takes over the fields of the objects that could not be judged without that, and tries them again.
-func (e *Executor) finishDryRun(ctx context.Context, next *prepare.Draft) error {
-	if cmp.Or(next.Untried...) == nil {
-		return nil
+// finishDryRun leaves a refusal to the next pass if a CRD has just been written, since the API server may still go by the old one.
+func (e *Executor) finishDryRun(ctx context.Context, next *prepare.Draft) release.Result {
+	const schemaLag = time.Second
+	err := next.FinishDryRun(ctx)
+	if cluster.IsRejected(err) && slices.Contains(next.CRDs.Write, true) {
+		return release.Wait(release.Progressing, release.WordingOf(next.Operation.Verb).Running, schemaLag,
+			"waiting for the chart's CRDs to take effect")
 	}
-	state := prepare.NewDesiredState(e.View, next.Objects, e.Intent.Options)
-	return release.InParallel(len(next.Untried), func(i int) error {
-		if next.Untried[i] == nil {
-			return nil
-		}
-		return e.Fenced(ctx, e.ConfirmIntent, next.Objects[i], next.Untried[i], func(live *manifest.Object) error {
-			return state.Try(ctx, next.Objects[i], live, func(live *manifest.Object) (*manifest.Object, error) {
-				return e.Client.TakeOverFields(ctx, live, cluster.Takeover{Predecessor: e.Intent.Options.Predecessor})
-			})
-		})
-	})
+	return release.ResultOf(next.Blame(e.Intent, err))
 }
 
 // writeNamespace creates the one that the records need, unless missing is nil, and gives it the declared metadata.

@@ -25,7 +25,7 @@ func (e *Executor) writeCRDs(ctx context.Context, next *prepare.Draft) release.R
 			return release.ResultOf(err)
 		}
 	}
-	how := cluster.ApplyOptions{Force: true, Lenient: e.Intent.Options.ClientSide}
+	how := cluster.ApplyOptions{Force: true}
 	err := release.InParallel(len(crds.Desired), func(i int) (err error) {
 		if crds.Write[i] {
 			err = prepare.AsJudged(ctx, e.View, crds.Desired[i], crds.Live[i], func(live *manifest.Object) (err error) {

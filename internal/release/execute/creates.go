@@ -73,9 +73,9 @@ func (c *Creates) Pending() *release.Intent {
 }
 
 // Create writes an object of the manifest that does not exist. KeepCreated must follow.
-func (e *Executor) Create(ctx context.Context, desired *manifest.Object, lenient bool) (*manifest.Object, error) {
+func (e *Executor) Create(ctx context.Context, desired *manifest.Object, how cluster.ApplyOptions) (*manifest.Object, error) {
 	e.beginCreate(desired)
-	return e.Client.Apply(ctx, desired, nil, cluster.ApplyOptions{Lenient: lenient})
+	return e.Client.Apply(ctx, desired, nil, how)
 }
 
 // beginCreate remembers an object and marks it, so that this process or any other can undo its creation.

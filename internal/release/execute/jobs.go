@@ -14,6 +14,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/mark"
+	"pawl.dev/pawl/internal/release/prepare"
 	"pawl.dev/pawl/internal/release/records"
 )
 
@@ -148,7 +149,7 @@ func keepDefaultLabels(job *manifest.Object) {
 // announceUngated records the intent to create a Pod that starts at once. Only
 // the process that wins this write creates it, and only this one time.
 func (o *operation) announceUngated(ctx context.Context, desired *manifest.Object, run *records.Run) error {
-	if _, err := o.Cluster.DryRun(ctx, desired, nil, cluster.ApplyOptions{Lenient: o.journal.Options.ClientSide}); err != nil {
+	if _, err := o.Cluster.DryRun(ctx, desired, nil, cluster.ApplyOptions{}); err != nil {
 		return release.StaleIfRaced(err)
 	}
 	run.State = records.RunCreating
@@ -164,7 +165,8 @@ func (o *operation) createMarked(ctx context.Context, desired, live *manifest.Ob
 		o.beginCreate(desired)
 	}
 	if err == nil {
-		live, err = o.Client.Apply(ctx, desired, live, cluster.ApplyOptions{Force: true, Lenient: o.journal.Options.ClientSide})
+		how := cluster.ApplyOptions{Force: true, OnUnknown: prepare.NewDesiredState(o.View, nil, o.journal).LeaveUnknown}
+		live, err = o.Client.Apply(ctx, desired, live, how)
 	}
 	return live, release.StaleIfRaced(err)
 }

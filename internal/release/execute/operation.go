@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -192,10 +190,11 @@ func (o *operation) failIfFatal(ctx context.Context, result release.Result) rele
 // trouble with the API server itself it never does: that is no fault of the release.
 func (o *operation) weigh(ctx context.Context, err error) release.Result {
 	diagnosed := o.Diagnose(err)
+	mayLag := cluster.RestsOnCaches(err) && !fault.IsPermanent(err)
 	switch {
-	case fault.IsPermanent(diagnosed):
+	case fault.IsPermanent(diagnosed) && !mayLag:
 		return release.ResultOf(diagnosed)
-	case !cluster.IsObstructed(err):
+	case !cluster.IsObstructed(err) && !mayLag:
 		return release.ResultOf(err)
 	case o.Yield:
 		return yielded()
@@ -203,7 +202,7 @@ func (o *operation) weigh(ctx context.Context, err error) release.Result {
 	var since time.Time
 	var saveErr error
 	patience := o.journal.Options.Timeout
-	if apierrors.IsForbidden(err) {
+	if mayLag {
 		since, patience = o.Memory.Refusals.Add(o.Now()), min(patience, refusalPatience)
 	} else if since, saveErr = o.blockedSince(ctx); saveErr != nil {
 		return release.ResultOf(saveErr)

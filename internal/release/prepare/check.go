@@ -23,12 +23,11 @@ type Checked struct {
 	Settled map[manifest.Key]bool
 	// LeftCRDs marks the CRDs of the manifest that stay as they are.
 	LeftCRDs map[manifest.Key]bool
-	// Untried is like Seen, for the objects that were applied client-side and whose dry run was refused.
-	// Fields that the chart has dropped stay in a dry run until they are Helm's to remove, which takes a write.
-	Untried []*manifest.Object
-	CRDs    CRDFolder
+	CRDs     CRDFolder
 	// Namespace is the one to create, or nil.
 	Namespace *manifest.Object
+
+	trial *trial
 }
 
 // checker finds what would make a draft fail, before it costs a revision.
@@ -61,7 +60,11 @@ func (d *Drafter) Check(ctx context.Context, draft *Draft, placed *PlacedCRDs) (
 	if err := c.checkNamespaced(ctx); err != nil {
 		return err
 	}
-	if draft.Seen, err = d.ReadAll(ctx, draft.Objects); err != nil {
+	if draft.Namespace, err = c.missingNamespace(ctx); err != nil {
+		return err
+	}
+	accepted, err := c.look(ctx)
+	if err != nil {
 		return err
 	}
 	earlier, err := d.PlacedObjectsOf(ctx, draft.parsed, d.History.Live())
@@ -77,11 +80,7 @@ func (d *Drafter) Check(ctx context.Context, draft *Draft, placed *PlacedCRDs) (
 	if err := CheckScaleDown(ctx, d.View, draft); err != nil {
 		return err
 	}
-	if err := c.dryRun(ctx, c.markSettled(earlier)); err != nil {
-		return draft.Blame(d.Intent, err)
-	}
-	draft.Namespace, err = c.missingNamespace(ctx)
-	return err
+	return draft.Blame(d.Intent, c.dryRun(ctx, earlier, c.markSettled(earlier), accepted))
 }
 
 // Blame adds to the refusal of an object the CRDs that may be its cause.
@@ -161,17 +160,8 @@ func (c *checker) checkObjects(ctx context.Context) error {
 			}
 		}
 	}
-	objects := slices.Concat(c.draft.Objects, c.dueHooks())
-	if err := c.Place(ctx, objects...); err != nil {
+	if err := c.Place(ctx, c.dueHooks()...); err != nil {
 		return err
-	}
-	if !c.Intent.Preflight {
-		objects = c.draft.Objects
-	}
-	for _, object := range objects {
-		if err := manifest.CheckEnvironment(object); err != nil && !c.draft.Operation.Options.ClientSide {
-			return err
-		}
 	}
 	return c.checkKinds(ctx)
 }

@@ -161,7 +161,7 @@ func (c *checker) tryCRDs(ctx context.Context) (map[schema.GroupKind]bool, error
 			return nil
 		}
 		if crds.Live[i] == nil {
-			return c.tryCreate(ctx, desired)
+			return c.checkRightToCreate(ctx, desired)
 		}
 		return AsJudged(ctx, c.View, desired, crds.Live[i], func(live *manifest.Object) error {
 			crds.Live[i] = live
@@ -169,6 +169,17 @@ func (c *checker) tryCRDs(ctx context.Context) (map[schema.GroupKind]bool, error
 			return err
 		})
 	})
+}
+
+// checkRightToCreate heeds no other refusal, since the write itself comes before any revision.
+func (c *checker) checkRightToCreate(ctx context.Context, object *manifest.Object) error {
+	if !c.Intent.IsRestricted() {
+		return nil
+	}
+	if _, err := c.Cluster.DryRun(ctx, object, nil, cluster.ApplyOptions{VerdictOnly: true}); cluster.IsUnauthorized(err) {
+		return err
+	}
+	return nil
 }
 
 // AsJudged repeats a request for as long as only a CRD's status changes. After any other change, it must be judged again.

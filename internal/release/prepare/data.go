@@ -31,7 +31,7 @@ func CheckScaleDown(ctx context.Context, v *release.View, draft *Draft) error {
 			live, err = v.Read(ctx, object)
 		}
 		if err == nil && live != nil && gate.LosesPods(live, object) {
-			err = NewDesiredState(v, draft.Objects, v.Intent.Options).checkPods(ctx, object, live)
+			err = NewDesiredState(v, draft.Objects, draft.Operation).checkPods(ctx, object, live)
 		}
 		if err != nil {
 			return err
@@ -41,13 +41,13 @@ func CheckScaleDown(ctx context.Context, v *release.View, draft *Draft) error {
 }
 
 func (d *DesiredState) checkPods(ctx context.Context, object, live *manifest.Object) error {
-	desired, scaledByOthers, err := d.Desired(ctx, object, live)
-	if err != nil || scaledByOthers {
+	desired, takeover, err := d.Desired(ctx, object, live)
+	if err != nil || takeover.LeaveReplicas {
 		return err
 	}
 	// Only the API server can tell whether a count that the chart leaves out stays as it is.
 	if manifest.Field(desired, "spec", "replicas") == nil {
-		if desired, err = d.Cluster.DryRun(ctx, desired, live, cluster.ApplyOptions{Force: true, Lenient: true}); err != nil {
+		if desired, err = d.Cluster.DryRun(ctx, desired, live, cluster.ApplyOptions{Force: true}); err != nil {
 			return release.Ignore(release.StaleIfRaced(err), cluster.IsRejected)
 		}
 	}

@@ -3,6 +3,7 @@ package prepare
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -21,7 +22,7 @@ import (
 // DesiredState works out what to send for the objects of a manifest. A dry run, the real write and a repair share it.
 type DesiredState struct {
 	*release.View
-	options records.Options
+	operation *records.Operation
 
 	mutex sync.Mutex
 	// scaled holds the targets of autoscalers, and listed says whether it includes the live ones of a namespace.
@@ -30,8 +31,8 @@ type DesiredState struct {
 }
 
 // NewDesiredState returns the one for a manifest.
-func NewDesiredState(v *release.View, objects []*manifest.Object, options records.Options) *DesiredState {
-	d := &DesiredState{View: v, options: options, scaled: map[manifest.Key]bool{}, listed: map[string]bool{}}
+func NewDesiredState(v *release.View, objects []*manifest.Object, operation *records.Operation) *DesiredState {
+	d := &DesiredState{View: v, operation: operation, scaled: map[manifest.Key]bool{}, listed: map[string]bool{}}
 	for _, object := range objects {
 		if manifest.Field(object, "spec", "scaleTargetRef") != nil { // KEDA's ScaledObject makes its autoscaler only later.
 			d.scaled[targetOf(object)] = true
@@ -40,40 +41,56 @@ func NewDesiredState(v *release.View, objects []*manifest.Object, options record
 	return d
 }
 
-// Desired returns the object as it is to be applied, and whether its replicas are left to an autoscaler.
-func (d *DesiredState) Desired(ctx context.Context, object, live *manifest.Object) (*manifest.Object, bool, error) {
-	desired := object.DeepCopy()
+// Desired returns the object as it is to be applied, and the fields that must first change hands.
+func (d *DesiredState) Desired(ctx context.Context, object, live *manifest.Object) (*manifest.Object, cluster.Takeover, error) {
+	desired, options := object.DeepCopy(), d.operation.Options
+	takeover := cluster.Takeover{Predecessor: options.Predecessor, Additions: options.Replace}
 	d.Intent.Release.Own(desired)
 	if live == nil {
-		return desired, false, nil
+		return desired, takeover, nil
 	}
 	manifest.KeepCreationMark(desired, live)
-	if d.options.ClientSide && manifest.KindOf(live) == manifest.Claim {
+	if manifest.KindOf(live) == manifest.Claim {
 		keepGrownSize(desired, live)
+		keepDefaultClass(desired, live)
 	}
+	var err error
+	if takeover.LeaveReplicas, err = d.leavesReplicas(ctx, desired, live); takeover.LeaveReplicas {
+		unstructured.RemoveNestedField(desired.Object, "spec", "replicas")
+	}
+	return desired, takeover, err
+}
+
+// leavesReplicas reports whether an object's count is an autoscaler's.
+func (d *DesiredState) leavesReplicas(ctx context.Context, desired, live *manifest.Object) (bool, error) {
 	current, scalable := manifest.Field(live, "spec", "replicas").(int64)
 	declared, isDeclared := manifest.Field(desired, "spec", "replicas").(int64)
 	// An autoscaler leaves a count of zero alone, so to or from zero is the chart's to say.
 	if !scalable || (isDeclared && (declared == current || declared == 0 || current == 0)) {
-		return desired, false, nil
+		return false, nil
 	}
-	if !isDeclared && len(replicaManagers(live)) == 0 {
-		return desired, false, nil // The count is a default, which no apply changes.
+	if !isDeclared && len(managersOf(live, "spec", "replicas")) == 0 {
+		return false, nil // The count is a default, which no apply changes.
 	}
-	leaveReplicas, err := d.isScaled(ctx, live)
-	if leaveReplicas {
-		unstructured.RemoveNestedField(desired.Object, "spec", "replicas")
-	}
-	return desired, leaveReplicas, err
+	return d.isScaled(ctx, live)
 }
 
-// keepGrownSize leaves a claim that someone has enlarged as it is, since none can shrink.
+// keepGrownSize leaves a claim that someone else has enlarged as it is, since none can shrink.
 func keepGrownSize(desired, live *manifest.Object) {
 	path := []string{"spec", "resources", "requests", "storage"}
-	declared, declaredErr := resource.ParseQuantity(manifest.Text(desired, path...))
+	declared, declaredErr := resource.ParseQuantity(fmt.Sprint(manifest.Field(desired, path...)))
 	current, currentErr := resource.ParseQuantity(manifest.Text(live, path...))
-	if declaredErr == nil && currentErr == nil && current.Cmp(declared) > 0 {
+	isOutsider := func(manager cluster.Manager) bool { return manager.Role == cluster.Outsider }
+	if declaredErr == nil && currentErr == nil && current.Cmp(declared) > 0 && slices.ContainsFunc(managersOf(live, path...), isOutsider) {
 		_ = unstructured.SetNestedField(desired.Object, current.String(), path...) // The path has just been read.
+	}
+}
+
+// keepDefaultClass is for a blank storageClassName, which Helm 4 applies and so owns, and which admission has then filled.
+func keepDefaultClass(desired, live *manifest.Object) {
+	spec, _ := desired.Object["spec"].(map[string]any)
+	if class, declared := spec["storageClassName"]; declared && class == nil {
+		spec["storageClassName"] = manifest.Field(live, "spec", "storageClassName")
 	}
 }
 
@@ -102,14 +119,17 @@ func (d *DesiredState) isScaled(ctx context.Context, live *manifest.Object) (boo
 		return d.scaled[key], nil
 	}
 	// No account may look. An autoscaler writes through the scale subresource.
-	return slices.ContainsFunc(replicaManagers(live), func(by cluster.Manager) bool { return by.Subresource == "scale" }), nil
+	scales := func(manager cluster.Manager) bool { return manager.Subresource == "scale" }
+	return slices.ContainsFunc(managersOf(live, "spec", "replicas"), scales), nil
 }
 
-func replicaManagers(live *manifest.Object) []cluster.Manager {
+func managersOf(live *manifest.Object, names ...string) []cluster.Manager {
+	var path fieldpath.Path
+	for _, name := range names {
+		path = append(path, fieldpath.FieldNameElement(name))
+	}
 	managers, _ := cluster.ManagersOf(live) // The API server stores only entries that parse.
-	return slices.DeleteFunc(managers, func(manager cluster.Manager) bool {
-		return !manager.Fields.Has(fieldpath.MakePathOrDie("spec", "replicas"))
-	})
+	return slices.DeleteFunc(managers, func(manager cluster.Manager) bool { return !manager.Fields.Has(path) })
 }
 
 // listAutoscalers asks as Pawl first, since a tenant needs no right to autoscalers.

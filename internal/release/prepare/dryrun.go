@@ -2,131 +2,172 @@ package prepare
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
-	"strings"
+	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
-	"pawl.dev/pawl/internal/release/gate"
 )
 
-// dryRun has the API server try each changed object. CRDs go first, because
-// the objects of one that is about to change cannot be judged by its old schema.
-func (c *checker) dryRun(ctx context.Context, unchanged map[manifest.Key]bool) error {
-	changing, err := c.tryCRDs(ctx)
-	if err != nil || !c.Intent.Preflight {
+// trial is the dry run of a draft. It stops what is sure to fail, and nothing else.
+type trial struct {
+	*DesiredState
+	draft *Draft
+	// earlier are the objects of the revisions before, and hooks those that the operation fires.
+	earlier, hooks []*manifest.Object
+	// changing are the objects that the operation writes, hooks included.
+	changing []*manifest.Object
+	// untried are those that can be judged only once the namespace and crds/ are written.
+	untried []attempt
+}
+
+// attempt is one object to try. live is nil for a new one.
+type attempt struct {
+	object, live *manifest.Object
+	isHook       bool
+}
+
+// dryRuns reports whether the API server is to be asked before a revision is claimed.
+func dryRuns(intent *release.Intent) bool { return intent.Preflight || intent.RefuseInvalid }
+
+// look reads the draft's objects. Those of a first install are seldom there, so it tries
+// to create them instead: a dry run that passes also shows that the name is free.
+func (c *checker) look(ctx context.Context) (accepted map[manifest.Key]bool, err error) {
+	draft, accepted := c.draft, map[manifest.Key]bool{}
+	// An account that may create but not read would find out too late.
+	if !dryRuns(c.Intent) || len(c.History) > 0 || c.Intent.IsRestricted() {
+		draft.Seen, err = c.ReadAll(ctx, draft.Objects)
+		return nil, err
+	}
+	var mutex sync.Mutex
+	state := NewDesiredState(c.View, draft.Objects, draft.Operation)
+	draft.Seen = make([]*manifest.Object, len(draft.Objects))
+	return accepted, release.InParallel(len(draft.Objects), func(i int) (err error) {
+		object := draft.Objects[i]
+		if draft.needsNamespace(object) {
+			return nil
+		}
+		if manifest.IsCRD(object) || manifest.IsCustom(manifest.KindOf(object)) || state.tryCreate(ctx, object) != nil {
+			draft.Seen[i], err = c.Read(ctx, object)
+			return err
+		}
+		mutex.Lock()
+		defer mutex.Unlock()
+		accepted[manifest.KeyOf(object)] = true
+		return nil
+	})
+}
+
+func (d *Draft) needsNamespace(object *manifest.Object) bool {
+	return d.Namespace != nil && object.GetNamespace() == d.Namespace.GetName()
+}
+
+// dryRun has the API server try each new or changed object, and each hook. CRDs go
+// first, because the objects of one that is about to change cannot be judged by its old schema.
+func (c *checker) dryRun(ctx context.Context, earlier []*manifest.Object, unchanged, accepted map[manifest.Key]bool) error {
+	inFolder, err := c.tryCRDs(ctx)
+	if err != nil || !dryRuns(c.Intent) {
 		return err
 	}
-	objects, seen := c.draft.Objects, c.draft.Seen
-	for i, object := range objects {
-		if seen[i] != nil && manifest.IsCRD(object) && !unchanged[manifest.KeyOf(object)] {
-			changing[manifest.DefinedKind(object)] = true
+	draft := c.draft
+	t := &trial{DesiredState: NewDesiredState(c.View, draft.Objects, draft.Operation), draft: draft, earlier: earlier, hooks: c.dueHooks()}
+	var attempts []attempt
+	for i, object := range draft.Objects {
+		if key := manifest.KeyOf(object); !draft.LeftCRDs[key] && (draft.Seen[i] == nil || !unchanged[key]) {
+			attempts = append(attempts, attempt{object: object, live: draft.Seen[i]})
 		}
 	}
-	state := NewDesiredState(c.View, objects, c.Intent.Options)
-	c.draft.Untried = make([]*manifest.Object, len(objects))
-	return release.InParallel(len(objects), func(i int) error {
-		switch key := manifest.KeyOf(objects[i]); {
-		case changing[key.GroupKind()] || c.draft.LeftCRDs[key] || (seen[i] != nil && unchanged[key]):
-			return nil
-		case seen[i] == nil:
-			return c.tryCreate(ctx, objects[i])
+	for _, hook := range t.hooks {
+		attempts = append(attempts, attempt{object: hook, isHook: true})
+	}
+	templated := map[schema.GroupKind]bool{}
+	for _, a := range attempts {
+		if t.changing = append(t.changing, a.object); manifest.IsCRD(a.object) {
+			templated[manifest.DefinedKind(a.object)] = true
 		}
-		return c.Fenced(ctx, c.ConfirmIntent, objects[i], seen[i], func(live *manifest.Object) error {
-			return state.Try(ctx, objects[i], live, func(live *manifest.Object) (*manifest.Object, error) {
-				c.draft.Untried[i] = live
-				return nil, nil
-			})
+	}
+	attempts = slices.DeleteFunc(attempts, func(a attempt) bool {
+		kind := manifest.KindOf(a.object)
+		if templated[kind] || (!a.isHook && accepted[manifest.KeyOf(a.object)]) {
+			return true
+		}
+		if !inFolder[kind] && !draft.needsNamespace(a.object) {
+			return false
+		}
+		t.untried = append(t.untried, a)
+		return true
+	})
+	draft.trial = t
+	return t.tryAll(ctx, attempts)
+}
+
+// FinishDryRun tries the objects that needed the namespace or crds/, which must have been written.
+func (d *Draft) FinishDryRun(ctx context.Context) error {
+	if d.trial == nil {
+		return nil
+	}
+	return d.trial.tryAll(ctx, d.trial.untried)
+}
+
+func (t *trial) tryAll(ctx context.Context, attempts []attempt) error {
+	return release.InParallel(len(attempts), func(i int) error {
+		a := attempts[i]
+		if a.live == nil {
+			return t.weigh(ctx, a, release.Ignore(t.tryNew(ctx, a), cluster.IsRace))
+		}
+		return t.Fenced(ctx, t.ConfirmIntent, a.object, a.live, func(live *manifest.Object) error {
+			return t.weigh(ctx, a, t.tryUpdate(ctx, a.object, live))
 		})
 	})
 }
 
-// tryCreate heeds only a lack of rights. Any other refusal of a new object may
-// be for want of one that comes before it.
-func (c *checker) tryCreate(ctx context.Context, object *manifest.Object) error {
-	if !c.Intent.IsRestricted() {
-		return nil
+// tryNew tries an object whose namespace is yet to come in another, where only its own faults count.
+func (t *trial) tryNew(ctx context.Context, a attempt) error {
+	try := t.tryCreate
+	if a.isHook { // It may replace an object of its name.
+		try = t.Cluster.CheckCreate
 	}
-	if _, err := c.Cluster.DryRun(ctx, object, nil, cluster.ApplyOptions{VerdictOnly: true}); cluster.IsUnauthorized(err) {
-		return err
-	}
-	return nil
-}
-
-// Try is the dry run of an update, and returns nil unless the real one is sure to fail. If an object that was applied
-// client-side is refused, takeOver returns it with its fields taken over, or nil to leave it untried.
-func (d *DesiredState) Try(ctx context.Context, object, live *manifest.Object, takeOver Rewrite) error {
-	if live == nil || live.GetDeletionTimestamp() != nil || MakesWay(live) {
-		return nil
-	}
-	desired, _, err := d.Desired(ctx, object, live)
-	if err != nil {
-		return err
-	}
-	how := cluster.ApplyOptions{Force: d.options.ForceConflicts, VerdictOnly: true}
-	_, err = d.Cluster.DryRun(ctx, desired, live, how)
-	if cluster.IsRejected(err) && cluster.WrittenClientSide(live, d.options.Predecessor) {
-		if live, err = takeOver(live); live != nil && err == nil {
-			_, err = d.Cluster.DryRun(ctx, desired, live, how)
+	err := try(ctx, a.object)
+	if cluster.IsNamespaceMissing(err) {
+		elsewhere := a.object.DeepCopy()
+		elsewhere.SetNamespace(metav1.NamespaceDefault)
+		if refusal := t.Cluster.CheckCreate(ctx, elsewhere); cluster.IsInvalid(refusal) {
+			return fmt.Errorf("create %s: %w", manifest.KeyOf(a.object), errors.Unwrap(refusal))
 		}
-	}
-	switch fields := cluster.ImmutableFields(err); {
-	case fields != nil:
-		return d.MayRecreate(ctx, desired, live, fields)
-	case cluster.IsObstructed(err) && !apierrors.IsForbidden(err), cluster.RefusesDryRun(err):
-		return nil // This very upgrade may be the repair of a broken webhook.
-	case apierrors.IsForbidden(err) && !cluster.IsUnauthorized(err):
-		return fault.Permanent(release.ReasonRejected, "%w; correct the chart or its values", err)
 	}
 	return err
 }
 
-// Rewrite returns an object as a write has left it.
-type Rewrite func(live *manifest.Object) (*manifest.Object, error)
-
-// MayRecreate returns nil if an object whose immutable fields change can be replaced.
-// The server's own message is left out, because it quotes whole specs.
-func (d *DesiredState) MayRecreate(ctx context.Context, desired, live *manifest.Object, fields []string) error {
-	key := manifest.KeyOf(desired)
-	remedy := "undo that change, or set onImmutable to Recreate"
-	// Without its objects or its contents, a CRD or Namespace would not be the same again.
-	stays := manifest.Kept(live) || key.GroupKind() == manifest.CRD || key.GroupKind() == manifest.Namespace
-	if !stays {
-		judged, err := gate.ForUninstall(d.View).Judge(ctx, []*manifest.Object{live})
-		if err != nil {
-			return err
-		}
-		stays = len(judged.Keep) > 0 && key.GroupKind() != manifest.StatefulSet // Its claims are orphaned with its pods.
+func (d *DesiredState) tryCreate(ctx context.Context, object *manifest.Object) error {
+	desired, _, err := d.Desired(ctx, object, nil)
+	if err == nil {
+		_, err = d.Cluster.DryRun(ctx, desired, nil, cluster.ApplyOptions{VerdictOnly: true, OnUnknown: d.CheckUnknown})
 	}
-	if stays {
-		remedy = "undo that change, or move the data and replace the object yourself"
-	} else if d.options.RecreateImmutable {
-		return d.Cluster.CheckCreate(ctx, desired)
-	}
-	if key.GroupKind() == manifest.StatefulSet && slices.Equal(fields, []string{"spec"}) {
-		fields = changedStatefulSetFields(desired, live)
-	}
-	return fault.Permanent(release.ReasonImmutableField, "%s cannot be updated, because %s is immutable; %s",
-		key, strings.Join(fields, " and "), remedy)
+	return err
 }
 
-// changedStatefulSetFields narrows down the API server's answer, which names only the spec.
-func changedStatefulSetFields(desired, live *manifest.Object) []string {
-	var changed, dropped []string
-	for _, name := range []string{"selector", "serviceName", "volumeClaimTemplates", "podManagementPolicy"} {
-		declared, current := manifest.Field(desired, "spec", name), manifest.Field(live, "spec", name)
-		if !manifest.Contains(current, declared) {
-			changed = append(changed, "spec."+name)
-		} else if current != nil {
-			dropped = append(dropped, "spec."+name)
-		}
+func (t *trial) tryUpdate(ctx context.Context, object, live *manifest.Object) error {
+	if live == nil || live.GetDeletionTimestamp() != nil || MakesWay(live) {
+		return nil
 	}
-	if changed == nil {
-		return []string{"one of " + strings.Join(dropped, ", ")}
+	desired, takeover, err := t.Desired(ctx, object, live)
+	if err != nil {
+		return err
 	}
-	return changed
+	_, err = t.Cluster.DryRun(ctx, desired, live,
+		cluster.ApplyOptions{Force: t.operation.Options.ForceConflicts, VerdictOnly: true, Takeover: &takeover, OnUnknown: t.CheckUnknown})
+	fields := cluster.ImmutableFields(err)
+	switch {
+	case fields == nil:
+		return err
+	case !t.Intent.Preflight || t.hooksMay(ctx, "delete", object.GroupVersionKind()):
+		return t.checkSuccessor(ctx, desired, live)
+	}
+	return t.MayRecreate(ctx, desired, live, fields)
 }

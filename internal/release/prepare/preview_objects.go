@@ -72,7 +72,7 @@ func (p *Previewer) effectsOf(ctx context.Context, next *Draft) ([]effect, error
 		stored[manifest.KeyOf(object)] = object
 	}
 	supplied := manifest.ServedKinds(slices.Concat(next.CRDs.Desired, next.Objects))
-	state, effects := NewDesiredState(p.View, next.Objects, next.Operation.Options), make([]effect, len(next.Objects))
+	state, effects := NewDesiredState(p.View, next.Objects, next.Operation), make([]effect, len(next.Objects))
 	return effects, release.InParallel(len(next.Objects), func(i int) error {
 		object, key := next.Objects[i], manifest.KeyOf(next.Objects[i])
 		if next.LeftCRDs[key] {
@@ -88,12 +88,20 @@ func (p *Previewer) effectsOf(ctx context.Context, next *Draft) ([]effect, error
 
 // effectOn is for one object. was is how the last revision has it, or nil.
 func (p *Previewer) effectOn(ctx context.Context, d *DesiredState, object, live, was *manifest.Object, newKind bool) (effect, error) {
-	desired, _, err := d.Desired(ctx, object, live)
+	desired, takeover, err := d.Desired(ctx, object, live)
 	if err != nil {
 		return effect{}, err
 	}
-	found, options := effect{before: live}, d.options
-	how := cluster.ApplyOptions{Force: !mayConflict(live, options), Lenient: options.ClientSide}
+	found, options := effect{before: live}, d.operation.Options
+	var unknown bool
+	takeover.Additions = false // They are warned of by their managers' names.
+	how := cluster.ApplyOptions{Force: !mayConflict(live, options), Takeover: &takeover}
+	how.OnUnknown = func(ctx context.Context, object *manifest.Object, fields []string) error {
+		if unknown = true; !newKind {
+			found.warnings = []string{p.Secrets.Error(describeUnknown(object, fields))}
+		}
+		return d.CheckUnknown(ctx, object, fields)
+	}
 	result, err := p.Cluster.DryRun(ctx, desired, live, how)
 	if cluster.IsFieldConflict(err) { // The diff still shows what the conflict is about.
 		found.refusals, how.Force = []string{p.Explain(err)}, true
@@ -102,7 +110,7 @@ func (p *Previewer) effectOn(ctx context.Context, d *DesiredState, object, live,
 	if cluster.IsRace(err) && live != nil {
 		return effect{}, err
 	}
-	if newKind && err != nil { // An object cannot be judged by a CRD that the revision is yet to write.
+	if newKind && (err != nil || unknown) { // An object cannot be judged by a CRD that the revision is yet to write.
 		result, err = nil, nil
 	}
 	switch found.after = result; {
@@ -164,7 +172,7 @@ func (p *Previewer) explainDryRun(about *effect, live *manifest.Object, options 
 		about.warn("%s would be deleted and created again, because %s is immutable", key, strings.Join(fields, " and "))
 	case fields != nil:
 		about.warn("%s cannot be updated as it is now, because %s is immutable", key, strings.Join(fields, " and "))
-	case about.before == nil && cluster.IsRejected(err) && p.Intent.Preflight:
+	case about.before == nil && cluster.IsInvalid(err) && dryRuns(p.Intent):
 		about.refusals = append(about.refusals, p.Secrets.Error(err.Error()))
 	default:
 		about.warn("not checked: %s", p.Secrets.Error(err.Error()))

@@ -117,8 +117,7 @@ type Options struct {
 	WaitAfterHooks bool `json:"waitAfterHooks,omitempty"`
 	// WaitWithoutLimit keeps the health wait from failing.
 	WaitWithoutLimit bool `json:"waitWithoutLimit,omitempty"`
-	// ClientSide gives the effects of Helm's client-side apply: it wins conflicts, and
-	// tolerates unknown fields and repeated list entries.
+	// ClientSide wins conflicts, as Helm's client-side apply does, and has the record name that method.
 	ClientSide bool `json:"clientSide,omitempty"`
 	// Replace also removes the fields that others have added to an object.
 	Replace bool `json:"replace,omitempty"`

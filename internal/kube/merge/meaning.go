@@ -1,0 +1,104 @@
+package merge
+
+import (
+	"cmp"
+	"slices"
+
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"pawl.dev/pawl/internal/kube/manifest"
+)
+
+// AsMeant returns a copy of a chart's object that says to server-side apply what it says to the client-side
+// apply with which charts are tested. live may be nil.
+func AsMeant(declared, live *manifest.Object, owners Owners) *manifest.Object {
+	meant := manifest.AsStored(declared).DeepCopy()
+	// In a custom resource a null may be a value, which only its schema tells.
+	if !manifest.IsCustom(manifest.KindOf(meant)) {
+		dropNulls(meant.Object)
+		dropRepeats(meant)
+	}
+	if live != nil {
+		leaveFilled(meant.Object, live.Object, owners)
+		changeAccount(meant, live, owners)
+	}
+	return meant
+}
+
+// textMaps are the fields in which a key with no value stands for the empty text.
+var textMaps = []string{
+	"annotations", "binaryData", "data", "labels", "matchLabels", "nodeSelector", "options", "parameters", "selector",
+	"volumeAttributes",
+}
+
+// dropNulls removes the keys that a template has left blank. Applied, each would claim its field, and clear it the next time.
+func dropNulls(tree any) {
+	switch tree := tree.(type) {
+	case map[string]any:
+		for name, field := range tree {
+			if field == nil {
+				delete(tree, name)
+			} else if name != "openAPIV3Schema" && !slices.Contains(textMaps, name) {
+				dropNulls(field)
+			}
+		}
+	case []any:
+		for _, item := range tree {
+			dropNulls(item)
+		}
+	}
+}
+
+// leaveFilled removes what the chart leaves empty and someone else has filled.
+func leaveFilled(declared, live any, owners Owners) {
+	if owners.Others.Empty() {
+		return
+	}
+	switch declared := declared.(type) {
+	case map[string]any:
+		current, _ := live.(map[string]any)
+		for name, field := range declared {
+			element := fieldpath.FieldNameElement(name)
+			if !isEmpty(name, field) {
+				leaveFilled(field, current[name], owners.below(element))
+			} else if !isEmpty(name, current[name]) && touches(owners.Others, element) && !touches(owners.Helm, element) {
+				delete(declared, name)
+			}
+		}
+	case []any:
+		current, _ := live.([]any)
+		if nameOf := owners.itemNamer(); nameOf != nil {
+			for _, item := range current {
+				element := nameOf(item)
+				if i := indexOf(declared, element); i >= 0 {
+					leaveFilled(declared[i], item, owners.below(element))
+				}
+			}
+		}
+	}
+}
+
+// isEmpty is false of an empty map, which as a selector says "all", and elsewhere leaves others' keys alone anyway.
+func isEmpty(name string, field any) bool {
+	const newline = "Cg==" // The customary stand-in, from when a bundle was required.
+	items, isList := field.([]any)
+	return field == nil || field == "" || (isList && len(items) == 0) || (name == "caBundle" && field == newline)
+}
+
+// changeAccount lets a chart drop the service account of its pods, or change it by its old name.
+// The API server keeps that in two fields, and fills the one that is left out from the other.
+func changeAccount(meant, live *manifest.Object, owners Owners) {
+	const name, oldName = "serviceAccountName", "serviceAccount"
+	spec, current := manifest.PodSpec(meant), manifest.PodSpec(live)
+	if spec == nil || current == nil || manifest.KindOf(meant) == manifest.Pod {
+		return
+	}
+	for _, step := range manifest.PodSpecPath(manifest.KindOf(meant)) {
+		owners = owners.below(fieldpath.FieldNameElement(step))
+	}
+	account := cmp.Or(manifest.Text(spec, name), manifest.Text(spec, oldName))
+	byHelm := touches(owners.Helm, fieldpath.FieldNameElement(name)) || touches(owners.Helm, fieldpath.FieldNameElement(oldName))
+	if byHelm && manifest.Text(spec, name) == "" && account != manifest.Text(current, name) {
+		spec.Object[name], spec.Object[oldName] = account, account
+	}
+}
