@@ -338,12 +338,9 @@ kind: Pod
 metadata: {name: twice}
 spec: {containers: [{name: main, image: server, env: [{name: MODE, value: a}, {name: MODE, value: b}]}]}
 `}},
-		want: facts{"outcome": "failed"},
 		differs: slices.Concat(
-			[]rule{onlyHelmHas("revision 1")},
-			against(helm3, onlyPawlFails, differs("history", "1 deployed", ""),
-				differs("starts", "twice", ""), onlyHelmHas("live Pod twice")),
-			against(helm4, differs("history", "1 failed", "")),
+			against(helm3, differs("live Pod twice/spec/containers*", "*", "*")),
+			against(helm4, differs("outcome", "failed", "ok")),
 		),
 	}}},
 }

@@ -17,7 +17,10 @@ import (
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
-var migration = h.Job("migrate", h.Hook("pre-install,pre-upgrade"))
+var (
+	migration      = h.Job("migrate", h.Hook("pre-install,pre-upgrade"))
+	invalidService = plain("v1", "Service", "spec: {ports: [{port: 70000}]}")
+)
 
 // lastNodePort counts down from the top of the range that the API server leaves to those who choose.
 var lastNodePort atomic.Int32
@@ -43,7 +46,7 @@ func TestWhatTheServerWillRefuseCostsNoRevisionAndNoHook(t *testing.T) {
 		"a quantity in a later hook":     {after: withHook(badMemory, "post-upgrade"), says: "quantities must match"},
 		"data that is not base64":        {after: plain("v1", "Secret", "data: {password: not-base64}"), says: "data.password"},
 		"a number for a text":            {after: workload("", "", ", env: [{name: PORT, value: 80}]"), says: "env[0].value"},
-		"an invalid value":               {after: plain("v1", "Service", "spec: {ports: [{port: 70000}]}"), says: "between 1 and 65535"},
+		"an invalid value":               {after: invalidService, says: "between 1 and 65535"},
 		"both members of a union": {
 			workload("", "", ""), workload(", strategy: {type: Recreate, rollingUpdate: {maxSurge: 1}}", "", ""), "rollingUpdate",
 		},
@@ -64,10 +67,9 @@ func TestWhatTheServerWillRefuseCostsNoRevisionAndNoHook(t *testing.T) {
 
 func TestAnInvalidObjectInANamespaceThatIsYetToComeCostsNoRevision(t *testing.T) {
 	t.Parallel()
-	invalid := plain("v1", "Service", "spec: {ports: [{port: 70000}]}")
 	t.Run("the release's", func(t *testing.T) {
 		e, _ := start(t)
-		publish(e, "1.0.0", invalid, migration)
+		publish(e, "1.0.0", invalidService, migration)
 		web := e.Declare("web", "{createNamespace: true, targetNamespace: "+e.Namespace+"-new}")
 		e.WantText(web.AwaitStalled("ObjectRejected"), "between 1 and 65535")
 		web.WantHistory("")
@@ -75,7 +77,7 @@ func TestAnInvalidObjectInANamespaceThatIsYetToComeCostsNoRevision(t *testing.T)
 	t.Run("the chart's", func(t *testing.T) {
 		e, _ := start(t)
 		name := e.Namespace + "-new"
-		publish(e, "1.0.0", strings.Replace(invalid, "{name: it}", "{name: it, namespace: "+name+"}", 1), migration,
+		publish(e, "1.0.0", strings.Replace(invalidService, "{name: it}", "{name: it, namespace: "+name+"}", 1), migration,
 			h.Files{"namespace.yaml": "apiVersion: v1\nkind: Namespace\nmetadata: {name: " + name + "}"})
 		web := e.Declare("web", "")
 		e.WantText(web.AwaitStalled("ObjectRejected"), "Service "+name+"/it", "between 1 and 65535")
@@ -182,7 +184,8 @@ func TestOneUpgradeRaisesALimitAndUsesIt(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", h.Files{
 		"values.yaml": "{limit: 1Gi, size: 1Gi}",
-		"limits.yaml": plain("v1", "LimitRange", "spec: {limits: [{type: PersistentVolumeClaim, max: {storage: {{ .Values.limit }}}}]}"),
+		"limits.yaml": plain("v1", "LimitRange",
+			"spec: {limits: [{type: PersistentVolumeClaim, max: {storage: {{ .Values.limit }}}}]}"),
 		"claim.yaml": plain("v1", "PersistentVolumeClaim",
 			"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: {{ .Values.size }}}}}"),
 	})
@@ -198,7 +201,8 @@ func TestANodePortMovesBetweenTheReleasesServices(t *testing.T) {
 	t.Parallel()
 	// Each gives the ports of a second version by their numbers, where the first has a on 0 and b on 1.
 	for name, after := range map[string]map[string]int{
-		"to a later one": {"a": 2, "b": 0}, "to an earlier one": {"a": 1, "b": 2}, "in a swap": {"a": 1, "b": 0}, "in a rename": {"c": 0, "b": 1},
+		"to a later one": {"a": 2, "b": 0}, "to an earlier one": {"a": 1, "b": 2},
+		"in a swap": {"a": 1, "b": 0}, "in a rename": {"c": 0, "b": 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e, _ := start(t)

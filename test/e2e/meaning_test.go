@@ -80,7 +80,8 @@ var changes = map[string]change{
 		object: "deployment", path: "{..env[*].name} {..env[*].value} {..fieldPath}", want: "A B 2 metadata.name",
 	},
 	"someone's probe gives way to another kind of probe": {
-		before: workload("", "", ""), patch: fmt.Sprintf(containerPatch, `"livenessProbe":{"tcpSocket":{"port":80},"periodSeconds":7}`),
+		before: workload("", "", ""),
+		patch:  fmt.Sprintf(containerPatch, `"livenessProbe":{"tcpSocket":{"port":80},"periodSeconds":7}`),
 		after:  workload("", "", ", livenessProbe: {httpGet: {port: 80}}"),
 		object: "deployment", path: "{..tcpSocket.port}/{..httpGet.port}/{..periodSeconds}", want: "/80/7",
 	},
@@ -121,6 +122,12 @@ var changes = map[string]change{
 		before: plain("v1", "ServiceAccount", "imagePullSecrets: []"), patch: `{"imagePullSecrets":[{"name":"theirs"}]}`,
 		after:  plain("v1", "ServiceAccount", "imagePullSecrets: []\nautomountServiceAccountToken: false"),
 		object: "serviceaccount", path: "{.imagePullSecrets[*].name}", want: "theirs",
+	},
+	"an empty node selector is left to whoever fills it": {
+		before: workload("", ", nodeSelector: {}", ""),
+		patch:  `{"spec":{"template":{"spec":{"nodeSelector":{"kubernetes.io/os":"linux"}}}}}`,
+		after:  workload("", ", nodeSelector: {}", ", args: [new]"),
+		object: "deployment", path: "{..nodeSelector.*} {..args[0]}", want: "linux new",
 	},
 	"a value that the chart empties is emptied": {
 		before: plain("v1", "ConfigMap", "data: {a: full, b: full}"), after: plain("v1", "ConfigMap", `data: {a: "", b: null}`),
@@ -169,7 +176,9 @@ func publish(e *h.Env, version, document string, more ...h.Files) string {
 	return e.Publish(version, append(more, files)...)
 }
 
-func ownGroup(e *h.Env, text string) string { return strings.ReplaceAll(text, "GROUP", e.Namespace+".example.com") }
+func ownGroup(e *h.Env, text string) string {
+	return strings.ReplaceAll(text, "GROUP", e.Namespace+".example.com")
+}
 
 func (c change) check(e *h.Env, web *h.Release) {
 	object := ownGroup(e, c.object) + "/it"
@@ -205,8 +214,8 @@ func TestAnUpgradeDoesWhatTheChartsAuthorMeant(t *testing.T) {
 func TestWhatHelm3InstalledIsUpgradedAsItsAuthorMeant(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{
-		"misplaced fields are left out", "the default strategy gives way to Recreate", "an object moves to a version with a new default",
-		"a port keeps both of its names", "an empty key of a Secret is left to whoever fills it",
+		"misplaced fields are left out", "the default strategy gives way to Recreate", "a port keeps both of its names",
+		"an object moves to a version with a new default", "an empty key of a Secret is left to whoever fills it",
 	} {
 		t.Run(name, func(t *testing.T) {
 			e, _ := start(t)

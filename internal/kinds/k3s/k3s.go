@@ -142,7 +142,7 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 		translated.Access, translated.AccessFrom = access.credentials, access.references()
 	}
 	return release.Intent{
-		Spec:   translated,
+		Spec: translated,
 		Compat: release.Compat{
 			Inherited: isInherited(chart), RefuseInvalid: true, KeepClientSide: serverSide == helmv1.ServerSideAuto,
 		},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -17,6 +18,10 @@ func AsMeant(declared, live *manifest.Object, owners Owners) *manifest.Object {
 	if !manifest.IsCustom(manifest.KindOf(meant)) {
 		dropNulls(meant.Object)
 		dropRepeats(meant)
+	}
+	if selector, _ := manifest.Field(meant, "spec", "selector").(map[string]any); manifest.KindOf(meant) == manifest.Service &&
+		len(selector) == 0 {
+		unstructured.RemoveNestedField(meant.Object, "spec", "selector") // Here an empty one selects nothing.
 	}
 	if live != nil {
 		leaveFilled(meant.Object, live.Object, owners)
@@ -78,11 +83,18 @@ func leaveFilled(declared, live any, owners Owners) {
 	}
 }
 
-// isEmpty is false of an empty map, which as a selector says "all", and elsewhere leaves others' keys alone anyway.
+// isEmpty is false of most empty maps, which as a label selector say "all", and elsewhere leave others' keys alone anyway.
 func isEmpty(name string, field any) bool {
 	const newline = "Cg==" // The customary stand-in, from when a bundle was required.
-	items, isList := field.([]any)
-	return field == nil || field == "" || (isList && len(items) == 0) || (name == "caBundle" && field == newline)
+	switch field := field.(type) {
+	case string:
+		return field == "" || (name == "caBundle" && field == newline)
+	case []any:
+		return len(field) == 0
+	case map[string]any:
+		return len(field) == 0 && name == "nodeSelector"
+	}
+	return field == nil
 }
 
 // changeAccount lets a chart drop the service account of its pods, or change it by its old name.

@@ -165,7 +165,9 @@ func (e *Executor) markKept(ctx context.Context, confirm release.Confirmer, kept
 // unmarkSpared removes the creation mark from objects that outlive their place in the release.
 // With it, one would pass for a late create as soon as someone took its keep policy off.
 func (e *Executor) unmarkSpared(ctx context.Context, confirm release.Confirmer, spared []*manifest.Object) error {
-	isUnmarked := func(live *manifest.Object) bool { return manifest.Annotation(live, manifest.CreatedUnderAnnotation) == "" }
+	isUnmarked := func(live *manifest.Object) bool {
+		return manifest.Annotation(live, manifest.CreatedUnderAnnotation) == ""
+	}
 	if spared = slices.DeleteFunc(spared, isUnmarked); len(spared) == 0 {
 		return nil
 	}

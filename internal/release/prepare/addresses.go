@@ -16,7 +16,9 @@ import (
 
 // Holders returns the release's live Services that have a node port or an address which service asks for, and which
 // they are to give up. It fails if service would be refused anyway, so that none gives way in vain.
-func (d *DesiredState) Holders(ctx context.Context, service *manifest.Object, earlier, coming []*manifest.Object) ([]*manifest.Object, error) {
+func (d *DesiredState) Holders(
+	ctx context.Context, service *manifest.Object, earlier, coming []*manifest.Object,
+) ([]*manifest.Object, error) {
 	candidates := slices.DeleteFunc(slices.Clone(earlier), func(other *manifest.Object) bool {
 		return manifest.KindOf(other) != manifest.Service || manifest.KeyOf(other) == manifest.KeyOf(service)
 	})
@@ -40,7 +42,8 @@ func sharesAddress(a, b *manifest.Object) bool {
 // addressesOf returns the node ports and cluster IPs of a Service, as text.
 func addressesOf(service *manifest.Object) (addresses []string) {
 	found, _ := manifest.Field(service, "spec", "clusterIPs").([]any)
-	found = slices.Concat(found, []any{manifest.Field(service, "spec", "clusterIP"), manifest.Field(service, "spec", "healthCheckNodePort")})
+	found = append(slices.Clone(found),
+		manifest.Field(service, "spec", "clusterIP"), manifest.Field(service, "spec", "healthCheckNodePort"))
 	for _, port := range manifest.Items(service, "spec", "ports") {
 		found = append(found, port.Object["nodePort"])
 	}

@@ -81,7 +81,8 @@ func keepGrownSize(desired, live *manifest.Object) {
 	declared, declaredErr := resource.ParseQuantity(fmt.Sprint(manifest.Field(desired, path...)))
 	current, currentErr := resource.ParseQuantity(manifest.Text(live, path...))
 	isOutsider := func(manager cluster.Manager) bool { return manager.Role == cluster.Outsider }
-	if declaredErr == nil && currentErr == nil && current.Cmp(declared) > 0 && slices.ContainsFunc(managersOf(live, path...), isOutsider) {
+	if declaredErr == nil && currentErr == nil && current.Cmp(declared) > 0 &&
+		slices.ContainsFunc(managersOf(live, path...), isOutsider) {
 		_ = unstructured.SetNestedField(desired.Object, current.String(), path...) // The path has just been read.
 	}
 }

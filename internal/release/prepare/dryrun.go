@@ -19,8 +19,8 @@ import (
 type trial struct {
 	*DesiredState
 	draft *Draft
-	// earlier are the objects of the revisions before, and hooks those that the operation fires.
-	earlier, hooks []*manifest.Object
+	// earlier are the objects of the revisions before.
+	earlier []*manifest.Object
 	// changing are the objects that the operation writes, hooks included.
 	changing []*manifest.Object
 	// untried are those that can be judged only once the namespace and crds/ are written.
@@ -76,14 +76,14 @@ func (c *checker) dryRun(ctx context.Context, earlier []*manifest.Object, unchan
 		return err
 	}
 	draft := c.draft
-	t := &trial{DesiredState: NewDesiredState(c.View, draft.Objects, draft.Operation), draft: draft, earlier: earlier, hooks: c.dueHooks()}
+	t := &trial{DesiredState: NewDesiredState(c.View, draft.Objects, draft.Operation), draft: draft, earlier: earlier}
 	var attempts []attempt
 	for i, object := range draft.Objects {
 		if key := manifest.KeyOf(object); !draft.LeftCRDs[key] && (draft.Seen[i] == nil || !unchanged[key]) {
 			attempts = append(attempts, attempt{object: object, live: draft.Seen[i]})
 		}
 	}
-	for _, hook := range t.hooks {
+	for _, hook := range c.dueHooks() {
 		attempts = append(attempts, attempt{object: hook, isHook: true})
 	}
 	templated := map[schema.GroupKind]bool{}
@@ -160,8 +160,9 @@ func (t *trial) tryUpdate(ctx context.Context, object, live *manifest.Object) er
 	if err != nil {
 		return err
 	}
-	_, err = t.Cluster.DryRun(ctx, desired, live,
-		cluster.ApplyOptions{Force: t.operation.Options.ForceConflicts, VerdictOnly: true, Takeover: &takeover, OnUnknown: t.CheckUnknown})
+	_, err = t.Cluster.DryRun(ctx, desired, live, cluster.ApplyOptions{
+		Force: t.operation.Options.ForceConflicts, VerdictOnly: true, Takeover: &takeover, OnUnknown: t.CheckUnknown,
+	})
 	fields := cluster.ImmutableFields(err)
 	switch {
 	case fields == nil:

@@ -26,10 +26,14 @@ func (t *trial) hooksMay(ctx context.Context, verb string, kind schema.GroupVers
 	allows := func(rule rbacv1.PolicyRule) bool {
 		return has(rule.Verbs, verb) && has(rule.APIGroups, resource.Group) && has(rule.Resources, resource.Resource)
 	}
+	builtIn := []string{"cluster-admin"}
+	if resource.Namespaced {
+		builtIn = append(builtIn, "admin", "edit")
+	}
 	all := t.draft.Everything()
 	for _, hook := range t.draft.HooksFor(t.operation, records.PreHooks) {
 		for _, role := range rolesOf(hook.Object, all) {
-			if role.Kind == "ClusterRole" && (role.Name == "cluster-admin" || (resource.Namespaced && (role.Name == "admin" || role.Name == "edit"))) {
+			if role.Kind == "ClusterRole" && slices.Contains(builtIn, role.Name) {
 				return true
 			}
 			for _, declared := range typed[rbacv1.ClusterRole](all, role.Kind) {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -92,7 +90,8 @@ const admissionGroup = "admissionregistration.k8s.io"
 
 // bearsOnPolicy is exact: a policy sees only the object, its namespace and the binding's parameters.
 func (t *trial) bearsOnPolicy(ctx context.Context, name string) func(*manifest.Object) bool {
-	binding, _ := t.Own.Get(ctx, manifest.NewKey(schema.GroupKind{Group: admissionGroup, Kind: "ValidatingAdmissionPolicyBinding"}, "", name))
+	// Of one that cannot be read, nothing is sure.
+	binding, _ := t.Own.Get(ctx, manifest.Key{Group: admissionGroup, Kind: "ValidatingAdmissionPolicyBinding", Name: name})
 	return func(other *manifest.Object) bool {
 		switch kind := manifest.KindOf(other); {
 		case binding == nil, kind == manifest.Namespace:
