@@ -167,8 +167,8 @@ type ReleaseSpec struct {
 	// SkipSchemaValidation ignores the chart's values.schema.json.
 	// +optional
 	SkipSchemaValidation bool `json:"skipSchemaValidation,omitempty"`
-	// Preflight tries each changed object as a dry run before anything is written.
-	// Turn it off for a chart whose hooks clear the way for an immutable change.
+	// Preflight tries each new or changed object, and each hook, as a dry run before a revision begins.
+	// Turn it off for a chart whose hooks clear the way with rights that the chart does not grant.
 	// +kubebuilder:default=true
 	// +optional
 	Preflight *bool `json:"preflight,omitempty"`

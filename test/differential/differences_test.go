@@ -339,8 +339,12 @@ metadata: {name: twice}
 spec: {containers: [{name: main, image: server, env: [{name: MODE, value: a}, {name: MODE, value: b}]}]}
 `}},
 		differs: slices.Concat(
-			against(helm3, differs("live Pod twice/spec/containers*", "*", "*")),
-			against(helm4, differs("outcome", "failed", "ok")),
+			against(helm3, differs("live Pod twice/spec/containers/0/env/0/value", "a", "b"),
+				onlyHelmHas("live Pod twice/spec/containers/0/env/1")),
+			against(helm4, onlyHelmFails, onlyPawlHas("live Pod twice"), differs("starts", "", "twice"),
+				differs("history", "1 failed", "1 deployed"), statusDiffers("1", "failed", "deployed"),
+				differs("revision 1/info/description", "* failed", "Install complete"),
+				differs("revision 1/info/cause", "*duplicate entries*", absent)),
 		),
 	}}},
 }

@@ -38,7 +38,7 @@ func TestBadInputNamesItsCauseAndCostsNoRevision(t *testing.T) {
 		{"chart: {version: 2.0.0}", "TemplateFailed", "broken.yaml"},
 		{"chart: {version: 3.0.0}", "TemplateFailed", "broken.yaml"},
 		{"chart: {version: 4.0.0}", "ManifestInvalid", "metadata.name"},
-		{"chart: {version: 5.0.0}", "ObjectRejected", ".data.value"},
+		{"chart: {version: 5.0.0}", "ObjectRejected", "data.value"},
 		{"chart: {version: 6.0.0}", "SourceInvalid", "not a gzip archive"},
 	} {
 		ready := h.Current(web.Edit(c.edit).Await(c.edit+" to fail", func(object *v1alpha1.Release) bool {

@@ -27,7 +27,7 @@ func TestFailedInstallConvergesWithoutDeletingAnything(t *testing.T) {
 				e.Helm("install", "web", chart, "--set=key=fine", "--no-hooks")
 				e.Helm("uninstall", "web", "--keep-history")
 			}
-			web := e.Declare("web", "values: {key: 'not a key'}")
+			web := e.Declare("web", "{preflight: false, values: {key: 'not a key'}}")
 			e.WantText(web.AwaitStalled("ObjectRejected"), "ConfigMap "+e.Namespace+"/keyed", "not a key")
 			good := h.Read[corev1.ConfigMap](e, "good").UID
 			e.WantStarted("before")

@@ -101,6 +101,11 @@ var changes = map[string]change{
 		after:  gadget("v1", "{size: 2, disk: null, tags: null, token: null, free: {kept: null}}"),
 		object: "gadgets.GROUP", path: "{.spec}", want: `{"free":{"kept":null},"mode":"fast","size":2}`,
 	},
+	"someone's field goes with the map that the chart drops, if it cannot stand alone": {
+		before: workload("", "", ", livenessProbe: {httpGet: {port: 80}}"),
+		patch:  fmt.Sprintf(containerPatch, `"livenessProbe":{"periodSeconds":7}`), after: workload("", "", ""),
+		object: "deployment", path: "<{..livenessProbe}>", want: "<>",
+	},
 	"a map that is emptied stays a map": {
 		before: gadget("v1", "{disk: {path: /}}"), after: gadget("v1", "{disk: {}}"),
 		object: "gadgets.GROUP", path: "{.spec}", want: `{"disk":{},"mode":"fast"}`,

@@ -32,7 +32,7 @@ func TestPruneCoversFailedRevisionsAndSparesWhatIsNotOurs(t *testing.T) {
 	e.Publish("1.0.0", h.ConfigMap("dropped"), h.ConfigMap("kept", "helm.sh/resource-policy: keep"), h.ConfigMap("given-away"))
 	e.Publish("2.0.0", h.ConfigMap("from-failure"), keyed)
 	e.Publish("3.0.0", h.ConfigMap("last"))
-	web := e.Declare("web", "values: {key: 'not a key'}").AwaitReady()
+	web := e.Declare("web", "{preflight: false, values: {key: 'not a key'}}").AwaitReady()
 	e.Patch(h.Read[corev1.ConfigMap](e, "given-away"), `{"metadata":{"annotations":{"meta.helm.sh/release-name":"other"}}}`)
 	web.Edit("chart: {version: 2.0.0}").AwaitStalled("ObjectRejected")
 	h.Want(e, "the failed revision's object", e.Value("from-failure"), "none")

@@ -54,7 +54,7 @@ func TestSecretsAreHiddenInErrorsAndHookOutput(t *testing.T) {
 				},
 				{
 					"untyped-in-dry-run", []h.Files{soundAtFirst, {"object.yaml": badType}}, true,
-					"ObjectRejected", "failed to create typed patch object", "1 deployed",
+					"ObjectRejected", "cannot unmarshal", "1 deployed",
 				},
 				{
 					"invalid-in-apply", []h.Files{earlierHook, {"object.yaml": badLabel}}, false,
@@ -62,7 +62,7 @@ func TestSecretsAreHiddenInErrorsAndHookOutput(t *testing.T) {
 				},
 				{
 					"untyped-in-apply", []h.Files{earlierHook, {"object.yaml": badType}}, false,
-					"ObjectRejected", "failed to create typed patch object", "1 failed",
+					"ObjectRejected", "cannot unmarshal", "1 failed",
 				},
 				{
 					"invalid-hook", []h.Files{earlierHook, {"object.yaml": badHook}}, false,
@@ -83,6 +83,7 @@ func TestSecretsAreHiddenInErrorsAndHookOutput(t *testing.T) {
 			secrets, releases := make([]string, len(cases)), make([]*h.Release, len(cases))
 			for i, c := range cases {
 				secrets[i] = newSecret()
+				from.spec = fmt.Sprintf("preflight: %t\n", c.upgrade) // The others are to fail in their revision.
 				releases[i] = from.declare(e, c.name, secrets[i], c.templates...)
 			}
 			quotes := make([]string, len(cases))
@@ -106,7 +107,7 @@ func TestSecretsAreHiddenInErrorsAndHookOutput(t *testing.T) {
 					shown.wantHidden(t, secrets[i])
 					replacement := mark
 					if strings.HasPrefix(c.name, "untyped") {
-						replacement = "got a value of another type" // The server prints it as Go would, so all of it is cut.
+						replacement = "data.key" // The decoder quotes nothing.
 					}
 					within(t, e).WantText(quotes[i], c.complaint, replacement)
 				})

@@ -95,6 +95,8 @@ func newSecret() string { return "s3cret" + strings.ToLower(rand.Text()) }
 
 // origin is a way for a secret to reach a chart. Each object of a release is named after it.
 type origin struct {
+	// spec holds more fields of the Release, each on a line.
+	spec string
 	// expression gives the secret in a template.
 	expression string
 	// supply returns what the Release and the chart need for that.
@@ -141,5 +143,5 @@ func (o origin) declare(e *h.Env, name, secret string, templates ...h.Files) *h.
 	}
 	version := "1.0.0-" + name
 	e.Publish(version, supplied, files)
-	return e.Declare(name, "chart: {version: "+version+"}\n"+spec)
+	return e.Declare(name, "chart: {version: "+version+"}\n"+o.spec+spec)
 }

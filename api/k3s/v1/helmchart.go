@@ -78,7 +78,7 @@ type HelmChartSpec struct {
 	BackOffLimit *int32 `json:"backOffLimit,omitempty"`
 	// TakeOwnership lets the release claim existing objects that are not marked as its own.
 	TakeOwnership bool `json:"takeOwnership,omitempty"`
-	// ServerSide is "true" to treat conflicts and unknown fields as server-side apply does, and "false" to
+	// ServerSide is "true" to treat conflicts as server-side apply does, and "false" to
 	// treat them as client-side Helm does. The default, "auto", follows the last revision, and installs as "true".
 	ServerSide ServerSide `json:"serverSide,omitempty"`
 	// ForceConflicts lets the chart win the fields that someone else has changed.

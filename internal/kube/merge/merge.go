@@ -87,6 +87,7 @@ func (m *merger) liveOnly(live any, path fieldpath.Path, owners Owners) (_ any, 
 	case isItem || inside.Others.Empty():
 		return nil, false
 	}
+	m.undeclared = append(m.undeclared, path)
 	if _, isList := live.([]any); isList {
 		return m.both([]any{}, live, path, owners), true
 	}

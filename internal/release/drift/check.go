@@ -95,7 +95,7 @@ func (c *Checker) compareObjects(ctx context.Context, w *watch, rules *Rules, re
 		return err
 	}
 	inspections := w.choose(stored.Objects, rules, c.Began, repairer != nil)
-	state := prepare.NewDesiredState(c.View, stored.Objects, &records.Operation{})
+	state := prepare.NewDesiredState(c.View, stored, &records.Operation{})
 	_ = release.InParallel(len(inspections), func(n int) error { // Each keeps its own error.
 		found := inspections[n]
 		var live *manifest.Object

@@ -25,7 +25,7 @@ func (o *operation) apply(ctx context.Context) release.Result {
 	if err := o.lookAgain(ctx); err != nil {
 		return release.ResultOf(err)
 	}
-	state := prepare.NewDesiredState(o.View, o.Objects, o.journal)
+	state := prepare.NewDesiredState(o.View, o.Revision, o.journal)
 	o.applied = make([]*manifest.Object, len(o.Objects))
 	from := 0
 	var unserved error

@@ -165,7 +165,7 @@ func (o *operation) createMarked(ctx context.Context, desired, live *manifest.Ob
 		o.beginCreate(desired)
 	}
 	if err == nil {
-		how := cluster.ApplyOptions{Force: true, OnUnknown: prepare.NewDesiredState(o.View, nil, o.journal).LeaveUnknown}
+		how := cluster.ApplyOptions{Force: true, OnUnknown: prepare.NewDesiredState(o.View, o.Revision, o.journal).LeaveUnknown}
 		live, err = o.Client.Apply(ctx, desired, live, how)
 	}
 	return live, release.StaleIfRaced(err)

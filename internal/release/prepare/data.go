@@ -31,7 +31,7 @@ func CheckScaleDown(ctx context.Context, v *release.View, draft *Draft) error {
 			live, err = v.Read(ctx, object)
 		}
 		if err == nil && live != nil && gate.LosesPods(live, object) {
-			err = NewDesiredState(v, draft.Objects, draft.Operation).checkPods(ctx, object, live)
+			err = NewDesiredState(v, draft.Revision, draft.Operation).checkPods(ctx, object, live)
 		}
 		if err != nil {
 			return err

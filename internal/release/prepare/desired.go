@@ -23,6 +23,8 @@ import (
 type DesiredState struct {
 	*release.View
 	operation *records.Operation
+	// storedCRDs are the chart's crds/.
+	storedCRDs func() []*manifest.Object
 
 	mutex sync.Mutex
 	// scaled holds the targets of autoscalers, and listed says whether it includes the live ones of a namespace.
@@ -30,10 +32,11 @@ type DesiredState struct {
 	listed map[string]bool
 }
 
-// NewDesiredState returns the one for a manifest.
-func NewDesiredState(v *release.View, objects []*manifest.Object, operation *records.Operation) *DesiredState {
+// NewDesiredState returns the one for a revision.
+func NewDesiredState(v *release.View, revision *release.Revision, operation *records.Operation) *DesiredState {
 	d := &DesiredState{View: v, operation: operation, scaled: map[manifest.Key]bool{}, listed: map[string]bool{}}
-	for _, object := range objects {
+	d.storedCRDs = sync.OnceValue(func() []*manifest.Object { return StoredCRDs(revision.Record) })
+	for _, object := range revision.Objects {
 		if manifest.Field(object, "spec", "scaleTargetRef") != nil { // KEDA's ScaledObject makes its autoscaler only later.
 			d.scaled[targetOf(object)] = true
 		}

@@ -46,7 +46,7 @@ func (c *checker) look(ctx context.Context) (accepted map[manifest.Key]bool, err
 		return nil, err
 	}
 	var mutex sync.Mutex
-	state := NewDesiredState(c.View, draft.Objects, draft.Operation)
+	state := NewDesiredState(c.View, draft.Revision, draft.Operation)
 	draft.Seen = make([]*manifest.Object, len(draft.Objects))
 	return accepted, release.InParallel(len(draft.Objects), func(i int) (err error) {
 		object := draft.Objects[i]
@@ -76,7 +76,7 @@ func (c *checker) dryRun(ctx context.Context, earlier []*manifest.Object, unchan
 		return err
 	}
 	draft := c.draft
-	t := &trial{DesiredState: NewDesiredState(c.View, draft.Objects, draft.Operation), draft: draft, earlier: earlier}
+	t := &trial{DesiredState: NewDesiredState(c.View, draft.Revision, draft.Operation), draft: draft, earlier: earlier}
 	var attempts []attempt
 	for i, object := range draft.Objects {
 		if key := manifest.KeyOf(object); !draft.LeftCRDs[key] && (draft.Seen[i] == nil || !unchanged[key]) {

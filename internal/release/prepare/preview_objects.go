@@ -72,7 +72,7 @@ func (p *Previewer) effectsOf(ctx context.Context, next *Draft) ([]effect, error
 		stored[manifest.KeyOf(object)] = object
 	}
 	supplied := manifest.ServedKinds(slices.Concat(next.CRDs.Desired, next.Objects))
-	state, effects := NewDesiredState(p.View, next.Objects, next.Operation), make([]effect, len(next.Objects))
+	state, effects := NewDesiredState(p.View, next.Revision, next.Operation), make([]effect, len(next.Objects))
 	return effects, release.InParallel(len(next.Objects), func(i int) error {
 		object, key := next.Objects[i], manifest.KeyOf(next.Objects[i])
 		if next.LeftCRDs[key] {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/crd"
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -14,27 +13,47 @@ import (
 )
 
 // CheckUnknown returns nil if fields that the API server does not know may be left out, as Helm 3 leaves them.
-// They may not if the object's CRD has them by now, or if the chart's copy of it was kept out.
+// They may not be if the object's CRD is meant to have them, since they are then no slip of the author's.
 func (d *DesiredState) CheckUnknown(ctx context.Context, object *manifest.Object, fields []string) error {
 	resource, err := d.Cluster.Resource(ctx, object.GroupVersionKind())
 	if err != nil || !strings.Contains(resource.Group, ".") {
 		return err
 	}
 	name := resource.GroupResource().String()
-	if !slices.Contains(d.operation.ForeignCRDs, name) || d.Intent.CRDs != v1alpha1.CRDsCreateAndUpdate {
-		definition, err := d.Own.Get(ctx, manifest.NewKey(manifest.CRD, "", name))
-		if definition == nil {
-			return release.Ignore(err, cluster.IsUnauthorized)
-		}
-		pruned := crd.Unknown(definition, object)
-		fields = slices.DeleteFunc(slices.Clone(fields), func(field string) bool {
-			return slices.Contains(pruned, field) || strings.Contains("."+field, ".metadata.")
-		})
+	live, err := d.Own.Get(ctx, manifest.NewKey(manifest.CRD, "", name))
+	if err != nil && !cluster.IsUnauthorized(err) {
+		return err
 	}
-	if len(fields) == 0 {
+	if field := firstDescribed(live, object, fields); field != "" {
+		return fmt.Errorf("%w %s yet", cluster.ErrSchemaBehind, field)
+	}
+	if d.operation.Options.ClientSide { // The controller that was replaced updated no CRD, and let such fields go.
 		return nil
 	}
-	return fmt.Errorf("%w %s", cluster.ErrSchemaBehind, fields[0])
+	var field string
+	if i := slices.IndexFunc(d.storedCRDs(), func(copied *manifest.Object) bool { return copied.GetName() == name }); i >= 0 {
+		field = firstDescribed(d.storedCRDs()[i], object, fields)
+	} else if slices.Contains(d.operation.ForeignCRDs, name) {
+		field = fields[0]
+	}
+	if field == "" {
+		return nil
+	}
+	return fmt.Errorf("%w %s, because CRD %s is not as the chart has it", cluster.ErrSchemaBehind, field, name)
+}
+
+// firstDescribed returns one of an object's fields that a CRD has, or "". definition may be nil.
+func firstDescribed(definition, object *manifest.Object, fields []string) string {
+	if definition == nil {
+		return ""
+	}
+	pruned := crd.Unknown(definition, object)
+	for _, field := range fields {
+		if !slices.Contains(pruned, field) && !strings.Contains("."+field, ".metadata.") {
+			return field
+		}
+	}
+	return ""
 }
 
 // LeaveUnknown is CheckUnknown for a real write, and tells of what is left out.
