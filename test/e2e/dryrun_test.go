@@ -96,8 +96,8 @@ func TestAMissingNamespaceIsAwaitedBeforeAnyRevision(t *testing.T) {
 	web.AwaitReady().WantHistory("1 deployed")
 }
 
-// awaitRefusal waits until admission has caught up with a new rule.
-func awaitRefusal(e *h.Env, document string) {
+// awaitAdmission waits until admission has caught up with a new rule.
+func awaitAdmission(e *h.Env, document string) {
 	e.Eventually("admission to refuse", func() bool {
 		_, err := h.Run(document, h.Cluster.Tools.Kubectl, "create", "--dry-run=server", "--namespace", e.Namespace, "--filename=-")
 		return err != nil
@@ -125,7 +125,7 @@ spec:
   validationActions: [Deny]
   matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAME}}}
 `), "apply", "--filename=-")
-			awaitRefusal(e, workload("", "", ""))
+			awaitAdmission(e, workload("", "", ""))
 			publish(e, "1.0.0", workload("", "", ""), migration, h.ConfigMap("it"))
 			web := e.Declare("web", "")
 			message := web.AwaitStalled("ObjectRejected")
@@ -170,7 +170,7 @@ func TestAWebhooksDenialStopsARevisionUnlessThatBringsWhatItAsksFor(t *testing.T
 			e, _ := start(t)
 			service := plain("v1", "Service", "spec: {ports: [{port: 80}]}")
 			denyServices(e, code)
-			awaitRefusal(e, service)
+			awaitAdmission(e, service)
 			publish(e, "1.0.0", service, migration, h.ConfigMap("settings"))
 			publish(e, "2.0.0", service, migration, h.ConfigMap("licence"))
 			web := e.Declare("web", "")
@@ -190,7 +190,7 @@ func TestOneUpgradeRaisesALimitAndUsesIt(t *testing.T) {
 			"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: {{ .Values.size }}}}}"),
 	})
 	web := e.Declare("web", "").AwaitReady()
-	awaitRefusal(e, "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: probe}, "+
+	awaitAdmission(e, "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: probe}, "+
 		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 2Gi}}}}")
 	e.WantText(web.Edit("values: {size: 2Gi}").AwaitStalled("ObjectRejected"), "maximum storage usage")
 	web.Edit("values: {limit: 2Gi}").AwaitReady().WantHistory("1 superseded, 2 deployed")

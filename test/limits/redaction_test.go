@@ -83,8 +83,8 @@ func TestSecretsAreHiddenInErrorsAndHookOutput(t *testing.T) {
 			secrets, releases := make([]string, len(cases)), make([]*h.Release, len(cases))
 			for i, c := range cases {
 				secrets[i] = newSecret()
-				from.spec = fmt.Sprintf("preflight: %t\n", c.upgrade) // The others are to fail in their revision.
-				releases[i] = from.declare(e, c.name, secrets[i], c.templates...)
+				spec := fmt.Sprintf("preflight: %t\n", c.upgrade) // The installs are to fail in their revision.
+				releases[i] = from.declareWith(e, spec, c.name, secrets[i], c.templates...)
 			}
 			quotes := make([]string, len(cases))
 			for i, c := range cases {

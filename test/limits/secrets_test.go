@@ -95,8 +95,6 @@ func newSecret() string { return "s3cret" + strings.ToLower(rand.Text()) }
 
 // origin is a way for a secret to reach a chart. Each object of a release is named after it.
 type origin struct {
-	// spec holds more fields of the Release, each on a line.
-	spec string
 	// expression gives the secret in a template.
 	expression string
 	// supply returns what the Release and the chart need for that.
@@ -134,14 +132,20 @@ var origins = map[string]origin{
 // declare publishes a chart of its own for a release, with the secret in place of SECRET in its templates.
 func (o origin) declare(e *h.Env, name, secret string, templates ...h.Files) *h.Release {
 	e.T.Helper()
+	return o.declareWith(e, "", name, secret, templates...)
+}
+
+// declareWith takes more fields of the spec, each on a line.
+func (o origin) declareWith(e *h.Env, more, name, secret string, templates ...h.Files) *h.Release {
+	e.T.Helper()
 	spec, supplied := o.supply(e, name, secret)
 	files := h.Files{}
-	for _, more := range templates {
-		for path, text := range more {
+	for _, template := range templates {
+		for path, text := range template {
 			files[path] = strings.ReplaceAll(text, "SECRET", o.expression)
 		}
 	}
 	version := "1.0.0-" + name
 	e.Publish(version, supplied, files)
-	return e.Declare(name, "chart: {version: "+version+"}\n"+o.spec+spec)
+	return e.Declare(name, "chart: {version: "+version+"}\n"+more+spec)
 }

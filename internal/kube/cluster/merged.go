@@ -73,7 +73,7 @@ func (c *Client) newMergedWrite(desired, live *manifest.Object, o ApplyOptions, 
 	}
 	// Without a webhook to convert it, an object is the same in each version. The field manager
 	// still reads it in that of each entry, where a later version's field is an error.
-	if isBeyondApply(refusal) && manifest.IsCustom(manifest.KindOf(live)) && strings.Contains(refusal.Error(), undeclaredField) {
+	if isBeyondApply(refusal) && !manifest.IsBuiltIn(manifest.KindOf(live)) && strings.Contains(refusal.Error(), undeclaredField) {
 		for i := range entries {
 			entries[i].APIVersion = desired.GetAPIVersion()
 		}

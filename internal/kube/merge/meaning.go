@@ -15,7 +15,7 @@ import (
 func AsMeant(declared, live *manifest.Object, owners Owners) *manifest.Object {
 	meant := manifest.AsStored(declared).DeepCopy()
 	// In a custom resource a null may be a value, which only its schema tells.
-	if !manifest.IsCustom(manifest.KindOf(meant)) {
+	if manifest.IsBuiltIn(manifest.KindOf(meant)) {
 		dropNulls(meant.Object)
 		dropRepeats(meant)
 	}

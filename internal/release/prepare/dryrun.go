@@ -53,7 +53,7 @@ func (c *checker) look(ctx context.Context) (accepted map[manifest.Key]bool, err
 		if draft.needsNamespace(object) {
 			return nil
 		}
-		if manifest.IsCRD(object) || manifest.IsCustom(manifest.KindOf(object)) || state.tryCreate(ctx, object) != nil {
+		if manifest.IsCRD(object) || !manifest.IsBuiltIn(manifest.KindOf(object)) || state.tryCreate(ctx, object) != nil {
 			draft.Seen[i], err = c.Read(ctx, object)
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 // and the real write comes after the hooks, and after the objects that Helm puts first.
 func (t *trial) weigh(ctx context.Context, a attempt, refusal error) error {
 	switch {
-	case cluster.IsInvalid(refusal) && manifest.IsCustom(manifest.KindOf(a.object)) && t.hooksMayUpdateCRDs(ctx):
+	case cluster.IsInvalid(refusal) && !manifest.IsBuiltIn(manifest.KindOf(a.object)) && t.hooksMayUpdateCRDs(ctx):
 		return nil
 	case refusal == nil, cluster.IsInvalid(refusal), cluster.IsRace(refusal):
 		return refusal
@@ -49,7 +49,7 @@ func (t *trial) weighNamespace(ctx context.Context, name string) error {
 		return manifest.KindOf(object) == manifest.Namespace && object.GetName() == name
 	}
 	// An operator may make it for one of its objects.
-	mayMake := func(object *manifest.Object) bool { return isIt(object) || manifest.IsCustom(manifest.KindOf(object)) }
+	mayMake := func(object *manifest.Object) bool { return isIt(object) || !manifest.IsBuiltIn(manifest.KindOf(object)) }
 	if slices.ContainsFunc(t.changing, mayMake) || t.hooksMay(ctx, "create", manifest.Namespace.WithVersion("v1")) {
 		return nil
 	}
