@@ -37,7 +37,7 @@ func (s *Server) files() map[string]string {
 		"datadir": s.DataDir(), "tmpdir": s.daemon.Path(""), "socket": "socket", "secure_file_priv": s.daemon.Path(""),
 		"bind_address": daemon.Loopback, "port": port, "server_id": port, "skip_name_resolve": "ON", "max_connections": "500",
 		// Each kind of release ignores the loose settings of the other.
-		"loose_mysqlx": "OFF",
+		"loose_mysqlx": "OFF", "loose_log_error_verbosity": "3",
 		// Managed services demand this.
 		"loose_sql_require_primary_key": "ON", "loose_innodb_force_primary_key": "ON",
 	}

@@ -139,6 +139,9 @@ func (s *Server) Addr() string { return s.daemon.Addr() }
 // Program returns the path of a program of the server's release, such as pg_dump.
 func (s *Server) Program(name string) string { return filepath.Join(s.programs, name) }
 
+// DataDir returns the folder of the server's files.
+func (s *Server) DataDir() string { return s.daemon.Path(dataDir) }
+
 // Log returns all that the server has logged.
 func (s *Server) Log() string { return s.daemon.Log() }
 

@@ -13,13 +13,13 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"pawl.dev/pawl/internal/devcluster"
-	"pawl.dev/pawl/internal/devcluster/pgserver"
 )
 
-func TestAPIServerNeverSeesAFalseConflict(t *testing.T) {
-	t.Parallel()
+func TestAPIServerNeverSeesAFalseConflict(t *testing.T) { onEachEngine(t, cycleObjects) }
+
+func cycleObjects(t *testing.T, e engine) {
 	const writers, cyclesEach, helmRounds = 8, 125, 20
-	database := pgserver.Database(t)
+	database := e.shared(t)
 	nodes := startNodes(t, 2, database)
 	cluster, err := devcluster.Start(t.Context(), devcluster.Options{Datastore: nodes[0].URL + "," + nodes[1].URL})
 	must(t, err)

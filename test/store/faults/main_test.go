@@ -16,9 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
-	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/store/storetest"
 )
@@ -26,7 +23,7 @@ import (
 const patience = storetest.Patience
 
 func TestMain(m *testing.M) {
-	defer pgserver.CloseShared()
+	defer storetest.CloseDatabases()
 	m.Run()
 }
 
@@ -88,38 +85,4 @@ func pauseUntil(ctx context.Context, done <-chan struct{}) {
 	case <-done:
 	case <-ctx.Done():
 	}
-}
-
-func newDatabase(t *testing.T, server *pgserver.Server) string {
-	t.Helper()
-	database, err := server.NewDatabase(t.Context())
-	must(t, err)
-	return database
-}
-
-// connect returns a connection that the caller closes.
-func connect(t *testing.T, database string) *pgx.Conn {
-	t.Helper()
-	config, err := pgx.ParseConfig(database)
-	must(t, err)
-	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // For PgBouncer.
-	conn, err := pgx.ConnectConfig(t.Context(), config)
-	must(t, err)
-	return conn
-}
-
-func execute(t *testing.T, database, statements string) {
-	t.Helper()
-	conn := connect(t, database)
-	defer conn.Close(t.Context())
-	_, err := conn.Exec(t.Context(), statements)
-	must(t, err)
-}
-
-func scalar[T any](t *testing.T, database, query string) (result T) {
-	t.Helper()
-	conn := connect(t, database)
-	defer conn.Close(t.Context())
-	must(t, conn.QueryRow(t.Context(), query).Scan(&result))
-	return result
 }

@@ -2,7 +2,7 @@ package faults
 
 import (
 	"context"
-	"net/url"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -56,11 +56,9 @@ func startNodes(t *testing.T, count int, endpoint string) (nodes []*node) {
 
 func startProxiedNode(t *testing.T, database string) *node {
 	t.Helper()
-	endpoint, err := url.Parse(database)
-	must(t, err)
-	p := startProxy(t, endpoint.Host)
-	endpoint.Host = p.addr()
-	n := startNode(t, endpoint.String())
+	target := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(database)
+	p := startProxy(t, database, target)
+	n := startNode(t, strings.Replace(database, target, p.addr(), 1))
 	n.proxy = p
 	return n
 }

@@ -3,7 +3,7 @@ package faults
 import (
 	"database/sql"
 	"fmt"
-	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc/status"
 	_ "modernc.org/sqlite"
 
-	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/test/store/storetest"
 )
 
@@ -32,90 +31,93 @@ func expectEvent(t *testing.T, next func() *pb.WatchResponse, revision int64) {
 }
 
 func TestUnreachableDatabase(t *testing.T) {
-	t.Parallel()
-	server := pgserver.StartForTest(t, pgserver.Options{})
-	database := newDatabase(t, server)
-	n := startNode(t, database)
-	next := n.watchFrom(n.put("key", "before") + 1)
-	stranded, err := n.openWatch(n.ctx(), "", 0)
-	must(t, err)
+	onEachEngine(t, func(t *testing.T, e engine) {
+		server := e.start(t)
+		database := newDatabase(t, server)
+		n := startNode(t, database)
+		next := n.watchFrom(n.put("key", "before") + 1)
+		stranded, err := n.openWatch(n.ctx(), "", 0)
+		must(t, err)
 
-	must(t, server.Stop(t.Context()))
-	// Its stream ends, so that the client can go to a process that still has the database.
-	for err == nil {
-		_, err = stranded.Recv()
-	}
-	expectUnavailable(t, err, "pawl-store: ")
-	eventually(t, "health to be NOT_SERVING", func() bool { return !n.isServing() })
-	_, readErr := n.tryList()
-	expectUnavailable(t, readErr, "connection refused")
-	_, writeErr := n.tryPut("key", "during")
-	expectUnavailable(t, writeErr, "connection refused")
-	n.WaitLog("the database is failing")
+		must(t, server.Stop(t.Context()))
+		// Its stream ends, so that the client can go to a process that still has the database.
+		for err == nil {
+			_, err = stranded.Recv()
+		}
+		expectUnavailable(t, err, "pawl-store: ")
+		eventually(t, "health to be NOT_SERVING", func() bool { return !n.isServing() })
+		_, readErr := n.tryList()
+		expectUnavailable(t, readErr, "connection refused")
+		_, writeErr := n.tryPut("key", "during")
+		expectUnavailable(t, writeErr, "connection refused")
+		n.WaitLog("the database is failing")
 
-	must(t, server.Resume(t.Context()))
-	n.awaitRecovery()
-	if value := n.list()["key"]; value != "before" {
-		t.Errorf("after the outage the key is %q", value)
-	}
-	expectEvent(t, next, n.put("key", "after"))
-	n.WaitLog("the database has recovered")
-	parsed, err := url.Parse(database)
-	must(t, err)
-	if password, _ := parsed.User.Password(); strings.Contains(fmt.Sprint(readErr, writeErr, n.Logs()), password) {
-		t.Error("the password is in an error or in the log")
-	}
+		must(t, server.Resume(t.Context()))
+		n.awaitRecovery()
+		if value := n.list()["key"]; value != "before" {
+			t.Errorf("after the outage the key is %q", value)
+		}
+		expectEvent(t, next, n.put("key", "after"))
+		n.WaitLog("the database has recovered")
+		password := regexp.MustCompile(`:(\w+)@`).FindStringSubmatch(database)[1]
+		if strings.Contains(fmt.Sprint(readErr, writeErr, n.Logs()), password) {
+			t.Error("the password is in an error or in the log")
+		}
+	})
 }
 
 func TestSilentDatabase(t *testing.T) {
-	t.Parallel()
-	n := startProxiedNode(t, pgserver.Database(t))
-	next := n.watchFrom(n.put("key", "before") + 1)
-	silent, answering := make(chan struct{}, 100), make(chan struct{})
-	for range cap(silent) {
-		n.proxy.trap(pulls, func(l *link, f flight) {
-			silent <- struct{}{}
-			pauseUntil(t.Context(), answering)
-			l.send(f.bytes)
-		})
-	}
-	await(t, "a query that gets no answer", silent)
-	_, err := n.tryList()
-	expectUnavailable(t, err, "the database did not answer in time")
-	eventually(t, "health to be NOT_SERVING", func() bool { return !n.isServing() })
-	close(answering)
-	n.awaitRecovery()
-	expectEvent(t, next, n.put("key", "after"))
+	onEachEngine(t, func(t *testing.T, e engine) {
+		n := startProxiedNode(t, e.shared(t))
+		next := n.watchFrom(n.put("key", "before") + 1)
+		silent, answering := make(chan struct{}, 100), make(chan struct{})
+		for range cap(silent) {
+			n.proxy.trap(pulls, func(l *link, f flight) {
+				silent <- struct{}{}
+				pauseUntil(t.Context(), answering)
+				l.send(f.bytes)
+			})
+		}
+		await(t, "a query that gets no answer", silent)
+		_, err := n.tryList()
+		expectUnavailable(t, err, "the database did not answer in time")
+		eventually(t, "health to be NOT_SERVING", func() bool { return !n.isServing() })
+		close(answering)
+		n.awaitRecovery()
+		expectEvent(t, next, n.put("key", "after"))
+	})
 }
 
 const newerSchema = "it has version 99 and this build knows version"
 
-func expectRefusalToStart(t *testing.T, endpoint string) {
+func expectRefusalToStart(t *testing.T, endpoint string, says ...string) {
 	t.Helper()
 	result := storetest.Run(t, "--endpoint="+endpoint, "--listen-address="+storetest.ReserveAddress(t),
 		"--metrics-bind-address=0")
-	if result.ExitCode == 0 || !strings.Contains(result.Stderr, newerSchema) ||
-		!strings.Contains(result.Stderr, "upgrade pawl-store") {
-		t.Errorf("a start on a newer schema gave %+v", result)
+	for _, text := range says {
+		if result.ExitCode != 1 || !strings.Contains(result.Stderr, text) {
+			t.Errorf("the start gave %+v, want a refusal that says %q", result, text)
+		}
 	}
 }
 
 func TestSchemaRaisedUnderARunningProcess(t *testing.T) {
-	t.Parallel()
-	database := pgserver.Database(t)
-	n := startNode(t, database)
-	revision := n.put("key", "before")
-	execute(t, database, `UPDATE pawl_meta SET version = 99`)
-	_, err := n.tryPut("key", "after")
-	expectUnavailable(t, err, newerSchema)
-	_, err = n.tryList()
-	expectUnavailable(t, err, newerSchema)
-	eventually(t, "health to be NOT_SERVING", func() bool { return !n.isServing() })
-	n.WaitLog(newerSchema)
-	expectRefusalToStart(t, database)
-	if head := scalar[int64](t, database, `SELECT max(revision) FROM pawl_log`); head != revision {
-		t.Errorf("the head went from %d to %d in a schema that the store does not know", revision, head)
-	}
+	onEachEngine(t, func(t *testing.T, e engine) {
+		database := e.shared(t)
+		n := startNode(t, database)
+		revision := n.put("key", "before")
+		execute(t, database, `UPDATE pawl_meta SET version = 99`)
+		_, err := n.tryPut("key", "after")
+		expectUnavailable(t, err, newerSchema)
+		_, err = n.tryList()
+		expectUnavailable(t, err, newerSchema)
+		eventually(t, "health to be NOT_SERVING", func() bool { return !n.isServing() })
+		n.WaitLog(newerSchema)
+		expectRefusalToStart(t, database, newerSchema, "upgrade pawl-store")
+		if head := scalar[int64](t, database, `SELECT max(revision) FROM pawl_log`); head != revision {
+			t.Errorf("the head went from %d to %d in a schema that the store does not know", revision, head)
+		}
+	})
 }
 
 // The lock on the file keeps a newer release from raising the schema under a running process.
@@ -128,30 +130,32 @@ func TestSchemaRaisedOnSQLite(t *testing.T) {
 	_, err = db.Exec(`UPDATE pawl_meta SET version = 99`)
 	must(t, err)
 	must(t, db.Close())
-	expectRefusalToStart(t, endpoint)
+	expectRefusalToStart(t, endpoint, newerSchema, "upgrade pawl-store")
 }
 
 func TestLongSnapshotStopsNoWrites(t *testing.T) {
-	t.Parallel()
-	database := pgserver.Database(t)
-	nodes := startNodes(t, 2, database)
-	head := nodes[0].put("key", "first")
-	// This is how pg_dump begins.
-	reader := connect(t, database)
-	defer reader.Close(t.Context())
-	_, err := reader.Exec(t.Context(), `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-		LOCK pawl_meta, pawl_sweep, pawl_log, pawl_changes, pawl_leases IN ACCESS SHARE MODE; SELECT FROM pawl_log`)
-	must(t, err)
-	for i := range 500 {
-		head = nodes[i%2].put("key", fmt.Sprint(i))
-	}
-	_, err = nodes[0].Compact(nodes[0].ctx(), &pb.CompactionRequest{Revision: head})
-	must(t, err)
-	eventually(t, "the sweep", func() bool { return scalar[int](t, database, `SELECT count(*) FROM pawl_changes`) <= 2 })
-	nodes[1].put("key", "last")
-	var seen []byte
-	must(t, reader.QueryRow(t.Context(), `SELECT value FROM pawl_changes ORDER BY revision DESC LIMIT 1`).Scan(&seen))
-	if string(seen) != "first" {
-		t.Errorf("the snapshot did not stay open: it sees %q", seen)
-	}
+	onEachEngine(t, func(t *testing.T, e engine) {
+		database := e.shared(t)
+		nodes := startNodes(t, 2, database)
+		head := nodes[0].put("key", "first")
+		// This is how a dump begins.
+		begin := `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+		LOCK pawl_meta, pawl_sweep, pawl_log, pawl_changes, pawl_leases IN ACCESS SHARE MODE; SELECT FROM pawl_log`
+		if isMySQL(database) {
+			begin = `START TRANSACTION WITH CONSISTENT SNAPSHOT; SELECT count(*) FROM pawl_anchor, pawl_changes, pawl_log, pawl_sweep`
+		}
+		reader := session(t, database, begin)
+		for i := range 500 {
+			head = nodes[i%2].put("key", fmt.Sprint(i))
+		}
+		_, err := nodes[0].Compact(nodes[0].ctx(), &pb.CompactionRequest{Revision: head})
+		must(t, err)
+		eventually(t, "the sweep", func() bool { return scalar[int](t, database, `SELECT count(*) FROM pawl_changes`) <= 2 })
+		nodes[1].put("key", "last")
+		var seen []byte
+		must(t, reader.QueryRowContext(t.Context(), `SELECT value FROM pawl_changes ORDER BY revision DESC LIMIT 1`).Scan(&seen))
+		if string(seen) != "first" {
+			t.Errorf("the snapshot did not stay open: it sees %q", seen)
+		}
+	})
 }

@@ -2,31 +2,29 @@ package faults
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/binary"
-	"io"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 )
 
-// proxy stands between one process and PostgreSQL, which it must reach without TLS.
+// proxy stands between one process and its database, which it must reach without TLS.
 type proxy struct {
 	listener net.Listener
-	target   string
+	database string
 	accepted atomic.Int64
 
-	mu    sync.Mutex
-	links map[*link]bool
-	traps []*trap
+	mu     sync.Mutex
+	target string
+	links  map[*link]bool
+	traps  []*trap
 }
 
 // link is one connection through a proxy.
 type link struct {
 	client, server net.Conn
+	protocol       protocol
 	// muted keeps the server's replies from the client.
 	muted atomic.Bool
 	// replying is held to delay them.
@@ -34,24 +32,6 @@ type link struct {
 	// finished is closed when the link has ended, as it does when a muted server is done with a flight.
 	finished chan struct{}
 }
-
-// flight is what a client sends before it waits for an answer.
-type flight struct {
-	bytes []byte
-	// runs holds the statements that it executes, and not those that it only prepares.
-	runs []string
-}
-
-func (f flight) calls(function string) bool {
-	return slices.ContainsFunc(f.runs, func(statement string) bool { return strings.Contains(statement, function+"(") })
-}
-
-func commits(f flight) bool   { return f.calls("pawl_append") }
-func takesLock(f flight) bool { return f.calls("pawl_lock") }
-func pulls(f flight) bool     { return f.calls("pawl_pull") && !takesLock(f) }
-
-// commitsUnderLock is a commit on a connection that holds the writers' lock already.
-func commitsUnderLock(f flight) bool { return commits(f) && len(f.runs) > 1 }
 
 // trap takes over the next flight that matches.
 type trap struct {
@@ -61,11 +41,11 @@ type trap struct {
 	sprung chan struct{}
 }
 
-func startProxy(t *testing.T, target string) *proxy {
+func startProxy(t *testing.T, database, target string) *proxy {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	p := &proxy{listener: listener, target: target, links: map[*link]bool{}}
+	p := &proxy{listener: listener, database: database, target: target, links: map[*link]bool{}}
 	t.Cleanup(func() {
 		listener.Close()
 		p.cut()
@@ -84,6 +64,13 @@ func startProxy(t *testing.T, target string) *proxy {
 }
 
 func (p *proxy) addr() string { return p.listener.Addr().String() }
+
+// redirect sends new connections to another server, as a change of DNS would.
+func (p *proxy) redirect(target string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = target
+}
 
 // cut breaks every connection.
 func (p *proxy) cut() {
@@ -121,7 +108,7 @@ func (p *proxy) connect(client net.Conn) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{client: client, server: server, finished: make(chan struct{}, 1)}
+	l := &link{client: client, server: server, protocol: protocolOf(p.database), finished: make(chan struct{}, 1)}
 	p.links[l] = true
 	return l, nil
 }
@@ -139,14 +126,8 @@ func (p *proxy) serve(client net.Conn) {
 		delete(p.links, l)
 	}()
 	go l.relayReplies()
-	requests := bufio.NewReader(client)
-	startup, err := readMessage(requests, 0)
-	if err != nil {
-		return
-	}
-	l.send(startup)
-	for prepared := map[string]string{}; ; {
-		f, err := readFlight(requests, prepared)
+	for requests := bufio.NewReader(client); ; {
+		f, err := l.protocol.readFlight(requests)
 		if err != nil {
 			return
 		}
@@ -159,57 +140,16 @@ func (p *proxy) serve(client net.Conn) {
 	}
 }
 
-// readMessage reads a message whose length follows a tag of the given size.
-func readMessage(from *bufio.Reader, tag int) ([]byte, error) {
-	header, err := from.Peek(tag + 4)
-	if err != nil {
-		return nil, err
-	}
-	message := make([]byte, tag+int(binary.BigEndian.Uint32(header[tag:])))
-	_, err = io.ReadFull(from, message)
-	return message, err
-}
-
-func readFlight(from *bufio.Reader, prepared map[string]string) (f flight, err error) {
-	for {
-		message, err := readMessage(from, 1)
-		if err != nil {
-			return f, err
-		}
-		f.bytes = append(f.bytes, message...)
-		fields := bytes.SplitN(message[5:], []byte{0}, 3)
-		switch message[0] {
-		case 'P': // Parse: a name and its statement.
-			prepared[string(fields[0])] = string(fields[1])
-		case 'B': // Bind: a portal and a statement's name.
-			f.runs = append(f.runs, prepared[string(fields[1])])
-		case 'D', 'E': // Describe and Execute.
-		default:
-			return f, nil
-		}
-	}
-}
-
 func (l *link) relayReplies() {
 	defer close(l.finished)
 	defer l.close()
-	replies, toClient := bufio.NewReader(l.server), bufio.NewWriter(l.client)
-	for {
-		message, err := readMessage(replies, 1)
-		if err != nil {
-			return
+	for buffer := make([]byte, 64<<10); ; {
+		size, err := l.server.Read(buffer)
+		if err == nil && !l.muted.Load() {
+			l.replying.Lock()
+			_, err = l.client.Write(buffer[:size])
+			l.replying.Unlock()
 		}
-		if l.muted.Load() {
-			if message[0] == 'Z' { // ReadyForQuery.
-				return
-			}
-			continue
-		}
-		l.replying.Lock()
-		if _, err = toClient.Write(message); err == nil && replies.Buffered() == 0 {
-			err = toClient.Flush()
-		}
-		l.replying.Unlock()
 		if err != nil {
 			return
 		}
@@ -230,7 +170,7 @@ func loseRequest(l *link, _ flight) { l.close() }
 // loseReply lets the server finish the flight, and then breaks the connection.
 func loseReply(l *link, f flight) {
 	l.muted.Store(true)
-	l.send(f.bytes)
+	l.send(append(f.bytes, l.protocol.goodbye()...))
 	<-l.finished
 }
 

@@ -3,13 +3,12 @@ package faults
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/store/storetest"
 )
@@ -65,11 +64,12 @@ func TestRandomFaultsOnSQLite(t *testing.T) {
 	})
 }
 
-func TestRandomFaultsOnPostgreSQL(t *testing.T) {
-	t.Parallel()
-	server := pgserver.StartForTest(t, pgserver.Options{})
+func TestRandomFaultsOnAServer(t *testing.T) { onEachEngine(t, strikeAtRandom) }
+
+func strikeAtRandom(t *testing.T, e engine) {
+	server := e.start(t)
 	inRounds(t, func(t *testing.T, random *rand.Rand) {
-		s := &faultRun{server: server, database: newDatabase(t, server)}
+		s := &faultRun{engine: e, server: server, database: newDatabase(t, server)}
 		var nodes []*node
 		for range 3 {
 			nodes = append(nodes, startProxiedNode(t, s.database))
@@ -88,7 +88,7 @@ func TestRandomFaultsOnPostgreSQL(t *testing.T) {
 			{"a lost reply", s.loseReply},
 			{"a lost commit", s.loseCommit},
 			{"a late commit", s.delayCommit},
-		}, 3), fault{"SIGSTOP under the lock", s.freezeUnderLock}, fault{"a crash of PostgreSQL", s.crash})
+		}, 3), fault{"SIGSTOP under the lock", s.freezeUnderLock}, fault{"a crash of the server", s.crash})
 		random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		var timeline []string
 		defer func() {
@@ -117,7 +117,8 @@ func TestRandomFaultsOnPostgreSQL(t *testing.T) {
 // faultRun is a workload with the means to harm it.
 type faultRun struct {
 	*workload
-	server   *pgserver.Server
+	engine   engine
+	server   server
 	database string
 	// committed and fenced add up the counters, which a restart resets.
 	committed, fenced int64
@@ -126,6 +127,10 @@ type faultRun struct {
 func (s *faultRun) tally(n *node) {
 	s.committed += n.count(repliesCommitted)
 	s.fenced += n.count(repliesFenced)
+}
+
+func (s *faultRun) logged(line *regexp.Regexp) int {
+	return len(line.FindAllString(s.server.Log(), -1))
 }
 
 func (s *faultRun) peersOf(victim *node) []*node {
@@ -162,8 +167,7 @@ func (s *faultRun) freeze(victim *node) {
 }
 
 func (s *faultRun) freezeUnderLock(victim *node) {
-	const evicted = "idle-in-transaction timeout"
-	before := strings.Count(s.server.Log(), evicted)
+	before := s.logged(s.engine.evicted)
 	frozen, over := make(chan struct{}), make(chan struct{})
 	defer close(over)
 	victim.proxy.trap(takesLock, func(l *link, f flight) {
@@ -176,7 +180,7 @@ func (s *faultRun) freezeUnderLock(victim *node) {
 		pauseUntil(s.using, over)
 	})
 	await(s.t, "a request for the lock", frozen)
-	eventually(s.t, "PostgreSQL to evict the holder", func() bool { return strings.Count(s.server.Log(), evicted) > before })
+	eventually(s.t, "the server to evict the holder", func() bool { return s.logged(s.engine.evicted) > before })
 	s.awaitWrites(s.peersOf(victim)...)
 	victim.signal(syscall.SIGCONT)
 }
@@ -210,12 +214,11 @@ func (s *faultRun) delayCommit(victim *node) {
 }
 
 func (s *faultRun) crash(*node) {
-	const recovered = "automatic recovery in progress"
-	before := strings.Count(s.server.Log(), recovered)
+	before := s.logged(s.engine.recovered)
 	must(s.t, s.server.Crash(s.t.Context()))
 	clock.Elapse(upTo(s.random, 500*time.Millisecond))
 	must(s.t, s.server.Resume(s.t.Context()))
-	if strings.Count(s.server.Log(), recovered) == before {
-		s.t.Error("PostgreSQL did not have to recover")
+	if s.logged(s.engine.recovered) == before {
+		s.t.Error("the server did not have to recover")
 	}
 }

@@ -41,11 +41,6 @@ func restore(t *testing.T, server *pgserver.Server, database, file string, flags
 	run(t, server.Program("pg_restore"), append(flags, "--exit-on-error", "--dbname="+database, file)...)
 }
 
-func restoreOver(t *testing.T, server *pgserver.Server, database, file string) {
-	t.Helper()
-	restore(t, server, database, file, "--clean", "--if-exists")
-}
-
 // eitherOf names both servers in one URL, as for a failover.
 func eitherOf(database string, primary, standby *pgserver.Server) string {
 	return strings.Replace(database, primary.Addr(), primary.Addr()+","+standby.Addr(), 1)
@@ -192,13 +187,14 @@ func TestPromotionOfAStandbyThatMissedWrites(t *testing.T) {
 }
 
 func TestRestoreOfADumpUnderRunningProcesses(t *testing.T) {
-	t.Parallel()
-	server, database := pgserver.Shared(t), pgserver.Database(t)
-	var file string
-	r := beforeRewind(t, startNodes(t, 2, database), func() { file = dump(t, server, database) })
-	r.stayBusy()
-	restoreOver(t, server, database, file)
-	r.verify()
+	onEachEngine(t, func(t *testing.T, e engine) {
+		database := e.shared(t)
+		var restore func()
+		r := beforeRewind(t, startNodes(t, 2, database), func() { restore = e.dump(t, database) })
+		r.stayBusy()
+		restore()
+		r.verify()
+	})
 }
 
 // A parallel restore finishes the small tables first, so for a while there is a log without the keys.
@@ -234,22 +230,23 @@ func (r *rewinding) whileStopped(change func()) {
 }
 
 func TestRestoreOfADumpWhileStopped(t *testing.T) {
-	t.Parallel()
-	server, database := pgserver.Shared(t), pgserver.Database(t)
-	nodes := startNodes(t, 2, database)
-	var file string
-	// The second dump is of a store that has just leapt, and each is restored twice.
-	for range 2 {
-		r := beforeRewind(t, nodes, func() { file = dump(t, server, database) })
+	onEachEngine(t, func(t *testing.T, e engine) {
+		database := e.shared(t)
+		nodes := startNodes(t, 2, database)
+		var restore func()
+		// The second dump is of a store that has just leapt, and each is restored twice.
 		for range 2 {
-			r.watches = nil
-			r.whileStopped(func() { restoreOver(t, server, database, file) })
-			r.verify()
-			r.lost = nodes[0].put("lost", "again")
+			r := beforeRewind(t, nodes, func() { restore = e.dump(t, database) })
+			for range 2 {
+				r.watches = nil
+				r.whileStopped(restore)
+				r.verify()
+				r.lost = nodes[0].put("lost", "again")
+			}
+			_, err := nodes[0].DeleteRange(nodes[0].ctx(), &pb.DeleteRangeRequest{Key: []byte(keyPrefix + "lost")})
+			must(t, err)
 		}
-		_, err := nodes[0].DeleteRange(nodes[0].ctx(), &pb.DeleteRangeRequest{Key: []byte(keyPrefix + "lost")})
-		must(t, err)
-	}
+	})
 }
 
 // New servers that are set up alike give a restored table the same object ID, on the same timeline.
@@ -272,34 +269,36 @@ func TestRestoreOfADumpOntoAnIdenticalServer(t *testing.T) {
 
 // Only a process that saw the lost writes can tell, so this rewind is not tried with all of them stopped.
 func TestCopyOfTheDataDirectoryPutBack(t *testing.T) {
-	t.Parallel()
-	server := pgserver.StartForTest(t, pgserver.Options{})
-	data := scalar[string](t, server.AdminURL("postgres"), `SHOW data_directory`)
-	r := beforeRewind(t, startNodes(t, 2, newDatabase(t, server)), func() {
+	onEachEngine(t, func(t *testing.T, e engine) {
+		server := e.start(t)
+		data := server.DataDir()
+		r := beforeRewind(t, startNodes(t, 2, newDatabase(t, server)), func() {
+			must(t, server.Stop(t.Context()))
+			run(t, "cp", "-Rp", data, data+".copy")
+			must(t, server.Resume(t.Context()))
+		})
+		r.stayBusy()
 		must(t, server.Stop(t.Context()))
-		run(t, "cp", "-Rp", data, data+".copy")
+		must(t, os.Rename(data, data+".lost"))
+		must(t, os.Rename(data+".copy", data))
 		must(t, server.Resume(t.Context()))
+		r.verify()
 	})
-	r.stayBusy()
-	must(t, server.Stop(t.Context()))
-	must(t, os.Rename(data, data+".lost"))
-	must(t, os.Rename(data+".copy", data))
-	must(t, server.Resume(t.Context()))
-	r.verify()
 }
 
 func TestLeapThatLosesItsConnection(t *testing.T) {
-	t.Parallel()
-	server, database := pgserver.Shared(t), pgserver.Database(t)
-	n := startProxiedNode(t, database)
-	var file string
-	r := beforeRewind(t, []*node{n}, func() { file = dump(t, server, database) })
-	r.stayBusy()
-	var lost <-chan struct{}
-	for range 10 {
-		lost = n.proxy.trap(commitsUnderLock, loseRequest)
-	}
-	restoreOver(t, server, database, file)
-	await(t, "attempts to leap", lost)
-	r.verify()
+	onEachEngine(t, func(t *testing.T, e engine) {
+		database := e.shared(t)
+		n := startProxiedNode(t, database)
+		var restore func()
+		r := beforeRewind(t, []*node{n}, func() { restore = e.dump(t, database) })
+		r.stayBusy()
+		var lost <-chan struct{}
+		for range 10 {
+			lost = n.proxy.trap(commitsUnderLock, loseRequest)
+		}
+		restore()
+		await(t, "attempts to leap", lost)
+		r.verify()
+	})
 }

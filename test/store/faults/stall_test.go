@@ -3,6 +3,7 @@ package faults
 import (
 	"testing"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 )
 
@@ -10,6 +11,16 @@ import (
 // commits that are numbered from a sequence. It returns a count of the stalls.
 func stallInserts(t *testing.T, database string) (stalls func() int64) {
 	t.Helper()
+	if isMySQL(database) {
+		execute(t, database, `
+			CREATE TABLE stalls (id serial PRIMARY KEY);
+			CREATE TRIGGER stall BEFORE INSERT ON pawl_changes FOR EACH ROW
+			IF rand() < 0.02 THEN
+				INSERT INTO stalls VALUES ();
+				DO sleep(0.03);
+			END IF`)
+		return func() int64 { return scalar[int64](t, database, `SELECT count(*) FROM stalls`) }
+	}
 	execute(t, database, `
 		CREATE SEQUENCE stalls;
 		CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -28,7 +39,9 @@ func stallInserts(t *testing.T, database string) (stalls func() int64) {
 func TestStalledInserts(t *testing.T) {
 	t.Parallel()
 	const cycles = 63 // With 16 writers and three writes each, 3,024 writes.
-	databases := map[string]func(testing.TB) string{"direct": pgserver.Database, "PgBouncer": pgserver.BouncedDatabase}
+	databases := map[string]func(testing.TB) string{
+		"PostgreSQL": pgserver.Database, "PgBouncer": pgserver.BouncedDatabase, "MySQL": mysqlserver.Database,
+	}
 	for name, newDatabase := range databases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -25,15 +25,21 @@ func startSynchronous(t *testing.T) replicated {
 func TestFailoverToASynchronousStandby(t *testing.T) {
 	t.Parallel()
 	r := startSynchronous(t)
-	stop := keepWriting(t, r.nodes)
+	expectNoLossInFailover(t, r.nodes, func() {
+		must(t, r.primary.Crash(t.Context()))
+		must(t, r.standby.Promote(t.Context()))
+	})
+}
+
+func expectNoLossInFailover(t *testing.T, nodes []*node, failOver func()) {
+	stop := keepWriting(t, nodes)
 	awaitKeys := func() {
-		goal := len(r.nodes[0].list()) + 100
-		eventually(t, "more keys", func() bool { return len(r.nodes[0].list()) >= goal })
+		goal := len(nodes[0].list()) + 100
+		eventually(t, "more keys", func() bool { return len(nodes[0].list()) >= goal })
 	}
 	awaitKeys()
-	must(t, r.primary.Crash(t.Context()))
-	must(t, r.standby.Promote(t.Context()))
-	for _, n := range r.nodes {
+	failOver()
+	for _, n := range nodes {
 		n.awaitRecovery()
 	}
 	awaitKeys()
@@ -45,7 +51,7 @@ func TestFailoverToASynchronousStandby(t *testing.T) {
 		}
 		holders[revision] = name
 	}
-	for _, n := range r.nodes {
+	for _, n := range nodes {
 		values := n.list()
 		for name := range acknowledged {
 			if values[name] == "" {
