@@ -70,7 +70,7 @@ func (b *bench) scale(ctx context.Context) error {
 				return err
 			}
 			keys = step
-			if err := analyze(ctx, endpoint); err != nil {
+			if err := b.analyze(ctx, contender{pawlStore, onPostgres}, endpoint); err != nil {
 				return err
 			}
 			started := time.Now()

@@ -10,10 +10,12 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"syscall"
 	"time"
 
 	"pawl.dev/pawl/internal/devcluster/gotool"
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 )
 
@@ -21,12 +23,15 @@ import (
 type bench struct {
 	programs map[product]string
 	postgres *pgserver.Server
-	dir      string
-	duration time.Duration
-	rounds   int
-	maxKeys  int
-	profiles string
-	results  []result
+	mysql    *mysqlserver.Server
+	// databases selects those to measure.
+	databases *regexp.Regexp
+	dir       string
+	duration  time.Duration
+	rounds    int
+	maxKeys   int
+	profiles  string
+	results   []result
 }
 
 // result is a row of the report.
@@ -40,6 +45,8 @@ func main() {
 	b := &bench{programs: map[product]string{}}
 	pawl := flag.String("pawl-store", "bin/pawl-store", "the program to measure")
 	only := flag.String("only", "", "a regular expression for the measures to take: writes, latency, lists, size, scale")
+	b.databases = regexp.MustCompile("")
+	flag.TextVar(b.databases, "databases", b.databases, "a regular expression for the databases of writes and lists: PostgreSQL, MySQL, SQLite")
 	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long one round of writes lasts")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure, of which the median is reported")
 	flag.IntVar(&b.maxKeys, "keys", 500_000, "keys in the largest store")
@@ -78,6 +85,12 @@ func (b *bench) run(ctx context.Context, only string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.postgres.Close()) }()
+	// MariaDB's own defaults have no binary log, and MySQL's have one.
+	if b.mysql, err = mysqlserver.Start(ctx, mysqlserver.Options{Durable: true}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.mysql.Close()) }()
+	progress("MySQL is %s", b.mysql.Version())
 	for _, measure := range []struct {
 		name string
 		take func(context.Context) error
@@ -90,6 +103,19 @@ func (b *bench) run(ctx context.Context, only string) (err error) {
 		}
 	}
 	return nil
+}
+
+// chosen drops the databases that were not asked for.
+func (b *bench) chosen(databases ...database) []database {
+	return slices.DeleteFunc(databases, func(db database) bool { return !b.databases.MatchString(string(db)) })
+}
+
+// contendersOn returns pawl-store and kine on each database, and etcd.
+func contendersOn(databases []database) (contenders []contender) {
+	for _, db := range databases {
+		contenders = append(contenders, contender{pawlStore, db}, contender{kine, db})
+	}
+	return append(contenders, etcdAlone)
 }
 
 func (b *bench) report() {

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"pawl.dev/pawl/internal/devcluster/child"
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 )
 
@@ -30,6 +31,7 @@ type database string
 
 const (
 	onPostgres database = "PostgreSQL"
+	onMySQL    database = "MySQL"
 	onSQLite   database = "SQLite"
 	// builtIn is etcd's.
 	builtIn database = "its own"
@@ -65,6 +67,11 @@ func (b *bench) with(ctx context.Context, c contender, processes int, use func(s
 			return err
 		}
 		defer b.dropDatabase(ctx, endpoint)
+	case c.database == onMySQL:
+		if endpoint, err = b.mysql.NewDatabase(ctx); err != nil {
+			return err
+		}
+		defer func() { reportDrop(ctx, b.mysql.DropDatabase(ctx, endpoint)) }()
 	case c == contender{kine, onSQLite}:
 		endpoint = "sqlite://" + endpoint + kineSQLite
 	case c.database == onSQLite:
@@ -174,13 +181,27 @@ func freeAddresses(count int) (addresses []string, err error) {
 // dropDatabase keeps one contender's vacuum and checkpoint out of the next one's time.
 func (b *bench) dropDatabase(ctx context.Context, url string) {
 	statement := "DROP DATABASE " + pgx.Identifier{pgserver.DatabaseName(url)}.Sanitize() + " WITH (FORCE)"
-	if err := execute(ctx, b.postgres.AdminURL("postgres"), statement); err != nil && ctx.Err() == nil {
+	reportDrop(ctx, execute(ctx, b.postgres.AdminURL("postgres"), statement))
+}
+
+func reportDrop(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
 		progress("could not drop a database: %v", err)
 	}
 }
 
 // analyze gives the planner the statistics that a database in use would have.
-func analyze(ctx context.Context, url string) error { return execute(ctx, url, "VACUUM ANALYZE") }
+func (b *bench) analyze(ctx context.Context, c contender, url string) error {
+	switch c.database {
+	case onPostgres:
+		return execute(ctx, url, "VACUUM ANALYZE")
+	case onMySQL:
+		table := map[product]string{pawlStore: "pawl_changes", kine: "kine"}[c.product]
+		return b.mysql.Exec(ctx, "ANALYZE TABLE "+mysqlserver.DatabaseName(url)+"."+table)
+	default:
+		return nil
+	}
+}
 
 func execute(ctx context.Context, url, statement string) error {
 	conn, err := pgx.Connect(ctx, url)

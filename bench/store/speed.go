@@ -18,12 +18,12 @@ var etcdAlone = contender{etcd, builtIn}
 const updatedKeys = 1024
 
 func (b *bench) writes(ctx context.Context) error {
-	contenders := []contender{{pawlStore, onPostgres}, {kine, onPostgres}, {pawlStore, onSQLite}, {kine, onSQLite}, etcdAlone}
+	databases := b.chosen(onPostgres, onMySQL, onSQLite)
 	for _, writers := range []int{manyWriters, 1} {
 		// Rounds alternate between contenders, so that a slow spell of the machine falls on all.
 		rates := map[contender][]float64{}
 		for range b.rounds {
-			for _, c := range contenders {
+			for _, c := range contendersOn(databases) {
 				rate, err := b.writeRate(ctx, c, writers)
 				if err != nil {
 					return err
@@ -32,7 +32,7 @@ func (b *bench) writes(ctx context.Context) error {
 				rates[c] = append(rates[c], rate)
 			}
 		}
-		for _, db := range []database{onPostgres, onSQLite} {
+		for _, db := range databases {
 			ours, kines := median(rates[contender{pawlStore, db}]), median(rates[contender{kine, db}])
 			etcds := median(rates[etcdAlone])
 			measure, peer, theirs, factor := fmt.Sprintf("Writes/s, %d writers, %s", writers, db), kine, kines, 1.0
@@ -41,6 +41,8 @@ func (b *bench) writes(ctx context.Context) error {
 				measure = fmt.Sprintf("Writes/s, one writer, %s", db)
 			case db == onPostgres:
 				factor = 3
+			case db == onMySQL:
+				factor = 4
 			default:
 				peer, theirs = etcd, etcds
 			}
@@ -142,16 +144,14 @@ func (b *bench) latency(ctx context.Context) error {
 const listedKeys = 5000
 
 func (b *bench) lists(ctx context.Context) error {
-	times := map[product]float64{}
-	for _, c := range []contender{{pawlStore, onPostgres}, {kine, onPostgres}, etcdAlone} {
+	times, databases := map[contender]float64{}, b.chosen(onPostgres, onMySQL)
+	for _, c := range contendersOn(databases) {
 		err := b.with(ctx, c, 1, func(servers []*server, endpoint string) error {
 			if err := servers[0].create(ctx, 0, listedKeys); err != nil {
 				return err
 			}
-			if c.database == onPostgres {
-				if err := analyze(ctx, endpoint); err != nil {
-					return err
-				}
+			if err := b.analyze(ctx, c, endpoint); err != nil {
+				return err
 			}
 			// A new process has no value in memory from having written it.
 			servers[0].stop()
@@ -160,20 +160,23 @@ func (b *bench) lists(ctx context.Context) error {
 				return err
 			}
 			defer s.stop()
-			times[c.product], err = s.timeList(ctx, listedKeys, 3*b.rounds)
+			times[c], err = s.timeList(ctx, listedKeys, 3*b.rounds)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		progress("list, %s: %.0f ms", c, times[c.product])
+		progress("list, %s: %.0f ms", c, times[c])
 	}
-	faster := times[kine] / times[pawlStore]
-	b.results = append(b.results, result{
-		measure: fmt.Sprintf("Paged list of %d keys, PostgreSQL", listedKeys),
-		pawl:    fmt.Sprintf("%.0f ms", times[pawlStore]), kine: fmt.Sprintf("%.0f ms", times[kine]),
-		etcd:   fmt.Sprintf("%.0f ms", times[etcd]),
-		target: "2x faster than kine", reached: fmt.Sprintf("%.1fx", faster), met: faster >= 2,
-	})
+	for _, db := range databases {
+		ours, kines := times[contender{pawlStore, db}], times[contender{kine, db}]
+		factor := map[database]float64{onPostgres: 2, onMySQL: 4}[db]
+		b.results = append(b.results, result{
+			measure: fmt.Sprintf("Paged list of %d keys, %s", listedKeys, db),
+			pawl:    fmt.Sprintf("%.0f ms", ours), kine: fmt.Sprintf("%.0f ms", kines), etcd: fmt.Sprintf("%.0f ms", times[etcdAlone]),
+			target: fmt.Sprintf("%.0fx faster than kine", factor), reached: fmt.Sprintf("%.1fx", kines/ours),
+			met: kines >= factor*ours,
+		})
+	}
 	return nil
 }

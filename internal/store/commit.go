@@ -119,6 +119,9 @@ func (c *committer) gather(first *write, limit int) {
 }
 
 func (c *committer) commit() error {
+	if err := c.rival.Load(); err != nil {
+		return *err
+	}
 	ctx, cancel := context.WithTimeout(c.running, c.options.Timeout)
 	defer cancel()
 	for {
@@ -155,7 +158,8 @@ func (c *committer) commit() error {
 			pause = readOnlyPause
 		}
 		// Nothing was stored, nor can be, so the batch may be decided again.
-		if errors.Is(err, backend.ErrNoSpace) || errors.Is(err, backend.ErrSchema) || !sleep(ctx, pause) {
+		if errors.Is(err, backend.ErrNoSpace) || errors.Is(err, backend.ErrSchema) || errors.Is(err, backend.ErrUnfit) ||
+			!sleep(ctx, pause) {
 			return err
 		}
 	}

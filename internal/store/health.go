@@ -96,6 +96,8 @@ func (s *Store) writable() error {
 		return backend.ErrNoSpace
 	case errors.Is(err, backend.ErrReadOnly):
 		return backend.ErrReadOnly
+	case errors.Is(err, backend.ErrKineData):
+		return backend.ErrKineData
 	case err != nil || s.lags.commit.duration() > s.options.Timeout:
 		return errNoWrites
 	}

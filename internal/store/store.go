@@ -88,6 +88,8 @@ type Store struct {
 	views     viewCache
 	// clockOffset is the database's clock less ours.
 	clockOffset atomic.Int64
+	// rival says that kine has written to the database, or is nil.
+	rival atomic.Pointer[error]
 
 	writes  chan *write
 	rounds  rounds
@@ -121,6 +123,7 @@ func Open(ctx context.Context, db backend.Backend, options Options) (*Store, err
 	}
 	for _, worker := range []func(){
 		s.commitBatches, s.follow, s.probe, s.expireLeases, s.compactPeriodically, s.compactWhileFull, s.sweep, s.tidy,
+		s.watchKine,
 	} {
 		s.workers.Go(worker)
 	}

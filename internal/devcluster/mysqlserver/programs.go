@@ -17,8 +17,8 @@ const ProgramVariable = "PAWL_MYSQLD"
 
 // release is an installation of MySQL or MariaDB.
 type release struct {
-	server  string
-	mariaDB bool
+	server, version string
+	mariaDB         bool
 }
 
 func findRelease(ctx context.Context) (release, error) {
@@ -31,7 +31,7 @@ func findRelease(ctx context.Context) (release, error) {
 		return release{}, fmt.Errorf("run %s: %w", server, err)
 	}
 	server, err = filepath.EvalSymlinks(server)
-	return release{server: server, mariaDB: strings.Contains(string(version), "MariaDB")}, err
+	return release{server: server, version: strings.TrimSpace(string(version)), mariaDB: strings.Contains(string(version), "MariaDB")}, err
 }
 
 func findServer(ctx context.Context) (string, error) {

@@ -90,7 +90,7 @@ func (s *Server) NewDatabase(ctx context.Context) (string, error) {
 
 // DropDatabase deletes the database at one of this server's URLs.
 func (s *Server) DropDatabase(ctx context.Context, url string) error {
-	return s.Exec(ctx, "SET lock_wait_timeout = 1; DROP DATABASE IF EXISTS "+DatabaseName(url))
+	return s.Exec(ctx, "DROP DATABASE IF EXISTS "+DatabaseName(url))
 }
 
 // DatabaseName returns the database that one of this package's URLs names.
@@ -130,6 +130,9 @@ func (s *Server) Exec(ctx context.Context, statements string) error {
 	_, err = db.ExecContext(ctx, statements)
 	return err
 }
+
+// Version returns what the server says of itself.
+func (s *Server) Version() string { return s.version }
 
 // IsMariaDB reports that the server is not MySQL.
 func (s *Server) IsMariaDB() bool { return s.mariaDB }

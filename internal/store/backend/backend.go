@@ -16,6 +16,8 @@ const SchemaVersion = 1
 type Backend interface {
 	// Prepare makes the database ready to serve, creating an empty store if it holds none.
 	Prepare(ctx context.Context) error
+	// CheckKine gives ErrKineData if a table of kine's in the same database has rows that the store lacks.
+	CheckKine(ctx context.Context) error
 	// Seed replaces the whole store in one transaction with what fill adds and
 	// returns. Without overwrite it gives ErrInUse if the store has had any
 	// commit since it was created or last seeded.

@@ -39,7 +39,7 @@ func reportIgnored(log *slog.Logger, flags *pflag.FlagSet, env environment, s se
 		log.Warn(message, "setting", variable, "reason", "pawl-store has no such variable")
 	}
 	limit := s.database.MaxConnections
-	if s.endpoint.Kind() == endpoint.PostgreSQL && limit > 0 && limit < postgres.MinConnections {
+	if s.endpoint.Kind() != endpoint.SQLite && limit > 0 && limit < postgres.MinConnections {
 		log.Warn("--datastore-max-open-connections is too low, and has been raised", "connections", postgres.MinConnections)
 	}
 }
@@ -51,7 +51,7 @@ func whyIgnored(flag *pflag.Flag, s settings) string {
 		return flag.Usage
 	case s.endpoint.Kind() == endpoint.SQLite && among("ca-file", "cert-file", "key-file", "skip-verify",
 		"datastore-max-open-connections", "datastore-connection-max-lifetime", "datastore-connection-max-idle-time"):
-		return "it is for PostgreSQL"
+		return "it is for PostgreSQL and MySQL"
 	case s.store.CompactInterval == 0 && among("compact-interval-jitter", "compact-min-retain"):
 		return "without --compact-interval, the API server decides what to compact"
 	case s.metrics.address == metricsOff && among("metrics-enable-profiling"):

@@ -29,6 +29,7 @@ type peerFlags struct {
 
 func (p *peerFlags) register(cmd *cobra.Command, usage string) {
 	flags := cmd.Flags()
+	p.tls.FlagPrefix = p.flag + "-"
 	flags.StringVar(&p.address, p.flag, "", usage+"; or set "+p.variable+", which keeps a password out of the process list")
 	flags.StringVar(&p.tls.CAFile, p.flag+"-ca-file", "", "authority that signed the certificate of --"+p.flag)
 	flags.StringVar(&p.tls.CertFile, p.flag+"-cert-file", "", "certificate to show to --"+p.flag)

@@ -1,13 +1,8 @@
 package cli
 
 import (
-	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -47,40 +42,12 @@ func parseEtcd(text string, files endpoint.TLS) (etcd transfer.Etcd, err error) 
 		}
 		etcd.Endpoints = append(etcd.Endpoints, scheme+"://"+address)
 	}
-	if files == (endpoint.TLS{}) {
+	if !files.Given() {
 		return etcd, nil
 	}
 	if scheme == "http" {
 		return transfer.Etcd{}, errors.New("the --from-*-file flags need TLS; use https://")
 	}
-	etcd.TLS, err = etcdTLS(files)
+	etcd.TLS, err = files.Read()
 	return etcd, err
-}
-
-func etcdTLS(files endpoint.TLS) (*tls.Config, error) {
-	if (files.CertFile == "") != (files.KeyFile == "") {
-		return nil, errors.New("give --from-cert-file and --from-key-file together")
-	}
-	var errs []error
-	read := func(path string) []byte {
-		text, err := os.ReadFile(path)
-		errs = append(errs, err)
-		return []byte(endpoint.Trim(string(text)))
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if files.CAFile != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(read(files.CAFile)) {
-			cause := cmp.Or(errors.Join(errs...), errors.New("it has none"))
-			return nil, fmt.Errorf("--from-ca-file must hold certificates as PEM: %w", cause)
-		}
-	}
-	if files.CertFile != "" {
-		pair, err := tls.X509KeyPair(read(files.CertFile), read(files.KeyFile))
-		if err != nil {
-			cause := cmp.Or(errors.Join(errs...), err)
-			return nil, fmt.Errorf("--from-cert-file and --from-key-file must hold a certificate and its key, as PEM: %w", cause)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }

@@ -2,14 +2,12 @@ package endpoint
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"regexp"
 
 	gomysql "github.com/go-sql-driver/mysql"
-	"go.etcd.io/etcd/client/pkg/v3/transport"
 )
 
 // What a bare mysql:// means to kine, without and with TLS files.
@@ -36,7 +34,7 @@ type mysqlSettings struct {
 }
 
 func parseMySQL(address string, files TLS) (Endpoint, error) {
-	if files.given() {
+	if files.Given() {
 		address = cmp.Or(address, defaultHost)
 	}
 	if address = cmp.Or(address, defaultSocket); !dataSource.MatchString(address) {
@@ -57,22 +55,19 @@ func parseMySQL(address string, files TLS) (Endpoint, error) {
 	return Endpoint{kind: MySQL, mysql: settings, redacted: "mysql://" + shown.FormatDSN()}, nil
 }
 
-func (t TLS) given() bool { return t.CAFile != "" || t.CertFile != "" || t.KeyFile != "" }
-
 // MySQLConfig returns the settings to connect with, having read the TLS files. It is only for MySQL.
 func (e Endpoint) MySQLConfig() (*gomysql.Config, error) {
 	settings := e.mysql()
 	config, files := settings.driver, settings.files
-	if !files.given() {
+	if !files.Given() {
 		return config, nil
 	}
-	secured, err := transport.TLSInfo{TrustedCAFile: files.CAFile, CertFile: files.CertFile, KeyFile: files.KeyFile}.ClientConfig()
+	secured, err := files.Read()
 	if err != nil {
-		return nil, fmt.Errorf("correct the TLS files for MySQL: %w", err)
+		return nil, err
 	}
-	secured.MinVersion = tls.VersionTLS12
 	secured.ServerName, _, _ = net.SplitHostPort(config.Addr) // A socket has no name to check.
-	if secured.InsecureSkipVerify = files.SkipVerify; config.TLS != nil {
+	if config.TLS != nil {
 		secured.InsecureSkipVerify = config.TLS.InsecureSkipVerify
 	}
 	config.TLS = secured

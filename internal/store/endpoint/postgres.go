@@ -22,13 +22,6 @@ var errMalformed = errors.New("the PostgreSQL endpoint is not a valid URL; " +
 // hostList is stricter than net/url, which would take USER:PASSWORD:HOST:PORT for a host.
 var hostList = regexp.MustCompile(`^((\[[^\]]+\]|[^:,\[\]]*)(:\d*)?(,|$))+$`)
 
-// TLS says how to secure the link to a server. Parameters in the URL win over it.
-type TLS struct {
-	CAFile, CertFile, KeyFile string
-	// SkipVerify leaves the server's certificate unchecked where the files would have it checked.
-	SkipVerify bool
-}
-
 func parsePostgres(address string, files TLS) (Endpoint, error) {
 	address = cmp.Or(address, defaultServer)
 	// A raw / ? or # in a password ends the host early, and would put the rest of it in parts that are logged.

@@ -75,7 +75,7 @@ func (db *DB) with(ctx context.Context, pool *sql.DB, use func(*sql.Conn) error)
 	}
 	defer conn.Close()
 	err = explain(use(conn))
-	if err != nil && !errors.Is(err, backend.ErrStale) {
+	if err != nil && !errors.Is(err, backend.ErrStale) && !errors.Is(err, backend.ErrKineData) {
 		discard(conn)
 	}
 	// If this one has broken or leads to a replica, the others have probably gone the same way.

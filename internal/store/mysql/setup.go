@@ -82,6 +82,19 @@ func checkKine(ctx context.Context, conn *sql.Conn) (exists bool, err error) {
 	return found.exists(), backend.CheckKine(head, found.importedKine)
 }
 
+// CheckKine implements backend.Backend.
+func (db *DB) CheckKine(ctx context.Context) error {
+	return db.with(ctx, db.bulk, func(conn *sql.Conn) error {
+		// Looking first keeps an error out of the server's statistics each time.
+		var table string
+		if err := lookUp(ctx, conn, `SHOW TABLES LIKE 'kine'`, &table); err != nil || table == "" {
+			return err
+		}
+		_, err := checkKine(ctx, conn)
+		return err
+	})
+}
+
 // withDatabase lends a connection, creating the database first if there is none.
 func (db *DB) withDatabase(ctx context.Context, use func(*sql.Conn) error) error {
 	err := db.with(ctx, db.bulk, use)

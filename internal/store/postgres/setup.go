@@ -107,6 +107,21 @@ func CreateDatabase(ctx context.Context, config *pgx.ConnConfig) error {
 	return nil
 }
 
+// CheckKine implements backend.Backend.
+func (db *DB) CheckKine(ctx context.Context) error {
+	var hasKine bool
+	if err := db.bulk.QueryRow(ctx, `SELECT to_regclass('kine') IS NOT NULL`).Scan(&hasKine); err != nil || !hasKine {
+		return err
+	}
+	var head, imported int64
+	// The quotes keep an import from taking this query for kine's.
+	err := db.bulk.QueryRow(ctx, `SELECT (SELECT coalesce(max(id), 0) FROM "kine"), kine_head FROM pawl_meta`).Scan(&head, &imported)
+	if err != nil {
+		return err
+	}
+	return backend.CheckKine(head, imported)
+}
+
 // Prepare implements backend.Backend.
 func (db *DB) Prepare(ctx context.Context) error {
 	// Looking first spares a running cluster a wait for the lock, which a process that stalls here would hold.

@@ -41,6 +41,17 @@ func inspect(ctx context.Context, tx querier) (found contents, err error) {
 	return found, tx.QueryRowContext(ctx, backend.HeadQuery).Scan(&head.Seq, &head.Token, &head.Revision, &head.Floor)
 }
 
+// CheckKine implements backend.Backend.
+func (db *DB) CheckKine(ctx context.Context) error {
+	return db.read(ctx, func(tx querier) error {
+		found, err := inspect(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return backend.CheckKine(found.kineHead, found.importedKine)
+	})
+}
+
 // Prepare implements backend.Backend.
 func (db *DB) Prepare(ctx context.Context) error {
 	err := db.write(ctx, func(w *writer) error {

@@ -103,7 +103,7 @@ func TestAWatcherRelistsAfterARestore(t *testing.T) {
 			t.Fatalf("the watch gave %+v", seen)
 		}
 
-		// A store on PostgreSQL may keep running.
+		// A store on a server may keep running.
 		_, isFile := fileOf(store)
 		if isFile {
 			refuse(t, "another pawl-store has the database open", "restore", file, "--endpoint", store, "--overwrite")

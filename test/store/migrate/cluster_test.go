@@ -3,6 +3,7 @@ package migrate_test
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -30,7 +31,7 @@ type cluster struct {
 
 func TestAClusterMovesFromKineAndBack(t *testing.T) {
 	eachKind(t, func(t *testing.T, fresh, _ database) {
-		// A SQLite cluster moves to a new file, and a PostgreSQL one stays in its database.
+		// A SQLite cluster moves to a new file, and one on a server stays in its database.
 		original := fresh(t)
 		store, back, overwrite := original, original, "--overwrite=true"
 		if _, isFile := fileOf(original); isFile {
@@ -60,6 +61,7 @@ func TestAClusterMovesFromKineAndBack(t *testing.T) {
 			c.work(t, name, running.Client)
 		}
 		move("pawl", startKine, original, startPawl, store, "import", "--from", original, "--endpoint", store)
+		must(t, c.client.CoreV1().ConfigMaps(namespace).Delete(t.Context(), "large", metav1.DeleteOptions{}))
 		move("kine-again", startPawl, store, startKine, back, "export", "--to", back, "--endpoint", store, overwrite)
 	})
 }
@@ -73,6 +75,18 @@ func (c *cluster) start(t *testing.T) {
 	home := &corev1.Namespace{ObjectMeta: meta(namespace)}
 	_, err = c.client.CoreV1().Namespaces().Create(t.Context(), home, metav1.CreateOptions{})
 	must(t, err)
+	// kine takes this size, which etcd refuses. A deletion that waits for a finalizer writes it whole.
+	large := &corev1.ConfigMap{ObjectMeta: meta("large")}
+	large.Finalizers, large.Data = []string{"example.com/hold"}, map[string]string{"bulk": strings.Repeat("x", 1_000_000)}
+	large.Annotations = map[string]string{"bulk": strings.Repeat("x", 250_000)}
+	for i := range 2500 {
+		large.Labels[fmt.Sprintf("%063d", i)] = strings.Repeat("x", 63)
+	}
+	large, err = c.client.CoreV1().ConfigMaps(namespace).Create(t.Context(), large, metav1.CreateOptions{})
+	must(t, err)
+	if large.Size() < 1_700_000 {
+		t.Fatalf("the large object has only %d bytes", large.Size())
+	}
 	lasting := &corev1.ConfigMap{ObjectMeta: meta("lasting")}
 	_, err = c.client.CoreV1().ConfigMaps(namespace).Create(t.Context(), lasting, metav1.CreateOptions{})
 	must(t, err)

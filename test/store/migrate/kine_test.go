@@ -17,6 +17,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"pawl.dev/pawl/internal/devcluster/child"
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/test/store/storetest"
 )
@@ -60,6 +61,55 @@ func TestImportInPlaceGuardsBothSetsOfData(t *testing.T) {
 		pawl.stop()
 		succeed(t, "export", "--to", db, "--endpoint", db, "--overwrite")
 		wantSame(t, "the keys on kine", dump(t, runKine(t, db).Client), keys)
+	})
+}
+
+func TestAKineThatWritesAfterTheImportStopsWrites(t *testing.T) {
+	eachKind(t, func(t *testing.T, fresh, _ database) {
+		db := fresh(t)
+		runKine(t, db).stop()
+		succeed(t, "import", "--from", db, "--endpoint", db)
+		store := storetest.Start(t, db, storetest.WithMetrics)
+		client := store.Client(t)
+		kine := runKine(t, db)
+		put(t, client, "/own", "before")
+
+		put(t, kine.Client, "/late", "from kine")
+		const cause = "kine has written to it since the import"
+		store.WaitLog(cause)
+		if _, err := client.Put(patiently(t), "/own", "during"); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("a write beside kine gave %v", err)
+		}
+		wantSame(t, "whether it is writable", store.Metric("pawl_store_database_writable"), 0)
+		wantSame(t, "the value", dump(t, client)["/own"].Value, "before")
+
+		kine.stop()
+		storetest.Execute(t, db, `DROP TABLE kine`)
+		eventually(t, func() error {
+			_, err := client.Put(patiently(t), "/own", "after")
+			return err
+		})
+	})
+}
+
+func TestTheLargestObjectThatKineTakesCanBeChanged(t *testing.T) {
+	eachKind(t, func(t *testing.T, fresh, other database) {
+		const name, size = "/registry/large", 2<<20 - 200
+		source, store := fresh(t), other(t)
+		kine := runKine(t, source)
+		revision := put(t, kine.Client, name, strings.Repeat("\x00", size))
+		kine.stop()
+		succeed(t, "import", "--from", source, "--endpoint", store)
+
+		pawl, value := runPawl(t, store), strings.Repeat("'", size)
+		updated, err := pawl.Txn(patiently(t)).If(clientv3.Compare(clientv3.ModRevision(name), "=", revision)).
+			Then(clientv3.OpPut(name, value)).Else(clientv3.OpGet(name)).Commit()
+		if err != nil || !updated.Succeeded {
+			t.Fatalf("the update failed: %v", err)
+		}
+		pawl.stop()
+		succeed(t, "export", "--to", source, "--endpoint", store, "--overwrite")
+		wantSame(t, "whether kine has the new value", dump(t, runKine(t, source).Client)[name].Value == value, true)
 	})
 }
 
@@ -144,6 +194,13 @@ func hasUncommittedRows(t *testing.T, db string) error {
 			return errors.New("the journal has not grown")
 		}
 		return nil
+	}
+	if strings.HasPrefix(db, "mysql://") {
+		pool, err := mysqlserver.Connect(db)
+		must(t, err)
+		defer pool.Close()
+		return pool.QueryRowContext(t.Context(), `SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED;
+			SELECT revision FROM pawl_changes LIMIT 1`).Scan(new(int64))
 	}
 	conn, err := pgx.Connect(t.Context(), db)
 	must(t, err)

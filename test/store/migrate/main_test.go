@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/grpclog"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/store/storetest"
@@ -22,7 +23,7 @@ func TestMain(m *testing.M) {
 	// Clients of servers that have been stopped on purpose would fill the output.
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
 	code := m.Run()
-	pgserver.CloseShared()
+	storetest.CloseDatabases()
 	os.Exit(code)
 }
 
@@ -36,12 +37,13 @@ func must(t *testing.T, err error) {
 // database returns the endpoint of an empty one.
 type database func(testing.TB) string
 
-// eachKind runs test for each kind of database, and gives it the other kind too.
+// eachKind runs test for each kind of database, and gives it another kind too.
 func eachKind(t *testing.T, test func(t *testing.T, fresh, other database)) {
 	t.Parallel()
 	for name, kinds := range map[string][2]database{
 		"SQLite":     {storetest.SQLite, pgserver.Database},
-		"PostgreSQL": {pgserver.Database, storetest.SQLite},
+		"PostgreSQL": {pgserver.Database, mysqlserver.Database},
+		"MySQL":      {mysqlserver.Database, storetest.SQLite},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"database/sql"
 	"fmt"
 	"net/http"
 	"os"
@@ -9,27 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	_ "github.com/jackc/pgx/v5/stdlib"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
-	_ "modernc.org/sqlite"
 
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/internal/store/backend"
 	"pawl.dev/pawl/test/store/storetest"
 )
-
-func execute(t *testing.T, endpoint, statement string) {
-	t.Helper()
-	driver, source := "pgx", endpoint
-	if path, isSQLite := strings.CutPrefix(endpoint, "sqlite://"); isSQLite {
-		driver, source = "sqlite", path
-	}
-	db, err := sql.Open(driver, source)
-	must(t, err)
-	defer db.Close()
-	_, err = db.ExecContext(patient(t), statement)
-	must(t, err)
-}
 
 func TestMissingDatabaseIsCreated(t *testing.T) {
 	t.Parallel()
@@ -37,7 +21,7 @@ func TestMissingDatabaseIsCreated(t *testing.T) {
 	name := pgserver.DatabaseName(pgserver.Database(t))
 	for given, want := range map[string]string{name + "-With Caps": name + "-with caps", "": "kubernetes"} {
 		expectServing(t, storetest.Start(t, postgres.URL(given)).Client(t))
-		execute(t, postgres.URL(want), `SELECT version FROM pawl_meta`)
+		storetest.Execute(t, postgres.URL(want), `SELECT version FROM pawl_meta`)
 	}
 }
 
@@ -65,10 +49,10 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 		server := storetest.Start(t, endpoint)
 		put(t, server.Client(t), "/key", "kept")
 		server.Stop()
-		execute(t, endpoint, `UPDATE pawl_meta SET version = version + 1`)
+		storetest.Execute(t, endpoint, `UPDATE pawl_meta SET version = version + 1`)
 		newer := fmt.Sprint("it has version ", backend.SchemaVersion+1)
 		expectRefusal(t, isolated(t, "--endpoint="+endpoint), newer, "upgrade pawl-store")
-		execute(t, endpoint, `UPDATE pawl_meta SET version = version - 1`)
+		storetest.Execute(t, endpoint, `UPDATE pawl_meta SET version = version - 1`)
 		server.Restart()
 		expectValue(t, server.Client(t), "/key", "kept")
 	})
@@ -77,7 +61,7 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 func TestKineDataIsRefused(t *testing.T) {
 	t.Parallel()
 	onBothDatabases(t, func(t *testing.T, endpoint string) {
-		execute(t, endpoint, `CREATE TABLE kine (id bigint); INSERT INTO kine VALUES (7)`)
+		storetest.Execute(t, endpoint, `CREATE TABLE kine (id bigint); INSERT INTO kine VALUES (7)`)
 		expectRefusal(t, isolated(t, "--endpoint="+endpoint), "holds kine's data", "pawl-store import")
 	})
 }
@@ -86,7 +70,7 @@ func TestMistakesThatWaitingCannotCureEndTheStart(t *testing.T) {
 	t.Parallel()
 	postgres, url := pgserver.Shared(t), pgserver.Database(t)
 	expectRefusal(t, isolated(t, "--endpoint="+url+"&no_such_setting=1"), "no_such_setting", "check the endpoint")
-	execute(t, postgres.AdminURL(pgserver.DatabaseName(url)),
+	storetest.Execute(t, postgres.AdminURL(pgserver.DatabaseName(url)),
 		`ALTER SCHEMA public OWNER TO CURRENT_USER; REVOKE CREATE ON SCHEMA public FROM PUBLIC`)
 	expectRefusal(t, isolated(t, "--endpoint="+url), "permission denied", "owner of the database")
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/test/store/storetest"
 )
@@ -123,5 +124,23 @@ func TestMutualTLSToPostgres(t *testing.T) {
 	expectServing(t, storetest.Start(t, url, cert, key, wrongCA, "--skip-verify").Client(t))
 	expectRefusal(t, isolated(t, "--endpoint="+url, cert, key, wrongCA), "is not trusted", "--ca-file")
 	expectRefusal(t, isolated(t, "--endpoint="+url, rightCA), "client certificate", "--cert-file")
+	expectRefusal(t, isolated(t, "--endpoint="+url, "--ca-file=missing.pem"), "missing.pem")
+}
+
+func TestMutualTLSToMySQL(t *testing.T) {
+	t.Parallel()
+	ca := newAuthority(t)
+	database, client := ca.issue(t), ca.issue(t)
+	files := &mysqlserver.TLS{CA: ca.certPEM, Cert: database.certPEM, Key: database.keyPEM}
+	url := mysqlserver.StartForTest(t, mysqlserver.Options{TLS: files}).URL("db_secured")
+	cert, key := "--cert-file="+client.certFile, "--key-file="+client.keyFile
+	rightCA, wrongCA := "--ca-file="+ca.certFile, "--ca-file="+newAuthority(t).certFile
+
+	expectServing(t, storetest.Start(t, url, cert, key, rightCA).Client(t))
+	expectServing(t, storetest.Start(t, url+"?tls=true", cert, key, rightCA).Client(t))
+	expectServing(t, storetest.Start(t, url, cert, key, wrongCA, "--skip-verify").Client(t))
+	expectRefusal(t, isolated(t, "--endpoint="+url, cert, key, wrongCA), "is not trusted", "--ca-file")
+	expectRefusal(t, isolated(t, "--endpoint="+url, rightCA), "refused the login", "--cert-file")
+	expectRefusal(t, isolated(t, "--endpoint="+url), "refused the login", "--ca-file")
 	expectRefusal(t, isolated(t, "--endpoint="+url, "--ca-file=missing.pem"), "missing.pem")
 }
