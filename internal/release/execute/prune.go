@@ -80,9 +80,10 @@ func (o *operation) pruneWebhook(ctx context.Context, name string) error {
 func (o *operation) noteKept(ctx context.Context, g gate.Gate, dropped []*manifest.Object, judged gate.Verdict) error {
 	before, lookedAt := o.Intent.Inventory.Kept(), manifest.KeysOf(dropped)
 	after := slices.DeleteFunc(slices.Clone(before), func(key manifest.Key) bool { return g.Stays(key) || lookedAt[key] })
+	known := manifest.KeysOf(o.Intent.Inventory.KeptObjects())
 	for _, kept := range judged.Keep {
 		key := manifest.KeyOf(kept.Live)
-		if after = append(after, key); !slices.Contains(before, key) || !mark.IsKept(kept.Live) {
+		if after = append(after, key); !known[key] || !mark.IsKept(kept.Live) {
 			o.announceKept(kept)
 		}
 	}

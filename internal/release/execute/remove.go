@@ -70,7 +70,8 @@ func (e *Executor) awaitFinalizers(ctx context.Context, lingering, later []*mani
 			return e.awaitDeleted(ctx, live, lingering)
 		}
 	}
-	for _, live := range lingering {
+	for _, sameKind := range manifest.ByKind(lingering) {
+		live := sameKind[0]
 		if operator := gate.OperatorOf(live, later); operator != nil {
 			result := e.awaitDeleted(ctx, live, lingering)
 			if result.Wait != nil {

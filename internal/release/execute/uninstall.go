@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,6 +15,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
+	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/release/prepare"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -123,12 +123,12 @@ func (e *Executor) removeAll(ctx context.Context, confirm release.Confirmer) rel
 // awaitDeleted waits until objects that have been deleted are gone. It tells of blocker, which is one of them.
 func (e *Executor) awaitDeleted(ctx context.Context, blocker *manifest.Object, remaining []*manifest.Object) release.Result {
 	remedy := "repair the controller behind that finalizer, or remove the finalizer"
-	for _, live := range remaining {
-		if user, err := e.freeClaim(ctx, live); err != nil {
-			return release.ResultOf(err)
-		} else if user != "" && live == blocker {
-			remedy = "delete pod " + user + ", which uses it"
-		}
+	users, err := e.freeClaims(ctx, remaining)
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	if user := users[manifest.KeyOf(blocker)]; user != "" {
+		remedy = "delete pod " + user + ", which uses it"
 	}
 	message := fmt.Sprintf("waiting for %s to be deleted%s", manifest.KeyOf(blocker), manifest.HeldBy(blocker))
 	if len(remaining) > 1 {
@@ -190,29 +190,51 @@ func (e *Executor) CancelUninstall(ctx context.Context) error {
 	return e.Records.Rewrite(ctx, head, &record)
 }
 
-// freeClaim deletes the finished hook pods that keep a deleted claim from going,
-// and returns the name of another pod that still uses it, if there is one.
-func (e *Executor) freeClaim(ctx context.Context, claim *manifest.Object) (user string, err error) {
-	if manifest.KindOf(claim) != manifest.Claim {
-		return "", nil
+// freeClaims deletes the finished hook pods that keep the claims among deleted objects
+// from going, and returns for each the name of another pod that still uses it, if there is one.
+func (e *Executor) freeClaims(ctx context.Context, deleted []*manifest.Object) (map[manifest.Key]string, error) {
+	users, namespaces := map[manifest.Key]string{}, map[string]bool{}
+	for _, live := range deleted {
+		if manifest.KindOf(live) == manifest.Claim {
+			users[manifest.KeyOf(live)], namespaces[live.GetNamespace()] = "", true
+		}
 	}
-	err = e.Cluster.Each(ctx, manifest.Pod.WithVersion("v1"), claim.GetNamespace(), "", func(pod *manifest.Object) (err error) {
-		if !slices.ContainsFunc(manifest.Items(pod, "spec", "volumes"), func(volume *manifest.Object) bool {
-			return manifest.Text(volume, "persistentVolumeClaim", "claimName") == claim.GetName()
-		}) {
-			return nil
-		}
-		hook := pod
-		if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == manifest.Job.Kind {
-			hook, err = e.Cluster.Get(ctx, manifest.NewKey(manifest.Job, pod.GetNamespace(), owner.Name))
-		}
-		if err == nil && hook != nil && manifest.Annotation(hook, releasev1.HookAnnotation) != "" {
-			if state, _ := health.Completion(hook); state != health.Progressing {
-				return discard(ctx, e.Client, pod)
+	visit := func(pod *manifest.Object) error {
+		var claims []manifest.Key
+		for _, volume := range manifest.Items(pod, "spec", "volumes") {
+			claim := manifest.NewKey(manifest.Claim, pod.GetNamespace(), manifest.Text(volume, "persistentVolumeClaim", "claimName"))
+			if _, isDeleted := users[claim]; isDeleted {
+				claims = append(claims, claim)
 			}
 		}
-		user = pod.GetName()
-		return err
-	})
-	return user, release.Ignore(err, apierrors.IsForbidden)
+		if len(claims) == 0 {
+			return nil
+		}
+		finished, err := e.isOfFinishedHook(ctx, pod)
+		if finished {
+			return discard(ctx, e.Client, pod)
+		}
+		for _, claim := range claims {
+			users[claim] = pod.GetName()
+		}
+		return release.Ignore(err, apierrors.IsForbidden)
+	}
+	for namespace := range namespaces {
+		if err := e.Cluster.Each(ctx, manifest.Pod.WithVersion("v1"), namespace, "", visit); err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+	}
+	return users, nil
+}
+
+func (e *Executor) isOfFinishedHook(ctx context.Context, pod *manifest.Object) (_ bool, err error) {
+	hook := pod
+	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == manifest.Job.Kind {
+		hook, err = e.Cluster.Get(ctx, manifest.NewKey(manifest.Job, pod.GetNamespace(), owner.Name))
+	}
+	if err != nil || hook == nil || !mark.IsHook(hook) {
+		return false, err
+	}
+	state, _ := health.Completion(hook)
+	return state != health.Progressing, nil
 }

@@ -19,7 +19,7 @@ var errFound = errors.New("found")
 // Another's stalls the operation, unless the declaration says otherwise.
 func (j *judgement) reasonToKeepCRD(ctx context.Context, crd *manifest.Object) (string, error) {
 	kind := manifest.DefinedKind(crd)
-	if key, found := j.stays(func(key manifest.Key) bool { return key.GroupKind() == kind }); found {
+	if key, found := j.stays(manifest.NewKey(kind, "", "")); found {
 		return "deleting it would also delete " + key.String(), nil
 	}
 	if j.crdsInUse == release.DeleteCRDsInUse {
@@ -80,6 +80,9 @@ func (j *judgement) goesWithOwnerOrHooks(crd, object *manifest.Object) bool {
 func (j *judgement) keepCRDsOfDependents() {
 	for i := 0; i < len(j.verdict.Keep); i++ {
 		owners := j.verdict.Keep[i].Live
+		if !manifest.IsCRD(owners) {
+			continue
+		}
 		j.verdict.Delete = slices.DeleteFunc(j.verdict.Delete, func(crd *manifest.Object) bool {
 			dependent, stays := j.dependents[crd][manifest.DefinedKind(owners)]
 			if stays {

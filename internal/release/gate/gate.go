@@ -117,6 +117,9 @@ type judgement struct {
 	volumes    volumeOwners
 	// dependents has, for each CRD, an object that goes only if its owner's kind does.
 	dependents map[*manifest.Object]map[schema.GroupKind]manifest.Key
+	// examples has the first object that stays in each scope, and keptExamples says how many of the kept ones it covers.
+	examples     map[manifest.Key]manifest.Key
+	keptExamples int
 }
 
 func (g Gate) begin(due []*manifest.Object) *judgement {
@@ -189,19 +192,27 @@ func (j *judgement) reasonToKeep(ctx context.Context, live *manifest.Object) (st
 	return "", nil
 }
 
-// stays returns an object that matches, and that is declared or has been kept.
-func (j *judgement) stays(matches func(manifest.Key) bool) (manifest.Key, bool) {
-	var keys []manifest.Key
-	for key := range j.staying {
-		keys = append(keys, key)
+// stays returns an object that is declared or has been kept, and is in a scope: a namespace or a kind.
+func (j *judgement) stays(scope manifest.Key) (manifest.Key, bool) {
+	if j.examples == nil {
+		j.examples = map[manifest.Key]manifest.Key{}
+		for key := range j.staying {
+			j.addExample(key)
+		}
 	}
-	for _, kept := range j.verdict.Keep {
-		keys = append(keys, manifest.KeyOf(kept.Live))
+	for ; j.keptExamples < len(j.verdict.Keep); j.keptExamples++ {
+		j.addExample(manifest.KeyOf(j.verdict.Keep[j.keptExamples].Live))
 	}
-	if keys = slices.DeleteFunc(keys, func(key manifest.Key) bool { return !matches(key) }); len(keys) == 0 {
-		return manifest.Key{}, false
+	key, found := j.examples[scope]
+	return key, found
+}
+
+func (j *judgement) addExample(key manifest.Key) {
+	for _, scope := range []manifest.Key{{Namespace: key.Namespace}, {Group: key.Group, Kind: key.Kind}} {
+		if first, found := j.examples[scope]; !found || key.Compare(first) < 0 {
+			j.examples[scope] = key
+		}
 	}
-	return slices.MinFunc(keys, manifest.Key.Compare), true
 }
 
 // IsContainer reports whether deleting an object of a kind can destroy more than the object, whatever it owns.

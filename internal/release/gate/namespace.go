@@ -21,7 +21,7 @@ var inEveryNamespace = []manifest.Key{{Kind: "ServiceAccount", Name: "default"},
 
 // reasonToKeepNamespace looks for an object in it that is to stay. Consent does not cover one that the release still needs.
 func (j *judgement) reasonToKeepNamespace(ctx context.Context, name string) (string, error) {
-	if key, found := j.stays(func(key manifest.Key) bool { return key.Namespace == name }); found {
+	if key, found := j.stays(manifest.Key{Namespace: name}); found {
 		return "it contains " + key.String(), nil
 	}
 	if slices.Contains(j.needed, name) {

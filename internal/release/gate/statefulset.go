@@ -49,9 +49,14 @@ func ClaimsAtRisk(statefulSet *manifest.Object, claims []*manifest.Object) (kept
 
 // claimsOf also goes by name, since a new StatefulSet puts its reference on the claims that it finds only after a while.
 func (v *volumeOwners) claimsOf(statefulSet *manifest.Object) []*manifest.Object {
-	return slices.DeleteFunc(slices.Clone(v.bound), func(claim *manifest.Object) bool {
-		return !IsOwnedBy(claim, statefulSet) && OrdinalOf(claim, statefulSet) == ""
+	claims := slices.DeleteFunc(slices.Clone(v.owned[statefulSet.GetUID()]), func(claim *manifest.Object) bool {
+		return !IsOwnedBy(claim, statefulSet) || OrdinalOf(claim, statefulSet) != ""
 	})
+	for _, template := range manifest.Items(statefulSet, "spec", "volumeClaimTemplates") {
+		stem := template.GetName() + "-" + statefulSet.GetName()
+		claims = append(claims, v.numbered[manifest.NewKey(manifest.Claim, statefulSet.GetNamespace(), stem)]...)
+	}
+	return claims
 }
 
 var claimName = regexp.MustCompile(`^(.+)-([0-9]+)$`)

@@ -42,6 +42,8 @@ func WhyBound(live *manifest.Object) string {
 // volumeOwners tells what the garbage collector would delete a bound claim or volume with.
 type volumeOwners struct {
 	bound []*manifest.Object
+	// numbered has those whose names end in an ordinal, by what comes before that.
+	numbered map[manifest.Key][]*manifest.Object
 	// owned has the bound claims and volumes under each object, however far.
 	owned map[types.UID][]*manifest.Object
 	// unseen holds the namespaces in which that could not be told, and "" if it could not for the whole cluster.
@@ -51,6 +53,7 @@ type volumeOwners struct {
 // findVolumeOwners lists the claims that any of due could own, and follows their owner references.
 func findVolumeOwners(ctx context.Context, client cluster.Reader, due []*manifest.Object) (volumeOwners, error) {
 	v := volumeOwners{owned: map[types.UID][]*manifest.Object{}, unseen: map[string]bool{}}
+	v.numbered = map[manifest.Key][]*manifest.Object{}
 	var scopes []string
 	var mayOwnVolumes bool
 	known := map[types.UID]*manifest.Object{}
@@ -87,12 +90,15 @@ func findVolumeOwners(ctx context.Context, client cluster.Reader, due []*manifes
 			return v, err
 		}
 	}
+	named := map[string]*manifest.Object{}
+	for _, namespace := range namespaces {
+		named[namespace.GetName()] = namespace
+	}
 	for _, bound := range v.bound {
 		err := v.climb(ctx, client, known, bound, bound)
 		// Whatever owns a claim's namespace takes the claim along too.
-		i := slices.IndexFunc(namespaces, func(n *manifest.Object) bool { return n.GetName() == bound.GetNamespace() })
-		if i >= 0 && err == nil {
-			err = v.climb(ctx, client, known, bound, namespaces[i])
+		if namespace := named[bound.GetNamespace()]; namespace != nil && err == nil {
+			err = v.climb(ctx, client, known, bound, namespace)
 		}
 		if err != nil {
 			return v, err
@@ -104,6 +110,10 @@ func findVolumeOwners(ctx context.Context, client cluster.Reader, due []*manifes
 func (v *volumeOwners) addIfBound(live *manifest.Object) {
 	if WhyBound(live) != "" && live.GetDeletionTimestamp() == nil && !isEphemeral(live) {
 		v.bound = append(v.bound, live)
+		if parts := claimName.FindStringSubmatch(live.GetName()); parts != nil {
+			stem := manifest.NewKey(manifest.KindOf(live), live.GetNamespace(), parts[1])
+			v.numbered[stem] = append(v.numbered[stem], live)
+		}
 	}
 }
 
@@ -122,7 +132,7 @@ func (v *volumeOwners) climb(
 	ctx context.Context, client cluster.Reader, known map[types.UID]*manifest.Object, bound, from *manifest.Object,
 ) error {
 	for _, reference := range from.GetOwnerReferences() {
-		if slices.Contains(v.owned[reference.UID], bound) {
+		if owned := v.owned[reference.UID]; len(owned) > 0 && owned[len(owned)-1] == bound {
 			continue // References may go round in a cycle.
 		}
 		v.owned[reference.UID] = append(v.owned[reference.UID], bound)

@@ -9,7 +9,6 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -17,7 +16,6 @@ import (
 )
 
 var (
-	apiService         = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 	clusterRole        = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
 	clusterRoleBinding = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"}
 )
@@ -50,7 +48,7 @@ func (c *checker) checkKinds(ctx context.Context) error {
 		}
 		_, err := c.Cluster.Resource(ctx, kind)
 		unknown := errors.Is(err, cluster.ErrUnknownKind) || (isHook && errors.Is(err, cluster.ErrGroupUnavailable))
-		mayArrive := unknown && mayBeAdded(kind.Group) && !supplied[kind.GroupKind().WithVersion("")]
+		mayArrive := unknown && mayBeAdded(kind.GroupKind()) && !supplied[kind.GroupKind().WithVersion("")]
 		if isHook && mayArrive && firstProgram >= 0 && firstProgram < i {
 			continue
 		}
@@ -63,14 +61,15 @@ func (c *checker) checkKinds(ctx context.Context) error {
 }
 
 // mayBeAdded is false for the API groups that only Kubernetes can serve.
-func mayBeAdded(group string) bool {
-	return strings.Contains(group, ".") && !scheme.Scheme.IsGroupRegistered(group)
+func mayBeAdded(kind schema.GroupKind) bool {
+	return strings.Contains(kind.Group, ".") && !manifest.IsBuiltIn(kind)
 }
 
 // runsProgram takes any custom resource for one that an operator turns into pods.
 func runsProgram(object *manifest.Object) bool {
 	kind := manifest.KindOf(object)
-	return kind == manifest.Pod || kind == apiService || kind.Group == "apps" || kind.Group == "batch" || manifest.IsCustom(kind)
+	isWorkload := kind == manifest.Pod || kind.Group == "apps" || kind.Group == "batch"
+	return isWorkload || kind == manifest.APIService || manifest.IsCustom(kind)
 }
 
 // registers reports whether a manifest, with the hooks before it, is made to add a kind: it has the kind's APIService,
@@ -80,7 +79,7 @@ func registers(hooks, objects []*manifest.Object, kind schema.GroupVersionKind) 
 	for _, object := range slices.Concat(hooks, objects) {
 		hasProgram = hasProgram || (runsProgram(object) && manifest.KindOf(object).Group != kind.Group)
 		switch objectKind := manifest.KindOf(object); {
-		case objectKind == apiService && object.GetName() == kind.Version+"."+kind.Group:
+		case objectKind == manifest.APIService && object.GetName() == kind.Version+"."+kind.Group:
 			return true
 		case objectKind == clusterRoleBinding && manifest.Text(object, "roleRef", "name") == "cluster-admin":
 			writesCRDs, knowsGroup = true, true
