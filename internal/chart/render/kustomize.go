@@ -119,6 +119,9 @@ func (k *Kustomization) apply(chartName string, rendered []document) ([]document
 		}
 		objects = append(objects, decoded...)
 	}
+	if objects, err = forKustomize(objects); err != nil {
+		return nil, err
+	}
 	input, err := encodeDocuments(objects)
 	if err != nil {
 		return nil, err
@@ -130,7 +133,7 @@ func (k *Kustomization) apply(chartName string, rendered []document) ([]document
 	}
 	documents := make([]document, len(objects))
 	for i, object := range objects {
-		text, err := encodeDocuments([][]byte{object})
+		text, err := encodeDocuments([][]byte{afterKustomize(object)})
 		if err != nil {
 			return nil, err
 		}

@@ -192,7 +192,7 @@ func inherit(item, list *Object) {
 	if metadata != nil && metadata["annotations"] == nil {
 		delete(metadata, "annotations")
 	}
-	for _, name := range []string{releasev1.HookAnnotation, releasev1.HookDeleteAnnotation} {
+	for _, name := range []string{releasev1.HookAnnotation, releasev1.HookDeleteAnnotation, releasev1.HookWeightAnnotation} {
 		unstructured.RemoveNestedField(item.Object, "metadata", "annotations", name) // Helm reads only the list's.
 		if value := Annotation(list, name); value != "" {
 			_ = unstructured.SetNestedField(item.Object, value, "metadata", "annotations", name) // Check refuses what is no map.
