@@ -49,7 +49,7 @@ func (s *Store) compactPeriodically() {
 func (s *Store) compactWhileFull() {
 	aged := s.Revision()
 	s.every(sweepInterval, func() {
-		if last := aged; s.health.space.err() != nil && last > s.state.Load().Floor {
+		if last := aged; s.Full() && last > s.state.Load().Floor {
 			// The committer logs a failure.
 			_ = s.submit(s.running, nil, func(d *draft) error {
 				// What the floor's own revision replaced is kept, so the floor goes one further, if need be to an empty revision.

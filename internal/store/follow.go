@@ -126,16 +126,12 @@ func (s *Store) catchUp(ctx context.Context) error {
 }
 
 func (s *Store) pull(ctx context.Context, from *state) (tail backend.Tail, err error) {
-	asked, allowed := time.Now(), s.pulled.size()
+	asked := time.Now()
 	err = s.patiently(ctx, func(ctx context.Context) (err error) {
-		tail, err = s.db.Pull(ctx, from.Mark, allowed)
+		tail, err = s.db.Pull(ctx, from.Mark, s.pulled.size())
 		return err
 	})
-	used := 0
-	if tail.OmitsValues() {
-		used = allowed
-	}
-	s.pulled.adjust(err, used, time.Since(asked), pullTime)
+	s.pulled.adjust(err, tail.ValueBytes(), time.Since(asked), pullTime)
 	if err == nil {
 		// The clock was read between the question and the answer. A slow answer
 		// says little, so the estimate moves only as far as it must.

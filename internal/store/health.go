@@ -84,15 +84,21 @@ func (s *Store) Health() error {
 
 // Ready returns nil while the store serves both reads and writes. Its error holds nothing private.
 func (s *Store) Ready() error {
-	if s.health.reading.err() != nil {
+	switch err := s.Health(); {
+	case errors.Is(err, errBehind):
+		return errBehind
+	case err != nil:
 		return errNoReads
 	}
-	return cmp.Or(s.Health(), s.writable())
+	return s.writable()
 }
+
+// Full reports whether puts are being refused for want of space.
+func (s *Store) Full() bool { return s.health.space.err() != nil }
 
 func (s *Store) writable() error {
 	switch err := s.health.writing.err(); {
-	case s.health.space.err() != nil:
+	case s.Full():
 		return backend.ErrNoSpace
 	case errors.Is(err, backend.ErrReadOnly):
 		return backend.ErrReadOnly
@@ -108,7 +114,7 @@ func (s *Store) writable() error {
 func (s *Store) probe() {
 	s.every(probeInterval, func() {
 		bytes := 0
-		if s.health.space.err() != nil {
+		if s.Full() {
 			bytes = int(s.health.refusedBytes.Load())
 		}
 		ctx, cancel := context.WithTimeout(s.running, s.options.Timeout)

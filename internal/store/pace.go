@@ -1,12 +1,8 @@
 package store
 
 import (
-	"context"
-	"errors"
 	"sync/atomic"
 	"time"
-
-	"pawl.dev/pawl/internal/store/backend"
 )
 
 // pace sizes the steps of a loop, so that a step which did not get through is not simply tried again.
@@ -26,25 +22,12 @@ func (p *pace) set(size int) { p.current.Store(int64(min(max(size, p.least), p.m
 func (p *pace) shrink()      { p.set(p.size() / 4) }
 func (p *pace) grow()        { p.set(p.size() * 2) }
 
-// adjust steers towards steps that take no longer than target. Only a step that used its whole size can make it grow.
+// adjust steers towards steps that take no longer than target. Only a step that used most of its size can make it grow.
 func (p *pace) adjust(err error, used int, took, target time.Duration) {
 	switch {
 	case err != nil || took > target:
 		p.shrink()
-	case used >= p.size() && took < target/4:
+	case used > p.size()/2 && took < target/4:
 		p.grow()
 	}
-}
-
-// patiently runs a read of unknown size, which fails only once the database has been silent for the timeout.
-func (s *Store) patiently(ctx context.Context, read func(context.Context) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	silence := time.AfterFunc(s.options.Timeout, func() { cancel(context.DeadlineExceeded) })
-	defer silence.Stop()
-	err := read(backend.WithListener(ctx, func() { silence.Reset(s.options.Timeout) }))
-	if cause := context.Cause(ctx); err != nil && errors.Is(cause, context.DeadlineExceeded) {
-		return cause
-	}
-	return err
 }

@@ -164,6 +164,11 @@ func (s *Store) now() time.Time {
 	return time.Now().Add(time.Duration(s.clockOffset.Load())).UTC()
 }
 
+// patiently runs a read of unknown size, which fails only once the database has been silent for the timeout.
+func (s *Store) patiently(ctx context.Context, read func(context.Context) error) error {
+	return backend.Patiently(ctx, s.options.Timeout, read)
+}
+
 // every calls task at each interval until the store closes.
 func (s *Store) every(interval time.Duration, task func()) {
 	for sleep(s.running, interval) {

@@ -44,21 +44,29 @@ func (s *Store) sweep() {
 }
 
 func (s *Store) sweepTo(floor int64, changes *pace) error {
-	for timeout := s.options.CompactTimeout; ; {
-		ctx, cancel := context.WithTimeout(s.running, timeout)
+	return s.inSteps(s.options.CompactTimeout, func(ctx context.Context, timeout time.Duration) (bool, error) {
 		started := time.Now()
 		more, err := s.db.Sweep(ctx, floor, changes.size())
-		expired := errors.Is(ctx.Err(), context.DeadlineExceeded)
-		cancel()
 		switch {
-		case err != nil || expired:
+		case err != nil || ctx.Err() != nil:
 			changes.shrink()
 		case time.Since(started) < timeout/2:
 			changes.grow()
 		}
+		return more, err
+	})
+}
+
+// inSteps repeats step until there is no more to do, or it fails. One that
+// runs out of time gets twice as much, since a smaller step is not always a quicker one.
+func (s *Store) inSteps(timeout time.Duration, step func(context.Context, time.Duration) (more bool, err error)) error {
+	for {
+		ctx, cancel := context.WithTimeout(s.running, timeout)
+		more, err := step(ctx, timeout)
+		expired := errors.Is(ctx.Err(), context.DeadlineExceeded)
+		cancel()
 		switch {
-		case err != nil && expired && timeout < longestStep:
-			// What is slow may be the statement and not its rows, so a smaller step gets more time too.
+		case err != nil && expired && timeout < longestStep && s.Health() == nil:
 			timeout *= 2
 		case err != nil || !more:
 			return err
@@ -73,13 +81,8 @@ func (s *Store) tidy() {
 		if s.views.dropOld(); s.Health() != nil {
 			return
 		}
-		_ = run(func() (err error) {
-			ctx, cancel := context.WithTimeout(s.running, longestStep)
-			defer cancel()
-			for more := true; more && err == nil; {
-				more, err = s.db.Tidy(ctx)
-			}
-			return err
+		_ = run(func() error {
+			return s.inSteps(s.options.Timeout, func(ctx context.Context, _ time.Duration) (bool, error) { return s.db.Tidy(ctx) })
 		})
 	})
 }

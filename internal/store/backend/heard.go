@@ -1,16 +1,27 @@
 package backend
 
-import "context"
+import (
+	"context"
+	"errors"
+	"time"
+)
 
 type listenerKey struct{}
 
-// WithListener returns a context whose queries call heard for each row.
-// A read of unknown size can then be bounded by silence, and not by time.
-func WithListener(ctx context.Context, heard func()) context.Context {
-	return context.WithValue(ctx, listenerKey{}, heard)
+// Patiently runs a read of unknown size. It gives context.DeadlineExceeded only once no row has been Heard for so long.
+func Patiently(ctx context.Context, patience time.Duration, read func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(patience, func() { cancel(context.DeadlineExceeded) })
+	defer silence.Stop()
+	err := read(context.WithValue(ctx, listenerKey{}, func() { silence.Reset(patience) }))
+	if cause := context.Cause(ctx); err != nil && errors.Is(cause, context.DeadlineExceeded) {
+		return cause
+	}
+	return err
 }
 
-// Heard returns rows that tell the listener of ctx, if it has one, as each arrives.
+// Heard returns rows of which each renews the patience of ctx, if it comes from Patiently.
 func Heard(ctx context.Context, rows Rows) Rows {
 	if heard, ok := ctx.Value(listenerKey{}).(func()); ok {
 		return heardRows{rows, heard}

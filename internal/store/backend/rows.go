@@ -54,11 +54,14 @@ func (t *Tail) Add(after, row Mark, leases []byte) (*Commit, error) {
 	return commit, nil
 }
 
-// OmitsValues reports whether any value was left in the database.
-func (t *Tail) OmitsValues() bool {
-	return slices.ContainsFunc(t.Commits, func(commit *Commit) bool {
-		return slices.ContainsFunc(commit.Changes, func(change Change) bool { return change.Omitted })
-	})
+// ValueBytes returns the size of the values that came with the tail.
+func (t *Tail) ValueBytes() (bytes int) {
+	for _, commit := range t.Commits {
+		for _, change := range commit.Changes {
+			bytes += len(change.Value)
+		}
+	}
+	return bytes
 }
 
 // FirstRevision returns the first revision that the commit adds. If it adds none, that is above its Revision.

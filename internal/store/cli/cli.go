@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -60,7 +61,7 @@ func newRootCommand(flags *serveFlags, env environment) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			log := flags.log.logger(cmd.ErrOrStderr())
 			settings, err := flags.settings()
-			if err != nil {
+			if err = cmp.Or(err, checkSchedule(cmd.Flags(), env, settings.backups)); err != nil {
 				return err
 			}
 			reportIgnored(log, cmd.Flags(), env, settings)
@@ -76,7 +77,8 @@ func newRootCommand(flags *serveFlags, env environment) *cobra.Command {
 	flags.database.register(root.PersistentFlags())
 	flags.register(root.Flags())
 	db := &flags.database
-	root.AddCommand(newVersionCommand(), newImportCommand(db), newExportCommand(db), newBackupCommand(db), newRestoreCommand(db))
+	root.AddCommand(newVersionCommand(), newImportCommand(db), newExportCommand(db),
+		newBackupCommand(db), newVerifyCommand(), newRestoreCommand(db))
 	return root
 }
 

@@ -9,6 +9,7 @@ import (
 	"pawl.dev/pawl/internal/store"
 	"pawl.dev/pawl/internal/store/endpoint"
 	"pawl.dev/pawl/internal/store/etcdapi"
+	"pawl.dev/pawl/internal/store/transfer"
 )
 
 const (
@@ -26,6 +27,7 @@ type serveFlags struct {
 	metrics       metricsFlags
 	store         store.Options
 	api           etcdapi.Options
+	backups       transfer.Schedule
 
 	minRetain, jitterPercent int
 }
@@ -58,6 +60,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.Var(durationValue(&f.store.CompactTimeout, store.DefaultCompactTimeout), "compact-timeout",
 		"time allowed for one such deletion")
 
+	registerSchedule(flags, &f.backups)
 	f.metrics.register(flags)
 	f.log.register(flags)
 	registerIgnored(flags)
@@ -72,10 +75,11 @@ type settings struct {
 	metrics  metricsFlags
 	store    store.Options
 	api      etcdapi.Options
+	backups  transfer.Schedule
 }
 
 func (f *serveFlags) settings() (s settings, err error) {
-	s = settings{database: f.database.options(), tls: f.tls, metrics: f.metrics, store: f.store, api: f.api}
+	s = settings{database: f.database.options(), tls: f.tls, metrics: f.metrics, store: f.store, api: f.api, backups: f.backups}
 	s.store.SlowCommit = max(0, f.store.SlowCommit)
 	s.store.CompactMinRetain = int64(f.minRetain)
 	s.store.CompactInterval = jitter(f.store.CompactInterval, f.jitterPercent, rand.Float64())

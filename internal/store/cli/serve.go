@@ -68,6 +68,9 @@ func serve(ctx context.Context, s settings, log *slog.Logger) error {
 		return err
 	}
 	defer stopMetrics()
+	if s.metrics.address != metricsOff {
+		s.api.Web = metricsFlags{}.handler(registry, ready.check)
+	}
 
 	db, err := s.endpoint.Open(ctx, s.database)
 	if err != nil {
@@ -79,6 +82,7 @@ func serve(ctx context.Context, s settings, log *slog.Logger) error {
 		return unlessStopped(ctx, err)
 	}
 	defer st.Close()
+	defer s.startBackups(ctx)()
 	return s.serveStore(ctx, st, listener, &ready)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +38,7 @@ func newBackupCommand(db *databaseFlags) *cobra.Command {
 		RunE:    func(cmd *cobra.Command, args []string) error { return runBackup(cmd, args[0], db) },
 	}
 	cmd.Flags().Bool("overwrite", false, "replace FILE, once the new backup is whole")
+	cmd.Flags().Bool("compress", false, "compress with gzip whatever FILE is called, and on standard output")
 	return cmd
 }
 
@@ -56,12 +58,13 @@ func runBackup(cmd *cobra.Command, path string, db *databaseFlags) error {
 	}
 	defer store.Close()
 	var summary transfer.Summary
-	report := cmd.OutOrStdout()
+	report, options := cmd.OutOrStdout(), optionsOf(cmd)
+	options.Compress, _ = cmd.Flags().GetBool("compress") // It fails only for a flag that is missing.
 	if path == standardStream {
 		report = cmd.ErrOrStderr()
-		summary, err = backupToStream(cmd, store)
+		summary, err = backupToStream(cmd, store, options)
 	} else {
-		summary, err = transfer.BackupToFile(cmd.Context(), store, path, optionsOf(cmd))
+		summary, err = transfer.BackupToFile(cmd.Context(), store, path, options)
 	}
 	if err != nil {
 		return fmt.Errorf("back up %s: %w", where, err)
@@ -71,13 +74,13 @@ func runBackup(cmd *cobra.Command, path string, db *databaseFlags) error {
 }
 
 // backupToStream first closes to other users a file that the shell has opened for it.
-func backupToStream(cmd *cobra.Command, store backend.Backend) (transfer.Summary, error) {
+func backupToStream(cmd *cobra.Command, store backend.Backend, options transfer.Options) (transfer.Summary, error) {
 	if file, ok := cmd.OutOrStdout().(*os.File); ok {
 		if err := private.File(file); err != nil {
 			return transfer.Summary{}, err
 		}
 	}
-	return transfer.Backup(cmd.Context(), store, cmd.OutOrStdout(), progressOf(cmd))
+	return transfer.BackupToStream(cmd.Context(), store, cmd.OutOrStdout(), options)
 }
 
 // isPartOf reports whether path is one of the files of a SQLite database.
@@ -92,6 +95,36 @@ func isPartOf(path, database string) bool {
 		}
 	}
 	return false
+}
+
+func newVerifyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "verify FILE",
+		Short: "Check a backup without restoring it",
+		Long: "Read the whole backup in FILE, or on standard input if FILE is -, and make every check that restore does.\n\n" +
+			"No database is opened. The exit code is 1 if the backup cannot be restored.",
+		Args: oneFile,
+		RunE: func(cmd *cobra.Command, args []string) error { return runVerify(cmd, args[0]) },
+	}
+}
+
+func runVerify(cmd *cobra.Command, path string) error {
+	name, in := "standard input", cmd.InOrStdin()
+	if path != standardStream {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		name, in = path, file
+	}
+	summary, made, err := transfer.CheckBackup(cmd.Context(), in, progressOf(cmd))
+	if err != nil {
+		return fmt.Errorf("%s cannot be restored: %w", name, err)
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "The backup is whole. It was made at %s, and holds %s at revision %d.\n",
+		made.UTC().Format(time.RFC3339), describe(summary), summary.Revision)
+	return nil
 }
 
 func newRestoreCommand(db *databaseFlags) *cobra.Command {
@@ -142,7 +175,7 @@ func openBackup(cmd *cobra.Command, path string) (*os.File, error) {
 	}
 	info, err := file.Stat()
 	if err == nil && (info.Mode().IsRegular() || info.IsDir()) {
-		err = transfer.CheckBackup(cmd.Context(), io.NewSectionReader(file, 0, info.Size()), progressOf(cmd))
+		_, _, err = transfer.CheckBackup(cmd.Context(), io.NewSectionReader(file, 0, info.Size()), progressOf(cmd))
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())

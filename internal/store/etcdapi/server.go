@@ -7,13 +7,14 @@ import (
 	"crypto/tls"
 	"math"
 	"net"
+	"net/http"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -51,11 +52,14 @@ type Options struct {
 	// TLS is nil to serve without it.
 	TLS     *tls.Config
 	Metrics prometheus.Registerer
+	// Web, if set, answers plain HTTP requests for other paths than /version and /health.
+	Web http.Handler
 }
 
 // Server answers etcd clients.
 type Server struct {
 	grpc     *grpc.Server
+	web      *http.Server
 	stopping chan struct{}
 	stopOnce sync.Once
 }
@@ -73,8 +77,12 @@ func NewServer(st *store.Store, options Options) *Server {
 	options.Version = cmp.Or(options.Version, DefaultVersion)
 	options.MaxRequestBytes = cmp.Or(options.MaxRequestBytes, DefaultMaxRequestBytes)
 	calls := newCallMetrics(options.Metrics)
-	settings := []grpc.ServerOption{
-		grpc.MaxRecvMsgSize(options.MaxRequestBytes + grpcOverhead),
+	s := &Server{stopping: make(chan struct{})}
+	shared := service{store: st, options: options, stopping: s.stopping}
+	s.web = shared.newWebServer()
+	s.grpc = grpc.NewServer(
+		grpc.Creds(handshake{insecure.NewCredentials(), withProtocols(options.TLS), s.web}),
+		grpc.MaxRecvMsgSize(options.MaxRequestBytes+grpcOverhead),
 		grpc.MaxSendMsgSize(math.MaxInt32),
 		grpc.StaticStreamWindowSize(flowWindow),
 		grpc.StaticConnWindowSize(flowWindow),
@@ -89,16 +97,12 @@ func NewServer(st *store.Store, options Options) *Server {
 			method, _ := grpc.MethodFromServerStream(stream)
 			return unimplemented(method)
 		}),
-	}
-	if options.TLS != nil {
-		settings = append(settings, grpc.Creds(credentials.NewTLS(options.TLS)))
-	}
-	s := &Server{grpc: grpc.NewServer(settings...), stopping: make(chan struct{})}
-	shared := service{store: st, options: options, stopping: s.stopping}
+	)
 	pb.RegisterKVServer(s.grpc, &kvService{service: shared})
 	pb.RegisterWatchServer(s.grpc, &watchService{service: shared})
 	pb.RegisterLeaseServer(s.grpc, &leaseService{service: shared})
 	pb.RegisterMaintenanceServer(s.grpc, &maintenanceService{service: shared})
+	pb.RegisterClusterServer(s.grpc, &clusterService{service: shared})
 	reflection.Register(s.grpc)
 	checks := health.NewServer()
 	healthpb.RegisterHealthServer(s.grpc, checks)
@@ -130,36 +134,12 @@ func (s *Server) Shutdown(ctx context.Context) {
 	s.stopOnce.Do(func() { close(s.stopping) })
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	s.grpc.GracefulStop()
+	_ = s.web.Close()
 }
 
 // Stop cuts all connections.
 func (s *Server) Stop() {
 	s.stopOnce.Do(func() { close(s.stopping) })
 	s.grpc.Stop()
-}
-
-// header names the one cluster and member that there are.
-func header(revision int64) *pb.ResponseHeader {
-	return &pb.ResponseHeader{ClusterId: memberID, MemberId: memberID, Revision: revision, RaftTerm: 1}
-}
-
-const memberID = 1
-
-type maintenanceService struct {
-	pb.UnimplementedMaintenanceServer
-	service
-}
-
-// Status answers even when the database does not, since the API server switches features off for want of a version.
-func (s *maintenanceService) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
-	response := &pb.StatusResponse{Header: header(s.store.Revision()), Version: s.options.Version, Leader: memberID, RaftTerm: 1}
-	err := s.store.Health()
-	if err == nil {
-		response.DbSize, err = s.store.Size(ctx)
-		response.DbSizeInUse = response.DbSize
-	}
-	if err != nil {
-		response.Errors = []string{err.Error()}
-	}
-	return response, nil
+	_ = s.web.Close()
 }

@@ -46,7 +46,7 @@ func TestTheRestOfTheAPIIsClearlyUnimplemented(t *testing.T) {
 	second := func(_ any, err error) error { return err }
 	nested := &pb.RequestOp{Request: &pb.RequestOp_RequestTxn{RequestTxn: &pb.TxnRequest{}}}
 	for what, err := range map[string]error{
-		"MemberList": second(pb.NewClusterClient(c.conn).MemberList(ctx, &pb.MemberListRequest{})),
+		"MemberAdd":  second(pb.NewClusterClient(c.conn).MemberAdd(ctx, &pb.MemberAddRequest{})),
 		"Defragment": second(pb.NewMaintenanceClient(c.conn).Defragment(ctx, &pb.DefragmentRequest{})),
 		"order":      second(c.Range(ctx, &pb.RangeRequest{Key: key, SortOrder: pb.RangeRequest_DESCEND})),
 		"filters":    second(c.Range(ctx, &pb.RangeRequest{Key: key, MinModRevision: 1})),

@@ -12,12 +12,13 @@ import (
 )
 
 // The reserve is a table of empty pages, which a dump or a standby does not copy. Each row that
-// fills it takes a page, and no vacuum gives those back. A store works without it, until its disk is full.
+// fills it takes a page, and no vacuum gives those back. The rows are too short for a TOAST table, which
+// could not be made anew on a full disk. A store works without a reserve, until its disk is full.
 const (
-	createReserve = `CREATE UNLOGGED TABLE pawl_reserve (filler text)
+	createReserve = `CREATE UNLOGGED TABLE pawl_reserve (filler varchar(450))
 		WITH (fillfactor = 10, autovacuum_enabled = false, vacuum_truncate = false)`
 	fillReserve = `SET LOCAL lock_timeout = '1s'; SET LOCAL synchronous_commit = off;
-		INSERT INTO pawl_reserve SELECT repeat('x', 500) FROM generate_series(1, 1024); DELETE FROM pawl_reserve`
+		INSERT INTO pawl_reserve SELECT repeat('x', 450) FROM generate_series(1, 1024); DELETE FROM pawl_reserve`
 	emptyReserve = `SET LOCAL lock_timeout = '1s'; SET LOCAL synchronous_commit = off; TRUNCATE pawl_reserve`
 	reserveBytes = 1024 * 8192
 )

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
 
 	"pawl.dev/pawl/internal/store/backend"
 )
+
+const temporaryPattern = ".pawl-store-backup-*.tmp"
 
 // Backup writes the store as of one moment. The store may be in use.
 func Backup(ctx context.Context, db backend.Backend, out io.Writer, progress Progress) (Summary, error) {
@@ -37,27 +40,29 @@ func Backup(ctx context.Context, db backend.Backend, out io.Writer, progress Pro
 	return summary, encoder.end()
 }
 
-// BackupToFile is Backup into a private file, which appears only once it is whole and on disk.
+// BackupToFile is Backup into a private file, which appears only once it is on disk and has been read back whole.
 // It is compressed if its name ends in .gz.
 func BackupToFile(ctx context.Context, db backend.Backend, path string, options Options) (Summary, error) {
 	if err := checkTarget(path, options.Overwrite); err != nil {
 		return Summary{}, err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".pawl-store-backup-*.tmp")
+	file, err := os.CreateTemp(filepath.Dir(path), temporaryPattern)
 	if err != nil {
 		return Summary{}, fmt.Errorf("cannot write in %s: %w", filepath.Dir(path), errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
-	write := Backup
-	if isCompressedName(path) {
-		write = backupCompressed
-	}
-	summary, err := write(ctx, db, file, options.Progress)
+	summary, err := options.writer(path)(ctx, db, file, options.Progress)
 	if err != nil {
 		return Summary{}, err
 	}
-	if err := errors.Join(file.Sync(), file.Close()); err != nil {
+	if err := file.Sync(); err != nil {
+		return Summary{}, err
+	}
+	if _, _, err := CheckBackup(ctx, io.NewSectionReader(file, 0, math.MaxInt64), Progress{}); err != nil {
+		return Summary{}, fmt.Errorf("read the backup back: %w", err)
+	}
+	if err := file.Close(); err != nil {
 		return Summary{}, err
 	}
 	return summary, publish(file.Name(), path, options.Overwrite)

@@ -15,7 +15,13 @@ import (
 
 const gzipMagic = "\x1f\x8b"
 
-func isCompressedName(path string) bool { return strings.EqualFold(filepath.Ext(path), ".gz") }
+// writer returns the way to write a backup of this name.
+func (o Options) writer(path string) func(context.Context, backend.Backend, io.Writer, Progress) (Summary, error) {
+	if o.Compress || strings.EqualFold(filepath.Ext(path), ".gz") {
+		return backupCompressed
+	}
+	return Backup
+}
 
 // backupCompressed is Backup through gzip. It favours speed, since the database keeps a snapshot open meanwhile.
 func backupCompressed(ctx context.Context, db backend.Backend, out io.Writer, progress Progress) (Summary, error) {

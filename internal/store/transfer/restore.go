@@ -15,21 +15,25 @@ import (
 type Options struct {
 	// Overwrite allows what the destination holds to be replaced.
 	Overwrite bool
-	Progress  Progress
+	// Compress makes a backup compressed, whatever its name.
+	Compress bool
+	Progress Progress
 }
 
-// CheckBackup reads a whole backup, and gives the error that Restore would find in it.
-func CheckBackup(ctx context.Context, in io.Reader, progress Progress) error {
+// CheckBackup reads a whole backup, and gives the error that Restore would find in it, or what it holds and when it was made.
+func CheckBackup(ctx context.Context, in io.Reader, progress Progress) (Summary, time.Time, error) {
 	decoder, err := newDecoder(in)
 	if err != nil {
-		return err
+		return Summary{}, time.Time{}, err
 	}
 	stage := progress.begin("Checking", 0)
 	defer stage.end()
-	return decoder.records(func(record backend.Record) error {
+	err = decoder.records(func(record backend.Record) error {
 		stage.count(record.Key, record.Value)
 		return ctx.Err()
 	})
+	summary := Summary{Keys: stage.keys, Bytes: stage.bytes, Leases: int64(len(decoder.leases)), Revision: decoder.header.Revision}
+	return summary, time.UnixMilli(decoder.header.Made), err
 }
 
 // Restore replaces the store by a backup, or changes nothing. Keys keep their revisions,

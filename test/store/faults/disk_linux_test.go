@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"golang.org/x/sys/unix"
 
@@ -25,6 +27,9 @@ type disk struct {
 	logged string
 	// limited is set for a limit on the size of files, which SQLite cannot tell from any other failure to write.
 	limited bool
+	// real is set unless the disk is an imitation.
+	real       bool
+	hasReserve func() bool
 }
 
 const diskIsFull = "the database's disk is full"
@@ -39,7 +44,7 @@ func mountDisk(t *testing.T, dir, options string) (d disk, mounted bool) {
 	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	ballast := filepath.Join(dir, "ballast")
 	return disk{
-		logged: diskIsFull,
+		logged: diskIsFull, real: true,
 		fill: func() {
 			if err := os.WriteFile(ballast, make([]byte, 64<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
 				t.Fatalf("filling the disk gave %v", err)
@@ -61,7 +66,7 @@ func sqliteDisk(t *testing.T) disk {
 		}
 		d = disk{fill: func() { limit(2 << 20) }, free: func() { limit(original.Cur) }, logged: "disk I/O error", limited: true}
 	}
-	d.node = n
+	d.node, d.hasReserve = n, func() bool { return true } // It is made before the store serves.
 	return d
 }
 
@@ -90,6 +95,7 @@ func postgresDisk(t *testing.T) disk {
 		}
 	}
 	d.node = startNode(t, database)
+	d.hasReserve = func() bool { return scalar[bool](t, database, `SELECT pg_relation_size('pawl_reserve') >= 8 << 20`) }
 	return d
 }
 
@@ -148,6 +154,75 @@ func TestFullDisk(t *testing.T) {
 			expectEvent(t, next, head)
 			n.Restart()
 			expectAll("after a restart")
+		})
+	}
+}
+
+func TestDeletionsFreeAFullDisk(t *testing.T) {
+	t.Parallel()
+	for name, newDisk := range map[string]func(*testing.T) disk{"PostgreSQL": postgresDisk, "SQLite": sqliteDisk} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := newDisk(t)
+			if !d.real {
+				t.Skip("an imitation has no space to free")
+			}
+			n, keys := d.node, 0
+			isReady := func() bool { return n.count("pawl_store_database_writable") == 1 }
+			put := func(bytes int) error {
+				_, err := n.tryPut(fmt.Sprintf("%06d", keys), incompressible(bytes))
+				if err == nil {
+					keys++
+				}
+				return err
+			}
+			// Long keys make sure that their deletions need new pages.
+			for i := range 300 {
+				n.put(fmt.Sprint("long", i, strings.Repeat("k", 1000)), "")
+			}
+			for range 100 {
+				must(t, put(64<<10))
+			}
+			eventually(t, "the reserve", d.hasReserve)
+			d.fill()
+			for _, bytes := range []int{64 << 10, 1 << 10} {
+				var err error
+				for err == nil {
+					err = put(bytes)
+				}
+				if !errors.Is(err, rpctypes.ErrGRPCNoSpace) {
+					t.Fatalf("want etcd's error for no space, got: %v", err)
+				}
+			}
+			response, err := http.Get(n.MetricsURL() + "/readyz")
+			must(t, err)
+			defer response.Body.Close()
+			alarms, err := pb.NewMaintenanceClient(n.conn).Alarm(n.ctx(), &pb.AlarmRequest{})
+			must(t, err)
+			if response.StatusCode != http.StatusServiceUnavailable || isReady() || len(alarms.Alarms) != 1 {
+				t.Errorf("with the disk full, /readyz gives %s and the alarms are %v", response.Status, alarms.Alarms)
+			}
+
+			n.Restart()
+			remove := func(start, end string, want int) {
+				t.Helper()
+				deleted, err := n.DeleteRange(n.ctx(), &pb.DeleteRangeRequest{Key: []byte(keyPrefix + start), RangeEnd: []byte(keyPrefix + end)})
+				if err != nil || deleted.Deleted != int64(want) {
+					t.Fatalf("deleting %d keys gave %v and %v", want, deleted, err)
+				}
+			}
+			remove("long", "lonh", 300)
+			for i := range 10 {
+				remove(fmt.Sprintf("%06d", i), fmt.Sprintf("%06d", i+1), 1)
+			}
+			remove("000011", ":", keys-11)
+			// Nobody compacts, and nothing else leaves the disk.
+			eventually(t, "puts to work again", func() bool { return put(1<<20) == nil })
+			eventually(t, "the store to be ready", isReady)
+			n.Restart()
+			if values := n.list(); len(values) != 2 || len(values["000010"]) != 64<<10 {
+				t.Errorf("%d keys are left, want the one that was spared and the new one", len(values))
+			}
 		})
 	}
 }

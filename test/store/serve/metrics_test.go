@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"pawl.dev/pawl/test/store/storetest"
@@ -11,7 +13,7 @@ import (
 
 func TestMetrics(t *testing.T) {
 	t.Parallel()
-	server := storetest.Start(t, storetest.SQLite(t), storetest.WithMetrics)
+	server := storetest.Start(t, storetest.SQLite(t), storetest.WithMetrics, "--backup-dir="+t.TempDir())
 	client := server.Client(t)
 	put(t, client, "/a", "1")
 	put(t, client, "/a", "2")
@@ -46,4 +48,29 @@ func TestProfilingWhenAskedFor(t *testing.T) {
 	server := storetest.Start(t, storetest.SQLite(t), storetest.WithMetrics, "--metrics-enable-profiling")
 	_, profile := fetch(t, nil, server.MetricsURL()+"/debug/pprof/goroutine?debug=1")
 	expectText(t, profile, "goroutine profile", "pawl.dev/pawl/internal/store")
+}
+
+func TestEachLoopHasAnAlertAndEachAlertItsMetrics(t *testing.T) {
+	t.Parallel()
+	server := storetest.Start(t, storetest.SQLite(t), storetest.WithMetrics, "--backup-dir="+t.TempDir())
+	server.WaitLog("took a backup")
+	_, page := fetch(t, nil, server.MetricsURL()+"/metrics")
+	rules, err := os.ReadFile("../../../deploy/monitoring/store-alerts.yaml")
+	must(t, err)
+	manual, err := os.ReadFile("../../../docs/reference/store.md")
+	must(t, err)
+	all := func(pattern, text string) (found []string) {
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+			found = append(found, strings.Split(match[1], "|")...)
+		}
+		return slices.Compact(slices.Sorted(slices.Values(found)))
+	}
+	const loop = `loop=~?"([\w|]+)"`
+	if exported, watched := all(loop, page), all(loop, string(rules)); len(exported) == 0 || !slices.Equal(exported, watched) {
+		t.Errorf("the loops are %q, and the alerts watch %q", exported, watched)
+	}
+	for _, metric := range all(`(pawl_store_\w+)`, string(rules)) {
+		expectText(t, page, "# TYPE "+metric+" ")
+	}
+	expectText(t, string(manual), all(`alert: (\w+)`, string(rules))...)
 }

@@ -3,6 +3,7 @@ package storetest
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -52,7 +53,9 @@ func SQLite(t testing.TB) string {
 
 // Command is one way to call the binary.
 type Command struct {
-	Args []string
+	// Program is another build to call in its place.
+	Program string
+	Args    []string
 	// Env is added to the test's variables, less any that would configure the store or its database.
 	Env []string
 	// Dir is the working directory. By default it is the test's.
@@ -61,7 +64,7 @@ type Command struct {
 
 func (c Command) build(t testing.TB) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(Binary(t), c.Args...)
+	cmd := exec.Command(cmp.Or(c.Program, Binary(t)), c.Args...)
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "KINE_") || strings.HasPrefix(entry, "PG") || strings.HasPrefix(entry, "NOTIFY_SOCKET=")
 	})

@@ -1,0 +1,233 @@
+package trouble
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"pawl.dev/pawl/internal/store"
+	"pawl.dev/pawl/internal/store/backend"
+)
+
+var errTooMuch = errors.New("the step is too large")
+
+// narrow is a database that takes only small steps, and none while it is shut.
+type narrow struct {
+	backend.Backend
+	// changes and bytes are what a step may have at most, if they are positive.
+	changes, bytes atomic.Int64
+	shut           atomic.Bool
+}
+
+func (n *narrow) admit(changes, bytes int) error {
+	if n.shut.Load() || (n.changes.Load() > 0 && int64(changes) > n.changes.Load()) || (n.bytes.Load() > 0 && int64(bytes) > n.bytes.Load()) {
+		return errTooMuch
+	}
+	return nil
+}
+
+func (n *narrow) Sweep(ctx context.Context, floor int64, limit int) (bool, error) {
+	if err := n.admit(limit, 0); err != nil {
+		return false, err
+	}
+	return n.Backend.Sweep(ctx, floor, limit)
+}
+
+func (n *narrow) Tidy(ctx context.Context) (bool, error) {
+	if err := n.admit(0, 0); err != nil {
+		return false, err
+	}
+	return n.Backend.Tidy(ctx)
+}
+
+func (n *narrow) Append(ctx context.Context, commit *backend.Commit) error {
+	bytes := 0
+	for _, change := range commit.Changes {
+		bytes += len(change.Value)
+	}
+	if err := n.admit(len(commit.Changes), bytes); err != nil {
+		return err
+	}
+	return n.Backend.Append(ctx, commit)
+}
+
+// hasty makes a commit that is refused fail soon.
+var hasty = store.Options{Timeout: time.Second}
+
+func TestASweepShrinksUntilItFits(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, database string) {
+		db := &narrow{Backend: open(t, database)}
+		s := serve(t, db, store.Options{})
+		s.fill("", 200, nil, 0)
+		s.dropAll()
+		db.changes.Store(300)
+		eventually(t, "the sweep", func() bool { return storedChanges(t, db) == 1 && s.lag("sweep") == 0 })
+	})
+}
+
+func TestBatchesShrinkUntilTheyFit(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, database string) {
+		db := &narrow{Backend: open(t, database)}
+		db.bytes.Store(200 << 10)
+		s := serve(t, db, hasty)
+		ctx, value := patient(t), incompressible(32<<10)
+		var writers sync.WaitGroup
+		for i := range 32 {
+			writers.Go(func() {
+				for err := errTooMuch; err != nil && ctx.Err() == nil; {
+					_, err = s.Txn(ctx, store.Txn{Then: []store.Op{store.Put{Key: strings.Repeat("k", i+1), Value: value}}})
+				}
+			})
+		}
+		writers.Wait()
+		if s.Revision() < 33 {
+			t.Errorf("the writers got only to revision %d", s.Revision())
+		}
+	})
+}
+
+func TestALeaseThatIsTooLargeToEndAtOnceEndsInParts(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, database string) {
+		db := &narrow{Backend: open(t, database)}
+		s := serve(t, db, hasty)
+		for filled := false; !filled; {
+			lease, err := s.Grant(patient(t), 0, 1)
+			must(t, err)
+			ops := make([]store.Op, 700)
+			for i := range ops {
+				ops[i] = store.Put{Key: strings.Repeat("k", i+1), Lease: lease.ID}
+			}
+			// A busy machine can outlast the lease, or the timeout.
+			_, err = s.Txn(patient(t), store.Txn{Then: ops})
+			filled = err == nil
+		}
+		db.changes.Store(600)
+		eventually(t, "the keys to expire", func() bool {
+			leases, err := s.Leases(patient(t))
+			return err == nil && len(leases) == 0 && s.lag("expire") == 0
+		})
+		if left := s.count(); left != 0 {
+			t.Errorf("%d keys outlived their lease", left)
+		}
+	})
+}
+
+func TestEachLoopShowsItsLagAndRecoversByItself(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, database string) {
+		db := &narrow{Backend: open(t, database)}
+		first := serve(t, db, store.Options{})
+		first.fill("", 2, nil, 0)
+		first.dropAll()
+		first.put("later", nil)
+		_, err := first.Grant(patient(t), 0, 2)
+		must(t, err)
+		db.shut.Store(true)
+		first.Close()
+
+		s := serve(t, db, store.Options{Timeout: time.Second, CompactInterval: 100 * time.Millisecond})
+		loops := []string{"commit", "expire", "compact", "sweep", "tidy"}
+		for _, loop := range loops {
+			eventually(t, loop+" to lag", func() bool { return s.lag(loop) > 1 })
+		}
+		if err := s.Ready(); err == nil || strings.Contains(err.Error(), errTooMuch.Error()) {
+			t.Errorf("while commits fail, Ready gives %v, want a reason without the details", err)
+		}
+
+		db.shut.Store(false)
+		for _, loop := range loops {
+			eventually(t, loop+" to catch up", func() bool { return s.lag(loop) == 0 })
+		}
+		eventually(t, "the store to be ready", func() bool { return s.Ready() == nil })
+	})
+}
+
+func TestAStoreIsReadyAgainWithoutAnyClientsWrite(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, database string) {
+		db := &narrow{Backend: open(t, database)}
+		s := serve(t, db, hasty)
+		db.shut.Store(true)
+		if _, err := s.Txn(patient(t), store.Txn{Then: []store.Op{store.Put{Key: "key"}}}); err == nil {
+			t.Fatal("the write was not refused")
+		}
+		// A refused compare stores nothing, and so proves nothing.
+		_, _ = s.Txn(patient(t), store.Txn{If: []store.Condition{{Key: "key", Value: 7}}})
+		if s.Ready() == nil {
+			t.Error("a store whose writes fail is ready")
+		}
+		db.shut.Store(false)
+		eventually(t, "the store to be ready", func() bool { return s.Ready() == nil })
+		if s.Revision() != 1 {
+			t.Errorf("finding that out took it to revision %d", s.Revision())
+		}
+	})
+}
+
+// outrun is a database whose head moves on by more than each pull brings.
+type outrun struct {
+	backend.Backend
+	peer    served
+	running atomic.Bool
+}
+
+func (o *outrun) Pull(ctx context.Context, after backend.Mark, valueBytes int) (backend.Tail, error) {
+	for i := 0; i < 2 && o.running.Load(); i++ {
+		if _, err := o.peer.Txn(ctx, store.Txn{Then: []store.Op{store.Put{Key: "busy"}}}); err != nil {
+			return backend.Tail{}, err
+		}
+	}
+	tail, err := o.Backend.Pull(ctx, after, valueBytes)
+	tail.Commits = tail.Commits[:min(1, len(tail.Commits))]
+	return tail, err
+}
+
+func TestAReadDoesNotChaseAMovingHead(t *testing.T) {
+	onEachServer(t, func(t *testing.T, database string) {
+		db := &outrun{Backend: open(t, database), peer: serve(t, open(t, database), store.Options{})}
+		s := serve(t, db, store.Options{})
+		db.running.Store(true)
+		written := db.peer.put("key", nil)
+		must(t, s.Sync(patient(t)))
+		if s.Revision() < written {
+			t.Errorf("a read after revision %d would be of %d", written, s.Revision())
+		}
+	})
+}
+
+// forgetful is a database that has to be loaded anew, and falls silent in the first attempt.
+type forgetful struct {
+	backend.Backend
+	forgot, silent atomic.Bool
+}
+
+func (f *forgetful) Pull(ctx context.Context, after backend.Mark, valueBytes int) (backend.Tail, error) {
+	tail, err := f.Backend.Pull(ctx, after, valueBytes)
+	if f.forgot.Load() {
+		tail.Head.Floor = after.Revision + 2
+	}
+	return tail, err
+}
+
+func (f *forgetful) Snapshot(ctx context.Context, visitor backend.Visitor) error {
+	if f.silent.Load() {
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	f.forgot.Store(false)
+	return f.Backend.Snapshot(ctx, visitor)
+}
+
+func TestASilentReloadIsReportedAndTriedAgain(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, database string) {
+		db := &forgetful{Backend: open(t, database)}
+		s := serve(t, db, hasty)
+		db.silent.Store(true)
+		db.forgot.Store(true)
+		eventually(t, "the store not to be ready", func() bool { return s.Ready() != nil && s.lag("follow") > 1 })
+		db.silent.Store(false)
+		eventually(t, "the store to be ready", func() bool { return s.Ready() == nil && !db.forgot.Load() })
+	})
+}
