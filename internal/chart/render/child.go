@@ -141,8 +141,8 @@ func (c *child) do(next job) (done outcome, err error) {
 	if next.Request.Repeatable {
 		functions = repeatableFunctions()
 	}
-	functions["lookup"] = newLookupFunction(c.parent)
 	r := rendering{source: loaded, request: next.Request, functions: functions, outputBytes: next.OutputBytes, warnings: warnings}
+	r.lookup = newLookupFunction(c.parent)
 	done.Result, err = r.run()
 	return done, err
 }

@@ -6,9 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
+	"sync"
 	"time"
 
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 func (q lookupQuery) String() string {
@@ -70,9 +75,11 @@ func lookupFailed(query lookupQuery, err error) error {
 	return fault.Transient(ReasonLookupFailed, "%w", err)
 }
 
+type lookupFunction = func(apiVersion, kind, namespace, name string) (map[string]any, error)
+
 // newLookupFunction returns the template function for one render, in the child.
 // A repeated lookup is answered from memory, so a render sees one version of an object.
-func newLookupFunction(parent *link) func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+func newLookupFunction(parent *link) lookupFunction {
 	answers := map[lookupQuery]lookupAnswer{}
 	return func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		query := lookupQuery{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
@@ -90,5 +97,32 @@ func newLookupFunction(parent *link) func(apiVersion, kind, namespace, name stri
 		var object map[string]any
 		err := decoding.Unmarshal(answer.Object, &object)
 		return object, err
+	}
+}
+
+// findingOwnCRDs adds the CRDs in crds/ that are still to be written, since helm install renders after it has written them.
+func findingOwnCRDs(lookup lookupFunction, chart *chartv2.Chart) lookupFunction {
+	own := sync.OnceValue(func() (crds []*manifest.Object) {
+		for _, file := range chart.CRDObjects() {
+			objects, _ := manifest.Parse(string(file.File.Data), file.Filename) // Whoever writes them tells of that.
+			crds = append(crds, manifest.OnlyCRDs(objects)...)
+		}
+		return crds
+	})
+	return func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+		found, err := lookup(apiVersion, kind, namespace, name)
+		if err != nil || apiVersion != manifest.CRD.Group+"/v1" || kind != manifest.CRD.Kind {
+			return found, err
+		}
+		for _, crd := range own() {
+			items, isList := found["items"].([]any)
+			isSame := func(item *manifest.Object) bool { return item.GetName() == crd.GetName() }
+			if len(found) == 0 && name == crd.GetName() {
+				return crd.DeepCopy().Object, nil
+			} else if isList && !slices.ContainsFunc(manifest.Items(&manifest.Object{Object: found}, "items"), isSame) {
+				found["items"] = append(items, crd.DeepCopy().Object)
+			}
+		}
+		return found, nil
 	}
 }

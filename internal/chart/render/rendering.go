@@ -29,6 +29,7 @@ type rendering struct {
 	source      *loadedChart
 	request     *Request
 	functions   template.FuncMap
+	lookup      lookupFunction
 	outputBytes int64
 	warnings    *warningLog
 }
@@ -44,6 +45,9 @@ func (r rendering) run() (*Result, error) {
 	scope, err := r.templateScope(chart)
 	if err != nil {
 		return nil, err
+	}
+	if r.functions["lookup"] = r.lookup; !r.request.SkipCRDs {
+		r.functions["lookup"] = findingOwnCRDs(r.lookup, chart)
 	}
 	files, err := r.execute(chart, scope)
 	if err != nil {
