@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -33,10 +34,9 @@ func (o *operation) runHooks(ctx context.Context) release.Result {
 		if err := o.Place(ctx, hook.Object); err != nil {
 			return release.ResultOf(err)
 		}
-		run, key := saved[i], manifest.KeyOf(hook.Object)
-		if run.Object != key {
-			run = records.Run{Step: step, Index: i, Object: key, State: records.RunDue}
-			run.Content = hook.Digest(release.EventOf(o.journal.Verb, step))
+		run := saved[i]
+		if run.Object != manifest.KeyOf(hook.Object) {
+			run = o.dueRun(i, hook)
 		}
 		if result := o.advanceHook(ctx, hook, &run); !result.Done() {
 			return result
@@ -49,6 +49,14 @@ func (o *operation) runHooks(ctx context.Context) release.Result {
 		}
 	}
 	return release.ResultOf(o.cleanUpRuns(ctx))
+}
+
+// dueRun returns the run of a hook of the current step that has not begun.
+func (o *operation) dueRun(index int, hook release.Hook) records.Run {
+	return records.Run{
+		Step: o.journal.Step, Index: index, Object: manifest.KeyOf(hook.Object), State: records.RunDue,
+		Content: hook.Digest(release.EventOf(o.journal.Verb, o.journal.Step)),
+	}
 }
 
 // advanceHook is done once the run has a result on the record.
@@ -106,35 +114,21 @@ func (o *operation) yieldBefore(ctx context.Context, hook release.Hook, run *rec
 
 // beginHook clears the hook's name and creates it.
 func (o *operation) beginHook(ctx context.Context, hook release.Hook, run *records.Run) release.Result {
-	if result := o.awaitEarlierTry(ctx, *run); !result.Done() {
-		return result
-	}
-	live, err := o.Read(ctx, hook.Object)
-	if err != nil {
-		return release.ResultOf(err)
-	}
-	spared, err := o.sparesDataOf(ctx, hook, *run, live)
-	if err != nil {
-		return release.ResultOf(err)
-	}
-	confirm := o.Confirm
-	if live == nil && o.savedIn == run.Step {
-		confirm = o.ConfirmWrite // No write rests on that read, and the last hook's save has only just passed.
-	}
-	if err := confirm(ctx); err != nil {
-		return release.ResultOf(err)
-	}
-	if live != nil && !spared && o.mustMakeWay(hook, *run, live) {
-		if result := o.makeWay(ctx, hook, live); !result.Done() {
-			return result
+	live, result := o.clearName(ctx, hook, *run)
+	if kind := run.Object.GroupKind(); result.Wait != nil && (kind == manifest.Volume || kind == manifest.Claim) {
+		if err := o.clearLaterNames(ctx, *run); err != nil {
+			return release.ResultOf(err)
 		}
-		live = nil
+	}
+	if !result.Done() {
+		return result
 	}
 	if run.Object.RunsToCompletion() {
 		return o.beginJob(ctx, hook.Object, run, live)
 	}
 	run.Started = o.Now().UTC()
-	if live, err = o.writeHook(ctx, hook, *run, live); err != nil {
+	live, err := o.writeHook(ctx, hook, *run, live)
+	if err != nil {
 		return release.ResultOf(err)
 	}
 	if result := o.limit(ctx, o.awaitEstablished(ctx, live)); !result.Done() {
@@ -142,6 +136,47 @@ func (o *operation) beginHook(ctx context.Context, hook release.Hook, run *recor
 	}
 	run.State, run.UID, run.Ended = records.RunSucceeded, live.GetUID(), o.Now().UTC()
 	return release.ResultOf(o.saveCreated(ctx, *run))
+}
+
+// clearName deletes what has a hook's name, or returns it if it is to stay.
+func (o *operation) clearName(ctx context.Context, hook release.Hook, run records.Run) (*manifest.Object, release.Result) {
+	if result := o.awaitEarlierTry(ctx, run); !result.Done() {
+		return nil, result
+	}
+	live, err := o.Read(ctx, hook.Object)
+	if err != nil {
+		return nil, release.ResultOf(err)
+	}
+	spared, err := o.sparesDataOf(ctx, hook, run, live)
+	if err != nil {
+		return nil, release.ResultOf(err)
+	}
+	confirm := o.Confirm
+	if live == nil && o.savedIn == run.Step {
+		confirm = o.ConfirmWrite // No write rests on that read, and the last hook's save has only just passed.
+	}
+	if err := confirm(ctx); err != nil || live == nil || spared || !o.mustMakeWay(hook, run, live) {
+		return live, release.ResultOf(err)
+	}
+	return nil, o.makeWay(ctx, hook, live)
+}
+
+// clearLaterNames frees an old volume or claim, which cannot go while the old claim or pod of a later hook uses it.
+func (o *operation) clearLaterNames(ctx context.Context, waiting records.Run) error {
+	for i, hook := range o.HooksFor(o.journal, waiting.Step) {
+		if i <= waiting.Index || hook.Flaw != nil || hook.IsAmong(o.journal.SkipHooks) {
+			continue
+		}
+		if err := o.Place(ctx, hook.Object); err != nil {
+			return err
+		}
+		if run := o.dueRun(i, hook); run.Object.GroupKind() == manifest.Claim || run.Object.RunsToCompletion() {
+			if _, result := o.clearName(ctx, hook, run); result.Wait == nil && !result.Done() {
+				return cmp.Or(result.Err, records.ErrStale)
+			}
+		}
+	}
+	return nil
 }
 
 // writeHook is for one that is no Job or Pod. It leaves what this run has written already, and a CRD that must stay.
