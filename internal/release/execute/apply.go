@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -27,16 +28,14 @@ func (o *operation) apply(ctx context.Context) release.Result {
 	}
 	state := prepare.NewDesiredState(o.View, o.Revision, o.journal)
 	o.applied = make([]*manifest.Object, len(o.Objects))
-	from := 0
 	var unserved error
-	for _, sameKind := range manifest.ByKind(o.Objects) {
-		switch result := o.applyKind(ctx, state, sameKind, o.seen[from:], o.applied[from:]); {
-		case cluster.IsWebhookDown(result.Err) && !manifest.IsBuiltIn(manifest.KindOf(sameKind[0])):
+	for _, next := range o.batches() {
+		switch result := o.applyKind(ctx, state, next.objects, o.seen[next.from:], o.applied[next.from:]); {
+		case cluster.IsWebhookDown(result.Err) && !manifest.IsBuiltIn(manifest.KindOf(next.objects[0])):
 			unserved = cmp.Or(unserved, result.Err) // The webhook may need a later object, such as its Certificate.
 		case !result.Done():
 			return result
 		}
-		from += len(sameKind)
 	}
 	if unserved != nil {
 		return release.ResultOf(unserved)
@@ -46,6 +45,28 @@ func (o *operation) apply(ctx context.Context) release.Result {
 		return release.Done() // The write that ends the operation confirms as well, and spares a list.
 	}
 	return release.ResultOf(o.KeepCreated(ctx, o.Confirm, o.Objects))
+}
+
+// batch holds the objects of one kind, which begin at an index of the manifest.
+type batch struct {
+	objects []*manifest.Object
+	from    int
+}
+
+// batches puts a new webhook configuration where Helm 3 has it, among the custom kinds by name. The kinds before it
+// are then written without it, which charts count on: it may not answer until they exist, or a later hook has run.
+func (o *operation) batches() (all []batch) {
+	from := 0
+	for _, sameKind := range manifest.ByKind(o.Objects) {
+		all, from = append(all, batch{sameKind, from}), from+len(sameKind)
+	}
+	addsWebhook := func(b batch) bool {
+		return strings.HasSuffix(b.objects[0].GetKind(), "WebhookConfiguration") && slices.Contains(o.seen[b.from:][:len(b.objects)], nil)
+	}
+	if first := slices.IndexFunc(all, addsWebhook); first >= 0 {
+		slices.SortStableFunc(all[first:], func(a, b batch) int { return cmp.Compare(a.objects[0].GetKind(), b.objects[0].GetKind()) })
+	}
+	return all
 }
 
 // lookAgain reads the objects, unless what the checks saw still holds.
