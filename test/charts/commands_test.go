@@ -50,6 +50,7 @@ func commands() map[string]func(*testscript.TestScript, bool, []string) {
 		"declare":   func(s *script, args []string) error { return yaml.Unmarshal([]byte(args[0]), &s.spec) },
 		"rollback":  func(s *script, args []string) error { return s.rollBack(args[0]) },
 		"uninstall": func(s *script, _ []string) error { return s.uninstall() },
+		"helm":      func(s *script, args []string) error { return s.helm("helm4", "", args...) },
 		"kubectl":   (*script).kubectl,
 		// has OBJECT [TEMPLATE TEXT] checks that an object exists, and what it says.
 		"has": (*script).has,
