@@ -266,10 +266,7 @@ func (o *operation) updateJob(ctx context.Context, d *prepare.DesiredState, job,
 	if mark.IsUnstarted(seen) {
 		return nil, o.replace(ctx, seen)
 	}
-	// A failed Job that stayed in place would fail each retry without running.
-	retrying := o.journal.Options.WaitForJobs && o.journal.Verb != records.Rollback &&
-		slices.ContainsFunc(o.History.BeforeHead().Live(), func(entry records.Entry) bool { return entry.Status == records.Failed })
-	if state, _ := health.Completion(seen); retrying && state == health.Failed && manifest.ReleaseOf(seen) == o.Intent.Release {
+	if d.RetriesJob(seen, o.History.BeforeHead()) {
 		return nil, release.StaleIfRaced(o.replace(ctx, seen))
 	}
 	return o.write(ctx, d, job, seen)

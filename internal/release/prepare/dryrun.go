@@ -153,7 +153,7 @@ func (d *DesiredState) tryCreate(ctx context.Context, object *manifest.Object) e
 }
 
 func (t *trial) tryUpdate(ctx context.Context, object, live *manifest.Object) error {
-	if live == nil || live.GetDeletionTimestamp() != nil || MakesWay(live) {
+	if live == nil || live.GetDeletionTimestamp() != nil || MakesWay(live) || t.RetriesJob(live, t.History) {
 		return nil
 	}
 	desired, takeover, err := t.Desired(ctx, object, live)

@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/mark"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 // checkOwnership refuses to take an object from someone else. Those that the
@@ -74,4 +75,15 @@ func MakesWay(live *manifest.Object) bool {
 	}
 	state, _ := health.Completion(live)
 	return mark.IsUnstarted(live) || (mark.IsHook(live) && manifest.ReleaseOf(live).Name == "" && state != health.Progressing)
+}
+
+// RetriesJob reports whether live is a failed Job that the operation, which follows before, replaces.
+// If it stayed in place, it would fail each retry without running.
+func (d *DesiredState) RetriesJob(live *manifest.Object, before records.History) bool {
+	if manifest.KindOf(live) != manifest.Job || !d.operation.Options.WaitForJobs || d.operation.Verb == records.Rollback {
+		return false
+	}
+	state, _ := health.Completion(live)
+	return state == health.Failed && manifest.ReleaseOf(live) == d.Intent.Release &&
+		slices.ContainsFunc(before.Live(), func(entry records.Entry) bool { return entry.Status == records.Failed })
 }
