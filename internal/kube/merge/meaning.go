@@ -26,6 +26,7 @@ func AsMeant(declared, live *manifest.Object, owners Owners) *manifest.Object {
 	if live != nil {
 		leaveFilled(meant.Object, live.Object, owners)
 		changeAccount(meant, live, owners)
+		dropMetrics(meant, live, owners)
 	}
 	return meant
 }
@@ -112,5 +113,15 @@ func changeAccount(meant, live *manifest.Object, owners Owners) {
 	byHelm := touches(owners.Helm, fieldpath.FieldNameElement(name)) || touches(owners.Helm, fieldpath.FieldNameElement(oldName))
 	if byHelm && manifest.Text(spec, name) == "" && account != manifest.Text(current, name) {
 		spec.Object[name], spec.Object[oldName] = account, account
+	}
+}
+
+// dropMetrics lets an autoscaler go back to autoscaling/v1. The metrics that Helm gave it
+// in v2 are then shown in an annotation, which nobody owns, and so would stay.
+func dropMetrics(meant, live *manifest.Object, owners Owners) {
+	const metrics = "autoscaling.alpha.kubernetes.io/metrics"
+	if manifest.Annotation(live, metrics) != "" && manifest.Annotation(meant, metrics) == "" &&
+		owners.Helm.Has(fieldpath.MakePathOrDie("spec", "metrics")) {
+		manifest.SetAnnotation(meant, metrics, "[]")
 	}
 }
