@@ -2,7 +2,6 @@ package differential
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -62,14 +61,18 @@ func (f facts) want(t *testing.T, step string, patterns facts) {
 type delta struct{ path, helm, pawl string }
 
 func compare(helm, pawl facts) []delta {
-	both := maps.Clone(helm)
-	maps.Copy(both, pawl)
 	var deltas []delta
-	for _, path := range slices.Sorted(maps.Keys(both)) {
-		if helm.get(path) != pawl.get(path) {
-			deltas = append(deltas, delta{path, helm.get(path), pawl.get(path)})
+	for path, value := range helm {
+		if pawl.get(path) != value {
+			deltas = append(deltas, delta{path, value, pawl.get(path)})
 		}
 	}
+	for path, value := range pawl {
+		if helm.get(path) == absent {
+			deltas = append(deltas, delta{path, absent, value})
+		}
+	}
+	slices.SortFunc(deltas, func(a, b delta) int { return strings.Compare(a.path, b.path) })
 	return deltas
 }
 
@@ -99,8 +102,11 @@ func (r rule) covers(d delta) bool {
 }
 
 func matches(pattern, text string) bool {
-	if start, _, _ := strings.Cut(pattern, "*"); !strings.HasPrefix(text, start) {
-		return false
+	// Compiling is slow, and a large chart has thousands of deltas.
+	for part := range strings.SplitSeq(pattern, "*") {
+		if !strings.Contains(text, part) {
+			return false
+		}
 	}
 	return regexp.MustCompile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, `.*`) + `$`).MatchString(text)
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	h "pawl.dev/pawl/test/internal/harness"
 )
@@ -31,10 +32,14 @@ func list(e *h.Env, resource schema.GroupVersionResource, namespace string) []ob
 		return nil
 	}
 	e.Must(err)
-	return slices.DeleteFunc(found.Items, func(o object) bool {
-		return len(o.GetOwnerReferences()) > 0 || o.Object["type"] == "helm.sh/release.v1" || o.GetLabels()[barrierLabel] != "" ||
-			nameOf(o) == "ServiceAccount default" || nameOf(o) == "ConfigMap kube-root-ca.crt"
-	})
+	return slices.DeleteFunc(found.Items, func(o object) bool { return isScenery(&o) || o.Object["type"] == "helm.sh/release.v1" })
+}
+
+// isScenery is true of what Kubernetes or the test has made.
+func isScenery(o client.Object) bool {
+	name := o.GetObjectKind().GroupVersionKind().Kind + " " + o.GetName()
+	return len(o.GetOwnerReferences()) > 0 || o.GetLabels()[barrierLabel] != "" ||
+		name == "ServiceAccount default" || name == "ConfigMap kube-root-ca.crt"
 }
 
 func nameOf(o object) string { return o.GetKind() + " " + o.GetName() }

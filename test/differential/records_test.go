@@ -16,11 +16,10 @@ import (
 )
 
 // addRecords decodes without Pawl's or Helm's types, so that a field which either lacks still shows.
-func (f facts) addRecords(e *h.Env) {
-	release := e.Release(releaseName)
-	f["history"] = release.History()
+func (f facts) addRecords(e *h.Env, records []corev1.Secret) {
+	f["history"] = e.Release(releaseName).History()
 	var firstDeployed any
-	for i, secret := range release.Records() {
+	for i, secret := range records {
 		path, record := "revision "+secret.Labels["version"], decodeRecord(e, secret)
 		f[path+"/type"] = string(secret.Type)
 		for name, value := range secret.Labels {

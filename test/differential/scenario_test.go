@@ -86,9 +86,9 @@ func (s step) take(e *h.Env, side installer, chart chart, trace *trace) facts {
 		defer h.Cluster.Node.Fail(e.Namespace, s.failing)()
 	}
 	if s.uninstall {
-		return observe(e, trace, fixtureObjects, side.uninstall(e))
+		return observe(e, trace, side.uninstall(e))
 	}
-	return observe(e, trace, fixtureObjects, side.deploy(e, chart, s.options))
+	return observe(e, trace, side.deploy(e, chart, s.options))
 }
 
 func publish(e *h.Env, version string, parts []h.Files) chart {
@@ -102,16 +102,16 @@ func publish(e *h.Env, version string, parts []h.Files) chart {
 }
 
 // observe gathers the facts after an operation that ended with outcome.
-func observe(e *h.Env, trace *trace, objects func(*h.Env) []object, outcome error) facts {
+func observe(e *h.Env, trace *trace, outcome error) facts {
 	f := facts{"outcome": "succeeded"}
 	if outcome != nil {
 		f["outcome"] = "failed"
 		e.T.Log(outcome)
 	}
-	for _, live := range settled(e, objects) {
+	for _, live := range settled(e, fixtureObjects) {
 		f.addObject(e, live)
 	}
-	f.addRecords(e)
+	f.addRecords(e, e.Release(releaseName).Records())
 	f.addOrder(trace)
 	return f
 }
