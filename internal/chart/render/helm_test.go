@@ -3,7 +3,9 @@ package render
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,7 +27,12 @@ const corpusVariable = "PAWL_CHART_CORPUS"
 // helm runs the Helm 4 CLI with no cluster and none of the user's settings.
 func helm(t *testing.T, stdin string, args ...string) string {
 	t.Helper()
-	program, err := tools.Path(t.Context(), tools.Helm4, os.Stderr)
+	return runHelm(t, tools.Helm4, stdin, args...)
+}
+
+func runHelm(t *testing.T, tool tools.Name, stdin string, args ...string) string {
+	t.Helper()
+	program, err := tools.Path(t.Context(), tool, os.Stderr)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,6 +111,36 @@ func TestFixtureMatchesHelm(t *testing.T) {
 	})
 }
 
+func TestRenderAsHelm3MatchesHelm3(t *testing.T) {
+	const show = "kind: ConfigMap\nvalues: |+\n  {{ toJson .Values }}\n\n"
+	request := requestFor(files{
+		"Chart.yaml": "apiVersion: v2\nname: demo\nversion: 1.0.0\ndependencies: [{name: listed, version: 1.0.0}]",
+		"values.yaml": "blank:\nsize: 1\nprobe: {delay: null, period: 5}\nglobal: {zone: null}\n" +
+			"listed: {size: null, extra: null}\nunlisted: {size: null}",
+		"templates/show.yaml":         show,
+		"charts/listed/Chart.yaml":    "apiVersion: v2\nname: listed\nversion: 1.0.0",
+		"charts/listed/values.yaml":   "blank:\nsize: 2\nprobe: {delay: null, period: 6}",
+		"charts/unlisted/Chart.yaml":  "apiVersion: v2\nname: unlisted\nversion: 1.0.0",
+		"charts/unlisted/values.yaml": "blank:\nsize: 3",
+	})
+	request.AsHelm3 = true
+	archive := filepath.Join(t.TempDir(), "demo.tgz")
+	must(0, os.WriteFile(archive, request.Chart.Data, 0o600))
+	pool := newPool(t, Options{Workers: 1})
+	for _, values := range []string{
+		"",
+		"size: null\nblank: null\nunknown: null\nprobe: {period: null, unknown: null}",
+		"probe: {delay: null}\nlisted: {size: 9, probe: {period: null}, unknown: null}",
+		"blank: {key: null}\nglobal: {zone: north}\nunlisted: {blank: 1}",
+	} {
+		request.Values = must(loader.LoadValues(strings.NewReader(values)))
+		want := runHelm(t, tools.Helm3, values, "template", "web", archive, "-f", "-")
+		if diff := cmp.Diff(want, asHelmTemplate(mustRender(t, pool, request))); diff != "" {
+			t.Errorf("with values %q (-helm +ours):\n%s", values, diff)
+		}
+	}
+}
+
 func corpus(t testing.TB) []string {
 	dir := os.Getenv(corpusVariable)
 	if dir == "" {
@@ -116,10 +153,20 @@ func corpus(t testing.TB) []string {
 	return archives
 }
 
+// corpusValues returns the values that a chart needs, if any.
+func corpusValues(archive string) string {
+	text, err := os.ReadFile(filepath.Join(filepath.Dir(archive), must(loader.Load(archive)).Name(), "values.yaml"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	return string(must(text, err))
+}
+
 // corpusRequest has the capabilities of helm template, which ignores crds/.
 func corpusRequest(archive string) Request {
 	request := requestFor(nil)
 	request.Chart = Archive{Data: must(os.ReadFile(archive))}.withDigest()
+	request.Values = must(loader.LoadValues(strings.NewReader(corpusValues(archive))))
 	request.Capabilities.APIVersions, request.SkipCRDs = common.DefaultVersionSet, true
 	return request
 }
@@ -129,8 +176,8 @@ func TestCorpusMatchesHelm(t *testing.T) {
 	for _, archive := range corpus(t) {
 		t.Run(filepath.Base(archive), func(t *testing.T) {
 			template := func() []string {
-				return strings.Split(helm(t, "", "template", "web", archive, "-n", "apps", "--kube-version", cluster.KubeVersion),
-					"\n")
+				return strings.Split(helm(t, corpusValues(archive),
+					"template", "web", archive, "-n", "apps", "-f", "-", "--kube-version", cluster.KubeVersion), "\n")
 			}
 			want, again := template(), template()
 			request := corpusRequest(archive)

@@ -137,6 +137,8 @@ type Request struct {
 	// Repeatable stops the clock and takes the chance out of random functions, so that
 	// two renders differ only by their inputs. The result must never be deployed.
 	Repeatable bool
+	// AsHelm3 treats nulls and the ends of documents as Helm 3 does, to reproduce what it deployed.
+	AsHelm3 bool
 	// ValuesTemplate, if set, is expanded in place of a chart. Only ExpandValues sets it.
 	ValuesTemplate *ValuesTemplate
 	// Lookup may be nil, and then every lookup finds nothing.

@@ -49,6 +49,11 @@ func (r rendering) run() (*Result, error) {
 	if r.functions["lookup"] = r.lookup; !r.request.SkipCRDs {
 		r.functions["lookup"] = findingOwnCRDs(r.lookup, chart)
 	}
+	if r.request.AsHelm3 {
+		if scope["Values"], err = helm3Values(chart, r.request.Values); err != nil {
+			return nil, err
+		}
+	}
 	files, err := r.execute(chart, scope)
 	if err != nil {
 		return nil, err
@@ -61,6 +66,9 @@ func (r rendering) run() (*Result, error) {
 		result.CRDs, crds[crd.Filename] = append(result.CRDs, File{Name: crd.Filename, Data: crd.File.Data}), string(crd.File.Data)
 	}
 	documents := splitDocuments(files)
+	if r.request.AsHelm3 {
+		trimAsHelm3(documents)
+	}
 	if err := checkCount(slices.Concat(documents, splitDocuments(crds))); err != nil {
 		return nil, err
 	}

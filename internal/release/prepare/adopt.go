@@ -68,11 +68,17 @@ func (d *Drafter) reproduces(
 		request.Values = storedValues // What differs came from a layer whose changes cause no upgrade.
 	}
 	same, err := d.matchesObjects(ctx, chart, request, matches)
-	if !same && err == nil {
-		// The lookups of that render may have come before the release's objects existed.
-		before := request
-		before.Lookup = d.lookupOthers
-		same, err = d.matchesObjects(ctx, chart, before, matches)
+	// That render may have been Helm 3's, and its lookups may have come before the release's objects existed.
+	for _, then := range []struct {
+		asHelm3 bool
+		lookup  render.LookupFunc
+	}{{true, nil}, {false, d.lookupOthers}, {true, d.lookupOthers}} {
+		if same || err != nil {
+			break
+		}
+		earlier := request
+		earlier.AsHelm3, earlier.Lookup = then.asHelm3, then.lookup
+		same, err = d.matchesObjects(ctx, chart, earlier, matches)
 		err = release.Ignore(err, fault.IsPermanent)
 	}
 	if !same || reflect.DeepEqual(storedValues, values.AsStored(request.Values)) {
