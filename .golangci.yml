@@ -74,7 +74,9 @@ linters:
             - pawl.dev/pawl/internal/bom
             - pawl.dev/pawl/internal/egress
             - pawl.dev/pawl/internal/redact
+            - pawl.dev/pawl/internal/remedy
             - pawl.dev/pawl/internal/version
+            - pawl.dev/pawl/internal/yamlslip
           deny:
             - pkg: pawl.dev/pawl/internal/
         release:

@@ -45,6 +45,10 @@ type GitSource struct {
 	// +nullable
 	// +optional
 	Dependencies GitDependencies `json:"dependencies,omitzero"`
+	// FleetRules reads the folder as Fleet would. A file:// dependency may then lie outside the root, unpacked subcharts get
+	// their dependencies too, one that skip leaves absent is no error, and neither is a plain document without apiVersion.
+	// +optional
+	FleetRules bool `json:"fleetRules,omitempty"`
 	// WebhookSecretRef names a Secret in this namespace whose key token signs the Git host's push notifications.
 	// Without it, they are ignored.
 	// +optional

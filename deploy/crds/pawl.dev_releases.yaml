@@ -174,6 +174,11 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                         type: object
+                      fleetRules:
+                        description: |-
+                          FleetRules reads the folder as Fleet would. A file:// dependency may then lie outside the root, unpacked subcharts get
+                          their dependencies too, one that skip leaves absent is no error, and neither is a plain document without apiVersion.
+                        type: boolean
                       format:
                         description: |-
                           Format says what the folder holds.

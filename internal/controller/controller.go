@@ -117,7 +117,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	}
 	shared := &engine.Engine{
 		Hub: engine.Site{Cluster: target, Watcher: watcher, Mirrors: mirrored}, Remotes: remotes,
-		Sources:   resolve.Sources{Fetcher: source.NewFetcher(source.Options{}), Renderer: renderer},
+		Sources:   resolve.Sources{Fetcher: source.NewFetcher(source.Options{Budget: renderer.Budget()}), Renderer: renderer},
 		FindOwner: kinds.OwnerFinder(live, known), FindSuccessor: served.successorFinder(mgr.GetCache()),
 		Others:       &writers.Finder{Serves: served.serves},
 		RenameWindow: options.RenameWindow, ForeignTimeout: options.ForeignTimeout, Now: time.Now, Log: options.Log,

@@ -4,11 +4,14 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"pawl.dev/pawl/internal/chart/render"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 // PackChart gives equal bytes for equal files, whatever their times and modes.
@@ -16,6 +19,11 @@ import (
 func PackChart(folder string) ([]byte, error) {
 	chart, err := loader.LoadDir(folder)
 	if err != nil {
+		for _, name := range []string{"Chart.yaml", "values.yaml"} {
+			if text, _ := os.ReadFile(filepath.Join(folder, name)); strings.Contains(err.Error(), name) && yamlslip.Find(text) != nil {
+				return nil, fmt.Errorf("%s: %w", filepath.Join(folder, name), yamlslip.Find(text))
+			}
+		}
 		return nil, fmt.Errorf("%s is not a chart: %w; check it with helm lint", folder, err)
 	}
 	files := make([]render.File, len(chart.Raw))

@@ -7,6 +7,7 @@ import (
 
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // maxMessageBytes keeps the start and the end of a message, which hold its cause and its remedy.
@@ -18,11 +19,13 @@ type Notices struct {
 	Events  []Event
 	Ended   []Ended
 	Log     *slog.Logger
+	// Vocabulary is the declaration's.
+	Vocabulary remedy.Vocabulary
 }
 
-// Printable makes text fit to show: without secrets, and not too long.
+// Printable makes text fit to show: in the declaration's terms, without secrets, and not too long.
 func (n *Notices) Printable(text string) string {
-	text = n.Secrets.Text(text)
+	text = n.Secrets.Text(n.Vocabulary.Reword(text))
 	if len(text) > maxMessageBytes {
 		const half = maxMessageBytes/2 - 5
 		text = text[:half] + " [...] " + text[len(text)-half:]

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // RetryCommand returns the command that asks for another try.
@@ -33,12 +34,12 @@ func (i Identity) AnnotateCommand(name, value string) string {
 
 // ExplainForeignCRDs tells of the CRDs that an operation has left to their owners.
 func (s *Spec) ExplainForeignCRDs(names []string) string {
-	remedy := "apply the chart's copy by hand"
+	advice := "apply the chart's copy by hand"
 	if s.CRDs == v1alpha1.CRDsCreateAndUpdate && !s.Options.TakeOwnership {
-		remedy = "set takeOwnership"
+		advice = remedy.TakeOwnership
 	}
 	return fmt.Sprintf("CRD %s differs from the chart's copy and is not this release's, so it is left alone; to replace it, %s",
-		Listed(names, ", "), remedy)
+		Listed(names, ", "), advice)
 }
 
 // Listed joins the first few of texts, and counts the rest.

@@ -11,6 +11,7 @@ import (
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // Spec is what to deploy, and how.
@@ -19,6 +20,8 @@ type Spec struct {
 	Driver  records.Driver
 	// Invalid is set if the declaration cannot be translated. It can still be uninstalled.
 	Invalid error
+	// Vocabulary names the declaration's own fields in remedies.
+	Vocabulary remedy.Vocabulary
 
 	Chart source.Ref
 	// Access may be nil. AccessFrom lists the Secrets and ConfigMaps that it reads.

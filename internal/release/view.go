@@ -9,10 +9,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // View is one release as a step that only reads may use it. Nothing in it can write.
@@ -26,6 +28,8 @@ type View struct {
 	Now func() time.Time
 	// ForCommand is set if Pawl's own rights are those of a person who runs a command.
 	ForCommand bool
+	// Room is the pass's claim on the memory budget. It is nil where that does not apply.
+	Room *budget.Claim
 }
 
 // Confirmer returns records.ErrStale if a later operation may have begun.
@@ -126,7 +130,7 @@ func (v *View) Diagnose(err error) error {
 	case errors.Is(err, cluster.ErrUnknownKind):
 		return fault.Transient(ReasonKindMissing, "%w; install its CRD, or use a chart version that suits this cluster", err)
 	case cluster.IsFieldConflict(err):
-		return fault.Permanent(ReasonFieldConflict, "%w; undo that change, or set forceConflicts to let the chart win", err)
+		return fault.Permanent(ReasonFieldConflict, "%w; undo that change, or %s", err, remedy.ForceConflicts)
 	case cluster.IsRejected(err):
 		return fault.Permanent(ReasonRejected, "%w; correct the chart or its values", err)
 	case cluster.IsOverQuota(err):
@@ -149,6 +153,6 @@ func (v *View) howToGrant() string {
 	case !v.Intent.IsRestricted():
 		return "grant that to Pawl's own account"
 	}
-	return fmt.Sprintf("this release acts as service account %s, so grant it that with a RoleBinding, "+
-		"or name another account in serviceAccountName", v.Intent.Account)
+	return fmt.Sprintf("this release acts as service account %s, so grant it that with a RoleBinding, or %s",
+		v.Intent.Account, remedy.OtherAccount)
 }

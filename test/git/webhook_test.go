@@ -69,8 +69,10 @@ func TestWebhookWakesManyReleasesWithOneFetch(t *testing.T) {
 	const refused = "401 Unauthorized\n"
 	h.Want(e, "no signature", post("", payload("repo")), refused)
 	h.Want(e, "wrong secret", post("guess", payload("repo")), refused)
-	h.Want(e, "unknown repository", post("hunter2", payload("unknown")), refused)
-	h.Want(e, "not JSON", post("hunter2", "{"), refused)
+	h.Want(e, "wrong secret for another repository", post("guess", payload("unknown")), refused)
+	for _, body := range []string{payload("unknown"), `{"object_kind": "pipeline"}`, "{"} {
+		h.Want(e, "right secret for another repository or event", post("hunter2", body), "200 OK\n")
+	}
 	e.WantText(post("hunter2", payload("repo")+strings.Repeat(" ", 5<<20)), "413")
 	wantUntouched(woken)
 

@@ -120,7 +120,7 @@ func TestEachFormOfChartInstalls(t *testing.T) {
 		installed.ready().wantHistory("1 deployed")
 		h.Want(e, "value", e.Value(installed.release.Name), "none")
 	}
-	unverified.awaitReport("certificate")
+	unverified.awaitReport("spec.repository.caFile")
 	h.Want(e, "the namespace that was created", apart.ready().get().Status.Namespace, e.Namespace+"-new")
 }
 

@@ -82,7 +82,7 @@ func TestChartFormsAndLogins(t *testing.T) {
 	} {
 		charts = append(charts, declare(e, name, spec))
 	}
-	declare(e, "untrusted", fmt.Sprintf("repo: %q", secure.URL)).awaitMessage("certificate").wantHistory("")
+	declare(e, "untrusted", fmt.Sprintf("repo: %q", secure.URL)).awaitMessage("its authority in spec.repoCA").wantHistory("")
 	e.WantText(declare(e, "bad-ca", "repoCA: nonsense").awaitFailed("InvalidCredentials"), "spec.repoCA holds no certificate")
 
 	basic := declare(e, "basic", fmt.Sprintf("{repo: %q, authSecret: {name: login}}", private.URL))

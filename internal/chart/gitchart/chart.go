@@ -16,6 +16,7 @@ import (
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 const (
@@ -56,7 +57,12 @@ func (b build) chart(ctx context.Context, dir string, depth int) ([]render.File,
 	if b.spec.Dependencies.Skip {
 		return files, nil
 	}
-	return b.addDependencies(ctx, dir, files, depth)
+	if b.spec.FleetRules {
+		if files, err = b.completeSubcharts(ctx, dir, files, depth); err != nil {
+			return nil, err
+		}
+	}
+	return b.addDependencies(ctx, dir, files, depth, subchart.suits)
 }
 
 // pointerInUse returns the name of a Git LFS pointer that may affect the release, or "".
@@ -109,7 +115,7 @@ func readMetadata(dir string, files []render.File, names ...string) (parsed meta
 			return parsed, invalid("%s is larger than %d KiB; shorten it", path.Join(dir, name), maxMetadataBytes>>10)
 		}
 		if err := yaml.Unmarshal(files[i].Data, &parsed); err != nil {
-			return parsed, invalid("%s: %w; correct the file", path.Join(dir, name), err)
+			return parsed, invalid("%s: %w; correct the file", path.Join(dir, name), yamlslip.Explain(files[i].Data, err))
 		}
 	}
 	return parsed, nil

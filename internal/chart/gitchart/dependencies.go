@@ -13,6 +13,7 @@ import (
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 const subchartsFolder = "charts"
@@ -33,11 +34,16 @@ type subchart struct{ path, name, version string }
 
 func (s subchart) suits(d dependency) bool { return d.accepts(s.name, s.version) }
 
+func (s subchart) isNamedBy(d dependency) bool { return s.name == d.Name }
+
 func (s subchart) holds(file render.File) bool {
 	return file.Name == s.path || source.IsBelow(file.Name, s.path)
 }
 
-func (b build) addDependencies(ctx context.Context, dir string, files []render.File, depth int) ([]render.File, error) {
+// addDependencies gets each dependency that no subchart among files serves.
+func (b build) addDependencies(
+	ctx context.Context, dir string, files []render.File, depth int, serves func(subchart, dependency) bool,
+) ([]render.File, error) {
 	declared, err := readMetadata(dir, files, chartFile, "requirements.yaml")
 	if err != nil || len(declared.Dependencies) == 0 {
 		return files, err
@@ -51,7 +57,7 @@ func (b build) addDependencies(ctx context.Context, dir string, files []render.F
 		return nil, err
 	}
 	for i, wanted := range declared.Dependencies {
-		if wanted.Repository == "" || slices.ContainsFunc(present, func(s subchart) bool { return s.suits(wanted) }) {
+		if wanted.Repository == "" || slices.ContainsFunc(present, func(s subchart) bool { return serves(s, wanted) }) {
 			continue
 		}
 		place := fmt.Sprintf("%s/(dependency %d)", subchartsFolder, i)
@@ -67,6 +73,39 @@ func (b build) addDependencies(ctx context.Context, dir string, files []render.F
 		present = append(present, got)
 	}
 	return files, nil
+}
+
+// completeSubcharts adds the dependencies that the unpacked subcharts among files lack, at any depth.
+func (b build) completeSubcharts(ctx context.Context, dir string, files []render.File, depth int) ([]render.File, error) {
+	for _, file := range slices.Clone(files) {
+		place := path.Dir(file.Name)
+		if path.Base(file.Name) != chartFile || path.Dir(place) != subchartsFolder {
+			continue
+		}
+		inside := subchart{path: place}.holds
+		var own []render.File
+		for _, file := range files {
+			if inside(file) {
+				own = append(own, render.File{Name: strings.TrimPrefix(file.Name, place+"/"), Data: file.Data})
+			}
+		}
+		own, err := b.completeSubcharts(ctx, path.Join(dir, place), own, depth)
+		if err == nil {
+			own, err = b.addDependencies(ctx, path.Join(dir, place), own, depth, subchart.isNamedBy)
+		}
+		if err != nil {
+			return nil, err
+		}
+		files = append(slices.DeleteFunc(files, inside), placed(place, own)...)
+	}
+	return files, nil
+}
+
+func placed(place string, files []render.File) []render.File {
+	for i := range files {
+		files[i].Name = path.Join(place, files[i].Name)
+	}
+	return files
 }
 
 // locked narrows a range to the lock's version, unless the lock is out of date.
@@ -134,7 +173,7 @@ func (b build) dependency(
 	}
 	fetched, err := b.fetch(ctx, ref, creds)
 	if err != nil {
-		return nil, subchart{}, err
+		return nil, subchart{}, remedy.Dependency.Error(err)
 	}
 	info, err := b.Renderer.Inspect(ctx, render.Archive{Data: fetched.Data, Digest: fetched.Digest})
 	if err != nil {
@@ -158,6 +197,14 @@ func (b build) localDependency(ctx context.Context, dir, relative, place string,
 	if err != nil {
 		return nil, subchart{}, err
 	}
+	if _, err := b.tree.Folder(path.Join(dir, relative)); err != nil && b.spec.FleetRules {
+		// Fleet packs a dependency from its clone, where nothing is hidden.
+		root, err := b.repository.RealPath(b.root)
+		if err != nil {
+			return nil, subchart{}, err
+		}
+		b.tree, b.root, dir = b.repository, ".", path.Join(root, dir)
+	}
 	if dir, err = source.CleanPath(path.Join(dir, relative)); err != nil || path.IsAbs(relative) {
 		return nil, subchart{}, fault.Permanent(source.ReasonPathRefused,
 			"file://%s leaves the repository or its root; write a relative path that stays inside", relative)
@@ -170,10 +217,7 @@ func (b build) localDependency(ctx context.Context, dir, relative, place string,
 		return nil, subchart{}, err
 	}
 	own, err := readMetadata(dir, files, chartFile)
-	for i := range files {
-		files[i].Name = path.Join(place, files[i].Name)
-	}
-	return files, subchart{place, own.Name, own.Version}, err
+	return placed(place, files), subchart{place, own.Name, own.Version}, err
 }
 
 // resolution stands in for the lock that a chart lacks. Each entry is NAME@VERSION, in the order of fetching.

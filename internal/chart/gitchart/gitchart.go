@@ -13,8 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
-
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/source"
@@ -31,10 +29,13 @@ type Builder struct {
 type build struct {
 	Builder
 	turn *source.Build
-	*reader
+	reader
 	spec        v1alpha1.GitSource
 	credentials source.Credentials
 	versions    *resolution
+	// repository is the whole commit, and root the place in it of the tree that is read.
+	repository *source.Tree
+	root       string
 }
 
 // Chart is a packed folder.
@@ -56,14 +57,15 @@ func (b Builder) Build(
 	creds = creds.ForDependencies()
 	run := func(ctx context.Context, turn *source.Build) (source.Archive, error) {
 		versions := &resolution{earlier: strings.Fields(keep)}
-		return build{Builder: b, turn: turn, spec: spec, credentials: creds, versions: versions}.run(ctx, repository)
+		return build{Builder: b, turn: turn, spec: spec, credentials: creds, versions: versions, repository: repository}.run(ctx)
 	}
 	archive, err := b.Fetcher.Build(ctx, repository, string(recipe)+keep, creds, run)
-	return Chart{render.Archive{Data: archive.Data, Digest: archive.Digest}, archive.Version}, err
+	partial := spec.FleetRules && spec.Dependencies.Skip
+	return Chart{render.Archive{Data: archive.Data, Digest: archive.Digest, Partial: partial}, archive.Version}, err
 }
 
 // run gives the versions of the dependencies as the archive's.
-func (b build) run(ctx context.Context, repository *source.Tree) (_ source.Archive, err error) {
+func (b build) run(ctx context.Context) (_ source.Archive, err error) {
 	dirs := slices.Concat([]string{b.spec.Root, b.spec.Path}, b.spec.Overlays)
 	for i, written := range dirs {
 		if dirs[i], err = source.CleanPath(written); err != nil {
@@ -71,7 +73,7 @@ func (b build) run(ctx context.Context, repository *source.Tree) (_ source.Archi
 		}
 	}
 	root, dir, overlays := dirs[0], dirs[1], dirs[2:]
-	tree, err := folder(repository, root)
+	tree, err := folder(b.repository, root)
 	if err != nil {
 		return source.Archive{}, err
 	}
@@ -81,18 +83,18 @@ func (b build) run(ctx context.Context, repository *source.Tree) (_ source.Archi
 	if _, err := folder(tree, dir); err != nil {
 		return source.Archive{}, err
 	}
-	b.reader = &reader{tree: tree}
+	b.root, b.reader = root, reader{tree: tree, spent: new(int64)}
 	files, err := b.files(ctx, dir, overlays)
 	if err != nil {
 		return source.Archive{}, err
 	}
 	slices.SortFunc(files, func(a, b render.File) int { return cmp.Compare(a.Name, b.Name) })
-	packed, err := render.Pack(files, gzip.BestSpeed)
+	packed, err := b.turn.Pack(ctx, *b.spent, func() ([]byte, error) { return render.Pack(files, gzip.BestSpeed) })
 	if err != nil {
 		return source.Archive{}, invalid("%w", err)
 	}
-	versions := strings.Join(b.versions.chosen, " ")
-	return source.Archive{Data: packed, Digest: digest.FromBytes(packed).String(), Version: versions}, nil
+	packed.Version = strings.Join(b.versions.chosen, " ")
+	return packed, nil
 }
 
 func folder(tree *source.Tree, name string) (*source.Tree, error) {
@@ -133,7 +135,7 @@ func (b build) files(ctx context.Context, dir string, overlays []string) (files 
 }
 
 func (b build) plainYAML(ctx context.Context, dir string, overlays []string) (files []render.File, err error) {
-	plain := render.PlainYAML{Dir: dir, Templates: b.spec.RenderTemplates}
+	plain := render.PlainYAML{Dir: dir, Templates: b.spec.RenderTemplates, Lenient: b.spec.FleetRules}
 	take := func(name string) bool { return render.IsManifest(name) || plain.IsTemplate(name) }
 	isOverlay := func(name string, _ fs.FileInfo) bool { return slices.Contains(overlays, path.Join(dir, name)) }
 	if plain.Files, err = b.read(dir, selection{skip: isOverlay, take: take}); err != nil {

@@ -114,6 +114,14 @@ func TestFolders(t *testing.T) {
 			files{"a.yaml": strings.Replace(a, "kind", "knd", 1)}, "",
 			"YAMLInvalid: a.yaml: document 1 has apiVersion and metadata but no kind*",
 		},
+		"stray documents": {files{"a.yaml": a, "values.yaml": "kind: Deployment", "b.yaml": "{kind: Cluster, nodes: []}"}, "", "a=one"},
+		"no apiVersion": {
+			files{"a.yaml": a, "b.yaml": "{kind: A, metadata: {name: b}}"}, "", "YAMLInvalid: b.yaml: *but no apiVersion*",
+		},
+		"no apiVersion, for Fleet": {files{"a.yaml": a, "b.yaml": "{kind: A, metadata: {name: b}}"}, "fleetRules: true", "a=one"},
+		"misspelt apiVersion, for Fleet": {
+			files{"a.yaml": strings.Replace(a, "apiVersion", "apiversion", 1)}, "fleetRules: true", "YAMLInvalid: *no apiVersion*",
+		},
 		"no separator": {
 			files{"a.yaml": a + configMap("b", "two")}, "", "YAMLInvalid: a.yaml: a document has apiVersion twice*",
 		},
@@ -204,6 +212,27 @@ func TestFolders(t *testing.T) {
 		"dependency by alias": {
 			files{"Chart.yaml": chartYAML("c", "1.0.0", "{name: x, repository: '@mine'}")}, "",
 			"ContentInvalid: *write the address",
+		},
+		"dependency outside the root, for Fleet": {files{
+			"apps/web/Chart.yaml": chartYAML("web", "1.0.0", "{name: c, repository: 'file://../_shared/c'}",
+				"{name: hidden, repository: 'file://.hidden'}"),
+			"apps/web/.hidden/Chart.yaml": chartYAML("hidden", "1.0.0"), "apps/web/.hidden/templates/h.yaml": configMap("h", "hidden"),
+			"apps/_shared/c/Chart.yaml":       chartYAML("c", "1.0.0", "{name: leaf, repository: 'file://../../../leaf'}"),
+			"apps/_shared/c/templates/a.yaml": a,
+			"leaf/Chart.yaml":                 chartYAML("leaf", "1.0.0"), "leaf/templates/b.yaml": configMap("b", "leaf"),
+		}, "{root: apps/web, fleetRules: true, exclude: {hidden: true}}", "a=one, b=leaf, h=hidden"},
+		"dependency outside the repository, for Fleet": {
+			files{"x/Chart.yaml": chartYAML("c", "1.0.0", "{name: x, repository: 'file://../../x'}")}, "{root: x, fleetRules: true}",
+			"PathRefused: *leaves*",
+		},
+		"dependency of a subchart, for Fleet": {files{
+			"x/Chart.yaml":           chartYAML("c", "1.0.0"),
+			"x/charts/db/Chart.yaml": chartYAML("db", "1.0.0", "{name: lib, repository: 'file://../../../lib'}"),
+			"lib/Chart.yaml":         chartYAML("lib", "1.0.0"), "lib/templates/a.yaml": a,
+		}, "{root: x, fleetRules: true}", "a=one"},
+		"dependency skipped, for Fleet": {
+			files{"Chart.yaml": chartYAML("c", "1.0.0", "{name: x, repository: '@mine'}"), "templates/a.yaml": a},
+			"{dependencies: {skip: true}, fleetRules: true}", "a=one",
 		},
 		"dependency skipped": {
 			files{"Chart.yaml": chartYAML("c", "1.0.0", "{name: x, repository: '@mine'}")}, "dependencies: {skip: true}",
@@ -296,7 +325,7 @@ func TestRemoteDependencies(t *testing.T) {
 	private.RequireBasicAuth("ci", "hunter2")
 	content = files{"Chart.yaml": chartYAML("c", "1.0.0", entry("db", "1.0.0", private.URL))}
 	for _, c := range []struct{ keyPrefix, pattern, want string }{
-		{"", private.URL, "AuthenticationFailed: dependency db*"},
+		{"", private.URL, "AuthenticationFailed: dependency db*git.dependencies.secretRef*"},
 		{source.DependencyKeyPrefix, repo.URL + "/", "AuthenticationFailed: *"},
 		{source.DependencyKeyPrefix, "127", "AuthenticationFailed: *"},
 		{source.DependencyKeyPrefix, private.URL + "/", "db=v1.0.0"},

@@ -14,10 +14,10 @@ import (
 // entryBytes is charged for each name that is looked at, as a tar header would be.
 const entryBytes = 512
 
-// reader copies folders within one budget, since links and dependencies can name the same files again and again.
+// reader reads folders within one budget, since links and dependencies can name the same files again and again.
 type reader struct {
 	tree  *source.Tree
-	spent int64
+	spent *int64
 }
 
 // selection chooses by names that are relative to the folder being read. A nil function leaves nothing out.
@@ -28,8 +28,8 @@ type selection struct {
 	take func(name string) bool
 }
 
-func (r *reader) spend(size int) error {
-	if r.spent += int64(size); r.spent > render.MaxChartBytes {
+func (r reader) spend(size int) error {
+	if *r.spent += int64(size); *r.spent > render.MaxChartBytes {
 		return invalid("the folder comes to more than %d MiB, with its links and dependencies; "+
 			"exclude large files, or list them in .helmignore", render.MaxChartBytes>>20)
 	}
@@ -37,14 +37,14 @@ func (r *reader) spend(size int) error {
 }
 
 // read returns the files below dir, following links.
-func (r *reader) read(dir string, choose selection) ([]render.File, error) {
+func (r reader) read(dir string, choose selection) ([]render.File, error) {
 	w := walk{reader: r, selection: choose, dir: dir}
 	err := w.folder(".", nil)
 	return w.files, err
 }
 
 type walk struct {
-	*reader
+	reader
 	selection
 	dir   string
 	files []render.File
@@ -98,7 +98,7 @@ func (w *walk) entry(name string, entry fs.DirEntry, above []string) error {
 	case missing:
 		return invalid("the link %s leads to nothing, or to an excluded file; correct or remove it", full)
 	}
-	data, err := w.tree.ReadFile(full)
+	data, err := w.tree.Content(full)
 	if err != nil {
 		return err
 	}

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"path/filepath"
+	"slices"
 	"strings"
 
+	"sigs.k8s.io/yaml"
+
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 const tarHeaderBytes = 512
@@ -20,7 +23,12 @@ const tarHeaderBytes = 512
 // gives each nested archive a budget of its own; here they share one.
 type archiveBudget struct {
 	bytes int64
+	// slip is only looked for if explain is set. It is why Helm cannot parse one of the files.
+	explain bool
+	slip    error
 }
+
+var parsedByLoader = []string{"Chart.yaml", "Chart.lock", "values.yaml", "requirements.yaml", "requirements.lock"}
 
 // walk leaves damage for Helm's loader to report, which knows what it ignores.
 func (b *archiveBudget) walk(compressed io.Reader, depth int) error {
@@ -44,9 +52,12 @@ func (b *archiveBudget) walk(compressed io.Reader, depth int) error {
 			continue
 		}
 		name := path.Clean(strings.ReplaceAll(header.Name, `\`, "/"))
-		if !filepath.IsLocal(name) {
-			return fault.Permanent(ReasonChartInvalid,
-				"the chart's archive holds the path %q, which leaves it; package the chart again with helm package", header.Name)
+		if b.explain && b.slip == nil && slices.Contains(parsedByLoader, path.Base(name)) {
+			text, _ := io.ReadAll(entries)
+			if slip := yamlslip.Find(text); slip != nil && yaml.Unmarshal(text, new(map[string]any)) != nil {
+				_, inChart, _ := strings.Cut(name, "/")
+				b.slip = fmt.Errorf("%s: %w", inChart, slip)
+			}
 		}
 		if path.Ext(name) == ".tgz" && path.Base(path.Dir(name)) == "charts" {
 			if err := b.walk(entries, depth+1); err != nil {

@@ -15,6 +15,7 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 // helmVersion is the linked Helm's full version. Helm itself knows only the
@@ -49,7 +50,8 @@ func (r rendering) capabilities(chart *chartv2.Chart) (*common.Capabilities, err
 			var err error
 			if apis, err = definedAPIs(crd.File.Data); err != nil {
 				return nil, fault.Permanent(ReasonChartInvalid,
-					"cannot read %s: %w; correct the file, which is not a template, or skip the chart's CRDs", crd.Filename, err)
+					"cannot read %s: %w; correct the file, which is not a template, or skip the chart's CRDs",
+					crd.Filename, yamlslip.Explain(crd.File.Data, err))
 			}
 			r.source.crdAPIs[crd.File] = apis
 		}

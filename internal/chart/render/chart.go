@@ -35,6 +35,9 @@ func loadChart(digest string, archive []byte) (*loadedChart, error) {
 	}
 	chart, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
+		if again := (archiveBudget{explain: true}); again.walk(bytes.NewReader(archive), 0) == nil && again.slip != nil {
+			return nil, fault.Permanent(ReasonChartInvalid, "cannot load the chart: %w", again.slip)
+		}
 		return nil, fault.Permanent(ReasonChartInvalid,
 			"cannot load the chart: %w; check that it is an archive made by helm package and that helm lint accepts it", err)
 	}

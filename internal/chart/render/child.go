@@ -1,6 +1,7 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -78,6 +79,15 @@ func (l *link) askForFile(name string) (answer fileAnswer) {
 	return answer
 }
 
+func (l *link) askForSchema(address string) (text []byte, err error) {
+	var answer lookupAnswer
+	if err := decoding.Unmarshal(l.ask(message{Schema: address}), &answer); err != nil || answer.Failed {
+		return nil, errors.New("it was not loaded") // The parent knows why.
+	}
+	err = decoding.Unmarshal(answer.Object, &text)
+	return text, err
+}
+
 type child struct {
 	parent *link
 	charts chartCache
@@ -141,8 +151,10 @@ func (c *child) do(next job) (done outcome, err error) {
 	if next.Request.Repeatable {
 		functions = repeatableFunctions()
 	}
-	r := rendering{source: loaded, request: next.Request, functions: functions, outputBytes: next.OutputBytes, warnings: warnings}
-	r.lookup = newLookupFunction(c.parent)
+	r := rendering{
+		source: loaded, partial: next.Partial, request: next.Request, functions: functions, loadSchema: c.parent.askForSchema,
+		lookup: newLookupFunction(c.parent), outputBytes: next.OutputBytes, warnings: warnings,
+	}
 	done.Result, err = r.run()
 	return done, err
 }

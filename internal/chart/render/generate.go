@@ -40,6 +40,8 @@ type PlainYAML struct {
 	Overlays []Overlay
 	// Templates leaves the files in templates/ for Helm to render.
 	Templates bool
+	// Lenient passes over every document without apiVersion, as Fleet does.
+	Lenient bool
 }
 
 // Overlay is a folder whose files add to, replace or patch those with the same relative names.

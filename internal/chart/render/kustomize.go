@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 const (
@@ -62,6 +63,9 @@ func kustomize(lookUp func(string) fileAnswer, dir string) (objects [][]byte, er
 	if files.refusal != nil {
 		return nil, files.refusal
 	}
+	if slip := files.findSlip(err != nil); slip != nil {
+		return nil, slip
+	}
 	if err != nil {
 		return nil, kustomizeFailed(dir, err)
 	}
@@ -106,10 +110,11 @@ func (k *Kustomization) apply(chartName string, rendered []document) ([]document
 		return nil, fault.Permanent(ReasonKustomizeFailed,
 			"kustomization.files has no %s; add it, or correct dir", path.Join(dir, "kustomization.yaml"))
 	}
-	var err error
-	if files[name].Data, err = withRenderedFirst(files[name].Data); err != nil {
+	completed, err := withRenderedFirst(files[name].Data)
+	if err = yamlslip.Check(files[name].Data, err); err != nil {
 		return nil, kustomizeFailed(dir, err)
 	}
+	files[name].Data = completed
 	// Kustomize reads YAML in its own way, in which no is a string. It gets what Kubernetes would.
 	var objects [][]byte
 	for _, next := range rendered {

@@ -1,9 +1,11 @@
 package render
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"net/http"
 	"path"
 	"regexp"
@@ -15,6 +17,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 // mountPoint is where Kustomize finds the files. At the root, a ".." too many would go unnoticed.
@@ -120,10 +123,27 @@ func (k *kustomizeFiles) ReadFile(name string) ([]byte, error) {
 	return answer.Data, nil
 }
 
+// findSlip looks through the manifests that were read. After a build that has worked, only one that was misread counts.
+func (k *kustomizeFiles) findSlip(failed bool) error {
+	for _, name := range slices.Sorted(maps.Keys(k.known)) {
+		text := k.known[name].Data
+		if !IsManifest(name) || !failed && yamlslip.Check(text, nil) == nil {
+			continue
+		}
+		// A generator may take any text, so what is not YAML matters only if the build has failed.
+		if _, err := decodeDocuments(text); failed || err == nil && bytes.Contains(text, []byte("apiVersion")) {
+			if slip := yamlslip.Find(text); slip != nil {
+				return fault.Permanent(ReasonKustomizeFailed, "%s: %w", name, slip)
+			}
+		}
+	}
+	return nil
+}
+
 // checkKustomization gives a clear reason for what the child could not do anyway.
 func (k *kustomizeFiles) checkKustomization(file fileAnswer) error {
 	var kustomization types.Kustomization
-	if err := kustomization.Unmarshal(file.Data); err != nil {
+	if err := yamlslip.Check(file.Data, kustomization.Unmarshal(file.Data)); err != nil {
 		return k.refuse(ReasonKustomizeFailed, "%s: %s; correct the file", file.RealPath, withoutDump(err))
 	}
 	kustomization.FixKustomization()

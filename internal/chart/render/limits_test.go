@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -73,7 +74,7 @@ func TestRefusalCoversOnlyTheSameInputs(t *testing.T) {
 	wantNotes(t, pool, request, "xx")
 }
 
-func TestSchemaLoadsNoReference(t *testing.T) {
+func TestTheChildLoadsNoReferenceOfASchema(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		t.Error("the schema was fetched")
 		fmt.Fprint(w, "true")
@@ -87,11 +88,61 @@ func TestSchemaLoadsNoReference(t *testing.T) {
 		for _, url := range []string{server.URL + "/schema.json", "file://" + local} {
 			request := requestFor(files{"values.schema.json": fmt.Sprintf("{%q: %q}", keyword, url)})
 			_, err := pool.Render(t.Context(), request)
-			wantPermanent(t, err, ReasonChartInvalid, url, "may load no file or URL")
+			wantPermanent(t, err, ReasonChartInvalid, url, "skipSchemaValidation")
 			request.SkipSchemaValidation = true
 			mustRender(t, pool, request)
 		}
 	}
+}
+
+func TestSchemaRefersToAnAddress(t *testing.T) {
+	served := map[string]string{
+		"https://schemas.example/a.json":    `{"definitions": {"port": {"$ref": "port.json"}}}`,
+		"https://schemas.example/port.json": `{"type": "integer"}`,
+	}
+	pool := newPool(t, Options{Workers: 1})
+	request := requestFor(files{"values.schema.json": `{"properties": {"port": {"$ref": "https://schemas.example/a.json#/definitions/port"}}}`})
+	request.Chart.Schemas = func(_ context.Context, address string) ([]byte, error) {
+		if text, found := served[address]; found {
+			return []byte(text), nil
+		}
+		return nil, fault.Transient("Down", "cannot fetch %s", address)
+	}
+	render := func(port any) error {
+		request.Values = map[string]any{"port": port}
+		_, err := pool.Render(t.Context(), request)
+		return err
+	}
+	must(0, render(80))
+	wantPermanent(t, render("http"), ReasonValuesInvalid, "port: got string, want integer")
+	served["https://schemas.example/port.json"] = `{"type": "hunter2"}`
+	if err := render(80); fault.ReasonOf(err) != ReasonChartInvalid || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+	clear(served)
+	wantTransient(t, render(80), "Down")
+}
+
+func TestALargeChildWaitsForTheBudgetWhileSmallOnesWork(t *testing.T) {
+	shared := budget.New(1)
+	other := shared.Claim(budget.Rendering)
+	must(0, other.Need(1, 0))
+	pool := newPool(t, Options{Workers: 1, MemoryBytes: 1 << 30, Budget: shared})
+	large := notesRequest(`{{ $a := repeat 400000000 "x" }}{{ $_ := lookup "v1" "Pod" "" "" }}{{ len $a }}`)
+	large.Lookup = func(ctx context.Context, _, _, _, _ string) (map[string]any, error) {
+		if other.Size() > 0 {
+			<-ctx.Done()
+		}
+		return nil, nil
+	}
+	var group sync.WaitGroup
+	group.Go(func() { wantNotes(t, pool, large, "400000000") })
+	for shared.Waiting() == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	wantNotes(t, pool, notesRequest("small"), "small")
+	other.Release()
+	group.Wait()
 }
 
 func TestLookupLimits(t *testing.T) {

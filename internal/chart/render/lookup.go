@@ -14,6 +14,7 @@ import (
 
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 func (q lookupQuery) String() string {
@@ -21,33 +22,53 @@ func (q lookupQuery) String() string {
 	return shorten(fmt.Sprintf("%s %s %s", q.APIVersion, q.Kind, object))
 }
 
-// lookupServer answers the lookups of one render, in the parent.
+// lookupServer answers the lookups of one render, and loads its schemas, in the parent.
 type lookupServer struct {
 	find         LookupFunc
+	schemas      SchemaFunc
 	calls, bytes int
 	spent        time.Duration
 	// err is why a lookup failed, and so why the render did.
 	err error
 }
 
-func (s *lookupServer) serve(ctx context.Context, query lookupQuery) lookupAnswer {
-	object, err := s.fetch(ctx, query)
-	s.err = cmp.Or(err, s.err)
+func (s *lookupServer) serve(ctx context.Context, asked message) lookupAnswer {
+	var object []byte
+	var err error
+	start := time.Now()
+	switch s.calls++; {
+	case s.calls > MaxLookups:
+		err = fault.Permanent(ReasonLimitExceeded,
+			"the chart makes more than %d different lookups; list a kind once instead of looking up each object", MaxLookups)
+	case asked.Lookup != nil:
+		object, err = s.fetch(ctx, *asked.Lookup)
+	default:
+		object, err = s.loadSchema(ctx, asked.Schema)
+	}
+	s.err, s.spent = cmp.Or(err, s.err), s.spent+time.Since(start)
 	return lookupAnswer{Object: object, Failed: err != nil}
 }
 
-func (s *lookupServer) fetch(ctx context.Context, query lookupQuery) ([]byte, error) {
-	if s.calls++; s.calls > MaxLookups {
-		return nil, fault.Permanent(ReasonLimitExceeded,
-			"the chart makes more than %d different lookups; list a kind once instead of looking up each object", MaxLookups)
+func (s *lookupServer) loadSchema(ctx context.Context, address string) ([]byte, error) {
+	if s.schemas == nil {
+		return nil, fault.Permanent(ReasonChartInvalid,
+			"a values.schema.json refers to %s, and none may be loaded here; %s", shorten(address), remedy.SkipSchema)
 	}
+	text, err := s.schemas(ctx, address)
+	if err != nil {
+		return nil, fmt.Errorf("a values.schema.json refers to another: %w, or %s", err, remedy.SkipSchema)
+	}
+	if s.bytes += len(text); s.bytes > MaxLookupBytes {
+		return nil, fault.Permanent(ReasonLimitExceeded,
+			"the chart's schemas refer to more than %s; %s", fault.Bytes(MaxLookupBytes), remedy.SkipSchema)
+	}
+	return encoding.Marshal(text)
+}
+
+func (s *lookupServer) fetch(ctx context.Context, query lookupQuery) (_ []byte, err error) {
 	var object map[string]any
 	if s.find != nil {
-		start := time.Now()
-		var err error
-		object, err = s.find(ctx, query.APIVersion, query.Kind, query.Namespace, query.Name)
-		s.spent += time.Since(start)
-		if err != nil {
+		if object, err = s.find(ctx, query.APIVersion, query.Kind, query.Namespace, query.Name); err != nil {
 			return nil, lookupFailed(query, err)
 		}
 	}

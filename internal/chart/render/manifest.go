@@ -10,6 +10,8 @@ import (
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 const (
@@ -70,6 +72,9 @@ func assemble(documents []document) (string, []*releasev1.Hook, error) {
 	if err != nil {
 		message := err.Error()
 		if key := documentKey.FindString(message); key != "" {
+			if slip := yamlslip.Find([]byte(byKey[key].text)); slip != nil {
+				message = fmt.Sprintf("YAML parse error on %s: in its output, %v", key, slip)
+			}
 			message = strings.Replace(message, key, byKey[key].path, 1)
 		}
 		return "", nil, invalidOutput(errors.New(message))

@@ -22,6 +22,7 @@ import (
 
 	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 const patchMarker = "_patch."
@@ -49,7 +50,7 @@ func (y *PlainYAML) chartFiles() (files []File, err error) {
 			files = append(files, File{Name: name, Data: byName[name].Data})
 			continue
 		}
-		text, err := objectsIn(byName[name])
+		text, err := y.objectsIn(byName[name])
 		if err != nil {
 			return nil, err
 		}
@@ -131,8 +132,8 @@ func patchJSON(object, patch []byte) ([]byte, error) {
 	return jsonpatch.MergePatch(object, patch)
 }
 
-// objectsIn passes over other documents, such as values, unless one lacks only its kind.
-func objectsIn(file File) ([]byte, error) {
+// objectsIn passes over other documents, such as values, unless one is an object but for a slip, by which it would be deleted.
+func (y *PlainYAML) objectsIn(file File) ([]byte, error) {
 	if bytes.HasPrefix(file.Data, []byte("version https://git-lfs")) {
 		return nil, fault.Permanent(ReasonYAMLInvalid,
 			"%s is a Git LFS pointer, and those are not fetched; commit the file itself, or exclude it", file.Name)
@@ -145,10 +146,17 @@ func objectsIn(file File) ([]byte, error) {
 	for i, document := range documents {
 		var fields map[string]json.RawMessage
 		_ = json.Unmarshal(document, &fields) // A list or a scalar has none.
+		has := func(key string) bool { return !slices.Contains([]string{"", "null", `""`}, string(fields[key])) }
+		misspelt := slices.ContainsFunc(slices.Collect(maps.Keys(fields)), func(key string) bool {
+			return key != "apiVersion" && strings.EqualFold(key, "apiVersion")
+		})
 		switch {
-		case fields["kind"] != nil:
+		case has("apiVersion") && has("kind"):
 			objects = append(objects, document)
-		case fields["apiVersion"] != nil && fields["metadata"] != nil:
+		case has("kind") && has("metadata") && (misspelt || !y.Lenient):
+			return nil, fault.Permanent(ReasonYAMLInvalid,
+				"%s: document %d has kind and metadata but no apiVersion; add it, or exclude the file", file.Name, i+1)
+		case has("apiVersion") && has("metadata"):
 			return nil, fault.Permanent(ReasonYAMLInvalid,
 				"%s: document %d has apiVersion and metadata but no kind; add it, or exclude the file", file.Name, i+1)
 		}
@@ -159,7 +167,7 @@ func objectsIn(file File) ([]byte, error) {
 // decodeFile returns each document that is not empty, as the JSON that kubectl would make of it.
 func decodeFile(file File) ([][]byte, error) {
 	documents, err := decodeDocuments(bom.Decode(file.Data))
-	if err != nil {
+	if err = yamlslip.Check(file.Data, err); err != nil {
 		return nil, fault.Permanent(ReasonYAMLInvalid, "%s: %s; correct the file, or exclude it",
 			file.Name, quotedValue.ReplaceAllString(strings.TrimPrefix(withoutDump(err), "yaml: "), "a value"))
 	}
@@ -231,6 +239,9 @@ func encodeDocuments(documents [][]byte) (text []byte, err error) {
 		if err != nil {
 			return nil, fault.Permanent(ReasonYAMLInvalid,
 				"a document cannot be written as YAML: %s; correct it", withoutDump(err))
+		}
+		if bytes.HasSuffix(encoded, []byte("\n\n")) {
+			encoded = append(encoded, "#\n"...) // The blank lines are a value's, and Helm would trim or add to them.
 		}
 		text = append(append(text, separator+"\n"...), encoded...)
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/lru"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/fault"
 )
@@ -62,6 +63,7 @@ func NewPool(options Options) *Pool {
 	options.Timeout = cmp.Or(max(options.Timeout, 0), DefaultTimeout)
 	options.MemoryBytes = cmp.Or(max(options.MemoryBytes, 0), DefaultMemoryBytes)
 	options.OutputBytes = cmp.Or(max(options.OutputBytes, 0), DefaultOutputBytes)
+	options.Budget = cmp.Or(options.Budget, budget.New(budget.DefaultBytes))
 	open, shutDown := context.WithCancel(context.Background())
 	return &Pool{
 		options:      options,
@@ -74,6 +76,9 @@ func NewPool(options Options) *Pool {
 		shutDown:     shutDown,
 	}
 }
+
+// Budget is the one that the pool's children draw on.
+func (p *Pool) Budget() *budget.Budget { return p.options.Budget }
 
 // Close interrupts the renders in progress and returns when every child has ended.
 func (p *Pool) Close() {
@@ -155,7 +160,17 @@ func unfitValues(err error) error {
 }
 
 // run gives one job to a child, unless the input named key was refused before. The key may be empty.
-func (p *Pool) run(ctx context.Context, key string, next task) (*outcome, error) {
+func (p *Pool) run(ctx context.Context, key string, next task) (done *outcome, err error) {
+	next.room = p.options.Budget.Claim(budget.Rendering)
+	defer next.room.Release()
+	err = next.room.Run(ctx, func() (err error) {
+		done, err = p.try(ctx, key, next)
+		return err
+	})
+	return done, err
+}
+
+func (p *Pool) try(ctx context.Context, key string, next task) (*outcome, error) {
 	if err := p.refusal(key); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 // applyPatches rewrites only the documents that patches match. It runs before
@@ -19,7 +20,7 @@ func applyPatches(documents []document, patches []Patch, namespace string, warni
 	p := patcher{namespace: namespace}
 	for index, patch := range patches {
 		edits, err := parsePatch(patch)
-		if err != nil {
+		if err = yamlslip.Check([]byte(patch.Patch), err); err != nil {
 			return nil, fault.Permanent(ReasonPatchFailed,
 				"patches[%d] is not valid: %s; correct or remove it", index, withoutDump(err))
 		}
@@ -69,7 +70,7 @@ func (p patcher) patchDocuments(documents []document) (kept []document, err erro
 func (p patcher) patchDocument(original document) (string, error) {
 	object, err := parseObject(original.complete())
 	if err != nil {
-		return "", invalidOutput(fmt.Errorf("YAML parse error on %s: %w", original.path, err))
+		return "", invalidOutput(fmt.Errorf("YAML parse error on %s: %w", original.path, yamlslip.Explain([]byte(original.text), err)))
 	}
 	object, touched, err := p.patchObject(object)
 	switch {

@@ -10,6 +10,7 @@ import (
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -29,7 +30,7 @@ const (
 	MaxArchiveDepth = 16
 	// MaxObjects bounds the objects of one render, hooks and crds/ included.
 	MaxObjects = 10_000
-	// MaxLookups bounds the distinct lookups of one render.
+	// MaxLookups bounds the distinct lookups of one render, with the schemas that it loads.
 	MaxLookups = 1000
 	// MaxLookupBytes bounds the sum of their results.
 	MaxLookupBytes = 32 << 20
@@ -59,6 +60,8 @@ type Options struct {
 	MemoryBytes int64
 	// OutputBytes bounds the size of one Result.
 	OutputBytes int64
+	// Budget bounds how many children are large at once.
+	Budget *budget.Budget
 }
 
 // Archive is a packaged chart.
@@ -67,7 +70,14 @@ type Archive struct {
 	// Digest keys every cache, so it must be computed from Data and never be
 	// taken from a repository unchecked. If it is empty, the pool computes it.
 	Digest string
+	// Partial lets the chart lack a dependency that it lists.
+	Partial bool
+	// Schemas may be nil, and then a schema can refer to nothing outside itself.
+	Schemas SchemaFunc
 }
+
+// SchemaFunc returns the JSON at an http or https address that a values.schema.json refers to. It must return once ctx is done.
+type SchemaFunc func(ctx context.Context, address string) ([]byte, error)
 
 // ChartInfo identifies a chart.
 type ChartInfo struct {

@@ -27,7 +27,9 @@ const (
 // rendering is one render, in the child. Its steps follow those of helm install.
 type rendering struct {
 	source      *loadedChart
+	partial     bool
 	request     *Request
+	loadSchema  func(address string) ([]byte, error)
 	functions   template.FuncMap
 	lookup      lookupFunction
 	outputBytes int64
@@ -36,7 +38,7 @@ type rendering struct {
 
 func (r rendering) run() (*Result, error) {
 	chart := copyChart(r.source.pristine)
-	if err := checkInstallable(chart, r.request.Capabilities.KubeVersion); err != nil {
+	if err := r.checkInstallable(chart); err != nil {
 		return nil, err
 	}
 	if chart.Metadata.Deprecated {
@@ -98,7 +100,7 @@ func (r rendering) postRender(chartName string, documents []document) (_ []docum
 	return forceNamespace(documents, r.request.Namespace)
 }
 
-func checkInstallable(chart *chartv2.Chart, kubeVersion string) error {
+func (r rendering) checkInstallable(chart *chartv2.Chart) error {
 	if chart.Metadata.Type == "library" {
 		return fault.Permanent(ReasonChartInvalid,
 			"%s is a library chart, which cannot be installed; choose an application chart that depends on it", chart.Name())
@@ -110,11 +112,14 @@ func checkInstallable(chart *chartv2.Chart, kubeVersion string) error {
 			missing = append(missing, wanted.Name)
 		}
 	}
-	if len(missing) > 0 {
+	if len(missing) > 0 && r.partial {
+		r.warnings.add(fmt.Sprintf("chart %s is deployed without %s, missing from its charts/ folder", chart.Name(), strings.Join(missing, ", ")))
+	} else if len(missing) > 0 {
 		return fault.Permanent(ReasonChartInvalid,
 			"chart %s depends on %s, missing from its charts/ folder; run helm dependency build and package it again",
 			chart.Name(), strings.Join(missing, ", "))
 	}
+	kubeVersion := r.request.Capabilities.KubeVersion
 	if wanted := chart.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, kubeVersion) {
 		return fault.Permanent(ReasonKubeVersionUnsupported,
 			"chart %s needs Kubernetes %s and the cluster runs %s; choose another version of the chart, or upgrade the cluster",

@@ -38,9 +38,9 @@ func TestRunawayChartsAreRefusedWithDefaultLimits(t *testing.T) {
 		"bomb":         {files{"zeros": strings.Repeat("\x00", MaxChartBytes)}, ReasonLimitExceeded, "decompress"},
 		"nested bomb":  {files{"charts/a.tgz": zeros, "charts/b.tgz": zeros}, ReasonLimitExceeded, "decompress"},
 		"deep nesting": {files{"charts/a.tgz": string(deep.Data)}, ReasonLimitExceeded, "nest"},
-		"path":         {files{"../../a": "a"}, ReasonChartInvalid, "leaves it"},
-		"Windows path": {files{`..\..\a`: "a"}, ReasonChartInvalid, "leaves it"},
-		"nested path":  {files{"charts/a.tgz": string(pack(files{"../../a": "a"}).Data)}, ReasonChartInvalid, "leaves it"},
+		"path":         {files{"../../a": "a"}, ReasonChartInvalid, "parent directory"},
+		"Windows path": {files{`..\..\a`: "a"}, ReasonChartInvalid, "parent directory"},
+		"nested path":  {files{"charts/a.tgz": string(pack(files{"../../a": "a"}).Data)}, ReasonChartInvalid, "parent directory"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pool := newPool(t, Options{})

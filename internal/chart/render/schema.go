@@ -16,6 +16,7 @@ import (
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 const (
@@ -29,49 +30,63 @@ type valuesSchema struct {
 	compiled *jsonschema.Schema
 	// urns are the references that accept anything, as they do in Helm.
 	urns []string
+	load func(address string) ([]byte, error)
+	// remote is set once load has been called.
+	remote bool
 }
 
-// Load is asked for each reference that leaves the schema, and loads none.
+// Load is asked for each reference that leaves the schema. It loads no file.
 func (s *valuesSchema) Load(url string) (any, error) {
-	if !strings.HasPrefix(url, "urn:") {
+	switch {
+	case strings.HasPrefix(url, "urn:"):
+		s.urns = append(s.urns, url)
+		return true, nil
+	case !strings.HasPrefix(url, "http://") && !strings.HasPrefix(url, "https://"):
 		return nil, errors.ErrUnsupported
 	}
-	s.urns = append(s.urns, url)
-	return true, nil
-}
-
-func compileSchema(text []byte) (*valuesSchema, error) {
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	s.remote = true
+	text, err := s.load(url)
 	if err != nil {
 		return nil, err
 	}
-	schema := &valuesSchema{}
+	return jsonschema.UnmarshalJSON(bytes.NewReader(text))
+}
+
+func compileSchema(text []byte, schema *valuesSchema) error {
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	if err != nil {
+		return err
+	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(schema)
 	if err := compiler.AddResource(schemaURL, document); err != nil {
-		return nil, err
+		return err
 	}
 	schema.compiled, err = compiler.Compile(schemaURL)
-	return schema, err
+	return err
 }
 
-func (c *loadedChart) schemaOf(chart *chartv2.Chart) (*valuesSchema, error) {
-	if schema, known := c.schemas[string(chart.Schema)]; known {
+func (r rendering) schemaOf(chart *chartv2.Chart) (*valuesSchema, error) {
+	if schema, known := r.source.schemas[string(chart.Schema)]; known {
 		return schema, nil
 	}
-	schema, err := compileSchema(chart.Schema)
-	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
+	schema, name := &valuesSchema{load: r.loadSchema}, chart.ChartFullPath()+"/values.schema.json"
+	err := compileSchema(chart.Schema, schema)
+	switch outside, unloaded := errors.AsType[*jsonschema.LoadURLError](err); {
+	case unloaded && errors.Is(outside.Err, errors.ErrUnsupported):
 		return nil, fault.Permanent(ReasonChartInvalid,
-			"%s/values.schema.json refers to %s, and schemas may load no file or URL; "+
-				"copy the definition into the schema, or set skipSchemaValidation",
-			chart.ChartFullPath(), outside.URL)
-	}
-	if err != nil {
+			"%s refers to %s, and schemas may load no file; copy the definition into the schema, or %s",
+			name, outside.URL, remedy.SkipSchema)
+	case err != nil && schema.remote:
+		// The library's error would quote what a server has sent.
 		return nil, fault.Permanent(ReasonChartInvalid,
-			"%s/values.schema.json is not a valid schema: %s; correct it, or set skipSchemaValidation",
-			chart.ChartFullPath(), strings.Join(strings.Fields(err.Error()), " "))
+			"%s, or an address that it refers to, is not a valid schema; check it with helm lint, or %s", name, remedy.SkipSchema)
+	case err != nil:
+		return nil, fault.Permanent(ReasonChartInvalid,
+			"%s is not a valid schema: %s; correct it, or %s", name, strings.Join(strings.Fields(err.Error()), " "), remedy.SkipSchema)
+	case !schema.remote:
+		r.source.schemas[string(chart.Schema)] = schema // Another release may not reach the same addresses.
 	}
-	c.schemas[string(chart.Schema)] = schema
 	return schema, nil
 }
 
@@ -87,13 +102,13 @@ func (r rendering) validate(chart *chartv2.Chart, values map[string]any) error {
 		found = append(found[:maxViolations], fmt.Sprintf("and %d more", more))
 	}
 	return fault.Permanent(ReasonValuesInvalid,
-		"the values do not meet the chart's schema: %s; correct them, or set skipSchemaValidation", strings.Join(found, "; "))
+		"the values do not meet the chart's schema: %s; correct them, or %s", strings.Join(found, "; "), remedy.SkipSchema)
 }
 
 func (r rendering) violations(chart *chartv2.Chart, values map[string]any, path []string) ([]string, error) {
 	var found []string
 	if chart.Schema != nil {
-		schema, err := r.source.schemaOf(chart)
+		schema, err := r.schemaOf(chart)
 		if err != nil {
 			return nil, err
 		}

@@ -16,6 +16,7 @@ import (
 
 	"pawl.dev/pawl/internal/chart/values"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 // maxTemplatedBytes bounds one template's output. A Release could not hold much more.
@@ -59,7 +60,10 @@ func (t *ValuesTemplate) expand() (values.Values, error) {
 			return nil, err
 		}
 		var value any
-		if yaml.Unmarshal(text, &value) != nil {
+		err = yamlslip.Check(text, yaml.Unmarshal(text, &value))
+		if slip, found := errors.AsType[*yamlslip.Slip](err); found {
+			return nil, fault.Permanent(ReasonTemplateFailed, "in the output of templating.values.%s, %w", key, slip)
+		} else if err != nil {
 			return nil, fault.Permanent(ReasonTemplateFailed, "the output of templating.values.%s is not YAML; "+
 				"check its indentation, and pass what it inserts through quote or toJson", key)
 		}

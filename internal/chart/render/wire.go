@@ -24,6 +24,7 @@ type job struct {
 	Kustomize                string
 	YAML                     *PlainYAML
 	MemoryBytes, OutputBytes int64
+	Partial                  bool
 }
 
 // message comes from the child. One of its fields is set.
@@ -32,6 +33,8 @@ type message struct {
 	NeedArchive bool
 	// Lookup is answered with a lookupAnswer.
 	Lookup *lookupQuery
+	// Schema is an address, and is answered with a lookupAnswer that holds its text.
+	Schema string
 	// File is a path, and is answered with a fileAnswer.
 	File    string
 	Outcome *outcome

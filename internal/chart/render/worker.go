@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -111,23 +112,31 @@ type task struct {
 	job
 	archive Archive
 	files   Files
+	room    *budget.Claim
 }
 
 // do runs one job within the limits.
 func (w *worker) do(ctx context.Context, next task) (*outcome, error) {
 	next.Digest, next.MemoryBytes, next.OutputBytes = next.archive.Digest, w.options.MemoryBytes, w.options.OutputBytes
+	next.Partial = next.archive.Partial
 	encoded, err := encoding.Marshal(next.job)
 	if err != nil {
 		return nil, unfitValues(err)
 	}
-	var lookups lookupServer
+	lookups := lookupServer{schemas: next.archive.Schemas}
 	if next.Request != nil {
 		lookups.find = next.Request.Lookup
 	}
 
-	done, err := w.supervise(ctx, func(ctx context.Context) (*outcome, error) {
+	done, err := w.supervise(ctx, next.room, func(ctx context.Context) (*outcome, error) {
 		return w.converse(ctx, encoded, next, &lookups)
 	})
+	if err == nil && next.room.Size() > 0 {
+		// A child may not stay large once its claim has ended.
+		if resident, _ := residentBytes(w.cmd.Process.Pid); resident > w.usualBytes() {
+			w.kill()
+		}
+	}
 	switch {
 	case err != nil:
 		w.kill()
@@ -140,15 +149,18 @@ func (w *worker) do(ctx context.Context, next task) (*outcome, error) {
 	return done, nil
 }
 
+// usualBytes is how large a child may be without a claim on the budget.
+func (w *worker) usualBytes() int64 { return w.options.MemoryBytes / 8 * 3 }
+
 // supervise runs work beside a watchdog. Killing the child breaks both pipes,
 // so work cannot stay blocked on them.
-func (w *worker) supervise(ctx context.Context, work func(context.Context) (*outcome, error)) (*outcome, error) {
+func (w *worker) supervise(ctx context.Context, room *budget.Claim, work func(context.Context) (*outcome, error)) (*outcome, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, w.options.Timeout, errDeadline)
 	defer cancel()
 	finished := make(chan struct{})
 	watched := make(chan error, 1)
 	go func() {
-		err := w.watch(ctx, finished)
+		err := w.watch(ctx, room, finished)
 		if err != nil {
 			cancel()
 			w.kill()
@@ -172,7 +184,7 @@ func (w *worker) supervise(ctx context.Context, work func(context.Context) (*out
 }
 
 // watch returns the reason to kill the child, or nil once finished is closed.
-func (w *worker) watch(ctx context.Context, finished <-chan struct{}) error {
+func (w *worker) watch(ctx context.Context, room *budget.Claim, finished <-chan struct{}) error {
 	ticker := time.NewTicker(memoryPollInterval)
 	defer ticker.Stop()
 	for {
@@ -194,6 +206,11 @@ func (w *worker) watch(ctx context.Context, finished <-chan struct{}) error {
 		if resident > w.options.MemoryBytes {
 			return errMemory
 		}
+		if resident > w.usualBytes() {
+			if err := room.Need(w.options.MemoryBytes-w.usualBytes(), 0); err != nil {
+				return err
+			}
+		}
 	}
 }
 
@@ -214,8 +231,8 @@ func (w *worker) converse(ctx context.Context, encodedJob []byte, current task, 
 		switch {
 		case next.Outcome != nil:
 			return next.Outcome, nil
-		case next.Lookup != nil:
-			answer := lookups.serve(ctx, *next.Lookup)
+		case next.Lookup != nil, next.Schema != "":
+			answer := lookups.serve(ctx, next)
 			if err = ctx.Err(); err == nil {
 				err = send(w.toChild, answer)
 			}
@@ -234,7 +251,8 @@ func (w *worker) converse(ctx context.Context, encodedJob []byte, current task, 
 func (w *worker) explain(cause error, inLookups time.Duration) error {
 	stderr := string(w.stderr)
 	switch {
-	case errors.Is(cause, context.Canceled), errors.Is(cause, context.DeadlineExceeded), errors.Is(cause, errClosed):
+	case errors.Is(cause, context.Canceled), errors.Is(cause, context.DeadlineExceeded), errors.Is(cause, errClosed),
+		budget.IsShortage(cause):
 		return cause
 	case errors.Is(cause, errDeadline):
 		return w.explainDeadline(inLookups)
@@ -265,7 +283,8 @@ func (w *worker) explainDeadline(inLookups time.Duration) error {
 			"the chart did not render within %s; look for a loop that is endless, or whose length comes from a value", timeout)
 	case inLookups >= timeout/2:
 		return fault.Transient(ReasonLookupFailed,
-			"the chart did not render within %s because its lookups were slow; check the health of the API server", timeout)
+			"the chart did not render within %s because its lookups were slow; "+
+				"check the health of the API server, and of any server that its schema refers to", timeout)
 	}
 	return fault.Transient(ReasonInterrupted,
 		"the chart did not render within %s because it got too little processor time; if this repeats, give Pawl more CPU",

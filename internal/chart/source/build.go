@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -43,6 +44,8 @@ func (f *Fetcher) Build(ctx context.Context, tree *Tree, recipe string, creds Cr
 		since = f.cache.now().Add(-dependencyMaxAge)
 	}
 	found, err := load(ctx, f.cache, key, since, func(ctx context.Context, _ built) (made built, err error) {
+		ctx, cancel := context.WithTimeout(ctx, f.options.Timeout)
+		defer cancel()
 		b := &Build{fetcher: f}
 		defer b.pause()
 		if b.resume(ctx) {
@@ -67,6 +70,18 @@ func (b *Build) Fetch(ctx context.Context, ref Ref, creds Credentials) (Archive,
 		return Archive{}, ctx.Err()
 	}
 	return archive, err
+}
+
+// Pack calls pack, which makes an archive of files of that size, once there is memory for it.
+func (b *Build) Pack(ctx context.Context, size int64, pack func() ([]byte, error)) (packed Archive, err error) {
+	room := b.fetcher.options.Budget.Claim(budget.Fetching)
+	defer room.Release()
+	// The files are the smaller part: the archive's buffer doubles as it grows.
+	if err := room.Run(ctx, func() error { return room.Need(2*size, 0) }); err != nil {
+		return Archive{}, err
+	}
+	data, err := pack()
+	return b.fetcher.keep(data), err
 }
 
 func (b *Build) resume(ctx context.Context) bool {

@@ -26,7 +26,6 @@ type sized interface {
 // runs at most one download per key at a time. It keeps no failures.
 type cache struct {
 	capacity  int64
-	timeout   time.Duration
 	now       func() time.Time
 	downloads singleflight.Group
 
@@ -52,11 +51,11 @@ type loaded[T sized] struct {
 	cached bool
 }
 
-func newCache(capacity int64, timeout time.Duration) *cache {
-	return &cache{capacity: capacity, timeout: timeout, now: time.Now, entries: map[string]*list.Element{}}
+func newCache(capacity int64) *cache {
+	return &cache{capacity: capacity, now: time.Now, entries: map[string]*list.Element{}}
 }
 
-// loader downloads a value. It is given the stale one, or T's zero.
+// loader downloads a value, within a time limit of its own. It is given the stale one, or T's zero.
 type loader[T sized] func(ctx context.Context, stale T) (T, error)
 
 // load returns the value under key if it was checked after since. Otherwise it
@@ -74,12 +73,10 @@ func load[T sized](ctx context.Context, c *cache, key string, since time.Time, d
 		if found.checked.After(since) {
 			return found, nil
 		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
-		defer cancel()
 		stale, _ := found.value.(T)
 		var value T
 		err := fault.Guard(func() (err error) {
-			value, err = download(ctx, stale)
+			value, err = download(context.WithoutCancel(ctx), stale)
 			return err
 		})
 		if err != nil {

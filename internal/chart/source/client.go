@@ -10,12 +10,14 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/fault"
 )
@@ -38,24 +40,29 @@ type client struct {
 	home                                 origin
 	plainHTTP, insecure, passCredentials bool
 	policy                               egress.Policy
-	environmentProxy                     func(*url.URL) (*url.URL, error)
+	hurried                              time.Time
+	fetcher                              *Fetcher
+	// room is that of the transfer under way.
+	room *budget.Claim
 
-	http     *http.Client
-	registry *auth.Client
+	http   *http.Client
+	tokens auth.Cache
 
 	mu         sync.Mutex
 	transports map[origin]*http.Transport
 }
 
-func newClient(ref Ref, home *url.URL, creds Credentials, environmentProxy func(*url.URL) (*url.URL, error)) *client {
+func (f *Fetcher) newClient(ref Ref, home *url.URL, creds Credentials) *client {
 	c := &client{
-		home:             originOf(home),
-		plainHTTP:        ref.PlainHTTP,
-		insecure:         ref.InsecureSkipTLSVerify,
-		passCredentials:  ref.PassCredentials,
-		policy:           creds.policy,
-		environmentProxy: environmentProxy,
-		transports:       map[origin]*http.Transport{},
+		home:            originOf(home),
+		plainHTTP:       ref.PlainHTTP,
+		insecure:        ref.InsecureSkipTLSVerify,
+		passCredentials: ref.PassCredentials,
+		policy:          creds.policy,
+		hurried:         creds.hurried,
+		fetcher:         f,
+		tokens:          auth.NewCache(),
+		transports:      map[origin]*http.Transport{},
 	}
 	if home.Scheme == schemeOCI {
 		c.home = c.registryOrigin(home.Host)
@@ -70,9 +77,15 @@ func newClient(ref Ref, home *url.URL, creds Credentials, environmentProxy func(
 	c.identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %t %t %d",
 		c.fingerprint, c.login, c.home, c.plainHTTP, c.insecure, c.passCredentials, c.policy)))
 	c.http = &http.Client{Transport: c, CheckRedirect: c.checkRedirect}
-	c.registry = &auth.Client{Client: c.http, Credential: c.registryLogin, Cache: auth.NewCache(), ClientID: userAgent}
-	c.registry.SetUserAgent(userAgent)
 	return c
+}
+
+// serverAt includes a Secret's proxy, so that a slow one cannot take the slots of those who do not use it.
+func (c *client) serverAt(host string) string {
+	if host = strings.ToLower(host); c.proxy != nil {
+		return host + " " + c.proxy.Host
+	}
+	return host
 }
 
 // trusts reports whether a server may see the login and the client certificate.
@@ -80,8 +93,11 @@ func (c *client) trusts(server origin) bool {
 	if c.home.scheme == "https" && server.scheme != "https" {
 		return false
 	}
-	upgraded := c.home == origin{"http", server.host, "80"} && server == origin{"https", server.host, "443"}
-	return server == c.home || upgraded || c.passCredentials
+	return c.isHome(server) || c.passCredentials
+}
+
+func (c *client) isHome(server origin) bool {
+	return server == c.home || c.home == origin{"http", server.host, "80"} && server == origin{"https", server.host, "443"}
 }
 
 // do sends a request, with the login if the server is trusted.
@@ -97,14 +113,20 @@ func (c *client) do(ctx context.Context, method string, u *url.URL, header http.
 	return c.http.Do(request)
 }
 
-func (c *client) registryLogin(ctx context.Context, host string) (auth.Credential, error) {
-	if found, ok := c.dockerLogin(ctx, host); ok {
-		return found, nil
+// forRegistry returns a client that logs in for one repository.
+func (c *client) forRegistry(repository string) *auth.Client {
+	login := func(_ context.Context, host string) (auth.Credential, error) {
+		if found, ok := c.dockerLogins.find(host, repository); ok {
+			return found, nil
+		}
+		if !c.trusts(c.registryOrigin(host)) {
+			return auth.EmptyCredential, nil
+		}
+		return auth.Credential{Username: c.login.username, Password: c.login.password, AccessToken: c.login.token}, nil
 	}
-	if !c.trusts(c.registryOrigin(host)) {
-		return auth.EmptyCredential, nil
-	}
-	return auth.Credential{Username: c.login.username, Password: c.login.password, AccessToken: c.login.token}, nil
+	registry := &auth.Client{Client: c.http, Credential: login, Cache: c.tokens, ClientID: userAgent}
+	registry.SetUserAgent(userAgent)
+	return registry
 }
 
 // checkRedirect replaces net/http's rule, which forwards credentials to
@@ -117,25 +139,58 @@ func (c *client) checkRedirect(next *http.Request, via []*http.Request) error {
 	}
 	next.Header.Del("Referer")
 	next.Header.Del("Authorization")
-	if server == originOf(first.URL) || c.trusts(server) {
-		if value := first.Header.Get("Authorization"); value != "" {
-			next.Header.Set("Authorization", value)
-		}
-	} else if next.Method == http.MethodPost {
+	sameServer := server == originOf(first.URL)
+	if next.Method == http.MethodPost && !sameServer && !c.trusts(server) {
 		// The body of a token request holds the credentials.
 		return http.ErrUseLastResponse
+	}
+	if value := first.Header.Get("Authorization"); value != "" && (sameServer || c.isHome(server) || next.Method == http.MethodPost) {
+		next.Header.Set("Authorization", value)
 	}
 	return nil
 }
 
-// RoundTrip gives each server a transport of its own, since a transport offers
-// its client certificate to whoever asks.
+// RoundTrip passes the login on to the target of a redirect only if that refuses to do without. A signed address
+// needs none, and object stores refuse a request that has both.
 func (c *client) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := c.send(request)
+	if err != nil || request.Header.Get("Authorization") != "" || !c.trusts(originOf(request.URL)) {
+		return response, err
+	}
+	first := request
+	for first.Response != nil {
+		first = first.Response.Request
+	}
+	refusals := []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}
+	if login := first.Header.Get("Authorization"); login != "" && slices.Contains(refusals, response.StatusCode) {
+		response.Body.Close()
+		request = request.Clone(request.Context())
+		request.Header.Set("Authorization", login)
+		return c.send(request)
+	}
+	return response, nil
+}
+
+// send gives each server a transport of its own, since a transport offers its client certificate to whoever asks.
+func (c *client) send(request *http.Request) (*http.Response, error) {
+	host := request.URL.Host
+	server := fmt.Sprintf("%s %x %s", c.fingerprint, sha256.Sum256([]byte(c.login.header())), host)
+	if err := c.fetcher.outages.paused(server, host); err != nil {
+		return nil, err
+	}
 	transport, err := c.transportFor(request.URL)
 	if err != nil {
 		return nil, err
 	}
-	return transport.RoundTrip(request)
+	ctx, cancel := context.WithCancel(request.Context())
+	response, err := transport.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	c.fetcher.outages.obey(server, response)
+	response.Body = &stallGuard{ReadCloser: response.Body, host: host, patience: c.fetcher.options.StallTimeout, abort: cancel}
+	return response, nil
 }
 
 func (c *client) transportFor(u *url.URL) (*http.Transport, error) {
@@ -149,7 +204,7 @@ func (c *client) transportFor(u *url.URL) (*http.Transport, error) {
 	proxy, dialer := c.proxy, c.dialer()
 	if proxy == nil {
 		var err error
-		if proxy, err = c.environmentProxy(u); err != nil {
+		if proxy, err = c.fetcher.environmentProxy(u); err != nil {
 			return nil, fault.Transient(ReasonSourceUnavailable,
 				"the environment's proxy cannot be used; check HTTPS_PROXY and HTTP_PROXY")
 		}

@@ -2,7 +2,6 @@ package source
 
 import (
 	"bytes"
-	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -13,11 +12,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"golang.org/x/crypto/ssh"
-	"oras.land/oras-go/v2/registry/remote/auth"
-	"oras.land/oras-go/v2/registry/remote/credentials"
 
 	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/egress"
@@ -53,6 +51,13 @@ type Credentials struct {
 	// A pointer, so that printing Credentials shows an address.
 	secret, dependencies *secret
 	policy               egress.Policy
+	hurried              time.Time
+}
+
+// Hurried returns credentials for which a source's backoff does not hold, unless it has failed since a person asked for a try.
+func (c Credentials) Hurried(asked time.Time) Credentials {
+	c.hurried = asked
+	return c
 }
 
 // Within returns credentials that reach only the addresses that policy allows, for the chart and its dependencies.
@@ -62,18 +67,20 @@ func (c Credentials) Within(policy egress.Policy) Credentials {
 }
 
 // Anonymous returns credentials that reach the same addresses, with no Secret.
-func (c Credentials) Anonymous() Credentials { return Credentials{policy: c.policy} }
+func (c Credentials) Anonymous() Credentials {
+	return Credentials{policy: c.policy, hurried: c.hurried}
+}
 
 // ForDependencies returns the credentials for the dependencies of a chart in Git.
 func (c Credentials) ForDependencies() Credentials {
-	return Credentials{secret: c.dependencies, policy: c.policy}
+	return Credentials{secret: c.dependencies, policy: c.policy, hurried: c.hurried}
 }
 
 type secret struct {
 	// fingerprint is equal for equal Secrets.
 	fingerprint  string
 	login        login
-	dockerConfig credentials.Store
+	dockerLogins dockerLogins
 	roots        *x509.CertPool
 	certificates []tls.Certificate
 	proxy        *url.URL
@@ -159,12 +166,13 @@ func (s *secret) readLogin(data secretData) error {
 	}
 }
 
-func (s *secret) readDockerConfig(data secretData) (err error) {
+func (s *secret) readDockerConfig(data secretData) error {
 	config := data.value(keyDockerConfig)
 	if len(config) == 0 {
 		return nil
 	}
-	if s.dockerConfig, err = credentials.NewMemoryStoreFromDockerConfig(config); err != nil {
+	var valid bool
+	if s.dockerLogins, valid = parseDockerLogins(config); !valid {
 		return invalidSecret(
 			"has no valid Docker configuration in .dockerconfigjson; make it with `kubectl create secret docker-registry`")
 	}
@@ -210,23 +218,6 @@ func (s *secret) readProxy(data secretData) error {
 	}
 	s.proxy = proxy
 	return nil
-}
-
-// dockerLogin returns the entry of .dockerconfigjson for a registry, if there is one.
-func (s *secret) dockerLogin(ctx context.Context, host string) (auth.Credential, bool) {
-	if s.dockerConfig == nil {
-		return auth.EmptyCredential, false
-	}
-	names := []string{host}
-	if host == "registry-1.docker.io" {
-		names = append(names, "index.docker.io", "docker.io")
-	}
-	for _, name := range names {
-		if found, err := s.dockerConfig.Get(ctx, name); err == nil && found != auth.EmptyCredential {
-			return found, true
-		}
-	}
-	return auth.EmptyCredential, false
 }
 
 // header returns the value of the Authorization header, or "".

@@ -16,6 +16,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // Reasons why a chart could not be fetched. The first two are permanent. The
@@ -60,7 +61,7 @@ func (c *client) explainStatus(subject string, server origin, status int) error 
 		return fault.Transient(ReasonChartNotFound, "%s; check the address, or publish the chart there", answered)
 	case http.StatusTooManyRequests:
 		return fault.Transient(ReasonSourceUnavailable,
-			"%s; wait, use a longer interval, or log in for a higher rate limit", answered)
+			"%s; wait, "+remedy.PollLess+", or log in for a higher rate limit", answered)
 	default:
 		return fault.Transient(ReasonSourceUnavailable, "%s; check the server if this lasts", answered)
 	}
@@ -68,14 +69,14 @@ func (c *client) explainStatus(subject string, server origin, status int) error 
 
 func (c *client) loginRemedy(server origin) string {
 	switch {
-	case c.login == login{} && c.dockerConfig == nil && c.certificates == nil:
-		return "check the address, and if it needs credentials, name a Secret with them in secretRef"
+	case c.login == login{} && c.dockerLogins == nil && c.certificates == nil:
+		return "check the address, and if it needs credentials, " + remedy.GiveLogin
 	case c.trusts(server):
 		return "check that the credentials are for this host and may read the chart"
 	case c.home.scheme == "https" && server.scheme != "https":
 		return "credentials for an https address are never sent without TLS, so serve the chart over https"
 	default:
-		return "the credentials belong to another host and were not sent, so set passCredentials if this one may have them"
+		return "the credentials belong to another host and were not sent, so " + remedy.PassLogin
 	}
 }
 
@@ -115,8 +116,7 @@ func diagnose(err error) (fault.Reason, string) {
 		return ReasonSourceUnavailable, "the download timed out; check the server, the network and any proxy"
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
-		return ReasonSourceUnavailable, "the server does not speak TLS; " +
-			"use http:// for a repository, or set plainHTTP for a registry"
+		return ReasonSourceUnavailable, "the server does not speak TLS; use http:// for a repository, or " + remedy.PlainHTTP
 	}
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return diagnoseConnection(failure)
@@ -133,7 +133,7 @@ func diagnose(err error) (fault.Reason, string) {
 		return ReasonAuthenticationFailed, "the registry names a token service that is without TLS " +
 			"or at another private IP address; give that service an https host name"
 	case strings.Contains(text, "missing username or password"):
-		return ReasonAuthenticationFailed, "the registry asks for a user and password; set username and password in the Secret"
+		return ReasonAuthenticationFailed, "the registry asks for a user and password; give it both, and not a token"
 	default:
 		return ReasonSourceInvalid, "the reply does not follow the protocol; " +
 			"check that the address is a chart repository or registry"
@@ -147,7 +147,7 @@ func diagnoseCertificate(err error) string {
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		return "the server's certificate has expired or is not valid yet; renew it, and check the clock"
 	}
-	return "the server's certificate is not trusted; put its authority in ca.crt of the Secret that secretRef names"
+	return "the server's certificate is not trusted; " + remedy.GiveAuthority
 }
 
 func diagnoseConnection(failure *net.OpError) (fault.Reason, string) {
@@ -159,12 +159,12 @@ func diagnoseConnection(failure *net.OpError) (fault.Reason, string) {
 	switch failure.Op {
 	case "remote error":
 		return ReasonAuthenticationFailed, fmt.Sprintf("the server refused the handshake (%v); "+
-			"check the client certificate, which is tls.crt and tls.key in the Secret that secretRef names", cause)
+			"check the client certificate, which is "+remedy.GiveClientCert, cause)
 	case "read", "write":
 		return ReasonSourceUnavailable, brokenReply
 	case "proxyconnect", "socks connect":
 		return ReasonSourceUnavailable, fmt.Sprintf(
-			"the proxy cannot be used (%v); check the Secret's proxy key, HTTPS_PROXY and HTTP_PROXY", cause)
+			"the proxy cannot be used (%v); check HTTPS_PROXY, HTTP_PROXY and any proxy in the credentials", cause)
 	default:
 		return ReasonSourceUnavailable, fmt.Sprintf("%v; check the address and that the server is up", cause)
 	}

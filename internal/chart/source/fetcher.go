@@ -12,21 +12,26 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/net/http/httpproxy"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 )
 
 // The values that zero Options stand for.
 const (
 	DefaultCacheBytes      = 128 << 20
-	DefaultMaxArchiveBytes = 32 << 20
+	DefaultMaxArchiveBytes = 100 << 20
 	DefaultMaxIndexBytes   = 256 << 20
 	DefaultTimeout         = 5 * time.Minute
+	DefaultStallTimeout    = 30 * time.Second
 
 	DefaultGitCacheBytes = 256 << 20
 	DefaultMaxPackBytes  = 64 << 20
 	DefaultMaxGitBytes   = 128 << 20
 	DefaultMaxGitFiles   = 100_000
 )
+
+// How many downloads from repositories and registries run at once.
+const maxDownloads, maxDownloadsPerServer = 256, 8
 
 // Options sets a Fetcher's limits. A zero field takes its default.
 type Options struct {
@@ -38,6 +43,10 @@ type Options struct {
 	MaxIndexBytes int64
 	// Timeout bounds one download, with its redirects and pages.
 	Timeout time.Duration
+	// StallTimeout bounds the wait for each next byte.
+	StallTimeout time.Duration
+	// Budget bounds the memory of large downloads, and of what they give.
+	Budget *budget.Budget
 
 	// GitCacheBytes bounds the commits and lists of references kept in memory.
 	GitCacheBytes int64
@@ -63,8 +72,9 @@ type Fetcher struct {
 	cache, gitCache  *cache
 	environmentProxy func(*url.URL) (*url.URL, error)
 	// Listings have slots of their own, so that polls do not wait behind large fetches.
-	listings, fetches *slots
-	builds            chan struct{}
+	listings, fetches, downloads *slots
+	builds                       chan struct{}
+	outages                      *outages
 }
 
 // NewFetcher returns a Fetcher with an empty cache. It reads HTTPS_PROXY,
@@ -78,15 +88,20 @@ func NewFetcher(options Options) *Fetcher {
 	options.MaxPackBytes = cmp.Or(options.MaxPackBytes, DefaultMaxPackBytes)
 	options.MaxGitBytes = cmp.Or(options.MaxGitBytes, DefaultMaxGitBytes)
 	options.MaxGitFiles = cmp.Or(options.MaxGitFiles, DefaultMaxGitFiles)
-	return &Fetcher{
-		gitCache:         newCache(options.GitCacheBytes, options.Timeout),
+	options.StallTimeout = cmp.Or(options.StallTimeout, DefaultStallTimeout)
+	options.Budget = cmp.Or(options.Budget, budget.New(budget.DefaultBytes))
+	f := &Fetcher{
+		downloads:        newSlots(maxDownloads, maxDownloadsPerServer),
+		gitCache:         newCache(options.GitCacheBytes),
 		options:          options,
 		listings:         newSlots(maxListings, maxListingsPerServer),
 		fetches:          newSlots(maxFetches, maxFetchesPerServer),
 		builds:           make(chan struct{}, maxBuilds),
-		cache:            newCache(options.CacheBytes, options.Timeout),
+		cache:            newCache(options.CacheBytes),
 		environmentProxy: httpproxy.FromEnvironment().ProxyFunc(),
 	}
+	f.outages = newOutages(func() time.Time { return f.cache.now() })
+	return f
 }
 
 // Fetch returns the chart that ref names. maxAge bounds how old a cached index,
@@ -104,13 +119,15 @@ func (f *Fetcher) Fetch(ctx context.Context, ref Ref, creds Credentials, maxAge 
 	}
 	r := &retrieval{
 		Fetcher: f,
-		client:  newClient(ref, target.url, creds, f.environmentProxy),
+		client:  f.newClient(ref, target.url, creds),
 		since:   f.cache.now().Add(-maxAge),
 	}
 	defer r.client.close()
 	target.url.User = nil // The client holds it now.
 
 	switch {
+	case ref.was != "":
+		return r.fromFormerTag(ctx, *target.artifact, ref.was)
 	case target.artifact != nil:
 		return r.fromRegistry(ctx, *target.artifact, target.versions, target.pin)
 	case target.chart != "":
@@ -133,6 +150,11 @@ func (r *retrieval) key(kind, location string) string {
 	return r.client.identity + " " + kind + " " + location
 }
 
+// transfer describes a request for subject, to a folder of a server.
+func (r *retrieval) transfer(host, folder, subject string) transfer {
+	return transfer{Fetcher: r.Fetcher, client: r.client, slots: r.downloads, host: host, source: host + folder, subject: subject}
+}
+
 func inline(content []byte, want pin) (Archive, error) {
 	if !isGzip(content) {
 		return Archive{}, invalidReference(
@@ -147,6 +169,14 @@ func inline(content []byte, want pin) (Archive, error) {
 
 func newArchive(data []byte) Archive {
 	return Archive{Data: data, Digest: digest.FromBytes(data).String()}
+}
+
+// keep is newArchive for data that counts against the budget.
+func (f *Fetcher) keep(data []byte) Archive {
+	if len(data) > 0 {
+		budget.Keep(f.options.Budget, &data[0], int64(cap(data)))
+	}
+	return newArchive(data)
 }
 
 func (a Archive) size() int64 { return int64(cap(a.Data)) }

@@ -13,7 +13,9 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 const (
@@ -46,10 +48,11 @@ func (f *Fetcher) ResolveSince(ctx context.Context, ref Ref, creds Credentials, 
 	if commit := ref.Git.Ref.Commit; commit != "" {
 		return commit, nil
 	}
-	found, err := load(ctx, f.gitCache, r.key("refs"), since, r.list)
+	list := bounded(r.transfer(f.listings), r.list)
+	found, err := load(ctx, f.gitCache, r.key("refs"), since, list)
 	for err == nil && found.value.asked.Before(since) {
 		// That request was under way already. Any that follows it is late enough.
-		found, err = load(ctx, f.gitCache, r.key("refs"), found.checked, r.list)
+		found, err = load(ctx, f.gitCache, r.key("refs"), found.checked, list)
 	}
 	if err != nil {
 		return "", err
@@ -71,22 +74,19 @@ func (f *Fetcher) Checkout(ctx context.Context, ref Ref, creds Credentials, comm
 	if earlier, known := f.gitCache.get(r.key(commit)).value.(checkout); known && earlier.refusal != nil {
 		since = f.gitCache.now().Add(-refusalLifetime)
 	}
-	found, err := load(ctx, f.gitCache, r.key(commit), since, func(ctx context.Context, _ checkout) (checkout, error) {
+	fetch := func(ctx context.Context, _ checkout) (checkout, error) {
 		defer r.client.close()
-		release, err := f.fetches.take(ctx, r.server(), r.subject)
-		if err != nil {
-			return checkout{}, err
-		}
-		defer release()
 		tree, err := r.checkout(ctx, commit)
 		if fault.ReasonOf(err) == ReasonSourceTooLarge {
 			return checkout{refusal: err}, nil
 		}
 		if err == nil {
 			tree.key = r.key(commit)
+			budget.Keep(f.options.Budget, tree.root, tree.bytes)
 		}
 		return checkout{tree: tree}, err
-	})
+	}
+	found, err := load(ctx, f.gitCache, r.key(commit), since, bounded(r.transfer(f.fetches), fetch))
 	return found.value.tree, cmp.Or(err, found.value.refusal)
 }
 
@@ -137,7 +137,7 @@ func (f *Fetcher) gitRemote(ref Ref, creds Credentials) (*gitRemote, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &gitRemote{Fetcher: f, client: newClient(ref, u, creds, f.environmentProxy), url: u, subject: display(u)}
+	r := &gitRemote{Fetcher: f, client: f.newClient(ref, u, creds), url: u, subject: display(u)}
 	if u.Scheme != schemeSSH {
 		u.User = nil // The client holds it now.
 	}
@@ -149,13 +149,8 @@ func (r *gitRemote) key(what string) string {
 	return strings.Join([]string{r.client.identity, what, r.url.String(), r.url.Path}, " ")
 }
 
-// server includes a Secret's proxy, so that a slow one cannot take the slots of those who do not use it.
-func (r *gitRemote) server() string {
-	server := strings.ToLower(r.url.Host)
-	if r.client.proxy != nil {
-		server += " " + r.client.proxy.Host
-	}
-	return server
+func (r *gitRemote) transfer(within *slots) transfer {
+	return transfer{Fetcher: r.Fetcher, client: r.client, slots: within, host: r.url.Host, source: r.subject, subject: r.subject}
 }
 
 // uploadPack is one conversation with a server's git-upload-pack.
@@ -202,11 +197,6 @@ func (l *refList) size() (bytes int64) {
 
 func (r *gitRemote) list(ctx context.Context, _ *refList) (*refList, error) {
 	defer r.client.close()
-	release, err := r.listings.take(ctx, r.server(), r.subject)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
 	list := &refList{commits: map[string]string{}, asked: r.gitCache.now()}
 	server, advertised, err := r.open(ctx)
 	if err != nil {
@@ -246,5 +236,5 @@ func (l *refList) commitOf(name, subject string) (string, error) {
 		}
 	}
 	return "", fault.Transient(ReasonChartNotFound,
-		"%s has no %s; push it, or name one that exists in ref (such as: [%s])", subject, missing, strings.Join(others, ", "))
+		"%s has no %s; push it, or %s (such as: [%s])", subject, missing, remedy.SetGitRef, strings.Join(others, ", "))
 }

@@ -30,7 +30,7 @@ var errNotOffered = errors.New("the server does not offer the commit")
 
 func (r *gitRemote) readAdvertisement(server uploadPack) (*packp.AdvRefs, error) {
 	excess := r.tooLarge("lists references of more than " + fault.Bytes(maxAdvertisementBytes))
-	body := &boundedReader{source: server.advertisement(), left: maxAdvertisementBytes, excess: excess}
+	body := r.client.limit(server.advertisement(), maxAdvertisementBytes, excess, 4, 4*maxAdvertisementBytes)
 	advertised := packp.NewAdvRefs()
 	err := advertised.Decode(body)
 	if body.err != nil || err != nil && !errors.Is(err, packp.ErrEmptyAdvRefs) {
@@ -102,10 +102,10 @@ func (r *gitRemote) fetch(ctx context.Context, wants func(*packp.AdvRefs) []plum
 		return nil, server.explain(err)
 	}
 	excess := r.tooLarge("takes more than " + fault.Bytes(r.options.MaxPackBytes) + " to download")
-	bounded := &boundedReader{source: reply, left: r.options.MaxPackBytes, excess: excess}
-	objects, err := r.readReply(bounded, request.Capabilities.Supports(capability.Sideband64k))
+	limited := &boundedReader{source: reply, left: r.options.MaxPackBytes, excess: excess}
+	objects, err := r.readReply(limited, request.Capabilities.Supports(capability.Sideband64k))
 	if err != nil && !errors.Is(err, errNotOffered) {
-		return nil, server.explain(cmp.Or(bounded.err, err))
+		return nil, server.explain(cmp.Or(limited.err, err))
 	}
 	return objects, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -29,10 +30,11 @@ type gitObjects map[plumbing.Hash]gitObject
 
 // packReader inflates a pack within a budget. go-git's own parser expands a delta before it tells anyone its size.
 type packReader struct {
-	left     int64
-	excess   error
-	byHash   gitObjects
-	byOffset map[int64]gitObject
+	left, limit int64
+	room        *budget.Claim
+	excess      error
+	byHash      gitObjects
+	byOffset    map[int64]gitObject
 	// waiting holds the deltas whose base has not been seen, by its hash or its offset.
 	waiting map[deltaBase][]packEntry
 }
@@ -49,7 +51,8 @@ type packEntry struct {
 
 func (r *gitRemote) readPack(pack io.Reader) (gitObjects, error) {
 	p := packReader{
-		left: r.options.MaxGitBytes, excess: r.tooLarge("inflates to more than " + fault.Bytes(r.options.MaxGitBytes)),
+		left: r.options.MaxGitBytes, limit: r.options.MaxGitBytes, room: r.client.room,
+		excess: r.tooLarge("inflates to more than " + fault.Bytes(r.options.MaxGitBytes)),
 		byHash: gitObjects{}, byOffset: map[int64]gitObject{}, waiting: map[deltaBase][]packEntry{},
 	}
 	scanner := packfile.NewScanner(pack)
@@ -65,7 +68,7 @@ func (p *packReader) spend(size uint64) error {
 		return p.excess
 	}
 	p.left -= int64(size) + objectOverhead
-	return nil
+	return p.room.Need(p.limit-p.left, p.limit)
 }
 
 func (p *packReader) readEntry(scanner *packfile.Scanner) error {

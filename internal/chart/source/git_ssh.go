@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -21,10 +22,16 @@ import (
 	"golang.org/x/net/proxy"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // goodbyeTimeout bounds the wait for a server to end a conversation by itself.
 const goodbyeTimeout = time.Second
+
+// publishedHostKeys serve a Secret that has no known_hosts.
+//
+//go:embed known_hosts
+var publishedHostKeys []byte
 
 func (s *secret) readSSH(data secretData) (err error) {
 	s.knownHosts = data.value(keyKnownHosts)
@@ -105,8 +112,12 @@ func (s *sshUploadPack) start(address string, config *ssh.ClientConfig) error {
 	if err != nil {
 		return err
 	}
-	if s.out, err = session.StdoutPipe(); err != nil {
+	out, err := session.StdoutPipe()
+	if err != nil {
 		return err
+	}
+	s.out = &stallGuard{
+		ReadCloser: io.NopCloser(out), host: s.url.Host, patience: s.options.StallTimeout, abort: func() { s.conn.Close() },
 	}
 	if s.in, err = session.StdinPipe(); err != nil {
 		return err
@@ -158,19 +169,22 @@ func (s *sshUploadPack) explain(err error) error {
 }
 
 func (r *gitRemote) sshConfig(address string) (*ssh.ClientConfig, error) {
-	if r.client.sshKey == nil || len(r.client.knownHosts) == 0 {
-		return nil, fault.Permanent(ReasonInvalidCredentials,
-			"%s needs a private key and the server's host key; "+
-				"name a Secret in secretRef that has identity or ssh-privatekey, and known_hosts", r.subject)
+	known := r.client.knownHosts
+	if len(known) == 0 && bytes.Contains(publishedHostKeys, []byte("\n"+knownhosts.Normalize(address)+" ")) {
+		known = publishedHostKeys
 	}
-	check, err := parseKnownHosts(r.client.knownHosts)
+	if r.client.sshKey == nil || len(known) == 0 {
+		return nil, fault.Permanent(ReasonInvalidCredentials,
+			"%s needs a private key and the server's host key; %s", r.subject, remedy.GiveSSHKey)
+	}
+	check, err := parseKnownHosts(known)
 	if err != nil {
 		return nil, err
 	}
 	return &ssh.ClientConfig{
 		User:              cmp.Or(r.url.User.Username(), "git"),
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(r.client.sshKey)},
-		HostKeyAlgorithms: hostKeyAlgorithms(check, address, bytes.Contains(r.client.knownHosts, []byte("@cert-authority"))),
+		HostKeyAlgorithms: hostKeyAlgorithms(check, address, bytes.Contains(known, []byte("@cert-authority"))),
 		HostKeyCallback: func(host string, _ net.Addr, key ssh.PublicKey) error {
 			err := check(host, &net.TCPAddr{}, key)
 			if err == nil {
@@ -181,8 +195,8 @@ func (r *gitRemote) sshConfig(address string) (*ssh.ClientConfig, error) {
 				problem = "is unknown, since known_hosts has no line for that host"
 			}
 			return fault.Transient(ReasonHostKeyRejected,
-				"the host key %s of %s %s; if the server's owner confirms it, put what ssh-keyscan prints in the Secret",
-				ssh.FingerprintSHA256(key), knownhosts.Normalize(host), problem)
+				"the host key %s of %s %s; if the server's owner confirms it, %s",
+				ssh.FingerprintSHA256(key), knownhosts.Normalize(host), problem, remedy.GiveHostKey)
 		},
 	}, nil
 }

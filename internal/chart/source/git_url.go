@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 const schemeSSH = "ssh"
@@ -29,9 +30,10 @@ func parseGitURL(text string) (*url.URL, error) {
 		}
 	}
 	// The parser's error quotes the text, password and all.
-	invalid := invalidReference("git.url is not a valid address; " +
+	invalid := invalidReference(remedy.GitURL + " is not a valid address; " +
 		"write https://host/path, ssh://user@host/path or user@host:path, since local paths are not read")
-	if err != nil || u.Hostname() == "" || strings.ContainsFunc(u.Path, unicode.IsControl) {
+	if err != nil || u.Hostname() == "" || strings.ContainsFunc(u.Path, unicode.IsControl) ||
+		strings.Contains(u.Hostname(), ":") && u.Host[0] != '[' {
 		return nil, invalid
 	}
 	switch u.Scheme {

@@ -86,7 +86,7 @@ func readIndex(subject string, body io.Reader, limits indexLimits) (*index, erro
 	switch {
 	case errors.Is(err, errIndivisible):
 		return nil, fault.Transient(ReasonSourceTooLarge, "%s has a part of over %s or %d keys that cannot be read in pieces, "+
-			"because of YAML anchors, flow style, a syntax error or one huge entry; %s",
+			"because of YAML anchors on too much, flow style, a syntax error or one huge entry; %s",
 			subject, fault.Bytes(int64(limits.whole)), maxMappingKeys, rebuild)
 	case errors.Is(err, errTooManyItems):
 		return nil, tooLarge("the list of versions in "+subject, limits.kept)

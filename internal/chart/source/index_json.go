@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 )
 
 // jsonIndex walks a JSON index, and decodes one entry at a time. For an index of 62 MB it peaks at 12 MB,
@@ -20,10 +21,11 @@ func (x *index) readJSON(text io.Reader, limits indexLimits) error {
 	input := &boundedReader{source: text, excess: errIndivisible}
 	j := jsonIndex{Decoder: json.NewDecoder(input), input: input, allowance: int64(limits.whole)}
 	err := j.eachMember(func(key string) error {
-		if key == "entries" {
+		// As in Helm, the case of a key does not count, and a chart that is listed twice has the later list.
+		if strings.EqualFold(key, "entries") {
 			return j.eachMember(func(chart string) error { return j.readVersions(x, chart) })
 		}
-		x.hasAPIVersion = x.hasAPIVersion || key == "apiVersion"
+		x.hasAPIVersion = x.hasAPIVersion || strings.EqualFold(key, "apiVersion")
 		return j.Decode(new(json.RawMessage))
 	})
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -33,6 +35,7 @@ func (x *index) readJSON(text io.Reader, limits indexLimits) error {
 }
 
 func (j jsonIndex) readVersions(x *index, chart string) error {
+	delete(x.charts, chart)
 	return j.each('[', func() error {
 		var listed listedVersion
 		err := j.Decode(&listed)

@@ -201,7 +201,7 @@ func TestUnreadableIndexes(t *testing.T) {
 	wantFault(t, read("apiVersion: v1\nentries: "+hidden), ReasonSourceInvalid, false, "not a chart index")
 	wantFault(t, read(start+many(100)+"  - version: @"+hidden+"\n"), ReasonSourceInvalid, false, "near line 104")
 	wantFault(t, read(`{"entries":{"web":[`+strings.Repeat("{},", 500)), ReasonSourceInvalid, false, "not valid JSON")
-	wantFault(t, read(start+"  - &a {}\n"+many(100)), ReasonSourceTooLarge, false, "anchors")
+	wantFault(t, read(start+strings.Repeat("  - &a {version: 1.0.0}\n", 100)), ReasonSourceTooLarge, false, "anchors")
 	wantFault(t, read(start+"  - version: "+strings.Repeat("1", 9000)), ReasonSourceTooLarge, false, "huge entry")
 	wantFault(t, read(`{"generated":"`+strings.Repeat("1", 9000)+`"}`), ReasonSourceTooLarge, false, "huge entry")
 	wantFault(t, read(start+many(1000)), ReasonSourceTooLarge, false, "list of versions")

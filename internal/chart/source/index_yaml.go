@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -24,8 +23,8 @@ const maxMappingKeys = 5000
 // Text gathers in a window. When the window parses, every entry but its last is
 // complete. Those are taken, and the last stays, under a copy of the keys that
 // lead to it. When the window does not parse (it ends inside a quoted string or
-// flow collection) or defines an anchor (which later text may use), it grows
-// instead, so that the worst case is one decode of everything.
+// flow collection), it grows instead, so that the worst case is one decode of
+// everything. What has an anchor is copied ahead too, since later text may use it.
 type yamlIndex struct {
 	index  *index
 	window []byte
@@ -76,7 +75,7 @@ func (y *yamlIndex) appendLine(text *bufio.Reader, limit int) error {
 // advance takes the complete entries out of the window's first end bytes, if it can.
 func (y *yamlIndex) advance(end int) error {
 	root, err := y.parse(y.window[:end])
-	if err != nil || hasAnchor(root) {
+	if err != nil {
 		return nil //nolint:nilerr // More text may mend it; if not, finish reports it.
 	}
 	lines := lineStarts(y.window[:end])
@@ -84,6 +83,11 @@ func (y *yamlIndex) advance(end int) error {
 	if line == 0 {
 		return nil
 	}
+	anchored, carried := carryAnchored(root)
+	if !carried {
+		return nil
+	}
+	heading = anchored + heading
 	y.window = append([]byte(heading), y.window[lines[line-1]:]...)
 	y.lineOffset += line - 1 - strings.Count(heading, "\n")
 	return y.take(root)
@@ -93,15 +97,15 @@ func (y *yamlIndex) advance(end int) error {
 // returns the line where that starts, or 0, and the keys that lead to it.
 func (y *yamlIndex) detachLast(root *yaml.Node, lines []int) (line int, heading string) {
 	key, charts := lastPair(root)
-	if key == nil || key.Value != "entries" {
+	if key == nil || key.Value != "entries" || root.Anchor+key.Anchor+charts.Anchor != "" {
 		return 0, ""
 	}
 	name, versions := lastPair(charts)
-	if name == nil || name.Column != charts.Column {
+	if name == nil || name.Column != charts.Column || name.Anchor != "" || name.Kind != yaml.ScalarNode || name.Style&yaml.TaggedStyle != 0 {
 		return 0, ""
 	}
 	heading = strings.Repeat(" ", root.Column-1) + "entries:\n"
-	if !isBlock(versions, yaml.SequenceNode) {
+	if !isBlock(versions, yaml.SequenceNode) || versions.Anchor != "" {
 		charts.Content = charts.Content[:len(charts.Content)-2]
 		return name.Line, heading
 	}
@@ -217,8 +221,27 @@ func lastPair(node *yaml.Node) (key, value *yaml.Node) {
 	return node.Content[len(node.Content)-2], node.Content[len(node.Content)-1]
 }
 
-func hasAnchor(node *yaml.Node) bool {
-	return node.Anchor != "" || slices.ContainsFunc(node.Content, hasAnchor)
+// carryAnchored writes the nodes that have anchors as one key of the top level. carried is false if it cannot.
+func carryAnchored(root *yaml.Node) (text string, carried bool) {
+	list := &yaml.Node{Kind: yaml.SequenceNode}
+	var collect func(node *yaml.Node, inside bool)
+	collect = func(node *yaml.Node, inside bool) {
+		if node.Anchor != "" && !inside {
+			list.Content, inside = append(list.Content, node), true
+		}
+		if inside && node.Kind == yaml.ScalarNode && strings.ContainsAny(node.Value, "\n\u0085\u2028\u2029") {
+			node.Style = node.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle // The encoder's blocks do not always read back.
+		}
+		node.HeadComment, node.LineComment, node.FootComment = "", "", ""
+		for _, child := range node.Content {
+			collect(child, inside)
+		}
+	}
+	if collect(root, false); len(list.Content) == 0 {
+		return "", true
+	}
+	encoded, err := yaml.Marshal(map[string]*yaml.Node{"(anchors)": list})
+	return string(encoded), err == nil && root.Column == 1 && yaml.Unmarshal(encoded, new(yaml.Node)) == nil
 }
 
 // dashColumn returns the column, from 1, of the dash that makes line a sequence item.

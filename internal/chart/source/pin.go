@@ -7,6 +7,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // pin is a digest that an archive must have. The zero pin accepts anything.
@@ -34,7 +35,8 @@ func indexPin(text string) pin {
 	if !isSHA256(sum) {
 		return pin{}
 	}
-	return pin{sum, "the repository's index lists", "ask its owner to rebuild the index"}
+	return pin{sum, "the repository's index lists", "the index is stale, or the archive was replaced: " +
+		"ask the repository's owner to rebuild the index, or if you trust the archive, " + remedy.PinDigest}
 }
 
 func registryPin(sum digest.Digest) pin {

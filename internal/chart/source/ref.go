@@ -29,19 +29,42 @@ type Ref struct {
 	// PlainHTTP reaches OCI registries without TLS. PassCredentials sends
 	// credentials to other hosts that an index or a redirect names.
 	PlainHTTP, InsecureSkipTLSVerify, PassCredentials bool
+
+	// was is the version that a tag such as "latest" had.
+	was string
 }
 
 // Floating reports whether r may resolve to another version later: it has a
-// range, no version, an OCI tag that is not a version, such as "latest", or a Git branch or tag.
+// range, no version, an OCI tag that is not a version, such as "latest", and no digest, or a Git branch or tag.
 func (r Ref) Floating() bool {
 	if r.Git != nil {
 		return r.Git.Ref.Commit == ""
 	}
 	t, err := r.parse()
 	if err == nil && t.artifact != nil && t.artifact.Reference != "" {
-		return !t.artifact.byDigest() && fullVersion(versionOfTag(t.artifact.Reference)) == nil
+		return t.artifact.hasMovingTag() && r.Digest == ""
 	}
 	return err == nil && (t.artifact != nil || t.chart != "") && t.versions.exact == nil
+}
+
+// HasMovingTag reports whether r names an OCI tag that is not a version, such as "latest".
+func (r Ref) HasMovingTag() bool {
+	t, err := r.parse()
+	return err == nil && t.artifact != nil && t.artifact.hasMovingTag()
+}
+
+// At returns the reference to what r was resolved to before: a version, and the digest of its archive if that is known.
+// Fetch gives an error for which IsUnlisted holds if the source no longer has it.
+func (r Ref) At(version, digest string) Ref {
+	switch {
+	case !r.HasMovingTag():
+		r.Version = version
+	case digest != "":
+		r.Digest = digest
+	default:
+		r.was = version
+	}
+	return r
 }
 
 // String describes r for messages. It leaves out a URL's user, password and query.
@@ -144,6 +167,11 @@ func parseArtifact(u *url.URL) (artifact, bool) {
 }
 
 func (a artifact) byDigest() bool { return strings.Contains(a.Reference, ":") }
+
+// hasMovingTag reports whether the reference is a tag that is not a version.
+func (a artifact) hasMovingTag() bool {
+	return a.Reference != "" && !a.byDigest() && fullVersion(versionOfTag(a.Reference)) == nil
+}
 
 func (a artifact) at(reference string) artifact {
 	a.Reference = reference

@@ -94,7 +94,7 @@ func TestPrintedCredentialsShowNothing(t *testing.T) {
 func TestDockerHubGoesByThreeNames(t *testing.T) {
 	for _, name := range []string{"https://index.docker.io/v1/", "docker.io", "registry-1.docker.io"} {
 		creds := secretOf(t, ".dockerconfigjson", `{"auths":{"`+name+`":{"username":"u","password":"p"}}}`)
-		if found, _ := creds.secret.dockerLogin(t.Context(), "registry-1.docker.io"); found.Password != "p" {
+		if found, _ := creds.secret.dockerLogins.find("registry-1.docker.io", "team/web"); found.Password != "p" {
 			t.Errorf("the entry for %s was not used", name)
 		}
 	}

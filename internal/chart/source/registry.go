@@ -1,13 +1,16 @@
 package source
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry"
@@ -17,21 +20,16 @@ import (
 )
 
 const (
+	mediaTypeConfig      = "application/vnd.cncf.helm.config.v1+json"
 	mediaTypeChart       = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 	mediaTypeLegacyChart = "application/tar+gzip"
 
 	maxManifestBytes = 4 << 20
 	maxTagListBytes  = 8 << 20
 	maxTagListPages  = 1000
+	// maxManifestsTried bounds the search for a chart among images, in a range or in an image index.
+	maxManifestsTried = 32
 )
-
-// manifest is what a tag or digest resolves to.
-type manifest struct {
-	layer   ocispec.Descriptor
-	version string
-}
-
-func (m manifest) size() int64 { return int64(len(m.layer.Digest) + len(m.version)) }
 
 // tagList holds the tags that are versions, with "+" restored.
 type tagList struct {
@@ -43,89 +41,145 @@ func (l tagList) size() int64 { return l.bytes }
 
 // fromRegistry pulls chart. If it has no tag or digest, versions chooses one.
 func (r *retrieval) fromRegistry(ctx context.Context, chart artifact, versions selector, want pin) (Archive, error) {
+	if chart.hasMovingTag() && want.digest != "" {
+		// The archive is there for as long as the registry keeps it, wherever the tag is now.
+		archive, err := r.loadLayer(ctx, chart, ocispec.Descriptor{Digest: digest.Digest(want.digest), Size: -1})
+		if fault.ReasonOf(err) != ReasonChartNotFound {
+			return archive, err
+		}
+	}
+	// An index may list the digest of the manifest.
+	meets := func(m manifest) bool {
+		return want.check("", m.layer.Digest.String()) == nil || want.digest == m.digest.String()
+	}
 	resolved, err := r.resolve(ctx, chart, versions, r.since)
-	if err == nil && resolved.cached && !chart.byDigest() && want.check("", resolved.value.layer.Digest.String()) != nil {
+	if err == nil && resolved.cached && !chart.byDigest() && !meets(resolved.value) {
 		// The tag may have moved to the pinned content.
 		resolved, err = r.resolve(ctx, chart, versions, resolved.checked)
 	}
 	if err != nil {
 		return Archive{}, err
 	}
-	layer := resolved.value.layer
-	if err := want.check("the archive of "+chart.String(), layer.Digest.String()); err != nil {
+	if !meets(resolved.value) {
+		if err = want.check("the archive of "+chart.String(), resolved.value.layer.Digest.String()); chart.hasMovingTag() {
+			err = unlisted{err}
+		}
 		return Archive{}, err
 	}
-	found, err := load(ctx, r.cache, r.key("layer", chart.at(layer.Digest.String()).String()), anyAge,
-		func(ctx context.Context, _ Archive) (Archive, error) { return r.pullLayer(ctx, chart, layer) })
-	if err != nil {
-		return Archive{}, err
+	archive, err := r.loadLayer(ctx, chart, resolved.value.layer)
+	archive.Version = resolved.value.version
+	return archive, err
+}
+
+// fromFormerTag pulls the version that a moving tag had, from that tag or from the version's own.
+func (r *retrieval) fromFormerTag(ctx context.Context, chart artifact, version string) (Archive, error) {
+	archive, err := r.fromRegistry(ctx, chart, selector{}, pin{})
+	if err != nil || archive.Version == version || archive.Version == "" {
+		return archive, err
 	}
-	found.value.Version = resolved.value.version
-	return found.value, nil
+	archive, err = r.fromRegistry(ctx, chart.at(tagOfVersion(version)), selector{}, pin{})
+	if fault.ReasonOf(err) == ReasonChartNotFound {
+		err = unlisted{err}
+	}
+	return archive, err
 }
 
 func (r *retrieval) resolve(ctx context.Context, chart artifact, versions selector, since time.Time) (loaded[manifest], error) {
 	switch {
-	case chart.byDigest():
-		since = anyAge
 	case chart.Reference != "":
 	case versions.exact != nil:
 		chart = chart.at(tagOfVersion(versions.text))
 	default:
-		tags, err := r.loadTags(ctx, chart, since)
-		if err != nil {
-			return loaded[manifest]{}, err
-		}
-		chosen := versions.choose(tags.versions)
-		if chosen < 0 {
-			return loaded[manifest]{}, versions.notFound(chart.String(), tags.versions)
-		}
-		chart = chart.at(tagOfVersion(tags.versions[chosen]))
+		return r.resolveRange(ctx, chart, versions, since)
 	}
-	return load(ctx, r.cache, r.key("manifest", chart.String()), since, func(ctx context.Context, _ manifest) (manifest, error) {
-		found, err := r.pullManifest(ctx, chart)
-		if fault.ReasonOf(err) == ReasonChartNotFound {
-			return r.pullEquivalent(ctx, chart, err)
-		}
-		return found, err
-	})
+	found, err := r.loadManifest(ctx, chart, since)
+	if fault.ReasonOf(err) == ReasonChartNotFound || err == nil && !found.value.isChart() {
+		return r.resolveEquivalent(ctx, chart, since, cmp.Or(err, notAChart(chart)))
+	}
+	return found, err
 }
 
-// pullEquivalent looks for a missing tag's version under another spelling, such
+func notAChart(chart artifact) error {
+	return fault.Transient(ReasonSourceInvalid,
+		"%s is not a Helm chart; check that it is not an image, and publish it with `helm push`", chart)
+}
+
+// resolveRange passes over the images that share the repository.
+func (r *retrieval) resolveRange(ctx context.Context, chart artifact, versions selector, since time.Time) (loaded[manifest], error) {
+	tags, err := r.loadTags(ctx, chart, since)
+	if err != nil {
+		return loaded[manifest]{}, err
+	}
+	// A tag such as 20240101 would pass for the highest version, so it counts only when it is asked for.
+	candidates := slices.DeleteFunc(slices.Clone(tags.versions), func(tag string) bool {
+		return tag != versions.text && fullVersion(tag) == nil
+	})
+	var image error
+	for range maxManifestsTried {
+		chosen := versions.choose(candidates)
+		if chosen < 0 {
+			return loaded[manifest]{}, cmp.Or(image, versions.notFound(chart.String(), candidates))
+		}
+		tagged := chart.at(tagOfVersion(candidates[chosen]))
+		found, err := r.loadManifest(ctx, tagged, since)
+		if err != nil || found.value.isChart() {
+			return found, err
+		}
+		image = cmp.Or(image, notAChart(tagged))
+		candidates = slices.Delete(candidates, chosen, chosen+1)
+		// Helm sees no tag that starts with v, so a repository can have any number of images there.
+		hasV := func(tag string) bool { return strings.HasPrefix(tag, "v") }
+		if plain := slices.DeleteFunc(slices.Clone(candidates), hasV); hasV(tagged.Reference) && versions.choose(plain) >= 0 {
+			candidates = plain
+		}
+	}
+	return loaded[manifest]{}, image
+}
+
+// resolveEquivalent looks for a missing tag's version under another spelling, such
 // as v1.2.3 for 1.2.3, and otherwise says which versions exist.
-func (r *retrieval) pullEquivalent(ctx context.Context, chart artifact, missing error) (manifest, error) {
+func (r *retrieval) resolveEquivalent(ctx context.Context, chart artifact, since time.Time, missing error) (loaded[manifest], error) {
 	versions, err := parseSelector(versionOfTag(chart.Reference))
 	if err != nil || versions.exact == nil {
-		return manifest{}, missing
+		return loaded[manifest]{}, missing
 	}
 	tags, err := r.loadTags(ctx, chart.at(""), r.cache.now())
 	if err != nil {
 		// Some accounts may pull but not list.
-		return manifest{}, missing
+		return loaded[manifest]{}, missing
 	}
-	chosen := versions.choose(tags.versions)
-	if chosen < 0 {
-		return manifest{}, versions.notFound(chart.at("").String(), tags.versions)
+	others := slices.DeleteFunc(slices.Clone(tags.versions), func(tag string) bool {
+		return tag == versions.text || fullVersion(tag) == nil
+	})
+	switch chosen := versions.choose(others); {
+	case chosen >= 0:
+		found, err := r.loadManifest(ctx, chart.at(tagOfVersion(others[chosen])), since)
+		if err == nil && !found.value.isChart() {
+			return found, missing
+		} else if err == nil {
+			r.cache.put(r.key("manifest", chart.String()), found.value)
+		}
+		return found, err
+	case slices.Contains(tags.versions, versions.text):
+		return loaded[manifest]{}, missing
 	}
-	return r.pullManifest(ctx, chart.at(tagOfVersion(tags.versions[chosen])))
+	return loaded[manifest]{}, versions.notFound(chart.at("").String(), others)
 }
 
 func (r *retrieval) loadTags(ctx context.Context, chart artifact, since time.Time) (tagList, error) {
-	found, err := load(ctx, r.cache, r.key("tags", chart.String()), since, func(ctx context.Context, _ tagList) (tagList, error) {
-		subject := "the tag list of " + chart.String()
-		var list tagList
-		err := r.open(chart).Tags(ctx, "", func(page []string) error {
+	subject := "the tag list of " + chart.String()
+	pull := func(ctx context.Context, _ tagList) (list tagList, err error) {
+		err = r.open(chart).Tags(ctx, "", func(page []string) error {
 			for _, tag := range page {
-				// A tag such as 20240101 would otherwise pass for the highest version.
-				if version := versionOfTag(tag); fullVersion(version) != nil {
-					list.versions = append(list.versions, version)
-					list.bytes += int64(len(version)) + stringOverhead
+				if _, err := semver.NewVersion(versionOfTag(tag)); err == nil {
+					list.versions = append(list.versions, versionOfTag(tag))
+					list.bytes += int64(len(tag)) + stringOverhead
 				}
 			}
 			if list.bytes > maxTagListBytes {
 				return tooLarge(subject, maxTagListBytes)
 			}
-			return nil
+			return r.client.room.Need(list.bytes, maxTagListBytes)
 		})
 		if errors.Is(err, errdef.ErrTooManyPages) {
 			return tagList{}, fault.Transient(ReasonSourceTooLarge,
@@ -135,65 +189,48 @@ func (r *retrieval) loadTags(ctx context.Context, chart artifact, since time.Tim
 			return tagList{}, r.explain(subject, chart, err)
 		}
 		return list, nil
-	})
+	}
+	found, err := load(ctx, r.cache, r.key("tags", chart.String()), since, bounded(r.transferOf(chart, subject), pull))
 	return found.value, err
 }
 
-func (r *retrieval) pullManifest(ctx context.Context, chart artifact) (manifest, error) {
-	subject := "the manifest of " + chart.String()
-	descriptor, body, err := r.open(chart).FetchReference(ctx, chart.Reference)
-	if err != nil {
-		return manifest{}, r.explain(chart.String(), chart, err)
-	}
-	defer body.Close()
-	data, err := io.ReadAll(&boundedReader{source: body, left: maxManifestBytes, excess: tooLarge(subject, maxManifestBytes)})
-	if err != nil {
-		return manifest{}, r.explain(subject, chart, err)
-	}
-	if err := registryPin(descriptor.Digest).check(subject, descriptor.Digest.Algorithm().FromBytes(data).String()); err != nil {
-		return manifest{}, err
-	}
-
-	var decoded ocispec.Manifest
-	err = json.Unmarshal(data, &decoded)
-	at := slices.IndexFunc(decoded.Layers, func(layer ocispec.Descriptor) bool {
-		return (layer.MediaType == mediaTypeChart || layer.MediaType == mediaTypeLegacyChart) && isSHA256(layer.Digest.String())
-	})
-	if err != nil || at < 0 {
-		return manifest{}, fault.Transient(ReasonSourceInvalid,
-			"%s is not a Helm chart; check that it is not an image, and publish it with `helm push`", chart)
-	}
-	found := manifest{layer: ocispec.Descriptor{Digest: decoded.Layers[at].Digest, Size: decoded.Layers[at].Size}}
-	for _, version := range []string{versionOfTag(chart.Reference), decoded.Annotations[ocispec.AnnotationVersion]} {
-		if fullVersion(version) != nil {
-			found.version = version
-			break
+// loadLayer takes a negative size for one that is not known.
+func (r *retrieval) loadLayer(ctx context.Context, chart artifact, layer ocispec.Descriptor) (Archive, error) {
+	subject, limit := "the archive of "+chart.String(), r.options.MaxArchiveBytes
+	pull := func(ctx context.Context, _ Archive) (archive Archive, err error) {
+		if layer.Size < 0 {
+			if layer, err = r.open(chart).Blobs().Resolve(ctx, layer.Digest.String()); err != nil {
+				return Archive{}, r.explain(subject, chart, err)
+			}
 		}
+		if layer.Size > limit {
+			return Archive{}, tooLarge(subject, limit)
+		}
+		if err := r.client.room.Need(layer.Size, 0); err != nil {
+			return Archive{}, err
+		}
+		body, err := r.open(chart).Blobs().Fetch(ctx, layer)
+		if err == nil {
+			defer body.Close()
+			archive, err = r.readArchive(subject, body, layer.Size, registryPin(layer.Digest))
+		}
+		if err != nil {
+			return Archive{}, r.explain(subject, chart, err)
+		}
+		return archive, nil
 	}
-	return found, nil
+	key := r.key("layer", chart.at(layer.Digest.String()).String())
+	found, err := load(ctx, r.cache, key, anyAge, bounded(r.transferOf(chart, subject), pull))
+	return found.value, err
 }
 
-func (r *retrieval) pullLayer(ctx context.Context, chart artifact, layer ocispec.Descriptor) (Archive, error) {
-	subject, limit := "the archive of "+chart.String(), r.options.MaxArchiveBytes
-	if layer.Size > limit {
-		return Archive{}, tooLarge(subject, limit)
-	}
-	body, err := r.open(chart).Blobs().Fetch(ctx, layer)
-	if err != nil {
-		return Archive{}, r.explain(subject, chart, err)
-	}
-	defer body.Close()
-	bounded := &boundedReader{source: body, left: limit, excess: tooLarge(subject, limit)}
-	archive, err := readArchive(subject, bounded, registryPin(layer.Digest))
-	if err != nil {
-		return Archive{}, r.explain(subject, chart, err)
-	}
-	return archive, nil
+func (r *retrieval) transferOf(chart artifact, subject string) transfer {
+	return r.transfer(chart.Registry, path.Dir("/"+chart.Repository), subject)
 }
 
 func (r *retrieval) open(chart artifact) *remote.Repository {
 	return &remote.Repository{
-		Client:           r.client.registry,
+		Client:           r.client.forRegistry(chart.Repository),
 		Reference:        registry.Reference(chart),
 		PlainHTTP:        r.client.plainHTTP,
 		MaxMetadataBytes: maxManifestBytes,

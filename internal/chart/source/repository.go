@@ -7,14 +7,20 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/remedy"
 )
 
-const indexFile = "index.yaml"
+const (
+	indexFile = "index.yaml"
+	// maxIndexMemory covers what is kept of an index, and the decoding of its largest piece.
+	maxIndexMemory = 96 << 20
+)
 
 // fromRepository fetches a chart that an HTTP repository's index lists.
 func (r *retrieval) fromRepository(ctx context.Context, t target) (Archive, error) {
@@ -47,16 +53,20 @@ func suggestsStaleIndex(versions selector, chosen indexEntry, err error) bool {
 func (r *retrieval) loadIndex(ctx context.Context, repo *url.URL, since time.Time) (loaded[*document[*index]], error) {
 	u := repo.JoinPath(indexFile)
 	key := r.key("index", u.String())
-	decode := func(body io.Reader) (*index, error) { return readIndex(display(u), body, defaultIndexLimits) }
-	return load(ctx, r.cache, key, since, func(ctx context.Context, stale *document[*index]) (*document[*index], error) {
+	decode := func(body io.Reader, _ int64) (*index, error) {
+		limit := r.options.MaxIndexBytes
+		return readIndex(display(u), r.client.limit(body, limit, tooLarge(display(u), limit), 1, maxIndexMemory), defaultIndexLimits)
+	}
+	through := r.transfer(u.Host, path.Dir(u.Path), display(u))
+	return load(ctx, r.cache, key, since, bounded(through, func(ctx context.Context, stale *document[*index]) (*document[*index], error) {
 		fresh, err := download(ctx, r.client, u, http.Header{}, r.options.MaxIndexBytes, stale, decode)
 		if fault.ReasonOf(err) == ReasonChartNotFound {
 			return nil, fault.Transient(ReasonChartNotFound,
-				"%s does not exist; set repo to the folder that holds %s, or use oci:// if this is a registry",
-				display(u), indexFile)
+				"%s does not exist; %s the folder that holds %s, or use oci:// if this is a registry",
+				display(u), remedy.SetRepo, indexFile)
 		}
 		return fresh, err
-	})
+	}))
 }
 
 func chooseEntry(listing *index, t target) (indexEntry, error) {
@@ -91,18 +101,13 @@ func unknownChart(listing *index, t target) error {
 	names := slices.SortedFunc(maps.Keys(listing.charts), func(a, b string) int {
 		return cmp.Or(similarity(b)-similarity(a), len(a)-len(b), cmp.Compare(a, b))
 	})
-	return fault.Transient(ReasonChartNotFound, "%s has no chart %q; publish it, or set name to one that exists (nearest: %s)",
-		display(t.url), t.chart, strings.Join(names[:min(len(names), suggestions)], ", "))
+	return fault.Transient(ReasonChartNotFound, "%s has no chart %q; publish it, or %s one that exists (nearest: %s)",
+		display(t.url), t.chart, remedy.SetName, strings.Join(names[:min(len(names), suggestions)], ", "))
 }
 
 func (r *retrieval) fromEntry(ctx context.Context, t target, entry indexEntry) (Archive, error) {
 	subject := t.chart + " " + entry.version + " in " + display(t.url)
-	listed := indexPin(entry.digest)
-	if listed.digest != "" {
-		if err := t.pin.check(subject, listed.digest); err != nil {
-			return Archive{}, err
-		}
-	}
+	want := cmp.Or(t.pin, indexPin(entry.digest))
 	unusable := fault.Transient(ReasonSourceInvalid,
 		"%s has no http, https or oci address in the index; ask the repository's owner to rebuild it", subject)
 	u := resolveEntryURL(t.url, entry.url)
@@ -118,9 +123,9 @@ func (r *retrieval) fromEntry(ctx context.Context, t target, entry indexEntry) (
 			return Archive{}, unusable
 		}
 		chart.Reference = cmp.Or(chart.Reference, tagOfVersion(entry.version))
-		archive, err = r.fromRegistry(ctx, chart, selector{}, cmp.Or(listed, t.pin))
+		archive, err = r.fromRegistry(ctx, chart, selector{}, want)
 	} else {
-		archive, err = r.fromURL(ctx, u, cmp.Or(listed, t.pin))
+		archive, err = r.fromURL(ctx, u, want)
 	}
 	if err != nil {
 		return Archive{}, err

@@ -97,6 +97,7 @@ func TestFailureIsNotCached(t *testing.T) {
 	repository.SetDown(true)
 	f.fails(web(repository.URL, ""), anonymous, ReasonSourceUnavailable, "503 Service Unavailable")
 	repository.SetDown(false)
+	f.elapsed.Add(int64(firstOutageDelay))
 	f.gets(web(repository.URL, ""), anonymous, "1.0.0")
 	if got := strings.Join(repository.Requests(), " "); got != "/index.yaml /index.yaml /web-1.0.0.tgz" {
 		t.Errorf("requests: %s", got)

@@ -153,6 +153,12 @@ func (t *Tree) Open(name string) (fs.File, error) {
 
 // ReadFile implements fs.ReadFileFS.
 func (t *Tree) ReadFile(name string) ([]byte, error) {
+	data, err := t.Content(name)
+	return bytes.Clone(data), err
+}
+
+// Content is ReadFile without the copy, so the result must not be changed.
+func (t *Tree) Content(name string) ([]byte, error) {
 	found, _, err := t.find("read", name, true)
 	if err != nil {
 		return nil, err
@@ -160,7 +166,7 @@ func (t *Tree) ReadFile(name string) ([]byte, error) {
 	if found.kind != fileNode {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: errIsFolder}
 	}
-	return bytes.Clone(found.data), nil
+	return found.data, nil
 }
 
 // ReadDir implements fs.ReadDirFS.

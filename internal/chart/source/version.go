@@ -10,6 +10,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // suggestions is how many existing versions or charts an error lists.
@@ -85,8 +86,8 @@ func (s selector) notFound(chart string, versions []string) error {
 	case s.text == "":
 		problem = "no stable version"
 	}
-	return unlisted{fault.Transient(ReasonChartNotFound, "%s has %s; publish it, or set version to one that exists (nearest: %s)",
-		chart, problem, strings.Join(near, ", "))}
+	return unlisted{fault.Transient(ReasonChartNotFound, "%s has %s; publish it, or %s one that exists (nearest: %s)",
+		chart, problem, remedy.SetVersion, strings.Join(near, ", "))}
 }
 
 type unlisted struct{ error }

@@ -16,6 +16,7 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"pawl.dev/pawl/internal/bom"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 // Values is a tree of chart values.
@@ -34,7 +35,10 @@ func Parse(text []byte) (Values, error) {
 		return nil, errors.New("it is a Git LFS pointer, and not the file; supply the file itself")
 	}
 	if err != nil {
-		return nil, withoutContent(err)
+		err = withoutContent(err)
+	}
+	if err = yamlslip.Check(text, err); err != nil {
+		return nil, err
 	}
 	return parsed, nil
 }
@@ -45,8 +49,7 @@ var syntaxError = regexp.MustCompile(`yaml: (line \d+: )?` +
 
 func withoutContent(err error) error {
 	if match := syntaxError.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Errorf("invalid YAML: %s%s (check the indentation and quotes, and look for tabs and no-break spaces)",
-			match[1], match[2])
+		return fmt.Errorf("invalid YAML: %s%s (check the indentation and quotes)", match[1], match[2])
 	}
 	if strings.Contains(err.Error(), "into Go value of type map[string]") {
 		return errors.New("the top level is not a map of keys and values")

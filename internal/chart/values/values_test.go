@@ -81,3 +81,14 @@ func TestJSONReadsAsItself(t *testing.T) {
 		}
 	})
 }
+
+func TestASlipIsNamed(t *testing.T) {
+	for text, cause := range map[string]string{
+		"a:\n\tb: 1": "line 2 is indented with a tab", "a:\n\u00a0\u00a0b: 1": "line 2 has a no-break space",
+		"```yaml\na: 1\n```": "line 1 is a Markdown fence",
+	} {
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+}

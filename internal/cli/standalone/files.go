@@ -24,6 +24,7 @@ import (
 	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/redact"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 const maxFileBytes = 32 << 20
@@ -115,6 +116,9 @@ func (r *fileReader) readDocuments(from io.Reader, name, folder string) error {
 	if !bytes.HasSuffix(text, []byte("\n")) {
 		text = append(text, '\n') // The reader can lose a long last line that has none.
 	}
+	if err := yamlslip.Check(text, nil); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
 	for number := 1; ; number++ {
 		document, err := documents.Read()
@@ -126,6 +130,9 @@ func (r *fileReader) readDocuments(from io.Reader, name, folder string) error {
 			if document, err = yaml.YAMLToJSONStrict(document); err == nil {
 				err = utiljson.Unmarshal(document, &content)
 			}
+		}
+		if slip, found := errors.AsType[*yamlslip.Slip](yamlslip.Explain(text, err)); found {
+			return fmt.Errorf("%s: %w", name, slip)
 		}
 		origin := fmt.Sprintf("%s, document %d", name, number)
 		if err == nil {

@@ -88,9 +88,10 @@ func Open(ctx context.Context, config *rest.Config, options Options) (*Session, 
 	if err != nil {
 		return nil, err
 	}
+	renderer := render.NewPool(render.Options{})
 	s.engine = &engine.Engine{
 		Hub: engine.Site{Cluster: target, Watcher: watcher}, Remotes: remotes,
-		Sources:   resolve.Sources{Fetcher: source.NewFetcher(source.Options{}), Renderer: render.NewPool(render.Options{})},
+		Sources:   resolve.Sources{Fetcher: source.NewFetcher(source.Options{Budget: renderer.Budget()}), Renderer: renderer},
 		FindOwner: kinds.OwnerFinder(s.api, known), Others: &writers.Finder{},
 		ForeignTimeout: cmp.Or(options.ForeignTimeout, engine.DefaultForeignTimeout),
 		Now:            time.Now, Log: slog.New(slog.DiscardHandler),

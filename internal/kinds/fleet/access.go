@@ -22,14 +22,19 @@ import (
 	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 const (
 	defaultGitSecret = "gitcredential"
 	pathsKey         = "secrets-path.yaml"
 	// caKey is where Pawl's sources look for a CA.
-	caKey = "ca.crt"
+	caKey         = "ca.crt"
+	knownHostsKey = "known_hosts"
 )
+
+// fleetKnownHosts is the ConfigMap that serves each SSH Secret without known_hosts.
+var fleetKnownHosts = client.ObjectKey{Namespace: SystemNamespaces[0], Name: "known-hosts"}
 
 type entries = map[string][]byte
 
@@ -54,8 +59,16 @@ func (s *service) readSecret(ctx context.Context, repo *fleetv1.GitRepo, field, 
 type gitAccess struct {
 	credentials source.Credentials
 	entries     entries
-	// secret holds those entries, unless spec.caBundle has been added to them. It is empty if there is none.
+	// secret holds those entries, unless some have been added. It is empty if there is none.
 	secret string
+	added  bool
+}
+
+func (a *gitAccess) add(key string, value []byte) {
+	merged := entries{}
+	maps.Copy(merged, a.entries)
+	merged[key] = value
+	a.entries, a.added = merged, true
 }
 
 func (s *service) gitAccess(ctx context.Context, repo *fleetv1.GitRepo) (access gitAccess, err error) {
@@ -71,10 +84,15 @@ func (s *service) gitAccess(ctx context.Context, repo *fleetv1.GitRepo) (access 
 			"use a token as password, or a deploy key", access.secret)
 	}
 	if len(repo.Spec.CABundle) > 0 {
-		merged := entries{}
-		maps.Copy(merged, access.entries)
-		merged[caKey] = slices.Concat(repo.Spec.CABundle, []byte("\n"), merged[caKey])
-		access.entries = merged
+		access.add(caKey, slices.Concat(repo.Spec.CABundle, []byte("\n"), access.entries[caKey]))
+	}
+	if len(access.entries[corev1.SSHAuthPrivateKey]) > 0 && len(access.entries[knownHostsKey]) == 0 {
+		var known corev1.ConfigMap
+		if err := s.Live.Get(ctx, fleetKnownHosts, &known); client.IgnoreNotFound(err) != nil {
+			return access, fmt.Errorf("read Fleet's known hosts: %w", err)
+		} else if text := known.Data[knownHostsKey]; text != "" {
+			access.add(knownHostsKey, []byte(text))
+		}
 	}
 	if access.credentials, err = source.CredentialsFromSecret(access.entries); err != nil {
 		return access, fmt.Errorf("spec.clientSecretName or spec.caBundle: %w", err)
@@ -144,7 +162,7 @@ func (s *service) chartAccesses(ctx context.Context, repo *fleetv1.GitRepo) (acc
 	}
 	accesses.general, err = s.chartAccess(ctx, repo, "charts", helmLogin{
 		Username: string(stored["username"]), Password: string(stored["password"]), CABundle: stored["cacerts"],
-		SSHPrivateKey: stored["ssh-privatekey"], SSHKnownHosts: stored["known_hosts"],
+		SSHPrivateKey: stored["ssh-privatekey"], SSHKnownHosts: stored[knownHostsKey],
 		InsecureSkipVerify: flag("insecureSkipVerify"), BasicHTTP: flag("basicHTTP"),
 	})
 	return accesses, err
@@ -152,6 +170,9 @@ func (s *service) chartAccesses(ctx context.Context, repo *fleetv1.GitRepo) (acc
 
 // parseLogins passes on no parser's error, since that may quote a password.
 func parseLogins(text []byte) (logins map[string]helmLogin, err error) {
+	if slip := yamlslip.Find(text); slip != nil {
+		return nil, fmt.Errorf("key %s: %w", pathsKey, slip)
+	}
 	if yaml.Unmarshal(text, &logins) != nil || len(logins) == 0 {
 		return nil, fmt.Errorf("key %s must be YAML that maps each bundle's folder to its username, password or caBundle",
 			pathsKey)
@@ -163,7 +184,7 @@ func (s *service) chartAccess(
 	ctx context.Context, repo *fleetv1.GitRepo, purpose string, login helmLogin,
 ) (access bundle.ChartAccess, err error) {
 	access = bundle.ChartAccess{PlainHTTP: login.BasicHTTP, InsecureSkipTLSVerify: login.InsecureSkipVerify}
-	all := entries{caKey: login.CABundle, "ssh-privatekey": login.SSHPrivateKey, "known_hosts": login.SSHKnownHosts}
+	all := entries{caKey: login.CABundle, "ssh-privatekey": login.SSHPrivateKey, knownHostsKey: login.SSHKnownHosts}
 	maps.DeleteFunc(all, func(_ string, value []byte) bool { return len(value) == 0 })
 	if login.Username+login.Password != "" {
 		all["username"], all["password"] = []byte(login.Username), []byte(login.Password)

@@ -16,6 +16,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // errMirrorsBehind ends a pass that a change of a mirror will begin again.
@@ -149,7 +150,7 @@ func (s *service) gather(ctx context.Context, repo *fleetv1.GitRepo, at pin) (fr
 	} else if err != nil {
 		return from, err
 	}
-	if len(repo.Spec.CABundle) > 0 {
+	if access.added {
 		if from.gitSecret, err = s.deriveSecret(ctx, repo, "git", access.entries); err != nil {
 			return from, err
 		}
@@ -193,7 +194,7 @@ func (s *service) scan(ctx context.Context, repo *fleetv1.GitRepo, access gitAcc
 	}
 	files, err := s.Fetcher.Checkout(ctx, sourceOf(repo.Spec), access.credentials, at.Commit)
 	if err != nil {
-		return nil, err
+		return nil, remedy.FleetGit.Error(err)
 	}
 	bundles, err := bundle.Discover(files, repo)
 	s.notes.write(repo, func(n *note) { n.scanned, n.bundles, n.scanErr = at, bundles, err })

@@ -16,6 +16,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 const (
@@ -70,7 +71,7 @@ func (s *service) poll(ctx context.Context, key client.ObjectKey) (time.Duration
 	}
 	began := time.Now()
 	if !upToDate || (!repo.Spec.DisablePolling && s.mayHaveMoved(ctx, repo, stored.Commit, interval/2)) {
-		if err = s.repin(ctx, repo); lostRace(err) || ctx.Err() != nil {
+		if err = s.repin(ctx, repo, last.polled != pinAt(repo, "")); lostRace(err) || ctx.Err() != nil {
 			return 0, err
 		}
 	}
@@ -95,7 +96,8 @@ func (s *service) mayHaveMoved(ctx context.Context, repo *fleetv1.GitRepo, from 
 }
 
 // repin reads the pin, then asks the server, then swaps. So whichever replica wins has the later answer.
-func (s *service) repin(ctx context.Context, cached *fleetv1.GitRepo) error {
+// The first try for a spec or a refresh token does not wait for the repository's backoff.
+func (s *service) repin(ctx context.Context, cached *fleetv1.GitRepo, first bool) error {
 	repo, err := s.confirm(ctx, cached)
 	if err != nil {
 		return err
@@ -108,11 +110,14 @@ func (s *service) repin(ctx context.Context, cached *fleetv1.GitRepo) error {
 	if err != nil {
 		return err
 	}
+	if first {
+		access.credentials = access.credentials.Hurried(since)
+	}
 	commit, err := s.Fetcher.ResolveSince(ctx, sourceOf(repo.Spec), access.credentials, since)
 	if fault.ReasonOf(err) == source.ReasonChartNotFound && shortHash.MatchString(repo.Spec.Revision) {
 		return fmt.Errorf("spec.revision %s is not a tag; if it is a commit, write all 40 digits", repo.Spec.Revision)
 	} else if err != nil {
-		return err
+		return remedy.FleetGit.Error(err)
 	}
 	found := pinAt(repo, commit)
 	if stored, _ := pinOf(repo); stored == found && controllerutil.ContainsFinalizer(repo, finalizer) {

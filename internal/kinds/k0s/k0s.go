@@ -19,6 +19,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // ReasonSpecInvalid is for a Chart that cannot be translated.
@@ -92,6 +93,9 @@ func (f *FrontEnd) specOf(chart *v1beta1.Chart) release.Spec {
 		Retries:           retries,
 		MaxHistory:        maxHistory,
 		Orphan:            outlivesChart(chart),
+	}
+	if spec.Vocabulary = remedy.K0sChart; IsGenerated(chart) || chart.Spec.Repository == nil && formOf(chart.Spec.ChartName) == inRepository {
+		spec.Vocabulary = remedy.K0sConfig
 	}
 	if timeout, err := time.ParseDuration(chart.Spec.Timeout); err == nil && timeout > 0 {
 		spec.Options.Timeout = timeout

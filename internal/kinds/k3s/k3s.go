@@ -19,6 +19,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // Reasons for a HelmChart that cannot be translated.
@@ -114,11 +115,12 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 	timeout, timeoutErr := parseDuration("spec.timeout", spec.Timeout)
 	interval, intervalErr := parseDuration("annotation "+helmv1.IntervalAnnotation, chart.Annotations[helmv1.IntervalAnnotation])
 	translated := release.Spec{
-		Release:  releaseOf(chart),
-		Invalid:  cmp.Or(checkHelmVersion(spec), checkName(chart.Name), checkNotMoved(chart), refErr, timeoutErr, intervalErr),
-		Chart:    ref,
-		Interval: interval,
-		Values:   valueLayers(chart, config),
+		Release:    releaseOf(chart),
+		Invalid:    cmp.Or(checkHelmVersion(spec), checkName(chart.Name), checkNotMoved(chart), refErr, timeoutErr, intervalErr),
+		Vocabulary: remedy.HelmChart,
+		Chart:      ref,
+		Interval:   interval,
+		Values:     valueLayers(chart, config),
 		Options: records.Options{
 			Timeout:        cmp.Or(timeout, defaultTimeout),
 			ForceConflicts: ptr.Deref(config.ForceConflicts, spec.ForceConflicts),

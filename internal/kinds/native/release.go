@@ -20,6 +20,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 const (
@@ -63,6 +64,9 @@ func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (
 	}
 	if IsFromFleet(declared) {
 		intent.Replaces, intent.RecordClientSide = writers.BundleDeployment, true
+		if intent.Vocabulary = remedy.FleetChart; spec.Chart.Git != nil {
+			intent.Vocabulary = remedy.FleetGit
+		}
 	}
 	return intent, nil
 }

@@ -20,6 +20,7 @@ import (
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // origin is a branch, tag or version range, with the rights that it is read with.
@@ -103,7 +104,7 @@ func (o *origin) readSecret(ctx context.Context, shared generator.Shared) (map[s
 		return nil, fmt.Errorf("the chart's Secret %s/%s does not exist; create it, or remove the reference",
 			o.namespace, o.secret)
 	case apierrors.IsForbidden(err):
-		return nil, fmt.Errorf("%w; grant that with a RoleBinding, or name another account in serviceAccountName", err)
+		return nil, fmt.Errorf("%w; grant that with a RoleBinding, or %s", err, remedy.OtherAccount)
 	case err != nil:
 		return nil, fmt.Errorf("read Secret %s/%s: %w", o.namespace, o.secret, err)
 	}

@@ -12,11 +12,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -35,6 +37,8 @@ const (
 	readTimeout = 10 * time.Second
 	workTimeout = time.Minute
 	defaultKey  = "token"
+	// recentFor is how long tokens are believed when a delivery concerns nobody, so that strangers cause few reads.
+	recentFor = 30 * time.Second
 )
 
 // Add listens at address on every replica, leader or not. An address of "0" or "" turns it off.
@@ -47,7 +51,7 @@ func Add(mgr manager.Manager, address string, shared generator.Shared, kinds []K
 		return fmt.Errorf("listen for webhooks: %w; choose another --webhook-bind-address", err)
 	}
 	shared.Log.Info("Listening for webhooks", "address", listener.Addr().String())
-	h := &handler{objects: mgr.GetCache(), shared: shared, kinds: kinds, slots: make(chan struct{}, maxAtOnce)}
+	h := &handler{objects: mgr.GetCache(), shared: shared, kinds: kinds, slots: make(chan struct{}, maxAtOnce), recent: cache.NewExpiring()}
 	server := &http.Server{Handler: h, ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes}
 	return mgr.Add(&manager.Server{Name: "webhook", Listener: listener, ShutdownTimeout: new(readTimeout), Server: server})
 }
@@ -58,6 +62,8 @@ type handler struct {
 	shared  generator.Shared
 	kinds   []Kind
 	slots   chan struct{}
+	// recent holds the tokens of each secretEntries that was read lately.
+	recent *cache.Expiring
 }
 
 // ServeHTTP gives one answer to all who prove nothing, whether or not their repository is in use.
@@ -94,7 +100,13 @@ func (h *handler) serve(w http.ResponseWriter, request *http.Request) (status in
 	pushed := parsePush(request.Header, body)
 	d := delivery{handler: h, body: body, proof: offered, push: pushed, secrets: map[secretEntries]bool{}}
 	for _, kind := range h.kinds {
-		err = errors.Join(err, d.tellAll(ctx, kind))
+		err = errors.Join(err, d.each(ctx, kind, d.tell))
+	}
+	// One hook often serves a whole group of repositories, and a host turns it off after a few refusals.
+	for _, kind := range h.kinds {
+		if !d.proven {
+			err = errors.Join(err, d.each(ctx, kind, d.recognise))
+		}
 	}
 	if err != nil {
 		h.shared.Log.Warn("Cannot pass on a webhook", "error", err)
@@ -125,28 +137,40 @@ type secretEntries struct {
 	account cluster.Account
 }
 
-func (d *delivery) tellAll(ctx context.Context, kind Kind) error {
+// each calls visit for the objects of a kind that have a webhook's Secret.
+func (d *delivery) each(ctx context.Context, kind Kind, visit func(context.Context, client.Object, Subscription) error) error {
 	list := kind.NewList()
 	if err := d.objects.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
 	var failures error
 	err := meta.EachListItem(list, func(item runtime.Object) error {
-		object := item.(client.Object)
-		wanted := kind.Subscription(object)
-		if wanted.Secret == "" || !d.push.isOf(wanted.URL) || !d.provesFor(ctx, object.GetNamespace(), wanted) {
-			return nil
-		}
-		d.proven = true
-		if commit, moved := d.push.moves(wanted.Ref); moved {
-			failures = errors.Join(failures, d.refresh(ctx, object, commit))
+		if wanted := kind.Subscription(item.(client.Object)); wanted.Secret != "" {
+			failures = errors.Join(failures, visit(ctx, item.(client.Object), wanted))
 		}
 		return nil
 	})
 	return errors.Join(err, failures)
 }
 
-func (d *delivery) provesFor(ctx context.Context, namespace string, wanted Subscription) bool {
+func (d *delivery) tell(ctx context.Context, object client.Object, wanted Subscription) error {
+	if !d.push.isOf(wanted.URL) || !d.provesFor(ctx, object.GetNamespace(), wanted, false) {
+		return nil
+	}
+	d.proven = true
+	if commit, moved := d.push.moves(wanted.Ref); moved {
+		return d.refresh(ctx, object, commit)
+	}
+	return nil
+}
+
+// recognise accepts the caller, and has no effect on the object.
+func (d *delivery) recognise(ctx context.Context, object client.Object, wanted Subscription) error {
+	d.proven = d.proven || d.provesFor(ctx, object.GetNamespace(), wanted, true)
+	return nil
+}
+
+func (d *delivery) provesFor(ctx context.Context, namespace string, wanted Subscription, recentWillDo bool) bool {
 	if len(wanted.Keys) == 0 {
 		wanted.Keys = []string{defaultKey}
 	}
@@ -158,17 +182,25 @@ func (d *delivery) provesFor(ctx context.Context, namespace string, wanted Subsc
 	if holds, known := d.secrets[name]; known {
 		return holds
 	}
-	entries, err := d.shared.SecretData(ctx, account, namespace, wanted.Secret)
+	tokens, known := d.recent.Get(name)
+	if !known || !recentWillDo {
+		tokens = d.readTokens(ctx, name, wanted.Keys)
+		d.recent.Set(name, tokens, recentFor)
+	}
+	d.secrets[name] = slices.ContainsFunc(tokens.([][]byte), func(token []byte) bool { return d.proof.holds(token, d.body) })
+	return d.secrets[name]
+}
+
+func (h *handler) readTokens(ctx context.Context, name secretEntries, keys []string) (tokens [][]byte) {
+	entries, err := h.shared.SecretData(ctx, name.account, name.Namespace, name.Name)
 	if err != nil {
-		d.shared.Log.Warn("Cannot read a webhook's Secret", "object", "Secret "+name.String(), "error", err)
+		h.shared.Log.Warn("Cannot read a webhook's Secret", "object", "Secret "+name.String(), "error", err)
 	}
-	holds := false
-	for _, key := range wanted.Keys {
+	for _, key := range keys {
 		// Editors add a byte order mark and a final line break to a file.
-		holds = d.proof.holds(bytes.TrimRight(bom.Decode(entries[key]), "\r\n"), d.body) || holds
+		tokens = append(tokens, bytes.TrimRight(bom.Decode(entries[key]), "\r\n"))
 	}
-	d.secrets[name] = holds
-	return holds
+	return tokens
 }
 
 // refresh makes its token from the body, so a notification that is delivered twice has one effect.

@@ -6,6 +6,7 @@ import (
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // AddressPrefix starts the ID of a cluster whose UID may not be read.
@@ -45,12 +46,12 @@ func clusterHasChanged(f Facts) Decision {
 	if f.Intent.Deleting() && f.Intent.Orphan {
 		return do(LetGo, "it is in another cluster")
 	}
-	remedy := "To leave it running there and deploy in the new cluster, " +
+	advice := "To leave it running there and deploy in the new cluster, " +
 		f.Intent.AnnotateCommand(v1alpha1.ClusterIDAnnotation, cmp.Or(f.Clusters.UID, f.Clusters.Address))
 	if f.Intent.Deleting() {
-		remedy = "To leave it running there, set deletionPolicy: Orphan"
+		advice = "To leave it running there, " + remedy.Orphan
 	}
 	return report(release.Stalled, release.ReasonClusterChanged,
 		"Secret %s no longer leads to the cluster that release %s was installed in; point it back. %s",
-		f.Intent.Remote.Secret, f.Intent.Release, remedy)
+		f.Intent.Remote.Secret, f.Intent.Release, advice)
 }

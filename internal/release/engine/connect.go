@@ -14,6 +14,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // connection is how a pass reaches its release.
@@ -105,7 +106,7 @@ func (p *pass) openRemote(ctx context.Context) (*cluster.Remote, error) {
 			"Secret %s/%s does not exist; create it, with a kubeconfig under the key %s", key.Namespace, key.Secret, key.Key)
 	case cluster.IsUnauthorized(err):
 		return nil, fault.Permanent(release.ReasonKubeConfigMissing,
-			"%s may not read Secret %s/%s; grant it that with a RoleBinding, or name another account in serviceAccountName",
+			"%s may not read Secret %s/%s; grant it that with a RoleBinding, or "+remedy.OtherAccount,
 			describeAccount(p.Intent.Account), key.Namespace, key.Secret)
 	case err != nil:
 		return nil, fmt.Errorf("read Secret %s/%s: %w", key.Namespace, key.Secret, err)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/decide"
@@ -64,7 +65,8 @@ type SuccessorFinder func(ctx context.Context, intent *release.Intent) string
 func (e *Engine) Reconcile(ctx context.Context, declared release.Declaration, hint *release.Intent, memory *Memory) release.Outcome {
 	e.forgetWaits(memory)
 	p := e.newPass(hint, memory)
-	p.Declaration = declared
+	p.Declaration, p.Room = declared, e.Renderer.Budget().Claim(budget.Deploying)
+	defer p.Room.Release()
 	defer func() { memory.position, memory.mirrored = p.History.Position(), nil }()
 	s := &steps{pass: p, declared: declared}
 	for range maxSteps {

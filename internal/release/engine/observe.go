@@ -39,6 +39,7 @@ func (p *pass) observeAfter(ctx context.Context, connected release.Result) relea
 	// The hint's verdict holds for the whole pass, since a front end's own work was skipped on its word.
 	hint := p.Intent
 	intent.OtherWriter, p.Intent = cmp.Or(intent.OtherWriter, hint.OtherWriter), intent
+	p.Vocabulary = intent.Vocabulary
 	if intent.Location() != hint.Location() || intent.Account != hint.Account || intent.Target != hint.Target ||
 		!ptr.Equal(intent.Remote, hint.Remote) {
 		return release.Stale()

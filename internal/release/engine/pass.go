@@ -48,7 +48,7 @@ type pass struct {
 func (e *Engine) newPass(intent *release.Intent, memory *Memory) *pass {
 	p := &pass{engine: e, memory: memory, began: e.Now(), connection: connection{records: records.NewWriter(e.Now)}}
 	p.View = &release.View{Intent: intent, Reader: &p.records.Reader, Now: e.Now, ForCommand: memory.command != nil}
-	p.Notices = &release.Notices{Log: e.Log.With(
+	p.Notices = &release.Notices{Vocabulary: intent.Vocabulary, Log: e.Log.With(
 		"kind", intent.Owner.Kind, "namespace", intent.Owner.Namespace, "name", intent.Name, "release", intent.Release.String())}
 	wake := memory.waiter.Wake
 	p.charts = &resolve.Charts{View: p.View, Sources: e.Sources, Inputs: &resolve.Inputs{}, Memory: &memory.charts, Wake: wake}

@@ -11,6 +11,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/mark"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 var errFound = errors.New("found")
@@ -50,7 +51,7 @@ func (j *judgement) reasonToKeepCRD(ctx context.Context, crd *manifest.Object) (
 	case foreign != nil && j.crdsInUse == release.StallOnCRDsInUse && !mark.IsKept(crd):
 		return "", fault.Permanent(release.ReasonCRDInUse,
 			"deleting CRD %s would also delete %s, which is not this release's to delete; "+
-				"remove such objects first, or set deleteCRDsInUse",
+				"remove such objects first, or "+remedy.DeleteCRDs,
 			crd.GetName(), manifest.KeyOf(foreign))
 	case foreign != nil:
 		return "deleting it would also delete " + manifest.KeyOf(foreign).String(), nil

@@ -9,6 +9,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // crdsAnnotation holds a CRD. Helm's own marks would have the object pruned.
@@ -62,6 +63,6 @@ func OwnershipConflict(live *manifest.Object) error {
 		holder = "Helm release " + owner.String()
 	}
 	return fault.Permanent(release.ReasonOwnershipConflict,
-		"%s exists and belongs to %s; remove it, rename it in the chart, or set takeOwnership",
+		"%s exists and belongs to %s; remove it, rename it in the chart, or "+remedy.TakeOwnership,
 		manifest.KeyOf(live), holder)
 }

@@ -13,6 +13,7 @@ import (
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // Checked is what the checks of a draft have found.
@@ -198,7 +199,7 @@ func (c *checker) missingNamespace(ctx context.Context) (*manifest.Object, error
 		return nil, nil // An account may use a namespace that it cannot read.
 	case apierrors.IsNotFound(err) && !c.Intent.CreateNamespace:
 		return nil, fault.Transient(release.ReasonNamespaceMissing,
-			"namespace %s does not exist; create it, or set createNamespace", name)
+			"namespace %s does not exist; create it, or %s", name, remedy.CreateNamespace)
 	case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
 		return nil, err
 	}

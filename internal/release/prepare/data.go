@@ -12,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
 	"pawl.dev/pawl/internal/release/mark"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // CheckScaleDown refuses a revision on which Kubernetes would delete the bound claims of a StatefulSet's last pods.
@@ -54,12 +55,12 @@ func (d *DesiredState) checkPods(ctx context.Context, object, live *manifest.Obj
 	if lost, err := gate.LosesClaims(ctx, d.Cluster, live, desired); !lost || err != nil {
 		return err
 	}
-	remedy := "correct the number of replicas, set whenScaled to Retain, or consent with deleteData"
+	advice := "correct the number of replicas, set whenScaled to Retain, or " + remedy.DeleteData
 	if d.Intent.DeleteData {
-		remedy = "an automatic rollback deletes no data, so ask for it with pawl rollback, or change the declaration"
+		advice = "an automatic rollback deletes no data, so ask for it with pawl rollback, or change the declaration"
 	}
 	return fault.Permanent(release.ReasonDataAtRisk,
-		"%s would lose pods, and with whenScaled: Delete their claims too; %s", manifest.KeyOf(live), remedy)
+		"%s would lose pods, and with whenScaled: Delete their claims too; %s", manifest.KeyOf(live), advice)
 }
 
 // FindUnrecorded returns an object which shows that a release without records is running, or nil. It is one that

@@ -10,13 +10,14 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // MayRecreate returns nil if an object whose immutable fields change can be replaced.
 // The server's own message is left out, because it quotes whole specs.
 func (d *DesiredState) MayRecreate(ctx context.Context, desired, live *manifest.Object, fields []string) error {
 	key := manifest.KeyOf(desired)
-	remedy := "undo that change, or set onImmutable to Recreate"
+	advice := "undo that change, or " + remedy.Recreate
 	// Without its objects or its contents, a CRD or Namespace would not be the same again.
 	stays := manifest.Kept(live) || key.GroupKind() == manifest.CRD || key.GroupKind() == manifest.Namespace
 	if !stays {
@@ -27,7 +28,7 @@ func (d *DesiredState) MayRecreate(ctx context.Context, desired, live *manifest.
 		stays = len(judged.Keep) > 0 && key.GroupKind() != manifest.StatefulSet // Its claims are orphaned with its pods.
 	}
 	if stays {
-		remedy = "undo that change, or move the data and replace the object yourself"
+		advice = "undo that change, or move the data and replace the object yourself"
 	} else if d.operation.Options.RecreateImmutable {
 		return d.checkSuccessor(ctx, desired, live)
 	}
@@ -35,7 +36,7 @@ func (d *DesiredState) MayRecreate(ctx context.Context, desired, live *manifest.
 		fields = changedStatefulSetFields(desired, live)
 	}
 	return fault.Permanent(release.ReasonImmutableField, "%s cannot be updated, because %s is immutable; %s",
-		key, strings.Join(fields, " and "), remedy)
+		key, strings.Join(fields, " and "), advice)
 }
 
 // checkSuccessor tries the object that is to take the place of live, which still holds its own addresses and quota.

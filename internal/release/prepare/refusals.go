@@ -49,7 +49,9 @@ func (t *trial) weighNamespace(ctx context.Context, name string) error {
 		return manifest.KindOf(object) == manifest.Namespace && object.GetName() == name
 	}
 	// An operator may make it for one of its objects.
-	mayMake := func(object *manifest.Object) bool { return isIt(object) || !manifest.IsBuiltIn(manifest.KindOf(object)) }
+	mayMake := func(object *manifest.Object) bool {
+		return isIt(object) || !manifest.IsBuiltIn(manifest.KindOf(object))
+	}
 	if slices.ContainsFunc(t.changing, mayMake) || t.hooksMay(ctx, "create", manifest.Namespace.WithVersion("v1")) {
 		return nil
 	}

@@ -37,6 +37,16 @@ func (r *Renderer) Render(ctx context.Context, chart *resolve.Chart, request ren
 	request.Kustomization, request.ForceNamespace = (*render.Kustomization)(r.Intent.Kustomization), r.Intent.ForceNamespace
 	request.SkipCRDs = r.Intent.CRDs == v1alpha1.CRDsSkip
 	request.SkipSchemaValidation = request.SkipSchemaValidation || r.Intent.SkipSchemaValidation
+	return release.WithRoom(ctx, r.View, func() (*render.Result, int, error) {
+		rendered, err := r.run(ctx, request)
+		if err != nil {
+			return nil, 0, err
+		}
+		return rendered, release.TextBytes(rendered.Manifest, rendered.Hooks), nil
+	})
+}
+
+func (r *Renderer) run(ctx context.Context, request render.Request) (*render.Result, error) {
 	if remote := r.Remote; remote != nil {
 		// A render holds its process while it waits for a lookup, so a slow cluster may have only one.
 		remote.Rendering.Lock()

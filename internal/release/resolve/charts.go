@@ -50,6 +50,9 @@ type Sources struct {
 type Memory struct {
 	download *download
 	poll     poll
+	// asked is when the retry and refresh tokens were first seen to be those of askedWith.
+	asked     time.Time
+	askedWith [2]string
 	// edited is when the inputs were first seen to be those of editedTo.
 	edited   time.Time
 	editedTo records.Inputs
@@ -101,22 +104,28 @@ func (c *Charts) Fact(chart *Chart) *decide.Chart {
 
 // Only a poll or a new reference moves a floating version.
 func (c *Charts) declared(ctx context.Context) (*Chart, error) {
-	if polled := c.lastPoll().found; polled != nil {
+	if polled := c.lastPoll().found; polled != nil && (polled.Archive.Data != nil || polled.broken != nil) {
 		return polled, polled.broken
+	} else if polled != nil {
+		if found, err := c.again(ctx, polled.Chart); found != nil || err != nil {
+			return found, err
+		}
+		c.Memory.poll.result, c.Memory.poll.last = pollResult{}, c.Now().Add(-c.Intent.Interval)
+		return nil, records.ErrStale
 	}
 	ref := c.Inputs.chart
 	if ref.Git != nil {
 		return c.commitToDeploy(ctx)
 	}
-	version, err := c.versionToKeep(ctx)
+	kept, err := c.chartToKeep(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if version != "" && version != c.Memory.poll.withdrawn {
-		pinned := ref
-		pinned.Version = version
-		found, err := c.fetch(ctx, pinned, pinnedMaxAge)
-		if !source.IsUnlisted(err) {
+	if version := kept.Version; version != "" && version != c.Memory.poll.withdrawn {
+		found, err := c.fetch(ctx, ref.At(version, kept.Digest), pinnedMaxAge)
+		if err == nil && ref.HasMovingTag() && found.Version != version {
+			err = fault.Transient(source.ReasonChartNotFound, "%s is now version %s", ref, found.Version)
+		} else if !source.IsUnlisted(err) {
 			return found, err
 		}
 		if !c.Intent.Owns(c.History) {
@@ -136,37 +145,37 @@ func (c *Charts) declared(ctx context.Context) (*Chart, error) {
 	return found, err
 }
 
-// versionToKeep returns the release's version if it is one of KeepVersions,
-// or what the declared range has been resolved to, or "".
-func (c *Charts) versionToKeep(ctx context.Context) (string, error) {
+// chartToKeep returns the release's chart if its version is one of KeepVersions,
+// or what the declared range or tag has been resolved to, or none.
+func (c *Charts) chartToKeep(ctx context.Context) (none records.Chart, _ error) {
 	declared, kept := c.Inputs.chart, c.Intent.KeepVersions
 	if !declared.Floating() && kept == "" {
-		return "", nil
+		return none, nil
 	}
 	want := c.Inputs.Digests
 	for _, entry := range slices.Backward(c.History) {
 		otherReference := entry.Stamped() && entry.Stamp.Inputs.Source != want.Source
 		switch stamp := entry.Stamp; {
 		case entry.Status == records.Uninstalled:
-			return "", nil
+			return none, nil
 		case !entry.Stamped() && c.Intent.Owns(c.History) && c.Intent.CorrectsDrift():
 			continue // Putting a person's revision back returns to Pawl's version, not to theirs.
 		case entry.Stamped() && stamp.Failed.Source == want.Source && stamp.Failed.Values == want.Values:
 			continue // A retry is for the chart that failed, not for the one rolled back to.
 		case otherReference && kept == "":
-			return "", nil
+			return none, nil
 		case otherReference && !entry.Succeeded():
 			continue // The new reference may be its correction.
 		}
 		chart, err := c.Of(ctx, entry)
-		isResolved := declared.Floating() && !otherReference && inRange(chart.Version, declared.Version)
+		isResolved := declared.Floating() && !otherReference && (declared.HasMovingTag() || inRange(chart.Version, declared.Version))
 		isKept := kept != "" && (!otherReference || chart.Name == path.Base(declared.Name)) && inRange(chart.Version, kept)
 		if err == nil && (isResolved || isKept) {
-			return chart.Version, nil
+			return chart, nil
 		}
-		return "", err
+		return none, err
 	}
-	return "", nil
+	return none, nil
 }
 
 func inRange(version, versionRange string) bool {
@@ -179,20 +188,46 @@ func inRange(version, versionRange string) bool {
 }
 
 // Earlier gets the chart of an earlier revision again. It returns nil if the declared source can no longer give it.
-func (c *Charts) Earlier(ctx context.Context, entry records.Entry, was records.Chart) (found *Chart, err error) {
+func (c *Charts) Earlier(ctx context.Context, entry records.Entry, was records.Chart) (*Chart, error) {
 	ref := c.Inputs.chart
 	ref.Digest, ref.Version = "", was.Version
 	switch {
 	case ref.Git != nil && entry.Commit() != "":
-		git := *ref.Git
-		git.Ref, ref.Git, ref.Version = v1alpha1.GitRef{Commit: entry.Commit()}, &git, ""
-		found, err = c.fetchIn(ctx, &c.Memory.download, ref, c.fromGit(ref, commitQuery{}))
+		return c.atCommit(ctx, entry.Commit())
+	case c.Inputs.chart.HasMovingTag() && was.Digest != "":
+		return unlessGone(c.fetch(ctx, c.Inputs.chart.At(was.Version, was.Digest), pinnedMaxAge))
 	case strings.HasPrefix(ref.URL, "oci://"):
 		ref.URL = ref.URL[:strings.LastIndex(ref.URL, "/")+1] + was.Name
-		found, err = c.fetch(ctx, ref, pinnedMaxAge)
+		return unlessGone(c.fetch(ctx, ref, pinnedMaxAge))
 	case ref.Repo != "" && path.Base(ref.Name) == was.Name:
-		found, err = c.fetch(ctx, ref, pinnedMaxAge)
+		return unlessGone(c.fetch(ctx, ref, pinnedMaxAge))
 	}
+	return nil, nil
+}
+
+// again gets the archive of a chart that a poll has found. It returns nil if the source now has another, or none.
+func (c *Charts) again(ctx context.Context, polled records.Chart) (found *Chart, err error) {
+	if polled.Commit != "" {
+		return c.atCommit(ctx, polled.Commit)
+	}
+	ref := c.Inputs.chart
+	if ref.HasMovingTag() {
+		ref = ref.At(polled.Version, polled.Digest)
+	}
+	if found, err = unlessGone(c.fetch(ctx, ref, pinnedMaxAge)); found == nil || found.Digest != polled.Digest {
+		return nil, err
+	}
+	return found, nil
+}
+
+func (c *Charts) atCommit(ctx context.Context, commit string) (*Chart, error) {
+	ref := c.Inputs.chart
+	git := *ref.Git
+	git.Ref, ref.Git = v1alpha1.GitRef{Commit: commit}, &git
+	return unlessGone(c.fetchIn(ctx, &c.Memory.download, ref, c.fromGit(ref, commitQuery{})))
+}
+
+func unlessGone(found *Chart, err error) (*Chart, error) {
 	if found == nil || found.broken != nil {
 		return nil, release.Ignore(err, isForGood)
 	}
@@ -201,7 +236,7 @@ func (c *Charts) Earlier(ctx context.Context, entry records.Entry, was records.C
 
 func isForGood(err error) bool {
 	reason := fault.ReasonOf(err)
-	return fault.IsPermanent(err) || reason == source.ReasonChartNotFound || reason == source.ReasonSourceTooLarge
+	return fault.IsPermanent(err) || source.IsUnlisted(err) || reason == source.ReasonChartNotFound || reason == source.ReasonSourceTooLarge
 }
 
 // Known returns the chart of a revision, if that takes no request.

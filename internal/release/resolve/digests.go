@@ -31,6 +31,7 @@ func sourceDigest(ref source.Ref) records.Digest {
 // A new field of GitSource must be left out of its JSON when empty.
 func gitDigest(git v1alpha1.GitSource) records.Digest {
 	git.WebhookSecretRef, git.Dependencies = nil, v1alpha1.GitDependencies{Skip: git.Dependencies.Skip}
+	git.FleetRules = false          // Stored digests were made without it.
 	encoded, _ := json.Marshal(git) // It holds only plain values.
 	return records.DigestOf("git", string(encoded))
 }

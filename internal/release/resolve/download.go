@@ -50,10 +50,13 @@ func (c *Charts) fetchIn(ctx context.Context, slot **download, ref source.Ref, g
 	}
 	key := records.DigestOf(string(sourceDigest(ref)), c.Inputs.AccessVersion, c.headKey(), c.Intent.Refresh,
 		fmt.Sprint(ref.PlainHTTP, ref.InsecureSkipTLSVerify, ref.PassCredentials))
+	if tokens := [2]string{c.Intent.Retry, c.Intent.Refresh}; tokens != c.Memory.askedWith {
+		c.Memory.askedWith, c.Memory.asked = tokens, c.Now()
+	}
 	if *slot == nil || (*slot).key != key {
 		*slot = &download{key: key, done: make(chan struct{})}
 		// The fetcher and the renderer have deadlines of their own.
-		go (*slot).run(context.WithoutCancel(ctx), get, c.Inputs.credentials, c.Now, c.Wake)
+		go (*slot).run(context.WithoutCancel(ctx), get, c.Inputs.credentials.Hurried(c.Memory.asked), c.Now, c.Wake)
 	}
 	current := *slot
 	var impatient <-chan time.Time
@@ -88,11 +91,14 @@ func (s Sources) fromArchive(ref source.Ref, maxAge time.Duration) getChart {
 		if err != nil {
 			return nil, err
 		}
-		return s.inspect(ctx, render.Archive{Data: fetched.Data, Digest: fetched.Digest}, "")
+		return s.inspect(ctx, render.Archive{Data: fetched.Data, Digest: fetched.Digest}, credentials, "")
 	}
 }
 
-func (s Sources) inspect(ctx context.Context, archive render.Archive, commit string) (*Chart, error) {
+func (s Sources) inspect(ctx context.Context, archive render.Archive, credentials source.Credentials, commit string) (*Chart, error) {
+	archive.Schemas = func(ctx context.Context, address string) ([]byte, error) {
+		return s.Fetcher.Schema(ctx, address, credentials)
+	}
 	info, err := s.Renderer.Inspect(ctx, archive)
 	if err != nil {
 		return nil, err

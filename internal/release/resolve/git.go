@@ -171,7 +171,7 @@ func (g gitAccess) build(ctx context.Context, commit string, tree *source.Tree) 
 	packed, err := builder.Build(ctx, tree, *g.ref.Git, g.credentials, g.resolved[commit])
 	if err == nil {
 		var built *Chart
-		if built, err = g.inspect(ctx, packed.Archive, commit); err == nil {
+		if built, err = g.inspect(ctx, packed.Archive, g.credentials, commit); err == nil {
 			built.Resolved = packed.Resolved
 			return built, nil
 		}

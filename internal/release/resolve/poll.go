@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -39,7 +40,7 @@ type poll struct {
 type pollResult struct {
 	head   string
 	source records.Digest
-	// found is nil if the head was tried with the same chart.
+	// found is nil if the head was tried with the same chart. It lacks a large archive.
 	found *Chart
 	// commit needs no second look.
 	commit string
@@ -142,6 +143,10 @@ func (c *Charts) Poll(ctx context.Context, save func(context.Context, records.En
 	switch {
 	case found.Content != head.Stamp.Tried().Chart:
 		result.found = found
+		// It may wait long, as for an approval, and must not keep others' downloads waiting for memory.
+		if !budget.IsSmall(int64(len(found.Archive.Data))) {
+			result.found = &Chart{Chart: found.Chart, Content: found.Content, Resolved: found.Resolved}
+		}
 	case head.Status != records.Deployed || head.Stamp.IsRollback() || head.Operation == nil:
 	case head.Commit() != found.Commit || head.Operation.Refresh != last.refresh:
 		if err := save(ctx, c.Fact(found).NoteOn(head)); err != nil {

@@ -15,6 +15,8 @@ import (
 	yamlv3 "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
+
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 // maxFileSize limits each file that is read here. What they hold must fit in a ReleaseSet anyway.
@@ -25,7 +27,9 @@ const maxFileSize = 2 << 20
 func decode(file string, text []byte, target any, warnings *problems) (place, error) {
 	top := place{file: file}
 	converted, err := yaml.YAMLToJSON(text)
-	if err != nil {
+	if slip, found := errors.AsType[*yamlslip.Slip](yamlslip.Check(text, err)); found {
+		return top, place{file: file, line: slip.Line}.problem("the line %s", slip.Cause)
+	} else if err != nil {
 		return top, syntaxProblem(file, text, err)
 	}
 	documents := yamlv3.NewDecoder(bytes.NewReader(text))
@@ -79,7 +83,7 @@ func syntaxProblem(file string, text []byte, err error) Problem {
 		line = 1
 	}
 	at := place{file: file, line: line}
-	return at.problem("invalid YAML: %s; check the indentation and quotes, and look for tabs and no-break spaces", cause)
+	return at.problem("invalid YAML: %s; check the indentation and quotes", cause)
 }
 
 func lineOfOddKey(node *yamlv3.Node) int {

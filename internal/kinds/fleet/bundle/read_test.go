@@ -17,6 +17,8 @@ import (
 func TestErrorsNameTheFileAndLine(t *testing.T) {
 	for _, test := range []struct{ config, want string }{
 		{"a: b: c", "1: invalid YAML"},
+		{"```yaml\nname: a\n```", "1: the line is a Markdown fence"},
+		{"helm:\n\u00a0\u00a0chart: a", "2: the line has a no-break space"},
 		{"name: a\nhelm: *gone", "2: invalid YAML: unknown anchor"},
 		{"helm:\n  values:\n    a: {{ .Secret }}", "3: invalid YAML: a key is not text"},
 		{"# comment\n- name: a", "2: the top level must be a map"},

@@ -17,6 +17,7 @@ import (
 	"pawl.dev/pawl/api/k0s/v1beta1"
 	"pawl.dev/pawl/internal/kinds/k0s"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 // config is spec.extensions.helm.
@@ -32,6 +33,9 @@ var errNoHelm = errors.New("it has no document of kind ClusterConfig with spec.e
 // parse reads a k0s configuration. Its errors quote no text that could be a password.
 // A file is held to known keys, while the API server has checked an object, perhaps for a newer k0s.
 func parse(text []byte, isFile bool) (*config, error) {
+	if slip := yamlslip.Find(text); slip != nil {
+		return nil, slip
+	}
 	var found *config
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
