@@ -98,6 +98,15 @@ func statusDiffers(revision, helm, pawl string) rule {
 	return differs("revision "+revision+"/*/status", helm, pawl)
 }
 
+// onlyPawlFailsIn covers a revision that Helm has deployed, with the history on each side.
+func onlyPawlFailsIn(revision, verb, helm, pawl string) []rule {
+	return []rule{
+		onlyPawlFails, differs("history", helm, pawl), statusDiffers(revision, "deployed", "failed"),
+		differs("revision "+revision+"/info/description", verb+" complete", "* failed"),
+		differs("revision "+revision+"/info/cause", absent, "*"),
+	}
+}
+
 func install(chart ...h.Files) step {
 	return step{name: "install", chart: chart, options: one, want: facts{"history": "1 deployed"}}
 }
@@ -106,6 +115,7 @@ var (
 	onlyHelmFails = differs("outcome", "failed", "succeeded")
 	onlyPawlFails = differs("outcome", "succeeded", "failed")
 
+	widgetCRD   = h.Files{"crds/widgets.yaml": h.CRD(widgetGroup, "v1", "size")}
 	failingHook = h.Pod("verify", h.Hook("post-install,post-upgrade"))
 
 	nullLine    = regexp.MustCompile(`(?m)^ *\S+: null\n`)
@@ -319,6 +329,21 @@ var differences = []difference{
 				differs("revision 2/info/description", "* failed", "Upgrade complete"),
 				differs("revision 2/info/cause", "*conflict*", absent),
 			)},
+	}},
+	{topic: "Readiness", steps: scenario{{
+		name: "install a Pod that fails", chart: []h.Files{h.Pod("seed", nil)}, failing: "seed",
+		options: options{waitFails: true}, want: facts{"outcome": "failed"},
+		differs: against(helm4, onlyPawlFailsIn("1", "Install", "1 deployed", "1 failed")...),
+	}}},
+	{topic: "Order of deletes", steps: scenario{
+		install(widgetCRD, h.Deployment("operator"), h.Files{
+			"widget.yaml": `{apiVersion: NAMESPACE.test/v1, kind: Widget, metadata: {name: held, finalizers: [` + lastingFinalizer + `]}}`,
+			"binding.yaml": `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: operator},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}, subjects: [{kind: ServiceAccount, name: default}]}`,
+		}),
+		{name: "drop the operator and its object", chart: []h.Files{widgetCRD, settings}, options: options{timeout: "1s"},
+			differs: append(onlyPawlFailsIn("2", "Upgrade", "1 superseded, 2 deployed", "1 deployed, 2 failed"),
+				statusDiffers("1", "superseded", "deployed"), onlyPawlHas("live Deployment operator"))},
 	}},
 	{topic: "replicas under an autoscaler", steps: scenario{
 		install(h.Deployment("engine", "replicas: {{ .Values.replicas | default 1 }}"),

@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -24,6 +25,8 @@ type options struct {
 	waitFails bool
 	// deleteData gives Pawl the consent that Helm does without.
 	deleteData bool
+	// timeout is Pawl's, for a wait that cannot succeed.
+	timeout string
 }
 
 // An installer reports a failed operation as an error. Trouble with the test itself is fatal.
@@ -82,7 +85,7 @@ func (pawl) deploy(e *h.Env, chart chart, options options) error {
 	spec, err := json.Marshal(map[string]any{
 		"chart":      map[string]string{"name": chart.name, "version": chart.version},
 		"valuesYAML": options.values, "test": options.test, "waitForJobs": options.waitForJobs, "deleteData": options.deleteData,
-		"onFailure": v1alpha1.OnFailure{Action: onFailure},
+		"onFailure": v1alpha1.OnFailure{Action: onFailure}, "timeout": cmp.Or(options.timeout, "5m"),
 	})
 	e.Must(err)
 	release := e.Release(releaseName)

@@ -48,10 +48,15 @@ func nameOf(o object) string { return o.GetKind() + " " + o.GetName() }
 func settled(e *h.Env, objects func(*h.Env) []object) (found []object) {
 	e.Eventually("deletions and Jobs to finish", func() bool {
 		found = objects(e)
-		return !slices.ContainsFunc(found, func(o object) bool { return o.GetDeletionTimestamp() != nil || isRunningJob(o) })
+		return !slices.ContainsFunc(found, func(o object) bool {
+			return (o.GetDeletionTimestamp() != nil && !slices.Contains(o.GetFinalizers(), lastingFinalizer)) || isRunningJob(o)
+		})
 	})
 	return found
 }
+
+// lastingFinalizer is one that no one removes.
+const lastingFinalizer = "example.com/cleanup"
 
 func isRunningJob(o object) bool {
 	return o.GetKind() == "Job" &&
@@ -83,7 +88,7 @@ func withoutAssignedFields(o object) map[string]any {
 	}
 	metadata, spec := child(fields, "metadata"), child(fields, "spec")
 	drop(fields, "status")
-	drop(metadata, "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
+	drop(metadata, "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "managedFields")
 	switch o.GetKind() {
 	case "Service":
 		if spec["clusterIP"] != "None" {

@@ -52,7 +52,7 @@ func (o *operation) awaitHealth(ctx context.Context) release.Result {
 		}
 		return o.awaitDoubtful(ctx, found.doubtful)
 	}
-	o.Memory.doubt, o.blocker, o.late = doubt{}, &found.pending[0].key, found.pending.ifAllCustom()
+	o.Memory.doubt, o.blocker, o.late = doubt{}, &found.pending[0].key, found.pending.worthWatching()
 	if !options.WaitWithoutLimit || o.Yield {
 		return o.limit(ctx, found.pending.wait())
 	}
@@ -123,13 +123,18 @@ func (all awaited) wait() release.Result {
 	return result
 }
 
-// ifAllCustom returns the first few keys, or none if a built-in kind is among them.
-func (all awaited) ifAllCustom() (keys []manifest.Key) {
+// worthWatching returns the first few keys if a custom resource is among them, since its controller keeps its own
+// time and the others may depend on it. A Job rules that out: a failed operation no longer keeps its outcome readable.
+func (all awaited) worthWatching() (keys []manifest.Key) {
+	var hasCustom bool
 	for _, object := range all {
-		if manifest.IsBuiltIn(object.key.GroupKind()) {
+		if object.key.GroupKind() == manifest.Job {
 			return nil
 		}
-		keys = append(keys, object.key)
+		keys, hasCustom = append(keys, object.key), hasCustom || !manifest.IsBuiltIn(object.key.GroupKind())
+	}
+	if !hasCustom {
+		return nil
 	}
 	return keys[:min(len(keys), maxLate)]
 }

@@ -237,7 +237,11 @@ func (h History) HasBegunDeleting() bool {
 // Its name was free only because history is pruned and releases are uninstalled.
 func (h History) HasStaleClaim() bool {
 	head, base := h.Head(), h.BeforeHead().Head()
-	return head.Unconfirmed() && (head.Operation.Base != base.UID || base.Busy())
+	if !head.Unconfirmed() {
+		return false
+	}
+	recovered := head.Operation.Verb == Install && base.Status == Deployed // The failed install has gone on since.
+	return head.Operation.Base != base.UID || base.Busy() || recovered
 }
 
 // EarlierRun is a Job or Pod that an operation has given up on.

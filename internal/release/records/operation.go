@@ -129,7 +129,7 @@ type Options struct {
 type Failure struct {
 	Reason  fault.Reason `json:"reason"`
 	Message string       `json:"message"`
-	// Late names custom resources, if only such outlasted the health wait. Once they are healthy, the operation goes on.
+	// Late names objects that outlasted the health wait, if the operation is to go on once they are healthy.
 	Late []manifest.Key `json:"late,omitempty"`
 }
 

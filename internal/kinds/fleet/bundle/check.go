@@ -190,7 +190,7 @@ func (b block) warn(warnings *problems) {
 		at      place
 		message string
 	}{
-		{len(b.Ignore.Conditions) > 0, at.key("ignore").key("conditions"), "is not supported: health is judged by kstatus alone"},
+		{len(b.Ignore.Conditions) > 0, at.key("ignore").key("conditions"), "is not supported: health is judged by fixed rules"},
 		{b.DeleteNamespace, at.key("deleteNamespace"), "has no effect here, as in Fleet; delete the namespace yourself"},
 		{b.ForceSyncGeneration != 0, at.key("forceSyncGeneration"), "has no effect here; change it in the GitRepo"},
 		{keepsFailures, at.key("correctDrift").key("keepFailHistory"), "has no effect, since a repair adds no revision"},
