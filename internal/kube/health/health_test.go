@@ -59,6 +59,7 @@ func TestBuiltInKinds(t *testing.T) {
 		partition = "spec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}, " +
 			"status: {observedGeneration: 2, replicas: 3, readyReplicas: 3, "
 		daemons  = "desiredNumberScheduled: 2, currentNumberScheduled: 2, "
+		rolling  = "spec: {updateStrategy: {rollingUpdate: {maxUnavailable: 100%}}}, status: {observedGeneration: 2, " + daemons
 		balancer = "spec: {type: LoadBalancer, clusterIP: 10.0.0.1"
 	)
 	rolledOut := conditions("Available True", "Progressing True NewReplicaSetAvailable")
@@ -78,6 +79,9 @@ func TestBuiltInKinds(t *testing.T) {
 		{"on delete, with old pods", "DaemonSet", onDelete + daemons + "numberReady: 2}", Healthy},
 		{"on delete, with new pods that are unready", "DaemonSet", onDelete + daemons + "updatedNumberScheduled: 2}", Progressing},
 		{"on delete, not yet observed", "DaemonSet", "spec: {updateStrategy: {type: OnDelete}}", Progressing},
+		{"with a node down", "DaemonSet", rolling + "updatedNumberScheduled: 2, numberAvailable: 1}", Impaired},
+		{"with a node to go", "DaemonSet", rolling + "updatedNumberScheduled: 1, numberAvailable: 1}", Progressing},
+		{"that works nowhere", "DaemonSet", rolling + "updatedNumberScheduled: 2}", Progressing},
 		{"for no node", "DaemonSet", "status: {observedGeneration: 2, desiredNumberScheduled: 0}", Healthy},
 		{"rolling", "DaemonSet", "status: {observedGeneration: 2, " + daemons + "numberReady: 2, numberAvailable: 2}", Progressing},
 		{"with a pod short", "ReplicationController", "spec: {replicas: 1}, status: {observedGeneration: 2}", Progressing},

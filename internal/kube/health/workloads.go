@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"pawl.dev/pawl/internal/kube/manifest"
 )
@@ -43,13 +44,20 @@ func statefulSet(live *manifest.Object) (State, string) {
 	return onDelete(live, number(live, "spec", "replicas"), count("replicas"), count("updatedReplicas"), count("readyReplicas"))
 }
 
+// daemonSet allows for a node that is down, once the pods on most others have shown that the spec works.
 func daemonSet(live *manifest.Object) (State, string) {
-	if !UpdatesOnDelete(live) {
-		return byKstatus(live)
-	}
 	count := func(name string) int64 { return number(live, "status", name) }
-	return onDelete(live,
-		count("desiredNumberScheduled"), count("currentNumberScheduled"), count("updatedNumberScheduled"), count("numberReady"))
+	wanted, updated, available := count("desiredNumberScheduled"), count("updatedNumberScheduled"), count("numberAvailable")
+	if UpdatesOnDelete(live) {
+		return onDelete(live, wanted, count("currentNumberScheduled"), updated, count("numberReady"))
+	}
+	state, detail := byKstatus(live)
+	limit := intstr.Parse(fmt.Sprint(manifest.Field(live, "spec", "updateStrategy", "rollingUpdate", "maxUnavailable")))
+	spare, _ := intstr.GetScaledValueFromIntOrPercent(&limit, int(wanted), true) // What is no number spares none.
+	if lacking := wanted - available; !IsUnobserved(live) && updated == wanted && lacking > 0 && lacking <= min(int64(spare), available) {
+		return Impaired, detail
+	}
+	return state, detail
 }
 
 // UpdatesOnDelete reports whether a workload leaves it to others to replace its pods.
