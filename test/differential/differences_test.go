@@ -337,7 +337,8 @@ var differences = []difference{
 	}}},
 	{topic: "Order of deletes", steps: scenario{
 		install(widgetCRD, h.Deployment("operator"), h.Files{
-			"widget.yaml": `{apiVersion: NAMESPACE.test/v1, kind: Widget, metadata: {name: held, finalizers: [` + lastingFinalizer + `]}}`,
+			"widget.yaml": `{apiVersion: NAMESPACE.test/v1, kind: Widget,
+  metadata: {name: held, finalizers: [` + lastingFinalizer + `]}}`,
 			"binding.yaml": `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: operator},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}, subjects: [{kind: ServiceAccount, name: default}]}`,
 		}),

@@ -102,12 +102,12 @@ func chartWebhook(e *h.Env, group, resource string, serving func() bool) h.Files
 		_ = json.NewEncoder(w).Encode(review)
 	}))
 	e.T.Cleanup(server.Close)
-	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	return h.Files{"webhook.yaml": fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
   metadata: {name: %s}, webhooks: [{name: check.example.com, admissionReviewVersions: [v1], sideEffects: None,
     clientConfig: {url: %q, caBundle: %s}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
     rules: [{apiGroups: [%[4]q], apiVersions: [v1], resources: [%s], operations: [CREATE, UPDATE, DELETE]}]}]}`,
-		e.Namespace, server.URL, authority, group, resource)}
+		e.Namespace, server.URL, base64.StdEncoding.EncodeToString(authority), group, resource)}
 }
 
 // awaitRefusal waits until the API server heeds a webhook that is down.
@@ -128,7 +128,8 @@ func TestCustomResourceWaitsForAWebhookThatNeedsALaterObject(t *testing.T) {
 	}
 	webhook := chartWebhook(e, group, "widgets", certified.Load)
 	e.Publish("1.0.0", base, webhook)
-	e.Publish("2.0.0", base, webhook, plainWidget(e), h.Files{"zone.yaml": "{apiVersion: " + group + "/v1, kind: Zone, metadata: {name: a}}"})
+	e.Publish("2.0.0", base, webhook, plainWidget(e),
+		h.Files{"zone.yaml": "{apiVersion: " + group + "/v1, kind: Zone, metadata: {name: a}}"})
 	web := e.Declare("web", "").AwaitReady()
 	awaitRefusal(e, plainWidget(e)["widget.yaml"])
 	web.Edit("chart: {version: 2.0.0}").AwaitMessage("failed calling webhook")
@@ -142,7 +143,8 @@ func TestWebhookThatIsDownBlocksNeitherItsOwnRemovalNorAnUninstall(t *testing.T)
 	var down atomic.Bool
 	chart := []h.Files{h.ConfigMap("settings"), h.Claim("data")}
 	e.Publish("2.0.0", chart...)
-	e.Publish("1.0.0", append(chart, chartWebhook(e, "", "configmaps, persistentvolumeclaims", func() bool { return !down.Load() }))...)
+	webhook := chartWebhook(e, "", "configmaps, persistentvolumeclaims", func() bool { return !down.Load() })
+	e.Publish("1.0.0", append(chart, webhook)...)
 	const probe = "{apiVersion: v1, kind: ConfigMap, metadata: {name: probe}}"
 	web := e.Declare("web", "").AwaitReady()
 	down.Store(true)
@@ -163,7 +165,8 @@ func TestConversionWebhookThatIsDownSticksNeitherAnUpgradeNorAnUninstall(t *test
 	const schema = "served: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}"
 	e.Publish("1.0.0", h.Files{"widgets.yaml": `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: ` + widgetResource(e) + `}, spec: {group: {{ .Release.Namespace }}.example, scope: Cluster,
-    names: {kind: Widget, plural: widgets}, versions: [{name: v1, storage: true, ` + schema + `}, {name: v2, storage: false, ` + schema + `}],
+    names: {kind: Widget, plural: widgets},
+    versions: [{name: v1, storage: true, ` + schema + `}, {name: v2, storage: false, ` + schema + `}],
     conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1],
       clientConfig: {service: {namespace: {{ .Release.Namespace }}, name: absent}}}}}}
 {{- range .Values.names }}

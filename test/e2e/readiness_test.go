@@ -17,7 +17,8 @@ import (
 func operatedCRD(e *h.Env) string {
 	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%s.example},
   spec: {group: %[1]s.example, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true,
-    storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
+    storage: true, subresources: {status: {}},
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
 		e.Namespace)
 }
 
@@ -63,7 +64,8 @@ func TestUpgradeOfAnOnDeleteDaemonSetIsReady(t *testing.T) {
 	web := e.Declare("web", "values: {image: one}")
 	web.AwaitMessage("Ready: 0/1")
 	release()
-	web.AwaitReady().Edit("values: {image: two}").AwaitReady().WantHistory("1 superseded, 2 deployed").AwaitHealth(metav1.ConditionTrue)
+	web.AwaitReady().Edit("values: {image: two}").AwaitReady().WantHistory("1 superseded, 2 deployed")
+	web.AwaitHealth(metav1.ConditionTrue)
 }
 
 func TestClaimThatWaitsForAConsumerIsReadyOnceItsClassExists(t *testing.T) {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,7 +17,7 @@ func hasLastingHealth(resource schema.GroupResource) bool {
 	case "apps":
 		return resource.Resource != "controllerrevisions"
 	case "":
-		return resource.Resource == "pods" || resource.Resource == "persistentvolumeclaims" || resource.Resource == "replicationcontrollers"
+		return slices.Contains([]string{"pods", "persistentvolumeclaims", "replicationcontrollers"}, resource.Resource)
 	}
 	return resource.Group == manifest.APIService.Group || !manifest.IsBuiltIn(schema.GroupKind{Group: resource.Group})
 }

@@ -19,7 +19,8 @@ var apiVersions = map[string]string{
 // parse returns an object in its second generation, unless metadata says otherwise. Both texts are entries of a YAML flow map.
 func parse(t *testing.T, kind, metadata, body string) *manifest.Object {
 	t.Helper()
-	text := fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: a, generation: 2, %s}, %s}", apiVersions[kind], kind, metadata, body)
+	text := fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: a, generation: 2, %s}, %s}",
+		apiVersions[kind], kind, metadata, body)
 	objects, err := manifest.Parse(text, "the test")
 	if err != nil {
 		t.Fatal(err)
@@ -159,7 +160,7 @@ func TestConventionsOfCustomResources(t *testing.T) {
 		{"restored from a backup", "Widget", "status: {observedGeneration: 9}", Healthy},
 		{"never observed", "Release", "status: {observedGeneration: -1}", Progressing},
 		{"that failed before its change", "Widget", "status: {observedGeneration: 1, phase: Failed}", Progressing},
-		{"ready before its change", "Widget", "status: {conditions: [{type: Ready, status: 'True', observedGeneration: 1}]}", Progressing},
+		{"ready before", "Widget", "status: {conditions: [{type: Ready, status: 'True', observedGeneration: 1}]}", Progressing},
 
 		{"suspended before its change", "Widget", "spec: {suspend: true}, status: {observedGeneration: 1}", Healthy},
 		{"paused", "Widget", statusWith("Ready False", "Paused True"), Healthy},
@@ -169,7 +170,7 @@ func TestConventionsOfCustomResources(t *testing.T) {
 		{"suspended with none", "Release", "spec: {suspend: true}, " + statusWith("Ready True"), Healthy},
 
 		{"refused", "HTTPRoute", "status: {parents: [" + parent("Accepted False") + "]}", Progressing},
-		{"accepted by one", "HTTPRoute", "status: {parents: [" + parent("Accepted False") + "," + parent("Accepted True") + "]}", Healthy},
+		{"accepted", "HTTPRoute", "status: {parents: [" + parent("Accepted False") + "," + parent("Accepted True") + "]}", Healthy},
 		{"with no backend", "HTTPRoute", "status: {parents: [" + parent("Accepted True", "ResolvedRefs False") + "]}", Impaired},
 	})
 }

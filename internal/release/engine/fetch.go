@@ -121,8 +121,8 @@ func (p *pass) check(ctx context.Context) (err error) {
 // lateAreHealthy has the release woken when that may have changed. What cannot be read leaves the failure standing.
 func (p *pass) lateAreHealthy(ctx context.Context) bool {
 	for _, key := range p.History.Head().Operation.Failure.Late {
-		if !p.ForCommand {
-			p.site.Watcher.VersionOf(ctx, p.memory.waiter, key, manifest.OwnedSelector) // Before the read, so that no change is missed.
+		if !p.ForCommand { // The watch comes before the read, so that no change is missed.
+			p.site.Watcher.VersionOf(ctx, p.memory.waiter, key, manifest.OwnedSelector)
 		}
 		live, _ := p.Cluster.Get(ctx, key)
 		if state, _ := health.Of(live); state != health.Healthy && state != health.Impaired {

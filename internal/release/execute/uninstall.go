@@ -135,7 +135,8 @@ func (e *Executor) awaitDeleted(ctx context.Context, blocker *manifest.Object, r
 		message += fmt.Sprintf(", and %d more", len(remaining)-1)
 	}
 	if left := e.patienceLeft(blocker); left > 0 {
-		return release.Wait(release.Progressing, release.ReasonUninstalling, min(left, release.MaxWait), "%s", message).On(remaining...)
+		left = min(left, release.MaxWait)
+		return release.Wait(release.Progressing, release.ReasonUninstalling, left, "%s", message).On(remaining...)
 	}
 	return release.Wait(release.Stalled, release.ReasonDeletionBlocked, release.MaxWait, "%s; %s", message, remedy).On(remaining...)
 }
@@ -220,7 +221,8 @@ func (e *Executor) freeClaims(ctx context.Context, deleted []*manifest.Object) (
 		return release.Ignore(err, apierrors.IsForbidden)
 	}
 	for namespace := range namespaces {
-		if err := e.Cluster.Each(ctx, manifest.Pod.WithVersion("v1"), namespace, "", visit); err != nil && !apierrors.IsForbidden(err) {
+		err := e.Cluster.Each(ctx, manifest.Pod.WithVersion("v1"), namespace, "", visit)
+		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}
 	}

@@ -208,7 +208,8 @@ func (o *operation) checkObjects(ctx context.Context, into *readiness) error {
 		case state == health.Failing || o.journal.Options.WaitWithoutLimit:
 			failing = append(failing, found)
 		case into.broken == nil:
-			into.broken, into.failure = &found.key, fault.Permanent(release.ReasonUnhealthy, "%s is not healthy: %s", found.key, detail)
+			into.broken = &found.key
+			into.failure = fault.Permanent(release.ReasonUnhealthy, "%s is not healthy: %s", found.key, detail)
 		}
 	}
 	into.pending = append(failing, into.pending...)

@@ -11,7 +11,8 @@ import (
 )
 
 func isWorkload(kind schema.GroupKind) bool {
-	return kind.Group == "apps" || kind.Group == "batch" || kind == manifest.Pod || kind == schema.GroupKind{Kind: "ReplicationController"}
+	return kind.Group == "apps" || kind.Group == "batch" || kind == manifest.Pod ||
+		kind == schema.GroupKind{Kind: "ReplicationController"}
 }
 
 func isRight(kind schema.GroupKind) bool {

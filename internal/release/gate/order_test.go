@@ -83,7 +83,8 @@ func TestOperatorRunsAndComesWithTheCRDOrWithRights(t *testing.T) {
 	const (
 		idle    = "apps/v1 Deployment a namespace: apps | spec: {template: {spec: {serviceAccountName: robot}}}"
 		running = idle + ", status: {readyReplicas: 1}"
-		binding = rbac + "RoleBinding a namespace: apps | roleRef: {kind: Role, name: a}, subjects: [{kind: ServiceAccount, name: robot}]"
+		binding = rbac + "RoleBinding a namespace: apps | roleRef: {kind: Role, name: a}, " +
+			"subjects: [{kind: ServiceAccount, name: robot}]"
 		role    = rbac + "Role a namespace: apps | rules: "
 	)
 	widget := parse(t, "example.com/v1 Widget a "+finalized)[0]
