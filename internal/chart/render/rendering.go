@@ -147,7 +147,8 @@ func (r rendering) templateScope(chart *chartv2.Chart) (common.Values, error) {
 	}
 	// Helm's own validation would follow a $ref to any file or URL.
 	const skipValidation = true
-	scope, err := valuesutil.ToRenderValuesWithSchemaValidation(chart, r.request.Values, release, capabilities, skipValidation)
+	supplied := withSubchartTables(chart, r.request.Values)
+	scope, err := valuesutil.ToRenderValuesWithSchemaValidation(chart, supplied, release, capabilities, skipValidation)
 	if err != nil {
 		return nil, unmergeableValues(err)
 	}
