@@ -124,7 +124,8 @@ func TestSecretsStayHiddenAfterARestartAndTheirDeletion(t *testing.T) {
 			seen := newAudience(e, controller)
 			release := hold(e, "resumed")
 			first, second := newSecret(), newSecret()
-			resumed := from.declare(e, "resumed", first, printingHook("pre-install"), h.Files{"object.yaml": badLabel})
+			resumed := from.declareWith(e, "preflight: false\n", "resumed", first,
+				printingHook("pre-install"), h.Files{"object.yaml": badLabel})
 			deleted := from.declare(e, "deleted", second, printingHook("pre-delete")).AwaitReady()
 			e.AwaitStart("resumed", 1)
 

@@ -61,10 +61,10 @@ subjects: [{kind: ServiceAccount, name: deployer}]
 		{name: "lookup of a list", chart: lookup(""), refused: []string{`cannot list resource "secrets"`, inTrusted}},
 		{
 			name: "hook in another namespace", chart: elsewhere(e.Namespace, h.Hook("pre-install")...),
-			refused: []string{`"configmaps"`, inTrusted}, history: "1 failed",
+			refused: []string{`"configmaps"`, inTrusted},
 		},
 		{
-			name: "hook of another kind", chart: h.Pod("planted", h.Hook("pre-install")),
+			name: "hook of another kind, without preflight", chart: h.Pod("planted", h.Hook("pre-install")), spec: "preflight: false",
 			refused: []string{`"pods"`}, history: "1 failed",
 		},
 		{

@@ -129,11 +129,13 @@ func (t *trial) tryAll(ctx context.Context, attempts []attempt) error {
 
 // tryNew tries an object whose namespace is yet to come in another, where only its own faults count.
 func (t *trial) tryNew(ctx context.Context, a attempt) error {
-	try := t.tryCreate
+	var err error
 	if a.isHook { // It may replace an object of its name.
-		try = t.Cluster.CheckCreate
+		err = t.Cluster.CheckCreate(ctx, a.object)
 	}
-	err := try(ctx, a.object)
+	if !a.isHook || cluster.IsUnauthorized(err) { // A right to one name serves only an apply.
+		err = t.tryCreate(ctx, a.object)
+	}
 	if cluster.IsNamespaceMissing(err) {
 		elsewhere := a.object.DeepCopy()
 		elsewhere.SetNamespace(metav1.NamespaceDefault)
