@@ -33,6 +33,7 @@ type Backend interface {
 	Append(ctx context.Context, commit *Commit) error
 	// AppendLocked shuts out other writers, pulls at most LockedRows, and stores the
 	// commit that decide returns, if any. Its errors are those of Append and of decide.
+	// If nothing could be stored for want of space, it may make room and call decide again.
 	AppendLocked(ctx context.Context, turn Turn, decide func(Tail) (*Commit, error)) error
 
 	// History returns the changes to keys in revisions first to last, in order,

@@ -294,6 +294,39 @@ func TestSweepKeepsWhatAWatchFromTheFloorNeeds(t *testing.T) {
 	})
 }
 
+func TestSweepSplitsARevisionAndNeverRevivesAKey(t *testing.T) {
+	onEachDatabase(t, func(c *chain) {
+		const keys, limit = 12, 3
+		all := func(value string) (pairs []string) {
+			for key := range keys {
+				pairs = append(pairs, fmt.Sprint(key), value)
+			}
+			return pairs
+		}
+		c.write(all("first")...)
+		c.write(all("second")...)
+		c.write(all(deleted)...)
+		compaction := c.draft("kept", "x")
+		compaction.Floor = compaction.Revision
+		c.add(compaction)
+		left := 3*keys + 1
+		for more, err := true, error(nil); more; {
+			more, err = c.db.Sweep(c.Context(), compaction.Floor, limit)
+			c.must(err)
+			changes, err := c.db.History(c.Context(), backend.KeyRange{}, 0, compaction.Revision)
+			c.must(err)
+			// A deletion goes together with what it deleted.
+			if left-len(changes) > 2*limit {
+				c.Fatalf("one step deleted %d rows", left-len(changes))
+			}
+			left = len(changes)
+			_, _, values := c.snapshot()
+			want(c, "the live keys", values, map[string]string{"kept": "x"})
+		}
+		want(c, "rows left", left, 1)
+	})
+}
+
 func TestSeedIsWholeOrNothingAndSparesAUsedStore(t *testing.T) {
 	onEachDatabase(t, func(c *chain) {
 		seed := func(overwrite bool, failure error, keys ...string) error {

@@ -10,8 +10,9 @@ import (
 const (
 	// journalPages is how long the journal gets before SQLite moves it into the database.
 	journalPages = 2000
-	// A checkpoint holds up commits, so it waits only this long for the store's own reads, and for any others.
-	ownReaderWait   = time.Second
+	// A checkpoint holds up commits, so it waits only briefly for other programs' reads.
+	// It waits for the store's own for most of what a request may take, since those do end.
+	ownReaderWait   = 4 * time.Second
 	otherReaderWait = 50 * time.Millisecond
 )
 
