@@ -206,7 +206,8 @@ func TestDeletionsFreeAFullDisk(t *testing.T) {
 			n.Restart()
 			remove := func(start, end string, want int) {
 				t.Helper()
-				deleted, err := n.DeleteRange(n.ctx(), &pb.DeleteRangeRequest{Key: []byte(keyPrefix + start), RangeEnd: []byte(keyPrefix + end)})
+				request := &pb.DeleteRangeRequest{Key: []byte(keyPrefix + start), RangeEnd: []byte(keyPrefix + end)}
+				deleted, err := n.DeleteRange(n.ctx(), request)
 				if err != nil || deleted.Deleted != int64(want) {
 					t.Fatalf("deleting %d keys gave %v and %v", want, deleted, err)
 				}

@@ -74,7 +74,8 @@ func TestTheScheduleGoesOnFromTheFolderAndSparesOtherFiles(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 	}
 	must(t, os.Chtimes(filepath.Join(dir, litter), now.Add(-time.Hour), now.Add(-time.Hour)))
-	p := storetest.Start(t, storetest.SQLite(t), storetest.WithMetrics, "--backup-dir="+dir, "--backup-interval=24h", "--backup-keep=2")
+	p := storetest.Start(t, storetest.SQLite(t), storetest.WithMetrics,
+		"--backup-dir="+dir, "--backup-interval=24h", "--backup-keep=2")
 	p.WaitLog("took a backup")
 	eventually(t, "the metrics", func() bool { return p.Metric(lastBackup) >= float64(now.Unix()) && p.Metric(backupLag) == 0 })
 	made := p.Metric(lastBackup)
@@ -161,7 +162,7 @@ func (w *watched) Snapshot(ctx context.Context, visitor backend.Visitor) error {
 func TestABackupsStalledReaderHoldsNoSnapshot(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, database string) {
 		db := &watched{Backend: open(t, database)}
-		serve(t, db, store.Options{}).fill("", 100, incompressible(10_000), 0)
+		serve(t, db, store.Options{}).fill("", 100, incompressible(10_000))
 		reader, writer := io.Pipe()
 		defer reader.Close()
 		go func() {

@@ -111,11 +111,11 @@ func littleCrossesTheLink(t *testing.T, database string) {
 		must(t, err)
 		return tail.Head
 	}
-	start := head()
+	turn := backend.Turn{After: head(), ValueBytes: 1000}
 	fast.put("large", incompressible(megabyte))
-	fast.fill("many", 4*backend.LockedRows, nil, 0)
+	fast.fill("many", 4*backend.LockedRows, nil)
 	before := l.bytes.Load()
-	must(t, slow.AppendLocked(patient(t), backend.Turn{After: start, ValueBytes: 1000}, func(tail backend.Tail) (*backend.Commit, error) {
+	must(t, slow.AppendLocked(patient(t), turn, func(tail backend.Tail) (*backend.Commit, error) {
 		if len(tail.Commits) != 1 || tail.ValueBytes() > 0 || tail.Head.Revision != fast.Revision() {
 			t.Errorf("the lock's holder got %d commits, want the head and only the small commit, without its value", len(tail.Commits))
 		}
@@ -126,7 +126,7 @@ func littleCrossesTheLink(t *testing.T, database string) {
 	}
 
 	// The commit takes two of the three values that were sent ahead, in another order.
-	turn := backend.Turn{After: head(), Values: [][]byte{incompressible(200_000), incompressible(1000), incompressible(300_000)}}
+	turn = backend.Turn{After: head(), Values: [][]byte{incompressible(200_000), incompressible(1000), incompressible(300_000)}}
 	values := [][]byte{turn.Values[2], []byte("small"), {}, turn.Values[0]}
 	must(t, slow.AppendLocked(patient(t), turn, func(tail backend.Tail) (*backend.Commit, error) {
 		before = l.bytes.Load()
@@ -157,7 +157,7 @@ func TestAPullMayOutlastTheTimeoutWhileRowsArrive(t *testing.T) {
 		fast := serve(t, open(t, database), store.Options{})
 		slow := serve(t, open(t, startLink(t, database).database), store.Options{Timeout: 2 * time.Second})
 		const keys = 3000
-		fast.fill(string(bytes.Repeat([]byte("k"), 1000)), keys, nil, 0)
+		fast.fill(string(bytes.Repeat([]byte("k"), 1000)), keys, nil)
 		eventually(t, "the slow store to catch up", func() bool { return slow.Revision() == fast.Revision() })
 		eventually(t, "it to be ready", func() bool { return slow.Ready() == nil })
 	})

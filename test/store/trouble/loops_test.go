@@ -24,7 +24,8 @@ type narrow struct {
 }
 
 func (n *narrow) admit(changes, bytes int) error {
-	if n.shut.Load() || (n.changes.Load() > 0 && int64(changes) > n.changes.Load()) || (n.bytes.Load() > 0 && int64(bytes) > n.bytes.Load()) {
+	exceeds := func(size int, most int64) bool { return most > 0 && int64(size) > most }
+	if n.shut.Load() || exceeds(changes, n.changes.Load()) || exceeds(bytes, n.bytes.Load()) {
 		return errTooMuch
 	}
 	return nil
@@ -62,7 +63,7 @@ func TestASweepShrinksUntilItFits(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, database string) {
 		db := &narrow{Backend: open(t, database)}
 		s := serve(t, db, store.Options{})
-		s.fill("", 200, nil, 0)
+		s.fill("", 200, nil)
 		s.dropAll()
 		db.changes.Store(300)
 		eventually(t, "the sweep", func() bool { return storedChanges(t, db) == 1 && s.lag("sweep") == 0 })
@@ -120,7 +121,7 @@ func TestEachLoopShowsItsLagAndRecoversByItself(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, database string) {
 		db := &narrow{Backend: open(t, database)}
 		first := serve(t, db, store.Options{})
-		first.fill("", 2, nil, 0)
+		first.fill("", 2, nil)
 		first.dropAll()
 		first.put("later", nil)
 		_, err := first.Grant(patient(t), 0, 2)

@@ -102,13 +102,13 @@ func (s served) put(key string, value []byte) int64 {
 }
 
 // fill puts the keys that start with prefix in one revision.
-func (s served) fill(prefix string, keys int, value []byte, lease int64) int64 {
+func (s served) fill(prefix string, keys int, value []byte) {
 	s.t.Helper()
 	ops := make([]store.Op, keys)
 	for i := range ops {
-		ops[i] = store.Put{Key: prefix + rand.Text(), Value: value, Lease: lease}
+		ops[i] = store.Put{Key: prefix + rand.Text(), Value: value}
 	}
-	return s.do(ops...)
+	s.do(ops...)
 }
 
 // dropAll deletes every key in one revision, puts one, and compacts.

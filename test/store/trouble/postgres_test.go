@@ -37,7 +37,7 @@ func TestOldRowsAreDeletedWhateverTheDatabasesOwnerDoes(t *testing.T) {
 			t.Parallel()
 			database := pgserver.Database(t)
 			first := serve(t, open(t, database), store.Options{})
-			first.fill("", 200, nil, 0)
+			first.fill("", 200, nil)
 			first.Close()
 			asAdmin(t, database, change)
 			db := open(t, database)
@@ -50,7 +50,8 @@ func TestOldRowsAreDeletedWhateverTheDatabasesOwnerDoes(t *testing.T) {
 
 func TestWritesResumeAfterTheDatabaseWasReadOnly(t *testing.T) {
 	t.Parallel()
-	for name, newDatabase := range map[string]func(testing.TB) string{"direct": pgserver.Database, "PgBouncer": pgserver.BouncedDatabase} {
+	databases := map[string]storetest.Database{"direct": pgserver.Database, "PgBouncer": pgserver.BouncedDatabase}
+	for name, newDatabase := range databases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			database := newDatabase(t)
@@ -127,7 +128,7 @@ func TestClientsRelistWhenSuchAServerRestarts(t *testing.T) {
 func TestASnapshotOutlastsTheServersTimeouts(t *testing.T) {
 	t.Parallel()
 	database := pgserver.Database(t)
-	serve(t, open(t, database), store.Options{}).fill("", 3, nil, 0)
+	serve(t, open(t, database), store.Options{}).fill("", 3, nil)
 	// The view fails unless the store has lifted the limit that it sets on its own connections.
 	asAdmin(t, database, `
 		ALTER DATABASE %[1]s SET statement_timeout = '1s'; ALTER DATABASE %[1]s SET idle_in_transaction_session_timeout = '1s';

@@ -150,7 +150,8 @@ func TestWriteFixtures(t *testing.T) {
 		writeHistory(t, client)
 		save("contents.txt", []byte(contents(t, client)))
 		save("history.txt", []byte(history(t, client)))
-		save("store.backup", []byte(storetest.Command{Program: program, Args: []string{"backup", "-", "--endpoint=" + database}}.Run(t).Stdout))
+		backup := storetest.Command{Program: program, Args: []string{"backup", "-", "--endpoint=" + database}}.Run(t)
+		save("store.backup", []byte(backup.Stdout))
 		p.Kill()
 	}
 	for _, suffix := range []string{"", "-wal"} {

@@ -40,7 +40,7 @@ func TestTheFileShrinksAfterKeysAreDeleted(t *testing.T) {
 			size := func() int64 { return sizeOf(t, pathOf(database)) + sizeOf(t, pathOf(database)+"-wal") }
 			// The second time, a released file has been rebuilt.
 			for range 2 {
-				s.fill("", 1000, incompressible(6000), 0)
+				s.fill("", 1000, incompressible(6000))
 				full := size()
 				s.dropAll()
 				eventually(t, "the file to shrink", func() bool { return size() < full/8 })
