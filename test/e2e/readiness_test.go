@@ -76,6 +76,8 @@ func TestClaimThatWaitsForAConsumerIsReadyOnceItsClassExists(t *testing.T) {
 	web.AwaitMessage("its StorageClass " + e.Namespace + " does not exist")
 	e.Kubectl("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: "+e.Namespace+"}, "+
 		"provisioner: example.com/disks, volumeBindingMode: WaitForFirstConsumer}", "create", "-f", "-")
+	// No watch covers the class, so this spares the wait for the next look.
+	e.Patch(&corev1.PersistentVolumeClaim{ObjectMeta: e.Meta("backups")}, `{"metadata":{"annotations":{"example.com/look":"now"}}}`)
 	web.AwaitReady().AwaitHealth(metav1.ConditionTrue)
 	h.Want(e, "phase", h.Read[corev1.PersistentVolumeClaim](e, "backups").Status.Phase, corev1.ClaimPending)
 }

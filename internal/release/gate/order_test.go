@@ -85,7 +85,7 @@ func TestOperatorRunsAndComesWithTheCRDOrWithRights(t *testing.T) {
 		running = idle + ", status: {readyReplicas: 1}"
 		binding = rbac + "RoleBinding a namespace: apps | roleRef: {kind: Role, name: a}, " +
 			"subjects: [{kind: ServiceAccount, name: robot}]"
-		role    = rbac + "Role a namespace: apps | rules: "
+		role = rbac + "Role a namespace: apps | rules: "
 	)
 	widget := parse(t, "example.com/v1 Widget a "+finalized)[0]
 	for name, e := range map[string]struct {
