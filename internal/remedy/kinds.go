@@ -20,9 +20,9 @@ var Dependency = Vocabulary{
 	PlainHTTP:      dependencyPlainHTTP,
 	PassLogin:      noPassing,
 	PinDigest:      "commit it to the chart's charts/ folder",
-	SetRepo:        "set the dependency's repository to",
-	SetName:        "set the dependency's name to",
-	SetVersion:     "set the dependency's version to",
+	SetRepo:        "set the dependency's repository to" + theFolder,
+	SetName:        "set the dependency's name to" + existing,
+	SetVersion:     "set the dependency's version to" + existing,
 }
 
 const (
@@ -48,9 +48,9 @@ var HelmChart = Vocabulary{
 	PlainHTTP:       "set spec.plainHTTP for a registry",
 	PollLess:        interval,
 	PinDigest:       "put its address in spec.chart, and remove spec.repo",
-	SetRepo:         "set spec.repo to",
-	SetName:         "set spec.chart to",
-	SetVersion:      "set spec.version to",
+	SetRepo:         "set spec.repo to" + theFolder,
+	SetName:         "set spec.chart to" + existing,
+	SetVersion:      "set spec.version to" + existing,
 	SkipSchema:      "choose another version of the chart",
 	TakeOwnership:   "set spec.takeOwnership",
 	ForceConflicts:  "set spec.forceConflicts to let the chart win",
@@ -58,6 +58,7 @@ var HelmChart = Vocabulary{
 	CreateNamespace: "set spec.createNamespace",
 	DeleteData:      consent,
 	OtherAccount:    "move the HelmChart to a trusted namespace",
+	MarkOptional:    "set ignoreUpdates on the entry",
 	Orphan:          "remove the HelmChart's finalizers",
 }
 
@@ -70,9 +71,9 @@ var K0sChart = Vocabulary{
 	PlainHTTP:      noPlain,
 	PollLess:       interval,
 	PinDigest:      "put its address in spec.chartName",
-	SetRepo:        "set the repository's url to",
-	SetName:        "set spec.chartName to",
-	SetVersion:     "set spec.version to",
+	SetRepo:        "set the repository's url to" + theFolder,
+	SetName:        "set spec.chartName to" + existing,
+	SetVersion:     "set spec.version to" + existing,
 	SkipSchema:     "choose another version of the chart",
 	TakeOwnership:  takeByHand,
 	ForceConflicts: "remove the field from the chart",
@@ -88,8 +89,8 @@ var K0sConfig = K0sChart.with(Vocabulary{
 	GiveAuthority:  "name its authority's file in caFile of the repository's entry in spec.extensions.helm.repositories",
 	GiveClientCert: "certFile and keyfile of the repository's entry in spec.extensions.helm.repositories",
 	PinDigest:      "put its address in the chart's chartname",
-	SetName:        "set the chart's chartname to",
-	SetVersion:     "set the chart's version to",
+	SetName:        "set the chart's chartname to" + existing,
+	SetVersion:     "set the chart's version to" + existing,
 })
 
 const (
@@ -109,9 +110,9 @@ var FleetChart = Vocabulary{
 	PassLogin:       noPassing,
 	PollLess:        "commit less often",
 	PinDigest:       "put its address in helm.chart of fleet.yaml, and remove helm.repo",
-	SetRepo:         "set helm.repo in fleet.yaml to",
-	SetName:         "set helm.chart in fleet.yaml to",
-	SetVersion:      "set helm.version in fleet.yaml to",
+	SetRepo:         "set helm.repo in fleet.yaml to" + theFolder,
+	SetName:         "set helm.chart in fleet.yaml to" + existing,
+	SetVersion:      "set helm.version in fleet.yaml to" + existing,
 	SkipSchema:      "set helm.skipSchemaValidation in fleet.yaml",
 	TakeOwnership:   "set helm.takeOwnership in fleet.yaml",
 	ForceConflicts:  "remove the field from the bundle",
@@ -120,6 +121,8 @@ var FleetChart = Vocabulary{
 	DeleteCRDs:      "set deleteCRDResources in fleet.yaml",
 	DeleteData:      `consent with the annotation pawl.dev/delete-data: "true" on the GitRepo`,
 	OtherAccount:    "name another account in the GitRepo's serviceAccount",
+	MarkOptional:    "remove the entry from helm.valuesFrom in fleet.yaml",
+	KubeConfigKey:   "name another Secret in the Cluster's kubeConfigSecret",
 	Orphan:          "set the GitRepo's keepResources",
 }
 
@@ -134,7 +137,7 @@ var FleetGit = FleetChart.with(Vocabulary{
 	PlainHTTP:      "serve it over TLS",
 	PollLess:       "raise the GitRepo's pollingInterval",
 	SetGitRef:      "name one that exists in the GitRepo's branch or revision",
-	GitURL:         "the GitRepo's repo",
+	GitURL:         "the GitRepo's repo" + invalid,
 })
 
 func (v Vocabulary) with(changes Vocabulary) Vocabulary {

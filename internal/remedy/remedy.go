@@ -16,11 +16,18 @@ const (
 	PlainHTTP      = "set plainHTTP for a registry"
 	PollLess       = "use a longer interval"
 	PinDigest      = "set digest to the archive's"
-	SetRepo        = "set repo to"
-	SetName        = "set name to"
-	SetVersion     = "set version to"
+	SetRepo        = "set repo to" + theFolder
+	SetName        = "set name to" + existing
+	SetVersion     = "set version to" + existing
 	SetGitRef      = "name one that exists in ref"
-	GitURL         = "git.url"
+	GitURL         = "git.url" + invalid
+)
+
+// These make advice too long to occur by chance in a chart's own message.
+const (
+	theFolder = " the folder that holds index.yaml"
+	existing  = " one that exists"
+	invalid   = " is not a valid address"
 )
 
 // Advice on deploying it.
@@ -33,6 +40,8 @@ const (
 	DeleteCRDs      = "set deleteCRDsInUse"
 	DeleteData      = "consent with deleteData"
 	OtherAccount    = "name another account in serviceAccountName"
+	MarkOptional    = "mark the entry optional"
+	KubeConfigKey   = "name another in kubeConfig.secretRef.key"
 	Orphan          = "set deletionPolicy: Orphan"
 )
 

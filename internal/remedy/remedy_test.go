@@ -13,9 +13,9 @@ func TestNoRemedyNamesAFieldThatItsKindLacks(t *testing.T) {
 		GiveLogin, GiveAuthority, GiveClientCert, PassLogin, PlainHTTP, PollLess, PinDigest, SetRepo, SetName, SetVersion,
 		SkipSchema, TakeOwnership, ForceConflicts, Recreate, DeleteData, OtherAccount, Orphan,
 	}
-	fleet := slices.Concat(chart, []string{DeleteCRDs, CreateNamespace}, slices.Collect(maps.Values(Dependency)))
+	fleet := slices.Concat(chart, []string{DeleteCRDs, CreateNamespace, MarkOptional, KubeConfigKey}, slices.Collect(maps.Values(Dependency)))
 	foreign := regexp.MustCompile(`secretRef|passCredentials|onImmutable|deleteData|deleteCRDsInUse|serviceAccountName|` +
-		`deletionPolicy|git\.|set (digest|repo|name|version|plainHTTP|takeOwnership|forceConflicts|skipSchema)`)
+		`deletionPolicy|optional|git\.|set (digest|repo|name|version|plainHTTP|takeOwnership|forceConflicts|skipSchema)`)
 	for kind, c := range map[string]struct {
 		own    Vocabulary
 		advice []string

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"reflect"
 	"regexp"
@@ -233,6 +236,32 @@ func FuzzIgnoreRules(f *testing.F) {
 		}
 		if got := rules.Match(name, isFolder); got != want {
 			t.Fatalf("got %t", got)
+		}
+	})
+}
+
+// A link leads where it would in a clone, or nowhere if it would leave that.
+func FuzzLinks(f *testing.F) {
+	f.Add("d", "../f", "a/b")
+	f.Add("d/b/../..", ".//", "a/f")
+	f.Add("a", "/d", "d/b")
+	f.Fuzz(func(t *testing.T, first, second, name string) {
+		if first == "" || second == "" || !fs.ValidPath(name) || strings.Contains(first+second+name, "\x00") ||
+			len(first+second+name) > 40 || strings.Count(first+second+name, "a")+strings.Count(first+second+name, "b") > 4 {
+			return
+		}
+		tree, inner, clone := &Tree{root: newFolder()}, newFolder(), must(os.OpenRoot(t.TempDir()))
+		defer clone.Close()
+		tree.root.children = map[string]*node{"a": {kind: linkNode, data: []byte(first)}, "d": inner, "f": {data: []byte("top")}}
+		inner.children = map[string]*node{"b": {kind: linkNode, data: []byte(second)}, "f": {data: []byte("inner")}}
+		must(0, errors.Join(clone.Mkdir("d", 0o700), clone.Symlink(first, "a"), clone.Symlink(second, "d/b"),
+			clone.WriteFile("f", []byte("top"), 0o600), clone.WriteFile("d/f", []byte("inner"), 0o600)))
+		want, wantErr := clone.ReadFile(name)
+		if wantErr == nil {
+			want, wantErr = os.ReadFile(clone.Name() + "/" + name) // The kernel is stricter about a slash after a file.
+		}
+		if got, err := tree.ReadFile(name); (err == nil) != (wantErr == nil) || err == nil && !bytes.Equal(got, want) {
+			t.Fatalf("got %q, %v; want %q, %v", got, err, want, wantErr)
 		}
 	})
 }

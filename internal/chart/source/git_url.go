@@ -30,7 +30,7 @@ func parseGitURL(text string) (*url.URL, error) {
 		}
 	}
 	// The parser's error quotes the text, password and all.
-	invalid := invalidReference(remedy.GitURL + " is not a valid address; " +
+	invalid := invalidReference(remedy.GitURL + "; " +
 		"write https://host/path, ssh://user@host/path or user@host:path, since local paths are not read")
 	if err != nil || u.Hostname() == "" || strings.ContainsFunc(u.Path, unicode.IsControl) ||
 		strings.Contains(u.Hostname(), ":") && u.Host[0] != '[' {

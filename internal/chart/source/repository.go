@@ -62,8 +62,8 @@ func (r *retrieval) loadIndex(ctx context.Context, repo *url.URL, since time.Tim
 		fresh, err := download(ctx, r.client, u, http.Header{}, r.options.MaxIndexBytes, stale, decode)
 		if fault.ReasonOf(err) == ReasonChartNotFound {
 			return nil, fault.Transient(ReasonChartNotFound,
-				"%s does not exist; %s the folder that holds %s, or use oci:// if this is a registry",
-				display(u), remedy.SetRepo, indexFile)
+				"%s does not exist; %s, or use oci:// if this is a registry",
+				display(u), remedy.SetRepo)
 		}
 		return fresh, err
 	}))
@@ -101,7 +101,7 @@ func unknownChart(listing *index, t target) error {
 	names := slices.SortedFunc(maps.Keys(listing.charts), func(a, b string) int {
 		return cmp.Or(similarity(b)-similarity(a), len(a)-len(b), cmp.Compare(a, b))
 	})
-	return fault.Transient(ReasonChartNotFound, "%s has no chart %q; publish it, or %s one that exists (nearest: %s)",
+	return fault.Transient(ReasonChartNotFound, "%s has no chart %q; publish it, or %s (nearest: %s)",
 		display(t.url), t.chart, remedy.SetName, strings.Join(names[:min(len(names), suggestions)], ", "))
 }
 

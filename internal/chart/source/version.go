@@ -86,7 +86,7 @@ func (s selector) notFound(chart string, versions []string) error {
 	case s.text == "":
 		problem = "no stable version"
 	}
-	return unlisted{fault.Transient(ReasonChartNotFound, "%s has %s; publish it, or %s one that exists (nearest: %s)",
+	return unlisted{fault.Transient(ReasonChartNotFound, "%s has %s; publish it, or %s (nearest: %s)",
 		chart, problem, remedy.SetVersion, strings.Join(near, ", "))}
 }
 

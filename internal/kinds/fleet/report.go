@@ -20,6 +20,7 @@ import (
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // maxEvents bounds the events about one report on a GitRepo.
@@ -119,6 +120,7 @@ func (s *service) addDeployments(ctx context.Context, namespace string, found *f
 		for _, cluster := range clustersOf(set) {
 			d := deployment{repo: repoOf(set), bundle: set.Name, cluster: cluster}
 			d.state, d.message = stateOf(set, cluster, byName[setAndCluster{set.Name, cluster}])
+			d.message = remedy.FleetChart.Reword(d.message) // A set resolves a range itself.
 			if d.state == fleetv1.StateOutOfSync || d.state == fleetv1.StatePending {
 				d.message = cmp.Or(windows.forbids(d.cluster), d.message)
 			}

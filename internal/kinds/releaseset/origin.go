@@ -81,7 +81,7 @@ func (o *origin) ask(ctx context.Context, shared generator.Shared, entries map[s
 		}
 	}
 	trusted := !o.namesAccount && slices.Contains(shared.Trust.Namespaces, o.namespace)
-	credentials = credentials.Within(egress.For(trusted))
+	credentials = credentials.Within(egress.For(trusted)).Hurried(since)
 	if o.ref.Git != nil {
 		return shared.Fetcher.ResolveSince(ctx, o.ref, credentials, since)
 	}

@@ -112,7 +112,7 @@ func (p *pass) openRemote(ctx context.Context) (*cluster.Remote, error) {
 		return nil, fmt.Errorf("read Secret %s/%s: %w", key.Namespace, key.Secret, err)
 	case len(secret.Data[key.Key]) == 0:
 		return nil, fault.Permanent(release.ReasonKubeConfigInvalid,
-			"Secret %s/%s has no key %s; add it, or name another in kubeConfig.secretRef.key", key.Namespace, key.Secret, key.Key)
+			"Secret %s/%s has no key %s; add it, or %s", key.Namespace, key.Secret, key.Key, remedy.KubeConfigKey)
 	}
 	remote, err := p.engine.Remotes.Use(key, secret, p.memory.waiter, p.Intent.Release)
 	if errors.Is(err, cluster.ErrUntrustedKubeconfig) && p.Intent.Trusted {

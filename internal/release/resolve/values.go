@@ -14,6 +14,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 const defaultValuesKey = "values.yaml"
@@ -90,7 +91,7 @@ func (r *reader) readValuesKey(ctx context.Context, layer release.ValueLayer) (t
 		return text, found, nil
 	case err != nil:
 		return nil, false, fault.Permanent(release.ReasonReferenceMissing,
-			"%s: %s %s/%s does not exist; create it, or mark the entry optional",
+			"%s: %s %s/%s does not exist; create it, or "+remedy.MarkOptional,
 			layer.Field, from.Kind, namespace, from.Name)
 	}
 	return nil, false, fault.Permanent(release.ReasonReferenceMissing,
