@@ -26,7 +26,8 @@ func TestReports(t *testing.T) {
 			declared := *hub
 			declared.T, declared.Repo = e.T, e.Repo
 			env.Values[scriptKey{}] = &script{
-				Env: e, hub: &declared, installer: cmp.Or(os.Getenv("PAWL_INSTALLER"), "pawl"), spec: map[string]any{},
+				Env: e, hub: &declared, installer: cmp.Or(os.Getenv("PAWL_INSTALLER"), "pawl"),
+				spec: map[string]any{"releaseName": h.ChartName},
 			}
 			group := e.Namespace + ".test"
 			env.Setenv("NS", e.Namespace)

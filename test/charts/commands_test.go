@@ -140,7 +140,7 @@ func (s *script) deploy(installer string, args []string) error {
 			"--reset-values", "--wait="+strconv.FormatBool(s.installer != "pawl"), "--timeout="+cmp.Or(timeout, "30s"))
 	}
 	s.spec["chart"], s.spec["valuesYAML"] = map[string]string{"version": version}, values
-	s.spec["releaseName"], s.spec["targetNamespace"] = h.ChartName, s.Getenv("NS")
+	s.spec["targetNamespace"] = s.Getenv("NS")
 	spec, err := json.Marshal(s.spec)
 	s.Must(err)
 	if s.declaration().Get() == nil {
