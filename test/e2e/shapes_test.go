@@ -212,7 +212,7 @@ func TestKindThatTheChartRegistersIsAwaited(t *testing.T) {
 			return []h.Files{h.Deployment("operator"), crdWriter(group), widget(group)}
 		},
 		"object after a hook": func(group string) []h.Files {
-			return []h.Files{h.Job("register", h.Hook("pre-install")), crdWriter("apps"), widget(group)}
+			return []h.Files{h.Job("install-crds", h.Hook("pre-install")), widget(group)}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -34,7 +34,8 @@ func TestTooManyObjectsAreRefusedWithoutARevision(t *testing.T) {
 
 // The names are as long as any can be, and do not compress, so the two revisions have more than an annotation holds.
 func TestInventoryHoldsWhatTheRecordsDo(t *testing.T) {
-	e, _ := start(t)
+	e := parallel(t)
+	e.StartController(h.RealRenameWindow)
 	count, err := strconv.Atoi(os.Getenv("PAWL_OBJECTS"))
 	if err != nil {
 		count = 600
@@ -56,9 +57,11 @@ metadata: {name: {{ print $.Values.value (sha512sum $seed) (sha512sum (upper $se
 	h.Want(e, "new objects", countOf("new"), count)
 
 	successor := e.Declare("site", fmt.Sprintf("{releaseName: web, values: {value: new, count: %d}}", count))
-	web.Edit("deletionPolicy: Orphan").Delete().AwaitGone()
+	successor.AwaitStalled("ReleaseConflict")
+	web.Delete().AwaitGone()
 	inventory := successor.AwaitReady().Get().Annotations["pawl.dev/inventory"]
 	h.Want(e, "the inventory names an object", strings.Contains(inventory, "ConfigMap//"), false)
+	h.Want(e, "objects after the Release was renamed", countOf("new"), count)
 
 	// It has the release's marks, as a person's copy would, and is in no revision.
 	e.Kubectl(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: copy, labels: {set: new, app.kubernetes.io/managed-by: Helm},

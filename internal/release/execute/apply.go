@@ -33,6 +33,8 @@ func (o *operation) apply(ctx context.Context) release.Result {
 		switch result := o.applyKind(ctx, state, next.objects, o.seen[next.from:], o.applied[next.from:]); {
 		case cluster.IsWebhookDown(result.Err) && !manifest.IsBuiltIn(manifest.KindOf(next.objects[0])):
 			unserved = cmp.Or(unserved, result.Err) // The webhook may need a later object, such as its Certificate.
+		case errors.Is(result.Err, cluster.ErrUnknownKind):
+			unserved = cmp.Or(unserved, result.Err) // So may the operator that registers it.
 		case !result.Done():
 			return result
 		}

@@ -123,10 +123,15 @@ func (c *checker) checkCRDs(ctx context.Context, earlier []*manifest.Object) err
 // hookSteps are the steps that fire hooks.
 var hookSteps = []records.Step{records.PreHooks, records.PostHooks, records.Test}
 
-func (c *checker) dueHooks() (objects []*manifest.Object) {
-	for _, step := range hookSteps {
+func (c *checker) dueHooks() []*manifest.Object { return c.hooksIn(hookSteps...) }
+
+// hooksIn leaves out those that a person has chosen to pass over.
+func (c *checker) hooksIn(steps ...records.Step) (objects []*manifest.Object) {
+	for _, step := range steps {
 		for _, hook := range c.draft.HooksFor(c.draft.Operation, step) {
-			objects = append(objects, hook.Object)
+			if !hook.IsAmong(c.draft.Operation.SkipHooks) {
+				objects = append(objects, hook.Object)
+			}
 		}
 	}
 	return objects

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,17 +27,7 @@ var (
 // A hook gets the benefit of any doubt, since Helm looks for its kind only when it is due. An ordinary object
 // needs evidence: it is far more often of a kind that another release has yet to install.
 func (c *checker) checkKinds(ctx context.Context) error {
-	hooksOf := func(steps ...records.Step) (objects []*manifest.Object) {
-		for _, step := range steps {
-			for _, hook := range c.draft.HooksFor(c.draft.Operation, step) {
-				if !hook.IsAmong(c.draft.Operation.SkipHooks) {
-					objects = append(objects, hook.Object)
-				}
-			}
-		}
-		return objects
-	}
-	before, after := hooksOf(records.PreHooks), hooksOf(records.PostHooks, records.Test)
+	before, after := c.hooksIn(records.PreHooks), c.hooksIn(records.PostHooks, records.Test)
 	inOrder := slices.Concat(before, c.draft.Objects, after)
 	supplied := manifest.ServedKinds(slices.Concat(c.draft.CRDs.afterwards(), inOrder))
 	firstProgram := slices.IndexFunc(inOrder, runsProgram)
@@ -72,9 +63,16 @@ func runsProgram(object *manifest.Object) bool {
 	return isWorkload || kind == manifest.APIService || manifest.IsCustom(kind)
 }
 
-// registers reports whether a manifest, with the hooks before it, is made to add a kind: it has the kind's APIService,
-// or lets a program write CRDs. That is a hook, or else an operator, which also has rights to the kind's group.
+// registers reports whether a manifest, with the hooks before it, is made to add a kind. It has the kind's APIService, or a hook
+// that speaks of CRDs, or lets a program write those: a hook, or else an operator, which also has rights to the kind's group.
 func registers(hooks, objects []*manifest.Object, kind schema.GroupVersionKind) bool {
+	onTopic := regexp.MustCompile(`(?i)\bcrds?\b|customresourcedefinition|` + regexp.QuoteMeta(kind.Group))
+	if slices.ContainsFunc(hooks, func(hook *manifest.Object) bool {
+		spec := manifest.PodSpec(hook)
+		return spec != nil && onTopic.MatchString(fmt.Sprint(hook.GetName(), " ", spec.Object))
+	}) {
+		return true
+	}
 	var writesCRDs, knowsGroup, hasProgram bool
 	for _, object := range slices.Concat(hooks, objects) {
 		hasProgram = hasProgram || (runsProgram(object) && manifest.KindOf(object).Group != kind.Group)
