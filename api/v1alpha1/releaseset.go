@@ -181,6 +181,9 @@ type Override struct {
 	RemoteServiceAccount *ServiceAccountRef `json:"remoteServiceAccount,omitempty"`
 }
 
+// The rules on percentages use neither matches nor == on the type. Kubernetes 1.29 ignores MaxLength when
+// it estimates their cost for an int-or-string, and would refuse the CRD.
+
 // Rollout says how a change spreads. A percentage is rounded down, but one above 0% is at least one cluster.
 type Rollout struct {
 	// Waves take a change one after another. A cluster belongs to the first that matches it,
@@ -193,14 +196,16 @@ type Rollout struct {
 	// is changed only within it, so 0 changes none. The default is 100%.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=4
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a number from 0, or a percentage such as 25%"
+	// +kubebuilder:validation:Pattern=`^(100|[1-9]?[0-9])%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self >= 0 : self == '100%' || (size(self) < 4 && self.endsWith('%'))",message="must be a number from 0, or a percentage such as 25%"
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// Tolerance is the number or percentage of a wave's clusters that may be unfinished or failed
 	// without holding the rollout back. The default is 0.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=4
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a number from 0, or a percentage such as 25%"
+	// +kubebuilder:validation:Pattern=`^(100|[1-9]?[0-9])%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self >= 0 : self == '100%' || (size(self) < 4 && self.endsWith('%'))",message="must be a number from 0, or a percentage such as 25%"
 	// +optional
 	Tolerance *intstr.IntOrString `json:"tolerance,omitempty"`
 	// MaxFailingWaves is how many waves may have more failures than they tolerate before the rollout stops.
@@ -232,13 +237,15 @@ type Wave struct {
 	// The rollout's limit holds as well.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=4
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a number from 0, or a percentage such as 25%"
+	// +kubebuilder:validation:Pattern=`^(100|[1-9]?[0-9])%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self >= 0 : self == '100%' || (size(self) < 4 && self.endsWith('%'))",message="must be a number from 0, or a percentage such as 25%"
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// Tolerance replaces the rollout's for this wave.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=4
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a number from 0, or a percentage such as 25%"
+	// +kubebuilder:validation:Pattern=`^(100|[1-9]?[0-9])%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self >= 0 : self == '100%' || (size(self) < 4 && self.endsWith('%'))",message="must be a number from 0, or a percentage such as 25%"
 	// +optional
 	Tolerance *intstr.IntOrString `json:"tolerance,omitempty"`
 }

@@ -175,7 +175,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               serverSide:
                 description: |-
-                  ServerSide is "true" to treat conflicts and unknown fields as server-side apply does, and "false" to
+                  ServerSide is "true" to treat conflicts as server-side apply does, and "false" to
                   treat them as client-side Helm does. The default, "auto", follows the last revision, and installs as "true".
                 enum:
                 - "true"

@@ -324,10 +324,12 @@ spec:
                       MaxUnavailable is the number or percentage of the set's clusters that may be unavailable. A Ready Release
                       is changed only within it, so 0 changes none. The default is 100%.
                     maxLength: 4
+                    pattern: ^(100|[1-9]?[0-9])%$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 0, or a percentage such as 25%
-                      rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                      rule: 'type(self) in [int] ? self >= 0 : self == ''100%'' ||
+                        (size(self) < 4 && self.endsWith(''%''))'
                   onUnreachable:
                     description: |-
                       OnUnreachable is Skip, which lets the rollout go on without a cluster that cannot be reached, or Wait, which counts it
@@ -345,10 +347,12 @@ spec:
                       Tolerance is the number or percentage of a wave's clusters that may be unfinished or failed
                       without holding the rollout back. The default is 0.
                     maxLength: 4
+                    pattern: ^(100|[1-9]?[0-9])%$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 0, or a percentage such as 25%
-                      rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                      rule: 'type(self) in [int] ? self >= 0 : self == ''100%'' ||
+                        (size(self) < 4 && self.endsWith(''%''))'
                   waitForPaused:
                     description: WaitForPaused makes a paused Cluster that lacks the
                       change hold its wave. By default the rollout goes on without
@@ -437,11 +441,13 @@ spec:
                             MaxUnavailable is the number or percentage of this wave's clusters that may be unavailable.
                             The rollout's limit holds as well.
                           maxLength: 4
+                          pattern: ^(100|[1-9]?[0-9])%$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be a number from 0, or a percentage such
                               as 25%
-                            rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                            rule: 'type(self) in [int] ? self >= 0 : self == ''100%''
+                              || (size(self) < 4 && self.endsWith(''%''))'
                         name:
                           description: Name identifies the wave in status.
                           maxLength: 253
@@ -453,11 +459,13 @@ spec:
                           - type: string
                           description: Tolerance replaces the rollout's for this wave.
                           maxLength: 4
+                          pattern: ^(100|[1-9]?[0-9])%$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be a number from 0, or a percentage such
                               as 25%
-                            rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                            rule: 'type(self) in [int] ? self >= 0 : self == ''100%''
+                              || (size(self) < 4 && self.endsWith(''%''))'
                       required:
                       - clusters
                       - name
@@ -1132,8 +1140,8 @@ spec:
                       preflight:
                         default: true
                         description: |-
-                          Preflight tries each changed object as a dry run before anything is written.
-                          Turn it off for a chart whose hooks clear the way for an immutable change.
+                          Preflight tries each new or changed object, and each hook, as a dry run before a revision begins.
+                          Turn it off for a chart whose hooks clear the way with rights that the chart does not grant.
                         type: boolean
                       releaseName:
                         description: ReleaseName is the name that Helm knows. It defaults

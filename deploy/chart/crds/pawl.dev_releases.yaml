@@ -667,8 +667,8 @@ spec:
               preflight:
                 default: true
                 description: |-
-                  Preflight tries each changed object as a dry run before anything is written.
-                  Turn it off for a chart whose hooks clear the way for an immutable change.
+                  Preflight tries each new or changed object, and each hook, as a dry run before a revision begins.
+                  Turn it off for a chart whose hooks clear the way with rights that the chart does not grant.
                 type: boolean
               releaseName:
                 description: ReleaseName is the name that Helm knows. It defaults
