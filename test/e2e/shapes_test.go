@@ -27,7 +27,7 @@ items:
 apiVersion: v1
 kind: List
 metadata: {name: empty}
-items:
+items: []
 `}
 
 // configMaps returns the names of those that Kubernetes has not made.
@@ -39,7 +39,7 @@ func configMaps(e *h.Env) string {
 func TestListsAreUnpackedInEveryRole(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", lists, h.Files{
-		"nested.yaml": `{apiVersion: v1, kind: List, items: [null,
+		"nested.yaml": `{apiVersion: v1, kind: List, items: [null, {apiVersion: v1, kind: List, items: null},
   {apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: nested}}]}]}`,
 		"hook.yaml": `apiVersion: v1
 kind: List
