@@ -52,7 +52,7 @@ func (s *Store) compactWhileFull() {
 		if last := aged; s.Full() && last > s.state.Load().Floor {
 			// The committer logs a failure.
 			_ = s.submit(s.running, nil, func(d *draft) error {
-				// What the floor's own revision replaced is kept, so the floor goes one further, if need be to an empty revision.
+				// The changes of the floor's own revision stay, so it goes one further, if need be to an empty revision.
 				if last > d.Floor && last <= d.Revision {
 					d.Floor, d.Revision = last+1, max(d.Revision, last+1)
 				}

@@ -104,14 +104,18 @@ func (w *Watcher) read(ctx context.Context, first, last int64) (events []Event, 
 	if err != nil {
 		return nil, 0, err
 	}
-	bytes := 0
+	// The state before an event may go as soon as the floor reaches that event.
+	oldest, bytes := first, 0
+	if w.request.WithPrev && first > w.floor {
+		oldest--
+	}
 	for run := range slices.Chunk(page.changes, watchRun) {
 		if bytes >= watchPageBytes && run[0].Revision > events[0].Revision {
 			reached = run[0].Revision - 1
 			return slices.DeleteFunc(events, func(event Event) bool { return event.Revision > reached }), reached, nil
 		}
 		more, needValues := w.eventsOf(run, page.hasValues)
-		if err := w.store.fillValues(ctx, needValues, first); err != nil {
+		if err := w.store.fillValues(ctx, needValues, oldest); err != nil {
 			return nil, 0, err
 		}
 		for _, record := range needValues {

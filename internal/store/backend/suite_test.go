@@ -286,7 +286,9 @@ func TestSweepKeepsWhatAWatchFromTheFloorNeeds(t *testing.T) {
 		compaction.Floor = floor
 		c.add(compaction)
 		sweep()
-		want(c, "values", stored(), []string{"", "busy3", "busy4", "late1", "still1"})
+		// What the floor's own revision replaced may stay or go.
+		needed := slices.DeleteFunc(stored(), func(value string) bool { return value == "busy3" || value == "late1" })
+		want(c, "values", needed, []string{"", "busy4", "still1"})
 		want(c, "whether the log reaches the start", c.pull(start).Follows, false)
 		want(c, "whether the log reaches the commit before the floor", c.pull(oldestFollower).Follows, true)
 		_, _, values := c.snapshot()

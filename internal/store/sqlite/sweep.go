@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"context"
+	"database/sql"
 
 	"pawl.dev/pawl/internal/store/backend"
 )
@@ -17,12 +18,26 @@ DELETE FROM pawl_changes WHERE rowid IN (
   SELECT p.rowid FROM due CROSS JOIN pawl_changes p ON p.revision = due.prev_revision AND p.ordinal = due.prev_ordinal
   UNION ALL
   SELECT c.rowid FROM due CROSS JOIN pawl_changes c USING (revision, ordinal) WHERE due.version = 0)`
+
+	// sweepAtFloor deletes what $3 changes of the revision $1 replaced, from the ordinal $2 on.
+	sweepAtFloor = `
+DELETE FROM pawl_changes WHERE rowid IN (
+  SELECT p.rowid FROM pawl_changes c CROSS JOIN pawl_changes p ON p.revision = c.prev_revision AND p.ordinal = c.prev_ordinal
+  WHERE c.revision = $1 AND c.ordinal >= $2 AND c.ordinal < $2 + $3)`
 )
 
 // Sweep implements backend.Backend.
 func (db *DB) Sweep(ctx context.Context, floor int64, limit int) (more bool, err error) {
-	err = db.write(ctx, func(w *writer) error {
-		more, err = w.sweep(context.WithoutCancel(ctx), floor, limit)
+	err = db.inTurn(ctx, func(w *writer) error {
+		before := w.sweptAtFloor
+		err := w.withRoom(func(w *writer) (err error) {
+			w.sweptAtFloor = before
+			more, err = w.sweep(context.WithoutCancel(ctx), floor, limit)
+			return err
+		})
+		if err != nil {
+			w.sweptAtFloor = before
+		}
 		return err
 	})
 	return more, err
@@ -47,7 +62,9 @@ func (w *writer) sweep(ctx context.Context, floor int64, limit int) (more bool, 
 		if err := w.exec(`UPDATE pawl_sweep SET revision = ?`, reached); err != nil {
 			return false, err
 		}
-		more = reached < floor
+		more = true
+	} else if more, err = w.sweepFloor(ctx, floor, limit); err != nil {
+		return false, err
 	}
 	result, err := w.ExecContext(ctx, backend.SweepLog, floor, limit)
 	if err != nil {
@@ -55,4 +72,21 @@ func (w *writer) sweep(ctx context.Context, floor int64, limit int) (more bool, 
 	}
 	trimmed, err := result.RowsAffected()
 	return more || trimmed == int64(limit), err
+}
+
+// sweepFloor deletes what the floor's own revision replaced, so that the file shrinks even if
+// that deleted most keys and no compaction follows. What it misses goes with the next one.
+func (w *writer) sweepFloor(ctx context.Context, floor int64, limit int) (more bool, err error) {
+	at := &w.sweptAtFloor
+	if at.Revision != floor {
+		*at = backend.Ref{Revision: floor}
+	}
+	if err := w.exec(sweepAtFloor, floor, at.Ordinal, limit); err != nil {
+		return false, err
+	}
+	var next sql.NullInt32
+	err = w.QueryRowContext(ctx, `SELECT min(ordinal) FROM pawl_changes WHERE revision = $1 AND ordinal >= $2 + $3`,
+		floor, at.Ordinal, limit).Scan(&next)
+	at.Ordinal = next.Int32
+	return next.Valid, err
 }

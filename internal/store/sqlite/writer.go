@@ -34,6 +34,8 @@ type writer struct {
 	pageBytes, journalBytes, checkpointAt int64
 	// adding is set if the last transaction put a key, and shrinking until all unused pages have been given back.
 	adding, shrinking bool
+	// sweptAtFloor is where sweepFloor goes on.
+	sweptAtFloor backend.Ref
 }
 
 func openWriter(ctx context.Context, path string, reading *semaphore.Weighted, ephemeral bool) (w *writer, err error) {

@@ -28,6 +28,10 @@ func sizeOf(t *testing.T, path string) int64 {
 	return info.Size()
 }
 
+func journalAndFile(t *testing.T, database string) int64 {
+	return sizeOf(t, pathOf(database)) + sizeOf(t, pathOf(database)+"-wal")
+}
+
 func TestTheFileShrinksAfterKeysAreDeleted(t *testing.T) {
 	t.Parallel()
 	for name, newDatabase := range map[string]func(*testing.T) string{
@@ -37,18 +41,43 @@ func TestTheFileShrinksAfterKeysAreDeleted(t *testing.T) {
 			t.Parallel()
 			database := newDatabase(t)
 			s := serve(t, open(t, database), store.Options{})
-			size := func() int64 { return sizeOf(t, pathOf(database)) + sizeOf(t, pathOf(database)+"-wal") }
 			// The second time, a released file has been rebuilt.
 			for range 2 {
 				s.fill("", 1000, incompressible(6000))
-				full := size()
+				full := journalAndFile(t, database)
 				s.dropAll()
-				eventually(t, "the file to shrink", func() bool { return size() < full/8 })
+				eventually(t, "the file to shrink", func() bool { return journalAndFile(t, database) < full/8 })
 			}
 			if s.put("more", nil); s.count() != 2 {
 				t.Errorf("%d keys are left, want 2", s.count())
 			}
 		})
+	}
+}
+
+func TestTheFileShrinksAfterACompactionToTheDeletionItself(t *testing.T) {
+	t.Parallel()
+	database := storetest.SQLite(t)
+	s := serve(t, open(t, database), store.Options{HistoryBytes: 1})
+	const keys = 2500
+	s.fill("", keys, incompressible(2500))
+	request := store.WatchRequest{Start: s.Revision() + 1, WithPrev: true}
+	behind, err := s.Watch(request, make(chan struct{}, 1))
+	must(t, err)
+	defer behind.Close()
+	floor := s.do(store.Delete{})
+	_, err = s.Compact(patient(t), floor)
+	must(t, err)
+	eventually(t, "the file to shrink", func() bool { return journalAndFile(t, database) < 1<<20 })
+	fresh, err := s.Watch(request, make(chan struct{}, 1))
+	must(t, err)
+	defer fresh.Close()
+	if events, err := fresh.Read(patient(t), floor); err != nil || len(events) != keys {
+		t.Errorf("a watch from the floor got %d events and %v", len(events), err)
+	}
+	_, err = behind.Read(patient(t), floor)
+	if _, compacted := errors.AsType[*store.CompactedError](err); !compacted {
+		t.Errorf("a watch that still wants the deleted values got %v", err)
 	}
 }
 
