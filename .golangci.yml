@@ -62,6 +62,7 @@ linters:
             - pawl.dev/pawl/internal/bom
             - pawl.dev/pawl/internal/egress
             - pawl.dev/pawl/internal/redact
+            - pawl.dev/pawl/internal/yamlslip
           deny:
             - pkg: pawl.dev/pawl/internal/
         chart:

@@ -6,6 +6,7 @@ import "maps"
 const (
 	byHand     = "delete the object, so that it is made anew"
 	takeByHand = "give it Helm's label and annotations for this release"
+	liftFirst  = "apply by hand whatever in the chart lifts this"
 	noPlain    = "serve a registry over TLS"
 	noPassing  = "serve the archive from the repository's own host"
 	interval   = "raise the annotation pawl.dev/interval"
@@ -52,6 +53,7 @@ var HelmChart = Vocabulary{
 	SetName:         "set spec.chart to" + existing,
 	SetVersion:      "set spec.version to" + existing,
 	SkipSchema:      "choose another version of the chart",
+	SkipPreflight:   liftFirst,
 	TakeOwnership:   "set spec.takeOwnership",
 	ForceConflicts:  "set spec.forceConflicts to let the chart win",
 	Recreate:        byHand,
@@ -75,6 +77,7 @@ var K0sChart = Vocabulary{
 	SetName:        "set spec.chartName to" + existing,
 	SetVersion:     "set spec.version to" + existing,
 	SkipSchema:     "choose another version of the chart",
+	SkipPreflight:  liftFirst,
 	TakeOwnership:  takeByHand,
 	ForceConflicts: "remove the field from the chart",
 	Recreate:       byHand,
@@ -114,6 +117,7 @@ var FleetChart = Vocabulary{
 	SetName:         "set helm.chart in fleet.yaml to" + existing,
 	SetVersion:      "set helm.version in fleet.yaml to" + existing,
 	SkipSchema:      "set helm.skipSchemaValidation in fleet.yaml",
+	SkipPreflight:   liftFirst,
 	TakeOwnership:   "set helm.takeOwnership in fleet.yaml",
 	ForceConflicts:  "remove the field from the bundle",
 	Recreate:        "set helm.force in fleet.yaml",

@@ -40,6 +40,7 @@ const (
 	DeleteCRDs      = "set deleteCRDsInUse"
 	DeleteData      = "consent with deleteData"
 	OtherAccount    = "name another account in serviceAccountName"
+	SkipPreflight   = "turn off preflight if the operation itself lifts this"
 	MarkOptional    = "mark the entry optional"
 	KubeConfigKey   = "name another in kubeConfig.secretRef.key"
 	Orphan          = "set deletionPolicy: Orphan"

@@ -11,11 +11,11 @@ import (
 func TestNoRemedyNamesAFieldThatItsKindLacks(t *testing.T) {
 	chart := []string{
 		GiveLogin, GiveAuthority, GiveClientCert, PassLogin, PlainHTTP, PollLess, PinDigest, SetRepo, SetName, SetVersion,
-		SkipSchema, TakeOwnership, ForceConflicts, Recreate, DeleteData, OtherAccount, Orphan,
+		SkipSchema, TakeOwnership, ForceConflicts, Recreate, DeleteData, OtherAccount, Orphan, SkipPreflight,
 	}
 	fleet := slices.Concat(chart, []string{DeleteCRDs, CreateNamespace, MarkOptional, KubeConfigKey}, slices.Collect(maps.Values(Dependency)))
 	foreign := regexp.MustCompile(`secretRef|passCredentials|onImmutable|deleteData|deleteCRDsInUse|serviceAccountName|` +
-		`deletionPolicy|optional|git\.|set (digest|repo|name|version|plainHTTP|takeOwnership|forceConflicts|skipSchema)`)
+		`deletionPolicy|preflight|optional|git\.|set (digest|repo|name|version|plainHTTP|takeOwnership|forceConflicts|skipSchema)`)
 	for kind, c := range map[string]struct {
 		own    Vocabulary
 		advice []string

@@ -119,14 +119,21 @@ func decode(text []byte) (*yaml.Node, error) {
 	}
 }
 
-// hiddenStructure matches unquoted text that was meant as indentation, a list's item, or a key with its value.
-var hiddenStructure = regexp.MustCompile(`^(-|[\w./-]+:)?[` + noBreakSpaces + `]`)
+var (
+	// hiddenStructure matches unquoted text that was meant as indentation, a list's item, or a key with its value.
+	hiddenStructure = regexp.MustCompile(`^(-|[\w./-]+:)?[` + noBreakSpaces + `]`)
+	// hiddenType matches what was not meant as text. To a template, the text "false" is true.
+	hiddenType = regexp.MustCompile(`^(true|false|null|[0-9]+)$`)
+)
 
-// misread finds a no-break space that has become part of a key, or has turned structure into text. key is nil unless node is its value.
+// misread finds a no-break space that has become part of a key, or has turned something else into text.
+// key is nil unless node is its value.
 func misread(node, key *yaml.Node) *Slip {
-	besideKey := key != nil && key.Line == node.Line
-	if node.Kind == yaml.ScalarNode && node.Style == 0 && !besideKey && hiddenStructure.MatchString(node.Value) {
-		return &Slip{node.Line, noBreakCause}
+	if node.Kind == yaml.ScalarNode && node.Style == 0 && strings.ContainsAny(node.Value, noBreakSpaces) {
+		besideKey := key != nil && key.Line == node.Line
+		if !besideKey && hiddenStructure.MatchString(node.Value) || hiddenType.MatchString(strings.Trim(node.Value, " "+noBreakSpaces)) {
+			return &Slip{node.Line, noBreakCause}
+		}
 	}
 	for i, child := range node.Content {
 		if key = nil; node.Kind == yaml.MappingNode && i%2 == 1 {

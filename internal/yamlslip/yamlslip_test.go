@@ -21,6 +21,7 @@ var cases = map[string]string{
 	"a:_1\nb: 2\n":                      "line 1 has a no-break space",
 	"a:\n__b: 1\n":                      "line 2 has a no-break space",
 	"a:\n  b: 1\n _c: 2\n":              "line 3 has a no-break space",
+	"a: 1\nb: false_\n":                 "line 2 has a no-break space",
 	"a:\n  b:_1\n":                      "line 2 has a no-break space",
 	"a:\n  -_x\n  -_y\n":                "line 2 has a no-break space",
 

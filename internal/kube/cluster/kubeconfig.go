@@ -12,6 +12,7 @@ import (
 
 	"pawl.dev/pawl/internal/bom"
 	"pawl.dev/pawl/internal/egress"
+	"pawl.dev/pawl/internal/yamlslip"
 )
 
 // ErrUntrustedKubeconfig marks a kubeconfig that would use Pawl's own files or programs.
@@ -38,7 +39,10 @@ func Visit(kubeconfig []byte) (*Cluster, error) {
 func parseKubeconfig(text []byte, trusted bool) (*rest.Config, error) {
 	config, err := clientcmd.Load(bom.Decode(text))
 	if err != nil {
-		return nil, errors.New("it is not a kubeconfig; make one with: kubectl config view --minify --flatten")
+		err = errors.New("it is not a kubeconfig; make one with: kubectl config view --minify --flatten")
+	}
+	if err = yamlslip.Check(text, err); err != nil {
+		return nil, err
 	}
 	if config.CurrentContext == "" && len(config.Contexts) == 1 {
 		for only := range config.Contexts {

@@ -9,6 +9,7 @@ import (
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // weigh returns nil for a refusal that the operation itself may lift. A dry run sees the cluster as it is,
@@ -85,7 +86,7 @@ func (t *trial) weighAdmission(ctx context.Context, a attempt, refusal error) er
 		return refusal
 	}
 	return fault.Permanent(release.ReasonRejected,
-		"%w; correct the chart or its values, or turn off preflight if the operation itself lifts this", refusal)
+		"%w; correct the chart or its values, or %s", refusal, remedy.SkipPreflight)
 }
 
 const admissionGroup = "admissionregistration.k8s.io"
