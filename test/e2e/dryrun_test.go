@@ -50,6 +50,9 @@ func TestWhatTheServerWillRefuseCostsNoRevisionAndNoHook(t *testing.T) {
 		"both members of a union": {
 			workload("", "", ""), workload(", strategy: {type: Recreate, rollingUpdate: {maxSurge: 1}}", "", ""), "rollingUpdate",
 		},
+		"one node port twice": {
+			after: nodePortService("a", 30001)["a.yaml"] + "---\n" + nodePortService("b", 30001)["b.yaml"], says: "both ask for 30001",
+		},
 		"an object of a new CRD": {after: gadget("v1", "{size: large}"), says: "spec.size"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -223,6 +226,40 @@ func TestANodePortMovesBetweenTheReleasesServices(t *testing.T) {
 			h.Want(e, "the UID of the one that stays", h.Read[corev1.Service](e, "b").UID, uid)
 		})
 	}
+}
+
+func TestANodePortIsTakenFromAServiceThatNoLongerAsksForIt(t *testing.T) {
+	e, _ := start(t)
+	port := freeNodePort()
+	e.Publish("1.0.0", nodePortService("b", port))
+	e.Publish("2.0.0", nodePortService("a", port),
+		h.Files{"b.yaml": strings.Replace(nodePortService("b", 0)["b.yaml"], ", nodePort: 0", "", 1)})
+	e.Declare("web", "").AwaitReady().Edit("chart: {version: 2.0.0}").AwaitReady().WantHistory("1 superseded, 2 deployed")
+	h.Want(e, "the node port", h.Read[corev1.Service](e, "a").Spec.Ports[0].NodePort, port)
+	h.Want(e, "the other's name for its port", h.Read[corev1.Service](e, "b").Spec.Ports[0].Name, "web")
+}
+
+func TestAClusterIPMovesInARenameAndAnothersIsRefused(t *testing.T) {
+	e, _ := start(t)
+	e.Publish("1.0.0", h.Files{"service.yaml": `apiVersion: v1
+kind: Service
+metadata: {name: {{ .Values.name }} }
+spec: {clusterIP: "{{ .Values.address }}", ports: [{port: 80}]}`})
+	e.Kubectl("", "create", "service", "clusterip", "theirs", "--tcp=80")
+	web := e.Declare("web", "{onImmutable: Recreate, values: {name: old}}").AwaitReady()
+	ours, theirs := h.Read[corev1.Service](e, "old").Spec.ClusterIP, h.Read[corev1.Service](e, "theirs").Spec.ClusterIP
+	e.WantText(web.Edit("values: {address: "+theirs+"}").AwaitStalled("ObjectRejected"), theirs, "already allocated")
+	web.Edit("values: {name: new, address: " + ours + "}").AwaitReady().WantHistory("1 superseded, 2 deployed")
+	h.Want(e, "the address", h.Read[corev1.Service](e, "new").Spec.ClusterIP, ours)
+}
+
+func TestASkippedHookIsNotTried(t *testing.T) {
+	e, _ := start(t)
+	publish(e, "1.0.0", withHook(invalidService, "pre-install"))
+	web := e.Declare("web", "")
+	web.AwaitStalled("ObjectRejected")
+	e.Pawl("retry", "web", "--skip-hook=it")
+	web.AwaitReady().WantHistory("1 deployed")
 }
 
 func TestAnothersNodePortIsRefusedBeforeAnyRevision(t *testing.T) {

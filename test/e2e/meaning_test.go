@@ -250,6 +250,39 @@ func TestSomeonesFieldGivesWayOnlyWithForceConflicts(t *testing.T) {
 	web.WantHistory("1 deployed")
 }
 
+func TestSomeonesFieldThatIsNoAlternativeStaysAndTheChartIsRefused(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]change{
+		"a limit": {
+			before: workload("", "", ""), patch: fmt.Sprintf(containerPatch, `"resources":{"limits":{"memory":"1Gi"}}`),
+			after: workload("", "", ", resources: {requests: {memory: 2Gi}}"), want: "memory limit",
+		},
+		"a container that needs a dropped volume": {
+			before: workload("", ", volumes: [{name: old, emptyDir: {}}]", ""), after: workload("", "", ""), want: `Not found: "old"`,
+			patch: `{"spec":{"template":{"spec":{"initContainers":[` +
+				`{"name":"theirs","image":"job","volumeMounts":[{"name":"old","mountPath":"/old"}]}]}}}}`,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e, _ := start(t)
+			publish(e, "1.0.0", c.before)
+			publish(e, "2.0.0", c.after)
+			web := e.Declare("web", "").AwaitReady()
+			e.Kubectl("", "patch", "deployment/it", "--patch", c.patch)
+			e.WantText(web.Edit("chart: {version: 2.0.0}").AwaitStalled("ObjectRejected"), c.want)
+			web.WantHistory("1 deployed")
+		})
+	}
+}
+
+func TestAPodThatHelm3GaveARepeatedVariableOutlivesAnUpgrade(t *testing.T) {
+	e, _ := start(t)
+	pod := plain("v1", "Pod", "spec: {containers: [{name: main, image: server, env: [{name: A, value: a}, {name: A, value: b}]}]}")
+	e.Helm3("install", "web", publish(e, "1.0.0", pod, h.ConfigMap("settings")))
+	e.Declare("web", "").AwaitReady().Edit("values: {value: changed}").AwaitReady().WantHistory("1 superseded, 2 deployed")
+	h.Want(e, "the values", e.Kubectl("", "get", "pod/it", "-o=jsonpath={..env[*].value}"), "a b")
+}
+
 func TestAnInjectedAuthorityOutlivesAnUpgrade(t *testing.T) {
 	t.Parallel()
 	for name, blank := range map[string]string{"empty": `""`, "null": "null", "a newline": "Cg=="} {

@@ -152,6 +152,7 @@ spec:
         - name: main
           image: server
           env: [{name: HOST, value: db}, {name: URL, value: "tcp://$(HOST)"}, {name: HOST, value: db}]
+          args: [{{ .Values.value | default "none" }}]
 `})
 	asK0s(e, "install", "web", archive)
 	declare(e, "web", "").ready().wantHistory("1 deployed").

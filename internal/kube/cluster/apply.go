@@ -83,8 +83,9 @@ func (c *Client) applyMeant(ctx context.Context, desired, live *manifest.Object,
 }
 
 func (c *Client) applyServerSide(ctx context.Context, desired, live *manifest.Object, o ApplyOptions) (*manifest.Object, error) {
-	request := c.rest.Patch(types.ApplyPatchType).
-		Param("force", strconv.FormatBool(o.Force)).Param("fieldValidation", metav1.FieldValidationStrict)
+	request := c.rest.Patch(types.ApplyPatchType).Param("fieldValidation", metav1.FieldValidationStrict)
+	// Fields conflict before versions do, which would hide that a create has lost a race.
+	request.Param("force", strconv.FormatBool(o.Force || live == nil))
 	return c.write(ctx, request, desired, conditionalOn(live, desired).Object, o)
 }
 

@@ -14,7 +14,7 @@ import (
 	"pawl.dev/pawl/internal/kube/manifest"
 )
 
-// checkDecodes asks by way of a create, since a patch that cannot be decoded is refused with a copy of the whole object.
+// checkDecodes asks by way of a create, whose refusal gives the cause alone.
 func (c *Client) checkDecodes(ctx context.Context, desired *manifest.Object) error {
 	if _, err := c.create(ctx, desired, metav1.CreateOptions{DryRun: dryRun}); isUndecodable(err) {
 		return err

@@ -10,6 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 // A write passes through the API server's stages in this order, and a status code alone does not tell which one refused it:
@@ -28,11 +31,11 @@ var (
 		`user "[^"]*" \(groups=.*\) is attempting to grant RBAC permissions|must have cluster-admin privileges)`)
 	byWebhook = regexp.MustCompile(`^admission webhook "[^"]*" denied the request`)
 	byPolicy  = regexp.MustCompile(
-		`^\S+ ("[^"]*" )?is forbidden: (?:ValidatingAdmissionPolicy|policy) ['"][^'"]*['"] (?:with binding '([^']*)' )?denied request`)
+		`^(\S+ (?:"[^"]*" )?is forbidden: ValidatingAdmissionPolicy|policy) ['"][^'"]*['"] (?:with binding '([^']*)' )?denied request`)
 	byFieldManager = regexp.MustCompile(`^(failed to (create typed|convert|merge config|prune fields|compare objects|get field set)|` +
 		`(errors:\s+)?\.\S.*: (` + undeclaredField + `|expected ))`)
 	byQuota     = regexp.MustCompile(`^\S+ ("[^"]*" )?is forbidden: exceeded quota: `)
-	byAllocator = regexp.MustCompile(`provided (port|IP) is already allocated`)
+	byAllocator = regexp.MustCompile(`provided (port|IP|address) is already allocated`)
 	tooLarge    = regexp.MustCompile(`^(etcdserver: request is too large|rpc error: code = ResourceExhausted .*larger than max)`)
 	// lagging are the admission plugins' words for what they have yet to see, such as a new namespace's service account.
 	lagging = regexp.MustCompile(`not yet ready to handle request|status unknown for quota|" not found$|no PriorityClass with name`)
@@ -117,6 +120,12 @@ func IsTaken(err error) bool {
 	return apierrors.IsInvalid(err) && !IsDenied(err) && says(err, byAllocator)
 }
 
+// AddressTaken is the refusal of a Service that a dry run does not give for a cluster IP, nor for two new ones.
+func AddressTaken(service, address string) error {
+	return apierrors.NewInvalid(manifest.Service, service,
+		field.ErrorList{field.Invalid(field.NewPath("spec"), address, "provided address is already allocated")})
+}
+
 // IsRejected reports that the request will not be accepted as it is, unless the cluster's rules or contents change.
 func IsRejected(err error) bool {
 	return IsInvalid(err) || IsFieldConflict(err) || IsTaken(err) || RefusesDryRun(err) || errors.Is(err, ErrSchemaBehind) ||
@@ -180,14 +189,15 @@ func ImmutableFields(err error) []string {
 	}
 	var fields []string
 	for _, cause := range causesOf(err) {
-		if cause.Field != "" && immutable.MatchString(withoutValue(cause.Message)) {
+		aboutChange := cause.Type == metav1.CauseTypeFieldValueInvalid || cause.Type == metav1.CauseTypeForbidden
+		if aboutChange && cause.Field != "" && immutable.MatchString(withoutValue(cause.Message)) {
 			fields = append(fields, cause.Field)
 		}
 	}
 	return slices.Compact(fields)
 }
 
-var quotedValue = regexp.MustCompile(`^[A-Za-z ]+: "(?:[^"\\]|\\.)*"`)
+var quotedValue = regexp.MustCompile(`^[A-Za-z ]+: (?:"(?:[^"\\]|\\.)*"|.*[]}]): (?:\S+ in body )?`)
 
 // withoutValue leaves out of a cause's message the text that the chart supplied.
 func withoutValue(message string) string { return quotedValue.ReplaceAllString(message, "") }

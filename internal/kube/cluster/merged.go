@@ -97,40 +97,11 @@ func (w *mergedWrite) sendWithout(ctx context.Context, displaced []fieldpath.Pat
 	if details := statusOf(err).Details; apierrors.IsNotFound(err) && details != nil && details.Name == merged.GetName() {
 		return nil, errVanished
 	}
+	if slices.ContainsFunc(causesOf(err), func(cause metav1.StatusCause) bool { return cause.Field == "patch" }) {
+		// The API server's own words quote the whole object, with others' secrets.
+		return nil, withField(apierrors.NewBadRequest("a value is not of its field's type"), merged)
+	}
 	return written, err
-}
-
-func (w *mergedWrite) tryWithout(ctx context.Context, displaced []fieldpath.Path) error {
-	_, err := w.sendWithout(ctx, displaced, ApplyOptions{Force: true, DryRun: true, VerdictOnly: true})
-	return err
-}
-
-// findDisplaced returns the undeclared fields that the declared ones exclude, such as a default rollingUpdate beside the
-// type Recreate, or someone's value beside a valueFrom. No schema tells of those, so each is tried in a dry run.
-func (w *mergedWrite) findDisplaced(ctx context.Context, refusal error) (displaced []fieldpath.Path, err error) {
-	_, undeclared := merge.Merge(w.desired, w.live, w.owners)
-	undeclared = slices.DeleteFunc(undeclared, func(path fieldpath.Path) bool {
-		return *path[0].FieldName == "metadata" || !Dispensable(manifest.KindOf(w.live), path)
-	})
-	alone := causesOf(w.tryWithout(ctx, undeclared))
-	if !slices.ContainsFunc(causesOf(refusal), func(cause metav1.StatusCause) bool { return !slices.Contains(alone, cause) }) {
-		return nil, refusal // The declared fields are at fault by themselves.
-	}
-	for _, path := range undeclared {
-		// Someone's item, such as a sidecar, gives way only to a declared one that has its name.
-		if path[len(path)-1].FieldName == nil && !apierrors.HasStatusCause(refusal, metav1.CauseTypeFieldValueDuplicate) {
-			continue
-		}
-		switch err := w.tryWithout(ctx, append(slices.Clone(displaced), path)); {
-		case err == nil:
-			return append(displaced, path), nil
-		case !IsInvalid(err):
-			return nil, err
-		case mayBeCrowded(err) && len(causesOf(err)) < len(causesOf(refusal)):
-			displaced, refusal = append(displaced, path), err
-		}
-	}
-	return nil, refusal
 }
 
 // checkConflicts refuses to change a field that another manager owns, as an unforced apply does.
@@ -162,7 +133,8 @@ func (w *mergedWrite) checkConflicts(merged *manifest.Object) error {
 }
 
 // countAsApplied moves the fields of a plain write to Helm's apply, so that the helm CLI does not conflict with them.
-// It returns nothing newer than written but that move. If it fails, the next operation's takeover makes up for it.
+// That needs no fence, since it changes no value and every operation begins with it, which also makes up for a failure here.
+// It returns nothing newer than written but that move.
 func (c *Client) countAsApplied(ctx context.Context, written *manifest.Object) *manifest.Object {
 	const tries = 4 // The object's controller is writing its status just now.
 	moved, err := c.TakeOverFields(ctx, written, Takeover{})

@@ -17,7 +17,9 @@ func AsMeant(declared, live *manifest.Object, owners Owners) *manifest.Object {
 	// In a custom resource a null may be a value, which only its schema tells.
 	if manifest.IsBuiltIn(manifest.KindOf(meant)) {
 		dropNulls(meant.Object)
-		dropRepeats(meant)
+		if !hasSamePods(meant, live) {
+			dropRepeats(meant)
+		}
 	}
 	if selector, _ := manifest.Field(meant, "spec", "selector").(map[string]any); manifest.KindOf(meant) == manifest.Service &&
 		len(selector) == 0 {
@@ -29,6 +31,15 @@ func AsMeant(declared, live *manifest.Object, owners Owners) *manifest.Object {
 		dropMetrics(meant, live, owners)
 	}
 	return meant
+}
+
+// hasSamePods spares pods that a client-side write has made a restart for the sake of their repeats, which a Job could not have.
+func hasSamePods(declared, live *manifest.Object) bool {
+	if live == nil {
+		return false
+	}
+	spec, current := manifest.PodSpec(declared), manifest.PodSpec(live)
+	return spec != nil && current != nil && manifest.Contains(current.Object, spec.Object)
 }
 
 // textMaps are the fields in which a key with no value stands for the empty text.

@@ -16,6 +16,15 @@ func (o Owners) below(element fieldpath.PathElement) Owners {
 	return Owners{o.Helm.WithPrefix(element), o.Others.WithPrefix(element)}
 }
 
+// At reports who owns a field, or something in it.
+func (o Owners) At(path fieldpath.Path) (helm, others bool) {
+	last := len(path) - 1
+	for _, element := range path[:last] {
+		o = o.below(element)
+	}
+	return touches(o.Helm, path[last]), touches(o.Others, path[last])
+}
+
 // isAtomic reports whether a map or a list is owned, and so replaced, as a whole.
 func (o Owners) isAtomic(element fieldpath.PathElement) bool {
 	inside := o.below(element)

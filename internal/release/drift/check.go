@@ -181,7 +181,11 @@ func (c *Checker) inspect(ctx context.Context, state *prepare.DesiredState, into
 			scope = scope.WithoutReplicas()
 		}
 	}
-	comparison, err := Compare(c.marked(into.object), live, scope)
+	declared := c.marked(into.object)
+	if manifest.KindOf(live) == manifest.Claim {
+		prepare.KeepStorage(declared, live)
+	}
+	comparison, err := Compare(declared, live, scope)
 	if err != nil {
 		return err
 	}

@@ -19,36 +19,39 @@ func (o *operation) moveAddresses(
 	if err != nil {
 		return release.ResultOf(err)
 	}
+	known := d.Services(ctx, earlier, o.Objects)
 	var due []*manifest.Object
-	for i, service := range services {
-		if refusals[i] == nil {
-			continue
-		}
-		holders, err := d.Holders(ctx, service, earlier, o.Objects)
-		if err != nil {
-			return release.ResultOf(err)
-		}
-		due = append(due, service)
-		for _, holder := range holders {
-			isHolder := func(declared *manifest.Object) bool { return manifest.KeyOf(declared) == manifest.KeyOf(holder) }
-			var result release.Result
-			if staying := slices.IndexFunc(o.Objects, isHolder); staying >= 0 {
-				due = append(due, o.Objects[staying])
-				result = o.afterWrite(ctx, o.stepAside(ctx, d, o.Objects[staying], holder))
-			} else {
-				result = o.pruneEarly(ctx, holder)
-			}
-			if !result.Done() {
-				return result
-			}
+	result := release.Done()
+	for i := 0; i < len(services) && result.Done(); i++ {
+		if refusals[i] != nil {
+			var aside []*manifest.Object
+			aside, result = o.clearWay(ctx, d, known, services[i])
+			due = append(append(due, services[i]), aside...)
 		}
 	}
+	// Whatever has failed, none is left with the ports that it stepped aside to.
 	for _, service := range due {
-		if o.applied[slices.Index(o.Objects, service)], err = o.writeAfresh(ctx, d, service); err != nil {
-			return o.afterWrite(ctx, err)
+		if o.applied[slices.Index(o.Objects, service)], err = o.writeAfresh(ctx, d, service); result.Done() {
+			result = o.afterWrite(ctx, err)
 		}
 	}
-	return release.Done()
+	return result
+}
+
+// clearWay returns the declared Services that have stepped aside for one.
+func (o *operation) clearWay(
+	ctx context.Context, d *prepare.DesiredState, known *prepare.Services, service *manifest.Object,
+) (aside []*manifest.Object, result release.Result) {
+	holders, err := known.Holders(ctx, service)
+	result = release.ResultOf(err)
+	for i := 0; i < len(holders) && result.Done(); i++ {
+		if declared := known.Declared(manifest.KeyOf(holders[i])); declared != nil {
+			aside, result = append(aside, declared), o.afterWrite(ctx, o.stepAside(ctx, d, declared, holders[i]))
+		} else {
+			result = o.pruneEarly(ctx, holders[i])
+		}
+	}
+	return aside, result
 }
 
 func (o *operation) writeAfresh(ctx context.Context, d *prepare.DesiredState, object *manifest.Object) (*manifest.Object, error) {
@@ -66,8 +69,7 @@ func (o *operation) writeAfresh(ctx context.Context, d *prepare.DesiredState, ob
 func (o *operation) stepAside(ctx context.Context, d *prepare.DesiredState, service, live *manifest.Object) error {
 	aside := service.DeepCopy()
 	for i, port := range manifest.Items(aside, "spec", "ports") {
-		port.Object["name"] = fmt.Sprintf("moving-%d", i)
-		delete(port.Object, "nodePort")
+		port.Object["name"], port.Object["nodePort"] = fmt.Sprintf("moving-%d", i), int64(0)
 	}
 	if err := o.Confirm(ctx); err != nil {
 		return err

@@ -54,8 +54,7 @@ func (d *DesiredState) Desired(ctx context.Context, object, live *manifest.Objec
 	}
 	manifest.KeepCreationMark(desired, live)
 	if manifest.KindOf(live) == manifest.Claim {
-		keepGrownSize(desired, live)
-		keepDefaultClass(desired, live)
+		KeepStorage(desired, live)
 	}
 	var err error
 	if takeover.LeaveReplicas, err = d.leavesReplicas(ctx, desired, live); takeover.LeaveReplicas {
@@ -76,6 +75,12 @@ func (d *DesiredState) leavesReplicas(ctx context.Context, desired, live *manife
 		return false, nil // The count is a default, which no apply changes.
 	}
 	return d.isScaled(ctx, live)
+}
+
+// KeepStorage gives a claim what it has and cannot give up, where the chart is not the one that changes it.
+func KeepStorage(desired, live *manifest.Object) {
+	keepGrownSize(desired, live)
+	keepDefaultClass(desired, live)
 }
 
 // keepGrownSize leaves a claim that someone else has enlarged as it is, since none can shrink.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,8 +20,9 @@ import (
 type trial struct {
 	*DesiredState
 	draft *Draft
-	// earlier are the objects of the revisions before.
-	earlier []*manifest.Object
+	// existing has the objects of the revisions before.
+	existing map[manifest.Key]bool
+	services *Services
 	// changing are the objects that the operation writes, hooks included.
 	changing []*manifest.Object
 	// untried are those that can be judged only once the namespace and crds/ are written.
@@ -53,7 +55,8 @@ func (c *checker) look(ctx context.Context) (accepted map[manifest.Key]bool, err
 		if draft.needsNamespace(object) {
 			return nil
 		}
-		if manifest.IsCRD(object) || !manifest.IsBuiltIn(manifest.KindOf(object)) || state.tryCreate(ctx, object) != nil {
+		triedLater := manifest.IsCRD(object) || !manifest.IsBuiltIn(manifest.KindOf(object)) || len(addressesOf(object)) > 0
+		if triedLater || state.tryCreate(ctx, object) != nil {
 			draft.Seen[i], err = c.Read(ctx, object)
 			return err
 		}
@@ -76,7 +79,9 @@ func (c *checker) dryRun(ctx context.Context, earlier []*manifest.Object, unchan
 		return err
 	}
 	draft := c.draft
-	t := &trial{DesiredState: NewDesiredState(c.View, draft.Revision, draft.Operation), draft: draft, earlier: earlier}
+	state := NewDesiredState(c.View, draft.Revision, draft.Operation)
+	t := &trial{DesiredState: state, draft: draft, existing: manifest.KeysOf(earlier)}
+	t.services = state.Services(ctx, earlier, draft.Objects)
 	var attempts []attempt
 	for i, object := range draft.Objects {
 		if key := manifest.KeyOf(object); !draft.LeftCRDs[key] && (draft.Seen[i] == nil || !unchanged[key]) {
@@ -115,16 +120,34 @@ func (d *Draft) FinishDryRun(ctx context.Context) error {
 	return d.trial.tryAll(ctx, d.trial.untried)
 }
 
+// tryAll begins no attempt after a refusal, since only the first is told of.
 func (t *trial) tryAll(ctx context.Context, attempts []attempt) error {
+	var first atomic.Int64
+	first.Store(int64(len(attempts)))
 	return release.InParallel(len(attempts), func(i int) error {
-		a := attempts[i]
-		if a.live == nil {
-			return t.weigh(ctx, a, release.Ignore(t.tryNew(ctx, a), cluster.IsRace))
+		if int64(i) > first.Load() {
+			return nil
 		}
-		return t.Fenced(ctx, t.ConfirmIntent, a.object, a.live, func(live *manifest.Object) error {
+		err := t.try(ctx, attempts[i])
+		if err != nil {
+			first.CompareAndSwap(int64(len(attempts)), int64(i))
+		}
+		return err
+	})
+}
+
+func (t *trial) try(ctx context.Context, a attempt) (err error) {
+	if a.live == nil {
+		err = t.weigh(ctx, a, release.Ignore(t.tryNew(ctx, a), cluster.IsRace))
+	} else {
+		err = t.Fenced(ctx, t.ConfirmIntent, a.object, a.live, func(live *manifest.Object) error {
 			return t.weigh(ctx, a, t.tryUpdate(ctx, a.object, live))
 		})
-	})
+	}
+	if err != nil || a.isHook {
+		return err
+	}
+	return t.weigh(ctx, a, t.services.checkFree(a.object, a.live))
 }
 
 // tryNew tries an object whose namespace is yet to come in another, where only its own faults count.

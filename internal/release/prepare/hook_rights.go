@@ -32,6 +32,9 @@ func (t *trial) hooksMay(ctx context.Context, verb string, kind schema.GroupVers
 	}
 	all := t.draft.Everything()
 	for _, hook := range t.draft.HooksFor(t.operation, records.PreHooks) {
+		if hook.IsAmong(t.operation.SkipHooks) {
+			continue
+		}
 		for _, role := range rolesOf(hook.Object, all) {
 			if role.Kind == "ClusterRole" && slices.Contains(builtIn, role.Name) {
 				return true

@@ -2,6 +2,7 @@ package prepare
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -15,8 +16,8 @@ import (
 // weigh returns nil for a refusal that the operation itself may lift. A dry run sees the cluster as it is,
 // and the real write comes after the hooks, and after the objects that Helm puts first.
 func (t *trial) weigh(ctx context.Context, a attempt, refusal error) error {
-	switch {
-	case cluster.IsInvalid(refusal) && !manifest.IsBuiltIn(manifest.KindOf(a.object)) && t.hooksMayUpdateCRDs(ctx):
+	switch bySchema := cluster.IsInvalid(refusal) || errors.Is(refusal, cluster.ErrSchemaBehind); {
+	case bySchema && !manifest.IsBuiltIn(manifest.KindOf(a.object)) && t.hooksMayUpdateCRDs(ctx):
 		return nil
 	case refusal == nil, cluster.IsInvalid(refusal), cluster.IsRace(refusal):
 		return refusal
@@ -29,7 +30,10 @@ func (t *trial) weigh(ctx context.Context, a attempt, refusal error) error {
 	case cluster.IsNamespaceMissing(refusal):
 		return t.weighNamespace(ctx, a.object.GetNamespace())
 	case cluster.IsTaken(refusal):
-		if holders, err := t.Holders(ctx, a.object, t.earlier, t.draft.Objects); err != nil || len(holders) > 0 {
+		if a.isHook { // Its forerunner may have that address, and makes way.
+			return t.weigh(ctx, a, t.Cluster.CheckCreate(ctx, WithoutAddresses(a.object)))
+		}
+		if holders, err := t.services.Holders(ctx, a.object); err != nil || len(holders) > 0 {
 			return err
 		}
 	case cluster.IsAdmissionRefusal(refusal):
@@ -72,9 +76,8 @@ func (t *trial) weighAdmission(ctx context.Context, a attempt, refusal error) er
 	case cluster.IsDenied(refusal):
 		bears = t.bearsOnWebhook(a.object, refusal)
 	case cluster.IsOverQuota(refusal): // Another may shrink, and a hook makes way for itself.
-		existing := manifest.KeysOf(t.earlier)
 		bears = func(other *manifest.Object) bool {
-			return other.GetKind() == "ResourceQuota" || (manifest.KindOf(other) == kind && existing[manifest.KeyOf(other)])
+			return other.GetKind() == "ResourceQuota" || (manifest.KindOf(other) == kind && t.existing[manifest.KeyOf(other)])
 		}
 	}
 	isOther := func(other *manifest.Object) bool { return other != a.object && bears(other) }
@@ -114,13 +117,13 @@ func (t *trial) bearsOnWebhook(denied *manifest.Object, denial error) func(*mani
 	isConfiguration := func(object *manifest.Object) bool { return manifest.KindOf(object).Group == admissionGroup }
 	_, said, _ := strings.Cut(strings.ToLower(denial.Error()), "denied the request")
 	words := strings.FieldsFunc(said, func(r rune) bool { return r != '-' && (r < 'a' || r > 'z') && (r < '0' || r > '9') })
-	owned, existing := slices.ContainsFunc(t.draft.Everything(), isConfiguration), manifest.KeysOf(t.earlier)
+	owned := slices.ContainsFunc(t.draft.Everything(), isConfiguration)
 	return func(other *manifest.Object) bool {
 		name, kind := other.GetName(), other.GetKind()
 		return owned || kind == manifest.Namespace.Kind ||
 			(kind != denied.GetKind() && slices.Contains(words, strings.ToLower(kind))) ||
 			(name != denied.GetName() && slices.Contains(words, name)) ||
-			(!existing[manifest.KeyOf(other)] && refersTo(denied.Object, name, name == denied.GetName()))
+			(!t.existing[manifest.KeyOf(other)] && refersTo(denied.Object, name, name == denied.GetName()))
 	}
 }
 
