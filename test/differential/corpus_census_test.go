@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -57,7 +58,8 @@ func (c census) newcomers() (found []metav1.PartialObjectMetadata) {
 			for _, o := range all.Items {
 				o.SetGroupVersionKind(version.WithKind(resource.Kind))
 				// The API server registers an APIService for each group of a CRD.
-				if !c.before[o.UID] && !isScenery(&o) && o.Labels["kube-aggregator.kubernetes.io/automanaged"] == "" {
+				automatic := o.Labels["kube-aggregator.kubernetes.io/automanaged"] != ""
+				if !c.before[o.UID] && !automatic && !isScenery(&o) && !strings.HasPrefix(o.Name, "pawl-tombstone-") && !c.isOthers(o) {
 					found = append(found, o)
 				}
 			}
@@ -66,13 +68,19 @@ func (c census) newcomers() (found []metav1.PartialObjectMetadata) {
 	return found
 }
 
-// objects returns the newcomers in full, less Helm's records and Pawl's declaration and tombstone.
+// isOthers is true of what belongs to a story that runs in parallel.
+func (c census) isOthers(o metav1.PartialObjectMetadata) bool {
+	namespace := cmp.Or(o.Annotations["meta.helm.sh/release-namespace"], o.Namespace, o.Name)
+	return strings.HasPrefix(namespace, "corpus-") && namespace != c.env.Namespace
+}
+
+// objects returns the newcomers in full, less the declaration and the records.
 func (c census) objects(e *h.Env) (objects []object) {
 	for _, found := range c.newcomers() {
 		var o object
 		o.SetGroupVersionKind(found.GroupVersionKind())
-		ours := found.APIVersion == v1alpha1.GroupVersion.String() || strings.HasPrefix(found.Name, "pawl-tombstone-")
-		if !ours && found.Labels["owner"] != "helm" && e.Get(client.ObjectKeyFromObject(&found), &o) {
+		if found.APIVersion != v1alpha1.GroupVersion.String() && found.Labels["owner"] != "helm" &&
+			e.Get(client.ObjectKeyFromObject(&found), &o) {
 			objects = append(objects, o)
 		}
 	}

@@ -98,9 +98,9 @@ func (r *trial) check() {
 		r.judge("", guide, r.playWithPawl(possible, nil), func(int, string) bool { return true })
 	}
 	if len(possible) > 0 && r.adopted {
-		// What Helm 3 wrote still shows its hand, in the records and the field managers.
+		// What Helm 3 wrote still shows in the records and the field managers, and what it rendered otherwise is written again.
 		r.judge(" after adoption", guide, r.playWithPawl(possible, helm3), func(act int, path string) bool {
-			return act > 0 && !strings.HasPrefix(path, "revision ") && !strings.Contains(path, "/managers/")
+			return act > 0 && path != "order" && !strings.HasPrefix(path, "revision ") && !strings.Contains(path, "/managers/")
 		})
 	}
 	if len(possible) < len(r.acts) {
@@ -116,7 +116,6 @@ func (r *trial) helm(cli *helmCLI) life {
 }
 
 func (r *trial) playWithHelm(cli *helmCLI) (l life) {
-	r.t.Log(cli.name, "plays")
 	defer r.reset()
 	for _, a := range r.acts {
 		if err := a.do(r.env, cli); err != nil {
@@ -162,7 +161,7 @@ func (r *trial) adopt(install act, installed facts) {
 	}
 	adopted := r.observe()
 	if adopted["history"] != "1 deployed" {
-		r.t.Fatalf("the adoption left the history %s: %q", adopted["history"], r.env.Release(releaseName).Events())
+		r.t.Fatalf("the adoption left the history %s", adopted["history"])
 	}
 	h.Want(r.env, "what adoption ran", adopted["starts"]+adopted["order"], "")
 	if changed := compare(installed.under("live "), adopted.under("live ")); len(changed) > 0 {

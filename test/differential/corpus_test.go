@@ -23,7 +23,6 @@ const (
 	ciVariable = "PAWL_CORPUS_CI"
 )
 
-// TestCorpus is serial, since its charts use fixed cluster-wide names.
 func TestCorpus(t *testing.T) {
 	folder := os.Getenv(corpusVariable)
 	if folder == "" {
@@ -53,6 +52,10 @@ type entry struct {
 }
 
 func (c entry) check(t *testing.T, ciLimit int) {
+	// A chart's CRDs, webhooks and APIServices would change what the others see.
+	if len(c.glob("parallel")) > 0 {
+		t.Parallel()
+	}
 	if given := c.read("given.yaml"); given != "" {
 		t.Cleanup(takeCensus(c.env).clear)
 		_, err := h.Run(given, h.Cluster.Tools.Kubectl, "create", "--filename=-")
@@ -82,9 +85,14 @@ func (c entry) check(t *testing.T, ciLimit int) {
 	files := c.glob("ci/*.yaml")
 	for _, path := range files[:min(len(files), ciLimit)] {
 		name := filepath.Base(path)
+		values := c.merge(c.read("ci/"+name), base)
+		if values == c.merge("", base) {
+			t.Logf("ci/%s adds nothing to values.yaml", name)
+			continue
+		}
 		// Going back to the defaults removes fields and objects, which no other story is sure to do.
 		tell("ci-"+strings.TrimSuffix(name, ".yaml"), story{adopted: true, acts: []act{
-			deploys("install", c.newest, c.merge(c.read("ci/"+name), base)), deploys("return to defaults", c.newest, base), uninstalls,
+			deploys("install", c.newest, values), deploys("return to defaults", c.newest, base), uninstalls,
 		}})
 	}
 }
