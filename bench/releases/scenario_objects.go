@@ -75,7 +75,8 @@ func growthVerdicts(few, many phases) (verdicts []verdict) {
 	for i := range few {
 		of := fmt.Sprintf(" of the %s, to that of %d objects", few[i].verb, fewObjects)
 		verdicts = append(verdicts,
-			ratioAtMost("Time"+of, many[i].took, few[i].took, linearGrowth), ratioAtMost("CPU"+of, many[i].cpu, few[i].cpu, linearGrowth))
+			ratioAtMost("Time"+of, many[i].took, few[i].took, linearGrowth),
+			ratioAtMost("CPU"+of, many[i].cpu, few[i].cpu, linearGrowth))
 	}
 	return append(verdicts, memoryAtMost("Peak memory", many.peak(), scaleFactor*few.peak()))
 }

@@ -56,7 +56,8 @@ func TestItemsOfAHookAreToldApartAndItsJobsComeLast(t *testing.T) {
 	hooks := revisionWith(t, 2, `{apiVersion: v1, kind: List, metadata: {annotations: {helm.sh/hook-delete-policy: hook-failed,
   helm.sh/hook: pre-upgrade}}, items: [{apiVersion: batch/v1, kind: Job, metadata: {name: migrate}},
   {apiVersion: v1, kind: Secret, metadata: {name: migrate, annotations: null}}]}`).Hooks
-	if len(hooks) != 2 || hooks[1].Object.GetKind() != "Job" || hooks[0].Digest("") == hooks[1].Digest("") || !hooks[0].StatesPolicy() {
+	if len(hooks) != 2 || hooks[1].Object.GetKind() != "Job" ||
+		hooks[0].Digest("") == hooks[1].Digest("") || !hooks[0].StatesPolicy() {
 		t.Errorf("got %v", hooks)
 	}
 }

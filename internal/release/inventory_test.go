@@ -70,7 +70,8 @@ func TestInventoryFitsInAnAnnotationWhateverItsNames(t *testing.T) {
 	random := InventoryOf(numbered(20_000, func(i int) string { return string(records.DigestOf(fmt.Sprint(i))) }))
 	text := random.Keeping(sortedKeys(random.Objects())).String()
 	reread := ParseInventory(text)
-	if len(text) > 200<<10 || len(reread.Objects()) != 1 || len(reread.Kept()) == 0 || reread.Keeping(nil).Digest() != random.Digest() {
+	if len(text) > 200<<10 || len(reread.Objects()) != 1 || len(reread.Kept()) == 0 ||
+		reread.Keeping(nil).Digest() != random.Digest() {
 		t.Errorf("got %d bytes, with %d objects by name and %d kept", len(text), len(reread.Objects()), len(reread.Kept()))
 	}
 }

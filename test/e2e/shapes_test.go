@@ -231,7 +231,8 @@ func TestKindThatTheChartRegistersIsAwaited(t *testing.T) {
 func TestKindThatNothingCanRegisterCostsNoRevision(t *testing.T) {
 	e, _ := start(t)
 	group, operator := e.Namespace+".example", h.Deployment("operator")
-	misspelt := h.Files{"job.yaml": "{apiVersion: batch/v1, kind: Jbo, metadata: {name: a, annotations: {helm.sh/hook: post-install}}}"}
+	misspelt := h.Files{"job.yaml": `{apiVersion: batch/v1, kind: Jbo,
+  metadata: {name: a, annotations: {helm.sh/hook: post-install}}}`}
 	charts := [][]h.Files{
 		{operator, crdWriter("batch"), misspelt},
 		{operator, widget(group, h.Hook("pre-install")...)},

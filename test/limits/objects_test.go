@@ -17,9 +17,9 @@ func TestTooManyObjectsAreRefusedWithoutARevision(t *testing.T) {
 	e, _ := start(t)
 	const each = `{{ range until (int .Values.count) }}`
 	e.Publish("1.0.0", h.Files{"many.yaml": each + "\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: n{{ . }} }}{{ end }}"})
-	e.Publish("2.0.0", h.Files{"many.yaml": "apiVersion: v1\nkind: ConfigMapList\nitems:" + each + "\n- metadata: {name: n{{ . }} }{{ end }}"})
-	e.Publish("3.0.0", h.Files{"many.yaml": "apiVersion: v1\nkind: ConfigMapList\nmetadata: {annotations: {helm.sh/hook: pre-delete}}\n" +
-		"items:" + each + "\n- metadata: {name: n{{ . }} }{{ end }}"})
+	const list = "apiVersion: v1\nkind: ConfigMapList\nitems:" + each + "\n- metadata: {name: n{{ . }} }{{ end }}"
+	e.Publish("2.0.0", h.Files{"many.yaml": list})
+	e.Publish("3.0.0", h.Files{"many.yaml": list + "\nmetadata: {annotations: {helm.sh/hook: pre-delete}}"})
 	for i, c := range []struct{ spec, reason, cause string }{
 		{"values: {count: 100000}", "RenderLimitExceeded", "more than 10000 objects"},
 		{"{chart: {version: 2.0.0}, values: {count: 100000}}", "RenderLimitExceeded", "more than 10000 objects"},
@@ -44,7 +44,9 @@ func TestInventoryHoldsWhatTheRecordsDo(t *testing.T) {
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: {{ print $.Values.value (sha512sum $seed) (sha512sum (upper $seed)) | trunc 253 }}, labels: {set: {{ $.Values.value }} }}
+metadata:
+  name: {{ print $.Values.value (sha512sum $seed) (sha512sum (upper $seed)) | trunc 253 }}
+  labels: {set: {{ $.Values.value }} }
 {{ end }}`})
 	countOf := func(set string) int {
 		list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
@@ -64,7 +66,8 @@ metadata: {name: {{ print $.Values.value (sha512sum $seed) (sha512sum (upper $se
 	h.Want(e, "objects after the Release was renamed", countOf("new"), count)
 
 	// It has the release's marks, as a person's copy would, and is in no revision.
-	e.Kubectl(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: copy, labels: {set: new, app.kubernetes.io/managed-by: Helm},
+	e.Kubectl(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: copy,
+  labels: {set: new, app.kubernetes.io/managed-by: Helm},
   annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: %s}}}`, e.Namespace)+"\n---\n", "create", "-f", "-")
 	e.Kubectl("", "delete", "secrets", "--selector=owner=helm")
 	successor.AwaitStalled("RecordsMissing")

@@ -34,7 +34,8 @@ func forKustomize(documents [][]byte) (objects [][]byte, _ error) {
 // afterKustomize turns a placeholder back into a generateName, with any prefix or suffix that it has been given.
 func afterKustomize(document []byte) []byte {
 	object := &manifest.Object{}
-	if !placeholderInName.Match(document) || object.UnmarshalJSON(document) != nil || !placeholderInName.MatchString(object.GetName()) {
+	if !placeholderInName.Match(document) || object.UnmarshalJSON(document) != nil ||
+		!placeholderInName.MatchString(object.GetName()) {
 		return document
 	}
 	object.SetGenerateName(placeholderInName.ReplaceAllString(object.GetName(), ""))

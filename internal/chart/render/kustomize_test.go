@@ -72,7 +72,8 @@ func TestKustomizationKeepsGeneratedNamesAndTheHooksInAList(t *testing.T) {
 		"metadata: {annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: '3'}}\nitems: [" + job + ", " + job + "]"})
 	request.Kustomization = &Kustomization{Files: map[string]string{"kustomization.yaml": "namePrefix: k-"}}
 	hooks := mustRender(t, newPool(t, Options{}), request).Hooks
-	if len(hooks) != 2 || hooks[1].Name != "" || hooks[1].Weight != 3 || !strings.Contains(hooks[1].Manifest, "generateName: k-migrate-\n") {
+	if len(hooks) != 2 || hooks[1].Name != "" || hooks[1].Weight != 3 ||
+		!strings.Contains(hooks[1].Manifest, "generateName: k-migrate-\n") {
 		t.Errorf("the hooks are %+v", hooks)
 	}
 }

@@ -206,7 +206,8 @@ func checkMetadata(object *Object) error {
 		return errors.New("an object lacks its apiVersion or kind")
 	}
 	metadata, _ := object.Object["metadata"].(map[string]any)
-	if _, isText := metadata["name"].(string); (!isText && metadata["name"] != nil) || object.GetName()+object.GetGenerateName() == "" {
+	name, isText := metadata["name"].(string)
+	if (!isText && metadata["name"] != nil) || name+object.GetGenerateName() == "" {
 		return fmt.Errorf("a %s has no text in metadata.name", object.GetKind())
 	}
 	if _, isText := metadata["namespace"].(string); !isText && metadata["namespace"] != nil {

@@ -102,7 +102,8 @@ func (d *Draft) checkCounts() error {
 		}
 		if !records.HoldsRuns(runs) {
 			return fault.Permanent(release.ReasonRecordTooLarge,
-				"the %s would have %d hooks and Jobs, which is more than its record can keep track of; split the chart", verb, len(runs))
+				"the %s would have %d hooks and Jobs, which is more than its record can keep track of; split the chart",
+				verb, len(runs))
 		}
 	}
 	return nil

@@ -20,7 +20,8 @@ func TestLargestOperationFitsInAnAnnotation(t *testing.T) {
 		key, digest := manifest.NewKey(manifest.Job, "apps", fmt.Sprint(strings.Repeat("a", 50), i)), DigestOf(fmt.Sprint(i))
 		started, ended := now.Add(time.Duration(i)*1_234_567_891), now.Add(time.Duration(i)*1_234_987_653)
 		keys, operation.Runs = append(keys, key), append(operation.Runs, Run{
-			Step: PreHooks, Index: i, Object: key, Content: digest, State: RunSucceeded, UID: uuid.NewUUID(), Started: started, Ended: ended,
+			Step: PreHooks, Index: i, Object: key, Content: digest, State: RunSucceeded,
+			UID: uuid.NewUUID(), Started: started, Ended: ended,
 		})
 		key.Name = string(DigestOf(string(digest)))
 		operation.Absent = append(operation.Absent, AbsentObject{Object: key, Since: now})
