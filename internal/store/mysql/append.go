@@ -35,6 +35,10 @@ func unsettled(commit backend.Mark) string {
 
 // Append implements backend.Backend.
 func (db *DB) Append(ctx context.Context, commit *backend.Commit) error {
+	return db.withReserve(ctx, func() error { return db.append(ctx, commit) }, func() bool { return !commit.Adds() })
+}
+
+func (db *DB) append(ctx context.Context, commit *backend.Commit) error {
 	return db.with(ctx, db.control, func(conn *sql.Conn) error {
 		s := &script{conn: conn}
 		s.add(beginWriting)
@@ -48,6 +52,17 @@ func (db *DB) Append(ctx context.Context, commit *backend.Commit) error {
 
 // AppendLocked implements backend.Backend.
 func (db *DB) AppendLocked(ctx context.Context, turn backend.Turn, decide func(backend.Tail) (*backend.Commit, error)) error {
+	var commit *backend.Commit
+	write := func() error {
+		return db.appendLocked(ctx, turn, func(tail backend.Tail) (_ *backend.Commit, err error) {
+			commit, err = decide(tail)
+			return commit, err
+		})
+	}
+	return db.withReserve(ctx, write, func() bool { return commit != nil && !commit.Adds() })
+}
+
+func (db *DB) appendLocked(ctx context.Context, turn backend.Turn, decide func(backend.Tail) (*backend.Commit, error)) error {
 	return db.with(ctx, db.control, func(conn *sql.Conn) error {
 		s := &script{conn: conn, turn: turn}
 		if err := s.sendAhead(ctx); err != nil {

@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,8 @@ type DB struct {
 	control, bulk *sql.DB
 	// generation is raised to retire every connection, when the endpoint may have come to mean another server.
 	generation atomic.Int64
+	// reserve is held while the size of pawl_reserve changes.
+	reserve sync.Mutex
 	// peers never signals, since MySQL has no notifications. The store's poll finds other processes' commits.
 	peers chan struct{}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"time"
 
 	"pawl.dev/pawl/internal/store/backend"
@@ -187,11 +186,3 @@ func (e *extract) scanChanges(rows backend.Rows) error {
 	return errMissing
 }
 
-// nameSetting says why the server has stopped being fit.
-func (db *DB) nameSetting(ctx context.Context, conn *sql.Conn) error {
-	db.generation.Add(1)
-	if err := conn.Raw(func(raw any) error { return checkSettings(ctx, raw.(driverConn)) }); err != nil {
-		return err
-	}
-	return fmt.Errorf("%w: it was a moment ago", backend.ErrReadOnly)
-}

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -74,4 +75,21 @@ func (s settings) check() error {
 		}
 	}
 	return nil
+}
+
+func (db *DB) checkFit(ctx context.Context, conn *sql.Conn) error {
+	var fit bool
+	if err := conn.QueryRowContext(ctx, `SELECT `+stillFit).Scan(&fit); err != nil || fit {
+		return err
+	}
+	return db.nameSetting(ctx, conn)
+}
+
+// nameSetting says why the server has stopped being fit.
+func (db *DB) nameSetting(ctx context.Context, conn *sql.Conn) error {
+	db.generation.Add(1)
+	if err := conn.Raw(func(raw any) error { return checkSettings(ctx, raw.(driverConn)) }); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: it was a moment ago", backend.ErrReadOnly)
 }
