@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"database/sql"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"syscall"
 	"time"
 
 	gomysql "github.com/go-sql-driver/mysql"
@@ -41,6 +43,29 @@ type driverConn interface {
 	driver.Validator
 }
 
+// socket lets the driver see whether an idle connection has been closed.
+type socket interface {
+	net.Conn
+	syscall.Conn
+}
+
+// bufferedSocket spares a list most of its system calls, since the driver reads 4 KiB at a time.
+type bufferedSocket struct {
+	socket
+	replies *bufio.Reader
+}
+
+func (s bufferedSocket) Read(into []byte) (int, error) { return s.replies.Read(into) }
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3}}
+	conn, err := dialer.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return bufferedSocket{conn.(socket), bufio.NewReaderSize(conn, 128<<10)}, nil
+}
+
 type plainConnector struct {
 	driver.Connector
 	timeout time.Duration
@@ -54,10 +79,7 @@ func NewConnector(config *gomysql.Config) (driver.Connector, error) {
 	config.ReadTimeout, config.WriteTimeout, config.MaxAllowedPacket = 0, 0, 1<<30
 	config.RejectReadOnly, config.Logger = false, &gomysql.NopLogger{}
 	config.ConnectionAttributes = cmp.Or(config.ConnectionAttributes, "program_name:pawl-store")
-	config.DialFunc = (&net.Dialer{
-		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3},
-	}).DialContext
-	config.Collation = ""
+	config.DialFunc, config.Collation = dial, ""
 	connector, err := gomysql.NewConnector(config)
 	return plainConnector{connector, cmp.Or(config.Timeout, connectTimeout)}, err
 }

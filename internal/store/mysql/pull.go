@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -21,13 +22,13 @@ const (
 const wholeHead = `pawl_anchor a JOIN pawl_log h ON h.seq = a.seq AND h.token = a.token
 	AND h.seq = (SELECT max(seq) FROM pawl_log) AND a.id = 1`
 
-// logQuery repeats the head beside each commit in a range of numbers.
+// logQuery gives the commits in a range of numbers, and then the head. In that order, the floor accounts for any that have gone.
+// Joining them would take a temporary table.
 const logQuery = `
+SELECT seq, token, revision, floor, changes, bytes, leases FROM pawl_log WHERE seq BETWEEN ? AND ? ORDER BY seq;
 SELECT m.version, ` + stillFit + `, a.lineage <> ` + lineage + `, CAST(unix_timestamp(now(6)) * 1000000 AS SIGNED),
-       h.seq, h.token, h.revision, h.floor,
-       coalesce(l.seq, -1), coalesce(l.token, 0), coalesce(l.revision, 0), coalesce(l.floor, 0),
-       coalesce(l.changes, 0), coalesce(l.bytes, 0), l.leases
-FROM ` + wholeHead + ` JOIN pawl_meta m LEFT JOIN pawl_log l ON l.seq BETWEEN ? AND ? ORDER BY l.seq`
+       h.seq, h.token, h.revision, h.floor
+FROM ` + wholeHead + ` JOIN pawl_meta m`
 
 // settleQuery waits for a commit to be safe: see unsettled.
 const settleQuery = `SELECT coalesce(GET_LOCK(?, 5) AND RELEASE_LOCK(?), 0)`
@@ -93,7 +94,7 @@ func (db *DB) pull(ctx context.Context, conn *sql.Conn, asked request) (backend.
 	case err != nil:
 	case !found.fit:
 		err = db.nameSetting(ctx, conn)
-	case found.Head != asked.after:
+	case found.Head != asked.after || len(found.Commits) > 0:
 		err = found.readChanges(ctx, conn)
 	}
 	return found.Tail, err
@@ -101,22 +102,15 @@ func (db *DB) pull(ctx context.Context, conn *sql.Conn, asked request) (backend.
 
 func readLog(ctx context.Context, conn *sql.Conn, first string, asked request) (*extract, error) {
 	e := &extract{request: asked}
-	return e, query(ctx, conn, e.scanLog, first+logQuery, e.after.Seq, e.after.Seq+backend.PullLimit)
+	return e, queryAll(ctx, conn, []scanner{e.scanLog, e.scanHead}, first+logQuery, e.after.Seq, e.after.Seq+backend.PullLimit)
 }
 
 func (e *extract) scanLog(rows backend.Rows) error {
-	var (
-		version, changes, bytes int
-		clock                   int64
-		mark                    backend.Mark
-		leases                  []byte
-	)
-	columns := []any{
-		&version, &e.fit, &e.Forked, &clock, &e.Head.Seq, &e.Head.Token, &e.Head.Revision, &e.Head.Floor,
-		&mark.Seq, &mark.Token, &mark.Revision, &mark.Floor, &changes, &bytes, &leases,
-	}
+	var mark backend.Mark
+	var changes, bytes int
+	var leases []byte
 	for len(e.Commits)+e.changes < pullRows && rows.Next() {
-		if err := rows.Scan(columns...); err != nil {
+		if err := rows.Scan(&mark.Seq, &mark.Token, &mark.Revision, &mark.Floor, &changes, &bytes, &leases); err != nil {
 			return err
 		}
 		if e.locked && mark.Seq > e.after.Seq && len(e.Commits)+e.changes+changes >= backend.LockedRows {
@@ -133,11 +127,18 @@ func (e *extract) scanLog(rows backend.Rows) error {
 			e.valued = mark.Revision
 		}
 	}
-	if err := rows.Err(); err != nil {
-		return err
+	return nil
+}
+
+func (e *extract) scanHead(rows backend.Rows) error {
+	if !rows.Next() {
+		return cmp.Or(rows.Err(), errRestoring)
 	}
-	if e.Head.Seq == 0 {
-		return errRestoring
+	var version int
+	var clock int64
+	head := &e.Head
+	if err := rows.Scan(&version, &e.fit, &e.Forked, &clock, &head.Seq, &head.Token, &head.Revision, &head.Floor); err != nil {
+		return err
 	}
 	e.Now = time.UnixMicro(clock)
 	return backend.CheckSchema(version)

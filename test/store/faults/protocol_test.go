@@ -97,6 +97,6 @@ func (mysqlProtocol) readFlight(from *bufio.Reader) (f flight, err error) {
 	f.bytes = make([]byte, 4+binary.LittleEndian.Uint32(header)&0xffffff)
 	_, err = io.ReadFull(from, f.bytes)
 	has := func(text string) bool { return bytes.Contains(f.bytes, []byte(text)) }
-	f.pulls, f.locks, f.commits, f.held = has("LEFT JOIN pawl_log"), has("FOR UPDATE"), has("UPDATE pawl_anchor SET"), !has("BEGIN")
+	f.pulls, f.locks, f.commits, f.held = has("WHERE seq BETWEEN"), has("FOR UPDATE"), has("UPDATE pawl_anchor SET"), !has("BEGIN")
 	return f, err
 }
