@@ -23,5 +23,5 @@ jobs:
       - name: Install the datastore's servers
         run: |
           sudo apt-get update -qq
-          sudo apt-get install -y -qq --no-install-recommends postgresql pgbouncer
+          sudo apt-get install -y -qq --no-install-recommends postgresql pgbouncer mariadb-server-core mariadb-client
       - run: .ci/run

@@ -1,4 +1,4 @@
-// Command pawl-store serves the etcd API that Kubernetes uses from SQLite or PostgreSQL.
+// Command pawl-store serves the etcd API that Kubernetes uses from SQLite, PostgreSQL or MySQL.
 package main
 
 import (

@@ -42,8 +42,8 @@ func Run(ctx context.Context, args, environ []string, stdout, stderr io.Writer) 
 func newRootCommand(flags *serveFlags, env environment) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "pawl-store",
-		Short: "Serve the etcd API that Kubernetes uses from SQLite or PostgreSQL",
-		Long: "Serve the etcd API that Kubernetes uses from SQLite or PostgreSQL, in kine's place.\n\n" +
+		Short: "Serve the etcd API that Kubernetes uses from SQLite, PostgreSQL or MySQL",
+		Long: "Serve the etcd API that Kubernetes uses from SQLite, PostgreSQL or MySQL, in kine's place.\n\n" +
 			"Each flag can also be set by a variable: --listen-address by KINE_LISTEN_ADDRESS, and so on. The flag wins.",
 		Version: versionLine(),
 		Args: func(_ *cobra.Command, args []string) error {

@@ -18,14 +18,15 @@ const (
 	endWriting   = `SET wait_timeout = 86400, @pawl_released = RELEASE_ALL_LOCKS()`
 )
 
-// moveAnchor takes the writers' lock, and does nothing unless the commit can follow the head.
-// Only a caller that has seen the fork may write across one.
-const moveAnchor = `UPDATE pawl_anchor SET seq = ?, token = ?, lineage = ` + lineage + `
-WHERE id = 1 AND seq = ? AND token = ? AND (? OR lineage = ` + lineage + `)
-  AND (SELECT version FROM pawl_meta) = ? AND ` + stillFit
+// moveAnchor takes the writers' lock. It fails for want of a token, which ends the script, unless the
+// commit can follow the head. Only a caller that has seen the fork may write across one.
+const moveAnchor = `UPDATE pawl_anchor SET
+token = IF(seq = ? AND token = ? AND (? OR lineage = ` + lineage + `)
+           AND (SELECT version FROM pawl_meta) = ? AND ` + stillFit + `, ?, NULL),
+seq = seq + 1, lineage = ` + lineage + ` WHERE id = 1`
 
-// insertCommit fails, for want of a token, unless the anchor has moved. That ends the script.
-const insertCommit = `INSERT INTO pawl_log VALUES (?, (SELECT token FROM pawl_anchor WHERE token = ?), ?, ?, ?, ?, ?)`
+// insertCommit fails likewise if there was no anchor to move. It comes last, so that a full disk never has it to undo.
+const insertCommit = `INSERT INTO pawl_log VALUES (?, (SELECT token FROM pawl_anchor WHERE id = 1), ?, ?, ?, ?, ?)`
 
 // unsettled names a lock that a writer holds until its COMMIT has returned. Others can see a commit sooner: before it is
 // on disk if there is no binary log, and before a replica has it under AFTER_COMMIT. So readers wait for this lock.
@@ -42,7 +43,7 @@ func (db *DB) append(ctx context.Context, commit *backend.Commit) error {
 	return db.with(ctx, db.control, func(conn *sql.Conn) error {
 		s := &script{conn: conn}
 		s.add(beginWriting)
-		err := s.commit(ctx, commit, false)
+		err := db.commit(ctx, s, commit, false)
 		if errors.Is(err, backend.ErrStale) {
 			s.rollBack(ctx)
 		}
@@ -74,7 +75,7 @@ func (db *DB) appendLocked(ctx context.Context, turn backend.Turn, decide func(b
 		}
 		commit, err := decide(tail)
 		if err == nil && commit != nil {
-			err = s.commit(ctx, commit, tail.Forked)
+			err = db.commit(ctx, s, commit, tail.Forked)
 		}
 		if commit == nil || errors.Is(err, backend.ErrStale) {
 			s.rollBack(ctx)
@@ -84,7 +85,7 @@ func (db *DB) appendLocked(ctx context.Context, turn backend.Turn, decide func(b
 }
 
 // commit adds a commit to the open transaction, and ends that.
-func (s *script) commit(ctx context.Context, commit *backend.Commit, acrossFork bool) error {
+func (db *DB) commit(ctx context.Context, s *script, commit *backend.Commit, acrossFork bool) error {
 	leases, err := commit.Leases.Encode()
 	if err != nil {
 		return err
@@ -93,8 +94,10 @@ func (s *script) commit(ctx context.Context, commit *backend.Commit, acrossFork 
 	for _, change := range commit.Changes {
 		bytes += len(change.Value)
 	}
-	s.add(moveAnchor, commit.Seq, commit.Token, commit.Seq-1, commit.Parent, acrossFork, backend.SchemaVersion)
-	s.add(insertCommit, commit.Seq, commit.Token, commit.Revision, commit.Floor, len(commit.Changes), bytes, leases)
+	s.add(moveAnchor, commit.Seq-1, commit.Parent, acrossFork, backend.SchemaVersion, commit.Token)
+	if db.latelyFull() && commit.Adds() {
+		s.tryRoom(bytes)
+	}
 	for i := 0; err == nil && i < len(commit.Changes); i++ {
 		err = s.addChange(ctx, commit.Changes[i])
 	}
@@ -104,6 +107,7 @@ func (s *script) commit(ctx context.Context, commit *backend.Commit, acrossFork 
 	if err != nil {
 		return explainWrite(err)
 	}
+	s.add(insertCommit, commit.Seq, commit.Revision, commit.Floor, len(commit.Changes), bytes, leases)
 	s.add(`DO GET_LOCK(?, 0); COMMIT;`+endWriting+s.forgetValues(), unsettled(commit.Mark))
 	return explainCommit(s.send(ctx))
 }

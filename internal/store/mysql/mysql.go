@@ -43,7 +43,8 @@ type DB struct {
 	// generation is raised to retire every connection, when the endpoint may have come to mean another server.
 	generation atomic.Int64
 	// reserve is held while the size of pawl_reserve changes.
-	reserve sync.Mutex
+	reserve  sync.Mutex
+	lastFull atomic.Pointer[time.Time]
 	// peers never signals, since MySQL has no notifications. The store's poll finds other processes' commits.
 	peers chan struct{}
 }

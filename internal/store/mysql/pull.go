@@ -186,4 +186,3 @@ func (e *extract) scanChanges(rows backend.Rows) error {
 	}
 	return errMissing
 }
-

@@ -133,7 +133,7 @@ func (s *script) begin(ctx context.Context, origin backend.Mark, kineHead int64)
 	s.add(`INSERT INTO pawl_meta VALUES (?, ?)`, backend.SchemaVersion, kineHead)
 	s.add(`INSERT INTO pawl_sweep VALUES (1, ?, 0)`, first.Floor)
 	s.add(`UPDATE pawl_anchor SET seq = ?, token = ?, lineage = `+lineage, first.Seq, first.Token)
-	s.add(insertCommit, first.Seq, first.Token, first.Revision, first.Floor, 0, 0, nil)
+	s.add(insertCommit, first.Seq, first.Revision, first.Floor, 0, 0, nil)
 	s.add(`DO GET_LOCK(?, 0)`, unsettled(first))
 	return s.send(ctx)
 }

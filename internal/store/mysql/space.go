@@ -4,62 +4,31 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"time"
 
 	"pawl.dev/pawl/internal/store/backend"
 )
 
-// The reserve is disk that is set aside, since a deletion takes space before it frees any. It is a table whose file has
-// grown by rows that were rolled back, which no dump or replica gets. So its one row says which copy it was grown in.
+// Undoing an insert takes a little space too, and MariaDB aborts if there is none. InnoDB keeps some for that, except
+// in a small table, and from a value that is larger than a page. So all that is written here is rows of fillerBytes.
 const (
-	reserveIsWhole = `SELECT count(*) FROM pawl_reserve WHERE filler = ` + lineage
-	growReserve    = `CREATE TABLE IF NOT EXISTS pawl_reserve (id tinyint PRIMARY KEY, filler longblob) ENGINE = InnoDB;
-		BEGIN; REPLACE INTO pawl_reserve VALUES (1, repeat('x', 8 << 20)); ROLLBACK;
-		REPLACE INTO pawl_reserve VALUES (0, ` + lineage + `)`
-	dropReserve = `DROP TABLE IF EXISTS pawl_reserve`
+	fillerBytes = 7000
+	// maxFillers is as far as MySQL recurses by default.
+	maxFillers = 1000
 )
 
-func (db *DB) exec(ctx context.Context, statements string) error {
-	return db.with(ctx, db.control, func(conn *sql.Conn) error {
-		_, err := conn.ExecContext(ctx, statements)
-		return err
-	})
-}
+// addFillers adds a number of them, and takes them back. Each connection has its own revision, below any real one.
+const addFillers = `SAVEPOINT room; INSERT INTO pawl_changes
+WITH RECURSIVE counted (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counted WHERE n < ?)
+SELECT -CAST(connection_id() AS SIGNED), n, 0, 0, 0, 0, 0, '', repeat('x', ?) FROM counted; ROLLBACK TO room`
 
-// withReserve runs write. If there was no space and it deserves the reserve, it runs again
-// with that lent to it. What it leaves is taken back at once, before a put can have it.
-func (db *DB) withReserve(ctx context.Context, write func() error, deserves func() bool) error {
-	err := write()
-	if !errors.Is(err, backend.ErrNoSpace) || errors.Is(err, backend.ErrInDoubt) || !deserves() {
-		return err
-	}
-	db.reserve.Lock()
-	defer db.reserve.Unlock()
-	if db.exec(ctx, dropReserve) == nil {
-		// When the disk runs out, the file keeps what it got.
-		defer func() { _ = db.exec(ctx, growReserve) }()
-	}
-	return write()
-}
+// tryRoom fails the script unless values of a size would fit. It asks for more, so that InnoDB has to look for new pages.
+func (s *script) tryRoom(bytes int) { s.add(addFillers, min(maxFillers, bytes/fillerBytes+4), fillerBytes) }
 
-// Tidy implements backend.Backend. It keeps the reserve whole. InnoDB purges deleted rows by itself, and uses their pages again.
-func (db *DB) Tidy(ctx context.Context) (more bool, err error) {
-	db.reserve.Lock()
-	defer db.reserve.Unlock()
-	return false, db.with(ctx, db.control, func(conn *sql.Conn) error {
-		var whole bool
-		if err := lookUp(ctx, conn, reserveIsWhole, &whole); err != nil || whole {
-			return err
-		}
-		// This connection's idea of the lineage may be an old one.
-		if err := lookUp(ctx, conn, identify+reserveIsWhole, &whole); err != nil || whole {
-			return err
-		}
-		if err := db.checkFit(ctx, conn); err != nil {
-			return err
-		}
-		_, err := conn.ExecContext(ctx, growReserve)
-		return err
-	})
+// latelyFull reports whether large values should be preceded by tryRoom.
+func (db *DB) latelyFull() bool {
+	last := db.lastFull.Load()
+	return last != nil && time.Since(*last) < time.Hour
 }
 
 // Probe implements backend.Backend.
@@ -68,8 +37,63 @@ func (db *DB) Probe(ctx context.Context, bytes int) error {
 		if err := db.checkFit(ctx, conn); err != nil || bytes == 0 {
 			return err
 		}
-		_, err := conn.ExecContext(ctx, `BEGIN;
-			INSERT INTO pawl_changes VALUES (0, connection_id() % 1000000000, 0, 0, 0, 0, 0, '', repeat('x', ?)); ROLLBACK`, bytes)
+		s := &script{conn: conn}
+		s.add(`BEGIN`)
+		s.tryRoom(bytes)
+		s.add(`ROLLBACK`)
+		return s.send(ctx)
+	})
+}
+
+// withReserve runs write. If there was no space and it deserves the reserve, it runs again
+// with that lent to it. What it leaves is taken back at once, before a put can have it.
+func (db *DB) withReserve(ctx context.Context, write func() error, deserves func() bool) error {
+	err := write()
+	if !errors.Is(err, backend.ErrNoSpace) || errors.Is(err, backend.ErrInDoubt) {
+		return err
+	}
+	if db.lastFull.Store(new(time.Now())); !deserves() {
+		return err
+	}
+	db.reserve.Lock()
+	defer db.reserve.Unlock()
+	if _, err := db.control.ExecContext(ctx, `DROP TABLE IF EXISTS pawl_reserve`); err == nil {
+		defer func() { _ = db.fillReserve(ctx) }()
+	}
+	return write()
+}
+
+// Tidy implements backend.Backend. It keeps the reserve whole. InnoDB purges deleted rows by itself, and uses their pages again.
+func (db *DB) Tidy(ctx context.Context) (more bool, err error) {
+	db.reserve.Lock()
+	defer db.reserve.Unlock()
+	return false, db.fillReserve(ctx)
+}
+
+// fillReserve sets disk aside in a table, since a deletion takes space before it frees any. A store works without it.
+func (db *DB) fillReserve(ctx context.Context) error {
+	return db.with(ctx, db.bulk, func(conn *sql.Conn) error {
+		var rows int
+		if err := lookUp(ctx, conn, `SELECT coalesce(max(id), 0) FROM pawl_reserve`, &rows); err != nil || rows >= maxFillers {
+			return err
+		}
+		if err := db.checkFit(ctx, conn); err != nil {
+			return err
+		}
+		s := &script{conn: conn}
+		if rows == 0 {
+			s.add(`CREATE TABLE IF NOT EXISTS pawl_reserve (id integer PRIMARY KEY, filler blob) ENGINE = InnoDB`)
+		}
+		// With a statement for each row, a full disk leaves nothing to undo, and the table keeps what it got.
+		s.add(`BEGIN`)
+		for ; rows < maxFillers; rows++ {
+			s.add(`INSERT IGNORE INTO pawl_reserve VALUES (?, repeat('x', ?))`, rows+1, fillerBytes)
+		}
+		s.add(`COMMIT`)
+		err := s.send(ctx)
+		if err != nil {
+			_, _ = conn.ExecContext(ctx, `COMMIT`)
+		}
 		return err
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"golang.org/x/sys/unix"
 
+	"pawl.dev/pawl/internal/devcluster/mysqlserver"
 	"pawl.dev/pawl/internal/devcluster/pgserver"
 	"pawl.dev/pawl/test/store/storetest"
 )
@@ -33,6 +34,9 @@ type disk struct {
 }
 
 const diskIsFull = "the database's disk is full"
+
+// smallValue fits in a page. MariaDB aborts if a larger one is the first to find the disk full.
+const smallValue = 6 << 10
 
 // mountDisk mounts a tmpfs on dir, and reports whether that is permitted.
 func mountDisk(t *testing.T, dir, options string) (d disk, mounted bool) {
@@ -99,6 +103,30 @@ func postgresDisk(t *testing.T) disk {
 	return d
 }
 
+// mysqlDisk holds the tables. With no room for its logs MySQL waits, which is an outage like any other.
+func mysqlDisk(t *testing.T) disk {
+	server := mysqlserver.StartForTest(t, mysqlserver.Options{})
+	database := newDatabase(t, server)
+	dir := filepath.Join(server.DataDir(), mysqlserver.DatabaseName(database))
+	var owner unix.Stat_t
+	must(t, unix.Stat(dir, &owner))
+	d, mounted := mountDisk(t, dir, fmt.Sprintf("mode=700,uid=%d,gid=%d", owner.Uid, owner.Gid))
+	if !mounted {
+		d = disk{logged: diskIsFull, free: func() { execute(t, database, `DROP TRIGGER refuse`) }}
+		d.fill = func() {
+			execute(t, database, `CREATE TRIGGER refuse BEFORE INSERT ON pawl_changes FOR EACH ROW
+				SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1114`)
+		}
+	}
+	d.node = startNode(t, database)
+	d.hasReserve = func() bool {
+		return scalar[bool](t, database, `SELECT count(*) FROM information_schema.tables
+			WHERE table_schema = database() AND table_name = 'pawl_reserve'`) &&
+			scalar[int](t, database, `SELECT count(*) FROM pawl_reserve`) > 0
+	}
+	return d
+}
+
 func incompressible(bytes int) string {
 	value := make([]byte, bytes)
 	rand.Read(value)
@@ -107,14 +135,14 @@ func incompressible(bytes int) string {
 
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
-	for name, newDisk := range map[string]func(*testing.T) disk{"PostgreSQL": postgresDisk, "SQLite": sqliteDisk} {
+	for name, newDisk := range map[string]func(*testing.T) disk{"PostgreSQL": postgresDisk, "MySQL": mysqlDisk, "SQLite": sqliteDisk} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := newDisk(t)
 			n, acknowledged := d.node, map[string]string{}
 			var head int64
-			write := func() error {
-				name, value := fmt.Sprint(len(acknowledged)), incompressible(64<<10)
+			write := func(bytes int) error {
+				name, value := fmt.Sprint(len(acknowledged)), incompressible(bytes)
 				revision, err := n.tryPut(name, value)
 				if err == nil {
 					acknowledged[name], head = value, revision
@@ -127,16 +155,17 @@ func TestFullDisk(t *testing.T) {
 				}
 			}
 			for range 10 {
-				must(t, write())
+				must(t, write(64<<10))
 			}
 			n.Restart() // Values must now be read from the disk.
 
 			d.fill()
 			var err error
-			eventually(t, "a write to fail", func() bool {
-				err = write()
-				return err != nil
-			})
+			for _, bytes := range []int{smallValue, 64 << 10} {
+				for err = nil; err == nil && len(acknowledged) < 5000; {
+					err = write(bytes)
+				}
+			}
 			if d.limited {
 				expectUnavailable(t, err, d.logged)
 			} else if !errors.Is(err, rpctypes.ErrGRPCNoSpace) {
@@ -150,7 +179,7 @@ func TestFullDisk(t *testing.T) {
 			next := n.watchFrom(head + 1)
 
 			d.free()
-			must(t, write())
+			must(t, write(64<<10))
 			expectEvent(t, next, head)
 			n.Restart()
 			expectAll("after a restart")
@@ -160,7 +189,7 @@ func TestFullDisk(t *testing.T) {
 
 func TestDeletionsFreeAFullDisk(t *testing.T) {
 	t.Parallel()
-	for name, newDisk := range map[string]func(*testing.T) disk{"PostgreSQL": postgresDisk, "SQLite": sqliteDisk} {
+	for name, newDisk := range map[string]func(*testing.T) disk{"PostgreSQL": postgresDisk, "MySQL": mysqlDisk, "SQLite": sqliteDisk} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := newDisk(t)
@@ -180,12 +209,13 @@ func TestDeletionsFreeAFullDisk(t *testing.T) {
 			for i := range 300 {
 				n.put(fmt.Sprint("long", i, strings.Repeat("k", 1000)), "")
 			}
-			for range 100 {
+			// InnoDB counts as full until several megabytes are free.
+			for range 250 {
 				must(t, put(64<<10))
 			}
 			eventually(t, "the reserve", d.hasReserve)
 			d.fill()
-			for _, bytes := range []int{64 << 10, 1 << 10} {
+			for _, bytes := range []int{smallValue, 64 << 10, 1 << 10} {
 				var err error
 				for err == nil {
 					err = put(bytes)
