@@ -109,15 +109,21 @@ func (db *DB) withDatabase(ctx context.Context, use func(*sql.Conn) error) error
 // setUp creates the tables that are missing, and runs change in a transaction that holds the writers' lock.
 func setUp(ctx context.Context, conn *sql.Conn, change func(contents) error) error {
 	defer discard(conn)
+	found, err := inspect(ctx, conn)
+	if err != nil {
+		return err
+	}
 	if _, err := conn.ExecContext(ctx, schema); err != nil {
 		return fmt.Errorf("create the tables: %w", explain(err))
+	}
+	if !found.exists() {
+		padSmallTables(ctx, conn)
 	}
 	if _, err := conn.ExecContext(ctx, identify+`SET wait_timeout = 600, innodb_lock_wait_timeout = 86400; BEGIN;
 		INSERT INTO pawl_anchor VALUES (1, 0, 0, '') ON DUPLICATE KEY UPDATE id = 1`); err != nil {
 		return err
 	}
-	found, err := inspect(ctx, conn)
-	if err != nil {
+	if found, err = inspect(ctx, conn); err != nil {
 		return err
 	}
 	if err := change(found); err != nil {
@@ -157,9 +163,6 @@ func (db *DB) Prepare(ctx context.Context) error {
 // Seed implements backend.Backend.
 func (db *DB) Seed(ctx context.Context, overwrite bool, fill func(add func(backend.Record) error) (backend.Origin, error)) error {
 	return db.withDatabase(ctx, func(conn *sql.Conn) error {
-		if _, err := inspect(ctx, conn); err != nil {
-			return err
-		}
 		return setUp(ctx, conn, func(found contents) error {
 			if found.seq > 1 && !overwrite {
 				return backend.ErrInUse

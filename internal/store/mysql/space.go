@@ -17,6 +17,13 @@ const (
 	maxFillers = 1000
 )
 
+// padSmallTables leaves room in them for the purge of deleted rows, without which a full disk stalls it for all tables.
+// It is best effort, since only MySQL can, and only with a file for each table.
+func padSmallTables(ctx context.Context, conn *sql.Conn) {
+	_, _ = conn.ExecContext(ctx, `/*!80023 ALTER TABLE pawl_log AUTOEXTEND_SIZE = 4M, FORCE */;
+		/*!80023 ALTER TABLE pawl_leases AUTOEXTEND_SIZE = 4M, FORCE */`)
+}
+
 // addFillers adds a number of them, and takes them back. Each connection has its own revision, below any real one.
 const addFillers = `SAVEPOINT room; INSERT INTO pawl_changes
 WITH RECURSIVE counted (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counted WHERE n < ?)
