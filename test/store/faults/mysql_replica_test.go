@@ -94,7 +94,8 @@ func TestSemiSynchronousReplica(t *testing.T) {
 			answered <- err
 		}()
 		eventually(t, "the commit to wait", func() bool {
-			return scalar[bool](t, p.database, `SELECT count(*) FROM information_schema.processlist WHERE state LIKE '%semi-sync%'`)
+			return scalar[bool](t, p.database, `SELECT count(*) > 0 FROM information_schema.processlist
+				WHERE state LIKE '%semi-sync%'`)
 		})
 		if values, err := p.nodes[1].tryList(); err == nil && values["key"] != "replicated" {
 			t.Fatalf("with %s, a reader saw %q, which the replica lacks", point, values["key"])

@@ -25,7 +25,7 @@ func TestSlowRowsAreDeletedFromMySQL(t *testing.T) {
 	database := mysqlserver.Database(t)
 	db := open(t, impatient(t, database))
 	s := serve(t, db, store.Options{CompactTimeout: 400 * time.Millisecond})
-	s.fill("", 200, nil, 0)
+	s.fill("", 200, nil)
 	storetest.Execute(t, database, `CREATE TRIGGER dawdle BEFORE DELETE ON pawl_changes FOR EACH ROW DO sleep(0.005)`)
 	s.dropAll()
 	eventually(t, "the sweep", func() bool { return storedChanges(t, db) == 1 && s.lag("sweep") == 0 })
@@ -38,7 +38,7 @@ func TestASnapshotOutlastsMySQLsTimeouts(t *testing.T) {
 	database := mysqlserver.Database(t)
 	s := serve(t, open(t, database), store.Options{})
 	for range keys {
-		s.fill("", 1, incompressible(megabyte), 0)
+		s.fill("", 1, incompressible(megabyte))
 	}
 	seen := 0
 	stall := func() error { clock.Elapse(1500 * time.Millisecond); return nil }
