@@ -124,6 +124,7 @@ func (c *committer) commit() error {
 	}
 	ctx, cancel := context.WithTimeout(c.running, c.options.Timeout)
 	defer cancel()
+	var readOnly error
 	for {
 		attempt := c.appendHopefully
 		if c.contended {
@@ -155,7 +156,10 @@ func (c *committer) commit() error {
 			c.health.refused(c.bytes, err)
 			continue
 		case errors.Is(err, backend.ErrReadOnly):
-			pause = readOnlyPause
+			pause, readOnly = readOnlyPause, err
+		case ctx.Err() != nil:
+			// An attempt that was cut short says less than the one before.
+			return cmp.Or(readOnly, err)
 		}
 		// Nothing was stored, nor can be, so the batch may be decided again.
 		if errors.Is(err, backend.ErrNoSpace) || errors.Is(err, backend.ErrSchema) || errors.Is(err, backend.ErrUnfit) ||
