@@ -78,7 +78,7 @@ func growthVerdicts(few, many phases) (verdicts []verdict) {
 			ratioAtMost("Time"+of, many[i].took, few[i].took, linearGrowth),
 			ratioAtMost("CPU"+of, many[i].cpu, few[i].cpu, linearGrowth))
 	}
-	return append(verdicts, memoryAtMost("Peak memory", many.peak(), scaleFactor*few.peak()))
+	return append(verdicts, memoryAtMost("Peak memory of the larger", many.peak(), scaleFactor*few.peak()))
 }
 
 func (b *bench) measureCrowd(ctx context.Context, p *plane, s subject, archive []byte, count int) (all phases, _ error) {
