@@ -64,6 +64,19 @@ func TestOperatorOutlivesItsFinalizedObjectInAnUninstall(t *testing.T) {
 	wantOperator(e, false)
 }
 
+func TestAPostDeleteHookFindsNoWorkloadEvenIfAnObjectIsStuck(t *testing.T) {
+	e, _ := start(t)
+	e.Publish("1.0.0", plainWidgetCRD(e, "crds/widgets.yaml"), plainWidget(e), widgetOperator, h.Job("wipe", h.Hook("post-delete")))
+	web := e.Declare("web", "").AwaitReady()
+	setFinalizers(e, "one", `["example.com/cleanup"]`)
+	web.Delete().AwaitMessage("example.com/cleanup")
+	web.Edit("timeout: 1s")
+	e.AwaitStart("wipe", 1)
+	wantOperator(e, false)
+	setFinalizers(e, "one", "null")
+	web.AwaitGone()
+}
+
 func TestOperatorOutlivesTheObjectsThatAPrunedCRDTakesAlong(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", plainWidgetCRD(e, "widgets.yaml"), widgetOperator)

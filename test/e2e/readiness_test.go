@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -138,4 +139,13 @@ func TestParentThatTimedOutOnASuspendedChildGoesOnWithoutRepeatingAHook(t *testi
 	child.Edit("suspend: false")
 	parent.AwaitReady().WantHistory("1 deployed")
 	e.WantStarted("before setup after")
+}
+
+func TestASealedStatefulSetIsDeployedOnceAPersonHasSeenToIt(t *testing.T) {
+	e, _ := start(t)
+	publish(e, "1.0.0", strings.Replace(workload(", updateStrategy: {type: OnDelete}", "", ""), "Deployment", "StatefulSet", 1))
+	unseal := hold(e, "it")
+	web := e.Declare("web", "timeout: 1s").AwaitHistory("1 failed")
+	unseal()
+	web.AwaitReady().WantHistory("1 deployed")
 }

@@ -22,10 +22,10 @@ var (
 // phaseFields are the fields of a status that may sum it up in a word.
 var phaseFields = []string{"phase", "state", "status", "health"}
 
-// The words in those fields, in lower case. One that ends in "failed" or "error" is a failure
+// The words in those fields, in lower case. One that has "failed" or "error" is a failure
 // too. Any other is taken to mean well, since there is no end to the names for that.
 var (
-	failedWords  = []string{"failing", "failure", "errored", "degraded", "invalid", "rejected", "unhealthy", "stalled", "red"}
+	failedWords  = []string{"failing", "failure", "degraded", "invalid", "rejected", "unhealthy", "unavailable", "stalled", "red"}
 	workingWords = []string{
 		"pending", "progressing", "inprogress", "notready", "waiting", "retrying", "reconciling", "initializing", "starting",
 		"restarting", "creating", "provisioning", "installing", "deploying", "updating", "upgrading", "applyingchanges",
@@ -144,14 +144,14 @@ type phase struct {
 
 func phaseOf(live *manifest.Object) (p phase) {
 	for _, field := range phaseFields {
-		text := manifest.Text(live, "status", field)
+		text := cmp.Or(manifest.Text(live, "status", field), manifest.Text(live, "status", field, "status"))
 		quoted := "status." + field + " is " + text
 		if message := manifest.Text(live, "status", "message"); message != "" {
 			quoted += ": " + message
 		}
 		switch word := firstWord(text); {
-		case word == "noerror":
-		case slices.Contains(failedWords, word), strings.HasSuffix(word, "failed"), strings.HasSuffix(word, "error"):
+		case strings.HasPrefix(word, "noerror"), word == "failedover":
+		case slices.Contains(failedWords, word), strings.Contains(word, "failed"), strings.Contains(word, "error"):
 			p.failed = cmp.Or(p.failed, quoted)
 		case slices.Contains(workingWords, word):
 			p.working = cmp.Or(p.working, quoted)

@@ -164,6 +164,9 @@ func TestConventionsOfCustomResources(t *testing.T) {
 
 		{"suspended before its change", "Widget", "spec: {suspend: true}, status: {observedGeneration: 1}", Healthy},
 		{"paused", "Widget", statusWith("Ready False", "Paused True"), Healthy},
+		{"that failed validation", "Widget", "status: {phase: FailedValidation}", Failing},
+		{"that has failed over", "Widget", "status: {phase: FailedOver}", Healthy},
+		{"whose health is a map", "Widget", "status: {health: {status: Degraded}}", Failing},
 		{"paused in failure", "Widget", "spec: {paused: true}, status: {phase: Failed}", Failing},
 		{"with no replicas", "Widget", "spec: {replicas: 0}, " + statusWith("Available False"), Healthy},
 		{"suspended with work to do", "Release", "spec: {suspend: true}, " + statusWith("Ready False Suspended"), Progressing},

@@ -225,6 +225,7 @@ func (w *world) write(f *Facts, d Decision) (ending string) {
 	case Reopen:
 		head.Operation = head.Operation.Clone()
 		head.Operation.Failure = nil
+		head.Operation.Reopened++
 		w.restate(head, release.WordingOf(head.Operation.Verb).Pending)
 	case Abandon:
 		w.conclude(release.ReasonSuperseded, "superseded: "+d.Why)
@@ -318,7 +319,7 @@ func (w *world) hold() {
 
 func (w *world) claim(stamp records.Stamp, operation records.Operation, values records.Digest) {
 	w.hold()
-	operation.Step, operation.Base = records.Claimed, w.history.Head().UID
+	operation.Step, operation.Base, operation.BaseReopened = records.Claimed, w.history.Head().UID, w.history.Head().Reopened()
 	w.create(records.Entry{Status: release.WordingOf(operation.Verb).Pending, Stamp: &stamp, Operation: &operation}, values)
 }
 

@@ -84,7 +84,7 @@ func (o *operation) pruneEarly(ctx context.Context, live *manifest.Object) relea
 	if err != nil || len(judged.Delete) == 0 {
 		return release.ResultOf(err)
 	}
-	if result := o.limit(ctx, o.remove(ctx, o.Confirm, judged, false)); !result.Done() {
+	if result := o.limit(ctx, o.remove(ctx, o.Confirm, judged, holdWhatMayServe)); !result.Done() {
 		return result
 	}
 	return o.afterWrite(ctx, o.checkGone(ctx, live))

@@ -191,7 +191,7 @@ func (e *Executor) undoCreate(ctx context.Context, live *manifest.Object, now wa
 	}
 	switch {
 	case !isHook:
-		return e.remove(ctx, e.Confirming(now.history), judged, false)
+		return e.remove(ctx, e.Confirming(now.history), judged, holdWhatMayServe)
 	case len(judged.Delete) == 0:
 		return release.Done()
 	}

@@ -58,6 +58,7 @@ func (e *Executor) Reopen(ctx context.Context, why string) error {
 	operation, words, record := head.Operation.Clone(), release.WordingOf(head.Operation.Verb), *stored
 	operation.Failure, operation.Evidence, operation.BlockedSince = nil, nil, time.Time{}
 	operation.Options.Timeout = e.Intent.Options.Timeout
+	operation.Reopened++
 	record.Info.Status, record.Info.Description = words.Pending, release.Describe(words.Underway, &record)
 	head.Operation, e.Memory.running = operation, nil
 	if err = e.ConfirmIntent(ctx); err == nil {

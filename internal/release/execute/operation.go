@@ -105,10 +105,7 @@ func (o *operation) take(ctx context.Context, step records.Step) release.Result 
 	case records.Prune:
 		return o.prune(ctx)
 	case records.Delete:
-		if result := o.deleteObjects(ctx); !result.WaitsFor(release.ReasonDeletionBlocked) || !o.hasPostHooks() {
-			return result
-		}
-		return release.Done() // Clearing what is stuck may be the very task of those hooks.
+		return o.deleteBeforeHooks(ctx)
 	case records.Wait:
 		return o.awaitHealth(ctx)
 	case records.Finish:

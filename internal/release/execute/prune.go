@@ -33,9 +33,11 @@ func (o *operation) prune(ctx context.Context) release.Result {
 	if err != nil {
 		return release.ResultOf(err)
 	}
-	since := o.journal.BlockedSince
-	overdue := !since.IsZero() && o.Now().Sub(since) >= o.journal.Options.Timeout
-	if result := o.limit(ctx, o.remove(ctx, o.Confirm, judged, overdue)); !result.Done() {
+	hold := holdWhatMayServe
+	if since := o.journal.BlockedSince; !since.IsZero() && o.Now().Sub(since) >= o.journal.Options.Timeout {
+		hold = holdOperator
+	}
+	if result := o.limit(ctx, o.remove(ctx, o.Confirm, judged, hold)); !result.Done() {
 		return result
 	}
 	return release.ResultOf(o.noteKept(ctx, g, dropped, judged))

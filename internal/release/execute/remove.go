@@ -16,9 +16,18 @@ import (
 	"pawl.dev/pawl/internal/release/records"
 )
 
+// holding says what is held back for the sake of deleted objects that linger.
+type holding int
+
+const (
+	// holdWhatMayServe holds all that they may need until the timeout, and after that their operator.
+	holdWhatMayServe holding = iota
+	holdOperator
+	holdNothing
+)
+
 // remove carries out a verdict on objects that were read before this call. It deletes in order of need.
-// overdue says that the caller has run out of time.
-func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged gate.Verdict, overdue bool) release.Result {
+func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged gate.Verdict, hold holding) release.Result {
 	admission, turns := judged.Turns()
 	err := e.deleteAdmission(ctx, confirm, admission)
 	if err == nil {
@@ -48,7 +57,7 @@ func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged
 			return release.ResultOf(err)
 		}
 		lingering := slices.DeleteFunc(turn, func(live *manifest.Object) bool { return !judged.Lingers(live) })
-		if result := e.awaitFinalizers(ctx, lingering, slices.Concat(turns[i+1:]...), overdue); !result.Done() {
+		if result := e.awaitFinalizers(ctx, lingering, slices.Concat(turns[i+1:]...), hold); !result.Done() {
 			return result
 		}
 	}
@@ -57,8 +66,8 @@ func (e *Executor) remove(ctx context.Context, confirm release.Confirmer, judged
 
 // awaitFinalizers holds later back while the deleted objects that linger may need it. Past the timeout, only their running
 // operator is a reason to: deleting that would block them for good, but otherwise they may be waiting for later to go.
-func (e *Executor) awaitFinalizers(ctx context.Context, lingering, later []*manifest.Object, overdue bool) release.Result {
-	if !gate.MayNeed(lingering, later) {
+func (e *Executor) awaitFinalizers(ctx context.Context, lingering, later []*manifest.Object, hold holding) release.Result {
+	if hold == holdNothing || !gate.MayNeed(lingering, later) {
 		return release.Done()
 	}
 	lingering, err := gate.Due(ctx, e.View, lingering)
@@ -66,7 +75,7 @@ func (e *Executor) awaitFinalizers(ctx context.Context, lingering, later []*mani
 		return release.ResultOf(err)
 	}
 	for _, live := range lingering {
-		if !overdue && e.patienceLeft(live) > 0 {
+		if hold == holdWhatMayServe && e.patienceLeft(live) > 0 {
 			return e.awaitDeleted(ctx, live, lingering)
 		}
 	}

@@ -67,15 +67,26 @@ func (e *Executor) Uninstall(ctx context.Context, why string) release.Result {
 
 // DeleteInventory uninstalls a release whose records are gone, as when its namespace was deleted first.
 func (e *Executor) DeleteInventory(ctx context.Context) release.Result {
-	if result := e.removeAll(ctx, e.ConfirmIntent); !result.Done() {
+	if result := e.removeAll(ctx, holdWhatMayServe, e.ConfirmIntent); !result.Done() {
 		return result
 	}
 	return e.LetGo(ctx, "")
 }
 
+// deleteBeforeHooks is done even if an object is stuck, where post-delete hooks follow: clearing it may be their
+// very task. They must find no workload running, so then nothing is held back any longer.
+func (o *operation) deleteBeforeHooks(ctx context.Context) release.Result {
+	for _, hold := range []holding{holdWhatMayServe, holdNothing} {
+		if result := o.deleteObjects(ctx, hold); !result.WaitsFor(release.ReasonDeletionBlocked) || !o.hasPostHooks() {
+			return result
+		}
+	}
+	return release.Done()
+}
+
 // deleteObjects deletes the release's objects and waits until they are gone.
-func (o *operation) deleteObjects(ctx context.Context) release.Result {
-	return o.removeAll(ctx, func(ctx context.Context) error {
+func (o *operation) deleteObjects(ctx context.Context, hold holding) release.Result {
+	return o.removeAll(ctx, hold, func(ctx context.Context) error {
 		if o.History.HasBegunDeleting() {
 			return o.Confirm(ctx)
 		}
@@ -88,7 +99,7 @@ func (o *operation) deleteObjects(ctx context.Context) release.Result {
 }
 
 // removeAll has no timeout: giving up would leave objects behind in silence.
-func (e *Executor) removeAll(ctx context.Context, confirm release.Confirmer) release.Result {
+func (e *Executor) removeAll(ctx context.Context, hold holding, confirm release.Confirmer) release.Result {
 	objects, err := gate.ToUninstall(ctx, e.View)
 	if err != nil {
 		return release.ResultOf(err)
@@ -100,7 +111,7 @@ func (e *Executor) removeAll(ctx context.Context, confirm release.Confirmer) rel
 	} else if err != nil {
 		return release.ResultOf(err)
 	}
-	if result := e.remove(ctx, confirm, judged, false); !result.Done() {
+	if result := e.remove(ctx, confirm, judged, hold); !result.Done() {
 		if result.WaitsFor(release.ReasonPreparing) {
 			result.Wait.Reason = release.ReasonUninstalling
 		}
@@ -152,7 +163,7 @@ func (e *Executor) patienceLeft(live *manifest.Object) time.Duration {
 // purge deletes the records, the head last, since it alone shows that the uninstall is unfinished.
 func (o *operation) purge(ctx context.Context) release.Result {
 	if o.hasPostHooks() { // They may have run before the objects were gone.
-		if result := o.deleteObjects(ctx); !result.Done() {
+		if result := o.deleteObjects(ctx, holdWhatMayServe); !result.Done() {
 			return result
 		}
 	}

@@ -123,17 +123,20 @@ func (all awaited) wait() release.Result {
 	return result
 }
 
-// worthWatching returns the first few keys if a custom resource is among them, since its controller keeps its own
-// time and the others may depend on it. A Job rules that out: a failed operation no longer keeps its outcome readable.
+// worthWatching returns the first few keys if one of them keeps its own time, since the others may depend on it. That is
+// a custom resource, or a workload that a person tends, as by unsealing it. A Job rules that out: a failed operation no
+// longer keeps its outcome readable.
 func (all awaited) worthWatching() (keys []manifest.Key) {
-	var hasCustom bool
+	var mayBeLate bool
 	for _, object := range all {
 		if object.key.GroupKind() == manifest.Job {
 			return nil
 		}
-		keys, hasCustom = append(keys, object.key), hasCustom || !manifest.IsBuiltIn(object.key.GroupKind())
+		keys = append(keys, object.key)
+		isTended := object.live != nil && health.UpdatesOnDelete(object.live)
+		mayBeLate = mayBeLate || isTended || !manifest.IsBuiltIn(object.key.GroupKind())
 	}
-	if !hasCustom {
+	if !mayBeLate {
 		return nil
 	}
 	return keys[:min(len(keys), maxLate)]

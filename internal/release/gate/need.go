@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -36,7 +37,7 @@ func MayNeed(lingering, later []*manifest.Object) bool {
 }
 
 // OperatorOf returns a running workload among others that is likely to be the operator of an object that lingers,
-// or nil. It comes with the object's CRD, or with rights to its API group.
+// or nil. It comes with the object's CRD, or with the right to change the object.
 func OperatorOf(lingering *manifest.Object, others []*manifest.Object) *manifest.Object {
 	kind, defined := manifest.KindOf(lingering), manifest.IsCRD(lingering)
 	byKey, entitled := map[manifest.Key]*manifest.Object{}, map[manifest.Key]bool{}
@@ -45,7 +46,7 @@ func OperatorOf(lingering *manifest.Object, others []*manifest.Object) *manifest
 		defined = defined || (manifest.IsCRD(live) && manifest.DefinedKind(live) == kind)
 	}
 	for _, binding := range others {
-		if manifest.KindOf(binding).Group != rbacv1.GroupName || !mayCover(byKey[roleOf(binding)], kind.Group) {
+		if manifest.KindOf(binding).Group != rbacv1.GroupName || !mayFinalize(roleOf(binding), byKey[roleOf(binding)], kind) {
 			continue
 		}
 		for _, subject := range manifest.Items(binding, "subjects") {
@@ -71,11 +72,19 @@ func roleOf(binding *manifest.Object) manifest.Key {
 	return key
 }
 
-// mayCover reports whether a role grants anything in an API group. One that is not at hand, and so is nil, may.
-func mayCover(role *manifest.Object, group string) bool {
-	return role == nil || slices.ContainsFunc(manifest.Items(role, "rules"), func(rule *manifest.Object) bool {
-		groups, _ := manifest.Field(rule, "apiGroups").([]any)
-		return slices.Contains(groups, any(group)) || slices.Contains(groups, any(rbacv1.APIGroupAll))
+// mayFinalize reports whether a role lets one take a finalizer off an object of a kind. role is nil if it is not at hand.
+func mayFinalize(key manifest.Key, role *manifest.Object, kind schema.GroupKind) bool {
+	if role == nil {
+		return key.Name == "cluster-admin"
+	}
+	plural, _ := meta.UnsafeGuessKindToResource(kind.WithVersion("")) // That is right for built-in kinds.
+	return slices.ContainsFunc(manifest.Items(role, "rules"), func(rule *manifest.Object) bool {
+		has := func(field, wanted string) bool {
+			listed, _ := manifest.Field(rule, field).([]any)
+			return slices.Contains(listed, any(wanted)) || slices.Contains(listed, any("*"))
+		}
+		return has("apiGroups", kind.Group) && (has("verbs", "update") || has("verbs", "patch")) &&
+			(!manifest.IsBuiltIn(kind) || has("resources", plural.Resource))
 	})
 }
 

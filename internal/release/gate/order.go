@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"pawl.dev/pawl/internal/kube/manifest"
 )
 
@@ -55,7 +57,8 @@ func (v Verdict) Lingers(live *manifest.Object) bool {
 func hasOperatorsFinalizer(live *manifest.Object) bool {
 	return slices.ContainsFunc(live.GetFinalizers(), func(name string) bool {
 		domain, _, _ := strings.Cut(name, "/")
-		return !slices.Contains([]string{"orphan", "foregroundDeletion"}, name) && !strings.HasSuffix("."+domain, ".kubernetes.io")
+		return !slices.Contains([]string{"orphan", "foregroundDeletion"}, name) && !strings.HasSuffix("."+domain, ".kubernetes.io") &&
+			!manifest.IsBuiltIn(schema.GroupKind{Group: domain})
 	})
 }
 

@@ -93,9 +93,10 @@ func TestOperatorRunsAndComesWithTheCRDOrWithRights(t *testing.T) {
 		want   bool
 	}{
 		"with the CRD":         {[]string{running, widgets}, true},
-		"with rights":          {[]string{running, binding, role + "[{apiGroups: [example.com]}]"}, true},
-		"with another's role":  {[]string{running, binding}, true},
-		"with other rights":    {[]string{running, binding, role + "[{apiGroups: [apps]}]"}, false},
+		"with rights":          {[]string{running, binding, role + "[{apiGroups: [example.com], verbs: [patch]}]"}, true},
+		"that only reads":      {[]string{running, binding, role + "[{apiGroups: [example.com], verbs: [get]}]"}, false},
+		"with another's role":  {[]string{running, binding}, false},
+		"with other rights":    {[]string{running, binding, role + "[{apiGroups: [apps], verbs: [patch]}]"}, false},
 		"with neither":         {[]string{running}, false},
 		"with no pod to do it": {[]string{idle, widgets, binding}, false},
 	} {

@@ -59,6 +59,9 @@ func (c *checker) earlierHooks(ctx context.Context) (map[manifest.Key]bool, erro
 			return nil, err
 		}
 		for _, hook := range revision.Hooks {
+			if hook.LastRun.Phase == "" {
+				continue // It never ran, so an object of its name is another's.
+			}
 			key := manifest.KeyOf(hook.Object)
 			isCreatedItem := hook.Kind != key.Kind && hook.LastRun.Phase == releasev1.HookPhaseSucceeded
 			hooks[key] = hooks[key] || (isCreatedItem && !hook.HasPolicy(releasev1.HookSucceeded))

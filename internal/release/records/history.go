@@ -240,8 +240,15 @@ func (h History) HasStaleClaim() bool {
 	if !head.Unconfirmed() {
 		return false
 	}
-	recovered := head.Operation.Verb == Install && base.Status == Deployed // The failed install has gone on since.
-	return head.Operation.Base != base.UID || base.Busy() || recovered
+	return head.Operation.Base != base.UID || head.Operation.BaseReopened != base.Reopened() || base.Busy()
+}
+
+// Reopened returns how often a revision has gone on after it had failed. What follows it was drafted on one such state.
+func (e Entry) Reopened() int {
+	if e.Operation == nil {
+		return 0
+	}
+	return e.Operation.Reopened
 }
 
 // EarlierRun is a Job or Pod that an operation has given up on.

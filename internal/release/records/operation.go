@@ -65,6 +65,9 @@ type Operation struct {
 	Why string `json:"why,omitempty"`
 	// Base is the UID of the record that was the head when this one was claimed.
 	Base types.UID `json:"base,omitempty"`
+	// Reopened counts the times that the operation has gone on after a timeout, and BaseReopened those of Base when it was claimed.
+	Reopened     int `json:"reopened,omitempty"`
+	BaseReopened int `json:"baseReopened,omitempty"`
 	// PriorStatus is what an uninstall found on the head.
 	PriorStatus Status  `json:"priorStatus,omitempty"`
 	Options     Options `json:"options,omitzero"`

@@ -1,7 +1,9 @@
 package records
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -13,6 +15,8 @@ const (
 	maxPlainBytes = 32 << 10
 	// maxUnpackedBytes is the most that Unmarshal takes out of a text, which a tenant may have written.
 	maxUnpackedBytes = 16 << 20
+	// maxStructs and maxValues bound what that is decoded into, since "{}," may take hundreds of bytes.
+	maxStructs, maxValues = 50_000, 500_000
 )
 
 type packed struct {
@@ -42,17 +46,20 @@ func Unmarshal(text string, into any) error {
 		if err != nil {
 			return err
 		}
+		if bytes.Count(plain, []byte("{")) > maxStructs || bytes.Count(plain, []byte(",")) > maxValues {
+			return errors.New("it holds more than any release has")
+		}
 	}
 	return json.Unmarshal(plain, into)
 }
 
 // Fitting returns the start of a list, as far as Marshal can put it in so many bytes.
-func Fitting[T any](list []T, bytes int) []T {
+func Fitting[T any](list []T, room int) []T {
 	for {
 		size := len(Marshal(list))
-		if size <= bytes || len(list) == 0 {
+		if size <= room || len(list) == 0 {
 			return list
 		}
-		list = list[:len(list)*bytes/size*9/10]
+		list = list[:len(list)*room/size*9/10]
 	}
 }

@@ -42,3 +42,10 @@ func TestUnmarshalStopsADecompressionBomb(t *testing.T) {
 		t.Errorf("got %d bytes", len(text))
 	}
 }
+
+func TestAPackedTextCannotSwellIntoMillionsOfStructs(t *testing.T) {
+	var operation Operation
+	if err := Unmarshal(Marshal(map[string]any{"runs": make([]struct{}, 1_000_000)}), &operation); err == nil {
+		t.Errorf("decoded %d runs", len(operation.Runs))
+	}
+}

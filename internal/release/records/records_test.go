@@ -173,3 +173,18 @@ func TestLiveRevisionsReachBackToTheLastSuccess(t *testing.T) {
 		}
 	}
 }
+
+func TestAClaimIsStaleIfItsBaseHasGoneOnSince(t *testing.T) {
+	for reopened, want := range []bool{false, true} {
+		history := History{
+			{UID: "base", Revision: 1, Status: Failed, Stamp: &Stamp{Revision: 1}, Operation: &Operation{Reopened: reopened}},
+			{
+				Revision: 2, Status: PendingUpgrade, Stamp: &Stamp{Revision: 2},
+				Operation: &Operation{Verb: Upgrade, Step: Claimed, Base: "base"},
+			},
+		}
+		if got := history.HasStaleClaim(); got != want {
+			t.Errorf("after %d reopenings: got %t", reopened, got)
+		}
+	}
+}
