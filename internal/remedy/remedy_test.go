@@ -13,7 +13,8 @@ func TestNoRemedyNamesAFieldThatItsKindLacks(t *testing.T) {
 		GiveLogin, GiveAuthority, GiveClientCert, PassLogin, PlainHTTP, PollLess, PinDigest, SetRepo, SetName, SetVersion,
 		SkipSchema, TakeOwnership, ForceConflicts, Recreate, DeleteData, OtherAccount, Orphan, SkipPreflight,
 	}
-	fleet := slices.Concat(chart, []string{DeleteCRDs, CreateNamespace, MarkOptional, KubeConfigKey}, slices.Collect(maps.Values(Dependency)))
+	fleet := slices.Concat(chart, []string{DeleteCRDs, CreateNamespace, MarkOptional, KubeConfigKey},
+		slices.Collect(maps.Values(Dependency)))
 	foreign := regexp.MustCompile(`secretRef|passCredentials|onImmutable|deleteData|deleteCRDsInUse|serviceAccountName|` +
 		`deletionPolicy|preflight|optional|git\.|set (digest|repo|name|version|plainHTTP|takeOwnership|forceConflicts|skipSchema)`)
 	for kind, c := range map[string]struct {

@@ -131,7 +131,8 @@ var (
 func misread(node, key *yaml.Node) *Slip {
 	if node.Kind == yaml.ScalarNode && node.Style == 0 && strings.ContainsAny(node.Value, noBreakSpaces) {
 		besideKey := key != nil && key.Line == node.Line
-		if !besideKey && hiddenStructure.MatchString(node.Value) || hiddenType.MatchString(strings.Trim(node.Value, " "+noBreakSpaces)) {
+		if !besideKey && hiddenStructure.MatchString(node.Value) ||
+			hiddenType.MatchString(strings.Trim(node.Value, " "+noBreakSpaces)) {
 			return &Slip{node.Line, noBreakCause}
 		}
 	}

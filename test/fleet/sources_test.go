@@ -32,7 +32,8 @@ func TestRepositoryThatOnlyFleetsRulesAccept(t *testing.T) {
 	ssh := w.git.ServeSSH()
 	w.secret("key", files{"ssh-privatekey": string(ssh.Identity)})
 	w.start()
-	apps := w.gitRepo("apps", fmt.Sprintf("repo: %q, paths: [shared, absent, stray], clientSecretName: key, pollingInterval: 1s", ssh.URL))
+	apps := w.gitRepo("apps",
+		fmt.Sprintf("repo: %q, paths: [shared, absent, stray], clientSecretName: key, pollingInterval: 1s", ssh.URL))
 	apps.awaitMessage(fleetv1.ConditionGitPolling, "the GitRepo's clientSecretName")
 
 	system := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "cattle-fleet-system"}}

@@ -42,7 +42,7 @@ func TestWorkStaysWithinTheBudgetAndAllOfItEnds(t *testing.T) {
 					if use == Deploying {
 						take(t, b, Rendering, 100*mib).Release()
 					}
-					time.Sleep(time.Second)
+					<-time.After(time.Second) // The clock is synctest's.
 					hold(-size)
 					c.Release()
 				}

@@ -114,7 +114,9 @@ func TestFolders(t *testing.T) {
 			files{"a.yaml": strings.Replace(a, "kind", "knd", 1)}, "",
 			"YAMLInvalid: a.yaml: document 1 has apiVersion and metadata but no kind*",
 		},
-		"stray documents": {files{"a.yaml": a, "values.yaml": "kind: Deployment", "b.yaml": "{kind: Cluster, nodes: []}"}, "", "a=one"},
+		"stray documents": {
+			files{"a.yaml": a, "values.yaml": "kind: Deployment", "b.yaml": "{kind: Cluster, nodes: []}"}, "", "a=one",
+		},
 		"no apiVersion": {
 			files{"a.yaml": a, "b.yaml": "{kind: A, metadata: {name: b}}"}, "", "YAMLInvalid: b.yaml: *but no apiVersion*",
 		},

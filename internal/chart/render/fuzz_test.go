@@ -61,7 +61,7 @@ func FuzzPlainYAML(f *testing.F) {
 		}
 		documents := splitDocuments(map[string]string{"a": string(written)})
 		if len(documents) != 1 || yaml.Unmarshal([]byte(documents[0].complete()), &got) != nil || !reflect.DeepEqual(got, want) {
-			t.Fatalf("got %#v from %q, want %#v", got, documents, want)
+			t.Fatalf("got %#v from %q, want %#v", got, written, want)
 		}
 	})
 }

@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 )
@@ -101,7 +103,9 @@ func TestSchemaRefersToAnAddress(t *testing.T) {
 		"https://schemas.example/port.json": `{"type": "integer"}`,
 	}
 	pool := newPool(t, Options{Workers: 1})
-	request := requestFor(files{"values.schema.json": `{"properties": {"port": {"$ref": "https://schemas.example/a.json#/definitions/port"}}}`})
+	request := requestFor(files{
+		"values.schema.json": `{"properties": {"port": {"$ref": "https://schemas.example/a.json#/definitions/port"}}}`,
+	})
 	request.Chart.Schemas = func(_ context.Context, address string) ([]byte, error) {
 		if text, found := served[address]; found {
 			return []byte(text), nil
@@ -128,18 +132,20 @@ func TestALargeChildWaitsForTheBudgetWhileSmallOnesWork(t *testing.T) {
 	other := shared.Claim(budget.Rendering)
 	must(0, other.Need(1, 0))
 	pool := newPool(t, Options{Workers: 1, MemoryBytes: 1 << 30, Budget: shared})
-	large := notesRequest(`{{ $a := repeat 400000000 "x" }}{{ $_ := lookup "v1" "Pod" "" "" }}{{ len $a }}`)
-	large.Lookup = func(ctx context.Context, _, _, _, _ string) (map[string]any, error) {
+	// It grows for as long as the budget is taken.
+	large := notesRequest(`{{ $all := list }}{{ range $i := 200 }}{{ if lookup "v1" "Pod" "" (toString $i) }}` +
+		`{{ $all = append $all (repeat 8000000 "x") }}{{ end }}{{ end }}large`)
+	large.Lookup = func(context.Context, string, string, string, string) (map[string]any, error) {
 		if other.Size() > 0 {
-			<-ctx.Done()
+			return map[string]any{"kind": "Pod"}, nil
 		}
 		return nil, nil
 	}
 	var group sync.WaitGroup
-	group.Go(func() { wantNotes(t, pool, large, "400000000") })
-	for shared.Waiting() == 0 {
-		time.Sleep(time.Millisecond)
-	}
+	group.Go(func() { wantNotes(t, pool, large, "large") })
+	must(0, wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		return shared.Waiting() == 1, nil
+	}))
 	wantNotes(t, pool, notesRequest("small"), "small")
 	other.Release()
 	group.Wait()

@@ -113,7 +113,8 @@ func (r rendering) checkInstallable(chart *chartv2.Chart) error {
 		}
 	}
 	if len(missing) > 0 && r.partial {
-		r.warnings.add(fmt.Sprintf("chart %s is deployed without %s, missing from its charts/ folder", chart.Name(), strings.Join(missing, ", ")))
+		r.warnings.add(fmt.Sprintf("chart %s is deployed without %s, missing from its charts/ folder",
+			chart.Name(), strings.Join(missing, ", ")))
 	} else if len(missing) > 0 {
 		return fault.Permanent(ReasonChartInvalid,
 			"chart %s depends on %s, missing from its charts/ folder; run helm dependency build and package it again",

@@ -39,7 +39,8 @@ func TestASlipIsNamedInEveryFile(t *testing.T) {
 			return kustomized(map[string]string{"kustomization.yaml": "resources: [b.yaml]", "b.yaml": object + slip})
 		},
 		"k/kustomization.yaml": func(slip string) error {
-			_, err := pool.Kustomize(t.Context(), fileMap{fstest.MapFS{"k/kustomization.yaml": {Data: []byte("namePrefix: a\n" + slip)}}}, "k")
+			folder := fstest.MapFS{"k/kustomization.yaml": {Data: []byte("namePrefix: a\n" + slip)}}
+			_, err := pool.Kustomize(t.Context(), fileMap{folder}, "k")
 			return err
 		},
 		"plain.yaml": func(slip string) error {
@@ -51,7 +52,9 @@ func TestASlipIsNamedInEveryFile(t *testing.T) {
 			return err
 		},
 	} {
-		for slip, cause := range map[string]string{"x:\n\ty: 1\n": "a tab", "x:\u00a01\ny: 2\n": "a no-break space", "```\n": "Markdown"} {
+		for slip, cause := range map[string]string{
+			"x:\n\ty: 1\n": "a tab", "x:\u00a01\ny: 2\n": "a no-break space", "```\n": "Markdown",
+		} {
 			if err := read(slip); err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(err.Error(), place) {
 				t.Errorf("%s with %s: %v", place, cause, err)
 			}

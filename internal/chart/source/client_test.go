@@ -141,7 +141,8 @@ func TestCredentialsStayWithTheirHost(t *testing.T) {
 			newFixture(t, Options{}).gets(ref, id.secret(t, "username", "u", "password", hidden), "1.0.0")
 			for _, request := range other.take() {
 				login, certificate := request.Header.Get("Authorization") != "", len(request.TLS.PeerCertificates) > 0
-				if login != (pass && name == "index") || certificate != pass || strings.Contains(request.Referer()+request.URL.RawQuery, hidden) {
+				if login != (pass && name == "index") || certificate != pass ||
+					strings.Contains(request.Referer()+request.URL.RawQuery, hidden) {
 					t.Errorf("%s, passCredentials %t: %s got login %t, certificate %t, referrer %q", name, pass, request.URL,
 						login, certificate, request.Referer())
 				}

@@ -118,7 +118,8 @@ func (r *retrieval) readArchive(subject string, body io.Reader, length int64, wa
 	}
 	if !isGzip(data) {
 		return Archive{}, fault.Transient(ReasonSourceInvalid, "%s is not a gzip archive, but %s; "+
-			"check that the address gives the .tgz itself, and that the server or a proxy wants no login", subject, describeContent(data))
+			"check that the address gives the .tgz itself, and that the server or a proxy wants no login",
+			subject, describeContent(data))
 	}
 	archive := r.keep(data)
 	if err = want.check(subject, archive.Digest); err != nil && isDamaged(data) {

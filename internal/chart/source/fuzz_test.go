@@ -32,7 +32,8 @@ import (
 // Where the pieces fall changes nothing, and an index that is read holds what one decode of it gives.
 func FuzzYAMLIndex(f *testing.F) {
 	f.Add(indexOf("a.tgz", "00")+"  - version: 2.0.0\n  db:\n  -\n    version: 1.10\n    urls:\n    - b\ngenerated: x\n", uint8(9))
-	f.Add("entries:\n  a:\n  - &x {version: 1.0.0}\n  - <<: *x\n    digest: |\n      - d\n  b: &y\n  - *x\n  c: *y\napiVersion: v1", uint8(1))
+	f.Add("entries:\n  a:\n  - &x {version: 1.0.0}\n  - <<: *x\n    digest: |\n      - d\n"+
+		"  b: &y\n  - *x\n  c: *y\napiVersion: v1", uint8(1))
 	f.Add("---\r\napiVersion: v1\r\nentries:\r\n  ? a\r\n  : - version: \"1\r\n  - 2\"\r\n    - version: 3\r\n...\r\n", uint8(20))
 	f.Fuzz(func(t *testing.T, text string, piece uint8) {
 		limits := defaultIndexLimits

@@ -101,7 +101,8 @@ func (y *yamlIndex) detachLast(root *yaml.Node, lines []int) (line int, heading 
 		return 0, ""
 	}
 	name, versions := lastPair(charts)
-	if name == nil || name.Column != charts.Column || name.Anchor != "" || name.Kind != yaml.ScalarNode || name.Style&yaml.TaggedStyle != 0 {
+	if name == nil || name.Column != charts.Column || name.Anchor != "" ||
+		name.Kind != yaml.ScalarNode || name.Style&yaml.TaggedStyle != 0 {
 		return 0, ""
 	}
 	heading = strings.Repeat(" ", root.Column-1) + "entries:\n"

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/chart/source/sourcetest"
@@ -38,10 +41,10 @@ func kindsOfSource(server, chart string) map[string]Ref {
 
 func TestRetryAfterIsObeyedByAllWhoUseTheServer(t *testing.T) {
 	date := func(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(http.TimeFormat) }
-	for status, wait := range map[int]string{http.StatusTooManyRequests: "90", http.StatusServiceUnavailable: date(90)} {
+	for status, asked := range map[int]string{http.StatusTooManyRequests: "90", http.StatusServiceUnavailable: date(90)} {
 		server := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Date", date(0))
-			w.Header().Set("Retry-After", wait)
+			w.Header().Set("Retry-After", asked)
 			w.WriteHeader(status)
 		})
 		for kind, ref := range kindsOfSource(server.URL, "web") {
@@ -144,13 +147,13 @@ func TestTheTimeBetweenReadsIsNoStall(t *testing.T) {
 		reader, writer := io.Pipe()
 		go func() {
 			for range 5 {
-				time.Sleep(20 * time.Second)
+				<-time.After(20 * time.Second) // The clock is synctest's.
 				fmt.Fprint(writer, "x")
 			}
 		}()
 		guard := &stallGuard{ReadCloser: reader, patience: 30 * time.Second, abort: func() { reader.Close() }}
 		must(guard.Read(make([]byte, 1)))
-		time.Sleep(time.Minute)
+		<-time.After(time.Minute)
 		rest, err := io.ReadAll(guard)
 		if len(rest) != 4 || fault.ReasonOf(err) != ReasonSourceUnavailable {
 			t.Errorf("got %q, %v", rest, err)
@@ -199,9 +202,9 @@ func TestLargeDownloadsShareTheBudget(t *testing.T) {
 	must(0, blocker.Need(64<<20, 0))
 	group.Go(func() { end(newFixture(t, Options{Budget: alone}).ask(web(index.URL, ""), anonymous)) })
 
-	for shared.Waiting() < 4 || alone.Waiting() < 1 {
-		time.Sleep(time.Millisecond)
-	}
+	must(0, wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		return shared.Waiting() == 4 && alone.Waiting() == 1, nil
+	}))
 	if f.gets(web(repositoryWith(t, "1.0.0").URL, ""), anonymous, "1.0.0"); ended.Load() > 0 || f.downloads.usersOfAll() > 0 {
 		t.Errorf("without room, %d ended and %d hold a slot", ended.Load(), f.downloads.usersOfAll())
 	}

@@ -57,8 +57,7 @@ func (r *retrieval) loadIndex(ctx context.Context, repo *url.URL, since time.Tim
 		limit := r.options.MaxIndexBytes
 		return readIndex(display(u), r.client.limit(body, limit, tooLarge(display(u), limit), 1, maxIndexMemory), defaultIndexLimits)
 	}
-	through := r.transfer(u.Host, path.Dir(u.Path), display(u))
-	return load(ctx, r.cache, key, since, bounded(through, func(ctx context.Context, stale *document[*index]) (*document[*index], error) {
+	get := func(ctx context.Context, stale *document[*index]) (*document[*index], error) {
 		fresh, err := download(ctx, r.client, u, http.Header{}, r.options.MaxIndexBytes, stale, decode)
 		if fault.ReasonOf(err) == ReasonChartNotFound {
 			return nil, fault.Transient(ReasonChartNotFound,
@@ -66,7 +65,8 @@ func (r *retrieval) loadIndex(ctx context.Context, repo *url.URL, since time.Tim
 				display(u), remedy.SetRepo)
 		}
 		return fresh, err
-	}))
+	}
+	return load(ctx, r.cache, key, since, bounded(r.transfer(u.Host, path.Dir(u.Path), display(u)), get))
 }
 
 func chooseEntry(listing *index, t target) (indexEntry, error) {

@@ -24,7 +24,8 @@ import (
 func putManifest(t *testing.T, registry *sourcetest.Registry, tag, kind, rest string) string {
 	mediaType := "application/vnd.oci.image." + kind + ".v1+json"
 	body := fmt.Sprintf(`{"schemaVersion": 2, "mediaType": %q, %s}`, mediaType, rest)
-	request, reply := httptest.NewRequest(http.MethodPut, "/v2/charts/web/manifests/"+tag, strings.NewReader(body)), httptest.NewRecorder()
+	request := httptest.NewRequest(http.MethodPut, "/v2/charts/web/manifests/"+tag, strings.NewReader(body))
+	reply := httptest.NewRecorder()
 	request.Header.Set("Content-Type", mediaType)
 	if registry.ServeHTTP(reply, request); reply.Code != http.StatusCreated {
 		t.Fatal(reply.Body)
@@ -178,8 +179,8 @@ func TestDockerLoginsThatDifferByPath(t *testing.T) {
 		for _, name := range wrong {
 			auths[name] = map[string]string{"username": "u", "password": "wrong"}
 		}
-		config := bytes.ReplaceAll(must(json.Marshal(map[string]any{"auths": auths})), []byte("H"), []byte(server.Listener.Addr().String()))
-		newFixture(t, Options{}).gets(web(ociURL(server.URL), ""), secretOf(t, ".dockerconfigjson", string(config)), "1.0.0")
+		config := strings.ReplaceAll(string(must(json.Marshal(map[string]any{"auths": auths}))), "H", server.Listener.Addr().String())
+		newFixture(t, Options{}).gets(web(ociURL(server.URL), ""), secretOf(t, ".dockerconfigjson", config), "1.0.0")
 	}
 }
 

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync/atomic"
 	"time"
@@ -69,7 +70,7 @@ func (b *boundedReader) Read(p []byte) (int, error) {
 			n, err = 0, short
 		}
 	}
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		b.err = err
 	}
 	return n, err

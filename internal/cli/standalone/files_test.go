@@ -65,7 +65,9 @@ func TestBadFilesAreRefusedWithTheirCause(t *testing.T) {
 }
 
 func TestASlipIsNamedWithItsLineInTheFile(t *testing.T) {
-	for slip, cause := range map[string]string{"a:\n\tb: 1": "7 is indented with a tab", "a:\u00a01": "6 has a no-break", "```": "6 is a Markdown"} {
+	for slip, cause := range map[string]string{
+		"a:\n\tb: 1": "7 is indented with a tab", "a:\u00a01": "6 has a no-break", "```": "6 is a Markdown",
+	} {
 		if _, err := read(releaseFile(chart) + "---\n" + slip); err == nil || !strings.Contains(err.Error(), "line "+cause) {
 			t.Errorf("%q: %v", slip, err)
 		}

@@ -94,7 +94,8 @@ func (f *FrontEnd) specOf(chart *v1beta1.Chart) release.Spec {
 		MaxHistory:        maxHistory,
 		Orphan:            outlivesChart(chart),
 	}
-	if spec.Vocabulary = remedy.K0sChart; IsGenerated(chart) || chart.Spec.Repository == nil && formOf(chart.Spec.ChartName) == inRepository {
+	spec.Vocabulary = remedy.K0sChart
+	if IsGenerated(chart) || chart.Spec.Repository == nil && formOf(chart.Spec.ChartName) == inRepository {
 		spec.Vocabulary = remedy.K0sConfig
 	}
 	if timeout, err := time.ParseDuration(chart.Spec.Timeout); err == nil && timeout > 0 {

@@ -51,7 +51,9 @@ func Add(mgr manager.Manager, address string, shared generator.Shared, kinds []K
 		return fmt.Errorf("listen for webhooks: %w; choose another --webhook-bind-address", err)
 	}
 	shared.Log.Info("Listening for webhooks", "address", listener.Addr().String())
-	h := &handler{objects: mgr.GetCache(), shared: shared, kinds: kinds, slots: make(chan struct{}, maxAtOnce), recent: cache.NewExpiring()}
+	h := &handler{
+		objects: mgr.GetCache(), shared: shared, kinds: kinds, slots: make(chan struct{}, maxAtOnce), recent: cache.NewExpiring(),
+	}
 	server := &http.Server{Handler: h, ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes}
 	return mgr.Add(&manager.Server{Name: "webhook", Listener: listener, ShutdownTimeout: new(readTimeout), Server: server})
 }

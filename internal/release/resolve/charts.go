@@ -236,7 +236,8 @@ func unlessGone(found *Chart, err error) (*Chart, error) {
 
 func isForGood(err error) bool {
 	reason := fault.ReasonOf(err)
-	return fault.IsPermanent(err) || source.IsUnlisted(err) || reason == source.ReasonChartNotFound || reason == source.ReasonSourceTooLarge
+	return fault.IsPermanent(err) || source.IsUnlisted(err) ||
+		reason == source.ReasonChartNotFound || reason == source.ReasonSourceTooLarge
 }
 
 // Known returns the chart of a revision, if that takes no request.

@@ -30,7 +30,9 @@ WITH RECURSIVE counted (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counted WHER
 SELECT -CAST(connection_id() AS SIGNED), n, 0, 0, 0, 0, 0, '', repeat('x', ?) FROM counted; ROLLBACK TO room`
 
 // tryRoom fails the script unless values of a size would fit. It asks for more, so that InnoDB has to look for new pages.
-func (s *script) tryRoom(bytes int) { s.add(addFillers, min(maxFillers, bytes/fillerBytes+4), fillerBytes) }
+func (s *script) tryRoom(bytes int) {
+	s.add(addFillers, min(maxFillers, bytes/fillerBytes+4), fillerBytes)
+}
 
 // latelyFull reports whether large values should be preceded by tryRoom.
 func (db *DB) latelyFull() bool {

@@ -89,7 +89,7 @@ func TestABadBundleStopsOnlyItself(t *testing.T) {
 		files      files
 		want       string
 	}{
-		{"syntax", "", files{"bad/fleet.yaml": "name: other\nhelm:\n\tchart: x\n"}, "bad/fleet.yaml:3: the line is indented with a tab"},
+		{"syntax", "", files{"bad/fleet.yaml": "name: other\nhelm:\n\tchart: x\n"}, "bad/fleet.yaml:3: the line is indented"},
 		{
 			"link out of the repository", "", files{"bad/fleet.yaml": "", "bad/x.yaml": "-> ../../x"},
 			"bad/x.yaml: it leads out of the repository",

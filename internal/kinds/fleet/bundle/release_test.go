@@ -80,7 +80,8 @@ func TestLayouts(t *testing.T) {
 		{name: "plain YAML with overlays", config: "{yaml: {overlays: [b]}, targets: [{clusterName: dev, " +
 			"yaml: {overlays: [a]}}]}",
 			files: files{"overlays/a/x.yaml": object, "overlays/b/x.yaml": object, "kustomization.yml": ""},
-			want: "git: {" + source + ", fleetRules: true, format: YAML, chartName: shop-web, renderTemplates: true, overlays: [overlays/b, " +
+			want: "git: {" + source + ", fleetRules: true, format: YAML, chartName: shop-web, " +
+				"renderTemplates: true, overlays: [overlays/b, " +
 				"overlays/a], exclude: {" + exclude +
 				", paths: [fleet.yaml, fleet.yml, overlays], foldersWith: [fleet.yaml, fleet.yml, Chart.yaml]}}"},
 		{name: "a chart at the top", config: "yaml: {overlays: [a]}", files: files{"Chart.yaml": chartFile},

@@ -157,7 +157,9 @@ func TestFileMustStayTheSameBeforeItIsBelieved(t *testing.T) {
 }
 
 func TestASlipIsNamed(t *testing.T) {
-	for slip, cause := range map[string]string{"\tcharts: []": "a tab", "\u00a0\u00a0charts: []": "a no-break space", "```": "Markdown"} {
+	for slip, cause := range map[string]string{
+		"\tcharts: []": "a tab", "\u00a0\u00a0charts: []": "a no-break space", "```": "Markdown",
+	} {
 		_, err := parse([]byte("spec:\n  extensions:\n    helm:\n"+slip+"\n"), true)
 		if err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: %v", slip, err)
