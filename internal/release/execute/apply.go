@@ -63,7 +63,8 @@ func (o *operation) batches() (all []batch) {
 		all, from = append(all, batch{sameKind, from}), from+len(sameKind)
 	}
 	addsWebhook := func(b batch) bool {
-		return strings.HasSuffix(b.objects[0].GetKind(), "WebhookConfiguration") && slices.Contains(o.seen[b.from:][:len(b.objects)], nil)
+		isNew := slices.Contains(o.seen[b.from:][:len(b.objects)], nil)
+		return isNew && strings.HasSuffix(b.objects[0].GetKind(), "WebhookConfiguration")
 	}
 	if first := slices.IndexFunc(all, addsWebhook); first >= 0 {
 		slices.SortStableFunc(all[first:], func(a, b batch) int { return cmp.Compare(a.objects[0].GetKind(), b.objects[0].GetKind()) })
