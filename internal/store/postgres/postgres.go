@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 
 	"pawl.dev/pawl/internal/store/backend"
 )
@@ -65,7 +66,7 @@ func Open(ctx context.Context, config Config) (*DB, error) {
 	control.MaxConns = controlConnections
 	control.BeforeConnect = forbidCancelRequests
 
-	db := &DB{}
+	db := &DB{reserve: reserve{resizing: semaphore.NewWeighted(1)}}
 	ctx = context.WithoutCancel(ctx)
 	if db.bulk, err = pgxpool.NewWithConfig(ctx, bulk); err != nil {
 		return nil, err

@@ -3,10 +3,10 @@ package postgres
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/semaphore"
 
 	"pawl.dev/pawl/internal/store/backend"
 )
@@ -25,8 +25,8 @@ const (
 
 // reserve is disk that is set aside, since a deletion takes space before it frees any.
 type reserve struct {
-	// mu is held while its size changes.
-	mu sync.Mutex
+	// resizing is held while its size changes. Unlike a mutex, it lets a commit give up at its deadline.
+	resizing *semaphore.Weighted
 	// short is set whenever the disk is found full, and swept when there may be rows for a vacuum.
 	short, swept atomic.Bool
 }
@@ -52,8 +52,10 @@ func (db *DB) withReserve(ctx context.Context, write func() error, deserves func
 
 // lendReserve runs write in any case, since its error says more than the reserve's.
 func (db *DB) lendReserve(ctx context.Context, write func() error) error {
-	db.reserve.mu.Lock()
-	defer db.reserve.mu.Unlock()
+	if err := db.reserve.resizing.Acquire(ctx, 1); err != nil {
+		return backend.ErrNoSpace
+	}
+	defer db.reserve.resizing.Release(1)
 	if _, err := db.bulk.Exec(ctx, emptyReserve); err == nil {
 		// When the disk runs out, the table keeps the pages that it got.
 		defer func() { _, _ = db.bulk.Exec(ctx, fillReserve) }()
@@ -77,9 +79,8 @@ func (db *DB) Tidy(ctx context.Context) (more bool, err error) {
 	var wanting bool
 	err = db.bulk.QueryRow(ctx, `SELECT coalesce(pg_relation_size(to_regclass('pawl_reserve')) < $1, false)
 		AND current_setting('transaction_read_only') = 'off'`, reserveBytes).Scan(&wanting)
-	if err == nil && wanting {
-		db.reserve.mu.Lock()
-		defer db.reserve.mu.Unlock()
+	if err == nil && wanting && db.reserve.resizing.TryAcquire(1) {
+		defer db.reserve.resizing.Release(1)
 		_, err = db.bulk.Exec(ctx, fillReserve)
 	}
 	return false, explain(err)

@@ -110,7 +110,8 @@ func noteOpen(path string) (openFile, error) {
 func (f openFile) size() (int64, error) {
 	info, err := os.Stat(f.path)
 	if errors.Is(err, fs.ErrNotExist) || (err == nil && !os.SameFile(info, f.opened)) {
-		return 0, fmt.Errorf("%w, since %s was removed or replaced; put it back, or restart pawl-store", backend.ErrReadOnly, f.path)
+		return 0, fmt.Errorf("%w, since %s was removed or replaced; put it back, or restore a backup there before a restart",
+			backend.ErrReadOnly, f.path)
 	}
 	if err != nil {
 		return 0, err

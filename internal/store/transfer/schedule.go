@@ -92,6 +92,9 @@ func (s Schedule) take(ctx context.Context, now time.Time) error {
 	if err := s.removeLitter(now); err != nil {
 		return err
 	}
+	if err := s.checkRoom(now); err != nil {
+		return err
+	}
 	db, err := s.Open(ctx)
 	if err != nil {
 		return err
@@ -104,16 +107,56 @@ func (s Schedule) take(ctx context.Context, now time.Time) error {
 		return err
 	})
 	if err != nil {
+		if errors.Is(err, fs.ErrExist) { // Another process on this database has taken it.
+			return nil
+		}
 		return err
 	}
 	s.Log.Info("took a backup", "file", path, "keys", summary.Keys, "revision", summary.Revision)
+	s.prune(now, summary.Revision)
+	return nil
+}
+
+// checkRoom keeps a backup from filling a disk that the database may share.
+func (s Schedule) checkRoom(now time.Time) error {
+	const margin = 64 << 20
+	need := int64(margin)
+	if made := s.list(now); len(made) > 0 {
+		if last, err := os.Stat(s.path(made[len(made)-1])); err == nil {
+			need += last.Size()
+		}
+	}
+	if !hasRoom(s.Dir, need) {
+		return fmt.Errorf("%s has less than %d MiB free; free some, or choose another folder", s.Dir, need>>20)
+	}
+	return nil
+}
+
+// prune spares a backup that is ahead of the store. Revisions only rise, so that is of a store which has been lost.
+func (s Schedule) prune(now time.Time, revision int64) {
 	made := s.list(now)
 	for _, old := range made[:max(0, len(made)-s.Keep)] {
-		if err := os.Remove(s.path(old)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if path := s.path(old); revisionIn(path) > revision {
+			s.Log.Warn("kept an old backup that is ahead of this store, which may have lost its data; restore it, or remove it",
+				"file", path)
+		} else if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			s.Log.Warn("could not remove an old backup", "error", err)
 		}
 	}
-	return nil
+}
+
+// revisionIn returns 0 for a file that is no backup.
+func revisionIn(path string) int64 {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	d, err := newDecoder(file)
+	if err != nil {
+		return 0
+	}
+	return d.header.Revision
 }
 
 // removeLitter deletes what a process left that was killed in the middle of a backup.

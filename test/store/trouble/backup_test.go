@@ -89,6 +89,23 @@ func TestTheScheduleGoesOnFromTheFolderAndSparesOtherFiles(t *testing.T) {
 	}
 }
 
+func TestAnEmptiedStoreDoesNotPushOutTheBackupsOfTheLostOne(t *testing.T) {
+	t.Parallel()
+	dir, lost := t.TempDir(), storetest.SQLite(t)
+	p := storetest.Start(t, lost)
+	for range 20 {
+		_, err := p.Client(t).Put(patient(t), "key", "value")
+		must(t, err)
+	}
+	good := backupName(time.Now().Add(-time.Hour))
+	succeed(t, "backup", filepath.Join(dir, good), "--endpoint="+lost)
+	storetest.Start(t, storetest.SQLite(t), "--backup-dir="+dir, "--backup-interval=1m", "--backup-keep=1").
+		WaitLog("kept an old backup")
+	if names := namesIn(t, dir); len(names) != 2 || names[0] != good {
+		t.Errorf("the folder holds %q", names)
+	}
+}
+
 func TestAFailingScheduleLagsAndStopsNoService(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "backups")
