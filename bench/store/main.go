@@ -46,7 +46,8 @@ func main() {
 	pawl := flag.String("pawl-store", "bin/pawl-store", "the program to measure")
 	only := flag.String("only", "", "a regular expression for the measures to take: writes, latency, lists, size, scale")
 	b.databases = regexp.MustCompile("")
-	flag.TextVar(b.databases, "databases", b.databases, "a regular expression for the databases of writes and lists: PostgreSQL, MySQL, SQLite")
+	flag.TextVar(b.databases, "databases", b.databases,
+		"a regular expression for the databases of writes and lists: PostgreSQL, MySQL, SQLite")
 	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long one round of writes lasts")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure, of which the median is reported")
 	flag.IntVar(&b.maxKeys, "keys", 500_000, "keys in the largest store")

@@ -31,7 +31,8 @@ func findRelease(ctx context.Context) (release, error) {
 		return release{}, fmt.Errorf("run %s: %w", server, err)
 	}
 	server, err = filepath.EvalSymlinks(server)
-	return release{server: server, version: strings.TrimSpace(string(version)), mariaDB: strings.Contains(string(version), "MariaDB")}, err
+	text := strings.TrimSpace(string(version))
+	return release{server: server, version: text, mariaDB: strings.Contains(text, "MariaDB")}, err
 }
 
 func findServer(ctx context.Context) (string, error) {

@@ -30,7 +30,8 @@ SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00',
 SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE`
 
 // controlSession has a holder of the writers' lock that stops reading thrown out before those behind it give up.
-const controlSession = `SET net_write_timeout = 3, net_read_timeout = 3, innodb_lock_wait_timeout = 5, lock_wait_timeout = 5;` + identify
+const controlSession = identify + `
+SET net_write_timeout = 3, net_read_timeout = 3, innodb_lock_wait_timeout = 5, lock_wait_timeout = 5`
 
 // driverConn is all that database/sql uses of the driver's connections.
 type driverConn interface {
@@ -58,7 +59,9 @@ type bufferedSocket struct {
 func (s bufferedSocket) Read(into []byte) (int, error) { return s.replies.Read(into) }
 
 func dial(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3}}
+	dialer := net.Dialer{
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3},
+	}
 	conn, err := dialer.DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,6 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,8 +41,8 @@ type DB struct {
 	control, bulk *sql.DB
 	// generation is raised to retire every connection, when the endpoint may have come to mean another server.
 	generation atomic.Int64
-	// reserve is held while the size of pawl_reserve changes.
-	reserve  sync.Mutex
+	reserve    reserve
+	// lastFull is when a commit last found the disk full.
 	lastFull atomic.Pointer[time.Time]
 	// peers never signals, since MySQL has no notifications. The store's poll finds other processes' commits.
 	peers chan struct{}

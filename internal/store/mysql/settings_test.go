@@ -27,7 +27,8 @@ func TestSeveralPrimariesAreRefused(t *testing.T) {
 		}
 		maps.Copy(server, c.changed)
 		err := server.check()
-		if refused := errors.Is(err, backend.ErrUnfit); refused != (c.named != "") || refused && !strings.Contains(err.Error(), c.named) {
+		refused := errors.Is(err, backend.ErrUnfit)
+		if refused != (c.named != "") || refused && !strings.Contains(err.Error(), c.named) {
 			t.Errorf("%v gave %v, want %q", c.changed, err, c.named)
 		}
 	}

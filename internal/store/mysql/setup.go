@@ -113,7 +113,7 @@ func setUp(ctx context.Context, conn *sql.Conn, change func(contents) error) err
 	if err != nil {
 		return err
 	}
-	if _, err := conn.ExecContext(ctx, schema); err != nil {
+	if _, err := conn.ExecContext(ctx, schema+";"+createReserve); err != nil {
 		return fmt.Errorf("create the tables: %w", explain(err))
 	}
 	if !found.exists() {

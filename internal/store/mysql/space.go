@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync"
 	"time"
 
 	"pawl.dev/pawl/internal/store/backend"
@@ -16,6 +17,16 @@ const (
 	// maxFillers is as far as MySQL recurses by default.
 	maxFillers = 1000
 )
+
+const createReserve = `CREATE TABLE IF NOT EXISTS pawl_reserve (id integer PRIMARY KEY, filler blob) ENGINE = InnoDB`
+
+// reserve is disk that is set aside in a table, since a deletion takes space before it frees any. A store works without it.
+type reserve struct {
+	// The lock is held while its size changes.
+	sync.Mutex
+	// short is set if it lacked rows at the last look.
+	short bool
+}
 
 // padSmallTables leaves room in them for the purge of deleted rows, without which a full disk stalls it for all tables.
 // It is best effort, since only MySQL can, and only with a file for each table.
@@ -67,7 +78,7 @@ func (db *DB) withReserve(ctx context.Context, write func() error, deserves func
 	db.reserve.Lock()
 	defer db.reserve.Unlock()
 	if _, err := db.control.ExecContext(ctx, `DROP TABLE IF EXISTS pawl_reserve`); err == nil {
-		defer func() { _ = db.fillReserve(ctx) }()
+		defer func() { _ = db.fillReserve(ctx, 0) }()
 	}
 	return write()
 }
@@ -76,22 +87,27 @@ func (db *DB) withReserve(ctx context.Context, write func() error, deserves func
 func (db *DB) Tidy(ctx context.Context) (more bool, err error) {
 	db.reserve.Lock()
 	defer db.reserve.Unlock()
-	return false, db.fillReserve(ctx)
+	var rows int
+	err = db.with(ctx, db.bulk, func(conn *sql.Conn) error {
+		return lookUp(ctx, conn, `SELECT coalesce(max(id), 0) FROM pawl_reserve`, &rows)
+	})
+	// While a dump is loaded the table is missing for a moment, and creating it would fail the load.
+	wasShort := db.reserve.short
+	if db.reserve.short = err == nil && rows < maxFillers; !db.reserve.short || !wasShort {
+		return false, err
+	}
+	return false, db.fillReserve(ctx, rows)
 }
 
-// fillReserve sets disk aside in a table, since a deletion takes space before it frees any. A store works without it.
-func (db *DB) fillReserve(ctx context.Context) error {
+// fillReserve adds to the rows that it has.
+func (db *DB) fillReserve(ctx context.Context, rows int) error {
 	return db.with(ctx, db.bulk, func(conn *sql.Conn) error {
-		var rows int
-		if err := lookUp(ctx, conn, `SELECT coalesce(max(id), 0) FROM pawl_reserve`, &rows); err != nil || rows >= maxFillers {
-			return err
-		}
 		if err := db.checkFit(ctx, conn); err != nil {
 			return err
 		}
 		s := &script{conn: conn}
 		if rows == 0 {
-			s.add(`CREATE TABLE IF NOT EXISTS pawl_reserve (id integer PRIMARY KEY, filler blob) ENGINE = InnoDB`)
+			s.add(createReserve)
 		}
 		// With a statement for each row, a full disk leaves nothing to undo, and the table keeps what it got.
 		s.add(`BEGIN`)

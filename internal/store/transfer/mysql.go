@@ -51,14 +51,15 @@ func (m MySQL) checkIdle(ctx context.Context, other server) error {
 		for began := time.Now(); ; {
 			var client string
 			var quiet int
+			watched := time.Since(began)
 			err := tx.QueryRowContext(ctx, `SELECT concat(user, '@', host), time FROM information_schema.processlist
-				WHERE db = database() AND id <> connection_id() AND command = 'Sleep' AND time <= ?
+				WHERE db = database() AND id <> connection_id() AND time <= ?
 				ORDER BY time LIMIT 1`, pollWait.Seconds()).Scan(&client, &quiet)
 			if err != nil {
 				return err
 			}
 			// The server counts whole seconds.
-			if time.Since(began) > time.Duration(quiet+1)*time.Second {
+			if watched > time.Duration(quiet+1)*time.Second {
 				return fmt.Errorf("%w: %s, or another client, is running on it from %s; %s", ErrBusy, other.name, client, other.remedy)
 			}
 			if err := pause(ctx); err != nil {

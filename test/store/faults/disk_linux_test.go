@@ -119,11 +119,7 @@ func mysqlDisk(t *testing.T) disk {
 		}
 	}
 	d.node = startNode(t, database)
-	d.hasReserve = func() bool {
-		return scalar[bool](t, database, `SELECT count(*) FROM information_schema.tables
-			WHERE table_schema = database() AND table_name = 'pawl_reserve'`) &&
-			scalar[int](t, database, `SELECT count(*) FROM pawl_reserve`) > 0
-	}
+	d.hasReserve = func() bool { return scalar[int](t, database, `SELECT count(*) FROM pawl_reserve`) > 0 }
 	return d
 }
 

@@ -56,8 +56,8 @@ func TestPromotionOfAReplicaThatMissedWrites(t *testing.T) {
 
 	// read_only lets this user write. A backup only reads.
 	onReplica := "--endpoint=" + p.replica.AdminURL(mysqlserver.DatabaseName(p.database))
-	misled := storetest.Command{Args: []string{onReplica, "--listen-address=" + storetest.ReserveAddress(t), "--metrics-bind-address=0"}}
-	process := misled.Launch(t)
+	args := []string{onReplica, "--listen-address=" + storetest.ReserveAddress(t), "--metrics-bind-address=0"}
+	process := storetest.Command{Args: args}.Launch(t)
 	process.WaitLog("it has read_only on, as a replica does")
 	process.Stop()
 	if result := storetest.Run(t, "backup", t.TempDir()+"/backup", onReplica); result.ExitCode != 0 {
@@ -129,6 +129,11 @@ func dumpMySQL(t *testing.T, database string) string {
 
 func loadMySQL(t *testing.T, database, text string) {
 	t.Helper()
+	// Tables that are created anew within the second look like the same ones.
+	eventually(t, "the next second", func() bool {
+		return scalar[bool](t, database, `SELECT now() > create_time FROM information_schema.tables
+			WHERE table_schema = database() AND table_name = 'pawl_anchor'`)
+	})
 	load := mysqlserver.Shared(t).Load(t.Context(), database)
 	load.Stdin = strings.NewReader(text)
 	if output, err := load.CombinedOutput(); err != nil {
