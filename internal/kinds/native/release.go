@@ -217,6 +217,8 @@ func setChart(spec *release.Spec, declared *v1alpha1.Release) {
 	addSecret(chart.SecretRef, "")
 	if git := spec.Chart.Git; git != nil {
 		git.ChartName = cmp.Or(git.ChartName, spec.Release.Name)
+		// A GitRepo does not write this out, since a change to its stored ReleaseSets would begin a rollout.
+		git.FleetRules = git.FleetRules || IsFromFleet(declared)
 		addSecret(git.Dependencies.SecretRef, source.DependencyKeyPrefix)
 	}
 	if len(keyPrefixes) > 0 {

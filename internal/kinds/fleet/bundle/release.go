@@ -89,13 +89,12 @@ func (b *Bundle) releaseSpec(o options, in Input) (v1alpha1.ReleaseSpec, error) 
 
 func (b *Bundle) gitChart(layout layout, o options, in Input) v1alpha1.Chart {
 	git := &v1alpha1.GitSource{
-		URL:        in.Repo.Spec.Repo,
-		Ref:        v1alpha1.GitRef{Commit: in.Commit},
-		Root:       unlessTop(b.root),
-		Path:       unlessTop(layout.dir),
-		Format:     layout.format,
-		FleetRules: true,
-		Exclude:    v1alpha1.GitExclude{Hidden: true, IgnoreFile: ignoreFile, Paths: b.leftOut()},
+		URL:     in.Repo.Spec.Repo,
+		Ref:     v1alpha1.GitRef{Commit: in.Commit},
+		Root:    unlessTop(b.root),
+		Path:    unlessTop(layout.dir),
+		Format:  layout.format,
+		Exclude: v1alpha1.GitExclude{Hidden: true, IgnoreFile: ignoreFile, Paths: b.leftOut()},
 	}
 	switch layout.format {
 	case v1alpha1.FormatChart:

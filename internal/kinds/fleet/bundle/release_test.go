@@ -80,30 +80,30 @@ func TestLayouts(t *testing.T) {
 		{name: "plain YAML with overlays", config: "{yaml: {overlays: [b]}, targets: [{clusterName: dev, " +
 			"yaml: {overlays: [a]}}]}",
 			files: files{"overlays/a/x.yaml": object, "overlays/b/x.yaml": object, "kustomization.yml": ""},
-			want: "git: {" + source + ", fleetRules: true, format: YAML, chartName: shop-web, " +
+			want: "git: {" + source + ", format: YAML, chartName: shop-web, " +
 				"renderTemplates: true, overlays: [overlays/b, " +
 				"overlays/a], exclude: {" + exclude +
 				", paths: [fleet.yaml, fleet.yml, overlays], foldersWith: [fleet.yaml, fleet.yml, Chart.yaml]}}"},
 		{name: "a chart at the top", config: "yaml: {overlays: [a]}", files: files{"Chart.yaml": chartFile},
-			want: "git: {" + source + ", fleetRules: true, format: Chart, " + plain + "}", warning: "has no effect on a chart"},
+			want: "git: {" + source + ", format: Chart, " + plain + "}", warning: "has no effect on a chart"},
 		{name: "a chart below, without its values files", config: "helm: {chart: ./charts/web/, valuesFiles: [env/prod.yaml], " +
 			"disableDependencyUpdate: true}",
 			files: files{"charts/web/Chart.yaml": chartFile, "env/prod.yaml": ""},
-			want: "git: {" + source + ", fleetRules: true, format: Chart, path: charts/web, " +
+			want: "git: {" + source + ", format: Chart, path: charts/web, " +
 				"dependencies: {skip: true}, exclude: {" + exclude + ", paths: [env/prod.yaml, fleet.yaml, prod.yaml]}}"},
 		{name: "a Kustomization", config: "targets: [{clusterName: dev, kustomize: {dir: env/dev}}]",
 			files: files{"env/dev/kustomization.yaml": ""},
-			want:  "git: {" + source + ", fleetRules: true, format: Kustomize, path: env/dev, chartName: shop-web, " + plain + "}"},
+			want:  "git: {" + source + ", format: Kustomize, path: env/dev, chartName: shop-web, " + plain + "}"},
 		{name: "an ignored chart is none", files: files{
 			"Chart.yaml": chartFile, "kustomization.yaml": "", ".fleetignore": "Chart.*",
 		},
-			want: "git: {" + source + ", fleetRules: true, format: Kustomize, chartName: shop-web, " + plain + "}"},
+			want: "git: {" + source + ", format: Kustomize, chartName: shop-web, " + plain + "}"},
 		{name: "a repository", config: "helm: {repo: 'https://example.com/charts', chart: db, " +
 			"version: 1.x}", files: files{"Chart.yaml": chartFile},
 			want: "{repo: 'https://example.com/charts', name: db, version: 1.x, git: null, " + yearly + "}"},
 		{name: "a folder beats the repository", config: "helm: {repo: 'https://example.com', chart: db}",
 			files:   files{"db/Chart.yaml": chartFile},
-			want:    "{repo: null, git: {" + source + ", fleetRules: true, format: Chart, path: db, " + plain + "}}",
+			want:    "{repo: null, git: {" + source + ", format: Chart, path: db, " + plain + "}}",
 			warning: "helm.repo has no effect"},
 		{
 			name: "an archive", config: "helm: {chart: 'https://example.com/db-1.tgz', version: '1'}",
