@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -53,6 +54,7 @@ func Add(mgr manager.Manager, address string, shared generator.Shared, kinds []K
 	shared.Log.Info("Listening for webhooks", "address", listener.Addr().String())
 	h := &handler{
 		objects: mgr.GetCache(), shared: shared, kinds: kinds, slots: make(chan struct{}, maxAtOnce), recent: cache.NewExpiring(),
+		searching: make(chan struct{}, 1),
 	}
 	server := &http.Server{Handler: h, ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes}
 	return mgr.Add(&manager.Server{Name: "webhook", Listener: listener, ShutdownTimeout: new(readTimeout), Server: server})
@@ -64,6 +66,8 @@ type handler struct {
 	shared  generator.Shared
 	kinds   []Kind
 	slots   chan struct{}
+	// searching admits one delivery at a time to the tokens of all objects, since anyone can cause that work.
+	searching chan struct{}
 	// recent holds the tokens of each secretEntries that was read lately.
 	recent *cache.Expiring
 }
@@ -100,13 +104,19 @@ func (h *handler) serve(w http.ResponseWriter, request *http.Request) (status in
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), workTimeout)
 	defer cancel()
 	pushed := parsePush(request.Header, body)
-	d := delivery{handler: h, body: body, proof: offered, push: pushed, secrets: map[secretEntries]bool{}}
+	d := delivery{handler: h, body: body, proof: offered, push: pushed, secrets: map[secretEntries]bool{}, tokens: map[string]bool{}}
 	for _, kind := range h.kinds {
 		err = errors.Join(err, d.each(ctx, kind, d.tell))
 	}
 	// One hook often serves a whole group of repositories, and a host turns it off after a few refusals.
-	for _, kind := range h.kinds {
-		if !d.proven {
+	if !d.proven {
+		select {
+		case h.searching <- struct{}{}:
+			defer func() { <-h.searching }()
+		case <-time.After(readTimeout):
+			return http.StatusServiceUnavailable
+		}
+		for _, kind := range h.kinds {
 			err = errors.Join(err, d.each(ctx, kind, d.recognise))
 		}
 	}
@@ -128,8 +138,9 @@ type delivery struct {
 	body  []byte
 	proof proof
 	push  push
-	// secrets remembers whether the proof holds for each, and proven whether it did for any.
+	// secrets and tokens remember whether the proof holds for each, and proven whether it did for any.
 	secrets map[secretEntries]bool
+	tokens  map[string]bool
 	proven  bool
 }
 
@@ -187,10 +198,19 @@ func (d *delivery) provesFor(ctx context.Context, namespace string, wanted Subsc
 	tokens, known := d.recent.Get(name)
 	if !known || !recentWillDo {
 		tokens = d.readTokens(ctx, name, wanted.Keys)
-		d.recent.Set(name, tokens, recentFor)
 	}
-	d.secrets[name] = slices.ContainsFunc(tokens.([][]byte), func(token []byte) bool { return d.proof.holds(token, d.body) })
+	d.secrets[name] = slices.ContainsFunc(tokens.([][]byte), d.holdsFor)
 	return d.secrets[name]
+}
+
+// holdsFor hashes the body once for each token, however many Secrets have it.
+func (d *delivery) holdsFor(token []byte) bool {
+	holds, known := d.tokens[string(token)]
+	if !known {
+		holds = d.proof.holds(token, d.body)
+		d.tokens[string(token)] = holds
+	}
+	return holds
 }
 
 func (h *handler) readTokens(ctx context.Context, name secretEntries, keys []string) (tokens [][]byte) {
@@ -201,6 +221,10 @@ func (h *handler) readTokens(ctx context.Context, name secretEntries, keys []str
 	for _, key := range keys {
 		// Editors add a byte order mark and a final line break to a file.
 		tokens = append(tokens, bytes.TrimRight(bom.Decode(entries[key]), "\r\n"))
+	}
+	// Any other failure says nothing of the Secret.
+	if err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		h.recent.Set(name, tokens, recentFor)
 	}
 	return tokens
 }
