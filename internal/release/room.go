@@ -11,9 +11,10 @@ import (
 // bytesPerManifestByte is about what a pass needs for its copies of a revision: as text, objects, requests and replies.
 const bytesPerManifestByte = 16
 
-// WithRoom calls get for a revision's text. If that is large and there is no memory to work on it, it waits and gets it again.
+// WithRoom calls get for a revision's text. If that is large and there is no memory to work on it, a command
+// waits and gets it again. A controller has other releases to serve, and gets an error for which budget.IsShortage holds.
 func WithRoom[T any](ctx context.Context, v *View, get func() (T, int, error)) (found T, err error) {
-	err = v.Room.Run(ctx, func() error {
+	try := func() error {
 		value, size, err := get()
 		if err == nil {
 			err = v.Room.Need(bytesPerManifestByte*int64(size), 0)
@@ -22,7 +23,12 @@ func WithRoom[T any](ctx context.Context, v *View, get func() (T, int, error)) (
 			found = value
 		}
 		return err
-	})
+	}
+	if v.ForCommand {
+		err = v.Room.Run(ctx, try)
+	} else {
+		err = try()
+	}
 	return found, err
 }
 

@@ -94,6 +94,8 @@ type Claim struct {
 	budget *Budget
 	use    Use
 	size   int64
+	// lacked is the most that it has been refused, and has not waited for.
+	lacked int64
 }
 
 // Claim returns an empty claim, which the caller must release.
@@ -132,7 +134,7 @@ func IsShortage(err error) bool {
 	return found
 }
 
-// Need makes the claim at least size, without waiting. The work must return its error to Run, which then waits for most.
+// Need makes the claim at least size, without waiting. After an error the work must end, and Run or a Turn waits for most.
 func (c *Claim) Need(size, most int64) error {
 	if c == nil || size <= free[c.use] {
 		return nil
@@ -143,6 +145,7 @@ func (c *Claim) Need(size, most int64) error {
 	if size <= c.size || (c.size > 0 || len(c.budget.queues[c.use]) == 0) && c.grow(size) {
 		return nil
 	}
+	c.lacked = max(c.lacked, size, most)
 	return fault.Transient("MemoryInUse", "%w", &shortage{max(size, most)})
 }
 
@@ -181,7 +184,7 @@ func (c *Claim) Run(ctx context.Context, work func() error) error {
 func (c *Claim) wait(ctx context.Context, wanted *shortage) error {
 	b := c.budget
 	queue := &b.queues[c.use]
-	b.update(func() { c.resize(0); *queue = append(*queue, wanted) })
+	b.update(func() { c.resize(0); c.lacked = 0; *queue = append(*queue, wanted) })
 	defer b.update(func() { *queue = slices.DeleteFunc(*queue, func(other *shortage) bool { return other == wanted }) })
 	tick := time.NewTicker(collectEvery)
 	defer tick.Stop()

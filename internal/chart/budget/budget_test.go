@@ -111,3 +111,34 @@ func TestValuesThatAreNeverLetGoOnlySlowFetching(t *testing.T) {
 		}
 	})
 }
+
+func TestATurnWaitsBetweenPassesAndKeepsItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, woken := New(100*mib), make(chan int, 3)
+		holder := take(t, b, Deploying, 100*mib)
+		var turns [3]Turn
+		pass := func(i int) error {
+			c := turns[i].Begin(b, Deploying)
+			defer synctest.Wait()
+			defer turns[i].End(c, func() { woken <- i })
+			return c.Need(100*mib, 0)
+		}
+		for _, i := range []int{0, 1, 2, 0} {
+			if err := pass(i); !IsShortage(err) {
+				t.Fatalf("pass %d got %v", i, err)
+			}
+		}
+		turns[1].Leave()
+		holder.Release()
+		if first := <-woken; first != 0 || !turns[0].HasCome() || pass(0) != nil {
+			t.Fatalf("%d was woken first, or had no room", first)
+		}
+		if next := <-woken; next != 2 {
+			t.Fatalf("%d was woken next", next)
+		}
+		<-time.After(patience + time.Second) // The clock is synctest's.
+		if turns[2].HasCome() || b.Waiting() > 0 || b.Claim(Deploying).Need(100*mib, 0) != nil {
+			t.Error("room that no pass took is still held")
+		}
+	})
+}

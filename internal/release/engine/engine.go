@@ -65,8 +65,8 @@ type SuccessorFinder func(ctx context.Context, intent *release.Intent) string
 func (e *Engine) Reconcile(ctx context.Context, declared release.Declaration, hint *release.Intent, memory *Memory) release.Outcome {
 	e.forgetWaits(memory)
 	p := e.newPass(hint, memory)
-	p.Declaration, p.Room = declared, e.Renderer.Budget().Claim(budget.Deploying)
-	defer p.Room.Release()
+	p.Declaration, p.Room = declared, memory.turn.Begin(e.Renderer.Budget(), budget.Deploying)
+	defer memory.giveBack(p.Room)
 	defer func() { memory.position, memory.mirrored = p.History.Position(), nil }()
 	s := &steps{pass: p, declared: declared}
 	for range maxSteps {
@@ -91,7 +91,7 @@ func (e *Engine) Reconcile(ctx context.Context, declared release.Declaration, hi
 func (e *Engine) FromMirror(ctx context.Context, intent *release.Intent, memory *Memory) (release.Outcome, bool) {
 	memory.mirrored = nil
 	mirror := e.Hub.Mirrors[intent.Driver]
-	if mirror == nil || intent.Remote != nil || memory.HasLateCreates() {
+	if mirror == nil || intent.Remote != nil || memory.HasLateCreates() || memory.turn.HasCome() {
 		return release.Outcome{}, false
 	}
 	history, mirrored := mirror.Await(ctx, intent.Location(), memory.position)

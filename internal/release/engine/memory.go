@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/decide"
@@ -24,6 +25,7 @@ type Memory struct {
 	command *decide.Command
 
 	waiter *cluster.Waiter
+	turn   budget.Turn
 	// remote is the cluster that the last pass used, if that is another. identified is the one whose UID is known.
 	remote, identified *cluster.Remote
 	remoteUID          string
@@ -66,7 +68,16 @@ func (m *Memory) HasLateCreates() bool { return m.execute.Creates.Pending() != n
 func (e *Engine) Forget(memory *Memory) {
 	e.Hub.Watcher.Forget(memory.waiter)
 	memory.drift.Close()
+	memory.turn.Leave()
 	memory.useRemote(nil)
+}
+
+// giveBack ends a pass's claim on the memory budget, and drops what that has covered.
+func (m *Memory) giveBack(room *budget.Claim) {
+	if room.Size() > 0 {
+		m.execute.DropRevision()
+	}
+	m.turn.End(room, m.waiter.Wake)
 }
 
 // forgetWaits ends the interests that the last pass registered.

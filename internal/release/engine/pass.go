@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/decide"
@@ -82,6 +83,9 @@ func (p *pass) note(ctx context.Context, chosen decide.Decision, result release.
 		p.observation.Freshness, p.progress = decide.Unread, decide.Progress{}
 	case result.Done():
 		p.progress.Taken = append(p.progress.Taken, chosen.Action)
+	case budget.IsShortage(result.Err): // Its turn wakes the release.
+		p.progress.Stop = p.stop(chosen.Action, release.Wait(release.Progressing, release.ReasonPreparing, 0,
+			"waiting for memory, which other large releases are using"))
 	case chosen.Yield && result.WaitsFor(release.ReasonSuperseded):
 		p.progress.Yielded = true
 	case chosen.Action == decide.Resume && result.Wait != nil && result.Wait.State != release.Gone:

@@ -39,6 +39,9 @@ type Memory struct {
 	doubt      doubt
 }
 
+// DropRevision has the next pass load the revision of the operation in progress again.
+func (m *Memory) DropRevision() { m.running = nil }
+
 // running is the revision of the operation in progress, which is never rendered again.
 type running struct {
 	uid types.UID

@@ -92,7 +92,10 @@ func (o *operation) fail(ctx context.Context, reason fault.Reason, message strin
 func (o *operation) collectEvidence(ctx context.Context, blocker manifest.Key) {
 	unknown := o.UnreadValues
 	for _, entry := range o.History.BeforeHead().Live() {
-		_, err := o.LoadRevision(ctx, entry)
+		record, err := o.Reader.Load(ctx, entry) // It claims no room, since there is no later pass for the evidence.
+		if err == nil {
+			_, err = o.Decode(nil, record)
+		}
 		unknown = cmp.Or(unknown, err)
 	}
 	if unknown != nil {
