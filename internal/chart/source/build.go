@@ -22,6 +22,11 @@ type Build struct {
 	fetcher *Fetcher
 	// running is set while it has a slot, and fetched once it rests on more than the commit.
 	running, fetched bool
+	// left is its time limit, which runs from resumed while it has a slot, and at whose end clock calls timeOut.
+	left    time.Duration
+	resumed time.Time
+	clock   *time.Timer
+	timeOut context.CancelFunc
 }
 
 type built struct {
@@ -44,16 +49,16 @@ func (f *Fetcher) Build(ctx context.Context, tree *Tree, recipe string, creds Cr
 		since = f.cache.now().Add(-dependencyMaxAge)
 	}
 	found, err := load(ctx, f.cache, key, since, func(ctx context.Context, _ built) (made built, err error) {
-		ctx, cancel := context.WithTimeout(ctx, f.options.Timeout)
+		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		b := &Build{fetcher: f}
+		b := &Build{fetcher: f, left: f.options.Timeout, timeOut: cancel}
 		defer b.pause()
 		if b.resume(ctx) {
 			made.Archive, err = run(ctx, b)
 		}
 		if ctx.Err() != nil {
 			return made, fault.Transient(ReasonSourceUnavailable, "the chart was not built within %s; "+
-				"check whether its dependencies' servers are slow, or the controller is short of CPU", f.options.Timeout)
+				"check whether the controller is short of CPU", f.options.Timeout)
 		}
 		made.fetched = b.fetched
 		return made, err
@@ -77,21 +82,27 @@ func (b *Build) Pack(ctx context.Context, size int64, pack func() ([]byte, error
 	room := b.fetcher.options.Budget.Claim(budget.Fetching)
 	defer room.Release()
 	// The files are the smaller part: the archive's buffer doubles as it grows.
-	if err := room.Run(ctx, func() error { return room.Need(2*size, 0) }); err != nil {
-		return Archive{}, err
+	if claim := func() error { return room.Need(2*size, 0) }; claim() != nil {
+		b.pause()
+		if room.Run(ctx, claim) != nil || !b.resume(ctx) {
+			return Archive{}, ctx.Err()
+		}
 	}
 	data, err := pack()
 	return b.fetcher.keep(data), err
 }
 
 func (b *Build) resume(ctx context.Context) bool {
-	b.running = enter(ctx, b.fetcher.builds)
+	if b.running = enter(ctx, b.fetcher.builds); b.running {
+		b.resumed, b.clock = time.Now(), time.AfterFunc(b.left, b.timeOut)
+	}
 	return b.running
 }
 
 func (b *Build) pause() {
 	if b.running {
-		b.running = false
+		b.clock.Stop()
+		b.running, b.left = false, b.left-time.Since(b.resumed)
 		<-b.fetcher.builds
 	}
 }

@@ -42,8 +42,9 @@ type client struct {
 	policy                               egress.Policy
 	hurried                              time.Time
 	fetcher                              *Fetcher
-	// room is that of the transfer under way.
-	room *budget.Claim
+	// room and source are those of the transfer under way.
+	room   *budget.Claim
+	source string
 
 	http   *http.Client
 	tokens auth.Cache
@@ -174,8 +175,8 @@ func (c *client) RoundTrip(request *http.Request) (*http.Response, error) {
 // send gives each server a transport of its own, since a transport offers its client certificate to whoever asks.
 func (c *client) send(request *http.Request) (*http.Response, error) {
 	host := request.URL.Host
-	server := fmt.Sprintf("%s %x %s", c.fingerprint, sha256.Sum256([]byte(c.login.header())), host)
-	if err := c.fetcher.outages.paused(server, host); err != nil {
+	server := fmt.Sprintf("%s %x %s", c.fingerprint, sha256.Sum256([]byte(c.login.header())), originOf(request.URL))
+	if err := c.fetcher.outages.paused(server, c.source, host); err != nil {
 		return nil, err
 	}
 	transport, err := c.transportFor(request.URL)
@@ -188,7 +189,7 @@ func (c *client) send(request *http.Request) (*http.Response, error) {
 		cancel()
 		return nil, err
 	}
-	c.fetcher.outages.obey(server, response)
+	c.fetcher.outages.obey(server, c.source, response)
 	response.Body = &stallGuard{ReadCloser: response.Body, host: host, patience: c.fetcher.options.StallTimeout, abort: cancel}
 	return response, nil
 }

@@ -8,10 +8,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"path"
 	"strings"
 	"time"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/remedy"
 )
@@ -87,7 +87,7 @@ func fetchFile[T sized](
 	ctx context.Context, r *retrieval, kind string, u *url.URL, since time.Time, header http.Header, limit int64,
 	decode func(body io.Reader, length int64) (T, error),
 ) (content T, err error) {
-	found, err := load(ctx, r.cache, r.key(kind, u.String()), since, bounded(r.transfer(u.Host, path.Dir(u.Path), display(u)),
+	found, err := load(ctx, r.cache, r.key(kind, u.String()), since, bounded(r.transfer(u, display(u)),
 		func(ctx context.Context, stale *document[T]) (*document[T], error) {
 			return download(ctx, r.client, u, header.Clone(), limit, stale, decode)
 		}))
@@ -102,6 +102,14 @@ func (r *retrieval) readAll(subject string, body io.Reader, length, limit int64)
 	if length < 0 {
 		// ReadAll copies its pieces into one at the end.
 		return io.ReadAll(r.client.limit(body, limit, tooLarge(subject, limit), 2, 2*limit))
+	}
+	if !budget.IsSmall(length) {
+		// A server that announces much and sends little must not hold the room for it.
+		first, err := io.ReadAll(r.client.limit(io.LimitReader(body, length/8), limit, tooLarge(subject, limit), 2, length))
+		if err != nil {
+			return nil, err
+		}
+		body = io.MultiReader(bytes.NewReader(first), body)
 	}
 	if err := r.client.room.Need(length, 0); err != nil {
 		return nil, err

@@ -62,10 +62,15 @@ func (c *client) explainStatus(subject string, server origin, status int) error 
 	case http.StatusTooManyRequests:
 		return fault.Transient(ReasonSourceUnavailable,
 			"%s; wait, "+remedy.PollLess+", or log in for a higher rate limit", answered)
-	default:
-		return fault.Transient(ReasonSourceUnavailable, "%s; check the server if this lasts", answered)
 	}
+	if status < http.StatusInternalServerError {
+		return fault.Transient(ReasonSourceUnavailable, "%s; %w", answered, errRequestRefused)
+	}
+	return fault.Transient(ReasonSourceUnavailable, "%s; check the server if this lasts", answered)
 }
+
+// errRequestRefused is an answer about one request, which says nothing of the source's others.
+var errRequestRefused = errors.New("check the address, and the server if this lasts")
 
 func (c *client) loginRemedy(server origin) string {
 	switch {

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"net/url"
+	"path"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -150,9 +151,10 @@ func (r *retrieval) key(kind, location string) string {
 	return r.client.identity + " " + kind + " " + location
 }
 
-// transfer describes a request for subject, to a folder of a server.
-func (r *retrieval) transfer(host, folder, subject string) transfer {
-	return transfer{Fetcher: r.Fetcher, client: r.client, slots: r.downloads, host: host, source: host + folder, subject: subject}
+// transfer describes a request for subject, which is at u. A query may hold a token, so it tells sources apart as a login does.
+func (r *retrieval) transfer(u *url.URL, subject string) transfer {
+	source := u.Scheme + "://" + u.Host + path.Dir(path.Join("/", u.Path)) + " " + digest.FromString(u.RawQuery).Encoded()
+	return transfer{Fetcher: r.Fetcher, client: r.client, slots: r.downloads, host: u.Host, source: source, subject: subject}
 }
 
 func inline(content []byte, want pin) (Archive, error) {

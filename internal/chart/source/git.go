@@ -150,7 +150,7 @@ func (r *gitRemote) key(what string) string {
 }
 
 func (r *gitRemote) transfer(within *slots) transfer {
-	return transfer{Fetcher: r.Fetcher, client: r.client, slots: within, host: r.url.Host, source: r.subject, subject: r.subject}
+	return transfer{Fetcher: r.Fetcher, client: r.client, slots: within, host: r.url.Host, source: r.key(""), subject: r.subject}
 }
 
 // uploadPack is one conversation with a server's git-upload-pack.

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"net/http"
 	"strconv"
 	"sync"
@@ -78,7 +79,7 @@ func (o *outages) admit(source, thing string, hurried time.Time) error {
 func (o *outages) note(source, thing string, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if fault.ReasonOf(err) != ReasonSourceUnavailable {
+	if fault.ReasonOf(err) != ReasonSourceUnavailable || errors.Is(err, errRequestRefused) {
 		o.sources.Remove(source)
 		return
 	}
@@ -94,20 +95,29 @@ func (o *outages) note(source, thing string, err error) {
 	o.sources.Add(source, current, 2*maxHeldBack)
 }
 
-// obey notes a reply's Retry-After.
-func (o *outages) obey(server string, response *http.Response) {
-	if wait := retryAfter(response.Header, o.now()); wait > 0 && response.StatusCode >= http.StatusBadRequest {
+// obey notes a reply's Retry-After. A rate limit is the whole server's, but one source can be down while its others are up.
+func (o *outages) obey(server, source string, response *http.Response) {
+	switch response.StatusCode {
+	case http.StatusTooManyRequests:
+	case http.StatusServiceUnavailable:
+		server += " " + source
+	default:
+		return
+	}
+	if wait := retryAfter(response.Header, o.now()); wait > 0 {
 		o.servers.Add(server, pause{response.StatusCode, o.now().Add(wait)}, wait)
 	}
 }
 
-// paused returns an error for as long as a server has asked not to be called.
-func (o *outages) paused(server, host string) error {
-	found, _ := o.servers.Get(server)
-	if asked, _ := found.(pause); o.now().Before(asked.until) {
-		return fault.Transient(ReasonSourceUnavailable, "%s answered %s, and asks for no request before %s; wait, "+
-			remedy.PollLess+", or log in for a higher rate limit",
-			host, statusName(asked.status), asked.until.UTC().Format(time.RFC3339))
+// paused returns an error for as long as a server has asked not to be called, at all or about source.
+func (o *outages) paused(server, source, host string) error {
+	for _, key := range []string{server, server + " " + source} {
+		found, _ := o.servers.Get(key)
+		if asked, _ := found.(pause); o.now().Before(asked.until) {
+			return fault.Transient(ReasonSourceUnavailable, "%s answered %s, and asks for no request before %s; wait, "+
+				remedy.PollLess+", or log in for a higher rate limit",
+				host, statusName(asked.status), asked.until.UTC().Format(time.RFC3339))
+		}
 	}
 	return nil
 }

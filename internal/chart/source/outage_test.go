@@ -39,7 +39,7 @@ func kindsOfSource(server, chart string) map[string]Ref {
 	}
 }
 
-func TestRetryAfterIsObeyedByAllWhoUseTheServer(t *testing.T) {
+func TestRetryAfterIsObeyedByAllWhomItConcerns(t *testing.T) {
 	date := func(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(http.TimeFormat) }
 	for status, asked := range map[int]string{http.StatusTooManyRequests: "90", http.StatusServiceUnavailable: date(90)} {
 		server := serve(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -51,7 +51,10 @@ func TestRetryAfterIsObeyedByAllWhoUseTheServer(t *testing.T) {
 			f := newFixture(t, Options{})
 			wantFault(t, f.ask(ref, anonymous), ReasonSourceUnavailable, false, fmt.Sprint(status))
 			f.elapsed.Add(int64(89 * time.Second))
-			for _, other := range kindsOfSource(server.URL, "db") {
+			for otherKind, other := range kindsOfSource(server.URL, "db") {
+				if status == http.StatusServiceUnavailable && otherKind != kind {
+					continue
+				}
 				wantFault(t, f.ask(other, anonymous.Hurried(f.cache.now())), ReasonSourceUnavailable, false, "no request before")
 			}
 			early := len(server.take())
@@ -59,6 +62,35 @@ func TestRetryAfterIsObeyedByAllWhoUseTheServer(t *testing.T) {
 			if _ = f.ask(ref, anonymous); early != 1 || len(server.take()) != 1 {
 				t.Errorf("%s, %d: %d requests before the time, or none after it", kind, status, early)
 			}
+		}
+	}
+}
+
+func TestOneSourcesTroubleDoesNotHoldBackAnother(t *testing.T) {
+	for name, c := range map[string]struct {
+		status           int
+		retryAfter, path string
+	}{
+		"a refused request":     {http.StatusBadRequest, "", "/bad%d.tgz"},
+		"another query":         {http.StatusInternalServerError, "", "/%d.tgz?token=bad"},
+		"Retry-After on a 404":  {http.StatusNotFound, "90", "/bad%d.tgz"},
+		"another folder's wait": {http.StatusServiceUnavailable, "90", "/bad/%d.tgz"},
+	} {
+		server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if strings.Contains(r.URL.String(), "bad") {
+				w.Header().Set("Retry-After", c.retryAfter)
+				w.WriteHeader(c.status)
+			}
+			_, _ = w.Write(chart(t, "1.0.0"))
+		})
+		f := newFixture(t, Options{})
+		for i := range 2 * wholeOutage {
+			if f.ask(Ref{URL: server.URL + fmt.Sprintf(c.path, i)}, anonymous) == nil {
+				t.Fatalf("%s: no error", name)
+			}
+		}
+		if err := f.ask(Ref{URL: server.URL + "/good.tgz"}, anonymous); err != nil {
+			t.Errorf("%s: %v", name, err)
 		}
 	}
 }
@@ -211,4 +243,46 @@ func TestLargeDownloadsShareTheBudget(t *testing.T) {
 	other.Release()
 	blocker.Release()
 	group.Wait()
+}
+
+func TestALengthThatIsOnlyAnnouncedHoldsNoRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := budget.New(1)
+		r := &retrieval{client: &client{room: shared.Claim(budget.Fetching)}}
+		reader, writer := io.Pipe()
+		defer writer.Close()
+		go func() { _, _ = r.readAll("slow", reader, 16<<20, DefaultMaxArchiveBytes) }()
+		for _, step := range []struct{ sent, claimed int64 }{{1000, 0}, {2 << 20, 16 << 20}} {
+			must(writer.Write(make([]byte, step.sent)))
+			if synctest.Wait(); r.client.room.Size() != step.claimed {
+				t.Errorf("after %d bytes, %d are claimed", step.sent, r.client.room.Size())
+			}
+		}
+	})
+}
+
+func TestABuildWaitsForRoomWithoutItsSlotOrItsTimeLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := budget.New(1)
+		f, other := NewFetcher(Options{Budget: shared}), shared.Claim(budget.Fetching)
+		must(0, other.Need(64<<20, 0))
+		go func() {
+			defer other.Release()
+			<-time.After(2 * DefaultTimeout) // The clock is synctest's.
+			if len(f.builds) > 0 {
+				t.Error("it holds a slot")
+			}
+		}()
+		_, err := f.Build(t.Context(), &Tree{key: "a"}, "", anonymous, func(ctx context.Context, b *Build) (Archive, error) {
+			return b.Pack(ctx, 8<<20, func() ([]byte, error) { return nil, nil })
+		})
+		if err != nil {
+			t.Error(err)
+		}
+		_, err = f.Build(t.Context(), &Tree{key: "b"}, "", anonymous, func(ctx context.Context, _ *Build) (Archive, error) {
+			<-ctx.Done()
+			return Archive{}, ctx.Err()
+		})
+		wantFault(t, err, ReasonSourceUnavailable, false, "not built within")
+	})
 }

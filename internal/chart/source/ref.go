@@ -32,6 +32,8 @@ type Ref struct {
 
 	// was is the version that a tag such as "latest" had.
 	was string
+	// inUse is the version that a range has been resolved to before.
+	inUse string
 }
 
 // Floating reports whether r may resolve to another version later: it has a
@@ -64,6 +66,12 @@ func (r Ref) At(version, digest string) Ref {
 	default:
 		r.was = version
 	}
+	return r
+}
+
+// From returns r for a user of version, which a search among a registry's images must then not miss.
+func (r Ref) From(version string) Ref {
+	r.inUse = version
 	return r
 }
 
@@ -145,6 +153,7 @@ func (t *target) parseOCI(r Ref) (err error) {
 	version := versionOfTag(strings.TrimSpace(r.Version))
 	if found.Reference == "" {
 		t.versions, err = parseSelector(version)
+		t.versions.inUse = r.inUse
 	} else if version != "" && !found.byDigest() && version != versionOfTag(found.Reference) {
 		err = invalidReference("version %q differs from the tag of %s; remove one of them", r.Version, found)
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -110,30 +110,33 @@ func (r *retrieval) resolveRange(ctx context.Context, chart artifact, versions s
 	if err != nil {
 		return loaded[manifest]{}, err
 	}
-	// A tag such as 20240101 would pass for the highest version, so it counts only when it is asked for.
-	candidates := slices.DeleteFunc(slices.Clone(tags.versions), func(tag string) bool {
-		return tag != versions.text && fullVersion(tag) == nil
+	// A tag such as 20240101 would pass for the highest version.
+	full := slices.DeleteFunc(slices.Clone(tags.versions), func(tag string) bool { return fullVersion(tag) == nil })
+	// Helm sees no tag that starts with v, so a repository can have more images there than can be tried.
+	plain := slices.DeleteFunc(slices.Clone(full), func(tag string) bool {
+		return strings.HasPrefix(tag, "v") && tag[1:] != strings.TrimPrefix(versions.inUse, "v")
 	})
-	var image error
-	for range maxManifestsTried {
-		chosen := versions.choose(candidates)
-		if chosen < 0 {
-			return loaded[manifest]{}, cmp.Or(image, versions.notFound(chart.String(), candidates))
-		}
-		tagged := chart.at(tagOfVersion(candidates[chosen]))
-		found, err := r.loadManifest(ctx, tagged, since)
-		if err != nil || found.value.isChart() {
-			return found, err
-		}
-		image = cmp.Or(image, notAChart(tagged))
-		candidates = slices.Delete(candidates, chosen, chosen+1)
-		// Helm sees no tag that starts with v, so a repository can have any number of images there.
-		hasV := func(tag string) bool { return strings.HasPrefix(tag, "v") }
-		if plain := slices.DeleteFunc(slices.Clone(candidates), hasV); hasV(tagged.Reference) && versions.choose(plain) >= 0 {
-			candidates = plain
+	asSpelled := slices.DeleteFunc(slices.Clone(tags.versions), func(tag string) bool { return tag != versions.text })
+	var images []string
+	for _, candidates := range [][]string{slices.Clone(full), plain, asSpelled} {
+		for range maxManifestsTried {
+			candidates = slices.DeleteFunc(candidates, func(tag string) bool { return slices.Contains(images, tag) })
+			chosen := versions.choose(candidates)
+			if chosen < 0 {
+				break
+			}
+			found, err := r.loadManifest(ctx, chart.at(tagOfVersion(candidates[chosen])), since)
+			if err != nil || found.value.isChart() {
+				found.value.version = candidates[chosen]
+				return found, err
+			}
+			images = append(images, candidates[chosen])
 		}
 	}
-	return loaded[manifest]{}, image
+	if len(images) > 0 {
+		return loaded[manifest]{}, notAChart(chart.at(tagOfVersion(images[0])))
+	}
+	return loaded[manifest]{}, versions.notFound(chart.String(), full)
 }
 
 // resolveEquivalent looks for a missing tag's version under another spelling, such
@@ -206,9 +209,6 @@ func (r *retrieval) loadLayer(ctx context.Context, chart artifact, layer ocispec
 		if layer.Size > limit {
 			return Archive{}, tooLarge(subject, limit)
 		}
-		if err := r.client.room.Need(layer.Size, 0); err != nil {
-			return Archive{}, err
-		}
 		body, err := r.open(chart).Blobs().Fetch(ctx, layer)
 		if err == nil {
 			defer body.Close()
@@ -225,7 +225,7 @@ func (r *retrieval) loadLayer(ctx context.Context, chart artifact, layer ocispec
 }
 
 func (r *retrieval) transferOf(chart artifact, subject string) transfer {
-	return r.transfer(chart.Registry, path.Dir("/"+chart.Repository), subject)
+	return r.transfer(&url.URL{Scheme: schemeOCI, Host: chart.Registry, Path: "/" + chart.Repository}, subject)
 }
 
 func (r *retrieval) open(chart artifact) *remote.Repository {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -66,7 +65,7 @@ func (r *retrieval) loadIndex(ctx context.Context, repo *url.URL, since time.Tim
 		}
 		return fresh, err
 	}
-	return load(ctx, r.cache, key, since, bounded(r.transfer(u.Host, path.Dir(u.Path), display(u)), get))
+	return load(ctx, r.cache, key, since, bounded(r.transfer(u, display(u)), get))
 }
 
 func chooseEntry(listing *index, t target) (indexEntry, error) {

@@ -128,6 +128,26 @@ func TestRegistriesThatHelmReads(t *testing.T) {
 	f.fails(web(registry.URL, ">=1.60"), anonymous, ReasonSourceInvalid, "v1.63.0 is not a Helm chart")
 }
 
+func TestAShortTagCountsOnlyIfNoVersionMatches(t *testing.T) {
+	registry, f := registryWith(t, "1.2", "1.2.7", "1.3"), newFixture(t, Options{})
+	for asked, want := range map[string]string{"1.2": "1.2.7", "1.3": "1.3", "1.x": "1.2.7"} {
+		if got := f.gets(web(registry.URL, asked), anonymous, want); got.Version != want {
+			t.Errorf("%s is resolved to %q", asked, got.Version)
+		}
+	}
+}
+
+func TestPushedImagesCauseNoDowngrade(t *testing.T) {
+	registry, f := registryWith(t, "1.0.0", "v2.0.0"), newFixture(t, Options{})
+	putImage(t, registry, "v2.1.0")
+	f.gets(web(registry.URL, ""), anonymous, "v2.0.0")
+	for i := range maxManifestsTried {
+		putImage(t, registry, fmt.Sprintf("v3.%d.0", i))
+	}
+	f.expire()
+	f.gets(web(registry.URL, "").From("2.0.0"), anonymous, "v2.0.0")
+}
+
 func TestAnArchiveIsAskedForAsHelmAsks(t *testing.T) {
 	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if strings.Contains(r.Header.Get("Accept"), "application/octet-stream") {

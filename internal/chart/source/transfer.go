@@ -26,7 +26,7 @@ type transfer struct {
 func bounded[T sized](t transfer, talk loader[T]) loader[T] {
 	source, server := t.client.identity+" "+t.source, t.client.serverAt(t.host)
 	return func(ctx context.Context, stale T) (fresh T, err error) {
-		t.client.room = t.options.Budget.Claim(budget.Fetching)
+		t.client.room, t.client.source = t.options.Budget.Claim(budget.Fetching), source
 		defer t.client.room.Release()
 		err = t.client.room.Run(ctx, func() error {
 			ctx, cancel := context.WithTimeout(ctx, t.options.Timeout)

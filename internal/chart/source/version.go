@@ -22,6 +22,8 @@ type selector struct {
 	constraint *semver.Constraints
 	// exact is nil for a range. "1.2" is a range.
 	exact *semver.Version
+	// inUse is that of the Ref.
+	inUse string
 }
 
 func parseSelector(text string) (selector, error) {

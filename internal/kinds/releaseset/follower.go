@@ -72,7 +72,8 @@ func (f *follower) advance(ctx context.Context, shared generator.Shared, newest 
 	if f.since.After(since) {
 		since = f.since
 	}
-	asked, replies := f.origin, make(chan reply, 1)
+	asked, replies := *f.origin, make(chan reply, 1)
+	asked.ref = asked.ref.From(newest.resolved)
 	f.asking, f.mustRecheck = replies, false
 	go func() {
 		var resolved string

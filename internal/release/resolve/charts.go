@@ -36,6 +36,8 @@ type Chart struct {
 	Content records.Digest
 	// Resolved lists the versions of a Git chart's unlocked dependencies.
 	Resolved string
+	// listedAs is the version under which the source has it, which need not be the chart's own.
+	listedAs string
 	// broken is set, in place of the rest, for a commit that gives no chart.
 	broken error
 }
@@ -107,7 +109,7 @@ func (c *Charts) declared(ctx context.Context) (*Chart, error) {
 	if polled := c.lastPoll().found; polled != nil && (polled.Archive.Data != nil || polled.broken != nil) {
 		return polled, polled.broken
 	} else if polled != nil {
-		if found, err := c.again(ctx, polled.Chart); found != nil || err != nil {
+		if found, err := c.again(ctx, polled); found != nil || err != nil {
 			return found, err
 		}
 		c.Memory.poll.result, c.Memory.poll.last = pollResult{}, c.Now().Add(-c.Intent.Interval)
@@ -206,14 +208,11 @@ func (c *Charts) Earlier(ctx context.Context, entry records.Entry, was records.C
 }
 
 // again gets the archive of a chart that a poll has found. It returns nil if the source now has another, or none.
-func (c *Charts) again(ctx context.Context, polled records.Chart) (found *Chart, err error) {
+func (c *Charts) again(ctx context.Context, polled *Chart) (found *Chart, err error) {
 	if polled.Commit != "" {
 		return c.atCommit(ctx, polled.Commit)
 	}
-	ref := c.Inputs.chart
-	if ref.HasMovingTag() {
-		ref = ref.At(polled.Version, polled.Digest)
-	}
+	ref := c.Inputs.chart.At(polled.listedAs, polled.Digest)
 	if found, err = unlessGone(c.fetch(ctx, ref, pinnedMaxAge)); found == nil || found.Digest != polled.Digest {
 		return nil, err
 	}
@@ -253,7 +252,7 @@ func (c *Charts) Of(ctx context.Context, entry records.Entry) (records.Chart, er
 	if chart, known := c.Known(entry); known {
 		return chart, nil
 	}
-	record, err := c.Load(ctx, entry)
+	record, err := c.Reader.Load(ctx, entry) // Only its metadata is kept, which needs no room.
 	if err != nil {
 		return records.Chart{}, err
 	}

@@ -91,7 +91,11 @@ func (s Sources) fromArchive(ref source.Ref, maxAge time.Duration) getChart {
 		if err != nil {
 			return nil, err
 		}
-		return s.inspect(ctx, render.Archive{Data: fetched.Data, Digest: fetched.Digest}, credentials, "")
+		chart, err := s.inspect(ctx, render.Archive{Data: fetched.Data, Digest: fetched.Digest}, credentials, "")
+		if err == nil {
+			chart.listedAs = fetched.Version
+		}
+		return chart, err
 	}
 }
 

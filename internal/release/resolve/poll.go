@@ -145,7 +145,7 @@ func (c *Charts) Poll(ctx context.Context, save func(context.Context, records.En
 		result.found = found
 		// It may wait long, as for an approval, and must not keep others' downloads waiting for memory.
 		if !budget.IsSmall(int64(len(found.Archive.Data))) {
-			result.found = &Chart{Chart: found.Chart, Content: found.Content, Resolved: found.Resolved}
+			result.found = &Chart{Chart: found.Chart, Content: found.Content, Resolved: found.Resolved, listedAs: found.listedAs}
 		}
 	case head.Status != records.Deployed || head.Stamp.IsRollback() || head.Operation == nil:
 	case head.Commit() != found.Commit || head.Operation.Refresh != last.refresh:
@@ -167,6 +167,7 @@ func (c *Charts) newest() getChart {
 	if c.asksForRefresh() {
 		maxAge = 0
 	}
+	inUse, _ := c.Known(c.History.Head())
 	// An index from before the head was made could lead back to an older version.
-	return c.fromArchive(c.Inputs.chart, max(0, min(maxAge, c.Now().Sub(c.History.Head().Created)-time.Second)))
+	return c.fromArchive(c.Inputs.chart.From(inUse.Version), max(0, min(maxAge, c.Now().Sub(c.History.Head().Created)-time.Second)))
 }
