@@ -55,6 +55,9 @@ func (d *DesiredState) Desired(ctx context.Context, object, live *manifest.Objec
 	manifest.KeepCreationMark(desired, live)
 	if manifest.KindOf(live) == manifest.Claim {
 		KeepStorage(desired, live)
+		if d.operation.Verb == records.Rollback { // The revision that it undoes may have enlarged the claim.
+			keepGrownSize(desired, live)
+		}
 	}
 	var err error
 	if takeover.LeaveReplicas, err = d.leavesReplicas(ctx, desired, live); takeover.LeaveReplicas {
@@ -79,18 +82,19 @@ func (d *DesiredState) leavesReplicas(ctx context.Context, desired, live *manife
 
 // KeepStorage gives a claim what it has and cannot give up, where the chart is not the one that changes it.
 func KeepStorage(desired, live *manifest.Object) {
-	keepGrownSize(desired, live)
+	isOutsider := func(manager cluster.Manager) bool { return manager.Role == cluster.Outsider }
+	if slices.ContainsFunc(managersOf(live, "spec", "resources", "requests", "storage"), isOutsider) {
+		keepGrownSize(desired, live)
+	}
 	keepDefaultClass(desired, live)
 }
 
-// keepGrownSize leaves a claim that someone else has enlarged as it is, since none can shrink.
+// keepGrownSize leaves a claim that has been enlarged as it is, since none can shrink.
 func keepGrownSize(desired, live *manifest.Object) {
 	path := []string{"spec", "resources", "requests", "storage"}
 	declared, declaredErr := resource.ParseQuantity(fmt.Sprint(manifest.Field(desired, path...)))
 	current, currentErr := resource.ParseQuantity(manifest.Text(live, path...))
-	isOutsider := func(manager cluster.Manager) bool { return manager.Role == cluster.Outsider }
-	if declaredErr == nil && currentErr == nil && current.Cmp(declared) > 0 &&
-		slices.ContainsFunc(managersOf(live, path...), isOutsider) {
+	if declaredErr == nil && currentErr == nil && current.Cmp(declared) > 0 {
 		_ = unstructured.SetNestedField(desired.Object, current.String(), path...) // The path has just been read.
 	}
 }
@@ -98,7 +102,8 @@ func keepGrownSize(desired, live *manifest.Object) {
 // keepDefaultClass is for a blank storageClassName, which Helm 4 applies and so owns, and which admission has then filled.
 func keepDefaultClass(desired, live *manifest.Object) {
 	spec, _ := desired.Object["spec"].(map[string]any)
-	if class, declared := spec["storageClassName"]; declared && class == nil {
+	class, declared := spec["storageClassName"]
+	if declared && class == nil && len(managersOf(live, "spec", "storageClassName")) > 0 {
 		spec["storageClassName"] = manifest.Field(live, "spec", "storageClassName")
 	}
 }
