@@ -87,7 +87,8 @@ func (o *operation) lookAgain(ctx context.Context) (err error) {
 		return err
 	}
 	if o.journal.Verb == records.Rollback {
-		if err := o.returnToCRDs(ctx); err != nil {
+		copies := slices.Concat(prepare.StoredCRDs(o.Record), o.HookObjects())
+		if err := o.returnToCRDs(ctx, o.Intent.Inventory.Objects(), copies); err != nil {
 			return err
 		}
 	}

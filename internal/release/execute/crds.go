@@ -95,13 +95,13 @@ func (e *Executor) moveToCRDs(ctx context.Context, confirm release.Confirmer, ju
 	return moved, err
 }
 
-// returnToCRDs is for a rollback to a revision that had in crds/, or as a hook, what a later one had as a template.
-func (o *operation) returnToCRDs(ctx context.Context) error {
-	dropped, wanted := manifest.KeysOf(manifest.OnlyCRDs(o.Intent.Inventory.Objects())), manifest.KeysOf(o.Objects)
+// returnToCRDs is for the earlier templates that this revision has among copies: in crds/, or as a hook.
+func (o *operation) returnToCRDs(ctx context.Context, templates, copies []*manifest.Object) error {
+	dropped, wanted := manifest.KeysOf(manifest.OnlyCRDs(templates)), manifest.KeysOf(o.Objects)
 	if len(dropped) == 0 {
 		return nil
 	}
-	for _, copied := range manifest.OnlyCRDs(slices.Concat(prepare.StoredCRDs(o.Record), o.HookObjects())) {
+	for _, copied := range manifest.OnlyCRDs(copies) {
 		key := manifest.NewKey(manifest.CRD, "", copied.GetName())
 		if !dropped[key] || wanted[key] {
 			continue

@@ -26,6 +26,9 @@ func (o *operation) prune(ctx context.Context) release.Result {
 		return release.ResultOf(err)
 	}
 	g, dropped, err := o.findDropped(ctx)
+	if err == nil {
+		err = o.returnToCRDs(ctx, dropped, o.HookObjects())
+	}
 	if err != nil {
 		return release.ResultOf(err)
 	}

@@ -96,7 +96,7 @@ func (d *Draft) Blame(intent *release.Intent, refusal error) error {
 func (c *checker) checkCRDs(ctx context.Context, earlier []*manifest.Object) error {
 	draft := c.draft
 	hooks, foreign := manifest.OnlyCRDs(c.dueHooks()), slices.Clone(draft.CRDs.foreign)
-	staying := slices.Concat(draft.Objects, draft.CRDs.Desired, hooks)
+	staying := slices.Concat(draft.Objects, draft.CRDs.Desired, manifest.OnlyCRDs(draft.HookObjects()))
 	if err := gate.ForUpgrade(c.View, staying).CheckDroppedCRDs(ctx, earlier); err != nil {
 		return err
 	}

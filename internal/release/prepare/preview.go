@@ -168,8 +168,9 @@ func (p *Previewer) wouldPrune(ctx context.Context, next *Draft) ([]*manifest.Ob
 	if err != nil {
 		return nil, err
 	}
-	// One that has moved to crds/ has yet to lose its marks.
-	g := gate.ForOperation(p.View, slices.Concat(next.Objects, next.CRDs.Desired), next.Operation)
+	// One that has moved to crds/, or become a hook, has yet to lose its marks.
+	staying := slices.Concat(next.Objects, next.CRDs.Desired, manifest.OnlyCRDs(next.HookObjects()))
+	g := gate.ForOperation(p.View, staying, next.Operation)
 	dropped, err := g.Dropped(ctx, earlier)
 	if err != nil {
 		return nil, err
