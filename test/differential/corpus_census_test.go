@@ -22,10 +22,12 @@ import (
 type census struct {
 	env    *h.Env
 	before map[types.UID]bool
+	// unmarked holds patterns for the names of the chart's objects that lie outside its namespace and name no release.
+	unmarked []string
 }
 
-func takeCensus(e *h.Env) census {
-	c := census{e, map[types.UID]bool{}}
+func takeCensus(e *h.Env, unmarked []string) census {
+	c := census{e, map[types.UID]bool{}, unmarked}
 	for _, o := range c.newcomers() {
 		c.before[o.UID] = true
 	}
@@ -59,7 +61,7 @@ func (c census) newcomers() (found []metav1.PartialObjectMetadata) {
 				o.SetGroupVersionKind(version.WithKind(resource.Kind))
 				// The API server registers an APIService for each group of a CRD.
 				automatic := o.Labels["kube-aggregator.kubernetes.io/automanaged"] != ""
-				if !c.before[o.UID] && !automatic && !isScenery(&o) && !strings.HasPrefix(o.Name, "pawl-tombstone-") && !c.isOthers(o) {
+				if !c.before[o.UID] && !automatic && !isScenery(&o) && c.owns(o) {
 					found = append(found, o)
 				}
 			}
@@ -68,10 +70,13 @@ func (c census) newcomers() (found []metav1.PartialObjectMetadata) {
 	return found
 }
 
-// isOthers is true of what belongs to a story that runs in parallel.
-func (c census) isOthers(o metav1.PartialObjectMetadata) bool {
-	namespace := cmp.Or(o.Annotations["meta.helm.sh/release-namespace"], o.Namespace, o.Name)
-	return strings.HasPrefix(namespace, "corpus-") && namespace != c.env.Namespace
+// owns leaves out what belongs to the stories that run in parallel.
+func (c census) owns(o metav1.PartialObjectMetadata) bool {
+	if namespace := cmp.Or(o.Annotations["meta.helm.sh/release-namespace"], o.Namespace); strings.HasPrefix(namespace, "corpus-") {
+		return namespace == c.env.Namespace
+	}
+	return !strings.HasPrefix(o.Name, "pawl-tombstone-") &&
+		slices.ContainsFunc(c.unmarked, func(pattern string) bool { return matches(pattern, o.Name) })
 }
 
 // objects returns the newcomers in full, less the declaration and the records.

@@ -69,7 +69,7 @@ type trial struct {
 	replayed bool
 }
 
-func newTrial(t *testing.T, s story, random map[string]bool) *trial {
+func newTrial(t *testing.T, s story, unmarked []string, random map[string]bool) *trial {
 	e := h.New(t)
 	for _, a := range s.acts {
 		if a.chart.path != "" {
@@ -78,7 +78,9 @@ func newTrial(t *testing.T, s story, random map[string]bool) *trial {
 			e.Repo.Add(a.chart.name, a.chart.version, archive)
 		}
 	}
-	r := &trial{story: s, t: t, env: e, trace: newTrace(e), census: takeCensus(e), byHelm: map[*helmCLI]life{}, random: random}
+	r := &trial{
+		story: s, t: t, env: e, trace: newTrace(e), census: takeCensus(e, unmarked), byHelm: map[*helmCLI]life{}, random: random,
+	}
 	t.Cleanup(r.census.clear)
 	return r
 }

@@ -52,18 +52,18 @@ type entry struct {
 }
 
 func (c entry) check(t *testing.T, ciLimit int) {
-	// A chart's CRDs, webhooks and APIServices would change what the others see.
+	unmarked := []string{"*"}
 	if len(c.glob("parallel")) > 0 {
+		unmarked = strings.Fields(c.read("parallel"))
 		t.Parallel()
 	}
 	if given := c.read("given.yaml"); given != "" {
-		t.Cleanup(takeCensus(c.env).clear)
-		_, err := h.Run(given, h.Cluster.Tools.Kubectl, "create", "--filename=-")
-		c.env.Must(err)
+		c.env.Kubectl(given, "create", "--filename=-")
+		t.Cleanup(func() { c.env.Kubectl(given, "delete", "--filename=-") })
 	}
 	// The first story shows which of the chart's values are random, and spares the others a run of Helm.
 	random := map[string]bool{}
-	tell := func(name string, s story) { t.Run(name, func(t *testing.T) { newTrial(t, s, random).check() }) }
+	tell := func(name string, s story) { t.Run(name, func(t *testing.T) { newTrial(t, s, unmarked, random).check() }) }
 
 	base := c.read("values.yaml")
 	change := cmp.Or(c.read("change.yaml"), `podAnnotations: {upgraded: "true"}`)
