@@ -66,20 +66,33 @@ func AsMeant(declared, live *manifest.Object) (*manifest.Object, error) {
 
 // applyMeant may change desired.
 func (c *Client) applyMeant(ctx context.Context, desired, live *manifest.Object, o ApplyOptions) (*manifest.Object, error) {
-	applied, err := c.applyServerSide(ctx, desired, live, o)
+	attempt, empties := o, emptiesMap(desired, live)
+	if empties {
+		attempt.DryRun, attempt.VerdictOnly = true, true // It only finds what to mend.
+	}
+	applied, err := c.applyServerSide(ctx, desired, live, attempt)
 	for refusal := err; refusal != nil; refusal = err {
 		if mended, err := c.mend(ctx, desired, refusal, o); err != nil {
 			return nil, err
 		} else if !mended {
 			break
 		}
-		applied, err = c.applyServerSide(ctx, desired, live, o)
+		applied, err = c.applyServerSide(ctx, desired, live, attempt)
 	}
 	inheritsFields := live != nil && o.Takeover != nil && o.Takeover.changes(live)
-	if isBeyondApply(err) || (live != nil && mayBeCrowded(err)) || (inheritsFields && !IsRace(err)) {
+	if isBeyondApply(err) || (live != nil && mayBeCrowded(err)) || (inheritsFields && !IsRace(err)) || (empties && err == nil) {
 		return c.applyMerged(ctx, desired, live, o, err)
 	}
 	return applied, err
+}
+
+// emptiesMap is merge.EmptiesMap, with the owners that live names.
+func emptiesMap(desired, live *manifest.Object) bool {
+	if live == nil {
+		return false
+	}
+	owners, err := ownersIn(live.GetManagedFields())
+	return err == nil && merge.EmptiesMap(desired.Object, owners)
 }
 
 func (c *Client) applyServerSide(ctx context.Context, desired, live *manifest.Object, o ApplyOptions) (*manifest.Object, error) {

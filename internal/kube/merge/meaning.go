@@ -95,6 +95,32 @@ func leaveFilled(declared, live any, owners Owners) {
 	}
 }
 
+// EmptiesMap reports whether a chart declares as empty a map in which Helm has had fields. Server-side apply would
+// remove the map with them, and put it back the next time, which in a pod template restarts the pods for nothing.
+func EmptiesMap(declared any, owners Owners) bool {
+	if owners.Helm.Empty() {
+		return false
+	}
+	switch declared := declared.(type) {
+	case map[string]any:
+		for name, field := range declared {
+			if EmptiesMap(field, owners.below(fieldpath.FieldNameElement(name))) {
+				return true
+			}
+		}
+		return len(declared) == 0
+	case []any:
+		found := false
+		owners.Helm.Children.Iterate(func(element fieldpath.PathElement) {
+			if i := indexOf(declared, element); i >= 0 && !found {
+				found = EmptiesMap(declared[i], owners.below(element))
+			}
+		})
+		return found
+	}
+	return false
+}
+
 // isEmpty is false of most empty maps, which as a label selector say "all", and elsewhere leave others' keys alone anyway.
 func isEmpty(name string, field any) bool {
 	const newline = "Cg==" // The customary stand-in, from when a bundle was required.
