@@ -93,7 +93,7 @@ func (r *trial) check() {
 	}
 	theirs := r.helm(guide)
 	possible := r.acts[:len(theirs)]
-	if len(possible) > 1 && possible[1].name == changeOfValues && maps.Equal(theirs[0].under("live "), theirs[1].under("live ")) {
+	if len(possible) > 1 && possible[1].name == changeOfValues && maps.Equal(theirs[0].live(), theirs[1].live()) {
 		r.t.Error("the change of values changes no object; give this chart a change.yaml")
 	}
 	if len(possible) > 0 {
@@ -166,7 +166,7 @@ func (r *trial) adopt(install act, installed facts) {
 		r.t.Fatalf("the adoption left the history %s", adopted["history"])
 	}
 	h.Want(r.env, "what adoption ran", adopted["starts"]+adopted["order"], "")
-	if changed := compare(installed.under("live "), adopted.under("live ")); len(changed) > 0 {
+	if changed := compare(installed.live(), adopted.live()); len(changed) > 0 {
 		r.t.Errorf("the adoption changed %s", changed[0])
 	}
 	r.wantNoDrift("adoption")
@@ -255,8 +255,9 @@ var revisionNumber = regexp.MustCompile(`^revision \d+`)
 
 func anyRevision(path string) string { return revisionNumber.ReplaceAllString(path, "revision") }
 
-func (f facts) under(prefix string) facts {
+// live returns the facts about objects.
+func (f facts) live() facts {
 	part := maps.Clone(f)
-	maps.DeleteFunc(part, func(path, _ string) bool { return !strings.HasPrefix(path, prefix) })
+	maps.DeleteFunc(part, func(path, _ string) bool { return !strings.HasPrefix(path, "live ") })
 	return part
 }

@@ -63,7 +63,9 @@ func (c entry) check(t *testing.T, ciLimit int) {
 	}
 	// The first story shows which of the chart's values are random, and spares the others a run of Helm.
 	random := map[string]bool{}
-	tell := func(name string, s story) { t.Run(name, func(t *testing.T) { newTrial(t, s, unmarked, random).check() }) }
+	tell := func(name string, s story) {
+		t.Run(name, func(t *testing.T) { newTrial(t, s, unmarked, random).check() })
+	}
 
 	base := c.read("values.yaml")
 	change := cmp.Or(c.read("change.yaml"), `podAnnotations: {upgraded: "true"}`)
