@@ -17,13 +17,10 @@ func AsMeant(declared, live *manifest.Object, owners Owners) *manifest.Object {
 	// In a custom resource a null may be a value, which only its schema tells.
 	if manifest.IsBuiltIn(manifest.KindOf(meant)) {
 		dropNulls(meant.Object)
+		dropEmptySelectors(meant)
 		if !hasSamePods(meant, live) {
 			dropRepeats(meant)
 		}
-	}
-	if selector, _ := manifest.Field(meant, "spec", "selector").(map[string]any); manifest.KindOf(meant) == manifest.Service &&
-		len(selector) == 0 {
-		unstructured.RemoveNestedField(meant.Object, "spec", "selector") // Here an empty one selects nothing.
 	}
 	if live != nil {
 		leaveFilled(meant.Object, live.Object, owners)
@@ -31,6 +28,22 @@ func AsMeant(declared, live *manifest.Object, owners Owners) *manifest.Object {
 		dropMetrics(meant, live, owners)
 	}
 	return meant
+}
+
+// dropEmptySelectors removes those that mean the same as none. Applied, each would replace what someone else has put there.
+func dropEmptySelectors(meant *manifest.Object) {
+	drop := func(parent *manifest.Object, path ...string) {
+		if selector, isMap := manifest.Field(parent, path...).(map[string]any); isMap && len(selector) == 0 {
+			unstructured.RemoveNestedField(parent.Object, path...)
+		}
+	}
+	if manifest.KindOf(meant) == manifest.Service {
+		drop(meant, "spec", "selector")
+	}
+	for _, webhook := range manifest.Items(meant, "webhooks") {
+		drop(webhook, "namespaceSelector")
+		drop(webhook, "objectSelector")
+	}
 }
 
 // hasSamePods spares pods that a client-side write has made a restart for the sake of their repeats, which a Job could not have.
