@@ -11,6 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"pawl.dev/pawl/internal/chart/source/sourcetest"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -23,6 +24,8 @@ func TestReports(t *testing.T) {
 		Dir: "testdata", Cmds: commands(), RequireUniqueNames: true,
 		Setup: func(env *testscript.Env) error {
 			e := h.New(env.T().(testing.TB))
+			// The controller caches charts by their address, so no script may get the port of one that has ended.
+			e.Repo = sourcetest.NewRepository(t)
 			declared := *hub
 			declared.T, declared.Repo = e.T, e.Repo
 			env.Values[scriptKey{}] = &script{
