@@ -47,4 +47,4 @@ func (l *Lag) duration() time.Duration {
 }
 
 // lags has one for each of the store's loops.
-type lags struct{ commit, follow, expire, compact, sweep, tidy *Lag }
+type lags struct{ commit, follow, expire, compact, sweep, tidy, kine *Lag }

@@ -68,7 +68,7 @@ func newMetrics(s *Store) *metrics {
 	lag := func(loop string) *Lag { return collect(m, NewLag(loop)) }
 	s.lags = lags{
 		commit: lag("commit"), follow: lag("follow"), expire: lag("expire"),
-		compact: lag("compact"), sweep: lag("sweep"), tidy: lag("tidy"),
+		compact: lag("compact"), sweep: lag("sweep"), tidy: lag("tidy"), kine: lag("kine"),
 	}
 	return m
 }

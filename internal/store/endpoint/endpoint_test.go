@@ -1,9 +1,11 @@
 package endpoint_test
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -93,6 +95,20 @@ func TestMySQLForms(t *testing.T) {
 	}
 	if got := parse(t, "mysql://", endpoint.TLS{CAFile: "ca"}).String(); got != "mysql://root@tcp(127.0.0.1:3306)/kubernetes" {
 		t.Errorf("with a TLS file, the default is %s", got)
+	}
+}
+
+func TestTLSFilesForbidPlaintextToMySQL(t *testing.T) {
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	files := endpoint.TLS{CAFile: filepath.Join(t.TempDir(), "ca.pem")}
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	if err := os.WriteFile(files.CAFile, certificate, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	config, err := parse(t, "mysql://u@tcp(h)/d?tls=preferred", files).MySQLConfig()
+	if err != nil || config.TLS == nil || config.AllowFallbackToPlaintext {
+		t.Errorf("got %+v and %v, want TLS or nothing", config, err)
 	}
 }
 

@@ -70,6 +70,6 @@ func (e Endpoint) MySQLConfig() (*gomysql.Config, error) {
 	if config.TLS != nil {
 		secured.InsecureSkipVerify = config.TLS.InsecureSkipVerify
 	}
-	config.TLS = secured
+	config.TLS, config.AllowFallbackToPlaintext = secured, false
 	return config, nil
 }

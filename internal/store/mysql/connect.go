@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"net"
@@ -151,16 +150,16 @@ func CreateDatabase(ctx context.Context, config *gomysql.Config) error {
 	if err != nil {
 		return err
 	}
-	db := sql.OpenDB(connector)
-	defer db.Close()
-	var replica bool
-	if err := db.QueryRowContext(ctx, `SELECT @@global.read_only <> 0`).Scan(&replica); err != nil {
+	plain, err := connector.Connect(ctx)
+	if err != nil {
 		return err
 	}
-	if replica {
-		return readOnly("read_only")
+	defer plain.Close()
+	conn := plain.(driverConn)
+	if _, err := checkPrimary(ctx, conn); err != nil {
+		return err
 	}
-	if _, err := db.ExecContext(ctx, "CREATE DATABASE IF NOT EXISTS `"+strings.ReplaceAll(name, "`", "``")+"`"); err != nil {
+	if _, err := conn.ExecContext(ctx, "CREATE DATABASE IF NOT EXISTS `"+strings.ReplaceAll(name, "`", "``")+"`", nil); err != nil {
 		return fmt.Errorf("the database %q does not exist and could not be created; create it, or correct the endpoint: %w",
 			name, explain(err))
 	}

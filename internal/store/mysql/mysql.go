@@ -12,6 +12,7 @@ import (
 	"time"
 
 	gomysql "github.com/go-sql-driver/mysql"
+	"golang.org/x/sync/semaphore"
 
 	"pawl.dev/pawl/internal/store/backend"
 )
@@ -56,7 +57,7 @@ func Open(config Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{config: config, peers: make(chan struct{})}
+	db := &DB{config: config, reserve: reserve{resizing: semaphore.NewWeighted(1)}, peers: make(chan struct{})}
 	pool := func(size int, session string) *sql.DB {
 		pool := sql.OpenDB(&storeConnector{Connector: plain, db: db, session: session})
 		pool.SetMaxOpenConns(size)

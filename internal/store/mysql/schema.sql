@@ -1,5 +1,6 @@
 -- One row, which names the newest commit and is the writers' lock. A dump restores tables in order of name,
 -- so from its first step until pawl_log is back, this row disagrees with the log and nothing is served.
+-- So every table that changes has a name between the two.
 CREATE TABLE IF NOT EXISTS pawl_anchor (
     id      tinyint        PRIMARY KEY,
     seq     bigint         NOT NULL,
@@ -18,6 +19,13 @@ CREATE TABLE IF NOT EXISTS pawl_changes (
     `key`           longblob NOT NULL,
     value           longblob NOT NULL,
     PRIMARY KEY (revision, ordinal)
+) ENGINE = InnoDB;
+
+-- What the changes before this one replaced has been deleted.
+CREATE TABLE IF NOT EXISTS pawl_cursor (
+    id       tinyint PRIMARY KEY,
+    revision bigint  NOT NULL,
+    ordinal  integer NOT NULL
 ) ENGINE = InnoDB;
 
 CREATE TABLE IF NOT EXISTS pawl_leases (
@@ -43,11 +51,4 @@ CREATE TABLE IF NOT EXISTS pawl_meta (
     version   integer PRIMARY KEY,
     -- The last id in the table kine of this database when the store was seeded, or 0.
     kine_head bigint  NOT NULL
-) ENGINE = InnoDB;
-
--- What the changes before this one replaced has been deleted.
-CREATE TABLE IF NOT EXISTS pawl_sweep (
-    id       tinyint PRIMARY KEY,
-    revision bigint  NOT NULL,
-    ordinal  integer NOT NULL
 ) ENGINE = InnoDB

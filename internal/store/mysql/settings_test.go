@@ -22,9 +22,7 @@ func TestSeveralPrimariesAreRefused(t *testing.T) {
 		{settings{"group_replication_group_name": "g", mode: "ON"}, ""},
 		{settings{"group_replication_group_name": "", mode: "OFF"}, ""},
 	} {
-		server := settings{
-			"read_only": "OFF", "innodb_read_only": "OFF", "innodb_flush_log_at_trx_commit": "1", "max_allowed_packet": "16777216",
-		}
+		server := settings{"innodb_flush_log_at_trx_commit": "1", "max_allowed_packet": "16777216"}
 		maps.Copy(server, c.changed)
 		err := server.check()
 		refused := errors.Is(err, backend.ErrUnfit)

@@ -113,7 +113,7 @@ func setUp(ctx context.Context, conn *sql.Conn, change func(contents) error) err
 	if err != nil {
 		return err
 	}
-	if _, err := conn.ExecContext(ctx, schema+";"+createReserve); err != nil {
+	if _, err := conn.ExecContext(ctx, schema+";"+createReserve()); err != nil {
 		return fmt.Errorf("create the tables: %w", explain(err))
 	}
 	if !found.exists() {
@@ -137,7 +137,7 @@ func setUp(ctx context.Context, conn *sql.Conn, change func(contents) error) err
 func (s *script) begin(ctx context.Context, origin backend.Mark, kineHead int64) error {
 	first := origin.Next()
 	s.add(`INSERT INTO pawl_meta VALUES (?, ?)`, backend.SchemaVersion, kineHead)
-	s.add(`INSERT INTO pawl_sweep VALUES (1, ?, 0)`, first.Floor)
+	s.add(`INSERT INTO pawl_cursor VALUES (1, ?, 0)`, first.Floor)
 	s.add(`UPDATE pawl_anchor SET seq = ?, token = ?, lineage = `+lineage, first.Seq, first.Token)
 	s.add(insertCommit, first.Seq, first.Revision, first.Floor, 0, 0, nil)
 	s.add(`DO GET_LOCK(?, 0)`, unsettled(first))
@@ -183,7 +183,8 @@ func seed(ctx context.Context, conn *sql.Conn, fill func(add func(backend.Record
 	}
 	// TRUNCATE would commit.
 	s, ordinals := &script{conn: conn}, backend.Ordinals{}
-	s.add(`DELETE FROM pawl_meta; DELETE FROM pawl_sweep; DELETE FROM pawl_log; DELETE FROM pawl_changes; DELETE FROM pawl_leases`)
+	s.add(`DELETE FROM pawl_meta; DELETE FROM pawl_cursor; DELETE FROM pawl_log;
+		DELETE FROM pawl_changes; DELETE FROM pawl_leases`)
 	origin, err := fill(func(record backend.Record) error {
 		if needed := 2*(len(record.Key)+len(record.Value)) + headroom; needed > packet {
 			return fmt.Errorf("the key %.200q is too large for MySQL's max_allowed_packet; set that to %dM or more",

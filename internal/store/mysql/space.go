@@ -4,8 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"sync"
+	"fmt"
+	"strings"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"pawl.dev/pawl/internal/store/backend"
 )
@@ -18,12 +21,21 @@ const (
 	maxFillers = 1000
 )
 
-const createReserve = `CREATE TABLE IF NOT EXISTS pawl_reserve (id integer PRIMARY KEY, filler blob) ENGINE = InnoDB`
+// createReserve makes a table whose rows are nearly all padding. That takes its full width
+// on disk and none in the binary log, which may share the disk and gives nothing back.
+func createReserve() string {
+	const width = 255
+	var padding strings.Builder
+	for n := range fillerBytes / width {
+		fmt.Fprintf(&padding, ", pad%d char(%d) NOT NULL DEFAULT ''", n, width)
+	}
+	return `CREATE TABLE IF NOT EXISTS pawl_filler (id integer PRIMARY KEY` + padding.String() + `) ENGINE = InnoDB CHARSET = latin1`
+}
 
 // reserve is disk that is set aside in a table, since a deletion takes space before it frees any. A store works without it.
 type reserve struct {
-	// The lock is held while its size changes.
-	sync.Mutex
+	// resizing is held while its size changes. Unlike a mutex, it lets a commit give up at its deadline.
+	resizing *semaphore.Weighted
 	// short is set if it lacked rows at the last look.
 	short bool
 }
@@ -75,9 +87,11 @@ func (db *DB) withReserve(ctx context.Context, write func() error, deserves func
 	if db.lastFull.Store(new(time.Now())); !deserves() {
 		return err
 	}
-	db.reserve.Lock()
-	defer db.reserve.Unlock()
-	if _, err := db.control.ExecContext(ctx, `DROP TABLE IF EXISTS pawl_reserve`); err == nil {
+	if db.reserve.resizing.Acquire(ctx, 1) != nil {
+		return err
+	}
+	defer db.reserve.resizing.Release(1)
+	if _, err := db.control.ExecContext(ctx, `DROP TABLE IF EXISTS pawl_filler`); err == nil {
 		defer func() { _ = db.fillReserve(ctx, 0) }()
 	}
 	return write()
@@ -85,13 +99,15 @@ func (db *DB) withReserve(ctx context.Context, write func() error, deserves func
 
 // Tidy implements backend.Backend. It keeps the reserve whole. InnoDB purges deleted rows by itself, and uses their pages again.
 func (db *DB) Tidy(ctx context.Context) (more bool, err error) {
-	db.reserve.Lock()
-	defer db.reserve.Unlock()
+	if !db.reserve.resizing.TryAcquire(1) {
+		return false, nil
+	}
+	defer db.reserve.resizing.Release(1)
 	var rows int
 	err = db.with(ctx, db.bulk, func(conn *sql.Conn) error {
-		return lookUp(ctx, conn, `SELECT coalesce(max(id), 0) FROM pawl_reserve`, &rows)
+		return lookUp(ctx, conn, `SELECT coalesce(max(id), 0) FROM pawl_filler`, &rows)
 	})
-	// While a dump is loaded the table is missing for a moment, and creating it would fail the load.
+	// Creating the table would fail the load of a dump. By a second look, the store has noticed that and stopped tidying.
 	wasShort := db.reserve.short
 	if db.reserve.short = err == nil && rows < maxFillers; !db.reserve.short || !wasShort {
 		return false, err
@@ -107,12 +123,12 @@ func (db *DB) fillReserve(ctx context.Context, rows int) error {
 		}
 		s := &script{conn: conn}
 		if rows == 0 {
-			s.add(createReserve)
+			s.add(createReserve())
 		}
 		// With a statement for each row, a full disk leaves nothing to undo, and the table keeps what it got.
 		s.add(`BEGIN`)
 		for ; rows < maxFillers; rows++ {
-			s.add(`INSERT IGNORE INTO pawl_reserve VALUES (?, repeat('x', ?))`, rows+1, fillerBytes)
+			s.add(`INSERT IGNORE INTO pawl_filler (id) VALUES (?)`, rows+1)
 		}
 		s.add(`COMMIT`)
 		err := s.send(ctx)

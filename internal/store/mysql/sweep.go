@@ -24,14 +24,14 @@ DELETE c FROM (
 ) due STRAIGHT_JOIN pawl_changes c FORCE INDEX (PRIMARY) ON c.revision = due.revision AND c.ordinal = due.ordinal`
 
 // Sweep implements backend.Backend. Its deletions go in one round trip, so no lock waits for this process.
-// Processes take turns by the row of pawl_sweep, and a batch that is deleted twice does no harm.
+// Processes take turns by the row of pawl_cursor, and a batch that is deleted twice does no harm.
 func (db *DB) Sweep(ctx context.Context, floor int64, limit int) (more bool, err error) {
 	err = db.with(ctx, db.bulk, func(conn *sql.Conn) error {
 		var from backend.Ref
 		var oldest, kept int64
 		// The caller's floor may be one that a rewind has undone.
 		err := conn.QueryRowContext(ctx, `SELECT s.revision, s.ordinal, least(?, h.floor), (SELECT min(seq) FROM pawl_log), h.seq
-			FROM `+wholeHead+` JOIN pawl_sweep s`, floor).Scan(&from.Revision, &from.Ordinal, &floor, &oldest, &kept)
+			FROM `+wholeHead+` JOIN pawl_cursor s`, floor).Scan(&from.Revision, &from.Ordinal, &floor, &oldest, &kept)
 		if errors.Is(err, sql.ErrNoRows) {
 			return errRestoring
 		} else if err != nil {
@@ -45,7 +45,7 @@ func (db *DB) Sweep(ctx context.Context, floor int64, limit int) (more bool, err
 			if more = err == nil; !more && !errors.Is(err, sql.ErrNoRows) {
 				return err
 			}
-			s.add(`UPDATE pawl_sweep SET revision = ?, ordinal = ? WHERE id = 1 AND revision = ? AND ordinal = ?`,
+			s.add(`UPDATE pawl_cursor SET revision = ?, ordinal = ? WHERE id = 1 AND revision = ? AND ordinal = ?`,
 				to.Revision, to.Ordinal, from.Revision, from.Ordinal)
 			s.add(sweepChanges, append(batchOf(from, to), batchOf(from, to)...)...)
 		}

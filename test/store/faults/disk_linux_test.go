@@ -119,7 +119,7 @@ func mysqlDisk(t *testing.T) disk {
 		}
 	}
 	d.node = startNode(t, database)
-	d.hasReserve = func() bool { return scalar[int](t, database, `SELECT count(*) FROM pawl_reserve`) > 0 }
+	d.hasReserve = func() bool { return scalar[int](t, database, `SELECT count(*) FROM pawl_filler`) > 0 }
 	return d
 }
 

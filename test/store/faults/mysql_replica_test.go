@@ -2,6 +2,7 @@ package faults
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -57,9 +58,12 @@ func TestPromotionOfAReplicaThatMissedWrites(t *testing.T) {
 	// read_only lets this user write. A backup only reads.
 	onReplica := "--endpoint=" + p.replica.AdminURL(mysqlserver.DatabaseName(p.database))
 	args := []string{onReplica, "--listen-address=" + storetest.ReserveAddress(t), "--metrics-bind-address=0"}
-	process := storetest.Command{Args: args}.Launch(t)
-	process.WaitLog("it has read_only on, as a replica does")
-	process.Stop()
+	for _, c := range [][2]string{{"OFF", "_SQL_Running=Yes) with read_only off"}, {"ON", "it has read_only on, as a replica does"}} {
+		must(t, p.replica.Exec(t.Context(), `SET GLOBAL read_only = `+c[0]))
+		process := storetest.Command{Args: args}.Launch(t)
+		process.WaitLog(c[1])
+		process.Stop()
+	}
 	if result := storetest.Run(t, "backup", t.TempDir()+"/backup", onReplica); result.ExitCode != 0 {
 		t.Errorf("a backup of the replica gave %+v", result)
 	}
@@ -149,13 +153,18 @@ func TestHalfAMySQLDumpIsNotServed(t *testing.T) {
 	r := beforeRewind(t, startNodes(t, 2, database), func() { parts = strings.SplitAfter(dumpMySQL(t, database), "UNLOCK TABLES;") })
 	r.stayBusy()
 	header, _, _ := strings.Cut(parts[0], "DROP TABLE")
-	for _, part := range parts[:3] {
+	// Service resumes with the log, so all that changes must be back by then.
+	log := slices.IndexFunc(parts, func(part string) bool { return strings.Contains(part, "CREATE TABLE `pawl_log`") })
+	if rest := strings.Join(parts[log+1:], ""); strings.Count(rest, "CREATE TABLE") != 1 || !strings.Contains(rest, "pawl_meta") {
+		t.Errorf("want only pawl_meta after the log, got %.2000s", rest)
+	}
+	for _, part := range parts[:log] {
 		loadMySQL(t, database, header+part)
 		for _, n := range r.nodes {
 			_, err := n.tryList()
 			expectUnavailable(t, err, "being restored")
 		}
 	}
-	loadMySQL(t, database, header+strings.Join(parts[3:], ""))
+	loadMySQL(t, database, header+strings.Join(parts[log:], ""))
 	r.verify()
 }

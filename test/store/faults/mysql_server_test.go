@@ -2,6 +2,8 @@ package faults
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -38,6 +40,29 @@ func TestMySQLSettingsThatBreakThePromiseAreNamed(t *testing.T) {
 		set(c[0], c[2])
 		n.awaitRecovery()
 		expectEvent(t, next, n.put("key", "after"))
+	}
+}
+
+// The reserve is made anew each time that it is lent, and the binary log may be on the same full disk.
+func TestTheReserveStaysOutOfTheBinaryLog(t *testing.T) {
+	t.Parallel()
+	server := mysqlserver.StartForTest(t, mysqlserver.Options{Replicable: true})
+	must(t, server.Exec(t.Context(), `SET GLOBAL binlog_format = ROW`))
+	database := newDatabase(t, server)
+	startNode(t, database)
+	eventually(t, "the reserve", func() bool { return scalar[int](t, database, `SELECT count(*) FROM pawl_filler`) == 1000 })
+	sizeOf := func(pattern string) (bytes int64) {
+		paths, err := filepath.Glob(filepath.Join(server.DataDir(), pattern))
+		must(t, err)
+		for _, path := range paths {
+			info, err := os.Stat(path)
+			must(t, err)
+			bytes += info.Size()
+		}
+		return bytes
+	}
+	if reserved, logged := sizeOf("*/pawl_filler.ibd"), sizeOf("binlog.*"); reserved < 7e6 || logged == 0 || logged > reserved/16 {
+		t.Errorf("a reserve of %d bytes took %d in the binary log", reserved, logged)
 	}
 }
 

@@ -142,7 +142,7 @@ func TestLongSnapshotStopsNoWrites(t *testing.T) {
 		begin := `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 		LOCK pawl_meta, pawl_sweep, pawl_log, pawl_changes, pawl_leases IN ACCESS SHARE MODE; SELECT FROM pawl_log`
 		if isMySQL(database) {
-			begin = `START TRANSACTION WITH CONSISTENT SNAPSHOT; SELECT count(*) FROM pawl_anchor, pawl_changes, pawl_log, pawl_sweep`
+			begin = `START TRANSACTION WITH CONSISTENT SNAPSHOT; SELECT count(*) FROM pawl_anchor, pawl_changes, pawl_cursor, pawl_log`
 		}
 		reader := session(t, database, begin)
 		for i := range 500 {

@@ -45,6 +45,13 @@ func (n *narrow) Tidy(ctx context.Context) (bool, error) {
 	return n.Backend.Tidy(ctx)
 }
 
+func (n *narrow) CheckKine(ctx context.Context) error {
+	if err := n.admit(0, 0); err != nil {
+		return err
+	}
+	return n.Backend.CheckKine(ctx)
+}
+
 func (n *narrow) Append(ctx context.Context, commit *backend.Commit) error {
 	bytes := 0
 	for _, change := range commit.Changes {
@@ -130,7 +137,7 @@ func TestEachLoopShowsItsLagAndRecoversByItself(t *testing.T) {
 		first.Close()
 
 		s := serve(t, db, store.Options{Timeout: time.Second, CompactInterval: 100 * time.Millisecond})
-		loops := []string{"commit", "expire", "compact", "sweep", "tidy"}
+		loops := []string{"commit", "expire", "compact", "sweep", "tidy", "kine"}
 		for _, loop := range loops {
 			eventually(t, loop+" to lag", func() bool { return s.lag(loop) > 1 })
 		}
