@@ -63,6 +63,8 @@ func (s *Store) fillValues(ctx context.Context, records []*backend.Record, revis
 	if len(missing) <= valuesPerQuery {
 		return s.fillFromDatabase(ctx, missing, revision)
 	}
+	// Each query then reads rows that lie together.
+	slices.SortFunc(missing, byRef)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(queriesPerRead)
 	for chunk := range slices.Chunk(missing, valuesPerQuery) {
@@ -70,6 +72,8 @@ func (s *Store) fillValues(ctx context.Context, records []*backend.Record, revis
 	}
 	return group.Wait()
 }
+
+func byRef(a, b *backend.Record) int { return a.Compare(b.Ref) }
 
 func (s *Store) fillFromDatabase(ctx context.Context, records []*backend.Record, revision int64) error {
 	if len(records) == 0 {
@@ -88,7 +92,7 @@ func (s *Store) fillFromDatabase(ctx context.Context, records []*backend.Record,
 
 // fetchValues returns one of the records that the database lacks, or nil if it had them all.
 func (s *Store) fetchValues(ctx context.Context, records []*backend.Record) (absent *backend.Record, err error) {
-	slices.SortFunc(records, func(a, b *backend.Record) int { return a.Compare(b.Ref) })
+	slices.SortFunc(records, byRef)
 	refs := make([]backend.Ref, len(records))
 	for i, record := range records {
 		refs[i] = record.Ref

@@ -3,7 +3,9 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"strings"
+	"fmt"
+	"slices"
+	"strconv"
 
 	"pawl.dev/pawl/internal/store/backend"
 )
@@ -79,12 +81,8 @@ func (db *DB) History(ctx context.Context, keys backend.KeyRange, first, last in
 
 // Values implements backend.Backend.
 func (db *DB) Values(ctx context.Context, refs []backend.Ref, visit func(ref backend.Ref, key, value []byte)) error {
-	revisions := make([]any, len(refs))
-	for i, ref := range refs {
-		revisions[i] = ref.Revision
-	}
 	// Statistics lag behind a table that changes this fast.
-	const text = `SELECT c.revision, c.ordinal, c.key, c.value FROM pawl_changes c FORCE INDEX (PRIMARY) WHERE c.revision IN (0`
+	const text = `SELECT c.revision, c.ordinal, c.key, c.value FROM pawl_changes c FORCE INDEX (PRIMARY) WHERE `
 	return db.read(ctx, func(rows backend.Rows) error {
 		var ref backend.Ref
 		var key sql.RawBytes
@@ -97,7 +95,33 @@ func (db *DB) Values(ctx context.Context, refs []backend.Ref, visit func(ref bac
 			visit(ref, key, value)
 		}
 		return nil
-	}, text+strings.Repeat(",?", len(refs))+")", revisions...)
+	}, text+amongRevisions(backend.Revisions(refs)))
+}
+
+// minRun is the fewest consecutive revisions that are worth a range. Each row is compared with the ranges one by one.
+const minRun = 8
+
+// amongRevisions is a condition for just these revisions. The server parses, plans and seeks once for a
+// run of them, as objects that were written together have, where it would for each number of a list.
+func amongRevisions(revisions []int64) string {
+	slices.Sort(revisions)
+	revisions = slices.Compact(revisions)
+	var runs, singles []byte
+	for len(revisions) > 0 {
+		n := 1
+		for n < len(revisions) && revisions[n] == revisions[n-1]+1 {
+			n++
+		}
+		if n >= minRun {
+			runs = fmt.Appendf(runs, "c.revision BETWEEN %d AND %d OR ", revisions[0], revisions[n-1])
+		} else {
+			for _, revision := range revisions[:n] {
+				singles = strconv.AppendInt(append(singles, ','), revision, 10)
+			}
+		}
+		revisions = revisions[n:]
+	}
+	return fmt.Sprintf("%sc.revision IN (0%s)", runs, singles)
 }
 
 // Size implements backend.Backend.
