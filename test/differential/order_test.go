@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	h "pawl.dev/pawl/test/internal/harness"
@@ -54,8 +56,11 @@ func newTrace(e *h.Env) *trace {
 		e.Must(err)
 		all := &unstructured.UnstructuredList{}
 		all.SetGroupVersionKind(gvk.GroupVersion().WithKind(kind + "List"))
-		t.watches[kind], err = h.Client.Watch(context.Background(), all,
-			&client.ListOptions{Namespace: e.Namespace, Raw: &metav1.ListOptions{ResourceVersion: barrier.GetResourceVersion()}})
+		// Nothing reads during a step, and the API server ends a watch that falls far behind.
+		t.watches[kind], err = watchtools.NewRetryWatcherWithContext(context.Background(), barrier.GetResourceVersion(),
+			&cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
+				return h.Client.Watch(ctx, all, &client.ListOptions{Namespace: e.Namespace, Raw: &from})
+			}})
 		e.Must(err)
 		e.T.Cleanup(t.watches[kind].Stop)
 	}
