@@ -21,6 +21,7 @@ func IsAdmission(object *manifest.Object) bool {
 //  1. custom resources, each before those that its finalizer may need
 //  2. other objects that an operator has put a finalizer on, and CRDs that still have objects
 //  3. the rest, which has the operators, their rights and their services
+//  4. the ClusterRoles that one of those may aggregate
 //
 // Each group is in Helm's order.
 func (v Verdict) Turns() (admission []*manifest.Object, turns [][]*manifest.Object) {
@@ -39,7 +40,26 @@ func (v Verdict) Turns() (admission []*manifest.Object, turns [][]*manifest.Obje
 			rest = append(rest, live)
 		}
 	}
-	return admission, append(byReference(custom), finalized, rest)
+	return admission, slices.Concat(byReference(custom), [][]*manifest.Object{finalized}, aggregatesFirst(rest))
+}
+
+// aggregatesFirst deletes an aggregated ClusterRole before its parts. Kubernetes
+// answers the loss of a part with an apply, which brings back a role that was deleted meanwhile.
+func aggregatesFirst(objects []*manifest.Object) [][]*manifest.Object {
+	isClusterRole := func(live *manifest.Object) bool { return isRight(manifest.KindOf(live)) && live.GetKind() == "ClusterRole" }
+	aggregates := func(live *manifest.Object) bool { return isClusterRole(live) && live.Object["aggregationRule"] != nil }
+	if !slices.ContainsFunc(objects, aggregates) {
+		return [][]*manifest.Object{objects}
+	}
+	var first, parts []*manifest.Object
+	for _, live := range objects {
+		if isClusterRole(live) && !aggregates(live) {
+			parts = append(parts, live)
+		} else {
+			first = append(first, live)
+		}
+	}
+	return [][]*manifest.Object{first, parts}
 }
 
 // Lingers reports whether an object will outlast its delete until an operator has dealt with it.
