@@ -71,13 +71,13 @@ func TestDiffTellsAnAdoptionAndTakesOverNoFields(t *testing.T) {
 	}
 	e.Helm3("install", "web",
 		e.Publish("1.0.0", service("sessionAffinity: ClientIP, sessionAffinityConfig: {clientIP: {timeoutSeconds: 9}}")))
-	e.Publish("2.0.0", service("sessionAffinity: Unheard"))
+	e.Publish("2.0.0", service("sessionAffinity: None"))
+	e.Publish("3.0.0", service("sessionAffinity: Unheard"))
 	proxy, flag := e.Proxy()
 
 	e.WantText(exits(e, 0, "diff", flag, "-f", saved(e, releaseFile(e, "web", "1.0.0", ""))), "would adopt revision 1 as it is")
-	// The engine answers this refusal of a client-side object by taking over its fields.
-	e.WantText(exits(e, 3, "diff", flag, "-f", saved(e, releaseFile(e, "web", "2.0.0", ""))),
-		"-  sessionAffinityConfig:", "not checked", "Unheard")
+	e.WantText(exits(e, 3, "diff", flag, "-f", saved(e, releaseFile(e, "web", "2.0.0", ""))), "-  sessionAffinityConfig:")
+	e.WantText(exits(e, 1, "diff", flag, "-f", saved(e, releaseFile(e, "web", "3.0.0", ""))), "Unheard")
 	wantNoWrites(e, proxy)
 }
 

@@ -99,7 +99,11 @@ func (p *pass) check(ctx context.Context) (err error) {
 	if err := drafter.Check(ctx, draft, p.memory.execute.PlacedCRDs); err != nil {
 		return err
 	}
-	if !drafter.TakesUp {
+	return p.noteChecked(ctx, draft)
+}
+
+func (p *pass) noteChecked(ctx context.Context, draft *prepare.Draft) (err error) {
+	if !p.drafter().TakesUp {
 		if p.progress.Unrecorded, err = prepare.FindUnrecorded(ctx, p.View, draft); err != nil || p.progress.Unrecorded != nil {
 			// What was drafted as an install is void.
 			p.next.draft, p.progress.Plan = nil, ""

@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/decide"
 	"pawl.dev/pawl/internal/release/prepare"
@@ -47,6 +49,8 @@ type preview struct {
 	*pass
 	show     prepare.Previewer
 	finished bool
+	// refusal is the dry run's, of a new object or a hook.
+	refusal string
 }
 
 // facts takes all that a new revision would wait for to have happened.
@@ -99,7 +103,7 @@ func (p *preview) take(ctx context.Context, chosen decide.Decision) release.Resu
 			p.next.draft, p.progress.Plan, err = p.drafter().Plan(ctx, p.next.chart)
 			return release.ResultOf(err)
 		}
-		return p.fetch(ctx, chosen)
+		return p.checkDraft(ctx, chosen)
 	case decide.Poll:
 		defer p.startOver()
 		return release.ResultOf(p.charts.Poll(ctx, p.Assume))
@@ -123,6 +127,19 @@ func (p *preview) take(ctx context.Context, chosen decide.Decision) release.Resu
 		return p.finish(ctx, chosen)
 	}
 	return release.ResultOf(p.Assume(ctx, head))
+}
+
+// checkDraft goes on past a new object that is refused, since the diff shows what that is about.
+func (p *preview) checkDraft(ctx context.Context, chosen decide.Decision) release.Result {
+	result := p.fetch(ctx, chosen)
+	refused, found := errors.AsType[*prepare.RefusedAddition](result.Err)
+	switch {
+	case !found, cluster.IsUnauthorized(refused) && p.Intent.IsRestricted():
+		return result
+	case !cluster.IsUnauthorized(refused): // Whoever only looks need not have the right to create.
+		p.refusal = p.Explain(result.Err)
+	}
+	return release.ResultOf(p.noteChecked(ctx, refused.Draft))
 }
 
 const wouldAbandon = "revision %d is unfinished, and would be abandoned"
@@ -177,5 +194,9 @@ func (p *preview) showDraft(ctx context.Context, draft *prepare.Draft) error {
 	if foreign := draft.Operation.ForeignCRDs; len(foreign) > 0 {
 		p.Warn(release.EventForeignCRD, "%s", p.Intent.ExplainForeignCRDs(foreign))
 	}
-	return p.show.Show(ctx, draft)
+	err := p.show.Show(ctx, draft)
+	if p.refusal != "" && len(shown.Refusals) == 0 {
+		shown.Refusals = []string{p.refusal}
+	}
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
@@ -144,11 +145,22 @@ func (t *trial) try(ctx context.Context, a attempt) (err error) {
 			return t.weigh(ctx, a, t.tryUpdate(ctx, a.object, live))
 		})
 	}
-	if err != nil || a.isHook {
-		return err
+	if err == nil && !a.isHook {
+		err = t.weigh(ctx, a, t.services.checkFree(a.object, a.live))
 	}
-	return t.weigh(ctx, a, t.services.checkFree(a.object, a.live))
+	if err != nil && a.live == nil && fault.ReasonOf(t.Diagnose(err)) != release.ReasonClusterUnavailable {
+		return &RefusedAddition{err, t.draft}
+	}
+	return err
 }
+
+// RefusedAddition is the dry run's refusal of a new object or a hook. The draft has passed all other checks, and can be shown.
+type RefusedAddition struct {
+	error
+	Draft *Draft
+}
+
+func (r *RefusedAddition) Unwrap() error { return r.error }
 
 // tryNew tries an object whose namespace is yet to come in another, where only its own faults count.
 func (t *trial) tryNew(ctx context.Context, a attempt) error {
