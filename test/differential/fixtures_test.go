@@ -257,7 +257,7 @@ var failures = scenario{
 		name: "fail an upgrade on a refused object, and roll back",
 		chart: []h.Files{settings, h.ConfigMap("added"), {"service.yaml": `{apiVersion: v1, kind: Service, metadata: {name: bad},
   spec: {ports: [{port: 70000}]}}`}},
-		options: options{values: "value: two", rollBack: true},
+		options: options{values: "value: two", rollBack: true, untried: true},
 		want: facts{
 			"history": "1 superseded, 2 failed, 3 deployed", "revision 2/info/description": `Upgrade "web" failed`,
 			"live ConfigMap settings/data/value": "none", "live ConfigMap added/kind": absent,

@@ -25,6 +25,8 @@ type options struct {
 	waitFails bool
 	// deleteData gives Pawl the consent that Helm does without.
 	deleteData bool
+	// untried turns off the dry run, which Helm does without.
+	untried bool
 	// timeout is Pawl's, for a wait that cannot succeed.
 	timeout string
 }
@@ -86,6 +88,7 @@ func (pawl) deploy(e *h.Env, chart chart, options options) error {
 		"chart":      map[string]string{"name": chart.name, "version": chart.version},
 		"valuesYAML": options.values, "test": options.test, "waitForJobs": options.waitForJobs, "deleteData": options.deleteData,
 		"onFailure": v1alpha1.OnFailure{Action: onFailure}, "timeout": cmp.Or(options.timeout, "5m"),
+		"preflight": !options.untried,
 	})
 	e.Must(err)
 	release := e.Release(releaseName)

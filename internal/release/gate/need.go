@@ -75,7 +75,7 @@ func roleOf(binding *manifest.Object) manifest.Key {
 // mayFinalize reports whether a role lets one take a finalizer off an object of a kind. role is nil if it is not at hand.
 func mayFinalize(key manifest.Key, role *manifest.Object, kind schema.GroupKind) bool {
 	if role == nil {
-		return key.Name == "cluster-admin"
+		return slices.Contains([]string{"cluster-admin", "admin", "edit"}, key.Name)
 	}
 	plural, _ := meta.UnsafeGuessKindToResource(kind.WithVersion("")) // That is right for built-in kinds.
 	return slices.ContainsFunc(manifest.Items(role, "rules"), func(rule *manifest.Object) bool {
