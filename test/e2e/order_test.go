@@ -29,8 +29,8 @@ var widgetOperator = h.Files{"operator.yaml": h.Deployment("operator")["deployme
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: operator}, subjects: [{kind: ServiceAccount, name: default}]}
 `}
 
-func setFinalizers(e *h.Env, widget, finalizers string) {
-	e.Kubectl("", "patch", widgetResource(e), widget, "--type=merge", "-p", `{"metadata":{"finalizers":`+finalizers+`}}`)
+func setFinalizers(e *h.Env, finalizers string) {
+	e.Kubectl("", "patch", widgetResource(e), "one", "--type=merge", "-p", `{"metadata":{"finalizers":`+finalizers+`}}`)
 }
 
 func wantOperator(e *h.Env, present bool) {
@@ -51,7 +51,7 @@ func TestOperatorOutlivesItsFinalizedObjectInAnUninstall(t *testing.T) {
 	e, controller := start(t)
 	e.Publish("1.0.0", plainWidgetCRD(e, "crds/widgets.yaml"), plainWidget(e), widgetOperator)
 	web := e.Declare("web", "").AwaitReady()
-	setFinalizers(e, "one", `["example.com/cleanup"]`)
+	setFinalizers(e, `["example.com/cleanup"]`)
 	web.Delete().AwaitMessage("example.com/cleanup")
 	wantOperator(e, true)
 
@@ -59,7 +59,7 @@ func TestOperatorOutlivesItsFinalizedObjectInAnUninstall(t *testing.T) {
 	e.StartController()
 	e.WantText(web.Edit("timeout: 1s").AwaitStalled("DeletionBlocked"), "Deployment "+e.Namespace+"/operator stays until then")
 	wantOperator(e, true)
-	setFinalizers(e, "one", "null")
+	setFinalizers(e, "null")
 	web.AwaitGone()
 	wantOperator(e, false)
 }
@@ -68,12 +68,12 @@ func TestAPostDeleteHookFindsNoWorkloadEvenIfAnObjectIsStuck(t *testing.T) {
 	e, _ := start(t)
 	e.Publish("1.0.0", plainWidgetCRD(e, "crds/widgets.yaml"), plainWidget(e), widgetOperator, h.Job("wipe", h.Hook("post-delete")))
 	web := e.Declare("web", "").AwaitReady()
-	setFinalizers(e, "one", `["example.com/cleanup"]`)
+	setFinalizers(e, `["example.com/cleanup"]`)
 	web.Delete().AwaitMessage("example.com/cleanup")
 	web.Edit("timeout: 1s")
 	e.AwaitStart("wipe", 1)
 	wantOperator(e, false)
-	setFinalizers(e, "one", "null")
+	setFinalizers(e, "null")
 	web.AwaitGone()
 }
 
@@ -83,10 +83,10 @@ func TestOperatorOutlivesTheObjectsThatAPrunedCRDTakesAlong(t *testing.T) {
 	e.Publish("2.0.0", h.ConfigMap("settings"))
 	web := e.Declare("web", "deleteCRDsInUse: true").AwaitReady()
 	e.Kubectl(plainWidget(e)["widget.yaml"], "create", "-f", "-")
-	setFinalizers(e, "one", `["example.com/cleanup"]`)
+	setFinalizers(e, `["example.com/cleanup"]`)
 	web.Edit("chart: {version: 2.0.0}").AwaitMessage("waiting for CustomResourceDefinition " + widgetResource(e))
 	wantOperator(e, true)
-	setFinalizers(e, "one", "null")
+	setFinalizers(e, "null")
 	web.AwaitReady().WantHistory("1 superseded, 2 deployed")
 	wantOperator(e, false)
 }
@@ -97,7 +97,7 @@ func TestPruneGoesOnPastAFinalizerThatIsAnothersBusiness(t *testing.T) {
 	e.Publish("1.0.0", crd, plainWidget(e), h.Deployment("app"))
 	e.Publish("2.0.0", crd, h.ConfigMap("settings"))
 	web := e.Declare("web", "").AwaitReady()
-	setFinalizers(e, "one", `["example.com/in-use"]`)
+	setFinalizers(e, `["example.com/in-use"]`)
 	web.Edit("{timeout: 1s, chart: {version: 2.0.0}}").AwaitReady().WantHistory("1 superseded, 2 deployed")
 	h.Want(e, "the Deployment exists", h.Read[appsv1.Deployment](e, "app") != nil, false)
 }

@@ -54,7 +54,8 @@ func daemonSet(live *manifest.Object) (State, string) {
 	state, detail := byKstatus(live)
 	limit := intstr.Parse(fmt.Sprint(manifest.Field(live, "spec", "updateStrategy", "rollingUpdate", "maxUnavailable")))
 	spare, _ := intstr.GetScaledValueFromIntOrPercent(&limit, int(wanted), true) // What is no number spares none.
-	if lacking := wanted - available; !IsUnobserved(live) && updated == wanted && lacking > 0 && lacking <= min(int64(spare), available) {
+	lacking := wanted - available
+	if !IsUnobserved(live) && updated == wanted && lacking > 0 && lacking <= min(int64(spare), available) {
 		return Impaired, detail
 	}
 	return state, detail
