@@ -11,8 +11,13 @@ export CGO_ENABLED ?= 0
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := true
 
+# Each test binary links much faster without debugging information, which stack traces do not need.
+GO_TEST := go test -vet=off -ldflags=-w
+# These measure memory, which the race detector distorts.
+MEMORY_TESTS := Runaway|HugeIndex
+
 # These tests mostly wait on a control plane, so many run at once. GOGC trades that control plane's memory for its time.
-CLUSTER_TEST := GOGC=400 PAWL_BINARY="$(BIN)/pawl" PAWL_STORE_BINARY="$(BIN)/pawl-store" go test -vet=off -count=1 -parallel 8
+CLUSTER_TEST := GOGC=400 PAWL_BINARY="$(BIN)/pawl" PAWL_STORE_BINARY="$(BIN)/pawl-store" $(GO_TEST) -count=1 -parallel 8
 
 # make test keeps to three control planes at a time. The hub packages start up to three each, so they run one by one,
 # beside the unit tests. The others run in pairs: cli starts two, and the rest one at most.
@@ -63,8 +68,8 @@ test: build $(if $(RACE),bin/race/pawl)
 		$(CLUSTER_TEST) -p 2 -timeout 40m $(TESTFLAGS) $(filter-out $(HUB_PACKAGES),$(CLUSTER_PACKAGES))
 
 test-unit:
-	$(if $(RACE),CGO_ENABLED=1) go test -vet=off $(if $(RACE),-race) $(TESTFLAGS) $(UNIT_PACKAGES)
-	$(if $(RACE),go test -vet=off -run Runaway $(TESTFLAGS) ./internal/chart/render)
+	$(if $(RACE),CGO_ENABLED=1) $(GO_TEST) $(if $(RACE),-race -skip '$(MEMORY_TESTS)') $(TESTFLAGS) $(UNIT_PACKAGES)
+	$(if $(RACE),$(GO_TEST) -run '$(MEMORY_TESTS)' $(TESTFLAGS) ./internal/chart/render ./internal/chart/source)
 
 test-hubs: build
 	$(CLUSTER_TEST) -p 1 -timeout 40m $(TESTFLAGS) $(HUB_PACKAGES)

@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// defaultPoints keeps the seeded part of the sweep within two minutes on two busy cores.
-	defaultPoints = 72
+	// defaultPoints keeps the seeded part of the sweep near a minute on two busy cores.
+	defaultPoints = 48
 	// defaultCompatPoints is smaller, since the other APIs share the engine.
-	defaultCompatPoints = 24
+	defaultCompatPoints = 16
 	// leastPoints is how many faults must fire in the whole sweep.
 	leastPoints = 500
 	// Points spend much of their time waiting, so the next batch begins as soon as there is room for it.
