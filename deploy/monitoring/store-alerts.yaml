@@ -53,6 +53,14 @@ groups:
           summary: "The {{ $labels.loop }} loop of pawl-store at {{ $labels.instance }} is {{ $value | humanizeDuration }} behind."
           description: "The database grows meanwhile. The log gives the cause: journalctl --unit=pawl-store"
 
+      - alert: PawlStoreKineUnchecked
+        expr: pawl_store_lag_seconds{loop="kine"} > 900 unless on (job, instance) pawl_store_database_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "pawl-store at {{ $labels.instance }} cannot tell whether a kine writes to its database."
+          description: "Both would acknowledge writes. The log gives the cause: journalctl --unit=pawl-store"
+
       # By default the API server compacts, every five minutes.
       - alert: PawlStoreNotCompacted
         expr: pawl_store_compacted_revision == pawl_store_compacted_revision offset 1h and delta(pawl_store_revision[1h]) > 1000
