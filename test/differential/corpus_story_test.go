@@ -246,8 +246,16 @@ func (r *trial) isRandom(d delta) bool {
 }
 
 // isUpdatedCRD covers what comes from crds/ once the chart's version has changed, since only Pawl updates that.
+// Under Helm, the old CRD also prunes the new fields from its objects.
 func (r *trial) isUpdatedCRD(act int, d delta, ours facts) bool {
 	name, _, _ := strings.Cut(d.path, "/")
+	if kind, _, _ := strings.Cut(strings.TrimPrefix(name, "live "), " "); d.helm == absent {
+		for path, value := range ours {
+			if crd, found := strings.CutSuffix(path, "/spec/names/kind"); found && value == kind {
+				name = crd
+			}
+		}
+	}
 	return act > 0 && r.acts[1].chart != r.acts[0].chart && ours[name+"/metadata/annotations/pawl.dev/crds"] != ""
 }
 
