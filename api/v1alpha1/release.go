@@ -134,6 +134,11 @@ type ReleaseSpec struct {
 	// WaitForJobs extends the wait until the manifest's Jobs have completed.
 	// +optional
 	WaitForJobs bool `json:"waitForJobs,omitempty"`
+	// HealthChecks replace Pawl's own reading of some kinds' health, in the wait and afterwards. A change adds no revision.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	// +optional
+	HealthChecks []HealthCheck `json:"healthChecks,omitempty"`
 	// Timeout limits each hook and each wait.
 	// +kubebuilder:default="5m"
 	// +kubebuilder:validation:Type=string

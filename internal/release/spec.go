@@ -45,6 +45,9 @@ type Spec struct {
 	CRDs              v1alpha1.CRDPolicy
 	CRDsInUse         CRDsInUse
 
+	// HealthChecks are not among the Options, since a change to them holds for the operation under way.
+	HealthChecks []v1alpha1.HealthCheck
+
 	Options           records.Options
 	Preflight         bool
 	Drift             v1alpha1.Drift

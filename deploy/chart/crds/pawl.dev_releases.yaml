@@ -511,6 +511,45 @@ spec:
                 description: ForceNamespace moves every rendered object into the target
                   namespace, and refuses one that has no namespace.
                 type: boolean
+              healthChecks:
+                description: HealthChecks replace Pawl's own reading of some kinds'
+                  health, in the wait and afterwards. A change adds no revision.
+                items:
+                  description: |-
+                    HealthCheck says in CEL when the objects of a kind are healthy. Each top-level field of an object, such as status,
+                    is a variable. The first of inProgress, failed and current that is true decides. If none is, the object is not ready.
+                  properties:
+                    apiVersion:
+                      description: APIVersion gives the API group, as in cert-manager.io/v1.
+                        The rule holds for every version.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    current:
+                      description: Current is true if the object is healthy.
+                      minLength: 1
+                      type: string
+                    failed:
+                      description: Failed is true if the object has failed, which
+                        ends the wait for it.
+                      type: string
+                    inProgress:
+                      description: InProgress is true while the object is still being
+                        worked on.
+                      type: string
+                    kind:
+                      description: Kind is the kind that the rule is for. Without
+                        it, the rule is for each kind of the group that has none of
+                        its own.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               kubeConfig:
                 description: |-
                   KubeConfig puts the release in another cluster. It cannot be added or removed.

@@ -91,6 +91,7 @@ func specOf(declared *v1alpha1.Release) release.Spec {
 		NamespaceMetadata:    spec.NamespaceMetadata,
 		ForceNamespace:       spec.ForceNamespace,
 		Kustomization:        spec.Kustomization,
+		HealthChecks:         spec.HealthChecks,
 		Drift:                spec.Drift,
 		CRDs:                 cmp.Or(spec.CRDs, v1alpha1.CRDsCreateAndUpdate),
 		SkipSchemaValidation: spec.SkipSchemaValidation,
