@@ -124,7 +124,7 @@ func (c *committer) commit() error {
 	}
 	ctx, cancel := context.WithTimeout(c.running, c.options.Timeout)
 	defer cancel()
-	var readOnly error
+	var earlier error
 	for {
 		attempt := c.appendHopefully
 		if c.contended {
@@ -156,16 +156,20 @@ func (c *committer) commit() error {
 			c.health.refused(c.bytes, err)
 			continue
 		case errors.Is(err, backend.ErrReadOnly):
-			pause, readOnly = readOnlyPause, err
-		case ctx.Err() != nil:
-			// An attempt that was cut short says less than the one before.
-			return cmp.Or(readOnly, err)
+			pause = readOnlyPause
 		}
 		// Nothing was stored, nor can be, so the batch may be decided again.
-		if errors.Is(err, backend.ErrNoSpace) || errors.Is(err, backend.ErrSchema) || errors.Is(err, backend.ErrUnfit) ||
-			!sleep(ctx, pause) {
+		if errors.Is(err, backend.ErrNoSpace) || errors.Is(err, backend.ErrSchema) || errors.Is(err, backend.ErrUnfit) {
 			return err
 		}
+		if !sleep(ctx, pause) {
+			// An attempt that was cut short says less than the one before.
+			if earlier != nil && earlier.Error() != err.Error() {
+				return fmt.Errorf("%w; before that: %w", err, earlier)
+			}
+			return err
+		}
+		earlier = err
 	}
 }
 

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"pawl.dev/pawl/internal/store/backend"
 )
 
 // Compact makes revisions below floor unreadable, and returns the store's revision. Their space is freed later.
@@ -44,16 +46,17 @@ func (s *Store) compactPeriodically() {
 	})
 }
 
-// compactWhileFull drops all but the last second of history while the disk is full, since a deletion
+// compactWhileFull drops all but the last second of history while writes find no space, since a deletion
 // frees nothing until it is compacted. The API server cannot do that, because it begins with a put.
 func (s *Store) compactWhileFull() {
 	aged := s.Revision()
+	refused := s.health.newRefusals()
 	s.every(sweepInterval, func() {
-		if last := aged; s.Full() && last > s.state.Load().Floor {
+		if last := aged; (refused() || s.Full()) && s.keepsChangesUpTo(last) {
 			// The committer logs a failure.
 			_ = s.submit(s.running, nil, func(d *draft) error {
 				// The changes of the floor's own revision stay, so it goes one further, if need be to an empty revision.
-				if last > d.Floor && last <= d.Revision {
+				if last >= d.Floor && last <= d.Revision {
 					d.Floor, d.Revision = last+1, max(d.Revision, last+1)
 				}
 				return nil
@@ -61,4 +64,14 @@ func (s *Store) compactWhileFull() {
 		}
 		aged = s.Revision()
 	})
+}
+
+// keepsChangesUpTo reports whether a floor above revision would free anything. An empty
+// revision at the floor does not count, or each compaction would call for the next.
+func (s *Store) keepsChangesUpTo(revision int64) bool {
+	if floor := s.state.Load().Floor; revision != floor {
+		return revision > floor
+	}
+	page, err := s.changes(s.running, backend.KeyRange{}, revision, revision, 1)
+	return err == nil && len(page.changes) > 0
 }

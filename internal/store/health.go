@@ -12,7 +12,11 @@ import (
 	"pawl.dev/pawl/internal/store/backend"
 )
 
-const probeInterval = time.Second
+const (
+	probeInterval = time.Second
+	// ordinaryBytes holds most of Kubernetes' objects. A store that has room for that much is not full.
+	ordinaryBytes = 16 << 10
+)
 
 // Reasons why a store is not ready. They name no detail of the database, so anyone may be told.
 var (
@@ -52,8 +56,8 @@ func (o *outcome) note(err error) {
 // health is what is known of the database.
 type health struct {
 	reading, writing, space *outcome
-	// refusedBytes is the size of the last commit for which there was no space.
-	refusedBytes atomic.Int64
+	// refusals counts the commits for which there was no space, and refusedBytes is the size of the last.
+	refusals, refusedBytes atomic.Int64
 }
 
 func newHealth(log *slog.Logger) *health {
@@ -69,9 +73,23 @@ func newHealth(log *slog.Logger) *health {
 	}}
 }
 
+// refused notes a commit that found no space. After a large one, it is for the probe to say whether the store is full.
 func (h *health) refused(bytes int, err error) {
 	h.refusedBytes.Store(int64(max(1, bytes)))
-	h.space.note(err)
+	h.refusals.Add(1)
+	if bytes <= ordinaryBytes {
+		h.space.note(err)
+	}
+}
+
+// newRefusals returns a function that reports whether there has been any since it was last called.
+func (h *health) newRefusals() func() bool {
+	var seen int64
+	return func() bool {
+		before := seen
+		seen = h.refusals.Load()
+		return seen > before
+	}
 }
 
 // Health returns nil while the store serves reads and watches, whatever becomes of writes.
@@ -93,7 +111,7 @@ func (s *Store) Ready() error {
 	return s.writable()
 }
 
-// Full reports whether puts are being refused for want of space.
+// Full reports whether even ordinary puts are refused for want of space.
 func (s *Store) Full() bool { return s.health.space.err() != nil }
 
 func (s *Store) writable() error {
@@ -112,22 +130,26 @@ func (s *Store) writable() error {
 
 // probe keeps Ready true to the facts while no client writes, as none does to a store that is not ready.
 func (s *Store) probe() {
+	refused := s.health.newRefusals()
 	s.every(probeInterval, func() {
-		bytes := 0
-		if s.Full() {
-			bytes = int(s.health.refusedBytes.Load())
+		var wanted int
+		if refused() || s.Full() {
+			wanted = int(s.health.refusedBytes.Load())
 		}
 		ctx, cancel := context.WithTimeout(s.running, s.options.Timeout)
 		defer cancel()
-		err := s.db.Probe(ctx, bytes)
-		if errors.Is(err, backend.ErrReadOnly) {
+		err := s.db.Probe(ctx, min(wanted, ordinaryBytes))
+		switch {
+		case errors.Is(err, backend.ErrReadOnly):
 			s.health.writing.note(err)
+		case wanted == 0:
+		case err == nil && wanted > ordinaryBytes && !s.Full():
+			s.options.Log.Warn("the disk is nearly full: a large put was refused, and history is dropped", "bytes", wanted)
+		case err == nil || errors.Is(err, backend.ErrNoSpace):
+			s.health.space.note(err)
 		}
 		if err != nil {
 			return
-		}
-		if bytes > 0 {
-			s.health.space.note(nil)
 		}
 		switch failure := s.health.writing.err(); {
 		case errors.Is(failure, backend.ErrReadOnly):

@@ -188,19 +188,21 @@ func TestDeletionsFreeAFullDisk(t *testing.T) {
 	for name, newDisk := range map[string]func(*testing.T) disk{"PostgreSQL": postgresDisk, "MySQL": mysqlDisk, "SQLite": sqliteDisk} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			explain := explainLast(t)
 			d := newDisk(t)
 			if !d.real {
 				t.Skip("an imitation has no space to free")
 			}
 			n, keys := d.node, 0
 			isReady := func() bool { return n.count("pawl_store_database_writable") == 1 }
+			var lastPut error
 			put := func(bytes int) error {
-				_, err := n.tryPut(fmt.Sprintf("%06d", keys), incompressible(bytes))
-				if err == nil {
+				if _, lastPut = n.tryPut(fmt.Sprintf("%06d", keys), incompressible(bytes)); lastPut == nil {
 					keys++
 				}
-				return err
+				return lastPut
 			}
+			defer explain(func() string { return fmt.Sprintf("the last put gave %v; %s", lastPut, n.standing()) })
 			// Long keys make sure that their deletions need new pages.
 			for i := range 300 {
 				n.put(fmt.Sprint("long", i, strings.Repeat("k", 1000)), "")
@@ -211,23 +213,26 @@ func TestDeletionsFreeAFullDisk(t *testing.T) {
 			}
 			eventually(t, "the reserve", d.hasReserve)
 			d.fill()
-			for _, bytes := range []int{smallValue, 64 << 10, 1 << 10} {
-				var err error
-				for err == nil {
-					err = put(bytes)
+			useUp := func(bytes int) {
+				for put(bytes) == nil {
+					continue
 				}
-				if !errors.Is(err, rpctypes.ErrGRPCNoSpace) {
-					t.Fatalf("want etcd's error for no space, got: %v", err)
+				if !errors.Is(lastPut, rpctypes.ErrGRPCNoSpace) {
+					t.Fatalf("want etcd's error for no space, got: %v", lastPut)
 				}
 			}
-			response, err := http.Get(n.MetricsURL() + "/readyz")
-			must(t, err)
-			defer response.Body.Close()
-			alarms, err := pb.NewMaintenanceClient(n.conn).Alarm(n.ctx(), &pb.AlarmRequest{})
-			must(t, err)
-			if response.StatusCode != http.StatusServiceUnavailable || isReady() || len(alarms.Alarms) != 1 {
-				t.Errorf("with the disk full, /readyz gives %s and the alarms are %v", response.Status, alarms.Alarms)
-			}
+			useUp(smallValue)
+			useUp(64 << 10)
+			// The history that is dropped meanwhile can make a little room again.
+			eventually(t, "/readyz, the metric and the alarm to say that the disk is full", func() bool {
+				useUp(1 << 10)
+				response, err := http.Get(n.MetricsURL() + "/readyz")
+				must(t, err)
+				defer response.Body.Close()
+				alarms, err := pb.NewMaintenanceClient(n.conn).Alarm(n.ctx(), &pb.AlarmRequest{})
+				must(t, err)
+				return response.StatusCode == http.StatusServiceUnavailable && !isReady() && len(alarms.Alarms) == 1
+			})
 
 			n.Restart()
 			remove := func(start, end string, want int) {

@@ -61,6 +61,22 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
+// explainLast must be called before any server starts. If the test has failed, the function that it
+// returns takes an explanation while the servers still run, and that is printed after their logs.
+func explainLast(t *testing.T) func(explanation func() string) {
+	var text string
+	t.Cleanup(func() {
+		if text != "" {
+			t.Log("at the failure, " + text)
+		}
+	})
+	return func(explanation func() string) {
+		if t.Failed() {
+			text = explanation()
+		}
+	}
+}
+
 func await[T any](t *testing.T, what string, from <-chan T) (received T) {
 	t.Helper()
 	select {

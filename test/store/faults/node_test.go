@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"strings"
 	"syscall"
@@ -71,6 +72,14 @@ func (n *node) signal(signal syscall.Signal) {
 }
 
 func (n *node) count(metric string) int64 { return int64(n.Metric(metric)) }
+
+// standing says how far the process has come with freeing space.
+func (n *node) standing() string {
+	return fmt.Sprintf("revision %d, floor %d, %d keys, writable %d; the sweep lags by %d s, and tidying by %d s",
+		n.count("pawl_store_revision"), n.count("pawl_store_compacted_revision"), n.count("pawl_store_keys"),
+		n.count("pawl_store_database_writable"),
+		n.count(`pawl_store_lag_seconds{loop="sweep"}`), n.count(`pawl_store_lag_seconds{loop="tidy"}`))
+}
 
 func total(nodes []*node, metric string) (sum int64) {
 	for _, n := range nodes {

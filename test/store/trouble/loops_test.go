@@ -11,6 +11,7 @@ import (
 
 	"pawl.dev/pawl/internal/store"
 	"pawl.dev/pawl/internal/store/backend"
+	"pawl.dev/pawl/test/store/storetest"
 )
 
 var errTooMuch = errors.New("the step is too large")
@@ -102,23 +103,30 @@ func TestALeaseThatIsTooLargeToEndAtOnceEndsInParts(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, database string) {
 		db := &narrow{Backend: open(t, database)}
 		s := serve(t, db, hasty)
-		for filled := false; !filled; {
+		// A busy machine can outlast the lease, or the timeout.
+		eventually(t, "the keys to be put", func() bool {
 			lease, err := s.Grant(patient(t), 0, 1)
-			must(t, err)
+			if err != nil {
+				return false
+			}
 			ops := make([]store.Op, 700)
 			for i := range ops {
 				ops[i] = store.Put{Key: strings.Repeat("k", i+1), Lease: lease.ID}
 			}
-			// A busy machine can outlast the lease, or the timeout.
 			_, err = s.Txn(patient(t), store.Txn{Then: ops})
-			filled = err == nil
-		}
-		db.changes.Store(600)
-		eventually(t, "the keys to expire", func() bool {
-			leases, err := s.Leases(patient(t))
-			return err == nil && len(leases) == 0 && s.lag("expire") == 0
+			return err == nil
 		})
-		if left := s.count(); left != 0 {
+		db.changes.Store(600)
+		var left int64
+		eventually(t, "the keys to expire", func() bool {
+			if leases, err := s.Leases(patient(t)); err != nil || len(leases) > 0 || s.lag("expire") > 0 {
+				return false
+			}
+			listing, err := s.Range(patient(t), store.Query{CountOnly: true})
+			left = listing.Count
+			return err == nil
+		})
+		if left != 0 {
 			t.Errorf("%d keys outlived their lease", left)
 		}
 	})
@@ -172,6 +180,28 @@ func TestAStoreIsReadyAgainWithoutAnyClientsWrite(t *testing.T) {
 			t.Errorf("finding that out took it to revision %d", s.Revision())
 		}
 	})
+}
+
+// fading is a database that refuses one commit, and is silent about the next.
+type fading struct {
+	backend.Backend
+	refused atomic.Bool
+}
+
+func (f *fading) Append(ctx context.Context, _ *backend.Commit) error {
+	if !f.refused.Swap(true) {
+		return errTooMuch
+	}
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestAWriteThatRunsOutOfTimeNamesTheFailureBefore(t *testing.T) {
+	t.Parallel()
+	s := serve(t, &fading{Backend: open(t, storetest.SQLite(t))}, hasty)
+	if _, err := s.Txn(patient(t), store.Txn{Then: []store.Op{store.Put{Key: "key"}}}); !errors.Is(err, errTooMuch) {
+		t.Errorf("the write gave %v", err)
+	}
 }
 
 // outrun is a database whose head moves on by more than each pull brings.

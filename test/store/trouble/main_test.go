@@ -5,6 +5,7 @@ package trouble
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -83,7 +84,13 @@ func serve(t *testing.T, db backend.Backend, options store.Options) served {
 	t.Helper()
 	metrics := prometheus.NewRegistry()
 	options.Metrics = metrics
-	st, err := store.Open(t.Context(), db, options)
+	var st *store.Store
+	var err error
+	// A busy machine can outlast a short timeout.
+	clock.Poll(storetest.Patience, func() bool {
+		st, err = store.Open(t.Context(), db, options)
+		return !errors.Is(err, context.DeadlineExceeded)
+	})
 	must(t, err)
 	t.Cleanup(st.Close)
 	return served{st, t, metrics}
