@@ -8,9 +8,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // InventoryAnnotation holds a declaration's release.Inventory.
@@ -47,6 +50,10 @@ func IntentOf(
 	intent.Requests = addRequests(intent.Requests, object.GetAnnotations())
 	intent.Notes = kind.notesOn(object)
 	intent.DeleteData = intent.DeleteData || object.GetAnnotations()[v1alpha1.DeleteDataAnnotation] == "true"
+	intent.Checks = health.Compile(intent.Vocabulary.Reword(remedy.HealthChecks), intent.HealthChecks)
+	if err := intent.Checks.Err; err != nil && intent.Invalid == nil {
+		intent.Invalid = fault.Permanent(release.ReasonHealthCheckInvalid, "%w", err)
+	}
 	return &intent, nil
 }
 

@@ -21,6 +21,7 @@ const (
 	ReasonRecordsMissing     fault.Reason = "RecordsMissing"
 	ReasonOwnershipConflict  fault.Reason = "OwnershipConflict"
 	ReasonValuesInvalid      fault.Reason = "ValuesInvalid"
+	ReasonHealthCheckInvalid fault.Reason = "HealthCheckInvalid"
 	ReasonReferenceMissing   fault.Reason = "ReferenceMissing"
 	ReasonNamespaceMissing   fault.Reason = "NamespaceMissing"
 	ReasonKindMissing        fault.Reason = "KindMissing"

@@ -9,6 +9,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/records"
 	"pawl.dev/pawl/internal/remedy"
@@ -47,6 +48,8 @@ type Spec struct {
 
 	// HealthChecks are not among the Options, since a change to them holds for the operation under way.
 	HealthChecks []v1alpha1.HealthCheck
+	// Checks is their compiled form, which kinds.IntentOf adds.
+	Checks health.Checks
 
 	Options           records.Options
 	Preflight         bool
@@ -104,6 +107,18 @@ func (s *Spec) Location() records.Location {
 
 // HasSecretValues reports whether any values come from a Secret.
 func (s *Spec) HasSecretValues() bool { return slices.ContainsFunc(s.Values, ValueLayer.IsSecret) }
+
+// ChecksDigest changes with the HealthChecks. It is empty if there are none.
+func (s *Spec) ChecksDigest() records.Digest {
+	if len(s.HealthChecks) == 0 {
+		return ""
+	}
+	var parts []string
+	for _, check := range s.HealthChecks {
+		parts = append(parts, check.APIVersion, check.Kind, check.InProgress, check.Failed, check.Current)
+	}
+	return records.DigestOf(parts...)
+}
 
 // WatchesDrift reports whether the deployed objects are compared with their manifest.
 func (s *Spec) WatchesDrift() bool {

@@ -44,6 +44,7 @@ const (
 	MarkOptional    = "mark the entry optional"
 	KubeConfigKey   = "name another in kubeConfig.secretRef.key"
 	Orphan          = "set deletionPolicy: Orphan"
+	HealthChecks    = "spec.healthChecks"
 )
 
 // Vocabulary maps advice to a kind's own, which must not contain any. A nil one is a Release's.

@@ -42,7 +42,7 @@ func (r *Release) troubles(ctx context.Context) (blocking, unhealthy []Trouble, 
 		if err != nil {
 			return nil, nil, err
 		}
-		candidates, blocks = troubledObjects(head, objects)
+		candidates, blocks = r.troubledObjects(head, objects)
 	}
 	found := make([]Trouble, len(candidates))
 	for i, s := range candidates {
@@ -132,7 +132,7 @@ func (r *Release) troubledRuns(ctx context.Context, entry records.Entry) (candid
 	return candidates
 }
 
-func troubledObjects(head records.Entry, objects []evidence.Object) (candidates []candidate, blocks bool) {
+func (r *Release) troubledObjects(head records.Entry, objects []evidence.Object) (candidates []candidate, blocks bool) {
 	operation := cmp.Or(head.Operation, &records.Operation{})
 	deleting := head.Resumable() && operation.Step == records.Delete
 	awaited := operation.Step == records.Wait && (head.Busy() || head.Status == records.Failed)
@@ -142,7 +142,7 @@ func troubledObjects(head records.Entry, objects []evidence.Object) (candidates 
 		case object.Health == records.Healthy, deleting && object.Health != records.Terminating:
 		// A finished Job may have been cleaned up, and other objects may not have been applied yet.
 		case object.Health == records.Missing && (isJob || (!awaited && head.Status != records.Deployed)):
-		case awaited && isJob && !operation.Options.WaitForJobs:
+		case awaited && isJob && !operation.Options.WaitForJobs && !r.Intent.Checks.Cover(manifest.Job):
 		default:
 			candidates = append(candidates, candidate{Object: object})
 		}
@@ -156,7 +156,7 @@ func troubledObjects(head records.Entry, objects []evidence.Object) (candidates 
 }
 
 func (r *Release) source() evidence.Source {
-	return evidence.Source{Reader: r.target, Secrets: &r.secrets, NoLogs: r.unknownValues()}
+	return evidence.Source{Reader: r.target, Checks: r.Intent.Checks, Secrets: &r.secrets, NoLogs: r.unknownValues()}
 }
 
 // Events returns those of the declaration, oldest first, or none if they cannot be read.

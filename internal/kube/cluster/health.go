@@ -22,12 +22,12 @@ func hasLastingHealth(resource schema.GroupResource) bool {
 	return resource.Group == manifest.APIService.Group || !manifest.IsBuiltIn(schema.GroupKind{Group: resource.Group})
 }
 
-// Assess is health.Of, with a look at the StorageClass of a claim that no pod has asked for.
+// Assess is checks.Of, with a look at the StorageClass of a claim that no pod has asked for.
 // If that may not be read, the claim has the benefit of the doubt: a pod that needs it will tell.
-func Assess(ctx context.Context, classes Reader, live *manifest.Object) (health.State, string, error) {
-	state, detail := health.Of(live)
+func Assess(ctx context.Context, classes Reader, checks health.Checks, live *manifest.Object) (health.State, string, error) {
+	state, detail := checks.Of(live)
 	name := health.DecidingClass(live)
-	if name == "" {
+	if name == "" || checks.Cover(manifest.Claim) {
 		return state, detail, nil
 	}
 	switch class, err := classes.Get(ctx, manifest.NewKey(manifest.StorageClass, "", name)); {

@@ -26,6 +26,9 @@ const (
 	Unused
 	// Unmarked means that no such object has the release's marks. Only a read tells whether it exists without them.
 	Unmarked
+	// Changed is for an object that has a rule of the release's own, and has changed since it was read. Such a rule is never
+	// applied to what a watch delivers, since that has Pawl's rights and serves every release.
+	Changed
 	Missing
 	// Unserved means that the object's kind is gone, and no watch will tell of its return.
 	Unserved
@@ -49,10 +52,24 @@ func verdictOf(live *manifest.Object) Verdict {
 	return NotReady
 }
 
-// Monitor follows the health of a release's objects, from the shared watches alone.
+func (o *monitored) verdictOn(live *manifest.Object) Verdict {
+	if !o.checked || live == nil {
+		return verdictOf(live)
+	}
+	switch state, _ := o.monitor.checks.Of(live); state {
+	case health.Healthy:
+		return Working
+	case health.Failed:
+		return Failed
+	}
+	return NotReady
+}
+
+// Monitor follows the health of a release's objects, from the shared watches and from what it is told was read.
 type Monitor struct {
 	watcher *Watcher
 	release manifest.Release
+	checks  health.Checks
 	wake    func()
 	// objects is guarded by the watcher's mutex.
 	objects map[manifest.Key]*monitored
@@ -62,6 +79,8 @@ type monitored struct {
 	monitor *Monitor
 	kind    schema.GroupVersionKind
 	name    cache.ObjectName
+	// checked is set if the release has a rule for it.
+	checked bool
 	// stream is nil until a verdict is asked for, and while the kind is not served.
 	stream *stream
 	// version is the resourceVersion that was last read, and read the verdict on that. They stand in for a watch that lags.
@@ -75,13 +94,15 @@ type monitored struct {
 
 // Monitor returns one for those of objects whose health can change.
 // wake is called when a verdict no longer holds, and must not block.
-func (w *Watcher) Monitor(release manifest.Release, objects []*manifest.Object, wake func()) *Monitor {
-	m := &Monitor{watcher: w, release: release, wake: wake, objects: map[manifest.Key]*monitored{}}
+func (w *Watcher) Monitor(release manifest.Release, checks health.Checks, objects []*manifest.Object, wake func()) *Monitor {
+	m := &Monitor{watcher: w, release: release, checks: checks, wake: wake, objects: map[manifest.Key]*monitored{}}
 	for _, object := range objects {
 		// The guess is right for the built-in kinds, and of the others only the group matters.
-		if resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind()); hasLastingHealth(resource.GroupResource()) {
-			name := cache.MetaObjectToName(object)
-			m.objects[manifest.KeyOf(object)] = &monitored{monitor: m, kind: object.GroupVersionKind(), name: name}
+		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+		key := manifest.KeyOf(object)
+		checked := checks.Cover(key.GroupKind()) && key.GroupKind() != manifest.Job
+		if checked || hasLastingHealth(resource.GroupResource()) {
+			m.objects[key] = &monitored{monitor: m, kind: object.GroupVersionKind(), name: cache.MetaObjectToName(object), checked: checked}
 		}
 	}
 	return m
@@ -93,7 +114,7 @@ func (m *Monitor) Saw(key manifest.Key, live *manifest.Object) {
 	if o == nil {
 		return
 	}
-	verdict := verdictOf(live)
+	verdict := o.verdictOn(live)
 	m.watcher.mutex.Lock()
 	defer m.watcher.mutex.Unlock()
 	if o.read, o.version = verdict, ""; live != nil {
@@ -174,6 +195,10 @@ func (o *monitored) verdict() Verdict {
 		return Hidden
 	case seen == nil && (reached == "" || isBefore(reached, o.version)), seen != nil && isBefore(seen.ResourceVersion, o.version):
 		return o.read
+	case seen != nil && o.checked && seen.ResourceVersion == o.version:
+		return o.read
+	case seen != nil && o.checked:
+		return Changed
 	case seen != nil && (o.unmarked || seen.release == o.monitor.release):
 		return seen.verdict
 	case o.unmarked:

@@ -2,7 +2,7 @@
 //
 // Workloads are judged by kstatus, corrected where that passes what is broken or waits for what will never
 // happen (workloads.go). The other built-in kinds have a rule each (builtin.go), and custom resources are
-// read by the conventions that their authors follow (custom.go).
+// read by the conventions that their authors follow (custom.go). A declaration can replace any of that (checks.go).
 package health
 
 import (

@@ -52,7 +52,7 @@ const (
 	Uninstall Action = "uninstall"
 	// Resume takes the head's operation as far as it can go, whoever began it.
 	Resume Action = "resume"
-	// Reopen makes a head that has timed out unfinished again.
+	// Reopen makes a head that has failed in its wait unfinished again.
 	Reopen Action = "reopen"
 	// Abandon fails that operation, to make way for a newer intent.
 	Abandon         Action = "abandon"

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"pawl.dev/pawl/internal/release"
@@ -30,10 +31,14 @@ func lastTryFailed(f Facts) Decision {
 		return do(Deploy, "a retry was asked for")
 	case failure.Reason == release.ReasonSuperseded:
 		return do(Deploy, "revision %d was abandoned", head.Revision)
+	case f.checksChangedSince(head) && canGoOn(head.Operation):
+		return do(Reopen, "the health rules have changed since revision %d failed", head.Revision)
+	case f.checksChangedSince(head), head.Stamp.IsRollback() && f.checksChangedSince(f.History.BeforeHead().Head()):
+		return do(Deploy, "the health rules changed")
 	case f.Intent.RollbackOnFailure && canRollBack && head.Status == records.Failed && !head.Stamp.IsRollback():
 		return f.rollingBackTo(lastGood, do(Rollback, "revision %d failed", head.Revision))
 	case len(late) > 0 && f.lacks(Reassess):
-		return do(Reassess, "revision %d timed out", head.Revision)
+		return do(Reassess, "revision %d failed in its wait", head.Revision)
 	case len(late) > 0 && f.Recovered:
 		return do(Reopen, "what revision %d waited for has become healthy", head.Revision)
 	case len(late) > 0 && next > tries && f.Command == nil:
@@ -51,6 +56,26 @@ func lastTryFailed(f Facts) Decision {
 	retry := do(Deploy, "try %d of %d is due", next, tries)
 	retry.attempt = next
 	return f.afterTidying(retry)
+}
+
+// checksChangedSince reports whether a revision failed on a judgement of health, and by other rules than are now declared.
+func (f Facts) checksChangedSince(entry records.Entry) bool {
+	failure := failureOf(entry)
+	switch {
+	case failure.Checks == f.Intent.ChecksDigest():
+		return false
+	case failure.Reason == release.ReasonHookFailed:
+		return failure.Checks != "" && slices.ContainsFunc(entry.Operation.Runs, func(run records.Run) bool {
+			return run.State == records.RunFailed && !run.Object.RunsToCompletion()
+		})
+	}
+	return (failure.Reason == release.ReasonTimeout || failure.Reason == release.ReasonUnhealthy) && entry.Operation.Step == records.Wait
+}
+
+// canGoOn reports whether a failed operation can be taken up at its wait. It has let go of any Job that it was waiting for.
+func canGoOn(operation *records.Operation) bool {
+	awaited := func(run records.Run) bool { return run.Step == records.Apply && run.State.Open() }
+	return operation.Step == records.Wait && (!operation.Options.WaitForJobs || !slices.ContainsFunc(operation.Runs, awaited))
 }
 
 func failureOf(entry records.Entry) records.Failure {

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 	"k8s.io/apimachinery/pkg/types"
 
+	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
@@ -125,6 +126,8 @@ func (w *world) declare(settings []string) {
 			intent.MaxHistory = must(strconv.Atoi(value))
 		case "account":
 			intent.Account = cluster.Account{Namespace: "apps", Name: value}
+		case "health-rule":
+			intent.HealthChecks = []v1alpha1.HealthCheck{{Current: value}}
 		case "suspend":
 			intent.Suspend = must(strconv.ParseBool(value))
 		case "rollback-on-failure":

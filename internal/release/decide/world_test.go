@@ -343,7 +343,7 @@ func (w *world) create(entry records.Entry, values records.Digest) {
 func (w *world) conclude(reason fault.Reason, message string) {
 	head := w.history.Head()
 	head.Operation = head.Operation.Clone()
-	head.Operation.Failure = &records.Failure{Reason: reason, Message: message}
+	head.Operation.Failure = &records.Failure{Reason: reason, Message: message, Checks: w.intent().ChecksDigest()}
 	w.restate(head, records.Failed)
 }
 

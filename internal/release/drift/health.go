@@ -36,6 +36,7 @@ var symptoms = map[cluster.Verdict]string{
 // healthWatch follows the objects of one revision.
 type healthWatch struct {
 	basis   basis
+	checks  records.Digest
 	monitor *cluster.Monitor
 	// optional holds the objects that may be missing.
 	optional map[manifest.Key]bool
@@ -52,7 +53,7 @@ func (m *Memory) endHealthWatch() {
 
 // endOutdatedHealthWatch keeps an operation's own writes from waking it.
 func (c *Checker) endOutdatedHealthWatch() {
-	if w := c.Memory.health; w != nil && (w.basis != c.basisFor(c.History.Head()) || c.Intent.Deleting()) {
+	if c.healthWatchOf(c.History.Head()) == nil || c.Intent.Deleting() {
 		c.Memory.endHealthWatch()
 	}
 }
@@ -65,7 +66,7 @@ func (c *Checker) watchHealth(revision records.Entry, objects []*manifest.Object
 	c.Memory.endHealthWatch()
 	w := &healthWatch{
 		basis: c.basisFor(revision), optional: map[manifest.Key]bool{}, boundOnUse: map[manifest.Key]bool{},
-		monitor: c.Watcher.Monitor(c.Intent.Release, objects, c.Wake),
+		checks: c.Intent.ChecksDigest(), monitor: c.Watcher.Monitor(c.Intent.Release, c.Intent.Checks, objects, c.Wake),
 	}
 	rules, err := Compile(c.Intent.Drift)
 	if err != nil { // The report of drift names the rule.
@@ -81,7 +82,7 @@ func (c *Checker) watchHealth(revision records.Entry, objects []*manifest.Object
 }
 
 func (c *Checker) healthWatchOf(revision records.Entry) *healthWatch {
-	if w := c.Memory.health; w != nil && w.basis == c.basisFor(revision) {
+	if w := c.Memory.health; w != nil && w.basis == c.basisFor(revision) && w.checks == c.Intent.ChecksDigest() {
 		return w
 	}
 	return nil
@@ -112,6 +113,9 @@ func (c *Checker) Health(ctx context.Context, f decide.Facts, state release.Stat
 	case !isDeployed || f.OtherOwner != "" || state == release.Gone:
 		c.Memory.endHealthWatch()
 		return notAssessed("this declaration has no deployed revision"), 0
+	case c.Intent.Checks.Err != nil:
+		c.Memory.endHealthWatch()
+		return notAssessed(c.Printable(c.Intent.Checks.Err.Error())), 0
 	}
 	found, after, err := c.assessHealth(ctx, deployed)
 	if errors.Is(err, records.ErrStale) {
@@ -175,22 +179,23 @@ func (c *Checker) judgeUnused(ctx context.Context, w *healthWatch, key manifest.
 	if err != nil {
 		return 0, err
 	}
-	if state, _, err := cluster.Assess(ctx, c.Own, live); state != health.Healthy {
+	if state, _, err := cluster.Assess(ctx, c.Own, c.Intent.Checks, live); state != health.Healthy {
 		return cluster.Unused, err
 	}
 	w.boundOnUse[key] = true
 	return cluster.Working, nil
 }
 
-// verdicts reads an object only when it has left the watch of those with Helm's marks.
+// verdicts reads an object only when it has left the watch of those with Helm's marks, or has a rule and has changed.
 func (w *healthWatch) verdicts(ctx context.Context, client cluster.Reader) (map[manifest.Key]cluster.Verdict, error) {
-	for {
+	needsRead := func(verdict cluster.Verdict) bool { return verdict == cluster.Unmarked || verdict == cluster.Changed }
+	for range release.MaxRaces {
 		verdicts, err := w.monitor.Verdicts(ctx)
-		if err != nil || !slices.Contains(slices.Collect(maps.Values(verdicts)), cluster.Unmarked) {
+		if err != nil || !slices.ContainsFunc(slices.Collect(maps.Values(verdicts)), needsRead) {
 			return verdicts, err
 		}
 		for key, verdict := range verdicts {
-			if verdict != cluster.Unmarked {
+			if !needsRead(verdict) {
 				continue
 			}
 			live, err := client.Get(ctx, key)
@@ -200,4 +205,5 @@ func (w *healthWatch) verdicts(ctx context.Context, client cluster.Reader) (map[
 			w.monitor.Saw(key, live)
 		}
 	}
+	return nil, records.ErrStale
 }

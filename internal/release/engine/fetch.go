@@ -129,7 +129,7 @@ func (p *pass) lateAreHealthy(ctx context.Context) bool {
 			p.site.Watcher.VersionOf(ctx, p.memory.waiter, key, manifest.OwnedSelector)
 		}
 		live, _ := p.Cluster.Get(ctx, key)
-		if state, _ := health.Of(live); state != health.Healthy && state != health.Impaired {
+		if state, _ := p.Intent.Checks.Of(live); state != health.Healthy && state != health.Impaired {
 			return false
 		}
 	}

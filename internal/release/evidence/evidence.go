@@ -50,6 +50,8 @@ func (s Source) Collect(ctx context.Context, blocker manifest.Key) *records.Evid
 // Source is where evidence is read from.
 type Source struct {
 	Reader cluster.Reader
+	// Checks judge the objects that are asked for, and not their children.
+	Checks health.Checks
 	// Secrets learns each Secret that is read.
 	Secrets *redact.Redactor
 	// NoLogs says why a log could show what Secrets does not know.

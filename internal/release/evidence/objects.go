@@ -58,8 +58,8 @@ func (s Source) Read(ctx context.Context, key manifest.Key) Object {
 		return Object{ObjectHealth: records.ObjectHealth{Key: key, Health: records.Missing, Detail: "it does not exist"}}
 	}
 	s.Secrets.AddObject(live.Object)
-	object := assess(live)
-	if state, _, _ := cluster.Assess(ctx, s.Reader, live); state == health.Healthy { // A claim may wait to be used.
+	object := assess(live, s.Checks)
+	if state, _, _ := cluster.Assess(ctx, s.Reader, s.Checks, live); state == health.Healthy { // A claim may wait to be used.
 		object.Health, object.Detail = records.Healthy, ""
 	}
 	return s.withChildren(ctx, object)
@@ -74,7 +74,7 @@ func (s Source) withChildren(ctx context.Context, parent Object) Object {
 	err := s.Reader.Each(ctx, kind.WithVersion("v1"), parent.Namespace, selector, func(child *manifest.Object) error {
 		retired := kind == replicaSet && manifest.Field(child, "spec", "replicas") == int64(0)
 		if metav1.IsControlledBy(child, parent.live) && !retired {
-			parent.Children = append(parent.Children, assess(child))
+			parent.Children = append(parent.Children, assess(child, health.Checks{}))
 		}
 		return nil
 	})
@@ -108,9 +108,9 @@ func selectorOf(workload *manifest.Object) string {
 }
 
 // assess judges as the engine does, except that it looks into pods, where the cause usually shows.
-func assess(live *manifest.Object) Object {
+func assess(live *manifest.Object, checks health.Checks) Object {
 	object := Object{ObjectHealth: records.ObjectHealth{Key: manifest.KeyOf(live)}, UID: live.GetUID(), live: live}
-	state, detail := health.Of(live)
+	state, detail := checks.Of(live)
 	pod := asPod(live)
 	if pod != nil && state != health.Healthy {
 		_, trouble := troubledContainer(pod)

@@ -47,7 +47,7 @@ func (e *Executor) Abandon(ctx context.Context, why string) error {
 	return o.fail(ctx, release.ReasonSuperseded, "superseded: "+why)
 }
 
-// Reopen takes up the head's operation at the wait in which it timed out, so no hook runs again. As with
+// Reopen takes up the head's operation at the wait in which it failed, so no hook runs again. As with
 // an uninstall, the swap is the claim, and a revision that is claimed on the head meanwhile is withdrawn.
 func (e *Executor) Reopen(ctx context.Context, why string) error {
 	head := e.History.Head()
@@ -73,8 +73,8 @@ func (e *Executor) Reopen(ctx context.Context, why string) error {
 
 // fail saves the verdict before it cleans up, since cleaning up destroys the evidence.
 func (o *operation) fail(ctx context.Context, reason fault.Reason, message string) error {
-	o.journal.Failure = &records.Failure{Reason: reason, Message: o.Printable(message)}
-	if reason == release.ReasonTimeout {
+	o.journal.Failure = &records.Failure{Reason: reason, Message: o.Printable(message), Checks: o.Intent.ChecksDigest()}
+	if reason == release.ReasonTimeout || reason == release.ReasonUnhealthy {
 		o.journal.Failure.Late = o.late
 	}
 	if o.journal.Evidence == nil && o.blocker != nil {
@@ -102,7 +102,8 @@ func (o *operation) collectEvidence(ctx context.Context, blocker manifest.Key) {
 		unknown = fmt.Errorf("it could show a value that cannot be read: %w", unknown)
 	}
 	// The pod's Secrets need not be the release's, and so must not reach a later record.
-	o.journal.Evidence = evidence.Source{Reader: o.Cluster, Secrets: o.Secrets.Clone(), NoLogs: unknown}.Collect(ctx, blocker)
+	source := evidence.Source{Reader: o.Cluster, Checks: o.Intent.Checks, Secrets: o.Secrets.Clone(), NoLogs: unknown}
+	o.journal.Evidence = source.Collect(ctx, blocker)
 }
 
 func (o *operation) concludeFailure(ctx context.Context) error {

@@ -131,7 +131,7 @@ func (o *operation) beginHook(ctx context.Context, hook release.Hook, run *recor
 	if err != nil {
 		return release.ResultOf(err)
 	}
-	if result := o.limit(ctx, o.awaitEstablished(ctx, live)); !result.Done() {
+	if result := o.limit(ctx, o.checkHook(ctx, live)); !result.Done() {
 		return result
 	}
 	run.State, run.UID, run.Ended = records.RunSucceeded, live.GetUID(), o.Now().UTC()

@@ -25,6 +25,7 @@ const (
 
 // awaitHealth is done once everything that the options wait for is healthy.
 // Only an object that has ended in failure ends the wait before its timeout, and as in Helm, when the others have settled.
+// One that fails by the declaration's own rule does not wait for them.
 func (o *operation) awaitHealth(ctx context.Context) release.Result {
 	options, declared := &o.journal.Options, o.Intent.Options
 	if o.Intent.Deleting() && o.Intent.Orphan && (options.WaitAfterHooks || !o.hasPostHooks()) {
@@ -46,6 +47,9 @@ func (o *operation) awaitHealth(ctx context.Context) release.Result {
 			return release.ResultOf(err)
 		}
 	}
+	if len(found.condemned) > 0 {
+		return o.failByRule(ctx, found)
+	}
 	if len(found.pending) == 0 {
 		if o.blocker = found.broken; found.failure != nil {
 			return release.ResultOf(found.failure)
@@ -57,6 +61,33 @@ func (o *operation) awaitHealth(ctx context.Context) release.Result {
 		return o.limit(ctx, found.pending.wait())
 	}
 	return o.waitPastTimeout(ctx, o.Now().Add(release.MaxWait), found.pending)
+}
+
+// failByRule first gives a moment to a controller whose status may still be about the spec that this operation has replaced.
+func (o *operation) failByRule(ctx context.Context, found readiness) release.Result {
+	first := found.condemned[0]
+	if o.mayYetAnswer(ctx, first.live) {
+		if result := o.awaitDoubtful(ctx, found.condemned); !result.Done() {
+			return result
+		}
+	}
+	o.blocker, o.late = &first.key, slices.Concat(found.condemned, found.pending).worthWatching()
+	return release.ResultOf(fault.Permanent(release.ReasonUnhealthy, "%s has failed %s", first.key, first.what))
+}
+
+// checkHook is done once a hook that is no Job or Pod passes the declaration's rule for its kind, if there is one.
+func (o *operation) checkHook(ctx context.Context, live *manifest.Object) release.Result {
+	if !o.Intent.Checks.Cover(manifest.KindOf(live)) {
+		return o.awaitEstablished(ctx, live)
+	}
+	switch state, detail := o.Intent.Checks.Of(live); state {
+	case health.Healthy:
+		return o.awaitEstablished(ctx, live)
+	case health.Failed:
+		return release.ResultOf(fault.Permanent(release.ReasonUnhealthy, "%s", detail))
+	default:
+		return waitFor(live, "waiting for hook %s (%s)", manifest.KeyOf(live), detail)
+	}
 }
 
 // doubt says since when an operation has had only doubtful objects to wait for.
@@ -97,6 +128,8 @@ func (o *operation) waitPastTimeout(ctx context.Context, until time.Time, object
 type readiness struct {
 	// pending has those that are not ready, the failing ones first.
 	pending, doubtful awaited
+	// condemned has those that have failed by the declaration's own rules.
+	condemned awaited
 	// failure is about broken, which is the first that will not get ready.
 	broken  *manifest.Key
 	failure error
@@ -143,6 +176,7 @@ func (all awaited) worthWatching() (keys []manifest.Key) {
 }
 
 func (o *operation) checkJobs(ctx context.Context, into *readiness) release.Result {
+	hasRule := o.journal.Options.Wait && o.Intent.Checks.Cover(manifest.Job) // Then checkObjects judges them.
 	for _, run := range slices.Clone(o.journal.Runs) {
 		if run.Step != records.Apply {
 			continue
@@ -157,14 +191,14 @@ func (o *operation) checkJobs(ctx context.Context, into *readiness) release.Resu
 			if err != nil {
 				return release.ResultOf(err)
 			}
-			if run.State.Open() {
+			if run.State.Open() && !hasRule {
 				into.pending = append(into.pending, awaitedObject{run.Object, live, "to complete"})
 			}
 		}
-		switch run.State {
-		case records.RunLost:
+		switch {
+		case run.State == records.RunLost:
 			return o.stallOn(ctx, run)
-		case records.RunFailed:
+		case run.State == records.RunFailed && !hasRule:
 			// Pods that wait for this Job would otherwise hide its failure until the timeout.
 			o.blocker = &run.Object
 			return release.ResultOf(fault.Permanent(release.ReasonJobFailed, "%s", o.describeProblem(run)))
@@ -177,12 +211,15 @@ func (o *operation) checkObjects(ctx context.Context, into *readiness) error {
 	if err := o.Place(ctx, o.Objects...); err != nil {
 		return err
 	}
+	checks := o.Intent.Checks
 	var unsure []*manifest.Object
 	for i, object := range o.Objects {
-		if kind := manifest.KindOf(object); !health.Matters(kind) || kind == manifest.Job {
+		switch kind := manifest.KindOf(object); {
+		case checks.Cover(kind):
+			object = inPreferredVersion(object)
+		case !health.Matters(kind) || kind == manifest.Job:
 			continue
-		}
-		if o.applied != nil {
+		case o.applied != nil:
 			if state, _ := health.Of(o.applied[i]); state == health.Healthy && !o.mayYetAnswer(ctx, o.applied[i]) {
 				continue
 			}
@@ -196,20 +233,22 @@ func (o *operation) checkObjects(ctx context.Context, into *readiness) error {
 	o.OnRead(o.Revision, live)
 	var failing awaited
 	for i, object := range unsure {
-		state, detail, err := cluster.Assess(ctx, o.Own, live[i])
+		state, detail, err := cluster.Assess(ctx, o.Own, checks, live[i])
 		if err != nil {
 			return err
 		}
 		switch found := (awaitedObject{manifest.KeyOf(object), live[i], "(" + detail + ")"}); {
 		case state == health.Healthy && o.mayYetAnswer(ctx, live[i]):
 			into.doubtful = append(into.doubtful, awaitedObject{found.key, found.live, "to report its status"})
-		case state == health.Healthy:
-		case state == health.Impaired, o.mayNeedHooks(live[i]):
+		case state == health.Healthy, o.isSpentJob(found):
+		case state == health.Impaired, o.mayNeedHooks(live[i]) && !checks.Cover(found.key.GroupKind()):
 			into.doubtful = append(into.doubtful, found)
 		case state == health.Progressing:
 			into.pending = append(into.pending, found)
 		case state == health.Failing || o.journal.Options.WaitWithoutLimit:
 			failing = append(failing, found)
+		case checks.Cover(found.key.GroupKind()):
+			into.condemned = append(into.condemned, found)
 		case into.broken == nil:
 			into.broken = &found.key
 			into.failure = fault.Permanent(release.ReasonUnhealthy, "%s is not healthy: %s", found.key, detail)
@@ -217,6 +256,21 @@ func (o *operation) checkObjects(ctx context.Context, into *readiness) error {
 	}
 	into.pending = append(failing, into.pending...)
 	return nil
+}
+
+// inPreferredVersion names an object without a version. A rule sees it in the one that the cluster prefers, wherever it is applied.
+func inPreferredVersion(object *manifest.Object) *manifest.Object {
+	named := &manifest.Object{}
+	named.SetGroupVersionKind(manifest.KindOf(object).WithVersion(""))
+	named.SetNamespace(object.GetNamespace())
+	named.SetName(object.GetName())
+	return named
+}
+
+// isSpentJob reports whether a Job that a rule would judge has been cleaned up, and is not known to have failed.
+func (o *operation) isSpentJob(object awaitedObject) bool {
+	run := o.journal.FindRun(records.Apply, 0, object.key)
+	return object.live == nil && run != nil && run.State != records.RunFailed
 }
 
 // mayYetAnswer reports whether a controller is likely to have something to say of what this operation has written.

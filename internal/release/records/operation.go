@@ -134,6 +134,8 @@ type Failure struct {
 	Message string       `json:"message"`
 	// Late names objects that outlasted the health wait, if the operation is to go on once they are healthy.
 	Late []manifest.Key `json:"late,omitempty"`
+	// Checks is the digest of the health rules that were then declared, if any.
+	Checks Digest `json:"checks,omitempty"`
 }
 
 // RunState is how far a hook or Job has come.
