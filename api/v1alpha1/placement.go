@@ -38,10 +38,16 @@ type ServiceAccountRef struct {
 	Optional bool `json:"optional,omitempty"`
 }
 
-// Dependency names Releases in the namespace of the one that depends on them.
+// Dependency names or selects Releases of one namespace.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.name) != has(self.selector)",message="set exactly one of name and selector"
 type Dependency struct {
+	// Namespace holds them. It defaults to this object's. For another, a Release that is not trusted needs an account
+	// that may get the one named, or list those selected. It holds back their uninstall only if that may update their finalizers.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
 	// Name is a Release's name.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253

@@ -111,7 +111,7 @@ type ReleaseTemplate struct {
 	Metadata TemplateMetadata `json:"metadata,omitzero"`
 	// Spec is a Release's spec, with three differences. releaseName defaults to the set's name. A change of
 	// releaseName or targetNamespace replaces each Release. dependsOn names or selects other ReleaseSets,
-	// and stands for their Releases on the same cluster.
+	// and stands for their Releases on the same cluster, which in another namespace is the Cluster of the same name.
 	// +kubebuilder:validation:XValidation:rule="!has(self.kubeConfig)",message="kubeConfig comes from each Cluster; set it there"
 	Spec ReleaseSpec `json:"spec"`
 	// RemoteServiceAccount is the account to impersonate in each cluster that has a kubeConfig,

@@ -39,7 +39,7 @@ func (p *whyPage) explain(e report.Explanation) {
 		p.origin(*e.Due)
 	}
 	if len(e.WaitsFor) > 0 {
-		p.dependencies(e.WaitsFor)
+		p.dependencies(e.WaitsFor, e.Namespace)
 	}
 	for _, revision := range e.Revisions {
 		p.revision(revision)
@@ -108,11 +108,14 @@ func (p *whyPage) verdict(e report.Explanation) {
 	}
 }
 
-func (p *whyPage) dependencies(chain []kinds.Summary) {
+func (p *whyPage) dependencies(chain []kinds.Summary, namespace string) {
 	p.section(term.Bold, "Waits for")
 	table := p.table("  ")
 	for _, s := range chain {
 		state := term.Cell{Text: string(s.State), Color: stateColor(s.State)}
+		if s.Namespace != namespace {
+			s.Name = s.Namespace + "/" + s.Name
+		}
 		table.Row(term.Cell{Text: s.Name}, state, term.Cell{Text: s.Message})
 	}
 	_ = table.Flush()

@@ -81,7 +81,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, client.IgnoreNotFound(found)
 	}
 	declaration := &kinds.Declaration{
-		Front: r.front, Client: r.live, Cache: r.cache, Trust: r.options.Trust, Shard: r.options.Shard, Object: object,
+		Front: r.front, Client: r.live, Cache: r.cache, Cluster: r.engine.Hub.Cluster,
+		Trust: r.options.Trust, Shard: r.options.Shard, Object: object,
 	}
 	if !r.front.Serves(object) {
 		r.forget(request, state)

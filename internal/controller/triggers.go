@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/order"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
@@ -42,12 +43,15 @@ func addReconciler(ctx context.Context, mgr manager.Manager, r *reconciler) erro
 	if err := mgr.GetFieldIndexer().IndexField(ctx, kind.NewObject(), releaseIndex, indexByRelease(r.front)); err != nil {
 		return err
 	}
+	var companions []kinds.Companion
+	if accompanied, ok := r.front.(kinds.Accompanied); ok {
+		companions = accompanied.Companions()
+	}
 	if ordered, ok := r.front.(kinds.Ordered); ok {
-		for name, index := range ordered.Indexes() {
-			if err := mgr.GetFieldIndexer().IndexField(ctx, kind.NewObject(), name, index); err != nil {
-				return err
-			}
+		if err := mgr.GetFieldIndexer().IndexField(ctx, kind.NewObject(), order.Index, order.Indexer(ordered)); err != nil {
+			return err
 		}
+		companions = append(companions, order.Companion(ordered))
 	}
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](conflictDelay, maxWriteDelay)
 	wiring := builder.ControllerManagedBy(mgr).
@@ -66,16 +70,14 @@ func addReconciler(ctx context.Context, mgr manager.Manager, r *reconciler) erro
 		Watches(kind.NewObject(), handler.Funcs{UpdateFunc: func(_ context.Context, update event.UpdateEvent, wakes queue) {
 			wakes.AddAfter(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(update.ObjectNew)}, statusEcho)
 		}})
-	if accompanied, ok := r.front.(kinds.Accompanied); ok {
-		for _, companion := range accompanied.Companions() {
-			affected := func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
-				for _, key := range companion.Affects(ctx, r.cache, changed) {
-					requests = append(requests, reconcile.Request{NamespacedName: key})
-				}
-				return requests
+	for _, companion := range companions {
+		affected := func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
+			for _, key := range companion.Affects(ctx, r.cache, changed) {
+				requests = append(requests, reconcile.Request{NamespacedName: key})
 			}
-			wiring.Watches(companion.Object, handler.EnqueueRequestsFromMapFunc(affected))
+			return requests
 		}
+		wiring.Watches(companion.Object, handler.EnqueueRequestsFromMapFunc(affected))
 	}
 	return wiring.Complete(r)
 }

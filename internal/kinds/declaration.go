@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -23,7 +24,9 @@ type Declaration struct {
 	// Client must not read from a cache.
 	Client client.Client
 	Cache  client.Reader
-	Trust  Trust
+	// Cluster is the one that holds the declaration.
+	Cluster *cluster.Cluster
+	Trust   Trust
 	// Shard hides an object that has moved to another controller.
 	Shard labels.Selector
 	// Object is the state that was last read or written.
@@ -56,7 +59,7 @@ func (d *Declaration) Identify(ctx context.Context) (release.Identity, error) {
 // Blocker implements release.Declaration.
 func (d *Declaration) Blocker(ctx context.Context, commit string) (*release.Blocker, error) {
 	if ordered, ok := d.Front.(Ordered); ok {
-		return ordered.Blocker(ctx, d.Cache, d.Client, d.Object, commit)
+		return ordered.Blocker(ctx, Peers{Cached: d.Cache, Live: d.Client, Cluster: d.Cluster, Trust: d.Trust}, d.Object, commit)
 	}
 	return nil, nil
 }

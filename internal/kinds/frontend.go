@@ -28,6 +28,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
 )
 
@@ -80,12 +82,29 @@ type Companion struct {
 	Affects func(ctx context.Context, cached client.Reader, changed client.Object) []client.ObjectKey
 }
 
-// Ordered is a front end whose declarations can depend on one another.
+// Ordered is a front end whose declarations can depend on one another. Package order does most of its work.
 type Ordered interface {
-	// Indexes are those that it needs on the cache of its own kind.
-	Indexes() map[string]client.IndexerFunc
-	// Blocker is that of release.Declaration. The cache holds only this controller's shard.
-	Blocker(ctx context.Context, cached, live client.Reader, object client.Object, commit string) (*release.Blocker, error)
+	FrontEnd
+	// DependsOn returns the entries of the object's spec.dependsOn.
+	DependsOn(object client.Object) []Dependency
+	// Blocker is that of release.Declaration.
+	Blocker(ctx context.Context, peers Peers, object client.Object, commit string) (*release.Blocker, error)
+}
+
+// Dependency stands for other declarations of the same kind.
+type Dependency struct {
+	v1alpha1.Dependency
+	// Conditional is set if it asks for something other than their being ready, so that a cycle through it can be met.
+	Conditional bool
+}
+
+// Peers reaches a kind's other declarations.
+type Peers struct {
+	// Cached holds only this controller's shard. Both have Pawl's own rights.
+	Cached, Live client.Reader
+	// Cluster and Trust tell what a declaration may do by itself.
+	Cluster *cluster.Cluster
+	Trust   Trust
 }
 
 // Successor is a front end that has work of its own to do before the engine may act.

@@ -77,7 +77,7 @@ func findTheController(s situation) []Advice {
 
 func lookAtWhatItWaitsFor(s situation) []Advice {
 	if len(s.WaitsFor) > 0 {
-		return s.whyRelease(s.WaitsFor[len(s.WaitsFor)-1].Name, "look at the dependency that holds it up")
+		return []Advice{{Command(s.WaitsFor[len(s.WaitsFor)-1], "why"), "look at the dependency that holds it up"}}
 	}
 	if s.Rollout != nil {
 		if i := slices.IndexFunc(s.Rollout.Lagging, func(lag Lag) bool { return lag.Release != "" }); i >= 0 {

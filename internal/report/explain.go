@@ -6,9 +6,12 @@ import (
 	"errors"
 	"slices"
 
-	"pawl.dev/pawl/api/v1alpha1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/kinds/native"
+	"pawl.dev/pawl/internal/kinds/order"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -66,8 +69,8 @@ func (c *Cluster) Explain(ctx context.Context, declared Declaration) Explanation
 // explain fills in as much as it can before an error.
 func (r *Release) explain(ctx context.Context, e *Explanation) (err error) {
 	e.Summary, e.Drift = r.current(), r.Drift()
-	if declared, isRelease := r.Object.(*v1alpha1.Release); isRelease && mayAwaitDependency(e.Summary) {
-		if e.WaitsFor, err = r.cluster.unreadyChain(ctx, declared); err != nil {
+	if front, isOrdered := r.Reporter.(kinds.Ordered); isOrdered && mayAwaitDependency(e.Summary) {
+		if e.WaitsFor, err = r.cluster.unreadyChain(ctx, front, r.Object); err != nil {
 			return err
 		}
 	}
@@ -99,20 +102,20 @@ func mayAwaitDependency(s kinds.Summary) bool {
 	return s.State == kinds.StatePending || s.Reason == string(release.ReasonDependencyNotReady)
 }
 
-// unreadyChain follows the first dependency that is not Ready, for as long as that one waits for another.
-func (c *Cluster) unreadyChain(ctx context.Context, from *v1alpha1.Release) (chain []kinds.Summary, _ error) {
-	seen := map[string]bool{from.Name: true}
+// unreadyChain follows the first dependency that is not Ready, for as long as that one waits for another and the user may read it.
+func (c *Cluster) unreadyChain(ctx context.Context, front kinds.Ordered, from client.Object) (chain []kinds.Summary, _ error) {
+	seen := map[types.UID]bool{from.GetUID(): true}
 	for {
-		dependencies, err := native.Dependencies(ctx, c.API, from)
-		next := slices.IndexFunc(dependencies, func(other *v1alpha1.Release) bool {
-			return !seen[other.Name] && !kinds.Summarize(native.FrontEnd{}, other).Ready
+		dependencies, err := order.Dependencies(ctx, front, c.API, from)
+		next := slices.IndexFunc(dependencies, func(other client.Object) bool {
+			return !seen[other.GetUID()] && !kinds.Summarize(front, other).Ready
 		})
-		if err != nil || next < 0 {
-			return chain, err
+		if next < 0 {
+			return chain, release.Ignore(err, apierrors.IsForbidden)
 		}
 		from = dependencies[next]
-		summary := kinds.Summarize(native.FrontEnd{}, from)
-		chain, seen[from.Name] = append(chain, summary), true
+		summary := kinds.Summarize(front, from)
+		chain, seen[from.GetUID()] = append(chain, summary), true
 		if !mayAwaitDependency(summary) {
 			return chain, nil
 		}

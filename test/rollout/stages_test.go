@@ -178,6 +178,21 @@ func TestAnAnnotatedCommitOrdersSetsOfAnyChart(t *testing.T) {
 	web.wantRunning("two@2")
 }
 
+func TestOneCommitReachesADependencyInAnotherNamespaceFirst(t *testing.T) {
+	s := newScene(t, "a1")
+	s.Publish("1.0.0", harness.ConfigMap("{{ .Release.Name }}"))
+	other := s.Namespace + "-o"
+	s.CreateNamespace(other)
+	s.StartController("--trusted-namespaces=" + s.Namespace + "," + other)
+	db := s.DeclareIn(other, "db.a1", "").Annotate(v1alpha1.CommitAnnotation, "apps@one")
+	web := s.declare("web", fmt.Sprintf("template: {metadata: {annotations: {%s: apps@two}}, spec: {"+
+		"dependsOn: [{namespace: %s, name: db}], chart: {git: null, repo: %q, name: app, version: 1.0.0}}}",
+		v1alpha1.CommitAnnotation, other, s.Repo.URL))
+	s.WantText(web.await("RollingOut a1=DependencyNotReady").Lagging[0].Message, "Release "+other+"/db.a1", "must first take")
+	db.Annotate(v1alpha1.CommitAnnotation, "apps@two").Edit("values: {value: two}")
+	web.await("RolledOut")
+}
+
 func TestARolloutDoesNotListEveryClusterAtEachStep(t *testing.T) {
 	s := newScene(t, "a1", "b1", "b2", "b3", "b4", "b5", "b6", "b7")
 	proxy, flag := s.Proxy()

@@ -360,13 +360,19 @@ spec:
                   DependsOn lists Releases that must be Ready before this one is installed or upgraded,
                   and that are not uninstalled while this one is installed.
                 items:
-                  description: Dependency names Releases in the namespace of the one
-                    that depends on them.
+                  description: Dependency names or selects Releases of one namespace.
                   properties:
                     name:
                       description: Name is a Release's name.
                       maxLength: 253
                       minLength: 1
+                      type: string
+                    namespace:
+                      description: |-
+                        Namespace holds them. It defaults to this object's. For another, a Release that is not trusted needs an account
+                        that may get the one named, or list those selected. It holds back their uninstall only if that may update their finalizers.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     selector:
                       description: Selector stands for every other Release with these

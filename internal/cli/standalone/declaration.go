@@ -39,6 +39,8 @@ type Declaration struct {
 	Intent *release.Intent
 	// InCluster is set if the cluster has an object of this kind and name.
 	InCluster bool
+
+	dependsOn []kinds.Dependency
 }
 
 func (d *Declaration) String() string {
@@ -131,6 +133,9 @@ func (s *Session) declare(ctx context.Context, kind string, object client.Object
 	declared := &Declaration{Kind: kind, Object: object}
 	if !front.Serves(object) {
 		return nil, fmt.Errorf("%s is not served: %s", declared, front.Summarize(object).Message)
+	}
+	if ordered, ok := front.(kinds.Ordered); ok {
+		declared.dependsOn = ordered.DependsOn(object)
 	}
 	if _, isChart := front.(*k0s.FrontEnd); isChart {
 		if err := s.loadRepositories(); err != nil {

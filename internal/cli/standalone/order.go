@@ -6,27 +6,19 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
-	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds/order"
 )
 
 // dependencies returns those among all that a declaration depends on, and the entries of dependsOn that match none.
 func (d *Declaration) dependencies(all []*Declaration) (found []*Declaration, unmatched []string, err error) {
-	release, isRelease := d.Object.(*v1alpha1.Release)
-	if !isRelease {
-		return nil, nil, nil
-	}
-	for i, dependency := range release.Spec.DependsOn {
-		selector, err := metav1.LabelSelectorAsSelector(dependency.Selector)
-		if err != nil {
+	for i, entry := range d.dependsOn {
+		if _, err := metav1.LabelSelectorAsSelector(entry.Selector); err != nil {
 			return nil, nil, fmt.Errorf("%s: correct spec.dependsOn[%d].selector: %w", d, i, err)
 		}
 		before := len(found)
 		for _, other := range all {
-			selected := other != d && selector.Matches(labels.Set(other.Object.GetLabels()))
-			named := other.Object.GetName() == dependency.Name
-			if other.Kind == d.Kind && other.Object.GetNamespace() == release.Namespace && (selected || named) {
+			if other.Kind == d.Kind && order.Matches(entry, d.Object, other.Object) {
 				found = append(found, other)
 			}
 		}
@@ -40,19 +32,21 @@ func (d *Declaration) dependencies(all []*Declaration) (found []*Declaration, un
 // inOrder puts each declaration after its dependencies, and otherwise keeps the order.
 func inOrder(all []*Declaration) ([]*Declaration, error) {
 	var ordered []*Declaration
-	var visit func(next *Declaration, path []string) error
-	visit = func(next *Declaration, path []string) error {
-		name := next.Object.GetName()
+	var visit func(next *Declaration, path []*Declaration) error
+	visit = func(next *Declaration, path []*Declaration) error {
 		if slices.Contains(ordered, next) {
 			return nil
 		}
-		if start := slices.Index(path, name); start >= 0 {
-			return fmt.Errorf("dependsOn goes round in a cycle: %s -> %s; remove one of these entries",
-				strings.Join(path[start:], " -> "), name)
+		if start := slices.Index(path, next); start >= 0 {
+			var names []string
+			for _, member := range append(path[start:], next) {
+				names = append(names, order.Name(member.Object, next.Object))
+			}
+			return fmt.Errorf("dependsOn goes round in a cycle: %s; remove one of these entries", strings.Join(names, " -> "))
 		}
 		dependencies, _, err := next.dependencies(all)
 		for i := 0; err == nil && i < len(dependencies); i++ {
-			err = visit(dependencies[i], append(path, name))
+			err = visit(dependencies[i], append(path, next))
 		}
 		ordered = append(ordered, next)
 		return err

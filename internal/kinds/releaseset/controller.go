@@ -93,13 +93,14 @@ type reconciler struct {
 	known map[reconcile.Request]*memory
 }
 
-// setsThat wakes sets in a changed object's namespace. It need not find a set that has had no pass: its first is still to come.
+// setsThat wakes sets in a changed object's namespace, and those that look beyond their own.
+// It need not find a set that has had no pass: its first is still to come.
 func (r *reconciler) setsThat(concerned func(*memory) bool) handler.EventHandler {
 	return generator.WakeAfter(settle, func(changed client.Object) (sets []client.ObjectKey) {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
 		for request, m := range r.known {
-			if request.Namespace == changed.GetNamespace() && concerned(m) {
+			if (request.Namespace == changed.GetNamespace() || m.watchesAbroad.Load()) && concerned(m) {
 				sets = append(sets, request.NamespacedName)
 			}
 		}

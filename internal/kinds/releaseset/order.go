@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/native"
+	"pawl.dev/pawl/internal/kinds/order"
 	"pawl.dev/pawl/internal/release"
 )
 
@@ -64,14 +65,13 @@ func (m *memory) awaitDependencies(ctx context.Context, set *v1alpha1.ReleaseSet
 		return nil
 	}
 	m.watchesOthers.Store(true)
-	others, err := m.releasesOfCluster(ctx, set, t)
+	others, err := m.dependencies(ctx, set, t)
 	if err != nil {
 		return fault.Transient(release.ReasonDependencyNotReady, "cannot read its dependencies: %w", err)
 	}
-	slices.SortFunc(others, func(a, b v1alpha1.Release) int { return strings.Compare(a.Name, b.Name) })
-	for i := range others {
-		other := &others[i]
-		if metav1.IsControlledBy(other, set) || other.DeletionTimestamp != nil || !t.dependsOn(other) {
+	slices.SortFunc(others, func(a, b *v1alpha1.Release) int { return strings.Compare(order.Name(a, set), order.Name(b, set)) })
+	for _, other := range others {
+		if metav1.IsControlledBy(other, set) || other.DeletionTimestamp != nil {
 			continue
 		}
 		if at := positionOf(other); next.differsFrom(at) {
@@ -79,36 +79,43 @@ func (m *memory) awaitDependencies(ctx context.Context, set *v1alpha1.ReleaseSet
 				m.followers[t.variant.origin.key].recheck(at.commit, m.wake)
 			}
 			return fault.Transient(release.ReasonDependencyNotReady,
-				"waiting for Release %s, which is at commit %.12s and must first take %.12s", other.Name, at.commit, next.commit)
+				"waiting for Release %s, which is at commit %.12s and must first take %.12s", order.Name(other, set), at.commit, next.commit)
 		}
 	}
 	return nil
 }
 
-// releasesOfCluster returns those of a target's cluster.
-// The cache holds one shard, so a dependency that it lacks is looked for live.
-func (m *memory) releasesOfCluster(ctx context.Context, set *v1alpha1.ReleaseSet, t *target) ([]v1alpha1.Release, error) {
-	var cached, live v1alpha1.ReleaseList
-	err := kinds.ListShared(ctx, m.cache, &cached, set.Namespace, client.MatchingFields{v1alpha1.ClusterLabel: t.cluster})
-	isUnseen := func(dependency v1alpha1.Dependency) bool {
-		return !slices.ContainsFunc(cached.Items, func(other v1alpha1.Release) bool { return t.means(dependency, &other) })
+// dependencies returns the Releases that a target's own would depend on, as far as that may know of them.
+// The cache holds one shard, so a dependency that it lacks is looked for live, as is one in another namespace.
+func (m *memory) dependencies(ctx context.Context, set *v1alpha1.ReleaseSet, t *target) (all []*v1alpha1.Release, _ error) {
+	var cached v1alpha1.ReleaseList
+	if err := kinds.ListShared(ctx, m.cache, &cached, set.Namespace, client.MatchingFields{v1alpha1.ClusterLabel: t.cluster}); err != nil {
+		return nil, err
 	}
-	if err != nil || m.shared.Shard.Empty() || !slices.ContainsFunc(t.variant.spec.DependsOn, isUnseen) {
-		return cached.Items, err
+	turn := order.Turn{Peers: m.peers(), Front: native.FrontEnd{}, Self: t.build(set, nil)}
+	for _, entry := range turn.Front.DependsOn(turn.Self) {
+		before, isForeign := len(all), entry.Namespace != "" && entry.Namespace != set.Namespace
+		for i := range cached.Items {
+			if order.Matches(entry, turn.Self, &cached.Items[i]) {
+				all = append(all, &cached.Items[i])
+			}
+		}
+		if isForeign {
+			m.watchesAbroad.Store(true)
+		} else if len(all) > before || m.shared.Shard.Empty() {
+			continue
+		}
+		found, _, err := turn.Resolve(ctx, entry) // The Release itself reports a lack of rights.
+		if err != nil {
+			return nil, err
+		}
+		for _, other := range found {
+			all = append(all, other.(*v1alpha1.Release))
+		}
 	}
-	err = kinds.ListShared(ctx, m.shared.Live, &live, set.Namespace, client.MatchingLabels{v1alpha1.ClusterLabel: t.cluster})
-	return live.Items, err
+	return all, nil
 }
 
-// dependsOn is for a Release of the same cluster.
-func (w *wanted) dependsOn(other *v1alpha1.Release) bool {
-	return slices.ContainsFunc(w.variant.spec.DependsOn, func(on v1alpha1.Dependency) bool { return w.means(on, other) })
-}
-
-func (w *wanted) means(dependency v1alpha1.Dependency, other *v1alpha1.Release) bool {
-	if dependency.Selector == nil {
-		return other.Name == ReleaseName(dependency.Name, w.cluster)
-	}
-	selector, err := metav1.LabelSelectorAsSelector(dependency.Selector)
-	return err == nil && selector.Matches(labels.Set(other.Labels))
+func (m *memory) peers() kinds.Peers {
+	return kinds.Peers{Cached: m.cache, Live: m.shared.Live, Cluster: m.shared.Cluster, Trust: m.shared.Trust}
 }

@@ -34,8 +34,8 @@ type memory struct {
 	// leftovers holds those of the last snapshot, and lastLeftover is when the newest was first seen.
 	leftovers    map[types.UID]bool
 	lastLeftover time.Time
-	// watchesOthers is set while the set may be waiting for the Releases of another.
-	watchesOthers atomic.Bool
+	// watchesOthers is set while the set may be waiting for the Releases of another, and watchesAbroad if in another namespace.
+	watchesOthers, watchesAbroad atomic.Bool
 }
 
 // refusal is the API server's answer to the Release with that digest.
@@ -89,6 +89,7 @@ func (m *memory) snapshot(ctx context.Context, v *view) *snapshot {
 	metadata := digestOf(metadataOf(v.set))
 	// It is set again before those are read, so no change to them is missed.
 	m.watchesOthers.Store(false)
+	m.watchesAbroad.Store(false)
 	for _, t := range s.targets {
 		m.assess(ctx, v.set, t, metadata)
 	}

@@ -151,7 +151,7 @@ func (m *memory) replace(ctx context.Context, v *view, t *target, remover *remov
 		// It may well be the same cluster, where the next Release takes over what it finds.
 		return remover.delete(ctx, t.release, v1alpha1.DeletionOrphan, "its cluster is reached in another way")
 	}
-	blocker, err := native.FrontEnd{}.Blocker(ctx, m.cache, m.shared.Live, asDeleted(t.release), "")
+	blocker, err := native.FrontEnd{}.Blocker(ctx, m.peers(), asDeleted(t.release), "")
 	if err != nil {
 		return err
 	}
