@@ -77,6 +77,7 @@ func newControllerCommand(cluster connection) *cobra.Command {
 	flags.StringVar(&compatOptions.K0sConfig, "k0s-config", "",
 		"watch this k0s configuration `file` for spec.extensions.helm, instead of the ClusterConfig object")
 	compatOptions.Fleet.AddFlags(flags)
+	compatOptions.Flux.AddFlags(flags)
 	flags.StringVar(&shard, "shard-selector", "", "serve only the declarations that match this label `selector`")
 	flags.IntVar(&options.Workers, "workers", controller.DefaultWorkers,
 		"releases to work on at once; one that is waiting takes no worker")

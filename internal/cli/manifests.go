@@ -3,19 +3,21 @@ package cli
 import (
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"pawl.dev/pawl/internal/install"
 	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/version"
 )
 
-// passedOn are the flags that go to the controller.
-var passedOn = []string{"compat", "compat-confined", "trusted-namespaces", "fleet-cluster", "fleet-namespaces"}
+// ownFlags are those that do not go to the controller.
+var ownFlags = []string{"crds-only", "image", "bootstrap", "api-server"}
 
 func newManifestsCommand() *cobra.Command {
 	var controller install.Controller
@@ -56,11 +58,11 @@ It needs no cluster. No image is published, so push your own with make image, or
 			if crdsOnly {
 				return nil
 			}
-			for _, name := range passedOn {
-				if flag := cmd.Flag(name); flag.Changed {
-					controller.Flags = append(controller.Flags, "--"+name+"="+strings.Trim(flag.Value.String(), "[]"))
+			cmd.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
+				if flag.Changed && !slices.Contains(ownFlags, flag.Name) {
+					controller.Flags = append(controller.Flags, "--"+flag.Name+"="+strings.Trim(flag.Value.String(), "[]"))
 				}
-			}
+			})
 			if !cmd.Flags().Changed("image") {
 				cmd.PrintErrf("Warning: no image is published, so the pod starts only on a node that already has %s; "+
 					"name your own with --image\n", image)
@@ -75,6 +77,7 @@ It needs no cluster. No image is published, so push your own with make image, or
 	flags.Bool("compat-confined", false, "pass this flag to the controller")
 	flags.StringSlice("trusted-namespaces", nil, "pass this flag to the controller")
 	compatOptions.Fleet.AddFlags(flags)
+	compatOptions.Flux.AddFlags(flags)
 	flags.StringVar(&controller.Image, "image", "pawl:"+strings.ReplaceAll(version.Get().Version, "+", "_"),
 		"the controller's `image`")
 	flags.Lookup("image").DefValue = "pawl:VERSION" // The help, and the reference made from it, are the same for every build.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -134,12 +135,12 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		Trust: options.Trust, Shard: options.Shard, Log: options.Log,
 	}
 	for _, api := range options.APIs {
-		if api.FrontEnd != nil {
+		if api.AddGenerators != nil {
+			err = api.AddGenerators(mgr, forGenerators)
+		}
+		if err == nil && api.FrontEnd != nil {
 			r := &reconciler{front: api.FrontEnd, engine: shared, cache: mgr.GetCache(), live: live, work: work, options: options}
 			err = addReconciler(ctx, mgr, r)
-		}
-		if err == nil && api.AddGenerators != nil {
-			err = api.AddGenerators(mgr, forGenerators)
 		}
 		if err != nil {
 			return err
@@ -198,10 +199,21 @@ func newManager(config *rest.Config, settings manager.Options, options Options) 
 	settings.PprofBindAddress = options.ProfileAddress
 	mgr, err := manager.New(config, settings)
 	if meta.IsNoMatchError(err) {
-		return nil, ErrNoCRDs
+		return nil, explainMissingKind(err, options.APIs)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
 	return mgr, nil
+}
+
+func explainMissingKind(err error, served []apis.API) error {
+	for _, api := range served {
+		if api.FrontEnd != nil && api.CRDs == "" && strings.Contains(err.Error(), api.FrontEnd.Kind().Group) {
+			kind := api.FrontEnd.Kind()
+			return fmt.Errorf("the cluster lacks %s of %s, whose CRD Pawl does not bring; install or upgrade what does, "+
+				"or correct --compat", kind.Kind, kind.GroupVersion())
+		}
+	}
+	return ErrNoCRDs
 }

@@ -8,9 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
@@ -32,16 +32,11 @@ func (r *reconciler) emit(ctx context.Context, object client.Object, event relea
 
 	digest := records.DigestOf(string(object.GetUID()), fmt.Sprint(object.GetGeneration()), string(event.Reason), event.Message)
 	prefix := strings.TrimRight(object.GetName()[:min(len(object.GetName()), maxEventPrefix)], ".-")
-	now := metav1.Now()
-	err := r.live.Create(ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: prefix + "." + string(digest[:16])},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: kind.GroupVersion().String(), Kind: kind.Kind,
-			Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
-		},
-		Type: eventType, Reason: string(event.Reason), Message: event.Message,
-		Source: corev1.EventSource{Component: "pawl"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	})
+	name := prefix + "." + string(digest[:16])
+	err := r.live.Create(ctx, kinds.NewEvent(name, kind.GroupVersionKind, object, eventType, string(event.Reason), event.Message))
+	if narrator, ok := r.front.(kinds.Narrator); ok && !apierrors.IsAlreadyExists(err) {
+		narrator.Relay(object, event)
+	}
 	if err != nil && !apierrors.IsAlreadyExists(err) && !cluster.IsNamespaceTerminating(err) {
 		log.Warn("Cannot record an event", "error", err)
 	}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -12,14 +13,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"pawl.dev/pawl/internal/controller/metrics"
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 )
 
-// conflictDelay follows a status write that lost to another write.
-const conflictDelay = 50 * time.Millisecond
+const (
+	// conflictDelay follows a status write that lost to another write.
+	conflictDelay = 50 * time.Millisecond
+	// keepDelay follows the failure of a kinds.Keeper.
+	keepDelay = 5 * time.Second
+)
 
 // reconciler serves the declarations of one front end.
 type reconciler struct {
@@ -47,9 +53,16 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	state, routine := r.recall(request, object)
 	intent := state.intent
+	var unkept error
 	if found == nil {
 		defer state.newest(object) // What the cache has already is not kept twice.
 		if object = state.newest(object); r.front.Serves(object) {
+			if keeper, ok := r.front.(kinds.Keeper); ok {
+				unkept = keeper.Keep(ctx, r.cache, r.live, object)
+			}
+			if apierrors.IsConflict(unkept) {
+				return reconcile.Result{RequeueAfter: conflictDelay}, nil
+			}
 			var err error
 			if intent, err = kinds.IntentOf(ctx, r.front, r.cache, object, r.options.Trust); err != nil {
 				return reconcile.Result{}, err
@@ -90,6 +103,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	if state.ended && !r.engine.IsMidOperation(intent) { // A stale replica's claim may land after the end.
 		return reconcile.Result{}, nil
+	}
+	if unkept != nil && !r.engine.IsMidOperation(intent) {
+		reason := cmp.Or(fault.ReasonOf(unkept), release.ReasonClusterUnavailable)
+		failed := release.Status{State: release.Retrying, Reason: reason, Message: unkept.Error(), After: keepDelay}
+		return r.publish(ctx, state, object, release.Outcome{Status: failed})
 	}
 	if after, settled := r.isSettled(ctx, object, state); settled {
 		return reconcile.Result{RequeueAfter: after}, nil
@@ -137,10 +155,13 @@ func (r *reconciler) publish(
 	if outcome.State != release.Gone && r.front.Report(reported, outcome) && isNews(outcome) {
 		events = append(events, release.Event{Reason: outcome.Reason, Message: outcome.Message, Warning: true})
 	}
+	if narrator, ok := r.front.(kinds.Narrator); ok {
+		events = narrator.Narrate(object, reported, outcome)
+	}
 	unchanged := equality.Semantic.DeepEqual(object, reported)
 	for _, event := range events {
 		if !unchanged || !event.Standing {
-			r.emit(ctx, object, event)
+			r.emit(ctx, reported, event)
 		}
 	}
 	if unchanged {

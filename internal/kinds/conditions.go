@@ -26,6 +26,12 @@ var healthiness = map[fault.Reason]metav1.ConditionStatus{
 	release.ReasonObjectsHealthy: metav1.ConditionTrue, release.ReasonUnhealthy: metav1.ConditionFalse,
 }
 
+// StateOf returns "" for release.Gone.
+func StateOf(state release.State) State { return states[state] }
+
+// Readiness is the status of a Ready condition in that state.
+func (s State) Readiness() metav1.ConditionStatus { return cmp.Or(readiness[s], metav1.ConditionFalse) }
+
 // ConditionWriter sets the conditions of one generation of an object.
 type ConditionWriter struct {
 	Conditions *[]metav1.Condition
@@ -41,7 +47,7 @@ func (w ConditionWriter) Set(conditionType string, status metav1.ConditionStatus
 
 // SetReady sets Ready alone, and returns whether it changed.
 func (w ConditionWriter) SetReady(state State, reason fault.Reason, message string) bool {
-	return w.Set(v1alpha1.ConditionReady, cmp.Or(readiness[state], metav1.ConditionFalse), reason, message)
+	return w.Set(v1alpha1.ConditionReady, state.Readiness(), reason, message)
 }
 
 // SetState sets the conditions that kubectl wait and kstatus read, and returns whether Ready changed.
@@ -72,13 +78,28 @@ func SetConditions(conditions *[]metav1.Condition, generation int64, outcome rel
 		w.Set(v1alpha1.ConditionDrifted, metav1.ConditionUnknown,
 			cmp.Or(drift.Reason, reasonNoForeignRevision), cmp.Or(drift.Message, "the objects are not being compared"))
 	}
-	if health := outcome.Health; health.Reason != "" {
-		status := cmp.Or(healthiness[health.Reason], metav1.ConditionUnknown)
-		w.Set(v1alpha1.ConditionHealthy, status, health.Reason, health.Message)
-	} else if last := meta.FindStatusCondition(*conditions, v1alpha1.ConditionHealthy); last != nil {
-		last.ObservedGeneration = generation
-	}
+	w.SetHealth(outcome.Health)
 	return changed
+}
+
+// SetHealth lets the last report stand if there is no new one.
+func (w ConditionWriter) SetHealth(health release.Health) {
+	if health.Reason != "" {
+		w.Set(v1alpha1.ConditionHealthy, cmp.Or(healthiness[health.Reason], metav1.ConditionUnknown), health.Reason, health.Message)
+	} else if last := meta.FindStatusCondition(*w.Conditions, v1alpha1.ConditionHealthy); last != nil {
+		last.ObservedGeneration = w.Generation
+	}
+}
+
+// Unreported is the summary of a generation that has no report.
+var Unreported = Summary{State: StatePending, Message: "Pawl has not reported on this generation"}
+
+// ReadObjectConditions fills in Drifted and Unhealthy.
+func (s *Summary) ReadObjectConditions(conditions []metav1.Condition) {
+	s.Drifted = meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionDrifted)
+	if meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionHealthy) {
+		s.Unhealthy = meta.FindStatusCondition(conditions, v1alpha1.ConditionHealthy).Message
+	}
 }
 
 // SummarizeConditions reads back what SetConditions wrote. A condition with no
@@ -86,13 +107,10 @@ func SetConditions(conditions *[]metav1.Condition, generation int64, outcome rel
 func SummarizeConditions(conditions []metav1.Condition, generation int64) Summary {
 	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
 	if ready == nil || (ready.ObservedGeneration != generation && ready.ObservedGeneration != 0) {
-		return Summary{State: StatePending, Message: "Pawl has not reported on this generation"}
+		return Unreported
 	}
 	summary := Summary{State: StateSuspended, Reason: ready.Reason, Message: ready.Message}
-	summary.Drifted = meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionDrifted)
-	if meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionHealthy) {
-		summary.Unhealthy = meta.FindStatusCondition(conditions, v1alpha1.ConditionHealthy).Message
-	}
+	summary.ReadObjectConditions(conditions)
 	switch {
 	case ready.Status == metav1.ConditionTrue:
 		summary.State = StateReady

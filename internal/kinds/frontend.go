@@ -13,6 +13,8 @@
 //   - [Accompanied], if other objects contribute to a declaration;
 //   - [Ordered], if its declarations can depend on one another;
 //   - a [Successor], if it must clear up after the controller that Pawl replaces;
+//   - a [Keeper], if a declaration needs other objects kept for it;
+//   - a [Narrator], if its users' tools expect events of their own;
 //   - a [Pinner], if its schema lets the release's name or namespace be edited;
 //   - a [Retractor], if its objects can pass back to another controller.
 //
@@ -29,6 +31,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
 )
@@ -52,6 +55,12 @@ type FrontEnd interface {
 	Report(object client.Object, outcome release.Outcome) bool
 }
 
+// Reasons for a declaration that cannot be translated.
+const (
+	ReasonSpecInvalid  fault.Reason = "SpecInvalid"
+	ReasonReleaseMoved fault.Reason = "ReleaseMoved"
+)
+
 // Kind describes a front end's objects.
 type Kind struct {
 	schema.GroupVersionKind
@@ -60,8 +69,8 @@ type Kind struct {
 	// Finalizer is the one that Pawl adds. InheritedFinalizer, if set, is that of the
 	// controller that Pawl replaces: it holds a deleted object as well, and is removed along with it.
 	Finalizer, InheritedFinalizer string
-	// Privileged makes every namespace trusted, as the API's own controller has it.
-	Privileged bool
+	// Privileged, if set, picks more namespaces to trust for this kind, as the API's own controller has it.
+	Privileged func(namespace string) bool
 	// Detached, if set, picks the objects that get no finalizer from Pawl, so that deleting one leaves its release.
 	Detached func(client.Object) bool
 	// Generated, if set, picks the objects that keep their namespace's trust under Trust.ForFleet.
@@ -112,6 +121,21 @@ type Successor interface {
 	// Clear runs before each pass that may write. It returns what it is still waiting
 	// for, or "". It is asked again every second until then, and holds no worker.
 	Clear(ctx context.Context, cached client.Reader, live client.Client, object client.Object) (waitingFor string, err error)
+}
+
+// Keeper is a front end that keeps other objects, or notes of its own, for each declaration.
+type Keeper interface {
+	// Keep runs before each pass, so it must send no request if the cache shows nothing to do. It may update the object.
+	// Its error holds back all but an operation that has begun.
+	Keep(ctx context.Context, cached client.Reader, live client.Client, object client.Object) error
+}
+
+// Narrator is a front end that words its own events.
+type Narrator interface {
+	// Narrate returns those of a pass, given the object from before and after its Report.
+	Narrate(before, after client.Object, outcome release.Outcome) []release.Event
+	// Relay is told of each, unless it has been recorded before. It must not block.
+	Relay(object client.Object, event release.Event)
 }
 
 // Pinner is a front end that keeps a note of its own on a declaration, written together with the finalizer.

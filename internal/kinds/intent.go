@@ -63,10 +63,11 @@ func (t Trust) complete(rights release.Rights, kind Kind, object client.Object) 
 	if slices.Contains(t.ForFleet, namespace) && (kind.Generated == nil || !kind.Generated(object)) {
 		t = Trust{}
 	}
-	if rights.Account == (cluster.Account{}) && !kind.Privileged {
+	privileged := kind.Privileged != nil && kind.Privileged(namespace)
+	if rights.Account == (cluster.Account{}) && !privileged {
 		rights.Account = t.DefaultAccount(namespace, rights.Remote != nil)
 	}
-	rights.Trusted = rights.Account == (cluster.Account{}) && (kind.Privileged || slices.Contains(t.Namespaces, namespace))
+	rights.Trusted = rights.Account == (cluster.Account{}) && (privileged || slices.Contains(t.Namespaces, namespace))
 	return rights
 }
 
@@ -76,7 +77,7 @@ func addRequests(declared release.Requests, annotations map[string]string) relea
 	requests := release.Requests{
 		Suspend:  declared.Suspend || annotations[v1alpha1.SuspendAnnotation] == "true",
 		Force:    annotations[v1alpha1.ForceAnnotation],
-		Refresh:  annotations[v1alpha1.RefreshAnnotation],
+		Refresh:  declared.Refresh + annotations[v1alpha1.RefreshAnnotation],
 		Retry:    annotations[v1alpha1.RetryAnnotation],
 		Rollback: release.ParseRollbackRequest(annotations[v1alpha1.RollbackAnnotation]),
 		TakeOver: annotations[v1alpha1.TakeOverAnnotation],

@@ -65,10 +65,14 @@ func hooksOf(record *records.Record) (hooks []Hook, err error) {
 
 // HooksFor returns the hooks that a step of an operation fires, in the order in which they run.
 func (r *Revision) HooksFor(operation *records.Operation, step records.Step) []Hook {
-	if step == records.Test && !operation.Options.Test {
+	options, hooks := operation.Options, r.hooksByEvent[EventOf(operation.Verb, step)]
+	switch {
+	case step != records.Test && !options.NoHooks:
+		return hooks
+	case step != records.Test || !options.Test:
 		return nil
 	}
-	return r.hooksByEvent[EventOf(operation.Verb, step)]
+	return slices.DeleteFunc(slices.Clone(hooks), func(hook Hook) bool { return !options.Tests.Selects(hook.Name) })
 }
 
 func byEvent(hooks []Hook) map[releasev1.HookEvent][]Hook {

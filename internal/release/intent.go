@@ -60,8 +60,12 @@ type Compat struct {
 	KeepVersions string
 	// RefuseInvalid gives a declaration that has no Preflight the part of it that no hook can prove wrong.
 	RefuseInvalid bool
-	// KeepClientSide sets Options.ClientSide if the head was applied client-side.
-	KeepClientSide bool
+	// ReusesValues carries on the values from before the takeover, for as long as none are declared.
+	ReusesValues bool
+	// Reclaims has a revision that anyone else has made compared with the declaration, and replaced if it differs.
+	Reclaims bool
+	// RetriesOnEdit has any change to the declaration try a failed revision again.
+	RetriesOnEdit bool
 	// RecordClientSide has records say that they were applied client-side. If that controller
 	// gets the release back, it follows them, and so does not conflict with Pawl's fields.
 	RecordClientSide bool

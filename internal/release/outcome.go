@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/records"
@@ -48,6 +49,8 @@ type Outcome struct {
 	Ended  []Ended
 	// NextTry tells a retry that the declaration asks for from trouble that may pass.
 	NextTry bool
+	// AboutLastTry is set if the status tells of the failure that is on record, and not of one to prepare the next revision.
+	AboutLastTry bool
 }
 
 // Drift says how someone has changed a release. Its Reason is empty if the objects are not being compared.
@@ -74,6 +77,13 @@ type Head struct {
 	Step string
 	// LastDeployed is nil if the head is deployed. Its Revision is 0 if none is.
 	LastDeployed *v1alpha1.DeployedRevision
+
+	// Declared is the chart that the declaration stands for.
+	Declared source.Ref
+	// History is empty if the release is another declaration's.
+	History records.History
+	// Read returns one of its revisions, with the objects placed and nothing redacted. It may cost a request.
+	Read func(records.Entry) (*Revision, error)
 }
 
 // Event is something that happened once.

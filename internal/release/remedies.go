@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/release/records"
 	"pawl.dev/pawl/internal/remedy"
 )
 
@@ -35,7 +36,7 @@ func (i Identity) AnnotateCommand(name, value string) string {
 // ExplainForeignCRDs tells of the CRDs that an operation has left to their owners.
 func (s *Spec) ExplainForeignCRDs(names []string) string {
 	advice := "apply the chart's copy by hand"
-	if s.CRDs == v1alpha1.CRDsCreateAndUpdate && !s.Options.TakeOwnership {
+	if policy := s.PolicyFor(records.Upgrade); policy.CRDs == v1alpha1.CRDsCreateAndUpdate && !policy.Options.TakeOwnership {
 		advice = remedy.TakeOwnership
 	}
 	return fmt.Sprintf("CRD %s differs from the chart's copy and is not this release's, so it is left alone; to replace it, %s",

@@ -19,6 +19,8 @@ type Rights struct {
 	Target TargetAccount
 	// Trusted lets the declaration name Pawl's own files and programs, and objects in other namespaces.
 	Trusted bool
+	// PawlReadsReferences has the Secrets and ConfigMaps beside the declaration read with Pawl's rights, and not Account's.
+	PawlReadsReferences bool
 	// NoLocalAccess takes the files and programs back, since a command runs on a person's machine.
 	NoLocalAccess bool
 	// NoKubeconfigAccess takes them from the kubeconfig alone, which whoever trusts a file may never have seen.
@@ -29,6 +31,16 @@ type Rights struct {
 type Remote struct {
 	// Secret is beside the declaration, and has the kubeconfig under Key.
 	Secret, Key string
+	// OtherKey, if set, stands in for a Key that the Secret lacks.
+	OtherKey string `json:",omitempty"`
+}
+
+// KeyIn returns the key of the kubeconfig among a Secret's entries.
+func (r *Remote) KeyIn(entries map[string][]byte) string {
+	if len(entries[r.Key]) == 0 && len(entries[r.OtherKey]) > 0 {
+		return r.OtherKey
+	}
+	return r.Key
 }
 
 // TargetAccount has no effect if it is zero, or is optional and does not exist.

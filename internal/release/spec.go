@@ -19,6 +19,8 @@ import (
 type Spec struct {
 	Release manifest.Release
 	Driver  records.Driver
+	// StorageNamespace holds the records, if that is not the release's namespace.
+	StorageNamespace string
 	// Invalid is set if the declaration cannot be translated. It can still be uninstalled.
 	Invalid error
 	// Vocabulary names the declaration's own fields in remedies.
@@ -37,13 +39,15 @@ type Spec struct {
 	Supplied map[manifest.Key]map[string][]byte
 	Patches  []render.Patch
 	// Kustomization may be nil.
-	Kustomization        *v1alpha1.Kustomization
-	SkipSchemaValidation bool
+	Kustomization *v1alpha1.Kustomization
+	// PostRender may be nil.
+	PostRender *render.PostRender
+	// KeepChartName refuses an upgrade to a chart of another name.
+	KeepChartName bool
 
 	ForceNamespace    bool
 	CreateNamespace   bool
 	NamespaceMetadata *v1alpha1.NamespaceMetadata
-	CRDs              v1alpha1.CRDPolicy
 	CRDsInUse         CRDsInUse
 
 	// HealthChecks are not among the Options, since a change to them holds for the operation under way.
@@ -51,13 +55,13 @@ type Spec struct {
 	// Checks is their compiled form, which kinds.IntentOf adds.
 	Checks health.Checks
 
-	Options           records.Options
-	Preflight         bool
-	Drift             v1alpha1.Drift
-	RollbackOnFailure bool
-	Retries           int
-	MaxHistory        int
-	Orphan            bool
+	// Policy holds for each verb that PolicyByVerb lacks. Read them through PolicyFor.
+	Policy       Policy
+	PolicyByVerb map[records.Verb]Policy
+	Preflight    bool
+	Drift        v1alpha1.Drift
+	MaxHistory   int
+	Orphan       bool
 	// DeleteData consents to deleting the objects that hold data.
 	DeleteData bool
 }
@@ -80,6 +84,11 @@ type ValueLayer struct {
 	From  *v1alpha1.ValuesSource
 	// Set and SetString are in the syntax of Helm's flags of those names.
 	Set, SetString string
+	// SetPath has the entry of From assigned to that path as by --set, or if it is Literal or in quotes, as by --set-string.
+	SetPath string
+	Literal bool
+	// Again repeats the earlier layer with this Field, if there is one, with whatever has since been assigned into its maps and lists.
+	Again bool
 	// Unwatched keeps a change of this layer from causing an upgrade.
 	Unwatched bool
 }
@@ -102,7 +111,7 @@ type References interface {
 
 // Location says where the release's records are.
 func (s *Spec) Location() records.Location {
-	return records.Location{Driver: s.Driver, Namespace: s.Release.Namespace, Name: s.Release.Name}
+	return records.Location{Driver: s.Driver, Namespace: cmp.Or(s.StorageNamespace, s.Release.Namespace), Name: s.Release.Name}
 }
 
 // HasSecretValues reports whether any values come from a Secret.

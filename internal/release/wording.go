@@ -76,7 +76,7 @@ func HasWork(operation *records.Operation, record *records.Record, step records.
 		return record.Revision > 1
 	case step == records.Wait:
 		return options.Wait || options.WaitForJobs
-	case step == records.Test && !options.Test:
+	case step == records.Test && !options.Test, step != records.Test && options.NoHooks:
 		return false
 	}
 	event := EventOf(operation.Verb, step)

@@ -144,6 +144,27 @@ var FleetGit = FleetChart.with(Vocabulary{
 	GitURL:         "the GitRepo's repo" + invalid,
 })
 
+// HelmRelease is Flux's. Its chart comes from source-controller, which has its own advice.
+var HelmRelease = Vocabulary{
+	GiveLogin:        "serve the artifact without a login",
+	GiveAuthority:    "add its authority to the roots of Pawl's own system",
+	PassLogin:        "serve the artifact from the address that its source lists",
+	SkipSchema:       "set disableSchemaValidation in spec.install and spec.upgrade",
+	SkipPreflight:    liftFirst,
+	TakeOwnership:    "remove disableTakeOwnership from spec.install and spec.upgrade",
+	Recreate:         byHand,
+	CreateNamespace:  "set spec.install.createNamespace",
+	DeleteCRDs:       "delete the CRD by hand",
+	DeleteData:       consent,
+	OtherAccount:     "name another in spec.serviceAccountName; in a cluster without tenants, run Pawl with --flux-trust-all-namespaces",
+	Orphan:           "set spec.suspend",
+	TrustKubeConfig:  "to allow that, run the controller with --insecure-kubeconfig-exec",
+	HealthChecks:     "spec.healthCheckExprs",
+	CorrectDriftRule: "correct spec.driftDetection.ignore",
+	RenameChart: "set spec.upgrade.chartNameChangeStrategy to InPlaceUpdate, " +
+		"or delete this HelmRelease, which uninstalls it, and create it again",
+}
+
 func (v Vocabulary) with(changes Vocabulary) Vocabulary {
 	changed := maps.Clone(v)
 	maps.Copy(changed, changes)

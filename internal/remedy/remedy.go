@@ -32,19 +32,22 @@ const (
 
 // Advice on deploying it.
 const (
-	SkipSchema      = "set skipSchemaValidation"
-	TakeOwnership   = "set takeOwnership"
-	ForceConflicts  = "set forceConflicts to let the chart win"
-	Recreate        = "set onImmutable to Recreate"
-	CreateNamespace = "set createNamespace"
-	DeleteCRDs      = "set deleteCRDsInUse"
-	DeleteData      = "consent with deleteData"
-	OtherAccount    = "name another account in serviceAccountName"
-	SkipPreflight   = "turn off preflight if the operation itself lifts this"
-	MarkOptional    = "mark the entry optional"
-	KubeConfigKey   = "name another in kubeConfig.secretRef.key"
-	Orphan          = "set deletionPolicy: Orphan"
-	HealthChecks    = "spec.healthChecks"
+	SkipSchema       = "set skipSchemaValidation"
+	TakeOwnership    = "set takeOwnership"
+	ForceConflicts   = "set forceConflicts to let the chart win"
+	Recreate         = "set onImmutable to Recreate"
+	CreateNamespace  = "set createNamespace"
+	DeleteCRDs       = "set deleteCRDsInUse"
+	DeleteData       = "consent with deleteData"
+	OtherAccount     = "name another account in serviceAccountName"
+	SkipPreflight    = "turn off preflight if the operation itself lifts this"
+	MarkOptional     = "mark the entry optional"
+	KubeConfigKey    = "name another in kubeConfig.secretRef.key"
+	Orphan           = "set deletionPolicy: Orphan"
+	TrustKubeConfig  = "if you trust it, pass --trust"
+	RenameChart      = "allow a chart of another name"
+	CorrectDriftRule = "correct spec.drift.ignore"
+	HealthChecks     = "spec.healthChecks"
 )
 
 // Vocabulary maps advice to a kind's own, which must not contain any. A nil one is a Release's.

@@ -92,12 +92,10 @@ func (r *Release) evidenceOf(entry records.Entry) *records.Evidence {
 
 // lastTry returns the head, or the failed revision that the head has rolled back.
 func (r *Release) lastTry() records.Entry {
-	head, previous := r.History.Head(), r.History.BeforeHead().Head()
-	rolledBack := head.Stamped() && head.Stamp.IsRollback() && head.Status == records.Deployed
-	if rolledBack && previous.Status == records.Failed && !wasRequested(head) {
-		return previous
+	if head := r.History.Head(); head.Status != records.Deployed {
+		return head
 	}
-	return head
+	return r.History.LastTry()
 }
 
 func (r *Release) troubledRuns(ctx context.Context, entry records.Entry) (candidates []candidate) {

@@ -152,8 +152,8 @@ func (c *child) do(next job) (done outcome, err error) {
 		functions = repeatableFunctions()
 	}
 	r := rendering{
-		source: loaded, partial: next.Partial, request: next.Request, functions: functions, loadSchema: c.parent.askForSchema,
-		lookup: newLookupFunction(c.parent), outputBytes: next.OutputBytes, warnings: warnings,
+		source: loaded, partial: next.Partial, version: next.Version, request: next.Request, functions: functions,
+		loadSchema: c.parent.askForSchema, lookup: newLookupFunction(c.parent), outputBytes: next.OutputBytes, warnings: warnings,
 	}
 	done.Result, err = r.run()
 	return done, err

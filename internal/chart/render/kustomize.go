@@ -79,8 +79,13 @@ func kustomize(lookUp func(string) fileAnswer, dir string) (objects [][]byte, er
 	return objects, nil
 }
 
-// kustomizeFailed cuts the error where it starts to quote an object or a generator's literal.
 func kustomizeFailed(dir string, err error) error {
+	return fault.Permanent(ReasonKustomizeFailed,
+		"cannot build the Kustomization in %s: %s; run kustomize build there to see it all", dir, withoutObjects(err))
+}
+
+// withoutObjects cuts an error of Kustomize's where it starts to quote an object or a generator's literal.
+func withoutObjects(err error) string {
 	message := quotedValue.ReplaceAllString(strings.ReplaceAll(withoutDump(err), mountPoint+"/", ""), "a value")
 	for _, start := range []string{" in object ", `{"`} {
 		message, _, _ = strings.Cut(message, start)
@@ -88,8 +93,7 @@ func kustomizeFailed(dir string, err error) error {
 	if before, _, found := strings.Cut(message, "literal source"); found {
 		message = before + "a literal is not KEY=VALUE"
 	}
-	return fault.Permanent(ReasonKustomizeFailed,
-		"cannot build the Kustomization in %s: %s; run kustomize build there to see it all", dir, message)
+	return message
 }
 
 type fileMap struct{ fstest.MapFS }

@@ -70,6 +70,8 @@ type Archive struct {
 	// Digest keys every cache, so it must be computed from Data and never be
 	// taken from a repository unchecked. If it is empty, the pool computes it.
 	Digest string
+	// Version, if set, replaces the chart's own in a render.
+	Version string
 	// Partial lets the chart lack a dependency that it lists.
 	Partial bool
 	// Schemas may be nil, and then a schema can refer to nothing outside itself.
@@ -133,8 +135,9 @@ type Request struct {
 	IsInstall bool
 	// Values are the user's alone. Every integer reaches templates as an int64.
 	Values map[string]any
-	// Kustomization may be nil. It runs first, then Patches, then ForceNamespace.
+	// Kustomization and PostRender may be nil. They run first, then Patches, then ForceNamespace.
 	Kustomization *Kustomization
+	PostRender    *PostRender
 	Patches       []Patch
 	// ForceNamespace sets metadata.namespace of every object and hook to Namespace.
 	ForceNamespace bool

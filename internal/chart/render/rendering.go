@@ -28,6 +28,7 @@ const (
 type rendering struct {
 	source      *loadedChart
 	partial     bool
+	version     string
 	request     *Request
 	loadSchema  func(address string) ([]byte, error)
 	functions   template.FuncMap
@@ -38,6 +39,7 @@ type rendering struct {
 
 func (r rendering) run() (*Result, error) {
 	chart := copyChart(r.source.pristine)
+	chart.Metadata.Version = cmp.Or(r.version, chart.Metadata.Version)
 	if err := r.checkInstallable(chart); err != nil {
 		return nil, err
 	}
@@ -90,6 +92,11 @@ func (r rendering) run() (*Result, error) {
 func (r rendering) postRender(chartName string, documents []document) (_ []document, err error) {
 	if r.request.Kustomization != nil {
 		if documents, err = r.request.Kustomization.apply(chartName, documents); err != nil {
+			return nil, err
+		}
+	}
+	if r.request.PostRender != nil {
+		if documents, err = r.request.PostRender.apply(chartName, documents, r.request.AsHelm3); err != nil {
 			return nil, err
 		}
 	}

@@ -24,7 +24,9 @@ type job struct {
 	Kustomize                string
 	YAML                     *PlainYAML
 	MemoryBytes, OutputBytes int64
-	Partial                  bool
+	// Partial and Version are the Archive's.
+	Partial bool
+	Version string
 }
 
 // message comes from the child. One of its fields is set.

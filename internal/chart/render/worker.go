@@ -118,7 +118,7 @@ type task struct {
 // do runs one job within the limits.
 func (w *worker) do(ctx context.Context, next task) (*outcome, error) {
 	next.Digest, next.MemoryBytes, next.OutputBytes = next.archive.Digest, w.options.MemoryBytes, w.options.OutputBytes
-	next.Partial = next.archive.Partial
+	next.Partial, next.Version = next.archive.Partial, next.archive.Version
 	encoded, err := encoding.Marshal(next.job)
 	if err != nil {
 		return nil, unfitValues(err)

@@ -17,6 +17,17 @@ type pin struct {
 	origin, remedy string
 }
 
+// pin returns the one that r asks for.
+func (r Ref) pin() (pin, error) {
+	switch {
+	case r.Artifact == nil:
+		return userPin(r.Digest)
+	case !isSHA256(r.Digest):
+		return pin{}, invalidReference("the artifact's digest %q is not a SHA-256 sum; have its source use that algorithm", r.Digest)
+	}
+	return pin{r.Digest, "its source lists", "check the server that stores it, and any proxy in between"}, nil
+}
+
 func userPin(text string) (pin, error) {
 	if text == "" {
 		return pin{}, nil

@@ -24,6 +24,8 @@ type Ref struct {
 	Content []byte
 	// Git is for Resolve and Checkout, not for Fetch. It is shared, and must not be changed.
 	Git *v1alpha1.GitSource
+	// Artifact is set if URL and Digest name a copy of the chart that another program has made. It must not be changed.
+	Artifact *Artifact
 	// Digest, if set, is the "sha256:…" that the archive's bytes must have.
 	Digest string
 	// PlainHTTP reaches OCI registries without TLS. PassCredentials sends
@@ -48,6 +50,9 @@ func (r Ref) Floating() bool {
 	}
 	return err == nil && (t.artifact != nil || t.chart != "") && t.versions.exact == nil
 }
+
+// IsBuilt reports whether the archive is made on the way, so that a new reference may well give the same chart.
+func (r Ref) IsBuilt() bool { return r.Git != nil || r.Artifact != nil }
 
 // HasMovingTag reports whether r names an OCI tag that is not a version, such as "latest".
 func (r Ref) HasMovingTag() bool {
@@ -112,7 +117,7 @@ func (r Ref) parse() (t target, err error) {
 	if given != 1 {
 		return t, invalidReference("a chart needs exactly one of repo, url and content, but %d are set; choose one", given)
 	}
-	if t.pin, err = userPin(r.Digest); err != nil || len(r.Content) > 0 {
+	if t.pin, err = r.pin(); err != nil || len(r.Content) > 0 {
 		return t, err
 	}
 

@@ -100,6 +100,21 @@ func Assign(values Values, set, setString string) error {
 	return nil
 }
 
+// setEscaper makes text mean itself to Helm's --set-string.
+var setEscaper = strings.NewReplacer(`\`, `\\`, ",", `\,`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`)
+
+// AssignAt is Assign for the text of one value. That stays text if it is literal, or in quotes, which are then taken off.
+func AssignAt(values Values, path, text string, literal bool) error {
+	isQuoted := func(quote string) bool { return strings.HasPrefix(text, quote) && strings.HasSuffix(text, quote) }
+	switch {
+	case literal:
+		return Assign(values, "", path+"="+setEscaper.Replace(text))
+	case isQuoted(`"`), isQuoted("'"):
+		return Assign(values, "", path+"="+strings.Trim(text, `"'`))
+	}
+	return Assign(values, path+"="+text, "")
+}
+
 // IntegerPaths lists, in order, where values holds an int64. Only Assign makes those.
 func IntegerPaths(values Values) []string {
 	var paths []string

@@ -118,7 +118,7 @@ func (s *Session) apply(ctx context.Context, declared *Declaration, tell func(re
 			behindJobSince = time.Time{}
 		} else if behindJobSince.IsZero() {
 			behindJobSince = time.Now()
-		} else if time.Since(behindJobSince) > declared.Intent.Options.Timeout { // A controller can afford to wait for ever.
+		} else if time.Since(behindJobSince) > declared.Intent.Policy.Options.Timeout { // A controller can afford to wait for ever.
 			result.Verdict = Failed
 		}
 		if result.Verdict != Unfinished {

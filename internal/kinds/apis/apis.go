@@ -15,6 +15,7 @@ import (
 
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet"
+	"pawl.dev/pawl/internal/kinds/flux"
 	"pawl.dev/pawl/internal/kinds/generator"
 	"pawl.dev/pawl/internal/kinds/webhook"
 )
@@ -47,6 +48,7 @@ type Options struct {
 	// K0sConfig is the path of a k0s configuration file, or "".
 	K0sConfig string
 	Fleet     fleet.Options
+	Flux      flux.Options
 }
 
 // Names lists the values of --compat.
@@ -56,6 +58,12 @@ func Names() []string { return slices.Sorted(maps.Keys(compatible)) }
 func Select(names []string, options Options) ([]API, error) {
 	if options.Fleet.Given() && !slices.Contains(names, "fleet") {
 		return nil, errors.New("--fleet-cluster and --fleet-namespaces need --compat=fleet")
+	}
+	if options.Flux.Given() && !slices.Contains(names, "flux") {
+		return nil, errors.New("the flags for HelmReleases, such as --default-service-account, need --compat=flux")
+	}
+	if err := options.Flux.Check(); err != nil {
+		return nil, err
 	}
 	selected := []API{pawlAPI()}
 	chosenBy := map[string]string{}

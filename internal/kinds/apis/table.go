@@ -1,14 +1,19 @@
 package apis
 
 import (
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
+	helmv2 "pawl.dev/pawl/api/flux/helm/v2"
+	sourcev1 "pawl.dev/pawl/api/flux/source/v1"
 	"pawl.dev/pawl/api/k0s/v1beta1"
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/install"
 	"pawl.dev/pawl/internal/kinds/fleet"
+	"pawl.dev/pawl/internal/kinds/flux"
 	"pawl.dev/pawl/internal/kinds/generator"
 	"pawl.dev/pawl/internal/kinds/k0s"
 	"pawl.dev/pawl/internal/kinds/k0s/extensions"
@@ -19,7 +24,7 @@ import (
 )
 
 // compatible is keyed by the values of --compat.
-var compatible = map[string]func(Options) API{"fleet": fleetAPI, "k0s": k0sAPI, "k3s": k3sAPI, "rke2": rke2API}
+var compatible = map[string]func(Options) API{"fleet": fleetAPI, "flux": fluxAPI, "k0s": k0sAPI, "k3s": k3sAPI, "rke2": rke2API}
 
 func pawlAPI() API {
 	return API{
@@ -63,6 +68,13 @@ func k0sAPI(options Options) API {
 			return extensions.Add(mgr, options.K0sConfig, repositories)
 		},
 	}
+}
+
+// fluxAPI brings no CRDs, since Flux stays installed and keeps its own in place.
+func fluxAPI(options Options) API {
+	front := &flux.FrontEnd{Options: options.Flux, Confined: options.Confined}
+	types := runtime.NewSchemeBuilder(helmv2.AddToScheme, sourcev1.AddToScheme, authorizationv1.AddToScheme)
+	return API{FrontEnd: front, AddToScheme: types.AddToScheme, AddGenerators: front.Add}
 }
 
 // fleetAPI gives the controller's rights only to the namespace that has its cluster as a Cluster.

@@ -61,7 +61,7 @@ func (a access) complete(ctx context.Context, read release.References, ref *sour
 	name, form := a.spec.ChartName, formOf(a.spec.ChartName)
 	switch form {
 	case unknownForm:
-		return nil, fault.Permanent(ReasonSpecInvalid, "spec.chartName names no repository; "+
+		return nil, fault.Permanent(kinds.ReasonSpecInvalid, "spec.chartName names no repository; "+
 			"write REPOSITORY/CHART, an oci:// or https:// address, or a path that begins with / or a dot")
 	case onDisk:
 		ref.Content, err = disk{read.Trusted()}.chart(name)
@@ -89,7 +89,7 @@ func (a access) complete(ctx context.Context, read release.References, ref *sour
 
 func (a access) noRepository(alias string) error {
 	if a.spec.Repository != nil {
-		return fault.Permanent(ReasonSpecInvalid, "spec.repository has no url; set it there or in the Secret of configFrom")
+		return fault.Permanent(kinds.ReasonSpecInvalid, "spec.repository has no url; set it there or in the Secret of configFrom")
 	}
 	return fault.Permanent(release.ReasonReferenceMissing,
 		"no repository is named %q; set spec.repository.url, "+
@@ -168,7 +168,7 @@ func (d disk) file(field, path string) ([]byte, error) {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxFileBytes {
-		return nil, fault.Permanent(ReasonSpecInvalid, "%s: %s is empty, over %d MiB or not a regular file; name another",
+		return nil, fault.Permanent(kinds.ReasonSpecInvalid, "%s: %s is empty, over %d MiB or not a regular file; name another",
 			field, path, maxFileBytes>>20)
 	}
 	data, err := os.ReadFile(path)
@@ -190,7 +190,7 @@ func (d disk) chart(path string) ([]byte, error) {
 	}
 	archive, err := kinds.PackChart(path)
 	if err != nil {
-		return nil, fault.Permanent(ReasonSpecInvalid, "%s: %w", field, err)
+		return nil, fault.Permanent(kinds.ReasonSpecInvalid, "%s: %w", field, err)
 	}
 	return archive, nil
 }

@@ -22,9 +22,6 @@ import (
 	"pawl.dev/pawl/internal/remedy"
 )
 
-// ReasonSpecInvalid is for a Chart that cannot be translated.
-const ReasonSpecInvalid fault.Reason = "SpecInvalid"
-
 const (
 	defaultNamespace = "default"
 	defaultTimeout   = 10 * time.Minute
@@ -53,7 +50,7 @@ func (f *FrontEnd) Kind() kinds.Kind {
 		NewList:          func() client.ObjectList { return &v1beta1.ChartList{} },
 		Finalizer:        v1beta1.Finalizer,
 		Detached:         func(object client.Object) bool { return !IsGenerated(object.(*v1beta1.Chart)) },
-		Privileged:       !f.Confined,
+		Privileged:       func(string) bool { return !f.Confined },
 	}
 }
 
@@ -65,7 +62,8 @@ func (*FrontEnd) Serves(object client.Object) bool {
 // Spec implements kinds.FrontEnd.
 func (f *FrontEnd) Spec(ctx context.Context, _ client.Reader, object client.Object) (release.Intent, error) {
 	chart := object.(*v1beta1.Chart)
-	intent := release.Intent{Spec: f.specOf(chart), Compat: release.Compat{Inherited: isInherited(chart), RefuseInvalid: true}}
+	compat := release.Compat{Inherited: isInherited(chart), ReusesValues: isInherited(chart), RefuseInvalid: true}
+	intent := release.Intent{Spec: f.specOf(chart), Compat: compat}
 	if f.Cache == nil {
 		return intent, nil
 	}
@@ -82,24 +80,24 @@ func (f *FrontEnd) specOf(chart *v1beta1.Chart) release.Spec {
 		Release: releaseOf(chart),
 		Access:  access{chart.Spec, f.Repositories}.complete,
 		Values:  []release.ValueLayer{{Field: "spec.values", Text: []byte(chart.Spec.Values)}},
-		Options: records.Options{
-			Wait: true, WaitForJobs: true, Timeout: defaultTimeout,
-			ClientSide: true, Replace: ptr.Deref(chart.Spec.ForceUpgrade, true), Predecessor: fieldManager,
+		Policy: release.Policy{
+			Options: records.Options{
+				Wait: true, WaitForJobs: true, Timeout: defaultTimeout,
+				ClientSide: true, Replace: ptr.Deref(chart.Spec.ForceUpgrade, true), Predecessor: fieldManager,
+			},
+			CRDs: v1alpha1.CRDsCreate, RollbackOnFailure: true, Retries: retries,
 		},
-		CreateNamespace:   true,
-		CRDs:              v1alpha1.CRDsCreate,
-		CRDsInUse:         release.LeaveCRDsInUse,
-		RollbackOnFailure: true,
-		Retries:           retries,
-		MaxHistory:        maxHistory,
-		Orphan:            outlivesChart(chart),
+		CreateNamespace: true,
+		CRDsInUse:       release.LeaveCRDsInUse,
+		MaxHistory:      maxHistory,
+		Orphan:          outlivesChart(chart),
 	}
 	spec.Vocabulary = remedy.K0sChart
 	if IsGenerated(chart) || chart.Spec.Repository == nil && formOf(chart.Spec.ChartName) == inRepository {
 		spec.Vocabulary = remedy.K0sConfig
 	}
 	if timeout, err := time.ParseDuration(chart.Spec.Timeout); err == nil && timeout > 0 {
-		spec.Options.Timeout = timeout
+		spec.Policy.Options.Timeout = timeout
 	}
 	if secret, named := secretOf(chart.Spec.Repository); named {
 		spec.AccessFrom = []manifest.Key{secret}
@@ -115,11 +113,11 @@ func (f *FrontEnd) specOf(chart *v1beta1.Chart) release.Spec {
 // CheckRelease refuses a name or namespace that no release can have.
 func CheckRelease(release manifest.Release) error {
 	if chartutil.ValidateReleaseName(release.Name) != nil {
-		return fault.Permanent(ReasonSpecInvalid,
+		return fault.Permanent(kinds.ReasonSpecInvalid,
 			"%q is not a valid release name; use at most 53 lower-case letters, digits, dashes and dots", release.Name)
 	}
 	if len(validation.IsDNS1123Label(release.Namespace)) > 0 {
-		return fault.Permanent(ReasonSpecInvalid,
+		return fault.Permanent(kinds.ReasonSpecInvalid,
 			"%q is not a valid namespace; use at most 63 lower-case letters, digits and dashes", release.Namespace)
 	}
 	return nil
@@ -146,7 +144,7 @@ func intervalOf(chart *v1beta1.Chart) (time.Duration, error) {
 	}
 	interval, err := time.ParseDuration(text)
 	if err != nil || (interval != 0 && interval < time.Second) {
-		return 0, fault.Permanent(ReasonSpecInvalid,
+		return 0, fault.Permanent(kinds.ReasonSpecInvalid,
 			"annotation %s is %q; give a duration of at least 1s, such as 10m, or remove it", v1beta1.IntervalAnnotation, text)
 	}
 	return interval, nil

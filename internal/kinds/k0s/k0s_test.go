@@ -34,7 +34,7 @@ func TestTimeoutIsTenMinutesUnlessPositive(t *testing.T) {
 	} {
 		chart := newChart()
 		chart.Spec.Timeout = text
-		if got := intentOf(t, chart).Options.Timeout; got != want {
+		if got := intentOf(t, chart).Policy.Options.Timeout; got != want {
 			t.Errorf("%q: got %s, want %s", text, got, want)
 		}
 	}

@@ -22,12 +22,8 @@ import (
 	"pawl.dev/pawl/internal/remedy"
 )
 
-// Reasons for a HelmChart that cannot be translated.
-const (
-	ReasonSpecInvalid        fault.Reason = "SpecInvalid"
-	ReasonUnsupportedVersion fault.Reason = "UnsupportedVersion"
-	ReasonReleaseMoved       fault.Reason = "ReleaseMoved"
-)
+// ReasonUnsupportedVersion is for a HelmChart that asks for Helm 2.
+const ReasonUnsupportedVersion fault.Reason = "UnsupportedVersion"
 
 const (
 	defaultTimeout = 5 * time.Minute
@@ -61,7 +57,7 @@ func (f FrontEnd) Kind() kinds.Kind {
 		NewList:            func() client.ObjectList { return &helmv1.HelmChartList{} },
 		Finalizer:          v1alpha1.Finalizer,
 		InheritedFinalizer: helmv1.BuiltInFinalizer,
-		Privileged:         !f.Confined,
+		Privileged:         func(string) bool { return !f.Confined },
 	}
 }
 
@@ -121,16 +117,19 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 		Chart:      ref,
 		Interval:   interval,
 		Values:     valueLayers(chart, config),
-		Options: records.Options{
-			Timeout:        cmp.Or(timeout, defaultTimeout),
-			ForceConflicts: ptr.Deref(config.ForceConflicts, spec.ForceConflicts),
-			ClientSide:     serverSide == helmv1.ServerSideFalse,
-			TakeOwnership:  spec.TakeOwnership,
+		Policy: release.Policy{
+			Options: records.Options{
+				Timeout:        cmp.Or(timeout, defaultTimeout),
+				ForceConflicts: ptr.Deref(config.ForceConflicts, spec.ForceConflicts),
+				ClientSide:     serverSide == helmv1.ServerSideFalse,
+				TakeOwnership:  spec.TakeOwnership,
+			},
+			KeepClientSide: serverSide == helmv1.ServerSideAuto,
+			CRDs:           v1alpha1.CRDsCreate,
+			Retries:        retries(spec, config),
 		},
 		CreateNamespace: spec.CreateNamespace,
-		CRDs:            v1alpha1.CRDsCreate,
 		CRDsInUse:       release.LeaveCRDsInUse,
-		Retries:         retries(spec, config),
 		MaxHistory:      maxHistory,
 	}
 	if checkName(chart.Name) != nil {
@@ -144,10 +143,8 @@ func (f FrontEnd) translate(chart *helmv1.HelmChart, config helmv1.HelmChartConf
 		translated.Access, translated.AccessFrom = access.credentials, access.references()
 	}
 	return release.Intent{
-		Spec: translated,
-		Compat: release.Compat{
-			Inherited: isInherited(chart), RefuseInvalid: true, KeepClientSide: serverSide == helmv1.ServerSideAuto,
-		},
+		Spec:   translated,
+		Compat: release.Compat{Inherited: isInherited(chart), ReusesValues: isInherited(chart), RefuseInvalid: true},
 	}
 }
 
@@ -178,7 +175,7 @@ func checkHelmVersion(spec helmv1.HelmChartSpec) error {
 
 func checkName(name string) error {
 	if len(name) > maxReleaseName {
-		return fault.Permanent(ReasonSpecInvalid,
+		return fault.Permanent(kinds.ReasonSpecInvalid,
 			"Helm allows release names of at most %d characters; give the HelmChart a shorter name", maxReleaseName)
 	}
 	return nil
@@ -188,7 +185,7 @@ func checkName(name string) error {
 func parseDuration(field, text string) (time.Duration, error) {
 	duration, err := time.ParseDuration(cmp.Or(text, "0"))
 	if err != nil || (duration != 0 && duration < time.Second) {
-		return 0, fault.Permanent(ReasonSpecInvalid, "%s is %q; write a duration of at least 1s, such as 90s or 10m", field, text)
+		return 0, fault.Permanent(kinds.ReasonSpecInvalid, "%s is %q; write a duration of at least 1s, such as 90s or 10m", field, text)
 	}
 	return duration, nil
 }
@@ -218,7 +215,7 @@ func isHeld(chart *helmv1.HelmChart) bool {
 // checkNotMoved refuses what would install a second release, and leave the first to nobody.
 func checkNotMoved(chart *helmv1.HelmChart) error {
 	if actual := releaseOf(chart).Namespace; actual != declaredNamespace(chart) {
-		return fault.Permanent(ReasonReleaseMoved, "the release is in namespace %[1]s, and Helm cannot move it to %[2]s; "+
+		return fault.Permanent(kinds.ReasonReleaseMoved, "the release is in namespace %[1]s, and Helm cannot move it to %[2]s; "+
 			"set spec.targetNamespace back to %[1]s, or delete this HelmChart, which uninstalls it, and create it again",
 			actual, declaredNamespace(chart))
 	}

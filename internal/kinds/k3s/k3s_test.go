@@ -60,7 +60,7 @@ func TestBadSpecsNameTheField(t *testing.T) {
 		if !fault.IsPermanent(got.Invalid) || !strings.Contains(got.Invalid.Error(), want) {
 			t.Errorf("%s: got %v", spec, got.Invalid)
 		}
-		if got.Release.Name != "web" || got.Options.Timeout != defaultTimeout {
+		if got.Release.Name != "web" || got.Policy.Options.Timeout != defaultTimeout {
 			t.Errorf("%s: an uninstall could not work with %+v", spec, got)
 		}
 	}
@@ -68,11 +68,11 @@ func TestBadSpecsNameTheField(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	got := translated(t, "chart: stable/web, helmVersion: v3", "")
-	if got.Invalid != nil || got.Release.Namespace != "apps" || got.Options.Wait || got.RollbackOnFailure ||
+	if got.Invalid != nil || got.Release.Namespace != "apps" || got.Policy.Options.Wait || got.Policy.RollbackOnFailure ||
 		got.Preflight || got.Interval != 0 || got.MaxHistory != 10 {
 		t.Errorf("got %+v", got)
 	}
-	if got := translated(t, "chart: stable/web, timeout: 1m30s", "").Options.Timeout; got != 90*time.Second {
+	if got := translated(t, "chart: stable/web, timeout: 1m30s", "").Policy.Options.Timeout; got != 90*time.Second {
 		t.Errorf("timeout: got %s", got)
 	}
 }
@@ -92,7 +92,7 @@ func TestRetries(t *testing.T) {
 		{"failurePolicy: abort", "failurePolicy: retry", 12},
 		{"failurePolicy: reinstall", "failurePolicy: abort", 0},
 	} {
-		if got := translated(t, c.spec, c.config).Retries; got != c.want {
+		if got := translated(t, c.spec, c.config).Policy.Retries; got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}
 	}
@@ -110,7 +110,7 @@ func TestConfigOverridesHowObjectsAreApplied(t *testing.T) {
 		{"serverSide: 'false', forceConflicts: true", "serverSide: auto, forceConflicts: false", method{keep: true}},
 	} {
 		intent := translated(t, c.spec, c.config)
-		if got := (method{intent.Options.ClientSide, intent.KeepClientSide, intent.Options.ForceConflicts}); got != c.want {
+		if got := (method{intent.Policy.Options.ClientSide, intent.Policy.KeepClientSide, intent.Policy.Options.ForceConflicts}); got != c.want {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}

@@ -74,33 +74,19 @@ func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (
 func specOf(declared *v1alpha1.Release) release.Spec {
 	spec := declared.Spec
 	result := release.Spec{
-		Release: releaseOf(declared),
-		Values:  valueLayers(spec),
-		Options: records.Options{
-			Wait:              ptr.Deref(spec.Wait, true),
-			WaitAfterHooks:    spec.WaitAfterHooks,
-			WaitWithoutLimit:  spec.WaitWithoutLimit,
-			WaitForJobs:       spec.WaitForJobs,
-			Timeout:           durationOr(spec.Timeout, defaultTimeout),
-			Test:              spec.Test,
-			ForceConflicts:    ptr.Deref(spec.ForceConflicts, true),
-			RecreateImmutable: spec.OnImmutable == v1alpha1.ImmutableRecreate,
-			TakeOwnership:     spec.TakeOwnership,
-		},
-		CreateNamespace:      spec.CreateNamespace,
-		NamespaceMetadata:    spec.NamespaceMetadata,
-		ForceNamespace:       spec.ForceNamespace,
-		Kustomization:        spec.Kustomization,
-		HealthChecks:         spec.HealthChecks,
-		Drift:                spec.Drift,
-		CRDs:                 cmp.Or(spec.CRDs, v1alpha1.CRDsCreateAndUpdate),
-		SkipSchemaValidation: spec.SkipSchemaValidation,
-		Preflight:            ptr.Deref(spec.Preflight, true),
-		RollbackOnFailure:    spec.OnFailure.Action == v1alpha1.FailureRollback,
-		Retries:              int(spec.OnFailure.Retries),
-		MaxHistory:           int(ptr.Deref(spec.MaxHistory, defaultMaxHistory)),
-		Orphan:               spec.DeletionPolicy == v1alpha1.DeletionOrphan,
-		DeleteData:           spec.DeleteData,
+		Release:           releaseOf(declared),
+		Values:            valueLayers(spec),
+		Policy:            policyOf(spec),
+		CreateNamespace:   spec.CreateNamespace,
+		NamespaceMetadata: spec.NamespaceMetadata,
+		ForceNamespace:    spec.ForceNamespace,
+		Kustomization:     spec.Kustomization,
+		HealthChecks:      spec.HealthChecks,
+		Drift:             spec.Drift,
+		Preflight:         ptr.Deref(spec.Preflight, true),
+		MaxHistory:        int(ptr.Deref(spec.MaxHistory, defaultMaxHistory)),
+		Orphan:            spec.DeletionPolicy == v1alpha1.DeletionOrphan,
+		DeleteData:        spec.DeleteData,
 	}
 	setChart(&result, declared)
 	result.Drift.Mode = cmp.Or(result.Drift.Mode, v1alpha1.DriftWarn)
@@ -112,6 +98,26 @@ func specOf(declared *v1alpha1.Release) release.Spec {
 		result.Patches = append(result.Patches, patch)
 	}
 	return result
+}
+
+func policyOf(spec v1alpha1.ReleaseSpec) release.Policy {
+	return release.Policy{
+		Options: records.Options{
+			Wait:              ptr.Deref(spec.Wait, true),
+			WaitAfterHooks:    spec.WaitAfterHooks,
+			WaitWithoutLimit:  spec.WaitWithoutLimit,
+			WaitForJobs:       spec.WaitForJobs,
+			Timeout:           durationOr(spec.Timeout, defaultTimeout),
+			Test:              spec.Test,
+			ForceConflicts:    ptr.Deref(spec.ForceConflicts, true),
+			RecreateImmutable: spec.OnImmutable == v1alpha1.ImmutableRecreate,
+			TakeOwnership:     spec.TakeOwnership,
+		},
+		CRDs:                 cmp.Or(spec.CRDs, v1alpha1.CRDsCreateAndUpdate),
+		SkipSchemaValidation: spec.SkipSchemaValidation,
+		RollbackOnFailure:    spec.OnFailure.Action == v1alpha1.FailureRollback,
+		Retries:              int(spec.OnFailure.Retries),
+	}
 }
 
 func rightsOf(declared *v1alpha1.Release) (rights release.Rights) {

@@ -23,7 +23,7 @@ const listLifetime = 5 * time.Second
 
 // Finder implements release.Controllers for one hub.
 type Finder struct {
-	// Serves may be nil. It tells Pawl's own HelmCharts and Charts in the hub from those of another controller.
+	// Serves may be nil. It tells Pawl's own declarations in the hub from those of another controller.
 	Serves func(*manifest.Object) bool
 
 	// The last list of the hub's writers is shared by the releases that ask at about the same time.
@@ -58,7 +58,9 @@ func (f *Finder) find(ctx context.Context, v *release.View, hub cluster.Reader, 
 			return first(there, keeps), err
 		}
 		secret := types.NamespacedName{Namespace: intent.Owner.Namespace, Name: intent.Remote.Secret}
-		keeps = func(writer Writer) bool { return writer.KeepsThrough(secret, intent.Release) }
+		keeps = func(writer Writer) bool {
+			return writer.Kind != intent.Owner.Kind && writer.KeepsThrough(secret, intent.Release)
+		}
 	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
@@ -111,7 +113,7 @@ func eachServed(
 
 // FindOwner implements release.Controllers.
 func (*Finder) FindOwner(ctx context.Context, reader cluster.Reader, owner records.Owner) (name string, err error) {
-	for _, kind := range []schema.GroupKind{v1alpha1.GroupVersion.WithKind("Release").GroupKind(), HelmChart, Chart} {
+	for _, kind := range []schema.GroupKind{v1alpha1.GroupVersion.WithKind("Release").GroupKind(), HelmChart, Chart, HelmRelease} {
 		if kind.Kind == owner.Kind {
 			err = eachServed(ctx, reader, kind, owner.Namespace, func(candidate *manifest.Object) {
 				if candidate.GetUID() == owner.UID {

@@ -3,14 +3,13 @@ package writers
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	helmv2 "pawl.dev/pawl/api/flux/helm/v2"
 	k0sv1 "pawl.dev/pawl/api/k0s/v1beta1"
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/api/v1alpha1"
@@ -19,7 +18,7 @@ import (
 
 // The kinds by which others declare releases.
 var (
-	HelmRelease      = schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
+	HelmRelease      = helmv2.GroupVersion.WithKind("HelmRelease").GroupKind()
 	BundleDeployment = schema.GroupKind{Group: "fleet.cattle.io", Kind: "BundleDeployment"}
 	HelmChart        = helmv1.GroupVersion.WithKind("HelmChart").GroupKind()
 	Chart            = k0sv1.GroupVersion.WithKind("Chart").GroupKind()
@@ -49,7 +48,9 @@ func Of(object *manifest.Object) (Writer, bool) {
 	switch writer.GroupKind() {
 	case HelmRelease:
 		writer.Controller, writer.Remedy = "Flux's helm-controller", "set spec.suspend on it, and then delete it"
-		writer.release = fluxName(object)
+		named := helmv2.HelmRelease{Spec: helmv2.HelmReleaseSpec{ReleaseName: spec("releaseName"), TargetNamespace: spec("targetNamespace")}}
+		named.Name = writer.Name
+		writer.release = named.ReleaseName()
 		own := writer.Namespace
 		writer.namespaces = []string{cmp.Or(spec("targetNamespace"), own), cmp.Or(spec("storageNamespace"), own)}
 		writer.kubeconfig = cmp.Or(spec("kubeConfig", "secretRef", "name"), spec("kubeConfig", "configMapRef", "name"))
@@ -77,19 +78,6 @@ func Of(object *manifest.Object) (Writer, bool) {
 		return writer, writer.Namespace == k0sv1.Namespace
 	}
 	return writer, false
-}
-
-// fluxName returns the name of a HelmRelease's release. Flux ends one that is too long for Helm with a hash.
-func fluxName(object *manifest.Object) string {
-	const longest, hashDigits = 53, 12
-	name := object.GetName()
-	if target := manifest.Text(object, "spec", "targetNamespace"); target != "" {
-		name = target + "-" + name
-	}
-	if name = cmp.Or(manifest.Text(object, "spec", "releaseName"), name); len(name) <= longest {
-		return name
-	}
-	return fmt.Sprintf("%s-%x", name[:longest-hashDigits-1], sha256.Sum256([]byte(name)))[:longest]
 }
 
 // Keeps reports whether the writer's release is the given one in the writer's own cluster.

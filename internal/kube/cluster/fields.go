@@ -34,7 +34,7 @@ func WrittenClientSide(live *manifest.Object, predecessor string) bool {
 	return slices.ContainsFunc(entriesIn(live), func(entry fieldsEntry) bool {
 		updates := entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == ""
 		byHelm := entry.Manager == helmManager || entry.Manager == predecessor
-		return writtenByFleet(entry.ManagedFieldsEntry) || updates && byHelm
+		return writtenByAlias(entry.ManagedFieldsEntry) || updates && byHelm
 	})
 }
 
@@ -61,7 +61,7 @@ func (t Takeover) changes(live *manifest.Object) bool {
 }
 
 func (t Takeover) entriesOf(live *manifest.Object) ([]managedEntry, error) {
-	current, err := fleetsAsHelms(live.GetManagedFields())
+	current, err := aliasesAsHelms(live.GetManagedFields())
 	if err != nil {
 		return nil, err
 	}

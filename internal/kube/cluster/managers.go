@@ -36,7 +36,7 @@ var controlPlaneManagers = []string{
 
 func roleOf(entry managedEntry) Role {
 	switch {
-	case (entry.Manager == helmManager && entry.Subresource == "") || writtenByFleet(entry):
+	case (entry.Manager == helmManager && entry.Subresource == "") || writtenByAlias(entry):
 		return Installer
 	case entry.Manager == pawlManager || entry.Manager == fenceManager || strings.HasPrefix(entry.Manager, pawlManager+"/"):
 		return Bookkeeper
@@ -158,18 +158,18 @@ func entriesIn(object metav1.Object) []fieldsEntry {
 	return entries
 }
 
-// fleetManager is the name under which Fleet's agent runs Helm, client-side or server-side.
-const fleetManager = "fleetagent"
+// helmAliases are the names under which Fleet's agent and Flux's helm-controller run Helm, client-side or server-side.
+var helmAliases = []string{"fleetagent", "helm-controller"}
 
-func writtenByFleet(entry managedEntry) bool {
-	return entry.Manager == fleetManager && entry.Subresource == ""
+func writtenByAlias(entry managedEntry) bool {
+	return slices.Contains(helmAliases, entry.Manager) && entry.Subresource == ""
 }
 
-// fleetsAsHelms returns the entries with Fleet's fields joined to those that Helm owns through the same kind of write.
-func fleetsAsHelms(entries []managedEntry) ([]managedEntry, error) {
-	joined := slices.DeleteFunc(slices.Clone(entries), writtenByFleet)
+// aliasesAsHelms returns the entries with the fields of helmAliases joined to those that Helm owns through the same kind of write.
+func aliasesAsHelms(entries []managedEntry) ([]managedEntry, error) {
+	joined := slices.DeleteFunc(slices.Clone(entries), writtenByAlias)
 	for _, entry := range entries {
-		if !writtenByFleet(entry) {
+		if !writtenByAlias(entry) {
 			continue
 		}
 		helm := slices.IndexFunc(joined, func(other managedEntry) bool {

@@ -40,13 +40,19 @@ func nothingIsStamped(f Facts) Decision {
 	switch head := f.History.Head(); {
 	case len(f.History) == 0 || head.Status == records.Uninstalled:
 		return do(Deploy, "the release is not installed")
-	case f.owned() && !f.Intent.Inherits(f.History):
+	case f.owned() && !f.Intent.Inherits(f.History) && !f.reclaims():
 		return Decision{}
 	case head.Status == records.Deployed:
 		return do(Adopt, "revision %d was not made by Pawl", head.Revision)
 	default:
 		return do(Deploy, "revision %d is %s", head.Revision, head.Status)
 	}
+}
+
+// reclaims spares a person's rescue, which is not answered with the same failure.
+func (f Facts) reclaims() bool {
+	isRescue := f.declarationFailed() && f.change(f.History.LastStamp().Tried()) == ""
+	return f.Intent.Reclaims && !f.History.Head().Stamped() && !isRescue
 }
 
 func pollIsDue(f Facts) Decision {
@@ -126,7 +132,7 @@ func releaseIsSettled(f Facts) Decision {
 
 // takesCRDs reports whether the declaration now consents to replacing the CRDs that its head had to leave.
 func (f Facts) takesCRDs() bool {
-	last := f.History.Head().Operation
+	last, next := f.History.Head().Operation, f.Intent.PolicyFor(records.Upgrade)
 	return last != nil && len(last.ForeignCRDs) > 0 && !last.Options.TakeOwnership &&
-		f.Intent.Options.TakeOwnership && f.Intent.CRDs == v1alpha1.CRDsCreateAndUpdate
+		next.Options.TakeOwnership && next.CRDs == v1alpha1.CRDsCreateAndUpdate
 }

@@ -97,9 +97,9 @@ func factsOf(t *testing.T, history, declaration string) Facts {
 		case "suspended":
 			f.Intent.Suspend = true
 		case "rollback":
-			f.Intent.RollbackOnFailure = true
+			f.Intent.Policy.RollbackOnFailure = true
 		case "retries":
-			f.Intent.Retries = 1
+			f.Intent.Policy.Retries = 1
 		case "retry":
 			f.Intent.Retry = value
 		case "back":

@@ -125,6 +125,8 @@ type Decision struct {
 	Drift string
 	// NextTry is set if the wait is for a retry that the declaration asks for.
 	NextTry bool
+	// AboutLastTry is set on a report of the failure that is on record.
+	AboutLastTry bool
 
 	// attempt counts the tries of the same inputs.
 	attempt int

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 // refusalRecheck paces the tries of an uninstall that lacks its rights.
@@ -19,7 +20,8 @@ func deletionIsLockedOut(f Facts) Decision {
 		return Decision{}
 	}
 	lockedOut := !stop.RefusedSince.IsZero() && intent.IsRestricted()
-	deadline, left := stop.RefusedSince.Add(intent.Options.Timeout), "the release's objects"
+	timeout := intent.PolicyFor(records.Uninstall).Options.Timeout
+	deadline, left := stop.RefusedSince.Add(timeout), "the release's objects"
 	switch {
 	case !intent.HasFinalizer, intent.Orphan && (lockedOut || stop.Permanent || stop.Reason == release.ReasonClusterUnreachable):
 		return do(DropFinalizer, "the release is not to be uninstalled")
@@ -33,7 +35,7 @@ func deletionIsLockedOut(f Facts) Decision {
 		return do(FindAccount, "the release's account has been refused")
 	}
 	return report(release.Retrying, stop.Reason, "%s; after %s of this, Pawl gives up and leaves %s",
-		stop.Message, intent.Options.Timeout, left).again(min(release.Until(f.Now, deadline), refusalRecheck))
+		stop.Message, timeout, left).again(min(release.Until(f.Now, deadline), refusalRecheck))
 }
 
 func declarationIsDone(f Facts) Decision {

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -21,11 +22,14 @@ func lastTryFailed(f Facts) Decision {
 	if head.Status == records.Deployed && !head.Stamp.IsRollback() {
 		return Decision{}
 	}
-	failure, account := f.failure()
 	lastGood, canRollBack := f.History.LastDeployed()
-	late := failureOf(head).Late
-	next, tries := head.Stamp.Attempt+1, f.Intent.Retries+1
-	due := head.LastWrite.Add(release.Backoff(head.Stamp.Attempt, firstRetryDelay, maxRetryDelay))
+	policy := f.Intent.PolicyFor(records.Install)
+	if canRollBack {
+		policy = f.Intent.PolicyFor(records.Upgrade)
+	}
+	failure, _ := f.failure()
+	late, next := failureOf(head).Late, head.Stamp.Attempt+1
+	rollsBack := policy.RollbackOnFailure && (policy.AllowsTry(next) || !policy.KeepLastFailure)
 	switch {
 	case f.Intent.AsksForRetry(head.Stamp):
 		return do(Deploy, "a retry was asked for")
@@ -35,27 +39,49 @@ func lastTryFailed(f Facts) Decision {
 		return do(Reopen, "the health rules have changed since revision %d failed", head.Revision)
 	case f.checksChangedSince(head), head.Stamp.IsRollback() && f.checksChangedSince(f.History.BeforeHead().Head()):
 		return do(Deploy, "the health rules changed")
-	case f.Intent.RollbackOnFailure && canRollBack && head.Status == records.Failed && !head.Stamp.IsRollback():
+	case f.wasEditedSinceTry():
+		return do(Deploy, "the declaration was edited")
+	case rollsBack && canRollBack && head.Status == records.Failed && !head.Stamp.IsRollback():
 		return f.rollingBackTo(lastGood, do(Rollback, "revision %d failed", head.Revision))
 	case len(late) > 0 && f.lacks(Reassess):
 		return do(Reassess, "revision %d failed in its wait", head.Revision)
 	case len(late) > 0 && f.Recovered:
 		return do(Reopen, "what revision %d waited for has become healthy", head.Revision)
-	case len(late) > 0 && next > tries && f.Command == nil:
-		return f.afterTidying(report(release.Stalled, failure.Reason,
-			"%s; it goes on once that is healthy, or else change the declaration or run: %s",
-			account, f.Intent.RetryCommand()).again(lateRecheck))
-	case next > tries:
-		return f.afterTidying(report(release.Stalled, failure.Reason,
-			"%s; correct the cause, then change the declaration or run: %s", account, f.Intent.RetryCommand()))
-	case f.Now.Before(due):
-		waiting := report(release.Retrying, failure.Reason, "%s; try %d of %d follows", account, next, tries)
-		waiting.NextTry = true
-		return f.afterTidying(waiting.again(due.Sub(f.Now)))
 	}
-	retry := do(Deploy, "try %d of %d is due", next, tries)
-	retry.attempt = next
-	return f.afterTidying(retry)
+	return f.afterTidying(f.nextTry(policy))
+}
+
+// nextTry begins the try that follows a failure, or says why it does not.
+func (f Facts) nextTry(policy release.Policy) (d Decision) {
+	head := f.History.Head()
+	failure, account := f.failure()
+	next := head.Stamp.Attempt + 1
+	try := fmt.Sprintf("try %d", next)
+	if policy.Retries != release.Unlimited {
+		try += fmt.Sprintf(" of %d", policy.Retries+1)
+	}
+	due := head.LastWrite.Add(cmp.Or(policy.RetryInterval, release.Backoff(head.Stamp.Attempt, firstRetryDelay, maxRetryDelay)))
+	switch {
+	case !policy.AllowsTry(next) && len(failureOf(head).Late) > 0 && f.Command == nil:
+		d = report(release.Stalled, failure.Reason, "%s; it goes on once that is healthy, or else change the declaration or run: %s",
+			account, f.Intent.RetryCommand()).again(lateRecheck)
+	case !policy.AllowsTry(next):
+		d = report(release.Stalled, failure.Reason,
+			"%s; correct the cause, then change the declaration or run: %s", account, f.Intent.RetryCommand())
+	case f.Now.Before(due):
+		d = report(release.Retrying, failure.Reason, "%s; %s follows", account, try).again(due.Sub(f.Now))
+		d.NextTry = true
+	default:
+		d = do(Deploy, "%s is due", try)
+		d.attempt = next
+	}
+	d.AboutLastTry = d.Goal == Report
+	return d
+}
+
+func (f Facts) wasEditedSinceTry() bool {
+	tried := f.History.LastTry().Operation
+	return f.Intent.RetriesOnEdit && tried != nil && tried.Generation != 0 && tried.Generation != f.Intent.Generation
 }
 
 // checksChangedSince reports whether a revision failed on a judgement of health, and by other rules than are now declared.
@@ -75,7 +101,8 @@ func (f Facts) checksChangedSince(entry records.Entry) bool {
 // canGoOn reports whether a failed operation can be taken up at its wait. It has let go of any Job that it was waiting for.
 func canGoOn(operation *records.Operation) bool {
 	awaited := func(run records.Run) bool { return run.Step == records.Apply && run.State.Open() }
-	return operation.Step == records.Wait && (!operation.Options.WaitForJobs || !slices.ContainsFunc(operation.Runs, awaited))
+	hasLetGo := operation.Options.CleanUp || (operation.Options.WaitForJobs && slices.ContainsFunc(operation.Runs, awaited))
+	return operation.Step == records.Wait && !hasLetGo
 }
 
 func failureOf(entry records.Entry) records.Failure {

@@ -111,7 +111,7 @@ func (w *world) declare(settings []string) {
 	if w.declared[w.name] == nil {
 		intent := &release.Intent{}
 		intent.Name, intent.Owner = w.name, records.Owner{Kind: "Release", Namespace: "apps", UID: types.UID(w.name)}
-		intent.Release, intent.Options.Timeout = manifest.Release{Namespace: "apps", Name: "web"}, 5*time.Minute
+		intent.Release, intent.Policy.Options.Timeout = manifest.Release{Namespace: "apps", Name: "web"}, 5*time.Minute
 		w.declared[w.name] = intent
 	}
 	intent := w.intent()
@@ -121,7 +121,7 @@ func (w *world) declare(settings []string) {
 		case "values":
 			w.values[intent.Owner.UID] = records.Digest(value)
 		case "retries":
-			intent.Retries = must(strconv.Atoi(value))
+			intent.Policy.Retries = must(strconv.Atoi(value))
 		case "max-history":
 			intent.MaxHistory = must(strconv.Atoi(value))
 		case "account":
@@ -131,7 +131,7 @@ func (w *world) declare(settings []string) {
 		case "suspend":
 			intent.Suspend = must(strconv.ParseBool(value))
 		case "rollback-on-failure":
-			intent.RollbackOnFailure = true
+			intent.Policy.RollbackOnFailure = true
 		case "manual-approval":
 			intent.Approval.Manual = true
 		case "deleted":

@@ -118,11 +118,11 @@ func (f Facts) headHasChart() bool {
 	return sound && head.Stamped() && f.owned() && head.Stamp.Inputs.SameContent(f.Inputs()) && !f.takesCRDs()
 }
 
-// givesWhatFailed reports whether a new Git reference gives the chart that has just failed.
+// givesWhatFailed reports whether a new commit or artifact gives the chart that has just failed.
 // Then an unrelated commit costs no revision, as it would not after a success.
 func (f Facts) givesWhatFailed() bool {
 	head := f.History.Head()
-	if f.Intent.Chart.Git == nil || !head.Stamped() || !f.owned() || f.Intent.AsksForRetry(head.Stamp) {
+	if !f.Intent.Chart.IsBuilt() || !head.Stamped() || !f.owned() || f.Intent.AsksForRetry(head.Stamp) {
 		return false
 	}
 	failed := head.Status == records.Failed || (head.Stamp.IsRollback() && head.Status != records.Uninstalled)

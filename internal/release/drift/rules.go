@@ -7,6 +7,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/remedy"
 )
 
 // Rules are a declaration's options, ready to use.
@@ -21,7 +22,7 @@ func Compile(options v1alpha1.Drift) (*Rules, error) {
 	for i, rule := range options.Ignore {
 		selector, err := render.NewSelector(render.Target(*cmp.Or(rule.Target, &v1alpha1.PatchTarget{})))
 		if err != nil {
-			return nil, fmt.Errorf("correct spec.drift.ignore[%d]: %w", i, err)
+			return nil, fmt.Errorf("%s[%d]: %w", remedy.CorrectDriftRule, i, err)
 		}
 		rules.selectors = append(rules.selectors, selector)
 	}

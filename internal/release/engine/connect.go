@@ -30,8 +30,12 @@ type connection struct {
 // connect points the pass at the cluster where the release runs.
 func (p *pass) connect(ctx context.Context) release.Result {
 	intent := p.Intent
+	reader := intent.Account
+	if intent.PawlReadsReferences {
+		reader = cluster.Account{}
+	}
 	var err error
-	if p.inHub, err = p.engine.Hub.Cluster.As(intent.Account); err != nil {
+	if p.inHub, err = p.engine.Hub.Cluster.As(reader); err != nil {
 		return release.ResultOf(err)
 	}
 	if result := p.findSite(ctx); !result.Done() {
@@ -40,10 +44,8 @@ func (p *pass) connect(ctx context.Context) release.Result {
 	if p.Own, err = p.site.Cluster.As(cluster.Account{}); err != nil {
 		return release.ResultOf(err)
 	}
-	if p.client = p.inHub; intent.HasTargetRights() {
-		if p.client, err = p.actAsTarget(ctx); err != nil {
-			return release.ResultOf(err)
-		}
+	if p.client, err = p.actAsRelease(ctx); err != nil {
+		return release.ResultOf(err)
 	}
 	p.Cluster, p.drift.Watcher = p.client, p.site.Watcher
 	p.records.Connect(records.NewStore(p.client.Core, p.client.Metadata, intent.Location()), p.site.Mirrors[intent.Driver])
@@ -74,7 +76,10 @@ func (p *pass) findSite(ctx context.Context) release.Result {
 	return release.Done()
 }
 
-func (p *pass) actAsTarget(ctx context.Context) (*cluster.Client, error) {
+func (p *pass) actAsRelease(ctx context.Context) (*cluster.Client, error) {
+	if !p.Intent.HasTargetRights() {
+		return p.site.Cluster.As(p.Intent.Account)
+	}
 	if p.Intent.Remote == nil && !p.Intent.Trusted {
 		return nil, fault.Permanent(release.ReasonForbidden,
 			"targetServiceAccount needs a trusted namespace and no serviceAccountName; remove it, and use serviceAccountName alone")
@@ -100,6 +105,9 @@ func (p *pass) openRemote(ctx context.Context) (*cluster.Remote, error) {
 	if !supplied {
 		secret, err = p.inHub.Core.Secrets(key.Namespace).Get(ctx, key.Secret, metav1.GetOptions{})
 	}
+	if err == nil {
+		key.Key = p.Intent.Remote.KeyIn(secret.Data)
+	}
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, fault.Permanent(release.ReasonKubeConfigMissing,
@@ -116,8 +124,7 @@ func (p *pass) openRemote(ctx context.Context) (*cluster.Remote, error) {
 	}
 	remote, err := p.engine.Remotes.Use(key, secret, p.memory.waiter, p.Intent.Release)
 	if errors.Is(err, cluster.ErrUntrustedKubeconfig) && p.Intent.Trusted {
-		// Only a command withholds what the declaration may do.
-		err = errors.New("the kubeconfig would read this machine's files or run its programs; if you trust it, pass --trust")
+		err = errors.New("the kubeconfig would read this machine's files or run its programs; " + remedy.TrustKubeConfig)
 	}
 	if err != nil {
 		return nil, fault.Permanent(release.ReasonKubeConfigInvalid,

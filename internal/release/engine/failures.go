@@ -57,8 +57,8 @@ type backoff struct {
 
 func (p *pass) circumstances() records.Digest {
 	intent := p.Intent
-	declared := fmt.Sprint(intent.Owner, intent.Generation, intent.Options, intent.Approval, p.charts.Want())
-	return records.DigestOf(declared, intent.Retry, string(p.History.Head().UID), p.charts.Inputs.AccessVersion)
+	declared := fmt.Sprint(intent.Owner, intent.Generation, intent.Policy, intent.Approval, p.charts.Want())
+	return records.DigestOf(declared, intent.Retry, intent.Refresh, string(p.History.Head().UID), p.charts.Inputs.AccessVersion)
 }
 
 // backedOff returns the last failure to prepare, if that was a moment ago and nothing has changed since.

@@ -85,7 +85,7 @@ func (p *pass) plan(ctx context.Context) (err error) {
 
 func (p *pass) planCircumstances() records.Digest {
 	intent, head, chart := p.Intent, p.History.Head(), p.next.chart
-	declared := fmt.Sprint(intent.Identity, intent.Approval, intent.Options, p.charts.Inputs.Digests, head.UID, head.Status)
+	declared := fmt.Sprint(intent.Identity, intent.Approval, intent.Policy, p.charts.Inputs.Digests, head.UID, head.Status)
 	return records.DigestOf(declared, intent.Retry, string(chart.Content), chart.Commit, p.drafter().Host())
 }
 

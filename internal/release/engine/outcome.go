@@ -21,7 +21,9 @@ func (p *pass) outcome(ctx context.Context, chosen decide.Decision) release.Outc
 		m.backoff = backoff{}
 		m.charts.Settled()
 	}
-	outcome := release.Outcome{Status: chosen.Status, NextTry: chosen.NextTry, Events: p.Events, Ended: p.Ended}
+	outcome := release.Outcome{
+		Status: chosen.Status, NextTry: chosen.NextTry, AboutLastTry: chosen.AboutLastTry, Events: p.Events, Ended: p.Ended,
+	}
 	var untilDrift, untilHealth time.Duration
 	outcome.Drift, untilDrift = p.drift.Report(f, chosen)
 	outcome.Health, untilHealth = p.drift.Health(ctx, f, chosen.State)
@@ -34,15 +36,30 @@ func (p *pass) outcome(ctx context.Context, chosen decide.Decision) release.Outc
 		return outcome
 	}
 	outcome.After = release.Soonest(outcome.After, max(p.charts.UntilPoll(), 0))
-	outcome.Head = &release.Head{Release: p.Intent.Release}
+	outcome.Head = &release.Head{Release: p.Intent.Release, Declared: p.Intent.Chart}
 	if head := p.History.Head(); len(p.History) > 0 && f.OtherOwner == "" {
 		outcome.Head.Revision, outcome.Head.LastDeployed = head.Revision, p.lastDeployed(ctx)
+		outcome.Head.History = p.History
+		outcome.Head.Read = func(entry records.Entry) (*release.Revision, error) { return p.describe(ctx, entry) }
 		outcome.Head.Chart, _ = p.charts.Of(ctx, head) // The report is worth more than this detail.
 		if head.Resumable() {
 			outcome.Head.Step = release.StepName(head.Operation.Verb, head.Operation.Step)
 		}
 	}
 	return outcome
+}
+
+// describe is called after the pass, and so claims no room.
+func (p *pass) describe(ctx context.Context, entry records.Entry) (*release.Revision, error) {
+	record, err := p.Reader.Load(ctx, entry)
+	if err != nil {
+		return nil, err
+	}
+	revision, err := release.RevisionOf(nil, record)
+	if err != nil {
+		return nil, err
+	}
+	return revision, p.PlaceManifest(ctx, revision)
 }
 
 // lastDeployed returns nil if the head is deployed.

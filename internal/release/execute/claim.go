@@ -104,7 +104,7 @@ func (e *Executor) claim(ctx context.Context, next *prepare.Draft, stamp records
 		return err
 	}
 	operation.Step, operation.Base, operation.Objects = records.Claimed, e.History.Head().UID, next.Inventory.Digest()
-	operation.BaseReopened = e.History.Head().Reopened()
+	operation.BaseReopened, operation.Generation = e.History.Head().Reopened(), e.Intent.Generation
 	if err := e.Records.Create(ctx, next.Encoded, stamp, operation); err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (e *Executor) writeCRDs(ctx context.Context, next *prepare.Draft) release.R
 		}
 		return err
 	})
-	if err != nil || len(crds.Desired) == 0 || e.Intent.CRDs == v1alpha1.CRDsSkip {
+	if err != nil || len(crds.Desired) == 0 || e.Intent.PolicyFor(next.Operation.Verb).CRDs == v1alpha1.CRDsSkip {
 		return release.ResultOf(err)
 	}
 	e.Memory.PlacedCRDs = nil

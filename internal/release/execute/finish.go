@@ -57,7 +57,7 @@ func (e *Executor) Reopen(ctx context.Context, why string) error {
 	}
 	operation, words, record := head.Operation.Clone(), release.WordingOf(head.Operation.Verb), *stored
 	operation.Failure, operation.Evidence, operation.BlockedSince = nil, nil, time.Time{}
-	operation.Options.Timeout = e.Intent.Options.Timeout
+	operation.Options.Timeout = e.Intent.PolicyFor(operation.Verb).Options.Timeout
 	operation.Reopened++
 	record.Info.Status, record.Info.Description = words.Pending, release.Describe(words.Underway, &record)
 	head.Operation, e.Memory.running = operation, nil
@@ -74,13 +74,13 @@ func (e *Executor) Reopen(ctx context.Context, why string) error {
 // fail saves the verdict before it cleans up, since cleaning up destroys the evidence.
 func (o *operation) fail(ctx context.Context, reason fault.Reason, message string) error {
 	o.journal.Failure = &records.Failure{Reason: reason, Message: o.Printable(message), Checks: o.Intent.ChecksDigest()}
-	if reason == release.ReasonTimeout || reason == release.ReasonUnhealthy {
+	if (reason == release.ReasonTimeout || reason == release.ReasonUnhealthy) && !o.journal.Options.CleanUp {
 		o.journal.Failure.Late = o.late
 	}
 	if o.journal.Evidence == nil && o.blocker != nil {
 		o.collectEvidence(ctx, *o.blocker)
 	}
-	if len(o.journal.Runs) > 0 {
+	if len(o.journal.Runs) > 0 || o.journal.Options.CleanUp {
 		if err := o.save(ctx); err != nil {
 			return err
 		}
@@ -108,7 +108,11 @@ func (o *operation) collectEvidence(ctx context.Context, blocker manifest.Key) {
 
 func (o *operation) concludeFailure(ctx context.Context) error {
 	// What may not be cleaned up is left to the sweeper, or the failure could never be recorded.
-	if err := o.cleanUpRuns(ctx); err != nil && fault.ReasonOf(o.Diagnose(err)) == release.ReasonClusterUnavailable {
+	err := o.cleanUpRuns(ctx)
+	if err == nil {
+		err = o.removeAdded(ctx)
+	}
+	if err != nil && fault.ReasonOf(o.Diagnose(err)) == release.ReasonClusterUnavailable {
 		return err
 	}
 	words, failure := release.WordingOf(o.journal.Verb), o.journal.Failure

@@ -90,7 +90,7 @@ func (o *operation) followJob(
 	if err := o.takeOutcome(ctx, run, live); err != nil || !run.State.Open() {
 		return release.ResultOf(err)
 	}
-	deadline := run.Started.Add(o.journal.Options.Timeout)
+	deadline := run.Started.Add(o.journal.Timeout())
 	if o.Now().After(deadline) {
 		return release.ResultOf(o.conclude(ctx, run, records.RunTimedOut, "", live))
 	}

@@ -198,7 +198,7 @@ func (o *operation) weigh(ctx context.Context, err error) release.Result {
 	}
 	var since time.Time
 	var saveErr error
-	patience := o.journal.Options.Timeout
+	patience := o.journal.Timeout()
 	if mayLag {
 		since, patience = o.Memory.Refusals.Add(o.Now()), min(patience, refusalPatience)
 	} else if since, saveErr = o.blockedSince(ctx); saveErr != nil {
@@ -236,7 +236,7 @@ func (o *operation) limit(ctx context.Context, result release.Result) release.Re
 	if err != nil {
 		return release.ResultOf(err)
 	}
-	timeout := o.journal.Options.Timeout
+	timeout := o.journal.Timeout()
 	if deadline := since.Add(timeout); o.Now().Before(deadline) {
 		return o.waitUntil(deadline, "%s", result.Wait.Message).On(result.Objects...)
 	}

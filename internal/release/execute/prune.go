@@ -46,6 +46,34 @@ func (o *operation) prune(ctx context.Context) release.Result {
 	return release.ResultOf(o.noteKept(ctx, g, dropped, judged))
 }
 
+// removeAdded deletes what only a failed revision has, if its options ask for that.
+// A Job stays, since it would otherwise be cut short, or be run again by the next try.
+func (o *operation) removeAdded(ctx context.Context) error {
+	deployed, found := o.History.LastDeployed()
+	if !o.journal.Options.CleanUp || !found || o.journal.Failure.Reason == release.ReasonSuperseded {
+		return nil
+	}
+	staying, err := o.PlacedObjectsOf(ctx, nil, records.History{deployed})
+	if err == nil {
+		err = o.Place(ctx, o.Objects...)
+	}
+	if err != nil {
+		return err
+	}
+	g := gate.ForUpgrade(o.View, staying).InRollback(false)
+	judged, err := g.JudgeDue(ctx, slices.DeleteFunc(slices.Clone(o.Objects), func(object *manifest.Object) bool {
+		return g.Stays(manifest.KeyOf(object)) || manifest.KeyOf(object).RunsToCompletion()
+	}))
+	if err != nil {
+		return err
+	}
+	result := o.remove(ctx, o.Confirm, judged, holdNothing) // What would have to wait is left to the next prune.
+	if result.Stale {
+		return records.ErrStale
+	}
+	return result.Err
+}
+
 // findDropped returns the candidates for pruning, and their gate. The revision's objects must have been placed.
 func (o *operation) findDropped(ctx context.Context) (gate.Gate, []*manifest.Object, error) {
 	// An equal digest means equal objects, and spares reading the record.

@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +125,7 @@ func (e *Executor) delete(ctx context.Context, confirm release.Confirmer, judged
 		case !gate.IsAsJudged(live, judged):
 			return records.ErrStale
 		}
-		return e.Client.Delete(ctx, live, metav1.DeletePropagationBackground)
+		return e.Client.Delete(ctx, live, cmp.Or(e.removal().Propagation, metav1.DeletePropagationBackground))
 	})
 }
 

@@ -21,6 +21,10 @@ func (o *operation) markFor(run records.Run) mark.Run {
 
 // hookWentWrong says what a failed or lost hook means for the operation.
 func (o *operation) hookWentWrong(ctx context.Context, run records.Run) release.Result {
+	if run.Step == records.Test && o.journal.Options.Tests.IgnoreFailures {
+		o.Warn(release.EventTestFailed, "%s", o.describeProblem(run))
+		return release.Done()
+	}
 	if run.State != records.RunLost && !o.uninstalling() {
 		return release.ResultOf(fault.Permanent(release.ReasonHookFailed, "%s", o.describeProblem(run)))
 	}
@@ -63,7 +67,7 @@ func (o *operation) describeProblem(run records.Run) string {
 	case records.RunLost:
 		return o.nameOf(run) + " was deleted before it ended, so its outcome is unknown"
 	case records.RunTimedOut:
-		return fmt.Sprintf("%s timed out after %s", o.nameOf(run), o.journal.Options.Timeout)
+		return fmt.Sprintf("%s timed out after %s", o.nameOf(run), o.journal.Timeout())
 	}
 	return fmt.Sprintf("%s failed: %s", o.nameOf(run), run.Detail)
 }
@@ -76,7 +80,7 @@ func (o *operation) honourRetry(ctx context.Context) error {
 	if o.Yield && !o.Intent.Deleting() && slices.ContainsFunc(o.journal.Runs, records.Run.NeedsPerson) {
 		return nil // The token is for the operation that replaces this one.
 	}
-	o.stamp.Retry, o.journal.Options.Timeout = o.Intent.RetryToken(), o.Intent.Options.Timeout
+	o.stamp.Retry, o.journal.Options.Timeout = o.Intent.RetryToken(), o.Intent.PolicyFor(o.journal.Verb).Options.Timeout
 	o.journal.SkipHooks = slices.Concat(o.journal.SkipHooks, o.Intent.SkipHooks)
 	for i := range o.journal.Runs {
 		run := &o.journal.Runs[i]

@@ -33,14 +33,16 @@ const (
 type tombstone struct {
 	Format int `json:"format"`
 
-	Owner   records.Owner         `json:"owner"`
-	Name    string                `json:"name"`
-	Release manifest.Release      `json:"release"`
-	Driver  records.Driver        `json:"driver,omitempty"`
-	Account cluster.Account       `json:"account,omitzero"`
-	Trusted bool                  `json:"trusted,omitempty"`
-	Remote  *release.Remote       `json:"remote,omitempty"`
-	Target  release.TargetAccount `json:"target,omitzero"`
+	Owner     records.Owner         `json:"owner"`
+	Name      string                `json:"name"`
+	Release   manifest.Release      `json:"release"`
+	Driver    records.Driver        `json:"driver,omitempty"`
+	Storage   string                `json:"storage,omitempty"`
+	Account   cluster.Account       `json:"account,omitzero"`
+	Trusted   bool                  `json:"trusted,omitempty"`
+	PawlReads bool                  `json:"pawlReads,omitempty"`
+	Remote    *release.Remote       `json:"remote,omitempty"`
+	Target    release.TargetAccount `json:"target,omitzero"`
 
 	// Version is the last resourceVersion of the release's head.
 	Version string                 `json:"version"`
@@ -76,6 +78,7 @@ func (o *operation) leaveTombstone(ctx context.Context) error {
 	}
 	text := records.Marshal(tombstone{
 		Format: tombstoneFormat, Owner: intent.Owner, Name: intent.Name, Release: intent.Release, Driver: intent.Driver,
+		Storage: intent.StorageNamespace, PawlReads: intent.PawlReadsReferences,
 		Account: intent.Account, Trusted: intent.Trusted, Remote: intent.Remote, Target: intent.Target,
 		Version: o.head().ResourceVersion, Absent: records.Fitting(absent, maxTombstoneBytes),
 	})
@@ -129,8 +132,11 @@ func (t *Tombstones) Read(ctx context.Context, name string) (*Uninstalled, error
 	}
 	intent, left := &release.Intent{
 		Identity: release.Identity{Owner: stone.Owner, Name: stone.Name},
-		Spec:     release.Spec{Release: stone.Release, Driver: stone.Driver},
-		Rights:   release.Rights{Account: stone.Account, Trusted: stone.Trusted, Remote: stone.Remote, Target: stone.Target},
+		Spec:     release.Spec{Release: stone.Release, Driver: stone.Driver, StorageNamespace: stone.Storage},
+		Rights: release.Rights{
+			Account: stone.Account, Trusted: stone.Trusted, PawlReadsReferences: stone.PawlReads,
+			Remote: stone.Remote, Target: stone.Target,
+		},
 	}, secret.CreationTimestamp.Time
 	return &Uninstalled{intent, absences(stone.Absent, stone.Version, left), left.Add(longestFlight)}, nil
 }

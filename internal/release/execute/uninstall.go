@@ -28,7 +28,7 @@ func (e *Executor) Uninstall(ctx context.Context, why string) release.Result {
 		return release.ResultOf(err)
 	}
 	// A Job that never ends must not keep a deletion from finishing, so this wait has a limit.
-	if startsJobs(stored, records.Uninstall) && e.Now().Sub(head.LastWrite) < e.Intent.Options.Timeout {
+	if startsJobs(stored, records.Uninstall) && e.Now().Sub(head.LastWrite) < e.timeout() {
 		if result := e.AwaitJobs(ctx, records.Inputs{}); !result.Done() {
 			return result
 		}
@@ -37,7 +37,7 @@ func (e *Executor) Uninstall(ctx context.Context, why string) release.Result {
 		Verb: records.Uninstall, Why: why, Step: records.PreHooks,
 		PriorStatus: head.Status, Chart: stored.ChartMetadata(), Absent: stillAbsent(head),
 	}
-	if operation.Options, err = prepare.Options(ctx, e.View); err != nil {
+	if operation.Options, err = prepare.Options(ctx, e.View, records.Uninstall); err != nil {
 		return release.ResultOf(err)
 	}
 	if head.Status == records.Uninstalled {
@@ -124,7 +124,7 @@ func (e *Executor) removeAll(ctx context.Context, hold holding, confirm release.
 	// The declaration's own namespace cannot go before the declaration does.
 	own := manifest.NewKey(manifest.Namespace, "", e.Intent.Owner.Namespace)
 	remaining = slices.DeleteFunc(remaining, func(live *manifest.Object) bool { return manifest.KeyOf(live) == own })
-	if len(remaining) > 0 {
+	if len(remaining) > 0 && !e.removal().NoWait {
 		return e.awaitDeleted(ctx, remaining[0], remaining)
 	}
 	e.announceKept(judged.Keep...)
@@ -155,9 +155,25 @@ func (e *Executor) awaitDeleted(ctx context.Context, blocker *manifest.Object, r
 // patienceLeft counts the timeout from an object's deletion, which a restart does not change.
 func (e *Executor) patienceLeft(live *manifest.Object) time.Duration {
 	if deleted := live.GetDeletionTimestamp(); deleted != nil {
-		return e.Intent.Options.Timeout - e.Now().Sub(deleted.Time)
+		return e.timeout() - e.Now().Sub(deleted.Time)
 	}
-	return e.Intent.Options.Timeout
+	return e.timeout()
+}
+
+// timeout is for the waits that are not timed on a record.
+func (e *Executor) timeout() time.Duration {
+	if e.Intent.Deleting() {
+		return e.Intent.PolicyFor(records.Uninstall).Options.Timeout
+	}
+	return e.Intent.PolicyFor(records.Upgrade).Options.Timeout
+}
+
+// removal is zero outside an uninstall. It follows the declaration, so that an edit can free one that is stuck.
+func (e *Executor) removal() (none records.Removal) {
+	if !e.Intent.Deleting() {
+		return none
+	}
+	return e.Intent.PolicyFor(records.Uninstall).Options.Removal
 }
 
 // purge deletes the records, the head last, since it alone shows that the uninstall is unfinished.
@@ -175,7 +191,7 @@ func (o *operation) purge(ctx context.Context) release.Result {
 		err = o.leaveTombstone(ctx)
 	}
 	if err == nil {
-		err = o.Records.Delete(ctx, o.History...)
+		err = o.closeHistory(ctx)
 	}
 	if err != nil {
 		return release.ResultOf(err)
@@ -183,6 +199,16 @@ func (o *operation) purge(ctx context.Context) release.Result {
 	o.Announce(release.EventUninstalled, "release %s is uninstalled", o.Intent.Release)
 	o.noteEnd(cmp.Or(o.Record.Info.Deleted, o.Intent.Deleted)) // The record may have been read before the swap.
 	return o.DropFinalizer(ctx)
+}
+
+func (o *operation) closeHistory(ctx context.Context) error {
+	if !o.removal().KeepHistory {
+		return o.Records.Delete(ctx, o.History...)
+	}
+	record := o.recordWithHookResults()
+	record.Info.Status, record.Info.Description = records.Uninstalled, release.WordingOf(records.Uninstall).Complete
+	record.Info.Deleted = cmp.Or(record.Info.Deleted, o.Intent.Deleted)
+	return o.Records.Rewrite(ctx, o.head(), record)
 }
 
 // CancelUninstall ends an uninstall that its declaration no longer stands behind.

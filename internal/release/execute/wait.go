@@ -27,7 +27,7 @@ const (
 // Only an object that has ended in failure ends the wait before its timeout, and as in Helm, when the others have settled.
 // One that fails by the declaration's own rule does not wait for them.
 func (o *operation) awaitHealth(ctx context.Context) release.Result {
-	options, declared := &o.journal.Options, o.Intent.Options
+	options, declared := &o.journal.Options, o.Intent.PolicyFor(o.journal.Verb).Options
 	if o.Intent.Deleting() && o.Intent.Orphan && (options.WaitAfterHooks || !o.hasPostHooks()) {
 		return release.Done() // Nothing depends on the answer, and no one will be left to act on it.
 	}
@@ -217,7 +217,7 @@ func (o *operation) checkObjects(ctx context.Context, into *readiness) error {
 		switch kind := manifest.KindOf(object); {
 		case checks.Cover(kind):
 			object = inPreferredVersion(object)
-		case !health.Matters(kind) || kind == manifest.Job:
+		case !health.Matters(kind), kind == manifest.Job, o.journal.Options.WaitForBuiltIn && !manifest.IsBuiltIn(kind):
 			continue
 		case o.applied != nil:
 			if state, _ := health.Of(o.applied[i]); state == health.Healthy && !o.mayYetAnswer(ctx, o.applied[i]) {

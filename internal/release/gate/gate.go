@@ -68,7 +68,7 @@ func ForUninstall(v *release.View) Gate {
 // ForUpgrade returns the gate of a release that goes on, with staying as its objects. They must have been placed.
 func ForUpgrade(v *release.View, staying []*manifest.Object) Gate {
 	g := ForUninstall(v)
-	g.staying, g.needed = manifest.KeysOf(staying), []string{v.Intent.Release.Namespace}
+	g.staying, g.needed = manifest.KeysOf(staying), []string{v.Intent.Release.Namespace, v.Intent.Location().Namespace}
 	if v.Intent.Remote == nil {
 		g.needed = append(g.needed, v.Intent.Owner.Namespace)
 	}

@@ -76,7 +76,7 @@ func (j *judgement) goesAnyway(ctx context.Context, object *manifest.Object, pre
 	case j.going[object.GetUID()], j.isOwnHook(object),
 		slices.Contains(inEveryNamespace, manifest.NewKey(key.GroupKind(), "", key.Name)):
 		return true, nil
-	case key.Namespace == j.view.Intent.Release.Namespace && records.ReleaseOf(object) == j.view.Intent.Release.Name:
+	case key.Namespace == j.view.Intent.Location().Namespace && records.ReleaseOf(object) == j.view.Intent.Release.Name:
 		return true, nil
 	}
 	// A dependent goes with its owners. One in the namespace is judged itself, or has been deleted.

@@ -22,7 +22,7 @@ func (d *Drafter) Plan(ctx context.Context, chart *resolve.Chart) (*Draft, recor
 	intent, operation := d.Intent, next.Operation
 	settings, _ := json.Marshal([]any{ // They are plain values.
 		operation.Verb, operation.Options, operation.SkipHooks, intent.Release, intent.Remote, intent.Target,
-		intent.CRDs, intent.CRDsInUse, intent.CreateNamespace, namedAccount(intent.Account), d.Host(),
+		intent.PolicyFor(operation.Verb).CRDs, intent.CRDsInUse, intent.CreateNamespace, namedAccount(intent.Account), d.Host(),
 	})
 	parts := []string{
 		string(d.History.Head().UID), string(intent.Approval.Used), string(chart.Content), chart.Commit,

@@ -37,6 +37,8 @@ type checker struct {
 	draft *Draft
 }
 
+func (c *checker) policy() release.Policy { return c.Intent.PolicyFor(c.draft.Operation.Verb) }
+
 // Check fills in a draft's Checked. placed may be nil.
 func (d *Drafter) Check(ctx context.Context, draft *Draft, placed *PlacedCRDs) (err error) {
 	c := &checker{d.View, draft}
@@ -194,7 +196,8 @@ func (c *checker) checkNamespaced(ctx context.Context) error {
 // missingNamespace returns the namespace to create, or nil.
 func (c *checker) missingNamespace(ctx context.Context) (*manifest.Object, error) {
 	besideDeclaration := c.Intent.Release.Namespace == c.Intent.Owner.Namespace && c.Intent.Remote == nil
-	if len(c.History) > 0 || (besideDeclaration && !c.Intent.InFile()) {
+	holdsRecords := len(c.History) > 0 && c.Intent.Location().Namespace == c.Intent.Release.Namespace
+	if holdsRecords || (besideDeclaration && !c.Intent.InFile()) {
 		return nil, nil
 	}
 	name := c.Intent.Release.Namespace

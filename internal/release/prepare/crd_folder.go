@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"pawl.dev/pawl/api/v1alpha1"
@@ -57,7 +58,7 @@ func (c *checker) readCRDs(ctx context.Context, placed *PlacedCRDs) (err error) 
 	if len(c.draft.crdFiles) == 0 {
 		return nil
 	}
-	folder, texts := &c.draft.CRDs, []string{string(c.Intent.CRDs), fmt.Sprint(c.Intent.Options.TakeOwnership)}
+	folder, texts := &c.draft.CRDs, []string{string(c.policy().CRDs), fmt.Sprint(c.policy().Options.TakeOwnership)}
 	for _, file := range c.draft.crdFiles {
 		texts = append(texts, string(file.Data))
 	}
@@ -75,7 +76,7 @@ func (c *checker) readCRDs(ctx context.Context, placed *PlacedCRDs) (err error) 
 
 func (c *checker) parseCRDs(ctx context.Context) ([]*manifest.Object, error) {
 	var wanted map[manifest.Key]bool
-	if c.Intent.CRDs == v1alpha1.CRDsSkip { // Even so, one that has left templates/ must not be pruned.
+	if c.policy().CRDs == v1alpha1.CRDsSkip { // Even so, one that has left templates/ must not be pruned.
 		earlier, err := c.ObjectsOf(ctx, nil, c.History.Live())
 		if earlier = manifest.OnlyCRDs(earlier); err != nil || len(earlier) == 0 {
 			return nil, err
@@ -99,7 +100,7 @@ func (c *checker) parseCRDs(ctx context.Context) ([]*manifest.Object, error) {
 // judgeCRDs marks the CRDs to write, and gives those their mark.
 func (c *checker) judgeCRDs(ctx context.Context, past *CRDHistory) error {
 	crds := &c.draft.CRDs
-	templated, updates := manifest.KeysOf(c.draft.Objects), c.Intent.CRDs == v1alpha1.CRDsCreateAndUpdate
+	templated, updates := manifest.KeysOf(c.draft.Objects), c.policy().CRDs == v1alpha1.CRDsCreateAndUpdate
 	desired := slices.Clone(crds.Desired) // past has the copies as they are.
 	for i, copied := range crds.Desired {
 		verdict, live := writeCRD, crds.Live[i]
@@ -122,9 +123,12 @@ func (c *checker) judgeCRDs(ctx context.Context, past *CRDHistory) error {
 		if verdict == leaveForeignCRD {
 			crds.foreign = append(crds.foreign, copied.GetName())
 		}
-		if crds.Write[i] = verdict == writeCRD && c.Intent.CRDs != v1alpha1.CRDsSkip; crds.Write[i] {
+		if crds.Write[i] = verdict == writeCRD && c.policy().CRDs != v1alpha1.CRDsSkip; crds.Write[i] {
 			desired[i] = copied.DeepCopy()
 			mark.PutCRD(desired[i], c.Intent.Release, digestOfCopy(copied))
+			if shaping := c.Intent.PostRender; shaping != nil {
+				desired[i].SetLabels(labels.Merge(desired[i].GetLabels(), shaping.OriginLabels))
+			}
 			if live != nil {
 				manifest.KeepCreationMark(desired[i], live)
 			}

@@ -54,7 +54,7 @@ func (h *CRDHistory) judge(ctx context.Context, copied, live *manifest.Object) (
 
 // judgeUnwritten is judge for a policy that updates no CRD. Its verdict is only reported, so it fetches nothing.
 func (h *CRDHistory) judgeUnwritten(ctx context.Context, copied, live *manifest.Object) (crdVerdict, error) {
-	if h.Intent.CRDs == v1alpha1.CRDsSkip || crd.Matches(live, copied) {
+	if h.Intent.PolicyFor(h.operation.Verb).CRDs == v1alpha1.CRDsSkip || crd.Matches(live, copied) {
 		return leaveCRD, nil
 	}
 	fromRecords := *h

@@ -134,7 +134,7 @@ func (d *Drafter) Rollback(ctx context.Context, target records.Entry, requested 
 	}
 	record.Info.Notes, record.Info.RollbackRevision = was.Info.Notes, target.Revision
 	operation := &records.Operation{Verb: records.Rollback, ReusesValues: d.Charts.Inputs.Reuses(d.View), Requested: requested}
-	if operation.Options, err = Options(ctx, d.View); err != nil {
+	if operation.Options, err = Options(ctx, d.View, records.Rollback); err != nil {
 		return nil, err
 	}
 	operation.Options.Test = false

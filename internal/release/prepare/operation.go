@@ -6,35 +6,54 @@ import (
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 	"pawl.dev/pawl/internal/release/resolve"
+	"pawl.dev/pawl/internal/remedy"
 )
 
-func (d *Drafter) newOperation(ctx context.Context, chart *resolve.Chart) (*records.Operation, error) {
-	options, err := Options(ctx, d.View)
-	if err != nil {
-		return nil, err
-	}
+func (d *Drafter) newOperation(ctx context.Context, chart *resolve.Chart) (_ *records.Operation, err error) {
 	operation := &records.Operation{
-		Verb: records.Upgrade, Options: options, Chart: chart.Chart, Resolved: chart.Resolved, Refresh: d.Charts.Fact(chart).Refresh,
+		Verb: d.nextVerb(), Chart: chart.Chart, Resolved: chart.Resolved, Refresh: d.Charts.Fact(chart).Refresh,
 		ReusesValues: d.Charts.Inputs.Reuses(d.View), SecretValues: d.Intent.HasSecretValues(),
 		TakesUp: d.TakesUp || (d.History.LacksHead() && d.Intent.AsksToTakeUp()),
+	}
+	if operation.Options, err = Options(ctx, d.View, operation.Verb); err != nil {
+		return nil, err
 	}
 	if d.Intent.AsksForRetry(d.History.LastStamp()) {
 		operation.SkipHooks = d.Intent.SkipHooks
 	}
+	switch head := d.History.Head(); {
+	case operation.Verb == records.Upgrade:
+		err = d.checkChartName(ctx, chart)
+	case len(d.History) > 0 && head.Status != records.Uninstalled:
+		operation.Inherited, err = d.succeededInstallHooks(ctx, head)
+	}
+	return operation, err
+}
+
+func (d *Drafter) nextVerb() records.Verb {
 	head := d.History.Head()
 	retryingInstall := head.Operation != nil && head.Operation.Verb == records.Install && !head.Succeeded() && !head.Followed
 	if d.TakesUp || (hasBeenInstalled(d.History) && !retryingInstall) {
-		return operation, nil
+		return records.Upgrade
 	}
-	operation.Verb = records.Install
-	if len(d.History) == 0 || head.Status == records.Uninstalled {
-		return operation, nil
+	return records.Install
+}
+
+func (d *Drafter) checkChartName(ctx context.Context, chart *resolve.Chart) error {
+	deployed, found := d.History.LastDeployed()
+	if !d.Intent.KeepChartName || !found {
+		return nil
 	}
-	operation.Inherited, err = d.succeededInstallHooks(ctx, head)
-	return operation, err
+	was, err := d.Charts.Of(ctx, deployed)
+	if err != nil || was.Name == chart.Name {
+		return err
+	}
+	return fault.Permanent(release.ReasonChartRenamed,
+		"the release has chart %s, and the declaration now gives chart %s; correct it, or %s", was.Name, chart.Name, remedy.RenameChart)
 }
 
 // hasBeenInstalled reports whether some revision has succeeded since the last uninstall, even if its record is gone.
@@ -46,9 +65,10 @@ func hasBeenInstalled(history records.History) bool {
 }
 
 // Options returns those of the operation that follows the head.
-func Options(ctx context.Context, v *release.View) (records.Options, error) {
-	options := v.Intent.Options
-	if v.Intent.KeepClientSide && len(v.History.Live()) > 0 {
+func Options(ctx context.Context, v *release.View, verb records.Verb) (records.Options, error) {
+	policy := v.Intent.PolicyFor(verb)
+	options := policy.Options
+	if policy.KeepClientSide && len(v.History.Live()) > 0 {
 		head, err := v.Load(ctx, v.History.Head())
 		if err != nil {
 			return options, err
@@ -56,6 +76,7 @@ func Options(ctx context.Context, v *release.View) (records.Options, error) {
 		options.ClientSide = head.ApplyMethod != appliedServerSide
 	}
 	options.ForceConflicts = options.ForceConflicts || options.ClientSide
+	options.Replace = options.Replace && options.ClientSide // Helm replaces only client-side.
 	return options, nil
 }
 

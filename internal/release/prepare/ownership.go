@@ -20,7 +20,7 @@ import (
 func (c *checker) checkOwnership(ctx context.Context, listed map[manifest.Key]bool, past *CRDHistory) error {
 	earlierHooks := sync.OnceValues(func() (map[manifest.Key]bool, error) { return c.earlierHooks(ctx) })
 	for _, live := range c.draft.Seen {
-		if live == nil || c.Intent.Options.TakeOwnership {
+		if live == nil || c.policy().Options.TakeOwnership {
 			continue
 		}
 		var owned bool

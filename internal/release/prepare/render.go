@@ -35,8 +35,12 @@ func (r *Renderer) Render(ctx context.Context, chart *resolve.Chart, request ren
 		request.Lookup = r.lookup
 	}
 	request.Kustomization, request.ForceNamespace = (*render.Kustomization)(r.Intent.Kustomization), r.Intent.ForceNamespace
-	request.SkipCRDs = r.Intent.CRDs == v1alpha1.CRDsSkip
-	request.SkipSchemaValidation = request.SkipSchemaValidation || r.Intent.SkipSchemaValidation
+	policy := r.Intent.PolicyFor(records.Upgrade)
+	if request.IsInstall {
+		policy = r.Intent.PolicyFor(records.Install)
+	}
+	request.PostRender, request.SkipCRDs = r.Intent.PostRender, policy.CRDs == v1alpha1.CRDsSkip
+	request.SkipSchemaValidation = request.SkipSchemaValidation || policy.SkipSchemaValidation
 	return release.WithRoom(ctx, r.View, func() (*render.Result, int, error) {
 		rendered, err := r.run(ctx, request)
 		if err != nil {

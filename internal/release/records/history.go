@@ -146,6 +146,15 @@ func (h History) Head() Entry {
 // BeforeHead returns all but the newest revision.
 func (h History) BeforeHead() History { return h[:max(0, len(h)-1)] }
 
+// LastTry returns the head or, if that is Pawl's own answer to a failure, the revision that failed.
+func (h History) LastTry() Entry {
+	head, previous := h.Head(), h.BeforeHead().Head()
+	if head.Stamped() && head.Stamp.IsRollback() && previous.Status == Failed && (head.Operation == nil || !head.Operation.Requested) {
+		return previous
+	}
+	return head
+}
+
 // With returns a history in which entry replaces its earlier state, or is the new head.
 func (h History) With(entry Entry) History {
 	next := slices.Clone(h)

@@ -1,10 +1,12 @@
 package records
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/internal/fault"
@@ -63,6 +65,8 @@ type Operation struct {
 	Verb   Verb `json:"verb"`
 	// Why is the reason for the operation, as decide gave it. An earlier Pawl stored none.
 	Why string `json:"why,omitempty"`
+	// Generation is that of the declaration for which the revision was claimed. An earlier Pawl stored none.
+	Generation int64 `json:"generation,omitempty"`
 	// Base is the UID of the record that was the head when this one was claimed.
 	Base types.UID `json:"base,omitempty"`
 	// Reopened counts the times that the operation has gone on after a timeout, and BaseReopened those of Base when it was claimed.
@@ -126,6 +130,49 @@ type Options struct {
 	Replace bool `json:"replace,omitempty"`
 	// Predecessor is the field manager of the controller that Pawl replaces.
 	Predecessor string `json:"predecessor,omitempty"`
+	// NoHooks leaves out all hooks but the tests.
+	NoHooks bool `json:"noHooks,omitempty"`
+	// WaitForBuiltIn leaves custom resources out of the health wait.
+	WaitForBuiltIn bool `json:"waitForBuiltIn,omitempty"`
+	// CleanUp has a failed operation delete the objects that it has added.
+	CleanUp bool `json:"cleanUp,omitempty"`
+	// Tests matter if Test is set.
+	Tests   TestOptions `json:"tests,omitzero"`
+	Removal Removal     `json:"removal,omitzero"`
+}
+
+// TestOptions say how a chart's tests run.
+type TestOptions struct {
+	// Timeout, if set, replaces the operation's.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Only, if set, names the tests to run, and Skip those to leave out.
+	Only []string `json:"only,omitempty"`
+	Skip []string `json:"skip,omitempty"`
+	// IgnoreFailures lets the operation succeed in spite of them.
+	IgnoreFailures bool `json:"ignoreFailures,omitempty"`
+}
+
+// Selects reports whether the test of that name is to run.
+func (t TestOptions) Selects(name string) bool {
+	return (len(t.Only) == 0 || slices.Contains(t.Only, name)) && !slices.Contains(t.Skip, name)
+}
+
+// Removal holds the options of an uninstall.
+type Removal struct {
+	// KeepHistory leaves the records, with the head marked as uninstalled.
+	KeepHistory bool `json:"keepHistory,omitempty"`
+	// NoWait ends it without waiting until the deleted objects are gone.
+	NoWait bool `json:"noWait,omitempty"`
+	// Propagation is Background unless it is set.
+	Propagation metav1.DeletionPropagation `json:"propagation,omitempty"`
+}
+
+// Timeout returns that of the current step.
+func (o *Operation) Timeout() time.Duration {
+	if o.Step == Test {
+		return cmp.Or(o.Options.Tests.Timeout, o.Options.Timeout)
+	}
+	return o.Options.Timeout
 }
 
 // Failure says why an operation failed. Its message has been redacted.

@@ -25,7 +25,7 @@ const (
 	// How old a cached index may be. Releases that are applied together share one request.
 	floatingMaxAge = 2 * time.Second
 	pinnedMaxAge   = 30 * time.Second
-	// settlePeriod joins edits that are made together to a declaration and to the objects that hold its values.
+	// settlePeriod joins edits that are made together to a declaration and to the objects that hold its values or chart.
 	settlePeriod = time.Second
 )
 
@@ -86,7 +86,7 @@ type Charts struct {
 // Declared fetches the chart of the next revision.
 func (c *Charts) Declared(ctx context.Context) (*Chart, release.Result) {
 	hasReferences := slices.ContainsFunc(c.Intent.Values, func(layer release.ValueLayer) bool { return layer.From != nil })
-	if m := c.Memory; hasReferences && !c.ForCommand {
+	if m := c.Memory; (hasReferences || c.Inputs.chart.Artifact != nil) && !c.ForCommand {
 		if m.editedTo != c.Inputs.Digests {
 			m.editedTo, m.edited = c.Inputs.Digests, c.Now()
 		}

@@ -25,6 +25,9 @@ func sourceDigest(ref source.Ref) records.Digest {
 	if ref.Git != nil {
 		return gitDigest(*ref.Git)
 	}
+	if artifact := ref.Artifact; artifact != nil {
+		return records.DigestOf("artifact", ref.Digest, artifact.Version, artifact.Build)
+	}
 	return records.DigestOf(strings.TrimRight(ref.Repo, "/"), ref.Name, ref.Version, ref.URL, string(ref.Content), ref.Digest)
 }
 
@@ -77,6 +80,10 @@ func withShaping(digest records.Digest, intent *release.Intent) records.Digest {
 	if kustomization := intent.Kustomization; kustomization != nil {
 		parts = append(parts, "dir", kustomization.Dir)
 		add("file", kustomization.Files)
+	}
+	if intent.PostRender != nil {
+		encoded, _ := json.Marshal(intent.PostRender) // It holds only plain values.
+		parts = append(parts, "postRender", string(encoded))
 	}
 	if len(parts) == 0 {
 		return digest

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
@@ -91,12 +93,26 @@ func (s Sources) fromArchive(ref source.Ref, maxAge time.Duration) getChart {
 		if err != nil {
 			return nil, err
 		}
+		artifact := ptr.Deref(ref.Artifact, source.Artifact{})
 		chart, err := s.inspect(ctx, render.Archive{Data: fetched.Data, Digest: fetched.Digest}, credentials, "")
 		if err == nil {
 			chart.listedAs = fetched.Version
+			err = chart.relabel(artifact)
 		}
-		return chart, err
+		if err != nil {
+			return nil, err
+		}
+		return chart, nil
 	}
+}
+
+// relabel gives the chart the version that an artifact calls for.
+func (c *Chart) relabel(artifact source.Artifact) error {
+	version, err := artifact.VersionOf(c.Version)
+	if err == nil && version != c.Version {
+		c.Version, c.Archive.Version, c.Content = version, version, records.DigestOf(string(c.Content), version)
+	}
+	return err
 }
 
 func (s Sources) inspect(ctx context.Context, archive render.Archive, credentials source.Credentials, commit string) (*Chart, error) {

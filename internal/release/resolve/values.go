@@ -21,8 +21,9 @@ const defaultValuesKey = "values.yaml"
 
 func (r *reader) mergeLayers(ctx context.Context, layers []release.ValueLayer) (values.Values, error) {
 	merged := values.Values{}
+	trees := map[string]values.Values{}
 	for _, layer := range layers {
-		if layer.From != nil && layer.From.Set {
+		if layer.From != nil && (layer.From.Set || layer.SetPath != "") {
 			if err := r.assignFrom(ctx, merged, layer); err != nil {
 				return nil, err
 			}
@@ -37,11 +38,13 @@ func (r *reader) mergeLayers(ctx context.Context, layers []release.ValueLayer) (
 			}
 			continue
 		}
-		parsed, err := r.readLayer(ctx, layer)
-		if err != nil {
-			return nil, err
+		if !layer.Again || trees[layer.Field] == nil {
+			var err error
+			if trees[layer.Field], err = r.readLayer(ctx, layer); err != nil {
+				return nil, err
+			}
 		}
-		merged = values.Merge(merged, parsed)
+		merged = values.Merge(merged, trees[layer.Field])
 	}
 	return merged, nil
 }
@@ -101,13 +104,19 @@ func (r *reader) readValuesKey(ctx context.Context, layer release.ValueLayer) (t
 
 // assignFrom applies a layer whose assignments are in a Secret or ConfigMap.
 func (r *reader) assignFrom(ctx context.Context, merged values.Values, layer release.ValueLayer) error {
-	text, _, err := r.readValuesKey(ctx, layer)
-	if err != nil {
+	text, found, err := r.readValuesKey(ctx, layer)
+	if err != nil || !found {
 		return err
+	}
+	assign := func(tree values.Values) error { return values.AssignLines(tree, text) }
+	if layer.SetPath != "" {
+		assign = func(tree values.Values) error {
+			return values.AssignAt(tree, layer.SetPath, string(text), layer.Literal)
+		}
 	}
 	own := values.Values{}
 	for _, tree := range []values.Values{merged, own} {
-		if err := values.AssignLines(tree, text); err != nil {
+		if err := assign(tree); err != nil {
 			return fault.Permanent(release.ReasonValuesInvalid,
 				"correct %s (%s %s): %w", layer.Field, layer.From.Kind, layer.From.Name, err)
 		}
@@ -115,7 +124,7 @@ func (r *reader) assignFrom(ctx context.Context, merged values.Values, layer rel
 	if layer.IsSecret() {
 		r.secrets.AddValues(own)
 	}
-	return nil
+	return CheckDecrypted(own, layer.Field)
 }
 
 // DecryptRemedy follows the news that something is encrypted.
@@ -132,7 +141,7 @@ func CheckDecrypted(layer values.Values, origin string) error {
 // Reuses reports whether earlier values carry on. Given none, the controller
 // before Pawl reused the last ones, so those stay until someone declares values.
 func (i *Inputs) Reuses(v *release.View) bool {
-	if !v.Intent.Inherited || len(i.Values) > 0 || len(v.History.Live()) == 0 {
+	if !v.Intent.ReusesValues || len(i.Values) > 0 || len(v.History.Live()) == 0 {
 		return false
 	}
 	last := lastAsDeclared(v).Operation

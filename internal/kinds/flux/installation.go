@@ -1,0 +1,98 @@
+package flux
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"pawl.dev/pawl/internal/kinds"
+)
+
+const (
+	// leaseName is helm-controller's. That of a shard has a suffix.
+	leaseName = controllerName + "-leader-election"
+	// stillRuns starts the message with which Pawl stands back.
+	stillRuns = "Flux's helm-controller still runs"
+)
+
+// installation knows of Flux's own controllers. It answers from watches, so asking costs no request.
+type installation struct {
+	cache.Cache
+	namespace string
+}
+
+func watchInstallation(mgr manager.Manager, namespace string) (*installation, error) {
+	watches, err := cache.New(mgr.GetConfig(), cache.Options{
+		HTTPClient: mgr.GetHTTPClient(), Scheme: clientgoscheme.Scheme, Mapper: mgr.GetRESTMapper(),
+		DefaultTransform: cache.TransformStripManagedFields(), DefaultNamespaces: map[string]cache.Config{namespace: {}},
+		ByObject: map[client.Object]cache.ByObject{&coordinationv1.Lease{}: {Namespaces: map[string]cache.Config{
+			namespace: {}, cache.AllNamespaces: {FieldSelector: fields.OneTermEqualSelector("metadata.name", leaseName)},
+		}}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	found := &installation{watches, namespace}
+	return found, mgr.Add(found)
+}
+
+// GetCache makes the manager start the watches before any reconciler.
+func (i *installation) GetCache() cache.Cache { return i.Cache }
+
+// helmController says that one runs, with the remedy, or returns "".
+func (i *installation) helmController(ctx context.Context) (string, error) {
+	deployments, leases := &appsv1.DeploymentList{}, &coordinationv1.LeaseList{}
+	for _, list := range []client.ObjectList{deployments, leases} {
+		if err := i.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+			return "", fmt.Errorf("look for Flux's helm-controller: %w", err)
+		}
+	}
+	return FindHelmController(i.namespace, deployments.Items, leases.Items, time.Now()), nil
+}
+
+// FindHelmController is that for the Deployments of Flux's namespace, and the leases of all. A lease
+// elsewhere counts only if that namespace shows no trace of one, since a tenant could otherwise stop Pawl.
+func FindHelmController(namespace string, deployments []appsv1.Deployment, leases []coordinationv1.Lease, now time.Time) string {
+	var isHome bool
+	signs := []string{""}
+	for _, deployment := range deployments {
+		if !strings.HasPrefix(deployment.Name, controllerName) {
+			continue
+		}
+		if isHome = true; ptr.Deref(deployment.Spec.Replicas, 1) > 0 || deployment.Status.Replicas > 0 {
+			signs = append(signs, fmt.Sprintf("%s, as Deployment %s/%s; scale that to zero, in Git too if Flux manages itself",
+				stillRuns, namespace, deployment.Name))
+		}
+	}
+	leases = slices.DeleteFunc(slices.Clone(leases), func(lease coordinationv1.Lease) bool {
+		return !strings.HasPrefix(lease.Name, leaseName)
+	})
+	isHome = isHome || slices.ContainsFunc(leases, func(lease coordinationv1.Lease) bool { return lease.Namespace == namespace })
+	for _, lease := range leases {
+		if len(signs) == 1 && (!isHome || lease.Namespace == namespace) && kinds.LeaseHolder(lease.Spec, now) != "" {
+			return fmt.Sprintf("%s, and holds its lease in namespace %s; stop it", stillRuns, lease.Namespace)
+		}
+	}
+	return slices.Max(signs) // A cache lists in any order, and the message must not change with that.
+}
+
+// eventsAddress returns "" if Flux has no notification-controller.
+func (f *FrontEnd) eventsAddress(ctx context.Context) string {
+	service := client.ObjectKey{Namespace: f.namespace(), Name: "notification-controller"}
+	if f.EventsAddress != "" || f.flux.Get(ctx, service, &corev1.Service{}) != nil {
+		return f.EventsAddress
+	}
+	return fmt.Sprintf("http://%s.%s.svc/", service.Name, service.Namespace)
+}
