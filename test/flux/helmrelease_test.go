@@ -1,0 +1,150 @@
+package flux
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	helmv2 "pawl.dev/pawl/api/flux/helm/v2"
+	h "pawl.dev/pawl/test/internal/harness"
+)
+
+// helmRelease is a handle on one.
+type helmRelease struct {
+	w *world
+	client.ObjectKey
+	// release reads the records where they were first declared to be.
+	release *h.Release
+}
+
+func handleOn(w *world, object client.Object) helmRelease {
+	w.T.Helper()
+	r := helmRelease{w: w, ObjectKey: client.ObjectKeyFromObject(object)}
+	declared := r.get()
+	r.release = w.in(cmp.Or(declared.Spec.StorageNamespace, r.Namespace)).Release(declared.ReleaseName())
+	return r
+}
+
+func (r helmRelease) stub() *helmv2.HelmRelease {
+	return &helmv2.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}}
+}
+
+// get returns the object, or nil.
+func (r helmRelease) get() *helmv2.HelmRelease {
+	r.w.T.Helper()
+	if object := r.stub(); r.w.Get(r.ObjectKey, object) {
+		return object
+	}
+	return nil
+}
+
+// patch merges YAML into the object.
+func (r helmRelease) patch(text string) helmRelease {
+	r.w.T.Helper()
+	patch, err := yaml.YAMLToJSON([]byte(text))
+	r.w.Must(err)
+	r.w.Patch(r.stub(), string(patch))
+	return r
+}
+
+// edit merges YAML into the spec.
+func (r helmRelease) edit(spec string) helmRelease {
+	r.w.T.Helper()
+	return r.patch("spec:\n  " + strings.ReplaceAll(spec, "\n", "\n  "))
+}
+
+// request does what flux reconcile does, with the further annotations of --force or --reset, and waits as it waits.
+func (r helmRelease) request(token string, further ...string) helmRelease {
+	r.w.T.Helper()
+	var annotations []string
+	for _, name := range append(further, helmv2.ReconcileAnnotation) {
+		annotations = append(annotations, fmt.Sprintf("%q: %q", name, token))
+	}
+	r.patch("metadata: {annotations: {" + strings.Join(annotations, ", ") + "}}")
+	r.await("request "+token, func(object *helmv2.HelmRelease) bool { return object.Status.LastHandledReconcileAt == token })
+	return r
+}
+
+// await waits until done is true of the object, which may be nil.
+func (r helmRelease) await(what string, done func(*helmv2.HelmRelease) bool) *helmv2.HelmRelease {
+	r.w.T.Helper()
+	var last *helmv2.HelmRelease
+	if !h.Poll(func() bool { last = r.get(); return done(last) }) {
+		status, _ := yaml.Marshal(cmp.Or(last, r.stub()).Status)
+		r.w.T.Fatalf("gave up waiting for %s: %s; history: %s; status:\n%s", r.ObjectKey, what, r.release.History(), status)
+	}
+	return last
+}
+
+// condition returns one that is about the present generation, or else the zero one.
+func condition(object *helmv2.HelmRelease, conditionType string) (none metav1.Condition) {
+	if object == nil {
+		return none
+	}
+	found := meta.FindStatusCondition(object.Status.Conditions, conditionType)
+	if found == nil || found.ObservedGeneration != object.Generation {
+		return none
+	}
+	return *found
+}
+
+// awaitCondition waits for one such as "Ready=False UpgradeFailed", whose message has each of parts, and returns that message.
+func (r helmRelease) awaitCondition(want string, parts ...string) string {
+	r.w.T.Helper()
+	conditionType, _, _ := strings.Cut(want, "=")
+	return condition(r.await(fmt.Sprint(want, parts), func(object *helmv2.HelmRelease) bool {
+		found := condition(object, conditionType)
+		matches := fmt.Sprintf("%s=%s %s", found.Type, found.Status, found.Reason) == want
+		for _, part := range parts {
+			matches = matches && strings.Contains(found.Message, part)
+		}
+		return matches
+	}), conditionType).Message
+}
+
+// ready waits until the present generation is Ready, with that revision as the newest, and nothing is under way.
+func (r helmRelease) ready(revision int) helmRelease {
+	r.w.T.Helper()
+	r.await(fmt.Sprint("Ready at revision ", revision), func(object *helmv2.HelmRelease) bool {
+		return condition(object, "Ready").Status == metav1.ConditionTrue &&
+			condition(object, helmv2.ConditionPawl).Status == metav1.ConditionTrue &&
+			len(object.Status.History) > 0 && object.Status.History[0].Version == revision
+	})
+	return r
+}
+
+func (r helmRelease) wantHistory(want string) helmRelease {
+	r.w.T.Helper()
+	r.release.WantHistory(want)
+	return r
+}
+
+// remove deletes the object, and waits until it is gone.
+func (r helmRelease) remove() helmRelease {
+	r.w.T.Helper()
+	r.w.Delete(r.stub())
+	r.await("deletion", func(object *helmv2.HelmRelease) bool { return object == nil })
+	return r
+}
+
+// awaitPosted waits until notification-controller has had just these reasons, in order and separated by spaces.
+func (r helmRelease) awaitPosted(want string) helmRelease {
+	r.w.T.Helper()
+	var reasons []string
+	h.Poll(func() bool {
+		reasons = nil
+		for _, event := range r.w.receiver.Events(r.Name) {
+			reasons = append(reasons, event.Reason)
+		}
+		return len(reasons) >= len(strings.Fields(want))
+	})
+	if got := strings.Join(reasons, " "); got != want {
+		r.w.T.Fatalf("posted %q, want %q: %+v", got, want, r.w.receiver.Events(r.Name))
+	}
+	return r
+}
