@@ -105,6 +105,8 @@ type Dependency struct {
 	v1alpha1.Dependency
 	// Conditional is set if it asks for something other than their being ready, so that a cycle through it can be met.
 	Conditional bool
+	// Open is set if it needs no right to read what it stands for in another namespace.
+	Open bool
 }
 
 // Peers reaches a kind's other declarations.

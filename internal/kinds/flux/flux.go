@@ -28,7 +28,7 @@ const defaultMaxHistory = 5
 
 var helmReleaseKind = helmv2.GroupVersion.WithKind("HelmRelease")
 
-// FrontEnd implements kinds.FrontEnd, Accompanied, Keeper, Narrator and Pinner.
+// FrontEnd implements kinds.FrontEnd, Accompanied, Keeper, Narrator, Ordered and Pinner.
 type FrontEnd struct {
 	Options
 	// Confined trusts no namespace but those of --trusted-namespaces.
@@ -97,7 +97,7 @@ func (f *FrontEnd) Translate(declared *helmv2.HelmRelease) release.Intent {
 	intent := release.Intent{
 		Spec: release.Spec{
 			Release: at.Release, StorageNamespace: at.storage,
-			Invalid:         cmp.Or(checkFields(spec), checkNotMoved(declared)),
+			Invalid:         cmp.Or(checkFields(spec), checkReadyExprs(spec.DependsOn), checkNotMoved(declared)),
 			Vocabulary:      remedy.HelmRelease,
 			Values:          valueLayers(spec),
 			PostRender:      f.postRenderOf(declared),

@@ -41,7 +41,7 @@ var obstacles = map[fault.Reason]fault.Reason{
 
 // deadEnds need an edit. helm-controller keeps trying after anything else, and so a Kustomization keeps waiting.
 var deadEnds = []fault.Reason{
-	ReasonAccessDenied, kinds.ReasonSpecInvalid, kinds.ReasonReleaseMoved, release.ReasonChartRenamed,
+	ReasonAccessDenied, reasonInvalidCEL, kinds.ReasonSpecInvalid, kinds.ReasonReleaseMoved, release.ReasonChartRenamed,
 	release.ReasonHealthCheckInvalid, release.ReasonDependencyInvalid, release.ReasonOutcomeUnknown, release.ReasonRecordsMissing,
 }
 

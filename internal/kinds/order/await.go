@@ -22,8 +22,6 @@ type Turn struct {
 	kinds.Peers
 	Front kinds.Ordered
 	Self  client.Object
-	// Open lets Self depend on any namespace without the right to read there.
-	Open bool
 
 	answers map[question]bool
 }
@@ -79,7 +77,7 @@ func (t *Turn) Resolve(ctx context.Context, entry kinds.Dependency) (found []cli
 	if entry.Selector != nil {
 		needed.verb = "list"
 	}
-	if !t.Open {
+	if !entry.Open {
 		if refusal, err = t.refusal(ctx, t.Self, needed); refusal != "" || err != nil {
 			return nil, refusal, err
 		}
@@ -106,9 +104,6 @@ func (t *Turn) Cycle(ctx context.Context) (*release.Blocker, error) {
 }
 
 func (t *Turn) maySee(ctx context.Context, other client.Object) (bool, error) {
-	if t.Open {
-		return true, nil
-	}
 	refusal, err := t.refusal(ctx, t.Self, right{verb: "get", namespace: other.GetNamespace(), name: other.GetName()})
 	if refusal != "" {
 		refusal, err = t.refusal(ctx, t.Self, right{verb: "list", namespace: other.GetNamespace()})
