@@ -16,15 +16,24 @@ GO_TEST := go test -vet=off -ldflags=-w
 # These measure memory, which the race detector distorts.
 MEMORY_TESTS := Runaway|HugeIndex
 
-# These tests mostly wait on a control plane, so many run at once. GOGC trades that control plane's memory for its time.
+# These tests mostly wait on a control plane, so many run at once. GOGC trades their programs' memory for time.
 CLUSTER_TEST := GOGC=400 PAWL_BINARY="$(BIN)/pawl" PAWL_STORE_BINARY="$(BIN)/pawl-store" $(GO_TEST) -count=1 -parallel 8
 
-# make test keeps to three control planes at a time. The hub packages start up to three each, so they run one by one,
-# beside the unit tests. The others run in pairs: cli starts two, and the rest one at most.
-MODULE := pawl.dev/pawl
-HUB_PACKAGES := $(addprefix $(MODULE)/test/,clusters fleet install rollout)
+# make test keeps to three control planes, in two stages. Each has two lanes of about one length, since a package alone
+# leaves the processors idle. A package that is not named here may start one control plane.
+packages = $(addprefix pawl.dev/pawl/test/,$(1))
+# First, those that start up to three run one by one, beside the tests that start none.
+HUB_PACKAGES := $(call packages,fleet rollout store/migrate clusters install)
+PLANELESS_PACKAGES := $(call packages,store/conformance store/trouble store/serve docs)
+# Then the longest run one by one. Beside them run those that start two, and after those the rest, in pairs and longest first.
+LONG_PACKAGES := $(call packages,e2e faults)
+DOUBLE_PACKAGES := $(call packages,cli store/faults)
+EARLY_PACKAGES := $(call packages,k0s limits charts differential drift)
 CLUSTER_PACKAGES = $(shell go list ./test/... ./cmd/devcluster ./internal/devcluster)
+LATE_PACKAGES = $(filter-out $(HUB_PACKAGES) $(PLANELESS_PACKAGES) $(LONG_PACKAGES) $(DOUBLE_PACKAGES) $(EARLY_PACKAGES),\
+	$(CLUSTER_PACKAGES))
 UNIT_PACKAGES = $(filter-out $(CLUSTER_PACKAGES),$(shell go list ./...))
+IN_LANES := --jobs=2 --output-sync --no-print-directory
 
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.0.0-devel)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -34,13 +43,14 @@ PUSH ?=
 RELEASE_FLAGS ?= -trimpath
 
 .PHONY: dist image chart FORCE
-.PHONY: build demo dev test test-unit test-hubs sweep soak bench bench-store bench-drift lint generate check-generated
+.PHONY: test test-unit test-hubs test-planeless test-long test-rest
+.PHONY: build demo dev sweep soak bench bench-store bench-drift lint generate check-generated
 
 build:
 	go build -o bin/ ./cmd/...
 
 bin/race/pawl: FORCE
-	CGO_ENABLED=1 go build -race -o $@ ./cmd/pawl
+	CGO_ENABLED=1 go build -race -ldflags=-w -o $@ ./cmd/pawl
 
 dist: $(PLATFORMS:%=dist/bin/%/pawl) $(PLATFORMS:%=dist/bin/%/pawl-store)
 	go run ./tools/pack archives --version "$(VERSION)" $(PLATFORMS:%=dist/bin/%)
@@ -62,10 +72,9 @@ demo: build
 dev: build
 	bin/devcluster --dir .dev -- examples/dev.sh "$(BIN)/pawl"
 
-test: build $(if $(RACE),bin/race/pawl)
-	$(MAKE) --jobs=2 --output-sync --no-print-directory test-unit test-hubs
-	PAWL_SOAK_BINARY="$(if $(RACE),$(BIN)/race/pawl)" \
-		$(CLUSTER_TEST) -p 2 -timeout 40m $(TESTFLAGS) $(filter-out $(HUB_PACKAGES),$(CLUSTER_PACKAGES))
+test: build
+	$(MAKE) $(IN_LANES) test-hubs $(if $(RACE),bin/race/pawl) test-unit test-planeless
+	$(MAKE) $(IN_LANES) test-long test-rest
 
 test-unit:
 	$(if $(RACE),CGO_ENABLED=1) $(GO_TEST) $(if $(RACE),-race -skip '$(MEMORY_TESTS)') $(TESTFLAGS) $(UNIT_PACKAGES)
@@ -73,6 +82,16 @@ test-unit:
 
 test-hubs: build
 	$(CLUSTER_TEST) -p 1 -timeout 40m $(TESTFLAGS) $(HUB_PACKAGES)
+
+test-planeless: build
+	$(CLUSTER_TEST) -p 2 -timeout 40m $(TESTFLAGS) $(PLANELESS_PACKAGES)
+
+test-long: build
+	PAWL_SOAK_BINARY="$(if $(RACE),$(BIN)/race/pawl)" $(CLUSTER_TEST) -p 1 -timeout 40m $(TESTFLAGS) $(LONG_PACKAGES)
+
+test-rest: build
+	$(CLUSTER_TEST) -p 1 -timeout 40m $(TESTFLAGS) $(DOUBLE_PACKAGES)
+	$(CLUSTER_TEST) -p 2 -timeout 40m $(TESTFLAGS) $(EARLY_PACKAGES) $(LATE_PACKAGES)
 
 sweep: build
 	PAWL_SWEEP=all $(CLUSTER_TEST) -timeout 120m -v -run Sweep ./test/faults

@@ -56,10 +56,18 @@ func wantRemembered(t *testing.T, pool *Pool, request Request, want error) {
 
 func TestEndlessTemplateIsKilledWhileOthersCarryOn(t *testing.T) {
 	pool := newPool(t, Options{})
-	request := notesRequest(endless)
-	request.Lookup = onLookup(func() { wantNotes(t, pool, notesRequest("meanwhile"), "meanwhile") })
+	meanwhile := onLookup(func() { wantNotes(t, pool, notesRequest("meanwhile"), "meanwhile") })
+	// Both children start under the default deadline, which test/limits waits out.
+	request := notesRequest(`{{ lookup "v1" "Pod" "" "" }}`)
+	request.Lookup = meanwhile
+	wantNotes(t, pool, request, "map[]")
+	for _, child := range pool.idle {
+		child.worker.options.Timeout = 5 * time.Second
+	}
+	request = notesRequest(endless)
+	request.Lookup = meanwhile
 	_, err := pool.Render(t.Context(), request)
-	wantPermanent(t, err, ReasonLimitExceeded, "within 25s")
+	wantPermanent(t, err, ReasonLimitExceeded, "within 5s")
 	wantRemembered(t, pool, request, err)
 }
 

@@ -116,7 +116,7 @@ func Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env = []string{
 		"KUBECONFIG=" + Cluster.Kubeconfig, "HOME=" + scratch, "PATH=" + os.Getenv("PATH"),
-		"GOCOVERDIR=" + os.Getenv("PAWL_COVER_DIR"),
+		"GOCOVERDIR=" + os.Getenv("PAWL_COVER_DIR"), "GOGC=" + os.Getenv("GOGC"),
 	}
 	return cmd
 }
