@@ -10,6 +10,7 @@ tests:
       - {series: 'pawl_store_compacted_revision{instance="a"}', values: 0+500x90}
       - {series: 'pawl_store_lag_seconds{instance="a",loop="follow"}', values: 0.002x60 30 0x28}
       - {series: 'pawl_store_lag_seconds{instance="a",loop="sweep"}', values: 0x60 0+60x5 0x23}
+      - {series: 'pawl_store_lag_seconds{instance="a",loop="kine"}', values: 0x60 0+60x10 0x18}
       - {series: 'pawl_store_lag_seconds{instance="a",loop="backup"}', values: 0x60 5+60x3 0x25}
       # An idle store has nothing to compact.
       - {series: 'pawl_store_revision{instance="idle"}', values: 7x90}
@@ -31,6 +32,7 @@ tests:
       - {series: 'pawl_store_lag_seconds{instance="a",loop="compact"}', values: 0+60x90}
       - {series: 'pawl_store_lag_seconds{instance="a",loop="sweep"}', values: 0+60x90}
       - {series: 'pawl_store_lag_seconds{instance="a",loop="tidy"}', values: 0+60x90}
+      - {series: 'pawl_store_lag_seconds{instance="a",loop="kine"}', values: 0+60x90}
       - {series: 'pawl_store_lag_seconds{instance="a",loop="backup"}', values: 0+60x90}
     promql_expr_test:
       - expr: count by (alertname, instance, loop) (ALERTS{alertstate="firing"})
@@ -45,6 +47,7 @@ tests:
           - {labels: '{alertname="PawlStoreNotFreeingSpace",instance="a",loop="compact"}', value: 1}
           - {labels: '{alertname="PawlStoreNotFreeingSpace",instance="a",loop="sweep"}', value: 1}
           - {labels: '{alertname="PawlStoreNotFreeingSpace",instance="a",loop="tidy"}', value: 1}
+          - {labels: '{alertname="PawlStoreKineUnchecked",instance="a",loop="kine"}', value: 1}
           - {labels: '{alertname="PawlStoreBackupOverdue",instance="a",loop="backup"}', value: 1}
 
   - name: an outage raises one alert
@@ -55,6 +58,7 @@ tests:
       - {series: 'pawl_store_lag_seconds{instance="a",loop="follow"}', values: 0+60x30}
       - {series: 'pawl_store_lag_seconds{instance="a",loop="expire"}', values: 0+60x30}
       - {series: 'pawl_store_lag_seconds{instance="a",loop="sweep"}', values: 0+60x30}
+      - {series: 'pawl_store_lag_seconds{instance="a",loop="kine"}', values: 0+60x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
