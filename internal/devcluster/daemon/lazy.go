@@ -45,6 +45,18 @@ func (l *Lazy[T]) Close() error {
 	return l.server.Close()
 }
 
+// EndWithTest calls end when the test ends, after it has printed the end of the log if the test has failed.
+func (d *Daemon) EndWithTest(t testing.TB, name string, end func() error) {
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("%s's log ends:\n%s", name, d.LogTail())
+		}
+		if err := end(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 // Check ends a test if err is not nil. An unavailable server skips it with a
 // notice, unless the variable CI is set; anything else fails it.
 func Check(t testing.TB, err error) {

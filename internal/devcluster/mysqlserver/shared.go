@@ -17,14 +17,7 @@ func StartForTest(t testing.TB, options Options) *Server {
 	t.Helper()
 	server, err := Start(t.Context(), options)
 	daemon.Check(t, err)
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("MySQL's log ends:\n%s", server.daemon.LogTail())
-		}
-		if err := server.Close(); err != nil {
-			t.Error(err)
-		}
-	})
+	server.daemon.EndWithTest(t, "MySQL", server.Close)
 	return server
 }
 

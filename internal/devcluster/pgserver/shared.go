@@ -21,14 +21,7 @@ func StartForTest(t testing.TB, options Options) *Server {
 	t.Helper()
 	server, err := Start(t.Context(), options)
 	daemon.Check(t, err)
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("PostgreSQL's log ends:\n%s", server.daemon.LogTail())
-		}
-		if err := server.Close(); err != nil {
-			t.Error(err)
-		}
-	})
+	server.daemon.EndWithTest(t, "PostgreSQL", server.Close)
 	return server
 }
 
