@@ -175,8 +175,3 @@ func WithoutBookkeeping(object *Object) *Object {
 	}
 	return object
 }
-
-// IsCustom reports whether a kind is none of Kubernetes' own.
-func IsCustom(kind schema.GroupKind) bool {
-	return strings.Contains(kind.Group, ".") && !strings.HasSuffix(kind.Group, ".k8s.io")
-}

@@ -210,7 +210,7 @@ func (o *operation) replace(ctx context.Context, live *manifest.Object) (err err
 	switch kind := manifest.KindOf(live); {
 	case mark.IsUnstarted(live):
 		err = dismiss(ctx, o.Client, live)
-	case kind == manifest.StatefulSet || manifest.IsCustom(kind): // What it owns keeps running, and keeps its data.
+	case kind == manifest.StatefulSet || manifest.IsThirdParty(kind): // What it owns keeps running, and keeps its data.
 		err = o.Client.Delete(ctx, live, metav1.DeletePropagationOrphan)
 	case kind == manifest.Job: // The new one must not start beside its pods.
 		err = o.Client.Delete(ctx, live, metav1.DeletePropagationForeground)

@@ -77,15 +77,12 @@ func mayFinalize(key manifest.Key, role *manifest.Object, kind schema.GroupKind)
 	if role == nil {
 		return slices.Contains([]string{"cluster-admin", "admin", "edit"}, key.Name)
 	}
-	plural, _ := meta.UnsafeGuessKindToResource(kind.WithVersion("")) // That is right for built-in kinds.
-	return slices.ContainsFunc(manifest.Items(role, "rules"), func(rule *manifest.Object) bool {
-		has := func(field, wanted string) bool {
-			listed, _ := manifest.Field(rule, field).([]any)
-			return slices.Contains(listed, any(wanted)) || slices.Contains(listed, any("*"))
-		}
-		return has("apiGroups", kind.Group) && (has("verbs", "update") || has("verbs", "patch")) &&
-			(!manifest.IsBuiltIn(kind) || has("resources", plural.Resource))
-	})
+	resource := schema.GroupResource{Group: kind.Group}
+	if manifest.IsBuiltIn(kind) { // Only for those is the guess right.
+		plural, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
+		resource = plural.GroupResource()
+	}
+	return manifest.Allows(role, "update", resource) || manifest.Allows(role, "patch", resource)
 }
 
 // runs reports whether an object is a workload with a pod that is ready.

@@ -172,7 +172,7 @@ func (v *volumeOwners) reasonToKeep(live *manifest.Object) string {
 }
 
 func mayBeOperated(kind schema.GroupKind) bool {
-	return manifest.IsCustom(kind) && kind.Group != v1alpha1.GroupVersion.Group
+	return manifest.IsThirdParty(kind) && kind.Group != v1alpha1.GroupVersion.Group
 }
 
 // IsOwnedBy reports whether an object has a reference to owner.

@@ -20,12 +20,6 @@ func (t *trial) hooksMay(ctx context.Context, verb string, kind schema.GroupVers
 	if err != nil {
 		return false
 	}
-	has := func(list []string, wanted string) bool {
-		return slices.Contains(list, wanted) || slices.Contains(list, "*")
-	}
-	allows := func(rule rbacv1.PolicyRule) bool {
-		return has(rule.Verbs, verb) && has(rule.APIGroups, resource.Group) && has(rule.Resources, resource.Resource)
-	}
 	builtIn := []string{"cluster-admin"}
 	if resource.Namespaced {
 		builtIn = append(builtIn, "admin", "edit")
@@ -39,10 +33,11 @@ func (t *trial) hooksMay(ctx context.Context, verb string, kind schema.GroupVers
 			if role.Kind == "ClusterRole" && slices.Contains(builtIn, role.Name) {
 				return true
 			}
-			for _, declared := range typed[rbacv1.ClusterRole](all, role.Kind) {
-				if declared.Name == role.Name && slices.ContainsFunc(declared.Rules, allows) {
-					return true
-				}
+			if slices.ContainsFunc(all, func(declared *manifest.Object) bool {
+				return manifest.KindOf(declared) == schema.GroupKind{Group: rbacv1.GroupName, Kind: role.Kind} &&
+					declared.GetName() == role.Name && manifest.Allows(declared, verb, resource.GroupResource())
+			}) {
+				return true
 			}
 		}
 	}
@@ -59,22 +54,13 @@ func rolesOf(hook *manifest.Object, objects []*manifest.Object) (roles []rbacv1.
 	isAccount := func(subject rbacv1.Subject) bool {
 		return subject.Kind == rbacv1.ServiceAccountKind && subject.Name == account
 	}
-	for _, binding := range typed[rbacv1.RoleBinding](objects, "RoleBinding", "ClusterRoleBinding") {
-		if slices.ContainsFunc(binding.Subjects, isAccount) {
+	for _, object := range objects {
+		var binding rbacv1.RoleBinding
+		if manifest.KindOf(object).Group == rbacv1.GroupName &&
+			runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &binding) == nil &&
+			slices.ContainsFunc(binding.Subjects, isAccount) {
 			roles = append(roles, binding.RoleRef)
 		}
 	}
 	return roles
-}
-
-// typed returns the well-formed objects of some of RBAC's kinds.
-func typed[T any](objects []*manifest.Object, kinds ...string) (found []T) {
-	for _, object := range objects {
-		var one T
-		if kind := manifest.KindOf(object); kind.Group == rbacv1.GroupName && slices.Contains(kinds, kind.Kind) &&
-			runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &one) == nil {
-			found = append(found, one)
-		}
-	}
-	return found
 }

@@ -19,6 +19,7 @@ import (
 var (
 	clusterRole        = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
 	clusterRoleBinding = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"}
+	crdResource        = schema.GroupResource{Group: manifest.CRD.Group, Resource: "customresourcedefinitions"}
 )
 
 // checkKinds refuses a kind that the cluster does not serve, unless the operation itself may bring it. The write
@@ -60,7 +61,7 @@ func mayBeAdded(kind schema.GroupKind) bool {
 func runsProgram(object *manifest.Object) bool {
 	kind := manifest.KindOf(object)
 	isWorkload := kind == manifest.Pod || kind.Group == "apps" || kind.Group == "batch"
-	return isWorkload || kind == manifest.APIService || manifest.IsCustom(kind)
+	return isWorkload || kind == manifest.APIService || manifest.IsThirdParty(kind)
 }
 
 // registers reports whether a manifest, with the hooks before it, is made to add a kind. It has the kind's APIService, or a hook
@@ -82,17 +83,9 @@ func registers(hooks, objects []*manifest.Object, kind schema.GroupVersionKind) 
 		case objectKind == clusterRoleBinding && manifest.Text(object, "roleRef", "name") == "cluster-admin":
 			writesCRDs, knowsGroup = true, true
 		case objectKind.Group == rbacv1.GroupName:
-			for _, rule := range manifest.Items(object, "rules") {
-				knowsGroup = knowsGroup || covers(rule, "apiGroups", kind.Group)
-				writesCRDs = writesCRDs || (objectKind == clusterRole && covers(rule, "apiGroups", manifest.CRD.Group) &&
-					covers(rule, "resources", "customresourcedefinitions") && covers(rule, "verbs", "create"))
-			}
+			knowsGroup = knowsGroup || manifest.Allows(object, "", schema.GroupResource{Group: kind.Group})
+			writesCRDs = writesCRDs || (objectKind == clusterRole && manifest.Allows(object, "create", crdResource))
 		}
 	}
 	return writesCRDs && (slices.ContainsFunc(hooks, runsProgram) || (hasProgram && knowsGroup))
-}
-
-func covers(rule *manifest.Object, field, wanted string) bool {
-	listed, _ := manifest.Field(rule, field).([]any)
-	return slices.ContainsFunc(listed, func(item any) bool { return item == wanted || item == rbacv1.ResourceAll })
 }
