@@ -89,6 +89,12 @@ func (a *app) annotate(key, value string) {
 	a.Must(h.Client.Patch(a.T.Context(), a.release, client.RawPatch(types.MergePatchType, patch)))
 }
 
+func (a *app) setTimeout(timeout time.Duration) {
+	a.Note("set the timeout to %s", timeout)
+	patch := fmt.Appendf(nil, `{"spec": {"timeout": %q}}`, timeout)
+	a.Must(h.Client.Patch(a.T.Context(), a.release, client.RawPatch(types.MergePatchType, patch)))
+}
+
 // rename replaces the Release with one that differs only in its name.
 func (a *app) rename(deleteFirst bool) {
 	a.former, a.template.Name = a.release, a.template.Name+"x"

@@ -104,6 +104,19 @@ var scenarios = []scenario{
 			letGo()
 		}
 	}},
+	// It begins as the custom resource on which an upgrade has timed out becomes healthy.
+	{name: "reopen", history: "1 superseded, 2 deployed", ownAPIOnly: true, noCRDs: true, prepare: func(t *trial) func() {
+		t.template.Spec.OnFailure.Action = v1alpha1.FailureKeep
+		t.install(t.plain("v1"))
+		second := t.plain("v2")
+		second.Gauge = true
+		t.setTimeout(time.Second)
+		t.edit(second)
+		t.await("the timeout", func() bool { return t.History() == "1 deployed, 2 failed" })
+		t.setTimeout(t.template.Spec.Timeout.Duration)
+		t.awaitConcluded()
+		return func() { t.Must(t.MendGauge(t.T.Context())) }
+	}},
 	{name: "adopt", history: "1 deployed", prepare: func(t *trial) func() {
 		folder := t.T.TempDir()
 		chart, values := filepath.Join(folder, "chart.tgz"), filepath.Join(folder, "values.json")

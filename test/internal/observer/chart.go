@@ -40,6 +40,8 @@ type Values struct {
 	Misspelt bool `json:"calim,omitempty"`
 	// HookClaim adds a claim that its delete policy removes after the hooks that come before an install or upgrade.
 	HookClaim bool `json:"hookClaim,omitempty"`
+	// Gauge adds a custom resource that is unhealthy until MendGauge, and a Job that follows the wait for it.
+	Gauge bool `json:"gauge,omitempty"`
 	// CRD adds a templated CRD in the group NAMESPACE.test.pawl.dev.
 	CRD bool `json:"crd,omitempty"`
 }

@@ -87,6 +87,9 @@ func Start(ctx context.Context, config *rest.Config, simulated *node.Node, decla
 	if o.metadata, err = metadata.NewForConfig(config); err != nil {
 		return nil, err
 	}
+	if err := o.defineGauges(ctx); err != nil {
+		return nil, err
+	}
 	for _, watched := range o.kinds {
 		version, err := o.list(ctx, watched)
 		if err != nil {

@@ -99,6 +99,12 @@ func TestAnExtraRevisionAndItsSkippedHooksAreCaught(t *testing.T) {
 	s.wantCaught(observer.StartsOnce, "before (rendered for revision 3 with value v2) was due 1 times and started 0 times")
 }
 
+func TestGoingOnPastAnUnhealthyGaugeIsCaught(t *testing.T) {
+	s := newScene(t, observer.Values{})
+	s.release.Edit("{wait: false, waitForJobs: false, values: {value: v3, gauge: true}}")
+	s.wantCaught(observer.Resumes, "revision 3 went on although its gauge was unhealthy")
+}
+
 func TestLeaksAreCaught(t *testing.T) {
 	s := newScene(t, observer.Values{Pruned: true})
 	pruned := &corev1.ConfigMap{ObjectMeta: s.Meta("only-v1")}

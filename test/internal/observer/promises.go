@@ -88,8 +88,12 @@ func (s *story) checkEndings(found *Violations) {
 		if r.verb != verbRollback {
 			tried = r.Config
 		}
-		if declared, stands := s.declaredAt(r.failed); stands && declared.values == tried && !r.meantToFail() {
+		hadCause := r.meantToFail() || s.waitedInVain(r, r.failed)
+		if declared, stands := s.declaredAt(r.failed); stands && declared.values == tried && !hadCause {
 			found.add(Resumes, "revision %d failed while it was still wanted: %s", r.Version, r.Info.Description)
+		}
+		if goesOn := cmp.Or(r.reopened, r.deployed); goesOn != 0 && s.waitedInVain(r, goesOn) {
+			found.add(Resumes, "revision %d went on although its gauge was unhealthy", r.Version)
 		}
 		if r.deployed != 0 && r.meantToFail() {
 			found.add(Resumes, "revision %d was deployed although its Job fails", r.Version)

@@ -30,7 +30,7 @@ type revision struct {
 	// lost is set on the head of a history that a person deleted.
 	lost bool
 
-	created, deployed, failed, uninstalling, removed instant
+	created, deployed, failed, reopened, uninstalling, removed instant
 }
 
 func (s *story) takeRecord(secret *object, gone bool) string {
@@ -92,12 +92,17 @@ func (r *revision) parse() (err error) {
 	return err
 }
 
-// mayBecome lists the statuses that can follow each of those that end an operation.
-var mayBecome = map[string][]string{
-	statusDeployed:     {statusSuperseded, statusUninstalling},
-	statusFailed:       {statusUninstalling},
-	statusSuperseded:   {},
-	statusUninstalling: {},
+// mayBecome reports whether a status can follow the present one. Only a wait for a gauge can go on after a failure.
+func (r *revision) mayBecome(status string) bool {
+	switch r.Info.Status {
+	case status:
+		return true
+	case statusDeployed:
+		return status == statusSuperseded || status == statusUninstalling
+	case statusFailed:
+		return status == statusUninstalling || (status == pendingPrefix+r.verb && r.Config.Gauge)
+	}
+	return r.Info.Status != statusSuperseded && r.Info.Status != statusUninstalling
 }
 
 func (s *story) advance(r *revision, now record, at instant) {
@@ -105,8 +110,11 @@ func (s *story) advance(r *revision, now record, at instant) {
 		s.broken.add(Resumes, "the manifest, hooks or values of revision %d changed", r.Version)
 	}
 	was, status := r.Info.Status, now.Info.Status
-	if next, ended := mayBecome[was]; ended && status != was && !slices.Contains(next, status) {
+	if !r.mayBecome(status) {
 		s.broken.add(OneRevision, "revision %d went from %s to %s", r.Version, was, status)
+	}
+	if was == statusFailed && strings.HasPrefix(status, pendingPrefix) {
+		r.failed, r.reopened = 0, cmp.Or(r.reopened, at) // A second failure needs a cause of its own.
 	}
 	switch r.Info = now.Info; status {
 	case statusDeployed, statusSuperseded:

@@ -35,6 +35,8 @@ type story struct {
 	// appeared holds every origin that an object has had.
 	appeared map[origin]bool
 	data     data
+	// mended is when a gauge first became healthy.
+	mended instant
 	// broken holds the violations that one event was enough to show.
 	broken   Violations
 	timeline []moment
@@ -179,6 +181,9 @@ func (s *story) takeObject(before, now *object, leaving bool) string {
 		if !isHeldBack(before) && isHeldBack(now) {
 			s.broken.add(StartsOnce, "%s was suspended after it had started, so its pod would run again", nameOf(now))
 		}
+	}
+	if now.GetKind() == gauges.name && conditionOf(now, "Ready").Status == metav1.ConditionTrue {
+		s.mended = cmp.Or(s.mended, instantOf(now))
 	}
 	s.data.take(before, now, leaving)
 	words := []string{from.value, text(now, "status", "phase")}

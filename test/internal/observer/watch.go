@@ -72,8 +72,11 @@ var kinds = []kind{
 	{kindPod, resource("", "v1", "pods")},
 	{kindClaim, resource("", "v1", "persistentvolumeclaims")},
 	{kindNamespace, resource("", "v1", "namespaces")},
-	{kindCRD, resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")},
+	{kindCRD, crds},
+	gauges,
 }
+
+var crds = resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")
 
 // instant is a resourceVersion, which serves as the cluster's clock.
 type instant uint64
