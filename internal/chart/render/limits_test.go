@@ -62,7 +62,7 @@ func TestEndlessTemplateIsKilledWhileOthersCarryOn(t *testing.T) {
 	request.Lookup = meanwhile
 	wantNotes(t, pool, request, "map[]")
 	for _, child := range pool.idle {
-		child.worker.options.Timeout = 5 * time.Second
+		child.options.Timeout = 5 * time.Second
 	}
 	request = notesRequest(endless)
 	request.Lookup = meanwhile
