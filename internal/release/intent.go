@@ -64,6 +64,8 @@ type Compat struct {
 	ReusesValues bool
 	// Reclaims has a revision that anyone else has made compared with the declaration, and replaced if it differs.
 	Reclaims bool
+	// FailedTries counts how often that controller has failed at the declaration as it now is.
+	FailedTries int
 	// RetriesOnEdit has any change to the declaration try a failed revision again.
 	RetriesOnEdit bool
 	// RecordClientSide has records say that they were applied client-side. If that controller

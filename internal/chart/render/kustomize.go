@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing/fstest"
@@ -84,9 +85,13 @@ func kustomizeFailed(dir string, err error) error {
 		"cannot build the Kustomization in %s: %s; run kustomize build there to see it all", dir, withoutObjects(err))
 }
 
+// pluginConfig matches the copy of a patch that comes before what is wrong with it.
+var pluginConfig = regexp.MustCompile("(?s)trouble configuring builtin \\w+ with config: `.*`: ")
+
 // withoutObjects cuts an error of Kustomize's where it starts to quote an object or a generator's literal.
 func withoutObjects(err error) string {
-	message := quotedValue.ReplaceAllString(strings.ReplaceAll(withoutDump(err), mountPoint+"/", ""), "a value")
+	message := pluginConfig.ReplaceAllString(strings.ReplaceAll(withoutDump(err), mountPoint+"/", ""), "")
+	message = quotedValue.ReplaceAllString(message, "a value")
 	for _, start := range []string{" in object ", `{"`} {
 		message, _, _ = strings.Cut(message, start)
 	}

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"sigs.k8s.io/kustomize/api/krusty"
@@ -18,6 +19,7 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/yamlslip"
 )
 
@@ -56,8 +58,9 @@ const documentAnnotation = "pawl.dev/document"
 
 func (p *PostRender) apply(chartName string, documents []document, asHelm3 bool) (result []document, err error) {
 	var objects, hooks []*kyaml.RNode
+	var unnamed int
 	for i, next := range documents {
-		parsed, err := parseForKustomize(next, i, asHelm3)
+		parsed, err := parseForKustomize(next, i, &unnamed, asHelm3)
 		if err != nil {
 			return nil, invalidOutput(fmt.Errorf("YAML parse error on %s: %w", next.path, yamlslip.Explain([]byte(next.text), err)))
 		}
@@ -93,22 +96,33 @@ func (p *PostRender) apply(chartName string, documents []document, asHelm3 bool)
 	return result, nil
 }
 
-// parseForKustomize returns the objects of a document, with lists unpacked, and each with a name.
-func parseForKustomize(next document, index int, asHelm3 bool) ([]*kyaml.RNode, error) {
+// parseForKustomize returns the objects of a document, with lists unpacked, and each with a name. unnamed counts those that had none.
+func parseForKustomize(next document, index int, unnamed *int, asHelm3 bool) ([]*kyaml.RNode, error) {
 	text := next.text // Helm 4 adds no newline here, which shows in a final block scalar.
 	if asHelm3 {
 		text = next.complete()
 	}
-	objects, err := kio.ParseAll(text)
-	if err == nil && len(objects) == 1 && objects[0].GetName() == "" && objects[0].Field("items") != nil {
-		objects, err = objects[0].Field("items").Value.Elements()
+	objects, err := (&kio.ByteReader{Reader: strings.NewReader(text), OmitReaderAnnotations: true, DisableUnwrapping: true}).Read()
+	if err == nil && len(objects) == 1 && strings.HasSuffix(objects[0].GetKind(), "List") && objects[0].Field("items") != nil {
+		objects, err = unpackList(next)
 	}
 	for i := 0; i < len(objects) && err == nil; i++ {
 		object := objects[i]
 		if stem, _ := object.GetString("metadata.generateName"); stem != "" && object.GetName() == "" {
-			err = object.SetName(stem + fmt.Sprintf(namePlaceholder, index))
+			*unnamed++
+			err = object.SetName(stem + fmt.Sprintf(namePlaceholder, *unnamed))
 		}
 		err = cmp.Or(err, object.PipeE(kyaml.SetAnnotation(documentAnnotation, strconv.Itoa(index))))
+	}
+	return objects, err
+}
+
+// unpackList gives each item the kind and the hook annotations that it has from its list.
+func unpackList(list document) ([]*kyaml.RNode, error) {
+	items, err := manifest.ParseHook(list.complete(), list.path)
+	objects := make([]*kyaml.RNode, len(items))
+	for i := 0; i < len(items) && err == nil; i++ {
+		objects[i], err = kyaml.FromMap(items[i].Object)
 	}
 	return objects, err
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -111,7 +112,8 @@ func (f *FrontEnd) Translate(declared *helmv2.HelmRelease) release.Intent {
 		Rights:   f.rightsOf(declared),
 		Requests: release.Requests{Suspend: spec.Suspend, Refresh: declared.Annotations[helmv2.ReconcileAnnotation]},
 		Compat: release.Compat{
-			Inherited: len(declared.Status.History) > 0, Reclaims: true, RetriesOnEdit: true, RefuseInvalid: true,
+			Inherited: len(declared.Status.History) > 0, FailedTries: failedTries(declared),
+			Reclaims: true, RetriesOnEdit: true, RefuseInvalid: true,
 			// With force, helm-controller would then replace objects that it used to apply.
 			RecordClientSide: !spec.Upgrade.Force && !spec.Rollback.Force,
 		},
@@ -121,6 +123,14 @@ func (f *FrontEnd) Translate(declared *helmv2.HelmRelease) release.Intent {
 		intent.HealthChecks = spec.HealthCheckExprs
 	}
 	return intent
+}
+
+func failedTries(declared *helmv2.HelmRelease) int {
+	status := declared.Status
+	if status.LastAttemptedGeneration != declared.Generation || !meta.IsStatusConditionFalse(status.Conditions, helmv2.ConditionReleased) {
+		return 0
+	}
+	return int(cmp.Or(status.UpgradeFailures, status.InstallFailures))
 }
 
 // hasRelease reports whether either controller has begun to install one.

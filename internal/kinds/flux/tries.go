@@ -125,8 +125,9 @@ func (r report) reportTests(snapshot helmv2.Snapshot) {
 	case failed != "":
 		r.setResult(helmv2.ConditionTestSuccess, "test", false, "Helm test failed for %s: test %s failed", describe(snapshot), failed)
 	default:
-		r.setResult(helmv2.ConditionTestSuccess, "test", true,
-			"Helm test succeeded for %s: %d passed", describe(snapshot), len(snapshot.TestHooks))
+		passed := cmp.Or(map[int]string{0: "no test hooks", 1: "1 test hook completed successfully"}[len(snapshot.TestHooks)],
+			fmt.Sprintf("%d test hooks completed successfully", len(snapshot.TestHooks)))
+		r.setResult(helmv2.ConditionTestSuccess, "test", true, "Helm test succeeded for %s: %s", describe(snapshot), passed)
 	}
 }
 

@@ -42,11 +42,25 @@ func nothingIsStamped(f Facts) Decision {
 		return do(Deploy, "the release is not installed")
 	case f.owned() && !f.Intent.Inherits(f.History) && !f.reclaims():
 		return Decision{}
+	case f.inheritedFailure().UID != "":
+		return do(Adopt, "revision %d failed before Pawl took over", f.inheritedFailure().Revision).on(f.inheritedFailure())
 	case head.Status == records.Deployed:
-		return do(Adopt, "revision %d was not made by Pawl", head.Revision)
+		return do(Adopt, "revision %d was not made by Pawl", head.Revision).on(head)
 	default:
 		return do(Deploy, "revision %d is %s", head.Revision, head.Status)
 	}
+}
+
+// inheritedFailure returns the last try of the controller before Pawl, if that has failed. A takeover must not repeat it.
+func (f Facts) inheritedFailure() (none records.Entry) {
+	tried := f.History.Head()
+	if tried.Status == records.Deployed { // That is its rollback.
+		tried = f.History.BeforeHead().Head()
+	}
+	if f.Intent.FailedTries == 0 || tried.Status != records.Failed || tried.Stamped() || f.Intent.AsksForRetry(f.History.LastStamp()) {
+		return none
+	}
+	return tried
 }
 
 // reclaims spares a person's rescue, which is not answered with the same failure.

@@ -23,7 +23,7 @@ const (
 	Confirm Action = "confirm"
 	// FetchChart gives Facts.Chart.
 	FetchChart Action = "fetch-chart"
-	// Reproduce gives Facts.Reproduced.
+	// Reproduce compares Decision.Record with the declaration, and gives Facts.Reproduced.
 	Reproduce Action = "reproduce"
 	// FindBlocker gives Facts.Blocker.
 	FindBlocker Action = "find-blocker"

@@ -80,7 +80,7 @@ func (f Facts) nextTry(policy release.Policy) (d Decision) {
 }
 
 func (f Facts) wasEditedSinceTry() bool {
-	tried := f.History.LastTry().Operation
+	tried := f.History.Head().Operation
 	return f.Intent.RetriesOnEdit && tried != nil && tried.Generation != 0 && tried.Generation != f.Intent.Generation
 }
 

@@ -59,7 +59,7 @@ func anotherOwnsIt(f Facts) Decision {
 	case f.OtherOwner != "":
 		return f.conflict(fmt.Sprintf("%s %s/%s", stamp.Owner.Kind, stamp.Owner.Namespace, f.OtherOwner))
 	case f.repackaged():
-		return do(Adopt, "revision %d was made from a file", head.Revision)
+		return do(Adopt, "revision %d was made from a file", head.Revision).on(head)
 	case head.Stamped() && stamp.Owner.Kind == records.FileOwner:
 		return do(TakeOver, "which was applied from a file").on(f.restamped())
 	case head.Stamped():

@@ -116,6 +116,7 @@ func (w *world) declare(settings []string) {
 	}
 	intent := w.intent()
 	w.memory().tries = 0
+	intent.Generation++
 	for _, setting := range settings {
 		switch name, value, _ := strings.Cut(setting, "="); name {
 		case "values":
@@ -132,6 +133,18 @@ func (w *world) declare(settings []string) {
 			intent.Suspend = must(strconv.ParseBool(value))
 		case "rollback-on-failure":
 			intent.Policy.RollbackOnFailure = true
+		case "keep-last-failure":
+			intent.Policy.KeepLastFailure = true
+		case "retry-interval":
+			intent.Policy.RetryInterval = must(time.ParseDuration(value))
+		case "install-retries":
+			intent.PolicyByVerb = map[records.Verb]release.Policy{records.Install: {Retries: must(strconv.Atoi(value))}}
+		case "reclaims":
+			intent.Inherited, intent.Reclaims = true, true
+		case "retries-on-edit":
+			intent.RetriesOnEdit = true
+		case "failed-tries":
+			intent.FailedTries = must(strconv.Atoi(value))
 		case "manual-approval":
 			intent.Approval.Manual = true
 		case "deleted":

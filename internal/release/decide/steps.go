@@ -34,9 +34,7 @@ func (f Facts) towardRevision(d Decision) Decision {
 	case d.Goal == Adopt && f.lacks(Reproduce):
 		return d.by(Reproduce)
 	case d.Goal == Adopt && f.Reproduced != nil:
-		head.Stamp, head.Operation = new(f.newStamp(head.Revision, 1)), f.Reproduced.Clone()
-		head.Operation.Why = d.Why
-		return d.on(head)
+		return d.on(f.adopted(d))
 	case d.Goal == Adopt:
 		d = do(Deploy, "revision %d differs from the declaration", head.Revision)
 	}
@@ -65,6 +63,20 @@ func (f Facts) towardRevision(d Decision) Decision {
 		return d.reporting(f.awaitApproval(d.Why))
 	}
 	return d
+}
+
+// adopted returns the head as Pawl would have left it, had it made the revision that has been reproduced.
+func (f Facts) adopted(d Decision) records.Entry {
+	head, reproduced := f.History.Head(), d.Record
+	head.Stamp, head.Operation = new(f.newStamp(head.Revision, 1)), f.Reproduced.Clone()
+	if head.Operation.Why = d.Why; reproduced.Status == records.Failed {
+		head.Stamp.Attempt, head.Operation.Generation = f.Intent.FailedTries, f.Intent.Generation
+	}
+	if reproduced.UID != head.UID { // The head is its rollback, with another chart and other objects.
+		head.Stamp.Inputs, head.Stamp.Failed = records.Inputs{}, head.Stamp.Inputs
+		head.Operation.Chart, head.Operation.Objects = records.Chart{}, ""
+	}
+	return head
 }
 
 // awaitTurn holds back a new revision or an uninstall. It never interrupts one that has begun.

@@ -112,7 +112,7 @@ func (w *world) take(f *Facts, d Decision) (ending string) {
 	if confirms && !f.History.SameHead(w.history) {
 		return stale(f)
 	}
-	if !w.fetch(f, d.Action) {
+	if !w.fetch(f, d) {
 		ending = w.write(f, d)
 	}
 	switch {
@@ -154,8 +154,8 @@ func (w *world) fail(f *Facts, d Decision, stop Stop) string {
 }
 
 // fetch reports whether the step is one that only reads.
-func (w *world) fetch(f *Facts, step Action) bool {
-	switch head := f.History.Head(); step {
+func (w *world) fetch(f *Facts, d Decision) bool {
+	switch head := f.History.Head(); d.Action {
 	case Observe:
 		f.Observation = Observation{Freshness: Live, History: w.history}
 		if w.mirror != nil {
@@ -165,7 +165,7 @@ func (w *world) fetch(f *Facts, step Action) bool {
 	case FetchChart:
 		f.Chart = &Chart{Content: "chart"}
 	case Reproduce:
-		if w.values[head.UID] == f.Want.Values {
+		if w.values[d.Record.UID] == f.Want.Values {
 			f.Reproduced = &records.Operation{Verb: records.Adopt, Step: records.Finish}
 		}
 	case FindBlocker:
@@ -319,6 +319,7 @@ func (w *world) hold() {
 
 func (w *world) claim(stamp records.Stamp, operation records.Operation, values records.Digest) {
 	w.hold()
+	operation.Generation = w.intent().Generation
 	operation.Step, operation.Base, operation.BaseReopened = records.Claimed, w.history.Head().UID, w.history.Head().Reopened()
 	w.create(records.Entry{Status: release.WordingOf(operation.Verb).Pending, Stamp: &stamp, Operation: &operation}, values)
 }

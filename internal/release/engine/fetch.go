@@ -46,7 +46,8 @@ func (p *pass) fetch(ctx context.Context, chosen decide.Decision) (result releas
 		}
 		return result
 	case decide.Reproduce:
-		p.progress.Reproduced, p.next.adopted, err = p.drafter().Adoption(ctx, p.next.chart, p.facts().Inputs(), p.engine.Others)
+		p.progress.Reproduced, p.next.adopted, err = p.drafter().Adoption(
+			ctx, chosen.Record, p.next.chart, p.facts().Inputs(), p.engine.Others)
 	case decide.FindBlocker:
 		p.progress.Blocker, err = p.charts.Blocker(ctx, ptr.Deref(p.progress.Chart, decide.Chart{}).Commit)
 	case decide.Plan:

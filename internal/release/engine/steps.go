@@ -90,7 +90,11 @@ func (s *steps) write(ctx context.Context, e *execute.Executor, chosen decide.De
 		err = s.charts.Poll(ctx, s.records.Save)
 
 	case decide.Adopt:
-		err = e.Adopt(ctx, chosen.Record, s.next.adopted, "which is as declared")
+		which := "which is as declared"
+		if chosen.Record.Status != records.Deployed || chosen.Record.Stamp.IsRollback() {
+			which = "although " + chosen.Why
+		}
+		err = e.Adopt(ctx, chosen.Record, s.next.adopted, which)
 	case decide.TakeOver, decide.Inherit:
 		var offered release.Inventory
 		if offer, open := s.History.Offer(); open {

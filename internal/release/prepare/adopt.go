@@ -24,17 +24,16 @@ var clockShifts = []time.Duration{
 	-(801*24*time.Hour + 5*time.Hour + 7*time.Minute + 41*time.Second),
 }
 
-// Adoption returns the operation that adopts the head, with the head's objects, or nil if the
+// Adoption returns the operation that adopts a revision, with its objects, or nil if the
 // declaration would not reproduce it. inputs are the declaration's.
 func (d *Drafter) Adoption(
-	ctx context.Context, chart *resolve.Chart, inputs records.Inputs, others release.Controllers,
+	ctx context.Context, entry records.Entry, chart *resolve.Chart, inputs records.Inputs, others release.Controllers,
 ) (*records.Operation, release.Inventory, error) {
-	head := d.History.Head()
-	stored, err := d.LoadRevision(ctx, head)
+	stored, err := d.LoadRevision(ctx, entry)
 	if err != nil {
 		return nil, release.Inventory{}, err
 	}
-	if !head.Stamped() || !head.Stamp.Inputs.SameContent(inputs) {
+	if !entry.Stamped() || !entry.Stamp.Inputs.SameContent(inputs) {
 		if same, err := d.reproduces(ctx, chart, stored, others.Made(stored.Record)); !same || err != nil {
 			return nil, release.Inventory{}, err
 		}

@@ -82,7 +82,7 @@ func Options(ctx context.Context, v *release.View, verb records.Verb) (records.O
 
 // succeededInstallHooks lists what an unfinished install has already done.
 func (d *Drafter) succeededInstallHooks(ctx context.Context, head records.Entry) ([]records.Digest, error) {
-	if earlier := head.Operation; earlier != nil && !earlier.Abridged() {
+	if earlier := head.Operation; earlier != nil && !earlier.Abridged() && earlier.Verb != records.Adopt {
 		succeeded := slices.Clone(earlier.Inherited)
 		for _, run := range earlier.Runs {
 			isHook := run.Content != "" && run.Step != records.Test

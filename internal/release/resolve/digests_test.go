@@ -3,10 +3,13 @@ package resolve
 import (
 	"testing"
 
+	"sigs.k8s.io/kustomize/api/types"
+
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/chart/values"
+	"pawl.dev/pawl/internal/release"
 )
 
 // A change to these digests would upgrade every release of every user.
@@ -33,5 +36,22 @@ func TestGitDigestNeverChangesAndLeavesOutAccess(t *testing.T) {
 	}}
 	if got := sourceDigest(ref); got != "49c3bffe7fb3e8f5b0fd907c0a1d0a479d030ea2" {
 		t.Errorf("the digest is %s", got)
+	}
+}
+
+func TestArtifactAndPostRenderDigestsNeverChange(t *testing.T) {
+	ref := source.Ref{URL: "http://anywhere", Digest: "sha256:1", Artifact: &source.Artifact{Origin: "o", Version: "1.0.0", Build: "b"}}
+	if got := sourceDigest(ref); got != "5c75c8170b1d661220a8af9420021f9985063480" {
+		t.Errorf("source digest: %s", got)
+	}
+	intent := &release.Intent{}
+	intent.PostRender = &render.PostRender{
+		Stages: []render.Stage{{
+			Patches: []types.Patch{{Patch: "p", Target: &types.Selector{LabelSelector: "a=b"}}}, Images: []types.Image{{Name: "i"}},
+		}},
+		Labels: map[string]string{"a": "b"}, OriginLabels: map[string]string{"c": "d"}, Hooks: render.HooksApart,
+	}
+	if got := withShaping("values", intent); got != "5b2e001ef4a28da7a376993335b79b334217f8cb" {
+		t.Errorf("values digest: %s", got)
 	}
 }
