@@ -156,7 +156,7 @@ var HelmRelease = Vocabulary{
 	CreateNamespace:  "set spec.install.createNamespace",
 	DeleteCRDs:       "delete the CRD by hand",
 	DeleteData:       consent,
-	OtherAccount:     "name another in spec.serviceAccountName; in a cluster without tenants, run Pawl with --flux-trust-all-namespaces",
+	OtherAccount:     "name another in spec.serviceAccountName; if there are no tenants, run Pawl with --flux-trust-all-namespaces",
 	Orphan:           "set spec.suspend",
 	TrustKubeConfig:  "to allow that, run the controller with --insecure-kubeconfig-exec",
 	HealthChecks:     "spec.healthCheckExprs",

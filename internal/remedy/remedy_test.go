@@ -22,7 +22,8 @@ func TestNoRemedyNamesAFieldThatItsKindLacks(t *testing.T) {
 		advice []string
 	}{
 		"HelmChart": {HelmChart, chart}, "Chart": {K0sChart, chart}, "k0s.yaml": {K0sConfig, chart}, "fleet.yaml": {FleetChart, fleet},
-		"GitRepo": {FleetGit, slices.Concat(fleet, []string{GiveSSHKey, GiveHostKey, SetGitRef, GitURL})},
+		"HelmRelease": {HelmRelease, []string{SkipSchema, TakeOwnership, Recreate, DeleteCRDs, DeleteData, Orphan, SkipPreflight}},
+		"GitRepo":     {FleetGit, slices.Concat(fleet, []string{GiveSSHKey, GiveHostKey, SetGitRef, GitURL})},
 	} {
 		for _, advice := range c.advice {
 			// A message is reworded each time that it is passed on.

@@ -46,8 +46,10 @@ func TestStagesRunInOrderAndLabelsLast(t *testing.T) {
 		Stages: []Stage{
 			{Images: []types.Image{{Name: "web", NewName: "mirror/web"}}},
 			{
-				Images:  []types.Image{{Name: "mirror/web", NewTag: "2"}},
-				Patches: []types.Patch{{Target: ofKind("Deployment"), Patch: "- {op: add, path: /metadata/labels/origin, value: patch}"}},
+				Images: []types.Image{{Name: "mirror/web", NewTag: "2"}},
+				Patches: []types.Patch{
+					{Target: ofKind("Deployment"), Patch: "- {op: add, path: /metadata/labels/origin, value: patch}"},
+				},
 			},
 		},
 		Labels: map[string]string{"team": "007", "origin": "common"}, OriginLabels: map[string]string{"origin": "true"},
@@ -129,7 +131,8 @@ func TestAnArchivesVersionReplacesTheChartsOwnForOneRender(t *testing.T) {
 	pool, request := newPool(t, Options{}), notesRequest("{{ .Chart.Version }}")
 	relabelled := request
 	relabelled.Chart.Version = "9.0.0+abc"
-	if result := mustRender(t, pool, relabelled); result.Notes != "9.0.0+abc" || !strings.Contains(string(result.StoredChart), "9.0.0+abc") {
+	result := mustRender(t, pool, relabelled)
+	if result.Notes != "9.0.0+abc" || !strings.Contains(string(result.StoredChart), "9.0.0+abc") {
 		t.Errorf("the notes are %q, and the stored chart is %s", result.Notes, result.StoredChart)
 	}
 	if notes := mustRender(t, pool, request).Notes; notes == "9.0.0+abc" {

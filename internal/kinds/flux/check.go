@@ -30,7 +30,8 @@ func checkFields(spec helmv2.HelmReleaseSpec) error {
 	}
 	for _, choice := range choicesOf(spec) {
 		if choice.value != "" && !slices.Contains(choice.known, choice.value) {
-			return invalid("Pawl does not know %q for %s; use one of: %s", choice.value, choice.field, strings.Join(choice.known, ", "))
+			return invalid("Pawl does not know %q for %s; use one of: %s",
+				choice.value, choice.field, strings.Join(choice.known, ", "))
 		}
 	}
 	return nil

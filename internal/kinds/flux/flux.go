@@ -127,7 +127,8 @@ func (f *FrontEnd) Translate(declared *helmv2.HelmRelease) release.Intent {
 
 func failedTries(declared *helmv2.HelmRelease) int {
 	status := declared.Status
-	if status.LastAttemptedGeneration != declared.Generation || !meta.IsStatusConditionFalse(status.Conditions, helmv2.ConditionReleased) {
+	hasFailed := meta.IsStatusConditionFalse(status.Conditions, helmv2.ConditionReleased)
+	if !hasFailed || status.LastAttemptedGeneration != declared.Generation {
 		return 0
 	}
 	return int(cmp.Or(status.UpgradeFailures, status.InstallFailures))

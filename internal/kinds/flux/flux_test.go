@@ -57,12 +57,13 @@ func TestNamesAndNamespaces(t *testing.T) {
 
 func TestWhatCannotBeHonouredIsNamed(t *testing.T) {
 	for spec, want := range map[string]string{
-		"upgrade: {preserveValues: true}":                                                                  "spec.upgrade.preserveValues",
-		"kubeConfig: {configMapRef: {name: cloud}}":                                                        "spec.kubeConfig.configMapRef",
-		"hibernate: true, install: {remediation: {nap: 1s}}":                                               "spec.hibernate, spec.install.remediation.nap",
-		"valuesFrom: [{kind: Vault, name: v}]":                                                             `"Vault" for spec.valuesFrom[0].kind`,
-		"driftDetection: {mode: sometimes}":                                                                "use one of: disabled, enabled, warn",
-		"chart: {spec: {chart: web}}":                                                                      "exactly one of",
+		"upgrade: {preserveValues: true}":                    "spec.upgrade.preserveValues",
+		"kubeConfig: {configMapRef: {name: cloud}}":          "spec.kubeConfig.configMapRef",
+		"hibernate: true, install: {remediation: {nap: 1s}}": "spec.hibernate, spec.install.remediation.nap",
+		"valuesFrom: [{kind: Vault, name: v}]":               `"Vault" for spec.valuesFrom[0].kind`,
+		"driftDetection: {mode: sometimes}":                  "use one of: disabled, enabled, warn",
+		"chart: {spec: {chart: web}}":                        "exactly one of",
+
 		"releaseName: new}, status: {history: [{name: web, namespace: apps}]":                              "the release is apps/web",
 		"storageNamespace: new}, status: {storageNamespace: apps, history: [{name: web, namespace: apps}]": "its records in new",
 	} {
@@ -183,7 +184,8 @@ func TestWhoseRightsAreUsed(t *testing.T) {
 		{open, remote, seen{pawlReads: true}},
 	} {
 		rights := translatedWith(t, c.options, c.spec).Rights
-		if got := (seen{rights.Account, rights.Target.Account, rights.PawlReadsReferences}); got != c.want || !rights.NoKubeconfigAccess {
+		got := seen{rights.Account, rights.Target.Account, rights.PawlReadsReferences}
+		if got != c.want || !rights.NoKubeconfigAccess {
 			t.Errorf("%+v with %s: got %+v, want %+v", c.options, c.spec, got, c.want)
 		}
 	}

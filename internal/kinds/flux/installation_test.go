@@ -28,7 +28,8 @@ func TestSignsOfHelmController(t *testing.T) {
 	} {
 		deployments := *decoded[[]appsv1.Deployment](t, "["+c.deployments+"]")
 		leases := *decoded[[]coordinationv1.Lease](t, "["+c.leases+"]")
-		if got := FindHelmController(DefaultNamespace, deployments, leases, now); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+		got := FindHelmController(DefaultNamespace, deployments, leases, now)
+		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s and %s: got %q, want %q", c.deployments, c.leases, got, c.want)
 		}
 		if late := FindHelmController(DefaultNamespace, nil, leases, now.Add(time.Minute)); late != "" {

@@ -106,8 +106,8 @@ func (f *FrontEnd) keepHelmChart(ctx context.Context, cached client.Reader, live
 		return err
 	}
 	body, _ := json.Marshal(wanted) // It holds only plain values.
-	err := live.Patch(ctx, wanted, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner(controllerName), client.ForceOwnership)
-	if err != nil {
+	apply := client.RawPatch(types.ApplyPatchType, body)
+	if err := live.Patch(ctx, wanted, apply, client.FieldOwner(controllerName), client.ForceOwnership); err != nil {
 		return fault.Transient(ReasonSourceNotReady, "cannot write HelmChart %s: %w; check spec.chart", key, err)
 	}
 	return nil
@@ -126,7 +126,8 @@ func indexByKeeper(chart client.Object) []string {
 func helmChartFor(declared *helmv2.HelmRelease) *sourcev1.HelmChart {
 	template, key := declared.Spec.Chart.DeepCopy(), sourceOf(declared)
 	selection, named := template.Spec.ChartSelection, template.Spec.SourceRef
-	selection.Version, selection.ReconcileStrategy = cmp.Or(selection.Version, "*"), cmp.Or(selection.ReconcileStrategy, "ChartVersion")
+	selection.Version = cmp.Or(selection.Version, "*")
+	selection.ReconcileStrategy = cmp.Or(selection.ReconcileStrategy, "ChartVersion")
 	if selection.Verify != nil {
 		selection.Verify.Provider = cmp.Or(selection.Verify.Provider, "cosign")
 	}

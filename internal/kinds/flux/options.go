@@ -59,7 +59,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"let the kubeconfig of a trusted HelmRelease run programs and read files")
 	flags.StringVar(&o.EventsAddress, "events-addr", "",
 		"the `URL` for the events of HelmReleases (default the Service notification-controller, if Flux has one)")
-	flags.Var(cliflag.NewMapStringBool(&o.Gates), "feature-gates", "helm-controller's feature `gates`, as in "+GateNoChartDigest+"=true")
+	flags.Var(cliflag.NewMapStringBool(&o.Gates), "feature-gates",
+		"helm-controller's feature `gates`, as in "+GateNoChartDigest+"=true")
 }
 
 // Given reports whether any flag is set.

@@ -67,7 +67,7 @@ func (r *relay) Start(ctx context.Context) error {
 			err := retry.OnError(postRetries, func(error) bool { return ctx.Err() == nil }, func() error { return r.post(ctx, event) })
 			if err != nil && ctx.Err() == nil {
 				r.log.Warn("Cannot post an event to notification-controller; check --events-addr, and Flux's NetworkPolicies",
-					"reason", event.Reason, "namespace", event.InvolvedObject.Namespace, "name", event.InvolvedObject.Name, "error", err)
+					"namespace", event.InvolvedObject.Namespace, "name", event.InvolvedObject.Name, "error", err)
 			}
 		}
 	}

@@ -67,7 +67,8 @@ func (f *FrontEnd) checkAccess(
 		return nil
 	case f.NoCrossNamespaceRefs:
 		return fault.Permanent(ReasonAccessDenied,
-			"%s %s is in another namespace, which --no-cross-namespace-refs forbids; use one in %s", kind.Kind, key, declared.Namespace)
+			"%s %s is in another namespace, which --no-cross-namespace-refs forbids; use one in %s",
+			kind.Kind, key, declared.Namespace)
 	case f.running == nil || f.trusts(declared.Namespace):
 		return nil
 	}

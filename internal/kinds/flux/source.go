@@ -55,8 +55,9 @@ func watchSources(mgr manager.Manager) (served []string, _ error) {
 func (f *FrontEnd) Companions() (companions []kinds.Companion) {
 	for _, kind := range f.sourceKinds {
 		users := func(ctx context.Context, cached client.Reader, changed client.Object) (keys []client.ObjectKey) {
-			list, key := &helmv2.HelmReleaseList{}, manifest.Key{Kind: kind, Namespace: changed.GetNamespace(), Name: changed.GetName()}
-			_ = kinds.ListShared(ctx, cached, list, "", client.MatchingFields{sourceIndex: key.String()}) // A synced cache does not fail.
+			key := manifest.Key{Kind: kind, Namespace: changed.GetNamespace(), Name: changed.GetName()}
+			list, using := &helmv2.HelmReleaseList{}, client.MatchingFields{sourceIndex: key.String()}
+			_ = kinds.ListShared(ctx, cached, list, "", using) // A synced cache does not fail.
 			for i := range list.Items {
 				keys = append(keys, client.ObjectKeyFromObject(&list.Items[i]))
 			}
@@ -180,5 +181,6 @@ func (f *FrontEnd) tracksDigest(declared *helmv2.HelmRelease) bool {
 		return !off
 	}
 	history := declared.Status.History
-	return len(history) == 0 || history[0].OCIDigest == "" || strings.Contains(history[0].ChartVersion, "+"+buildOf(history[0].OCIDigest))
+	return len(history) == 0 || history[0].OCIDigest == "" ||
+		strings.Contains(history[0].ChartVersion, "+"+buildOf(history[0].OCIDigest))
 }

@@ -137,7 +137,8 @@ func (r report) obstacle() (fault.Reason, string) {
 	case len(r.status.History) == 0:
 		verb = records.Install
 	}
-	return reasonOf(string(verb), false), fmt.Sprintf("Helm %s failed for release %s: %s", verb, placeOf(r.declared).Release, r.Message)
+	message := fmt.Sprintf("Helm %s failed for release %s: %s", verb, placeOf(r.declared).Release, r.Message)
+	return reasonOf(string(verb), false), message
 }
 
 func (r report) settle() {

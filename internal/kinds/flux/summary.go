@@ -29,7 +29,8 @@ func (*FrontEnd) Summarize(object client.Object) kinds.Summary {
 	declared := object.(*helmv2.HelmRelease)
 	status, at := declared.Status, placeOf(declared)
 	summary := kinds.Unreported
-	if own := meta.FindStatusCondition(status.Conditions, helmv2.ConditionPawl); own != nil && own.ObservedGeneration == declared.Generation {
+	own := meta.FindStatusCondition(status.Conditions, helmv2.ConditionPawl)
+	if own != nil && own.ObservedGeneration == declared.Generation {
 		parts := append(strings.Split(own.Reason, ":"), "", "")
 		summary = kinds.Summary{
 			State: kinds.State(parts[0]), Reason: parts[1], Step: strings.ReplaceAll(parts[2], "_", "-"), Message: own.Message,

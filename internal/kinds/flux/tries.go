@@ -67,7 +67,8 @@ func (r report) reportLastTry(head *release.Head) {
 		r.setResult(helmv2.ConditionTestSuccess, "test", false, "Helm test failed for %s: %s", describe(snapshot), failure.Message)
 		r.status.Failures = int64(tried.Stamp.Attempt)
 	default:
-		r.setResult(helmv2.ConditionReleased, actionOf(snapshot), false, "Helm %s failed for release %s with chart %s: revision %d: %s",
+		r.setResult(helmv2.ConditionReleased, actionOf(snapshot), false,
+			"Helm %s failed for release %s with chart %s: revision %d: %s",
 			actionOf(snapshot), head.Release, chartOf(snapshot), tried.Revision, failure.Message)
 		r.remove(helmv2.ConditionTestSuccess)
 		r.status.Failures = int64(tried.Stamp.Attempt)

@@ -185,7 +185,8 @@ func checkName(name string) error {
 func parseDuration(field, text string) (time.Duration, error) {
 	duration, err := time.ParseDuration(cmp.Or(text, "0"))
 	if err != nil || (duration != 0 && duration < time.Second) {
-		return 0, fault.Permanent(kinds.ReasonSpecInvalid, "%s is %q; write a duration of at least 1s, such as 90s or 10m", field, text)
+		return 0, fault.Permanent(kinds.ReasonSpecInvalid,
+			"%s is %q; write a duration of at least 1s, such as 90s or 10m", field, text)
 	}
 	return duration, nil
 }

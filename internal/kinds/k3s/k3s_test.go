@@ -110,7 +110,8 @@ func TestConfigOverridesHowObjectsAreApplied(t *testing.T) {
 		{"serverSide: 'false', forceConflicts: true", "serverSide: auto, forceConflicts: false", method{keep: true}},
 	} {
 		intent := translated(t, c.spec, c.config)
-		if got := (method{intent.Policy.Options.ClientSide, intent.Policy.KeepClientSide, intent.Policy.Options.ForceConflicts}); got != c.want {
+		policy := intent.Policy
+		if got := (method{policy.Options.ClientSide, policy.KeepClientSide, policy.Options.ForceConflicts}); got != c.want {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}

@@ -48,8 +48,8 @@ func Of(object *manifest.Object) (Writer, bool) {
 	switch writer.GroupKind() {
 	case HelmRelease:
 		writer.Controller, writer.Remedy = "Flux's helm-controller", "set spec.suspend on it, and then delete it"
-		named := helmv2.HelmRelease{Spec: helmv2.HelmReleaseSpec{ReleaseName: spec("releaseName"), TargetNamespace: spec("targetNamespace")}}
-		named.Name = writer.Name
+		var named helmv2.HelmRelease
+		named.Name, named.Spec.ReleaseName, named.Spec.TargetNamespace = writer.Name, spec("releaseName"), spec("targetNamespace")
 		writer.release = named.ReleaseName()
 		own := writer.Namespace
 		writer.namespaces = []string{cmp.Or(spec("targetNamespace"), own), cmp.Or(spec("storageNamespace"), own)}

@@ -53,7 +53,8 @@ func (d *Drafter) checkChartName(ctx context.Context, chart *resolve.Chart) erro
 		return err
 	}
 	return fault.Permanent(release.ReasonChartRenamed,
-		"the release has chart %s, and the declaration now gives chart %s; correct it, or %s", was.Name, chart.Name, remedy.RenameChart)
+		"the release has chart %s, and the declaration now gives chart %s; correct it, or %s",
+		was.Name, chart.Name, remedy.RenameChart)
 }
 
 // hasBeenInstalled reports whether some revision has succeeded since the last uninstall, even if its record is gone.

@@ -40,7 +40,8 @@ func TestGitDigestNeverChangesAndLeavesOutAccess(t *testing.T) {
 }
 
 func TestArtifactAndPostRenderDigestsNeverChange(t *testing.T) {
-	ref := source.Ref{URL: "http://anywhere", Digest: "sha256:1", Artifact: &source.Artifact{Origin: "o", Version: "1.0.0", Build: "b"}}
+	artifact := &source.Artifact{Origin: "o", Version: "1.0.0", Build: "b"}
+	ref := source.Ref{URL: "http://anywhere", Digest: "sha256:1", Artifact: artifact}
 	if got := sourceDigest(ref); got != "5c75c8170b1d661220a8af9420021f9985063480" {
 		t.Errorf("source digest: %s", got)
 	}

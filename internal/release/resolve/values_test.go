@@ -35,17 +35,20 @@ func TestAnEntryIsAssignedToItsPath(t *testing.T) {
 }
 
 func TestAnAssignedSecretIsNeverShown(t *testing.T) {
-	if _, secrets := readAssigned(t, "{}", "password", `"hunter2hunter2"`, false); strings.Contains(secrets.Text("a hunter2hunter2"), "hunter2") {
+	_, secrets := readAssigned(t, "{}", "password", `"hunter2hunter2"`, false)
+	if strings.Contains(secrets.Text("a hunter2hunter2"), "hunter2") {
 		t.Error("the value without its quotes is not redacted")
 	}
-	if got, _ := readAssigned(t, "{}", "password", "hunter2,hunter3", false); got.Err == nil || strings.Contains(got.Err.Error(), "hunter") {
+	got, _ := readAssigned(t, "{}", "password", "hunter2,hunter3", false)
+	if got.Err == nil || strings.Contains(got.Err.Error(), "hunter") {
 		t.Errorf("a value with a comma gives the error %v", got.Err)
 	}
 }
 
 func readAssigned(t *testing.T, inline, path, text string, literal bool) (*Inputs, *redact.Redactor) {
 	under := release.ValueLayer{Field: "inline", Text: []byte(inline), Again: true}
-	entry := release.ValueLayer{Field: "entry", From: &v1alpha1.ValuesSource{Kind: "Secret", Name: "s"}, SetPath: path, Literal: literal}
+	from := &v1alpha1.ValuesSource{Kind: "Secret", Name: "s"}
+	entry := release.ValueLayer{Field: "entry", From: from, SetPath: path, Literal: literal}
 	intent, secrets := &release.Intent{}, &redact.Redactor{}
 	intent.Values = []release.ValueLayer{under, entry, under}
 	intent.Supplied = map[manifest.Key]map[string][]byte{intent.KeyOf(entry): {defaultValuesKey: []byte(text)}}
