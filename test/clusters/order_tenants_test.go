@@ -80,8 +80,8 @@ func TestApplyOrdersReleasesOfOneNameInTwoNamespaces(t *testing.T) {
 		return fmt.Sprintf("---\n{apiVersion: pawl.dev/v1alpha1, kind: Release, metadata: {namespace: %s, name: app},"+
 			" spec: {chart: {repo: %q, name: app, version: 1.0.0}, %s}}\n", namespace, e.Repo.URL, spec)
 	}
-	output, err := h.Run(declare(e.Namespace, "dependsOn: [{namespace: "+other+", name: app}]")+declare(other, "values: {broken: true}"),
-		h.Pawl, "apply", "-f", "-")
+	file := declare(e.Namespace, "dependsOn: [{namespace: "+other+", name: app}]") + declare(other, "values: {broken: true}")
+	output, err := h.Run(file, h.Pawl, "apply", "-f", "-")
 	e.WantText(fmt.Sprint(output, err), "it is broken", "Release "+other+"/app is not Ready")
 	e.Release("app").WantHistory("")
 }

@@ -55,9 +55,38 @@ func TestHealthRuleHoldsForAHookAndAJobAndQuotesNoSecret(t *testing.T) {
   metadata: {name: login, annotations: {helm.sh/hook: pre-install}}, stringData: {expires: hunter2}}`})
 	defer hold(e, "daemon")()
 	web := e.Declare("web", `{waitForJobs: true, healthChecks: [{apiVersion: batch/v1, current: "status.active == 1"},
-  {apiVersion: v1, kind: Secret, current: "duration(string(base64.decode(data.expires)) + '!') > duration('1h') || has(data.issued)"}]}`)
+  {apiVersion: v1, kind: Secret,
+    current: "duration(string(base64.decode(data.expires)) + '!') > duration('1h') || has(data.issued)"}]}`)
 	message := web.AwaitMessage("waiting for hook Secret " + e.Namespace + "/login").Message
 	h.Want(e, message+" quotes the Secret", strings.Contains(message, "hunter"), false)
 	e.Patch(&corev1.Secret{ObjectMeta: e.Meta("login")}, `{"stringData":{"issued":"yes"}}`)
 	web.AwaitReady().WantHistory("1 deployed")
+}
+
+func TestCustomResourceThatFailedByAHealthRuleMayRecover(t *testing.T) {
+	e, _ := start(t)
+	e.Publish("1.0.0", h.Files{"crds/widgets.yaml": operatedCRD(e)}, operatedWidget(e))
+	web := e.Declare("web", widgetRule(e, `failed: "status.disks == 0", current: "status.disks > 0"`))
+	web.AwaitMessage("status.disks is not set")
+	reportWidget(e, `{"observedGeneration":1,"disks":0}`)
+	e.WantText(web.AwaitStalled("Unhealthy"), "goes on once that is healthy")
+	reportWidget(e, `{"disks":1}`)
+	web.AwaitReady().WantHistory("1 deployed")
+}
+
+func TestApplyGoesByAHealthRuleAndByItsCorrection(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Publish("1.0.0", h.ConfigMap("settings"))
+	apply := func(failed string) error {
+		_, err := h.Run(fmt.Sprintf(`{apiVersion: pawl.dev/v1alpha1, kind: Release, metadata: {name: web}, spec: {
+  chart: {repo: %q, name: app, version: 1.0.0}, healthChecks: [{apiVersion: v1, failed: %q, current: "true"}]}}`, e.Repo.URL, failed),
+			h.Pawl, "apply", "-n", e.Namespace, "-f", "-")
+		return err
+	}
+	e.WantText(fmt.Sprint(apply("has(")), "correct spec.healthChecks[0].failed: line 1")
+	e.Release("web").WantHistory("")
+	e.WantText(fmt.Sprint(apply("has(data.value)")), "spec.healthChecks[0].failed is true")
+	e.Must(apply("has(data.broken)"))
+	e.Release("web").WantHistory("1 deployed")
 }

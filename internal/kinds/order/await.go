@@ -55,7 +55,8 @@ func (t *Turn) Await(ctx context.Context, judge Judge) (*release.Blocker, error)
 		for _, other := range found {
 			if verdict := judge(i, other); verdict != nil {
 				blocker := waitingFor("%s %s, which %s", kind, Name(other, t.Self), verdict.Message)
-				if blocker.Commit = verdict.Commit; t.Cached.Get(ctx, client.ObjectKeyFromObject(other), t.Front.Kind().NewObject()) == nil {
+				blocker.Commit = verdict.Commit
+				if t.Cached.Get(ctx, client.ObjectKeyFromObject(other), t.Front.Kind().NewObject()) == nil {
 					blocker.Recheck = 0
 				}
 				return blocker, nil

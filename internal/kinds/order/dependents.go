@@ -57,7 +57,7 @@ func (t *Turn) isHeldBy(ctx context.Context, dependent client.Object) (bool, err
 			return false, err
 		}
 	}
-	// To read a declaration is not to have a say in its end. This is the right that Kubernetes asks of those who block an owner's deletion.
+	// A reader has no say in a declaration's end. This is the right that Kubernetes asks of whoever blocks an owner's deletion.
 	refusal, err := t.refusal(ctx, dependent,
 		right{verb: "update", subresource: "finalizers", namespace: t.Self.GetNamespace(), name: t.Self.GetName()})
 	return refusal == "" && err == nil, err

@@ -79,7 +79,8 @@ func (m *memory) awaitDependencies(ctx context.Context, set *v1alpha1.ReleaseSet
 				m.followers[t.variant.origin.key].recheck(at.commit, m.wake)
 			}
 			return fault.Transient(release.ReasonDependencyNotReady,
-				"waiting for Release %s, which is at commit %.12s and must first take %.12s", order.Name(other, set), at.commit, next.commit)
+				"waiting for Release %s, which is at commit %.12s and must first take %.12s",
+				order.Name(other, set), at.commit, next.commit)
 		}
 	}
 	return nil
@@ -89,7 +90,8 @@ func (m *memory) awaitDependencies(ctx context.Context, set *v1alpha1.ReleaseSet
 // The cache holds one shard, so a dependency that it lacks is looked for live, as is one in another namespace.
 func (m *memory) dependencies(ctx context.Context, set *v1alpha1.ReleaseSet, t *target) (all []*v1alpha1.Release, _ error) {
 	var cached v1alpha1.ReleaseList
-	if err := kinds.ListShared(ctx, m.cache, &cached, set.Namespace, client.MatchingFields{v1alpha1.ClusterLabel: t.cluster}); err != nil {
+	err := kinds.ListShared(ctx, m.cache, &cached, set.Namespace, client.MatchingFields{v1alpha1.ClusterLabel: t.cluster})
+	if err != nil {
 		return nil, err
 	}
 	turn := order.Turn{Peers: m.peers(), Front: native.FrontEnd{}, Self: t.build(set, nil)}

@@ -102,7 +102,8 @@ func (w *Watcher) Monitor(release manifest.Release, checks health.Checks, object
 		key := manifest.KeyOf(object)
 		checked := checks.Cover(key.GroupKind()) && key.GroupKind() != manifest.Job
 		if checked || hasLastingHealth(resource.GroupResource()) {
-			m.objects[key] = &monitored{monitor: m, kind: object.GroupVersionKind(), name: cache.MetaObjectToName(object), checked: checked}
+			name := cache.MetaObjectToName(object)
+			m.objects[key] = &monitored{monitor: m, kind: object.GroupVersionKind(), name: name, checked: checked}
 		}
 	}
 	return m

@@ -35,7 +35,8 @@ func limitedProgram(env *cel.Env, tree *cel.Ast) (cel.Program, error) {
 		return nil, errors.New("its lists and maps have too many computed items; compare those one by one")
 	}
 	guard := func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
-		if call, ok := step.(interpreter.InterpretableCall); ok && (slices.Contains(quadratic, call.Function()) || call.Function() == "format") {
+		call, isCall := step.(interpreter.InterpretableCall)
+		if isCall && (slices.Contains(quadratic, call.Function()) || call.Function() == "format") {
 			return guarded(env, call)
 		}
 		return step, nil

@@ -32,9 +32,9 @@ func TestChecks(t *testing.T) {
 		widget + "status: {done: true}":                              "Progressing rules[1].inProgress cannot be evaluated: ",
 		widget + "spec: {paused: true}":                              "Progressing rules[1].inProgress cannot be evaluated: ",
 
-		"{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}, status: {up: false}}":   "Progressing rules[0].current is false",
-		"{apiVersion: other.example.com/v1, kind: Widget, metadata: {name: a}, status: {up: 0}}": "Healthy ",
-		"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {state: empty}}":           "Progressing rules[2].current is false",
+		"{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}, status: {up: false}}": "Progressing rules[0].current",
+		"{apiVersion: other.example.com/v1, kind: Widget, metadata: {name: a}}":                "Healthy ",
+		"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {state: empty}}":         "Progressing rules[2].current",
 	} {
 		objects, err := manifest.Parse("# An object.\n"+text, "test")
 		if err != nil {

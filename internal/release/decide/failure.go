@@ -95,7 +95,8 @@ func (f Facts) checksChangedSince(entry records.Entry) bool {
 			return run.State == records.RunFailed && !run.Object.RunsToCompletion()
 		})
 	}
-	return (failure.Reason == release.ReasonTimeout || failure.Reason == release.ReasonUnhealthy) && entry.Operation.Step == records.Wait
+	judged := failure.Reason == release.ReasonTimeout || failure.Reason == release.ReasonUnhealthy
+	return judged && entry.Operation.Step == records.Wait
 }
 
 // canGoOn reports whether a failed operation can be taken up at its wait. It has let go of any Job that it was waiting for.

@@ -275,7 +275,8 @@ func (w *world) resume(f *Facts, yield bool) (ending string) {
 	}
 	var inHook bool
 	if operation.Step == records.PreHooks && operation.Verb != records.Rollback && (!yield || len(operation.Runs) > 0) {
-		operation.Runs, inHook = []records.Run{{Object: manifest.NewKey(manifest.Job, "apps", "hook"), State: w.hook}}, w.hook != records.RunSucceeded
+		run := records.Run{Object: manifest.NewKey(manifest.Job, "apps", "hook"), State: w.hook}
+		operation.Runs, inHook = []records.Run{run}, w.hook != records.RunSucceeded
 	}
 	if !inHook && !yield {
 		operation.Step, w.running = records.Wait, true
