@@ -131,17 +131,19 @@ func (o *adoptOptions) run(cmd *cobra.Command, cluster connection, names []strin
 	return o.print(cmd, drafts)
 }
 
-func chooseReleases(found *report.Survey, namespace string, names []string) ([]*report.HelmRelease, error) {
+func chooseReleases(found *report.Survey, namespace string, names []string) ([]*report.StoredRelease, error) {
 	if found.Unlisted != nil {
 		return nil, fmt.Errorf("read Helm's records: %w", found.Unlisted)
 	}
 	for _, name := range names {
-		if !slices.ContainsFunc(found.Releases, func(release *report.HelmRelease) bool { return release.Name == name }) {
+		if !slices.ContainsFunc(found.Releases, func(release *report.StoredRelease) bool { return release.Name == name }) {
 			return nil, fmt.Errorf("there is no Helm release %q in namespace %s; list what there is with: helm list -A",
 				name, namespace)
 		}
 	}
-	unnamed := func(release *report.HelmRelease) bool { return len(names) > 0 && !slices.Contains(names, release.Name) }
+	unnamed := func(release *report.StoredRelease) bool {
+		return len(names) > 0 && !slices.Contains(names, release.Name)
+	}
 	return slices.DeleteFunc(slices.Clone(found.Releases), unnamed), nil
 }
 

@@ -79,7 +79,7 @@ It exits with 3, and approves nothing, if DIGEST is no longer the plan or you de
 // planToApprove returns "" if there is none. given may be "".
 func planToApprove(cmd *cobra.Command, live *liveDeclaration, given string, yes bool) (string, error) {
 	// The controller checks again in any case, so an approver needs no rights to the chart or the values.
-	if given != "" && report.AwaitsApproval(live.summary) && strings.Contains(live.summary.Message, given) {
+	if given != "" && report.AwaitsApproval(live.found.Summary) && strings.Contains(live.found.Message, given) {
 		return given, nil
 	}
 	plan, err := live.session.Preview(cmd.Context(), live.Declaration)

@@ -12,6 +12,7 @@ import (
 
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/controller"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/release/engine"
 )
@@ -68,7 +69,7 @@ func newControllerCommand(cluster connection) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&options.Trust.Namespaces, "trusted-namespaces", []string{"pawl-system", "kube-system"},
+	flags.StringSliceVar(&options.Trust.Namespaces, "trusted-namespaces", kinds.DefaultTrusted(),
 		"namespaces whose declarations act with the controller's rights")
 	flags.StringSliceVar(&compat, "compat", nil,
 		"also serve the Helm APIs of these distributions: "+strings.Join(apis.Names(), ", "))

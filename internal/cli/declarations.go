@@ -64,6 +64,15 @@ func findOne(cmd *cobra.Command, open opener, reference string) (*report.Cluster
 	return all.Cluster, found, err
 }
 
+// checkObeyed refuses a request that only Pawl would act on, and that would lie in wait for it.
+func checkObeyed(cmd *cobra.Command, declared report.Declaration) error {
+	if server := declared.Server(); server.IsOther() {
+		return fmt.Errorf("%s serves %s, and would ignore pawl %s; use its own tools, or let Pawl take over first: see %s",
+			server, fullName(declared.Summary), cmd.Name(), suggest(cmd, "pawl", "doctor"))
+	}
+	return nil
+}
+
 // textPatch maps a key to its new text, or to nil to remove it.
 type textPatch map[string]*string
 
@@ -91,6 +100,9 @@ func (d *declarations) narrow(reference string) error {
 		}
 		i := slices.Index(kinds, strings.TrimSuffix(strings.ToLower(kind), "s"))
 		if i < 0 {
+			i = slices.IndexFunc(d.kinds, hasShortName(kind))
+		}
+		if i < 0 {
 			return exitf(ExitUsage, "this command takes no kind %q; use one of: %s, and give a namespace with -n",
 				kind, strings.Join(kinds, ", "))
 		}
@@ -98,6 +110,10 @@ func (d *declarations) narrow(reference string) error {
 	}
 	d.scope.FieldSelector = fields.OneTermEqualSelector("metadata.name", name)
 	return nil
+}
+
+func hasShortName(name string) func(kinds.Reporter) bool {
+	return func(known kinds.Reporter) bool { return name != "" && strings.EqualFold(known.Kind().ShortName, name) }
 }
 
 // list reads the declarations in scope. From then on it leaves out the kinds

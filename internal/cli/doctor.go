@@ -8,7 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"pawl.dev/pawl/internal/cli/standalone"
 	"pawl.dev/pawl/internal/cli/term"
+	"pawl.dev/pawl/internal/kinds/flux"
 	"pawl.dev/pawl/internal/release/engine"
 	"pawl.dev/pawl/internal/report"
 	"pawl.dev/pawl/internal/report/doctor"
@@ -17,7 +19,7 @@ import (
 func newDoctorCommand(cluster connection) *cobra.Command {
 	var options doctor.Options
 	var output format
-	var everywhere bool
+	var everywhere, forecast bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find what Helm and its controllers have left broken, and say how to fix it",
@@ -26,13 +28,25 @@ func newDoctorCommand(cluster connection) *cobra.Command {
 It only reads, and needs neither Pawl nor any CRD. It looks at every namespace unless you give -n.
 It exits with 3 if it finds a problem, and with 1 if it finds none but could not check everything.
 
+For each HelmRelease that Flux's helm-controller serves, it forecasts whether a takeover would add a revision,
+and prints the flags that carry that controller's settings over. To try other settings, give it Pawl's flags
+for HelmReleases. A forecast does not change the exit code.
+
 The JSON has releases, findings (check, subject, problem, fix, commands), unchecked (what, why),
-kept (subject, release, why, command) and notes.`,
+kept (subject, release, why, command), takeover (flags, command, helmReleases) and notes.`,
 		Example: "  pawl doctor\n  pawl doctor -n apps --stuck-after=5m\n  pawl doctor -o json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.StuckAfter < 0 {
 				return exitf(ExitUsage, "--stuck-after cannot be negative")
+			}
+			if err := options.Flux.Check(); err != nil {
+				return exitf(ExitUsage, "%w", err)
+			}
+			if forecast {
+				options.Rehearse = func(settings flux.Settings) (doctor.Rehearsal, error) {
+					return cluster.session(cmd, standalone.Options{Rehearsed: &settings})
+				}
 			}
 			if !everywhere {
 				options.Namespace = *cluster.flags.Namespace
@@ -64,6 +78,8 @@ kept (subject, release, why, command) and notes.`,
 	cmd.Flags().DurationVar(&options.StuckAfter, "stuck-after", engine.DefaultForeignTimeout,
 		"how long a pending revision may go without a write")
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "look at every namespace, as it does without -n")
+	cmd.Flags().BoolVar(&forecast, "forecast", true, "render the chart of each HelmRelease that Pawl does not serve yet")
+	options.Flux.AddFlags(cmd.Flags())
 	output.addFlag(cmd)
 	return cmd
 }
@@ -100,6 +116,9 @@ func printExamination(out io.Writer, result *doctor.Report, namespace string) er
 		text.WriteString(paragraph("  ", fmt.Sprintf("Release %s no longer declares it, and it stays because %s. "+
 			"Declare it again to take it up, or delete it and its data:", kept.Release, kept.Why)))
 		fmt.Fprintf(&text, "    %s\n\n", style.Paint(term.Cyan, kept.Command))
+	}
+	if result.Takeover != nil {
+		text.WriteString(describeTakeover(style, result.Takeover))
 	}
 	for _, note := range result.Notes {
 		text.WriteString(paragraph("", note))

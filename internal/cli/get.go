@@ -27,9 +27,9 @@ func newGetCommand(cluster connection) *cobra.Command {
 		Short: "Show where releases stand",
 		Long: `Show where releases stand.
 
-It lists every kind that the cluster has and you may read: release, helmchart
-and chart. "releasesets" and "releaseset/NAME" show ReleaseSets instead,
-without --watch.
+It lists every kind that the cluster has and you may read: release, helmrelease
+(or hr), helmchart and chart. "releasesets" and "releaseset/NAME" show
+ReleaseSets instead, without --watch.
 
 With -o, a NAME gives one object, no NAME gives {"items": [...]}, and --watch
 gives a stream of objects.`,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"pawl.dev/pawl/internal/install"
 	"pawl.dev/pawl/internal/kinds/apis"
@@ -22,7 +23,7 @@ var ownFlags = []string{"crds-only", "image", "bootstrap", "api-server"}
 func newManifestsCommand() *cobra.Command {
 	var controller install.Controller
 	var crdsOnly bool
-	var apiServer string
+	var apiServer, shard string
 	var compat []string
 	var compatOptions apis.Options
 	cmd := &cobra.Command{
@@ -39,6 +40,9 @@ It needs no cluster. No image is published, so push your own with make image, or
 			selected, err := apis.Select(compat, compatOptions)
 			if err != nil {
 				return exitf(ExitUsage, "%w", err)
+			}
+			if _, err := labels.Parse(shard); err != nil {
+				return exitf(ExitUsage, "--shard-selector is not a label selector: %w", err)
 			}
 			if cmd.Flags().Changed("api-server") && !controller.Bootstrap.Enabled {
 				return exitf(ExitUsage, "--api-server needs --bootstrap")
@@ -76,6 +80,7 @@ It needs no cluster. No image is published, so push your own with make image, or
 		"also serve the Helm APIs of these distributions: "+strings.Join(apis.Names(), ", "))
 	flags.Bool("compat-confined", false, "pass this flag to the controller")
 	flags.StringSlice("trusted-namespaces", nil, "pass this flag to the controller")
+	flags.StringVar(&shard, "shard-selector", "", "pass this flag to the controller")
 	compatOptions.Fleet.AddFlags(flags)
 	compatOptions.Flux.AddFlags(flags)
 	flags.StringVar(&controller.Image, "image", "pawl:"+strings.ReplaceAll(version.Get().Version, "+", "_"),

@@ -53,6 +53,9 @@ again, and the backoff of its repair ends. One that is Ready is left alone.
 }
 
 func retry(cmd *cobra.Command, api client.Writer, declared report.Declaration, skip []string, output format) error {
+	if err := checkObeyed(cmd, declared); err != nil {
+		return err
+	}
 	now := declared.Summary
 	asks := !now.Ready || now.Drifted
 	text := fmt.Sprintf("%s is Ready, so there is nothing to retry. For one more upgrade, change its %s annotation.",

@@ -49,6 +49,9 @@ It exits with 3 if the rollback fails, and 4 at --timeout. With --dry-run it exi
 				return err
 			}
 			defer live.session.Close()
+			if err := checkObeyed(cmd, live.found); err != nil {
+				return err
+			}
 			request, err := rollbackRequest(cmd, live, revision)
 			if err != nil {
 				return err

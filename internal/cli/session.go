@@ -11,7 +11,7 @@ import (
 
 	"pawl.dev/pawl/internal/cli/standalone"
 	"pawl.dev/pawl/internal/cli/term"
-	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/report"
 )
 
 // session runs the engine in this process. The caller closes it.
@@ -60,7 +60,7 @@ func (c connection) readFiles(cmd *cobra.Command, paths []string) (*standalone.F
 type liveDeclaration struct {
 	*standalone.Declaration
 	session *standalone.Session
-	summary kinds.Summary
+	found   report.Declaration
 	api     client.Client
 	// reference is how the user named it.
 	reference string
@@ -72,7 +72,7 @@ func (c connection) openLive(cmd *cobra.Command, reference string, options stand
 	if err != nil {
 		return nil, err
 	}
-	live := &liveDeclaration{summary: found.Summary, api: cluster.API, reference: reference}
+	live := &liveDeclaration{found: found, api: cluster.API, reference: reference}
 	if live.session, err = c.session(cmd, options); err != nil {
 		return nil, err
 	}

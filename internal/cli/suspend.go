@@ -24,6 +24,9 @@ An operation that has begun runs to its end. After that there is no upgrade,
 rollback, repair or uninstall until pawl resume. It sets the annotation
 pawl.dev/suspend, which applying the declaration again leaves in place.
 
+For a HelmRelease it sets spec.suspend instead, as flux suspend does. Deleting
+a suspended HelmRelease leaves its release.
+
 For a ReleaseSet or a GitRepo it sets spec.paused: no change reaches its
 Releases, and they keep working.`,
 		Example: "  pawl suspend web -n apps\n  pawl suspend releaseset/web -n edge",
@@ -36,8 +39,8 @@ func newResumeCommand(cluster connection) *cobra.Command {
 		Short: "End a suspension",
 		Long: `End a suspension. Pawl then acts on whatever was declared in the meantime.
 
-It removes the annotation pawl.dev/suspend and a Release's spec.suspend, or the
-spec.paused of a ReleaseSet or a GitRepo.`,
+It removes the annotation pawl.dev/suspend and the spec.suspend of a Release or
+a HelmRelease, or the spec.paused of a ReleaseSet or a GitRepo.`,
 		Example: "  pawl resume web -n apps && pawl wait web -n apps",
 	})
 }
@@ -72,11 +75,11 @@ func suspension(cluster connection, suspend bool, cmd *cobra.Command) *cobra.Com
 			scheduled := declared.Object.GetAnnotations()[bundle.OffScheduleAnnotation] != ""
 			differs := before.Suspended != suspend || (suspend && scheduled)
 			if changes = append(changes, changeOf(before, differs)); differs {
-				if err := setSuspended(cmd.Context(), all.API, declared.Object, suspend); err != nil {
+				if err := setSuspended(cmd.Context(), all.API, declared, suspend); err != nil {
 					return err
 				}
 			}
-			if suspend && report.Unclaimed(declared.Object) {
+			if suspend && declared.MayIgnoreSuspension() {
 				cmd.PrintErrf("Warning: %s has the annotation %s, but may still change. %s\n",
 					fullName(before), v1alpha1.SuspendAnnotation, report.SuspensionCaveat)
 			} else if output == "" {
@@ -109,7 +112,15 @@ func checkNotGenerated(cmd *cobra.Command, declared report.Declaration, suspend 
 	return nil
 }
 
-func setSuspended(ctx context.Context, api client.Writer, object client.Object, suspend bool) error {
+func setSuspended(ctx context.Context, api client.Writer, declared report.Declaration, suspend bool) error {
+	object := declared.Object
+	if declared.Reporter.Kind().SuspendsBySpec {
+		spec := map[string]*bool{"suspend": nil}
+		if suspend {
+			spec["suspend"] = new(true)
+		}
+		return mergePatch(ctx, api, object, textPatch{v1alpha1.SuspendAnnotation: nil}, spec)
+	}
 	switch object.(type) {
 	case *v1alpha1.ReleaseSet, *fleetv1.GitRepo:
 		spec := map[string]*bool{"paused": nil}

@@ -103,10 +103,10 @@ func chooseAwaited(
 	if len(names) == 0 {
 		found, err = all.list(ctx)
 		found = slices.DeleteFunc(slices.DeleteFunc(found, isLeftAlone), func(declared report.Declaration) bool {
-			neverReady := goal == kinds.StateReady && report.ServedByDistribution(declared.Object)
+			neverReady := goal == kinds.StateReady && declared.Server().IsOther()
 			if neverReady {
-				cmd.PrintErrf("Passing over %s, which the distribution's own controller serves. "+
-					"To wait for Pawl to take it over, name it.\n", fullName(declared.Summary))
+				cmd.PrintErrf("Passing over %s, which %s serves. To wait for Pawl to take it over, name it.\n",
+					fullName(declared.Summary), declared.Server())
 			}
 			return neverReady
 		})

@@ -12,6 +12,7 @@
 //
 //   - [Accompanied], if other objects contribute to a declaration;
 //   - [Ordered], if its declarations can depend on one another;
+//   - [Contested], if the controller that Pawl replaces may be the one to serve an object;
 //   - a [Successor], if it must clear up after the controller that Pawl replaces;
 //   - a [Keeper], if a declaration needs other objects kept for it;
 //   - a [Narrator], if its users' tools expect events of their own;
@@ -66,6 +67,10 @@ type Kind struct {
 	schema.GroupVersionKind
 	NewObject func() client.Object
 	NewList   func() client.ObjectList
+	// ShortName, if set, is the one that kubectl knows.
+	ShortName string
+	// SuspendsBySpec is set if a suspension must be in spec.suspend, where the kind's own tools look for it.
+	SuspendsBySpec bool
 	// Finalizer is the one that Pawl adds. InheritedFinalizer, if set, is that of the
 	// controller that Pawl replaces: it holds a deleted object as well, and is removed along with it.
 	Finalizer, InheritedFinalizer string
@@ -117,6 +122,29 @@ type Peers struct {
 	Cluster *cluster.Cluster
 	Trust   Trust
 }
+
+// Contested is a front end whose objects the controller that Pawl replaces may still serve.
+type Contested interface {
+	// ServerOf goes by the traces on an object, since a command cannot see the controller's --compat.
+	ServerOf(object client.Object) Server
+}
+
+// Server names the controller that has been at work on a declaration.
+type Server string
+
+const (
+	// NoServer is that of an object that is new, or that Pawl may be about to report on.
+	NoServer Server = ""
+	// Pawl is the only Server that obeys its annotations.
+	Pawl Server = "Pawl"
+	// Distribution is the controller that comes with k3s, RKE2 or k0s.
+	Distribution Server = "the distribution's own controller"
+	// HelmController is that of Flux.
+	HelmController Server = "Flux's helm-controller"
+)
+
+// IsOther reports whether it is a controller that Pawl replaces.
+func (s Server) IsOther() bool { return s != NoServer && s != Pawl }
 
 // Successor is a front end that has work of its own to do before the engine may act.
 type Successor interface {

@@ -19,6 +19,9 @@ import (
 // InventoryAnnotation holds a declaration's release.Inventory.
 const InventoryAnnotation = "pawl.dev/inventory"
 
+// DefaultTrusted are the namespaces that --trusted-namespaces names unless it is given.
+func DefaultTrusted() []string { return []string{"pawl-system", "kube-system"} }
+
 // Trust says whose declarations may act with Pawl's own rights.
 type Trust struct {
 	Namespaces []string

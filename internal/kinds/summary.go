@@ -17,13 +17,15 @@ type Summary struct {
 	TargetNamespace string `json:"targetNamespace"`
 	// StorageNamespace is set if the release's records are not in TargetNamespace.
 	StorageNamespace string `json:"storageNamespace,omitempty"`
-	State            State  `json:"state"`
-	Ready            bool   `json:"ready"`
-	Reason           string `json:"reason,omitempty"`
-	Message          string `json:"message,omitempty"`
-	Step             string `json:"step,omitempty"`
-	Revision         int32  `json:"revision"`
-	Drifted          bool   `json:"drifted"`
+	// Remote is set if the release is in another cluster.
+	Remote   bool   `json:"remote,omitempty"`
+	State    State  `json:"state"`
+	Ready    bool   `json:"ready"`
+	Reason   string `json:"reason,omitempty"`
+	Message  string `json:"message,omitempty"`
+	Step     string `json:"step,omitempty"`
+	Revision int32  `json:"revision"`
+	Drifted  bool   `json:"drifted"`
 	// Unhealthy names the objects of the deployed revision that do not work.
 	Unhealthy string `json:"unhealthy,omitempty"`
 	// Suspended is set even while there is no work to hold back, when State does not show it.

@@ -45,6 +45,10 @@ var advisers = []func(situation) []Advice{
 }
 
 func advise(s situation) (all []Advice) {
+	if s.declared.Server() == kinds.HelmController {
+		forecast := Advice{[]string{"pawl", "doctor"}, "see what a takeover would do, and the flags for it"}
+		return append(lookAtTheTrouble(s), s.kubectl("see what helm-controller reports", "describe"), forecast)
+	}
 	for _, adviser := range advisers {
 		all = append(all, adviser(s)...)
 	}

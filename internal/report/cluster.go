@@ -15,6 +15,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -65,7 +66,8 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	// The default rate would make a command about many objects take minutes.
 	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
 	scheme, err := apis.Scheme(apis.All(),
-		batchv1.AddToScheme, rbacv1.AddToScheme, appsv1.AddToScheme, coordinationv1.AddToScheme, fleetv1.AddToScheme)
+		batchv1.AddToScheme, rbacv1.AddToScheme, appsv1.AddToScheme, coordinationv1.AddToScheme, fleetv1.AddToScheme,
+		networkingv1.AddToScheme)
 	if err != nil {
 		return nil, err
 	}
@@ -162,6 +164,7 @@ func (c *Cluster) reach(ctx context.Context, intent *release.Intent) (*cluster.C
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig of the release's cluster: %w", err)
 	}
+	key.Key = intent.Remote.KeyIn(secret.Data)
 	key.Key = intent.Remote.KeyIn(secret.Data)
 	there, err := c.visit(key, secret.Data[key.Key])
 	if errors.Is(err, cluster.ErrUntrustedKubeconfig) {

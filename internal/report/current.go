@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	k0sv1 "pawl.dev/pawl/api/k0s/v1beta1"
@@ -128,7 +129,8 @@ func (r *Release) tellsOfLastTry(summary kinds.Summary) bool {
 // isBroken tells inputs that the controller would refuse too from those that the user may not read.
 func (r *Release) isBroken() bool {
 	reason := fault.ReasonOf(r.undeclared)
-	return r.Intent.Invalid != nil || reason == release.ReasonValuesInvalid || reason == release.ReasonReferenceMissing
+	isInvalid := r.Intent.Invalid != nil && !apierrors.IsForbidden(r.Intent.Invalid)
+	return isInvalid || reason == release.ReasonValuesInvalid || reason == release.ReasonReferenceMissing
 }
 
 // due says how the declaration differs from what was last tried, or returns nil.

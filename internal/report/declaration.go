@@ -1,9 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -65,19 +65,13 @@ func (d Declaration) Release() manifest.Release {
 	return manifest.Release{Namespace: d.TargetNamespace, Name: d.ReleaseName}
 }
 
-// Remote reports whether its release is in another cluster.
-func (d Declaration) Remote() bool {
-	release, isRelease := d.Object.(*v1alpha1.Release)
-	return isRelease && release.Spec.KubeConfig != nil
+// Records names the same by the namespace of its records.
+func (d Declaration) Records() manifest.Release {
+	return manifest.Release{Namespace: cmp.Or(d.StorageNamespace, d.TargetNamespace), Name: d.ReleaseName}
 }
 
 // Deleting reports whether its deletion has been asked for.
 func (d Declaration) Deleting() bool { return d.Object.GetDeletionTimestamp() != nil }
-
-// ServedByPawl reports whether Pawl, and not a distribution's own controller, has been at work on it.
-func (d Declaration) ServedByPawl() bool {
-	return d.State != kinds.StatePending || slices.Contains(d.Object.GetFinalizers(), v1alpha1.Finalizer)
-}
 
 // Condition returns a zero one if there is none. It goes by way of JSON, which is all that the kinds' conditions have in common.
 func (d Declaration) Condition(conditionType string) metav1.Condition {

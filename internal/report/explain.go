@@ -55,11 +55,13 @@ func (c *Cluster) Explain(ctx context.Context, declared Declaration) Explanation
 	if err != nil {
 		e.Notes = append(e.Notes, "Some of this rests on the status alone: "+err.Error())
 	}
-	if e.Suspended && Unclaimed(declared.Object) {
+	if e.Suspended && declared.MayIgnoreSuspension() {
 		e.Notes = append(e.Notes, SuspensionCaveat)
 	}
-	absence := c.controllerAbsence(ctx, e.State == kinds.StatePending)
-	if absence != "" {
+	var absence string
+	if declared.Server() == kinds.HelmController {
+		e.Notes = append(e.Notes, "Pawl does not act on it before helm-controller has stopped, and Pawl runs with --compat=flux.")
+	} else if absence = c.controllerAbsence(ctx, e.State == kinds.StatePending); absence != "" {
 		e.Notes = append(e.Notes, absence)
 	}
 	e.Next = advise(situation{Explanation: e, declared: declared, release: release, unattended: absence != ""})

@@ -33,7 +33,7 @@ func NewGap(what string, err error) Gap {
 // Survey is a cluster's Helm releases and what declares them. It needs no CRD, and says what it could not read.
 type Survey struct {
 	// Releases are in order of namespace and name.
-	Releases []*HelmRelease
+	Releases []*StoredRelease
 	// Declarations are those of every namespace, if they may be read, since one can install a release anywhere.
 	Declarations []Declaration
 	Gaps         []Gap
@@ -44,8 +44,8 @@ type Survey struct {
 	listed map[string]string
 }
 
-// HelmRelease is one release in a Survey.
-type HelmRelease struct {
+// StoredRelease is one release in a Survey. Its namespace is that of its records.
+type StoredRelease struct {
 	manifest.Release
 	Driver records.Driver
 	Store  *records.Store
@@ -73,15 +73,15 @@ func (c *Cluster) Survey(ctx context.Context, namespace string) *Survey {
 		}
 		s.Releases = append(s.Releases, found...)
 	}
-	slices.SortFunc(s.Releases, func(a, b *HelmRelease) int {
+	slices.SortFunc(s.Releases, func(a, b *StoredRelease) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Driver, b.Driver))
 	})
 	// A declaration is older than its records, so in this order none is missed.
 	s.readDeclarations(ctx, c, namespace)
 	declaring := map[manifest.Release]*Declaration{}
 	for i, declaration := range s.Declarations {
-		if !declaration.Remote() {
-			declaring[declaration.Release()] = &s.Declarations[i]
+		if !declaration.Remote {
+			declaring[declaration.Records()] = &s.Declarations[i]
 		}
 	}
 	for _, release := range s.Releases {
@@ -90,7 +90,7 @@ func (c *Cluster) Survey(ctx context.Context, namespace string) *Survey {
 	return s
 }
 
-func (c *Cluster) releases(ctx context.Context, driver records.Driver, namespace string) (found []*HelmRelease, _ error) {
+func (c *Cluster) releases(ctx context.Context, driver records.Driver, namespace string) (found []*StoredRelease, _ error) {
 	kind := corev1.SchemeGroupVersion.WithKind(driver.Kind())
 	listed, err := c.Metadata(ctx, kind, client.InNamespace(namespace), client.MatchingLabels{"owner": "helm"})
 	byRelease := map[manifest.Release][]metav1.PartialObjectMetadata{}
@@ -101,7 +101,7 @@ func (c *Cluster) releases(ctx context.Context, driver records.Driver, namespace
 	}
 	for name, own := range byRelease {
 		at := records.Location{Driver: driver, Namespace: name.Namespace, Name: name.Name}
-		release := &HelmRelease{Release: name, Driver: driver, Store: c.Records(at)}
+		release := &StoredRelease{Release: name, Driver: driver, Store: c.Records(at)}
 		release.History, release.Unreadable = records.ParseHistory(own)
 		for _, record := range own {
 			if record.UID == release.History.Head().UID {

@@ -42,6 +42,7 @@ type client struct {
 	policy                               egress.Policy
 	hurried                              time.Time
 	fetcher                              *Fetcher
+	tunnel                               func(host string) Dial
 	// room and source are those of the transfer under way.
 	room   *budget.Claim
 	source string
@@ -65,6 +66,9 @@ func (f *Fetcher) newClient(ref Ref, home *url.URL, creds Credentials) *client {
 		tokens:          auth.NewCache(),
 		transports:      map[origin]*http.Transport{},
 	}
+	if ref.Artifact != nil {
+		c.tunnel = f.options.Tunnel
+	}
 	if home.Scheme == schemeOCI {
 		c.home = c.registryOrigin(home.Host)
 	}
@@ -75,8 +79,8 @@ func (f *Fetcher) newClient(ref Ref, home *url.URL, creds Credentials) *client {
 		c.login.username = home.User.Username()
 		c.login.password, _ = home.User.Password()
 	}
-	c.identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %t %t %d",
-		c.fingerprint, c.login, c.home, c.plainHTTP, c.insecure, c.passCredentials, c.policy)))
+	c.identity = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %t %t %d %t",
+		c.fingerprint, c.login, c.home, c.plainHTTP, c.insecure, c.passCredentials, c.policy, c.tunnel != nil)))
 	c.http = &http.Client{Transport: c, CheckRedirect: c.checkRedirect}
 	return c
 }
@@ -231,6 +235,11 @@ func (c *client) transportFor(u *url.URL) (*http.Transport, error) {
 	if proxy != nil && proxy.Scheme == "https" {
 		// This dials the proxy alone, which is not the certificate's host either.
 		transport.DialTLSContext = (&tls.Dialer{NetDialer: dialer, Config: anonymous}).DialContext
+	}
+	if c.tunnel != nil {
+		if dial := c.tunnel(server.host); dial != nil {
+			transport.Proxy, transport.DialContext, transport.DialTLSContext = nil, dial, nil
+		}
 	}
 	c.transports[server] = transport
 	return transport, nil

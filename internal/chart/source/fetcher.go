@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"net"
 	"net/url"
 	"path"
 	"time"
@@ -48,6 +49,8 @@ type Options struct {
 	StallTimeout time.Duration
 	// Budget bounds the memory of large downloads, and of what they give.
 	Budget *budget.Budget
+	// Tunnel may be nil. It returns how to reach the host of an Artifact, or nil if that is like any other.
+	Tunnel func(host string) Dial
 
 	// GitCacheBytes bounds the commits and lists of references kept in memory.
 	GitCacheBytes int64
@@ -56,6 +59,9 @@ type Options struct {
 	// MaxGitFiles bounds the files and folders of one commit.
 	MaxGitFiles int
 }
+
+// Dial is the DialContext of an http.Transport.
+type Dial = func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Archive is a packaged chart.
 type Archive struct {

@@ -14,12 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/flux"
 	"pawl.dev/pawl/internal/kinds/k0s"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -137,13 +139,15 @@ func (s *Session) declare(ctx context.Context, kind string, object client.Object
 	if ordered, ok := front.(kinds.Ordered); ok {
 		declared.dependsOn = ordered.DependsOn(object)
 	}
-	if _, isChart := front.(*k0s.FrontEnd); isChart {
+	switch front.(type) {
+	case *flux.FrontEnd:
+		s.loadFlux()
+	case *k0s.FrontEnd:
 		if err := s.loadRepositories(); err != nil {
 			return nil, fmt.Errorf("read the repositories of the ClusterConfig: %w", err)
 		}
 	}
-	// The user's own rights stand in for the controller's.
-	trust := kinds.Trust{Namespaces: []string{object.GetNamespace()}}
+	trust := ptr.Deref(s.trust, kinds.Trust{Namespaces: []string{object.GetNamespace()}})
 	var err error
 	if declared.Intent, err = kinds.IntentOf(ctx, front, companions{s.api, files}, object, trust); err != nil {
 		return nil, err

@@ -71,7 +71,7 @@ func ReadFiles(input Input) (*Files, error) {
 		}
 	}
 	if len(r.declarations) == 0 {
-		return nil, errors.New("the files hold no Release, HelmChart or k0s Chart; give one that does")
+		return nil, errors.New("the files hold no Release, HelmRelease, HelmChart or k0s Chart; give one that does")
 	}
 	return &r.Files, nil
 }

@@ -11,7 +11,9 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,10 +23,12 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/apis"
+	"pawl.dev/pawl/internal/kinds/flux"
 	"pawl.dev/pawl/internal/kinds/k0s"
 	"pawl.dev/pawl/internal/kinds/k0s/extensions"
 	"pawl.dev/pawl/internal/kinds/writers"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/forward"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/engine"
 	"pawl.dev/pawl/internal/release/prepare"
@@ -39,6 +43,8 @@ type Options struct {
 	// TrustCluster lets a declaration from the cluster, and any kubeconfig in a Secret, use this machine's files and programs.
 	TrustCluster   bool
 	ForeignTimeout time.Duration
+	// Rehearsed, if set, has HelmReleases judged with the rights that a controller with these settings would give them.
+	Rehearsed *flux.Settings
 }
 
 // Session is an engine on one cluster. It is safe for concurrent use.
@@ -50,6 +56,11 @@ type Session struct {
 	began   time.Time
 	// loadRepositories must be called before the engine meets a k0s Chart.
 	loadRepositories func() error
+	// loadFlux must be called before it meets a HelmRelease. It returns Flux's namespace.
+	loadFlux func() string
+	// trust is nil if the user's own rights stand in for the controller's.
+	trust   *kinds.Trust
+	forward *forward.Dialer
 }
 
 // Open starts a session that lasts until ctx ends or Close is called.
@@ -57,25 +68,32 @@ func Open(ctx context.Context, config *rest.Config, options Options) (*Session, 
 	all, remotes := apis.AllFor(config), &cluster.Remotes{Lifetime: ctx}
 	config = rest.CopyConfig(config)
 	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	forwarder, err := forward.NewDialer(config)
+	if err != nil {
+		return nil, err
+	}
 	if !options.Writes {
 		remotes.Fence = func(next http.RoundTripper) http.RoundTripper { return readOnly{next} }
 		config.Wrap(remotes.Fence)
 	}
-	scheme, err := apis.Scheme(all, corev1.AddToScheme)
+	scheme, err := apis.Scheme(all, corev1.AddToScheme, appsv1.AddToScheme, rbacv1.AddToScheme)
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{fronts: map[string]kinds.FrontEnd{}, options: options, began: time.Now()}
+	s := &Session{fronts: map[string]kinds.FrontEnd{}, options: options, began: time.Now(), forward: forwarder}
 	if s.api, err = client.New(config, client.Options{Scheme: scheme}); err != nil {
 		return nil, err
 	}
 	var known []kinds.Kind
 	for _, api := range all {
 		known, s.fronts[api.FrontEnd.Kind().Kind] = append(known, api.FrontEnd.Kind()), api.FrontEnd
-		if charts, ok := api.FrontEnd.(*k0s.FrontEnd); ok {
+		switch front := api.FrontEnd.(type) {
+		case *flux.FrontEnd:
+			s.prepareFlux(ctx, front)
+		case *k0s.FrontEnd:
 			s.loadRepositories = sync.OnceValue(func() error {
 				list, err := extensions.ReadRepositories(ctx, config)
-				charts.Repositories.Set(list)
+				front.Repositories.Set(list)
 				return err
 			})
 		}
@@ -89,10 +107,15 @@ func Open(ctx context.Context, config *rest.Config, options Options) (*Session, 
 		return nil, err
 	}
 	renderer := render.NewPool(render.Options{})
+	fetcher := source.NewFetcher(source.Options{Budget: renderer.Budget(), Tunnel: s.tunnel})
+	others := &writers.Finder{}
+	if !options.Writes {
+		others.Since = s.began
+	}
 	s.engine = &engine.Engine{
 		Hub: engine.Site{Cluster: target, Watcher: watcher}, Remotes: remotes,
-		Sources:   resolve.Sources{Fetcher: source.NewFetcher(source.Options{Budget: renderer.Budget()}), Renderer: renderer},
-		FindOwner: kinds.OwnerFinder(s.api, known), Others: &writers.Finder{},
+		Sources:   resolve.Sources{Fetcher: fetcher, Renderer: renderer},
+		FindOwner: kinds.OwnerFinder(s.api, known), Others: others,
 		ForeignTimeout: cmp.Or(options.ForeignTimeout, engine.DefaultForeignTimeout),
 		Now:            time.Now, Log: slog.New(slog.DiscardHandler),
 	}

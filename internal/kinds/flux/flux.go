@@ -29,11 +29,13 @@ const defaultMaxHistory = 5
 
 var helmReleaseKind = helmv2.GroupVersion.WithKind("HelmRelease")
 
-// FrontEnd implements kinds.FrontEnd, Accompanied, Keeper, Narrator, Ordered and Pinner.
+// FrontEnd implements kinds.FrontEnd, Accompanied, Contested, Keeper, Narrator, Ordered and Pinner.
 type FrontEnd struct {
 	Options
 	// Confined trusts no namespace but those of --trusted-namespaces.
 	Confined bool
+	// tenancy is nil in a command that acts with its user's rights alone.
+	tenancy *tenancy
 	// running is nil in a command.
 	*running
 }
@@ -49,7 +51,7 @@ type running struct {
 
 // Add starts the front end's own watches, and the relay of its events.
 func (f *FrontEnd) Add(mgr manager.Manager, shared generator.Shared) (err error) {
-	f.running = &running{Shared: shared}
+	f.running, f.tenancy = &running{Shared: shared}, &tenancy{shared.Trust, shared.Live}
 	if f.flux, err = watchInstallation(mgr, f.namespace()); err != nil {
 		return err
 	}
@@ -66,17 +68,24 @@ func (f *FrontEnd) Kind() kinds.Kind {
 		GroupVersionKind: helmReleaseKind,
 		NewObject:        func() client.Object { return &helmv2.HelmRelease{} },
 		NewList:          func() client.ObjectList { return &helmv2.HelmReleaseList{} },
+		ShortName:        "hr",
+		SuspendsBySpec:   true,
 		Finalizer:        helmv2.Finalizer,
 		Privileged:       f.isPrivileged,
 	}
 }
 
 // Serves implements kinds.FrontEnd.
-func (*FrontEnd) Serves(client.Object) bool { return true }
+func (f *FrontEnd) Serves(object client.Object) bool {
+	return !f.OwnNamespaceOnly || object.GetNamespace() == f.namespace()
+}
 
 // Spec implements kinds.FrontEnd.
 func (f *FrontEnd) Spec(ctx context.Context, companions client.Reader, object client.Object) (_ release.Intent, err error) {
 	declared := object.(*helmv2.HelmRelease)
+	if f.tenancy == nil {
+		f = f.asNotedOn(declared)
+	}
 	intent := f.Translate(declared)
 	if f.running != nil {
 		if intent.OtherWriter, err = f.flux.helmController(ctx); err != nil {

@@ -62,13 +62,16 @@ func (i *installation) helmController(ctx context.Context) (string, error) {
 	return FindHelmController(i.namespace, deployments.Items, leases.Items, time.Now()), nil
 }
 
+// IsHelmController reports whether a Deployment in Flux's namespace has its name, or that of one of its shards.
+func IsHelmController(name string) bool { return strings.HasPrefix(name, controllerName) }
+
 // FindHelmController is that for the Deployments of Flux's namespace, and the leases of all. A lease
 // elsewhere counts only if that namespace shows no trace of one, since a tenant could otherwise stop Pawl.
 func FindHelmController(namespace string, deployments []appsv1.Deployment, leases []coordinationv1.Lease, now time.Time) string {
 	var isHome bool
 	signs := []string{""}
 	for _, deployment := range deployments {
-		if !strings.HasPrefix(deployment.Name, controllerName) {
+		if !IsHelmController(deployment.Name) {
 			continue
 		}
 		if isHome = true; ptr.Deref(deployment.Spec.Replicas, 1) > 0 || deployment.Status.Replicas > 0 {

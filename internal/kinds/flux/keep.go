@@ -44,6 +44,7 @@ func (f *FrontEnd) Keep(ctx context.Context, cached client.Reader, live client.C
 	if requests := newRequests(declared); len(requests) > 0 {
 		declared.Annotations = labels.Merge(declared.Annotations, requests)
 	}
+	f.noteSettings(declared)
 	if !equality.Semantic.DeepEqual(before.ObjectMeta, declared.ObjectMeta) {
 		if err := live.Patch(ctx, declared, kinds.LockedMergeFrom(before)); err != nil {
 			before.DeepCopyInto(declared)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -39,6 +40,8 @@ type Options struct {
 	// TrustAll gives the HelmReleases of every namespace Pawl's rights, as helm-controller does unless it is locked down.
 	TrustAll bool
 
+	// OwnNamespaceOnly is --watch-all-namespaces=false.
+	OwnNamespaceOnly       bool
 	DefaultServiceAccount  string
 	NoCrossNamespaceRefs   bool
 	InsecureKubeConfigExec bool
@@ -52,6 +55,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"the `namespace` of Flux's controllers, whose HelmReleases are trusted (default "+DefaultNamespace+")")
 	flags.BoolVar(&o.TrustAll, "flux-trust-all-namespaces", false,
 		"trust the HelmReleases of every namespace, as a helm-controller that is not locked down does")
+	flags.VarPF((*negated)(&o.OwnNamespaceOnly), "watch-all-namespaces", "",
+		"serve the HelmReleases of every namespace, and not only those of --flux-namespace").NoOptDefVal = "true"
 	flags.StringVar(&o.DefaultServiceAccount, "default-service-account", "",
 		"the `account` of each HelmRelease that names none, trusted or not")
 	flags.BoolVar(&o.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse a HelmRelease's source in another namespace")
@@ -63,11 +68,40 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"helm-controller's feature `gates`, as in "+GateNoChartDigest+"=true")
 }
 
-// Given reports whether any flag is set.
-func (o Options) Given() bool {
-	return cmp.Or(o.Namespace, o.DefaultServiceAccount, o.EventsAddress) != "" ||
-		o.TrustAll || o.NoCrossNamespaceRefs || o.InsecureKubeConfigExec || len(o.Gates) > 0
+// negated is a flag that is true while its variable is false.
+type negated bool
+
+func (*negated) Type() string     { return "bool" }
+func (n *negated) String() string { return strconv.FormatBool(!bool(*n)) }
+
+func (n *negated) Set(text string) error {
+	value, err := strconv.ParseBool(text)
+	*n = negated(!value)
+	return err
 }
+
+// Flags returns those that give these options, in the order of their names.
+func (o Options) Flags() (given []string) {
+	var bound Options
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	bound.AddFlags(flags)
+	bound = o
+	flags.VisitAll(func(flag *pflag.Flag) {
+		switch value := flag.Value.String(); value {
+		case flag.DefValue:
+		case flag.NoOptDefVal:
+			given = append(given, "--"+flag.Name)
+		default:
+			given = append(given, "--"+flag.Name+"="+value)
+		}
+	})
+	return given
+}
+
+// Given reports whether any flag is set.
+func (o Options) Given() bool { return len(o.Flags()) > 0 }
+
+func (o Options) isLockedDown() bool { return o.DefaultServiceAccount != "" || o.NoCrossNamespaceRefs }
 
 // Check refuses what cannot be honoured.
 func (o Options) Check() error {
@@ -84,7 +118,7 @@ func (o Options) Check() error {
 		return fmt.Errorf("--flux-namespace %q is not the name of a namespace", o.Namespace)
 	case len(validation.IsDNS1123Subdomain(cmp.Or(o.DefaultServiceAccount, "default"))) > 0:
 		return fmt.Errorf("--default-service-account %q is not the name of a service account", o.DefaultServiceAccount)
-	case o.TrustAll && (o.DefaultServiceAccount != "" || o.NoCrossNamespaceRefs):
+	case o.TrustAll && o.isLockedDown():
 		return errors.New("--flux-trust-all-namespaces is for a cluster without tenants; " +
 			"leave it out beside --default-service-account and --no-cross-namespace-refs")
 	}

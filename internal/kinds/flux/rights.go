@@ -15,9 +15,23 @@ import (
 
 	helmv2 "pawl.dev/pawl/api/flux/helm/v2"
 	"pawl.dev/pawl/internal/fault"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/release"
 )
+
+// tenancy tells what a HelmRelease may do by itself.
+type tenancy struct {
+	kinds.Trust
+	reviews client.Writer
+}
+
+// Rehearse has a command's front end judge as a controller with these settings would, and returns that controller's trust.
+func (f *FrontEnd) Rehearse(settings Settings, api client.Client) kinds.Trust {
+	f.Options, f.Confined = settings.Options, settings.Confined
+	f.tenancy = &tenancy{kinds.Trust{Namespaces: settings.trusted()}, client.NewDryRunClient(api)}
+	return f.tenancy.Trust
+}
 
 // isPrivileged trusts Flux's own namespace, where a HelmRelease could always name the account of a controller.
 func (f *FrontEnd) isPrivileged(namespace string) bool {
@@ -25,8 +39,8 @@ func (f *FrontEnd) isPrivileged(namespace string) bool {
 }
 
 func (f *FrontEnd) trusts(namespace string) bool {
-	return f.isPrivileged(namespace) || (f.running != nil && slices.Contains(f.Trust.Namespaces, namespace) &&
-		!slices.Contains(f.Trust.ForFleet, namespace))
+	return f.tenancy == nil || f.isPrivileged(namespace) ||
+		(slices.Contains(f.tenancy.Namespaces, namespace) && !slices.Contains(f.tenancy.ForFleet, namespace))
 }
 
 // accountOf is zero if the trust of the HelmRelease's namespace is to decide.
@@ -69,7 +83,7 @@ func (f *FrontEnd) checkAccess(
 		return fault.Permanent(ReasonAccessDenied,
 			"%s %s is in another namespace, which --no-cross-namespace-refs forbids; use one in %s",
 			kind.Kind, key, declared.Namespace)
-	case f.running == nil || f.trusts(declared.Namespace):
+	case f.trusts(declared.Namespace):
 		return nil
 	}
 	account := cmp.Or(f.accountOf(declared), cluster.Account{Namespace: declared.Namespace, Name: "default"})
@@ -81,7 +95,7 @@ func (f *FrontEnd) checkAccess(
 			Verb: "get", Group: resource.Group, Resource: resource.Resource, Namespace: key.Namespace, Name: key.Name,
 		},
 	}}
-	if err := f.Live.Create(ctx, review); err != nil {
+	if err := f.tenancy.reviews.Create(ctx, review); err != nil {
 		return fmt.Errorf("check the rights of service account %s: %w", account, err)
 	}
 	if review.Status.Allowed {

@@ -1,6 +1,7 @@
 package flux
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -36,7 +37,11 @@ func (*FrontEnd) Summarize(object client.Object) kinds.Summary {
 			State: kinds.State(parts[0]), Reason: parts[1], Step: strings.ReplaceAll(parts[2], "_", "-"), Message: own.Message,
 		}
 		summary.ReadObjectConditions(status.Conditions)
+	} else if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); own == nil && ready != nil {
+		// Its message is left out, since Pawl has not redacted that.
+		summary.Message = fmt.Sprintf("%s serves it, and reports Ready=%s (%s)", kinds.HelmController, ready.Status, ready.Reason)
 	}
+	summary.Remote = declared.Spec.KubeConfig != nil
 	summary.ReleaseName, summary.TargetNamespace, summary.Suspended = at.Name, at.Namespace, declared.Spec.Suspend
 	if at.storage != at.Namespace {
 		summary.StorageNamespace = at.storage
@@ -54,6 +59,18 @@ func (*FrontEnd) Summarize(object client.Object) kinds.Summary {
 		})
 	}
 	return summary
+}
+
+// ServerOf implements kinds.Contested.
+func (*FrontEnd) ServerOf(object client.Object) kinds.Server {
+	conditions := object.(*helmv2.HelmRelease).Status.Conditions
+	switch own := meta.FindStatusCondition(conditions, helmv2.ConditionPawl); {
+	case own != nil && !strings.HasPrefix(own.Message, stillRuns):
+		return kinds.Pawl
+	case len(conditions) > 0:
+		return kinds.HelmController
+	}
+	return kinds.NoServer
 }
 
 func chartStatusOf(snapshot helmv2.Snapshot) v1alpha1.ChartStatus {

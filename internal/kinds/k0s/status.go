@@ -100,3 +100,14 @@ func (f *FrontEnd) Summarize(object client.Object) kinds.Summary {
 }
 
 var tagOrDigest = regexp.MustCompile(`[:@].*`)
+
+// ServerOf implements kinds.Contested.
+func (*FrontEnd) ServerOf(object client.Object) kinds.Server {
+	switch chart := object.(*v1beta1.Chart); {
+	case chart.Status.Status != "", chart.Annotations[v1beta1.ReleaseAnnotation] != "":
+		return kinds.Pawl
+	case cmp.Or(chart.Status.Updated, chart.Status.ReleaseName, chart.Status.Error) != "":
+		return kinds.Distribution
+	}
+	return kinds.NoServer
+}

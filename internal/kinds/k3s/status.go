@@ -169,3 +169,17 @@ func (f FrontEnd) Summarize(object client.Object) kinds.Summary {
 	summary.SetLastDeployed(chart.Status.LastDeployed)
 	return summary
 }
+
+// ServerOf implements kinds.Contested.
+func (FrontEnd) ServerOf(object client.Object) kinds.Server {
+	chart := object.(*helmv1.HelmChart)
+	isReady := func(c helmv1.Condition) bool { return c.Type == v1alpha1.ConditionReady }
+	switch manager := chart.Annotations[helmv1.ManagedByAnnotation]; {
+	case slices.ContainsFunc(chart.Status.Conditions, isReady), slices.Contains(chart.Finalizers, v1alpha1.Finalizer):
+		return kinds.Pawl
+	case manager == helmv1.ManagedByPawl:
+	case manager == helmv1.ManagedByBuiltIn, chart.Status.JobName != "", slices.Contains(chart.Finalizers, helmv1.BuiltInFinalizer):
+		return kinds.Distribution
+	}
+	return kinds.NoServer
+}

@@ -185,7 +185,7 @@ func (FrontEnd) Summarize(object client.Object) kinds.Summary {
 	summary.ReleaseName, summary.TargetNamespace = release.Name, release.Namespace
 	summary.Revision, summary.Chart, summary.Step = declared.Status.Revision, declared.Status.Chart, declared.Status.Step
 	summary.SetLastDeployed(declared.Status.LastDeployed)
-	summary.Suspended = declared.Spec.Suspend
+	summary.Suspended, summary.Remote = declared.Spec.Suspend, declared.Spec.KubeConfig != nil
 	return summary
 }
 

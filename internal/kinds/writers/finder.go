@@ -1,6 +1,7 @@
 package writers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,6 +26,8 @@ const listLifetime = 5 * time.Second
 type Finder struct {
 	// Serves may be nil. It tells Pawl's own declarations in the hub from those of another controller.
 	Serves func(*manifest.Object) bool
+	// Since, if set, lets one list that was made after it serve every release. That is for previews.
+	Since time.Time
 
 	// The last list of the hub's writers is shared by the releases that ask at about the same time.
 	mutex  sync.Mutex
@@ -36,7 +39,7 @@ type Finder struct {
 func (f *Finder) Keeping(
 	ctx context.Context, v *release.View, history records.History, hub cluster.Reader, since time.Time,
 ) (string, error) {
-	writer, err := f.find(ctx, v, hub, since)
+	writer, err := f.find(ctx, v, hub, cmp.Or(f.Since, since))
 	switch {
 	case writer != nil:
 		return fmt.Sprintf("Helm release %s is kept by %s, for %s; delete this declaration, which leaves the release. "+

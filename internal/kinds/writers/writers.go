@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -13,6 +14,8 @@ import (
 	k0sv1 "pawl.dev/pawl/api/k0s/v1beta1"
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/flux"
 	"pawl.dev/pawl/internal/kube/manifest"
 )
 
@@ -41,13 +44,16 @@ type Writer struct {
 	kubeconfig string
 }
 
-// Of reports whether an object of one of the Kinds has a controller other than Pawl at work.
+// Of reports whether an object of one of the Kinds has a controller at work that may not be Pawl.
 func Of(object *manifest.Object) (Writer, bool) {
 	writer := Writer{Key: manifest.KeyOf(object), UID: object.GetUID()}
 	spec := func(path ...string) string { return manifest.Text(object, append([]string{"spec"}, path...)...) }
 	switch writer.GroupKind() {
 	case HelmRelease:
 		writer.Controller, writer.Remedy = "Flux's helm-controller", "set spec.suspend on it, and then delete it"
+		if isPawls(object) { // The trace may be old, so it still counts as a writer.
+			writer.Controller = "Pawl's controller"
+		}
 		var named helmv2.HelmRelease
 		named.Name, named.Spec.ReleaseName, named.Spec.TargetNamespace = writer.Name, spec("releaseName"), spec("targetNamespace")
 		writer.release = named.ReleaseName()
@@ -78,6 +84,12 @@ func Of(object *manifest.Object) (Writer, bool) {
 		return writer, writer.Namespace == k0sv1.Namespace
 	}
 	return writer, false
+}
+
+func isPawls(object *manifest.Object) bool {
+	var declared helmv2.HelmRelease
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &declared)
+	return err == nil && new(flux.FrontEnd).ServerOf(&declared) == kinds.Pawl
 }
 
 // Keeps reports whether the writer's release is the given one in the writer's own cluster.

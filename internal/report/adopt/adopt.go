@@ -56,9 +56,9 @@ type Draft struct {
 }
 
 // Drafts returns one Draft for each of releases, which come from found.
-func Drafts(ctx context.Context, found *report.Survey, releases []*report.HelmRelease, options Options) []Draft {
+func Drafts(ctx context.Context, found *report.Survey, releases []*report.StoredRelease, options Options) []Draft {
 	names := objectNames(found, releases, options.Into)
-	return report.Each(releases, func(release *report.HelmRelease) Draft {
+	return report.Each(releases, func(release *report.StoredRelease) Draft {
 		draft := Draft{Of: release.Release}
 		if draft.Skipped = whyNot(release); draft.Skipped == nil {
 			draft.Skipped = draft.write(ctx, release, names[release], options)
@@ -71,12 +71,12 @@ func Drafts(ctx context.Context, found *report.Survey, releases []*report.HelmRe
 }
 
 // objectNames adds a release's namespace to its name where that would be another Release's.
-func objectNames(found *report.Survey, releases []*report.HelmRelease, into string) map[*report.HelmRelease]string {
+func objectNames(found *report.Survey, releases []*report.StoredRelease, into string) map[*report.StoredRelease]string {
 	taken := map[manifest.Key]bool{}
 	for _, declaration := range found.Declarations {
 		taken[declaration.Key()] = true
 	}
-	names := map[*report.HelmRelease]string{}
+	names := map[*report.StoredRelease]string{}
 	for _, release := range releases {
 		if whyNot(release) != nil {
 			continue
@@ -90,7 +90,7 @@ func objectNames(found *report.Survey, releases []*report.HelmRelease, into stri
 	return names
 }
 
-func whyNot(release *report.HelmRelease) error {
+func whyNot(release *report.StoredRelease) error {
 	switch head := release.History.Head(); {
 	case release.Declaration != nil:
 		return fmt.Errorf("%s declares it already", release.Declaration.Key())
@@ -106,7 +106,7 @@ func whyNot(release *report.HelmRelease) error {
 	return nil
 }
 
-func (d *Draft) write(ctx context.Context, release *report.HelmRelease, name string, options Options) error {
+func (d *Draft) write(ctx context.Context, release *report.StoredRelease, name string, options Options) error {
 	record, _, err := release.Store.Measure(ctx, release.History.Head())
 	if err != nil {
 		return err
@@ -159,7 +159,7 @@ func (d *Draft) write(ctx context.Context, release *report.HelmRelease, name str
 }
 
 // otherController names one that the survey cannot ask, or returns "".
-func otherController(release *report.HelmRelease, record *records.Record, rendered rendered) string {
+func otherController(release *report.StoredRelease, record *records.Record, rendered rendered) string {
 	if stamp := release.History.LastStamp(); stamp != nil && stamp.Owner.Kind != records.FileOwner {
 		return fmt.Sprintf("a %s of Pawl's that is deleted or in another cluster", stamp.Owner.Kind)
 	}

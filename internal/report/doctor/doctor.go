@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"pawl.dev/pawl/internal/kinds/flux"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release/mark"
@@ -20,19 +21,21 @@ type Check string
 
 // The checks.
 const (
-	OtherWriter       Check = "other-writer"
-	StuckPending      Check = "stuck-pending"
-	NameInUse         Check = "name-in-use"
-	ForcedUpgrade     Check = "forced-upgrade-over-pvc"
-	LeftoverDeleteJob Check = "leftover-delete-job"
-	LeftoverBinding   Check = "leftover-admin-binding"
-	SkippedUninstall  Check = "skipped-uninstall"
-	RemovedAPI        Check = "removed-api"
-	RecordSize        Check = "record-near-limit"
-	UnreadableRecord  Check = "unreadable-record"
-	LeftoverFinalizer Check = "leftover-finalizer"
-	OldKubernetes     Check = "old-kubernetes"
-	FleetUnserved     Check = "fleet-object-unserved"
+	OtherWriter           Check = "other-writer"
+	StuckPending          Check = "stuck-pending"
+	NameInUse             Check = "name-in-use"
+	ForcedUpgrade         Check = "forced-upgrade-over-pvc"
+	LeftoverDeleteJob     Check = "leftover-delete-job"
+	LeftoverBinding       Check = "leftover-admin-binding"
+	SkippedUninstall      Check = "skipped-uninstall"
+	RemovedAPI            Check = "removed-api"
+	RecordSize            Check = "record-near-limit"
+	UnreadableRecord      Check = "unreadable-record"
+	LeftoverFinalizer     Check = "leftover-finalizer"
+	OldKubernetes         Check = "old-kubernetes"
+	FleetUnserved         Check = "fleet-object-unserved"
+	LockdownLost          Check = "flux-lockdown-lost"
+	HelmControllerReturns Check = "helm-controller-returns"
 )
 
 // Finding is one fault.
@@ -53,6 +56,8 @@ type Report struct {
 	Findings  []Finding    `json:"findings"`
 	Unchecked []report.Gap `json:"unchecked"`
 	Kept      []Kept       `json:"kept"`
+	// Takeover is nil unless there are HelmReleases that Pawl does not serve.
+	Takeover *Takeover `json:"takeover,omitempty"`
 	// Notes tell of what is no fault, or not yet.
 	Notes []string `json:"notes"`
 }
@@ -65,6 +70,10 @@ type Options struct {
 	StuckAfter time.Duration
 	// Spell makes a line for a shell of a helm, kubectl or pawl command.
 	Spell func(words ...string) string
+	// Flux has the flags for HelmReleases that the user gave. Any but the namespace replace those that the cluster shows.
+	Flux flux.Options
+	// Rehearse is nil if no forecast is wanted.
+	Rehearse Rehearse
 }
 
 // examination is what the checks have to go on.
@@ -77,6 +86,8 @@ type examination struct {
 	served servedAPIs
 	// declared spares reading a release's record for each object that it has kept.
 	declared map[manifest.Release]mark.Declared
+	// besideHelmController is set once that has been reported for all HelmReleases.
+	besideHelmController bool
 	// version is that of Kubernetes.
 	version string
 	now     time.Time
@@ -102,21 +113,22 @@ func Examine(ctx context.Context, cluster *report.Cluster, options Options) (*Re
 	e.checkHeld(ctx)
 	e.checkKept(ctx)
 	e.checkFleet(ctx)
+	e.checkFlux(ctx)
 	remote := 0
 	for _, declaration := range e.Declarations {
-		if e.covers(declaration.Namespace) || (!declaration.Remote() && e.covers(declaration.TargetNamespace)) {
+		if e.covers(declaration.Namespace) || (!declaration.Remote && e.covers(declaration.TargetNamespace)) {
 			e.checkOtherWriter(declaration)
 			e.checkK0sName(ctx, declaration)
-			if declaration.Remote() {
+			if declaration.Remote {
 				remote++
 			}
 		}
 	}
 	if remote > 0 {
-		e.note("The releases of %d of the Releases are in other clusters. To check those, run this with their kubeconfigs.",
+		e.note("The releases of %d of the declarations are in other clusters. To check those, run this with their kubeconfigs.",
 			remote)
 	}
-	parts := report.Each(e.Releases, func(release *report.HelmRelease) *Report { return e.checkRelease(ctx, release) })
+	parts := report.Each(e.Releases, func(release *report.StoredRelease) *Report { return e.checkRelease(ctx, release) })
 	for _, part := range parts {
 		result.Findings, result.Notes = append(result.Findings, part.Findings...), append(result.Notes, part.Notes...)
 		for _, gap := range part.Unchecked {

@@ -56,11 +56,11 @@ func (e *examination) checkK0sName(ctx context.Context, declaration report.Decla
 // doubtOwnership says why the release with a Chart's name may be another's, or returns "". k0s has the same error for both.
 func (e *examination) doubtOwnership(ctx context.Context, declaration report.Declaration, chart *v1beta1.Chart) string {
 	for _, other := range e.Declarations {
-		if other.Key() != declaration.Key() && !other.Remote() && other.Release() == declaration.Release() {
+		if other.Key() != declaration.Key() && !other.Remote && other.Release() == declaration.Release() {
 			return other.Key().String() + " declares it too"
 		}
 	}
-	at := slices.IndexFunc(e.Releases, func(release *report.HelmRelease) bool {
+	at := slices.IndexFunc(e.Releases, func(release *report.StoredRelease) bool {
 		return release.Release == declaration.Release() && release.Driver == records.Secrets && release.Unreadable == nil
 	})
 	if at < 0 {

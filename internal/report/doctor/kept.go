@@ -67,7 +67,9 @@ func (e *examination) declaredBy(ctx context.Context, name manifest.Release) (ma
 	if known, found := e.declared[name]; found {
 		return known, nil
 	}
-	i := slices.IndexFunc(e.Releases, func(release *report.HelmRelease) bool { return release.Release == name })
+	i := slices.IndexFunc(e.Releases, func(release *report.StoredRelease) bool {
+		return release.Release == name || (release.Declaration != nil && release.Declaration.Release() == name)
+	})
 	if i < 0 || len(e.Releases[i].History.Live()) == 0 {
 		return nil, nil
 	}

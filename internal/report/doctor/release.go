@@ -32,14 +32,14 @@ type revision struct {
 // releaseCheck is one release under examination.
 type releaseCheck struct {
 	examination
-	*report.HelmRelease
+	*report.StoredRelease
 	// base is what an upgrade would start from: the last deployed revision, or else the head.
 	head, base revision
 }
 
 // checkRelease returns a report of its own, so that several can run at once.
-func (e *examination) checkRelease(ctx context.Context, release *report.HelmRelease) *Report {
-	r := &releaseCheck{examination: *e, HelmRelease: release}
+func (e *examination) checkRelease(ctx context.Context, release *report.StoredRelease) *Report {
+	r := &releaseCheck{examination: *e, StoredRelease: release}
 	r.result = &Report{}
 	switch err := r.read(ctx); {
 	case errors.Is(err, records.ErrStale): // It was uninstalled or pruned meanwhile.

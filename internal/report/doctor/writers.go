@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/native"
 	"pawl.dev/pawl/internal/kinds/writers"
 	"pawl.dev/pawl/internal/release"
@@ -14,7 +14,8 @@ import (
 
 // checkOtherWriter goes by Pawl's own report, since the other controller is no fault where Pawl does not run.
 func (e *examination) checkOtherWriter(declared report.Declaration) {
-	if declared.Reason == string(release.ReasonOtherWriter) {
+	toldOnce := e.besideHelmController && declared.Server() == kinds.HelmController
+	if declared.Reason == string(release.ReasonOtherWriter) && !toldOnce {
 		e.add(OtherWriter, declared.Key(), fmt.Sprintf("Pawl leaves release %s alone: %s.", declared.Release(), declared.Message),
 			"Leave it to one controller, as that says. Pawl carries on by itself once the other has let go.", e.why(declared))
 	}
@@ -23,10 +24,9 @@ func (e *examination) checkOtherWriter(declared report.Declaration) {
 // checkUnreportedWriters finds another controller that is told to keep a release of Pawl's, before either has acted on that.
 func (e *examination) checkUnreportedWriters(ctx context.Context) {
 	declared := slices.DeleteFunc(slices.Clone(e.Declarations), func(declaration report.Declaration) bool {
-		_, isRelease := declaration.Object.(*v1alpha1.Release)
 		covered := e.covers(declaration.Namespace) || e.covers(declaration.TargetNamespace)
 		reported := declaration.Reason == string(release.ReasonOtherWriter)
-		return !covered || declaration.Remote() || reported || (!isRelease && !declaration.ServedByPawl())
+		return !covered || declaration.Remote || reported || !declaration.ServedByPawl()
 	})
 	if len(declared) == 0 {
 		return
@@ -48,7 +48,7 @@ func (e *examination) checkUnreportedWriters(ctx context.Context) {
 	}
 }
 
-// readWriters leaves out the HelmCharts and Charts that Pawl serves.
+// readWriters leaves out the declarations that Pawl serves.
 func (e *examination) readWriters(ctx context.Context) (found []writers.Writer) {
 	for _, kind := range writers.Kinds {
 		if !e.served.has(kind) {
@@ -60,7 +60,7 @@ func (e *examination) readWriters(ctx context.Context) (found []writers.Writer) 
 				found = append(found, writer)
 			}
 		}
-		if kind == writers.HelmRelease || kind == writers.BundleDeployment { // The survey tells of its own kinds.
+		if kind == writers.BundleDeployment { // The survey tells of its own kinds.
 			e.miss(kind.Kind+"s"+report.Scope(""), err)
 		}
 	}
