@@ -65,6 +65,8 @@ func namesIn(ctx context.Context, open opener, given []string, typed string) (na
 		name := report.Reference(s.Kind, s.Name)
 		if uses[s.Name] == 1 && strings.HasPrefix(s.Name, typed) {
 			name = s.Name
+		} else if short := declared.Reporter.Kind().ShortName; short != "" && strings.HasPrefix(typed, short+"/") {
+			name = report.Reference(short, s.Name)
 		}
 		if strings.HasPrefix(name, typed) && !slices.Contains(given, name) {
 			names = append(names, cobra.CompletionWithDesc(name, s.Kind+", "+term.Line(string(s.State))))

@@ -64,7 +64,7 @@ It needs no cluster. No image is published, so push your own with make image, or
 			}
 			cmd.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
 				if flag.Changed && !slices.Contains(ownFlags, flag.Name) {
-					controller.Flags = append(controller.Flags, "--"+flag.Name+"="+strings.Trim(flag.Value.String(), "[]"))
+					controller.Flags = append(controller.Flags, "--"+flag.Name+"="+textOf(flag.Value))
 				}
 			})
 			if !cmd.Flags().Changed("image") {
@@ -90,6 +90,13 @@ It needs no cluster. No image is published, so push your own with make image, or
 	flags.StringVar(&apiServer, "api-server", "127.0.0.1:6443",
 		"with --bootstrap, the API server's `HOST:PORT` as a node sees it; loopback keeps the pod on control-plane nodes")
 	return cmd
+}
+
+func textOf(value pflag.Value) string {
+	if list, isList := value.(pflag.SliceValue); isList {
+		return strings.Join(list.GetSlice(), ",")
+	}
+	return value.String()
 }
 
 func splitAPIServer(address string) (string, uint16, error) {

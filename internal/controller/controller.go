@@ -111,14 +111,18 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		known = append(known, api.FrontEnd.Kind())
 	}
 	var served frontEnds
+	fetching := source.Options{Budget: renderer.Budget()}
 	for _, api := range options.APIs {
+		if api.Tunnel != nil {
+			fetching.Tunnel = api.Tunnel
+		}
 		if api.FrontEnd != nil {
 			served = append(served, api.FrontEnd)
 		}
 	}
 	shared := &engine.Engine{
 		Hub: engine.Site{Cluster: target, Watcher: watcher, Mirrors: mirrored}, Remotes: remotes,
-		Sources:   resolve.Sources{Fetcher: source.NewFetcher(source.Options{Budget: renderer.Budget()}), Renderer: renderer},
+		Sources:   resolve.Sources{Fetcher: source.NewFetcher(fetching), Renderer: renderer},
 		FindOwner: kinds.OwnerFinder(live, known), FindSuccessor: served.successorFinder(mgr.GetCache()),
 		Others:       &writers.Finder{Serves: served.serves},
 		RenameWindow: options.RenameWindow, ForeignTimeout: options.ForeignTimeout, Now: time.Now, Log: options.Log,

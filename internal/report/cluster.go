@@ -15,7 +15,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	networkingv1 "k8s.io/api/networking/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -67,7 +67,7 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
 	scheme, err := apis.Scheme(apis.All(),
 		batchv1.AddToScheme, rbacv1.AddToScheme, appsv1.AddToScheme, coordinationv1.AddToScheme, fleetv1.AddToScheme,
-		networkingv1.AddToScheme)
+		corev1.AddToScheme)
 	if err != nil {
 		return nil, err
 	}

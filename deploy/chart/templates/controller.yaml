@@ -73,14 +73,14 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- if or $bootstrap .Values.env }}
           env:
             {{- if $bootstrap }}
             - {name: KUBERNETES_SERVICE_HOST, value: {{ quote .Values.bootstrap.host }}}
             - {name: KUBERNETES_SERVICE_PORT, value: {{ quote .Values.bootstrap.port }}}
+            {{- else }}
+            - {name: PAWL_POD_NAMESPACE, value: {{ quote .Release.Namespace }}}
             {{- end }}
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
-          {{- end }}
           {{- if not $bootstrap }}
           ports:
             - {name: metrics, containerPort: 8080}

@@ -16,12 +16,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// serveLogs serves the part of the kubelet's API behind `kubectl logs` until ctx ends.
+// serveLogs serves the part of the kubelet's API behind `kubectl logs` and `port-forward` until ctx ends.
 func (n *Node) serveLogs(ctx context.Context, listener net.Listener, log *slog.Logger) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", n.handleLog)
+	mux.HandleFunc("/portForward/{namespace}/{pod}", n.handleForward)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "the simulated node runs no containers and serves only logs", http.StatusNotImplemented)
+		http.Error(w, "the simulated node runs no containers and serves only logs and port-forwards", http.StatusNotImplemented)
 	})
 	errorLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: errorLog}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet"
 	"pawl.dev/pawl/internal/kinds/flux"
@@ -33,6 +34,8 @@ type API struct {
 	Generators []generator.Kind
 	// Webhooks are the kinds that hear of pushes.
 	Webhooks []webhook.Kind
+	// Tunnel is that of source.Options. At most one API has one.
+	Tunnel func(host string) source.Dial
 	// Trusted namespaces join those of --trusted-namespaces.
 	Trusted []string
 	// Outbound namespaces are trusted for releases in other clusters only.

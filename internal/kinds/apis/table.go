@@ -1,7 +1,10 @@
 package apis
 
 import (
+	"os"
+
 	authorizationv1 "k8s.io/api/authorization/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -72,9 +75,9 @@ func k0sAPI(options Options) API {
 
 // fluxAPI brings no CRDs, since Flux stays installed and keeps its own in place.
 func fluxAPI(options Options) API {
-	front := &flux.FrontEnd{Options: options.Flux, Confined: options.Confined}
-	types := runtime.NewSchemeBuilder(helmv2.AddToScheme, sourcev1.AddToScheme, authorizationv1.AddToScheme)
-	return API{FrontEnd: front, AddToScheme: types.AddToScheme, AddGenerators: front.Add}
+	front := &flux.FrontEnd{Options: options.Flux, Confined: options.Confined, PodNamespace: os.Getenv(flux.PodNamespaceVariable)}
+	types := runtime.NewSchemeBuilder(helmv2.AddToScheme, sourcev1.AddToScheme, authorizationv1.AddToScheme, networkingv1.AddToScheme)
+	return API{FrontEnd: front, AddToScheme: types.AddToScheme, AddGenerators: front.Add, Tunnel: front.Tunnel}
 }
 
 // fleetAPI gives the controller's rights only to the namespace that has its cluster as a Cluster.

@@ -15,6 +15,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/kube/forward"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/remedy"
 )
@@ -34,6 +35,8 @@ type FrontEnd struct {
 	Options
 	// Confined trusts no namespace but those of --trusted-namespaces.
 	Confined bool
+	// PodNamespace is the value of PodNamespaceVariable.
+	PodNamespace string
 	// tenancy is nil in a command that acts with its user's rights alone.
 	tenancy *tenancy
 	// running is nil in a command.
@@ -45,6 +48,8 @@ type running struct {
 	generator.Shared
 	flux  *installation
 	relay *relay
+	// forwarder is nil on the pod network.
+	forwarder *forward.Dialer
 	// sourceKinds are those that the cluster had at the start.
 	sourceKinds []string
 }
@@ -58,7 +63,10 @@ func (f *FrontEnd) Add(mgr manager.Manager, shared generator.Shared) (err error)
 	if f.sourceKinds, err = watchSources(mgr); err != nil {
 		return err
 	}
-	f.relay = newRelay(f.eventsAddress, shared.Log)
+	if err := f.reachFlux(mgr); err != nil {
+		return err
+	}
+	f.relay = newRelay(f.eventsAddress, f.transportTo, shared.Log)
 	return mgr.Add(f.relay)
 }
 

@@ -41,12 +41,13 @@ type notification struct {
 type relay struct {
 	queue chan notification
 	// address returns "" if there is nowhere to post to.
-	address func(context.Context) string
-	log     *slog.Logger
+	address     func(context.Context) string
+	transportTo func(host string) http.RoundTripper
+	log         *slog.Logger
 }
 
-func newRelay(address func(context.Context) string, log *slog.Logger) *relay {
-	return &relay{make(chan notification, maxQueuedEvents), address, log}
+func newRelay(address func(context.Context) string, transportTo func(host string) http.RoundTripper, log *slog.Logger) *relay {
+	return &relay{make(chan notification, maxQueuedEvents), address, transportTo, log}
 }
 
 func (r *relay) add(event notification) {
@@ -86,7 +87,7 @@ func (r *relay) post(ctx context.Context, event notification) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Transport: r.transportTo(request.URL.Hostname())}).Do(request)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,6 +38,13 @@ type Controller struct {
 
 // ServesFlux reports whether it is a Pawl with --compat=flux. It may be nil.
 func (c *Controller) ServesFlux() bool { return c != nil && slices.Contains(c.Compat, "flux") }
+
+// IsOnPodNetwork reports whether it is a Pawl that needs Openings.
+func (c *Controller) IsOnPodNetwork() bool {
+	return slices.ContainsFunc(c.Deployment.Spec.Template.Spec.Containers, func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool { return variable.Name == PodNamespaceVariable })
+	})
+}
 
 // ReadSetup returns as much as it could read. namespace is Flux's, or "" to have it found. Anyone can
 // name a Deployment after a controller, so it looks only where a ClusterRoleBinding names that controller's account.

@@ -78,15 +78,15 @@ func (d *Dialer) backend(ctx context.Context, key types.NamespacedName, port str
 		return nil, 0, err
 	}
 	for _, pod := range pods.Items {
-		if target := PortOf(pod.Spec, service.Spec.Ports[at].TargetPort); target != 0 && isReady(pod) {
+		if target := portOf(pod.Spec, service.Spec.Ports[at].TargetPort); target != 0 && isReady(pod) {
 			return &pod, target, nil
 		}
 	}
 	return nil, 0, fmt.Errorf("none of its %d pods is ready", len(pods.Items))
 }
 
-// PortOf returns the number of a pod's port, or 0 if it has none of that name.
-func PortOf(pod corev1.PodSpec, port intstr.IntOrString) int32 {
+// portOf returns the number of a pod's port, or 0 if it has none of that name.
+func portOf(pod corev1.PodSpec, port intstr.IntOrString) int32 {
 	for _, container := range pod.Containers {
 		for _, declared := range container.Ports {
 			if port.Type == intstr.String && declared.Name == port.StrVal {

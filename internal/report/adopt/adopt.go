@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -92,7 +91,7 @@ func objectNames(found *report.Survey, releases []*report.StoredRelease, into st
 
 func whyNot(release *report.StoredRelease) error {
 	switch head := release.History.Head(); {
-	case release.Declaration != nil:
+	case release.Declaration != nil && (helmReleaseOf(release) == nil || release.Declaration.ServedByPawl()):
 		return fmt.Errorf("%s declares it already", release.Declaration.Key())
 	case release.Unreadable != nil:
 		return release.Unreadable
@@ -119,11 +118,27 @@ func (d *Draft) write(ctx context.Context, release *report.StoredRelease, name s
 	if chart.Name == "" || chart.Version == "" {
 		return errors.New("its record names no chart")
 	}
-	if other := otherController(release, record, rendered); other != "" && !options.Named {
+	const asItIs = "--compat=flux serves that as it is, with no Release"
+	keeper, other := helmReleaseOf(release), otherController(release, record, rendered)
+	switch {
+	case record.Namespace != "" && record.Namespace != release.Namespace:
+		return fmt.Errorf("its objects are in namespace %s, apart from its records, which only a HelmRelease can declare; %s",
+			record.Namespace, asItIs)
+	case keeper != nil && !options.Named:
+		return fmt.Errorf("%s keeps it, and %s; name the release to adopt it anyway", release.Declaration.Key(), asItIs)
+	case keeper != nil:
+		d.note("%s keeps it, and %s. To use this instead, suspend that HelmRelease and then delete it. "+
+			"What Flux patched is not in this Release, so expect one upgrade.", release.Declaration.Key(), asItIs)
+	case other != "" && !options.Named:
 		return fmt.Errorf("%s may still manage it; name the release to adopt it anyway", other)
-	} else if other != "" {
+	case other != "":
 		d.note("It was last changed by %s. Make sure that it has let go. "+
 			"What it patched is not in this Release, so expect one upgrade.", other)
+	}
+	if published := publishedVersion(chart.Version, keeper, rendered.isFromFlux()); published != chart.Version {
+		d.note("Flux deployed the chart as version %s, which no repository has. Check that %s is the published one. "+
+			"Pods that carry the version in a label will restart.", chart.Version, published)
+		chart.Version = published
 	}
 	repo := cmp.Or(options.Repos[chart.Name], options.Repos[""], UnknownRepo)
 	d.Release = &v1alpha1.Release{
@@ -169,7 +184,7 @@ func otherController(release *report.StoredRelease, record *records.Record, rend
 	if json.Unmarshal(record.Chart, &chart) == nil && chart.Metadata.Annotations["fleet.cattle.io/bundle-id"] != "" {
 		return "Fleet"
 	}
-	if strings.Contains(rendered.text, "helm.toolkit.fluxcd.io/name:") {
+	if rendered.isFromFlux() {
 		return "Flux"
 	}
 	return ""

@@ -34,6 +34,7 @@ const (
 	LeftoverFinalizer     Check = "leftover-finalizer"
 	OldKubernetes         Check = "old-kubernetes"
 	FleetUnserved         Check = "fleet-object-unserved"
+	FluxShut              Check = "flux-network-closed"
 	LockdownLost          Check = "flux-lockdown-lost"
 	HelmControllerReturns Check = "helm-controller-returns"
 )

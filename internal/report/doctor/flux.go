@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -54,7 +55,10 @@ func (e *examination) checkFlux(ctx context.Context) {
 	})
 	if isAtWork {
 		f.checkBeside()
+	}
+	if f.Pawl.ServesFlux() {
 		f.checkLockdown()
+		f.checkNetwork(ctx)
 	}
 	f.checkReturn(ctx, isAtWork)
 	f.forecast(ctx)
@@ -94,9 +98,6 @@ func (f *fluxCheck) checkBeside() {
 }
 
 func (f *fluxCheck) checkLockdown() {
-	if !f.Pawl.ServesFlux() {
-		return
-	}
 	next, _ := f.Successor(f.objects())
 	if lost := f.Pawl.Lacks(next); len(lost) > 0 {
 		own := f.Pawl.Deployment
@@ -104,6 +105,25 @@ func (f *fluxCheck) checkLockdown() {
 			fmt.Sprintf("helm-controller has %s, and Pawl does not, so HelmReleases are not held to the same limits.",
 				strings.Join(lost, " and ")),
 			"Install Pawl again with helm-controller's settings. Add your --image and any other flags of yours.", f.manifests(next))
+	}
+}
+
+func (f *fluxCheck) checkNetwork(ctx context.Context) {
+	if !f.Pawl.IsOnPodNetwork() {
+		return
+	}
+	own := f.Pawl.Deployment
+	wanted, kept, err := flux.Openings(ctx, f.cluster.API, f.Setup.Namespace, own.Namespace)
+	f.missInFlux("NetworkPolicies"+report.Scope(f.Setup.Namespace), err)
+	for _, policy := range wanted {
+		if slices.ContainsFunc(kept, func(other networkingv1.NetworkPolicy) bool { return other.Name == policy.Name }) {
+			continue
+		}
+		f.add(FluxShut, manifest.Key{Kind: "NetworkPolicy", Namespace: policy.Namespace, Name: policy.Name},
+			fmt.Sprintf("It is missing, so NetworkPolicy %s may keep Pawl from fetching charts or posting events.",
+				policy.OwnerReferences[0].Name),
+			"Pawl's controller writes it. See whether that runs, and what refuses it.",
+			f.kubectl(own.Namespace, "logs", "deployment/"+own.Name))
 	}
 }
 
