@@ -158,7 +158,7 @@ func TestDoctorForecastsATakeoverAndThenWatchesOverIt(t *testing.T) {
 			"same NoRevision, shared NewRevision, stray Unknown SourceUnavailable")
 	h.Want(w.Env, "what changes", fmt.Sprint(report.Takeover.HelmReleases[0].Changes), "[ConfigMap "+w.Namespace+"/edited]")
 	w.WantText(c.pawl(0, "doctor"), "no revision   HelmRelease "+w.Namespace+"/same", "revision 1 differs", "pawl diff helmrelease/edited",
-		"pawl manifests --compat=flux --feature-gates=OOMWatch=true --flux-trust-all-namespaces", "undo a kubectl scale")
+		"pawl manifests --compat=flux --feature-gates=OOMWatch=true --flux-trust-all-namespaces", "Kustomization flux-system/flux-system applies")
 
 	// The other commands know whose it is, too.
 	w.WantText(c.pawl(0, "get", "hr/same"), "Flux's helm-controller serves it, and reports Ready=True")

@@ -20,6 +20,7 @@ import (
 
 	helmv1 "pawl.dev/pawl/api/k3s/v1"
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/flux"
 	"pawl.dev/pawl/internal/kinds/k0s"
@@ -75,6 +76,10 @@ func (s *Session) Declarations(ctx context.Context, files *Files) ([]*Declaratio
 			intent.Owner.Kind, intent.Owner.UID = records.FileOwner, types.UID(records.DigestOf(intent.Release.String()))
 			// What the file has kept of a cluster's bookkeeping says nothing here.
 			intent.HasFinalizer, intent.Inventory, intent.Inherited = false, release.Inventory{}, false
+		}
+		if intent := declared.Intent; fault.ReasonOf(intent.Invalid) == flux.ReasonSourceNotReady {
+			intent.Invalid = fault.Permanent(flux.ReasonSourceNotReady, "%s; the chart comes from that source in the cluster, "+
+				"so to preview another, apply it with the annotation %s: Manual", intent.Invalid, v1alpha1.ApprovalAnnotation)
 		}
 		declared.InCluster = inCluster
 		all = append(all, declared)

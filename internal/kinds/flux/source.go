@@ -126,7 +126,11 @@ func (f *FrontEnd) chartOf(ctx context.Context, reader client.Reader, declared *
 // whyOutdated keeps new values from meeting the chart that was declared before them.
 func whyOutdated(found sourcev1.Source, declared *helmv2.HelmRelease) string {
 	chart, isHelmChart := found.(*sourcev1.HelmChart)
-	if isHelmChart && declared.Spec.Chart != nil && !equality.Semantic.DeepEqual(chart.Spec, helmChartFor(declared).Spec) {
+	if !isHelmChart || declared.Spec.Chart == nil {
+		return ""
+	}
+	wanted := helmChartFor(declared).Spec
+	if wanted.Interval = chart.Spec.Interval; !equality.Semantic.DeepEqual(chart.Spec, wanted) {
 		return "it has yet to follow spec.chart"
 	}
 	return ""
