@@ -94,7 +94,8 @@ func (c fluxCluster) pawl(code int, args ...string) string {
 
 func (c fluxCluster) doctor(code int, flags ...string) doctor.Report {
 	c.T.Helper()
-	return decoded[doctor.Report](c.Env, code, append(flags, "doctor", "-n", c.Namespace, "--kubeconfig="+c.remote.Kubeconfig)...)
+	args := []string{"doctor", "-n", c.Namespace, "--kubeconfig=" + c.remote.Kubeconfig}
+	return decoded[doctor.Report](c.Env, code, append(args, flags...)...)
 }
 
 func (c fluxCluster) wantVerdicts(report doctor.Report, flags, verdicts string) {
