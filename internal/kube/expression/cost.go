@@ -3,6 +3,7 @@ package expression
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
@@ -21,6 +22,9 @@ const (
 	bytesPerUnit = 10
 	// maxCopies bounds how many times over the literals of an expression can hold one value, which costs nothing until it is read.
 	maxCopies = 256
+	// maxTime ends one very long loop, whose accounting takes CEL longer with each turn. It is checked every turnsPerCheck.
+	maxTime       = 5 * time.Second
+	turnsPerCheck = 100
 )
 
 // quadratic lists the functions whose work or result can be the product of their arguments' sizes.
@@ -41,7 +45,8 @@ func limitedProgram(env *cel.Env, tree *cel.Ast) (cel.Program, error) {
 		}
 		return step, nil
 	}
-	return env.Program(tree, cel.CostLimit(maxCost), cel.CostTracking(bySize{}), cel.CustomDecoratorV2(guard))
+	return env.Program(tree, cel.CostLimit(maxCost), cel.CostTracking(bySize{}), cel.CustomDecoratorV2(guard),
+		cel.InterruptCheckFrequency(turnsPerCheck))
 }
 
 // copiesIn multiplies the numbers of computed items in an expression's literals, since each may be nested in the next.

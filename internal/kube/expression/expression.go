@@ -3,6 +3,7 @@
 package expression
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -79,8 +80,12 @@ func compile(text string, variables []string) (*Condition, error) {
 
 // Eval takes each variable as decoded JSON.
 func (c *Condition) Eval(variables map[string]any) (bool, error) {
-	result, _, err := c.program.Eval(variables)
-	if err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), maxTime)
+	defer cancel()
+	result, _, err := c.program.ContextEval(ctx, variables)
+	if err != nil && ctx.Err() != nil {
+		return false, errTooCostly
+	} else if err != nil {
 		return false, c.withoutData(err)
 	}
 	truth, isBool := result.(types.Bool)

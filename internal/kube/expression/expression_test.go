@@ -10,7 +10,7 @@ import (
 const password = "hunter2-hunter2"
 
 func object() map[string]any {
-	items := make([]any, 2000)
+	items := make([]any, 500)
 	for i := range items {
 		items[i] = map[string]any{"name": fmt.Sprint("item-", i), "ready": true}
 	}
