@@ -3,6 +3,7 @@ package flux
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -147,4 +148,44 @@ func (r helmRelease) awaitPosted(want string) helmRelease {
 		r.w.T.Fatalf("posted %q, want %q: %+v", got, want, r.w.receiver.Events(r.Name))
 	}
 	return r
+}
+
+// stalled waits until the last try has failed, and nothing is to follow it.
+func (r helmRelease) stalled(history string) helmRelease {
+	r.w.T.Helper()
+	r.await("no further try after "+history, func(object *helmv2.HelmRelease) bool {
+		return condition(object, "Stalled").Reason == "RetriesExceeded" && r.release.History() == history &&
+			object.Status.History[0].Version == len(strings.Split(history, ","))
+	})
+	return r
+}
+
+// wantConditions checks those that Flux knows, in the form "Ready=True InstallSucceeded, Released=…" and in order of type.
+func (r helmRelease) wantConditions(want string) helmRelease {
+	r.w.T.Helper()
+	var got []string
+	for _, found := range r.get().Status.Conditions {
+		if found.Type != helmv2.ConditionPawl && found.Type != "Healthy" {
+			got = append(got, fmt.Sprintf("%s=%s %s", found.Type, found.Status, found.Reason))
+		}
+	}
+	slices.Sort(got)
+	h.Want(r.w.Env, "conditions", strings.Join(got, ", "), want)
+	return r
+}
+
+// follow records each state of the object, and returns those up to the present one.
+func (r helmRelease) follow() (states func() []*helmv2.HelmRelease) {
+	r.w.T.Helper()
+	seen := []*helmv2.HelmRelease{r.get()}
+	changes, err := h.Client.Watch(r.w.T.Context(), &helmv2.HelmReleaseList{}, client.InNamespace(r.Namespace),
+		client.MatchingFields{"metadata.name": r.Name}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: seen[0].ResourceVersion}})
+	r.w.Must(err)
+	r.w.T.Cleanup(changes.Stop)
+	return func() []*helmv2.HelmRelease {
+		for present := r.get().ResourceVersion; seen[len(seen)-1].ResourceVersion != present; {
+			seen = append(seen, (<-changes.ResultChan()).Object.(*helmv2.HelmRelease))
+		}
+		return seen
+	}
 }

@@ -121,3 +121,14 @@ func (w *world) in(namespace string) *h.Env {
 	other.Namespace = namespace
 	return &other
 }
+
+// hook is a Job that runs at some events.
+func hook(name, events string) h.Files { return h.Job(name, h.Hook(events)) }
+
+func (w *world) hold(podPrefix string) (release func()) {
+	return h.Cluster.Node.Hold(w.Namespace, podPrefix)
+}
+
+func (w *world) fail(podPrefix string) (stop func()) {
+	return h.Cluster.Node.Fail(w.Namespace, podPrefix)
+}

@@ -1,0 +1,86 @@
+package flux
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	h "pawl.dev/pawl/test/internal/harness"
+)
+
+func TestRecordsStayBesideAHelmReleaseThatTargetsAnotherNamespace(t *testing.T) {
+	w, _ := start(t)
+	target := w.in(w.Namespace + "-target")
+	w.push("1.0.0", h.ConfigMap("settings"), hook("migrate", "pre-install,pre-upgrade"), hook("farewell", "post-delete"))
+	r := w.declare("app", "targetNamespace: "+target.Namespace)
+	r.awaitCondition("Ready=False InstallFailed", "spec.install.createNamespace")
+	r.edit("install: {createNamespace: true}").ready(1).edit("values: {value: two}").ready(2)
+
+	status := r.get().Status
+	h.Want(w.Env, "the release", status.History[0].Namespace+"/"+status.History[0].Name, target.Namespace+"/"+target.Namespace+"-app")
+	h.Want(w.Env, "the storage", status.StorageNamespace, w.Namespace)
+	w.WantText(w.Helm("get", "values", target.Namespace+"-app"), "value: two")
+	h.Want(w.Env, "records in the target", target.Release(target.Namespace+"-app").History(), "")
+	settings := h.Read[corev1.ConfigMap](target, "settings")
+	h.Want(w.Env, "the object's release", settings.Annotations["meta.helm.sh/release-namespace"], target.Namespace)
+
+	r.remove().wantHistory("")
+	target.WantStarted("migrate migrate farewell")
+	h.Want(w.Env, "the object", target.Value("settings"), "absent")
+
+	// A create that a dead replica had sent lands only now.
+	settings.ObjectMeta = metav1.ObjectMeta{
+		Namespace: target.Namespace, Name: settings.Name, Labels: settings.Labels, Annotations: settings.Annotations,
+	}
+	w.Create(settings)
+	w.Eventually("the tombstone to undo it", func() bool { return target.Value("settings") == "absent" })
+}
+
+func TestAMovedReleaseStaysUntilItIsDeleted(t *testing.T) {
+	w, _ := start(t)
+	storage, name := w.namespace("storage"), strings.Repeat("long-", 12)+"name"
+	w.push("1.0.0", h.ConfigMap("settings"), hook("farewell", "pre-delete"))
+	r := w.declare(name, "storageNamespace: "+storage).ready(1).wantHistory("1 deployed")
+	h.Want(w.Env, "the shortened name", r.get().Status.History[0].Name, "long-long-long-long-long-long-long-long--83232e2b9f3f")
+
+	r.edit("{releaseName: other, values: {value: two}}").awaitCondition("Stalled=True ReleaseMoved", "/other")
+	r.edit("{releaseName: null, storageNamespace: null}").awaitCondition("Stalled=True ReleaseMoved", "records in "+storage)
+	h.Want(w.Env, "the value", w.Value("settings"), "none")
+	r.edit("storageNamespace: " + storage).ready(2)
+	r.edit("{targetNamespace: " + storage + ", storageNamespace: null}").awaitCondition("Stalled=True ReleaseMoved")
+
+	r.remove().wantHistory("")
+	w.WantStarted("farewell")
+	h.Want(w.Env, "the object", w.Value("settings"), "absent")
+}
+
+func TestDeletingASecondHelmReleaseSparesTheRelease(t *testing.T) {
+	w, _ := start(t)
+	w.push("1.0.0", h.ConfigMap("settings"))
+	first := w.declare("app", "").ready(1)
+	second := w.declare("second", "{releaseName: app, values: {value: two}}")
+	second.awaitCondition("Ready=False InstallFailed", "belongs to HelmRelease "+w.Namespace+"/app")
+	second.remove()
+	first.ready(1).wantHistory("1 deployed")
+	h.Want(w.Env, "the value", w.Value("settings"), "none")
+}
+
+func TestKubeConfigLeadsToTheCluster(t *testing.T) {
+	w, _ := start(t)
+	w.push("1.0.0", h.ConfigMap("settings"), hook("migrate", "pre-install"))
+	r := w.declare("app", "kubeConfig: {secretRef: {name: remote}}")
+	r.awaitCondition("Ready=False InstallFailed", "remote")
+	proxy, path := w.ProxyTo(h.Cluster.Config)
+	w.Kubectl("", "create", "secret", "generic", "remote", "--from-file=value.yaml="+path)
+	r.ready(1).remove().wantHistory("")
+	w.WantStarted("migrate")
+	var verbs []string
+	for _, request := range proxy.Requests() {
+		if request.IsWrite() && request.Name == "settings" {
+			verbs = append(verbs, request.Verb)
+		}
+	}
+	h.Want(w.Env, "writes through the kubeconfig", strings.Join(verbs, " "), "apply delete")
+}
