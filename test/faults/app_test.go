@@ -39,6 +39,8 @@ type app struct {
 	api     *api
 	removed bool
 	chart   []byte
+	// adopts is set if the helm CLI installs the release. keepsHistory is for a HelmRelease.
+	adopts, keepsHistory bool
 }
 
 func (s *stage) newApp(t *testing.T, namespace, shard string, chart []byte) *app {

@@ -125,6 +125,7 @@ func tidy(e *h.Env, namespaces iter.Seq[string]) {
 		for _, kind := range []client.Object{&corev1.Secret{}, &corev1.PersistentVolumeClaim{}} {
 			e.Must(h.Client.DeleteAllOf(context.Background(), kind, client.InNamespace(namespace)))
 		}
+		e.Must(h.Client.DeleteAllOf(context.Background(), &corev1.Secret{}, client.InNamespace(namespace+observer.StorageSuffix)))
 	}
 }
 
@@ -150,6 +151,7 @@ type trial struct {
 
 func (t *trial) run(test *testing.T) {
 	t.app = t.batch.newApp(test, t.trap.namespace, t.batch.shard, t.archive(test))
+	t.adopts = t.scenario.adopts
 	defer t.discard()
 	defer t.explainFailure()
 	begin := t.scenario.prepare(t)
@@ -191,6 +193,9 @@ func (t *trial) archive(test *testing.T) []byte {
 		files["crds/gadgets.yaml"] = strings.NewReplacer("Widget", "Gadget", "plural: widgets", "plural: gadgets",
 			"{name: widgets", "{labels: {"+observer.NamespaceLabel+": "+t.trap.namespace+"}, name: gadgets").Replace(crd)
 	}
+	if imitate := t.batch.api.imitate; imitate != nil && t.scenario.adopts {
+		imitate(files, t.trap.namespace)
+	}
 	return sourcetest.Archive(test, files)
 }
 
@@ -218,7 +223,7 @@ func (t *trial) callSecondReplica() {
 func (t *trial) changeLater() {
 	later := t.plain("later")
 	later.Hooks = t.write.resource == "jobs" || t.write.resource == "pods" || t.write.name == "scratch"
-	if t.scenario.history == "" {
+	if t.scenario.uninstalls() {
 		t.create(later)
 	} else {
 		t.edit(later)
@@ -227,7 +232,7 @@ func (t *trial) changeLater() {
 
 // deleteLater leaves a stale write nothing to land on. After an uninstall, that takes a whole further life.
 func (t *trial) deleteLater() {
-	if t.scenario.history == "" {
+	if t.scenario.uninstalls() {
 		later := t.plain("later")
 		later.UndoHooks = true
 		t.install(later)
@@ -237,7 +242,7 @@ func (t *trial) deleteLater() {
 
 // editWhileDown leaves out the hooks, so that the next operation does not clean up by chance after the one that it cuts short.
 func (t *trial) editWhileDown() {
-	if t.scenario.history != "" {
+	if !t.scenario.uninstalls() {
 		t.edit(t.plain("later"))
 	}
 }

@@ -3,6 +3,7 @@ package faults
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,10 +20,16 @@ type scenario struct {
 	prepare func(*trial) (begin func())
 	// history is the outcome, with or without a fault. It is empty for a release that is gone.
 	history string
-	// ownAPIOnly leaves it out of the sweeps through the other APIs.
-	ownAPIOnly bool
+	// only, if set, lists the APIs whose sweeps have it.
+	only []*api
+	// adopts is set if the helm CLI installs the release.
+	adopts bool
 	// noCRDs is set if CRDs would add no write that another scenario lacks.
 	noCRDs bool
+}
+
+func (s *scenario) uninstalls() bool {
+	return s.history == "" || strings.HasSuffix(s.history, "uninstalled")
 }
 
 // plain has every object that outlasts an operation, and nothing that runs a pod.
@@ -60,8 +67,8 @@ var scenarios = []scenario{
 		return func() { t.edit(t.full("v2")) }
 	}},
 	// It begins as the upgrade's Job is about to fail. The writes until then are those of the upgrade above.
-	// The other APIs retry a failure, so their history has no fixed end.
-	{name: "rollback", history: "1 superseded, 2 failed, 3 deployed", ownAPIOnly: true, prepare: func(t *trial) func() {
+	// k3s and k0s retry a failure, so their history has no fixed end. A HelmRelease cleans up before it rolls back.
+	{name: "rollback", history: "1 superseded, 2 failed, 3 deployed", only: []*api{ownAPI, fluxAPI}, prepare: func(t *trial) func() {
 		first, second := t.plain("v1"), t.plain("v2")
 		first.UndoHooks, second.Fail = true, true
 		t.install(first)
@@ -70,7 +77,7 @@ var scenarios = []scenario{
 		t.awaitStart("task-v2", 1)
 		return letGo
 	}},
-	{name: "go-back", history: "1 superseded, 2 superseded, 3 deployed", ownAPIOnly: true, prepare: func(t *trial) func() {
+	{name: "go-back", history: "1 superseded, 2 superseded, 3 deployed", only: []*api{ownAPI}, prepare: func(t *trial) func() {
 		first := t.plain("v1")
 		first.UndoHooks = true
 		t.install(first)
@@ -81,7 +88,7 @@ var scenarios = []scenario{
 		return func() { t.annotate(v1alpha1.RollbackAnnotation, "1@"+string(head.UID)) }
 	}},
 	// It has no hooks, since only its first writes differ from the upgrade's.
-	{name: "approve", history: "1 superseded, 2 deployed", ownAPIOnly: true, prepare: func(t *trial) func() {
+	{name: "approve", history: "1 superseded, 2 deployed", only: []*api{ownAPI}, prepare: func(t *trial) func() {
 		t.install(t.plain("v1"))
 		t.annotate(v1alpha1.ApprovalAnnotation, string(v1alpha1.ApprovalManual))
 		t.edit(t.plain("v2"))
@@ -105,7 +112,7 @@ var scenarios = []scenario{
 		}
 	}},
 	// It begins as the custom resource on which an upgrade has timed out becomes healthy.
-	{name: "reopen", history: "1 superseded, 2 deployed", ownAPIOnly: true, noCRDs: true, prepare: func(t *trial) func() {
+	{name: "reopen", history: "1 superseded, 2 deployed", only: []*api{ownAPI}, noCRDs: true, prepare: func(t *trial) func() {
 		t.template.Spec.OnFailure.Action = v1alpha1.FailureKeep
 		t.install(t.plain("v1"))
 		second := t.plain("v2")
@@ -117,7 +124,7 @@ var scenarios = []scenario{
 		t.awaitConcluded()
 		return func() { t.Must(t.MendGauge(t.T.Context())) }
 	}},
-	{name: "adopt", history: "1 deployed", prepare: func(t *trial) func() {
+	{name: "adopt", history: "1 deployed", adopts: true, prepare: func(t *trial) func() {
 		folder := t.T.TempDir()
 		chart, values := filepath.Join(folder, "chart.tgz"), filepath.Join(folder, "values.json")
 		t.Must(os.WriteFile(chart, t.chart, 0o600))
@@ -143,7 +150,7 @@ var scenarios = []scenario{
 		return func() { t.edit(t.misspelt("v2")) }
 	}},
 	// The other kinds are named after their release, or their namespace.
-	{name: "rename", history: "1 deployed", ownAPIOnly: true, noCRDs: true, prepare: func(t *trial) func() {
+	{name: "rename", history: "1 deployed", only: []*api{ownAPI}, noCRDs: true, prepare: func(t *trial) func() {
 		t.install(t.plain("v1"))
 		return func() { t.rename(false) }
 	}},
@@ -153,6 +160,12 @@ var scenarios = []scenario{
 		t.install(first)
 		t.edit(second) // So that there is more than one record to purge.
 		t.awaitConcluded()
+		return t.remove
+	}},
+	{name: "keep-history", history: "1 uninstalled", only: []*api{fluxAPI}, noCRDs: true, prepare: func(t *trial) func() {
+		values := t.plain("v1")
+		values.UndoHooks, t.keepsHistory = true, true
+		t.install(values)
 		return t.remove
 	}},
 }

@@ -39,6 +39,8 @@ func TestK3sSweep(t *testing.T) { newStage(t, k3sAPI).sweep(t) }
 
 func TestK0sSweep(t *testing.T) { newStage(t, k0sAPI).sweep(t) }
 
+func TestFluxSweep(t *testing.T) { newStage(t, fluxAPI).sweep(t) }
+
 func (s *stage) sweep(t *testing.T) {
 	var discovery, all []point
 	for _, scenario := range s.api.scenarios() {

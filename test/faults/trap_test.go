@@ -63,7 +63,7 @@ func namespaceOf(request faultproxy.Request) string {
 		name, _, _ := strings.Cut(tombstonePrefix.ReplaceAllString(request.Name, ""), ".")
 		return name
 	}
-	return request.Namespace
+	return strings.TrimSuffix(request.Namespace, observer.StorageSuffix)
 }
 
 func (t *trap) identify(request faultproxy.Request) write {
@@ -100,7 +100,7 @@ func (t *trap) intercept(request faultproxy.Request) faultproxy.Fault {
 		afterwards = nil
 	}
 	t.sprung, t.lastActive = t.sprung || springs, time.Now()
-	if request.Verb == "get" && slices.Contains([]string{"releases", "helmcharts", "charts"}, request.Resource) {
+	if request.Verb == "get" && slices.Contains([]string{"releases", "helmcharts", "charts", "helmreleases"}, request.Resource) {
 		t.lastRead = t.lastActive
 	}
 	t.mutex.Unlock()

@@ -18,7 +18,7 @@ func (s *Subject) CheckHelm(helm func(args ...string) (string, error)) error {
 		}
 		return summarize(stored)
 	})
-	ask := func(args ...string) (string, error) { return helm(append(args, "--namespace="+s.namespace)...) }
+	ask := func(args ...string) (string, error) { return helm(append(args, "--namespace="+s.storage())...) }
 	if err := compareWithHelm(ask, head, want); err != nil {
 		return Violations{{OrdinaryHelm, err.Error()}}
 	}

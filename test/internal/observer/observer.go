@@ -8,6 +8,7 @@
 package observer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -155,6 +156,11 @@ func (s *Subject) Timeline(lines int) string {
 }
 
 func (s *Subject) starts() []node.Start { return s.observer.node.Starts(s.namespace) }
+
+// storage returns the namespace that was declared for the records.
+func (s *Subject) storage() string {
+	return cmp.Or(read(s, func(story *story) string { return story.storage }), s.namespace)
+}
 
 // History returns the stored revisions, as in "1 superseded, 2 deployed".
 func (s *Subject) History() string {

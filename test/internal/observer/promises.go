@@ -15,6 +15,7 @@ func (s *story) judge(starts []node.Start) Violations {
 	found := slices.Clone(s.broken)
 	s.checkRevisions(&found)
 	s.checkEndings(&found)
+	s.checkCleanUps(&found)
 	s.checkStarts(&found, starts)
 	s.checkUpdates(&found)
 	s.checkLosses(&found)
@@ -35,13 +36,14 @@ func (s *story) checkRevisions(found *Violations) {
 				found.add(StartsOnce, "revision %d installs a running release again", r.Version)
 			}
 		}
-		if previous != nil && (previous.uninstalling != 0 || previous.lost) {
-			previous, lastDeployed = nil, nil
-		}
-		if previous == nil && r.Version != 1 {
+		ended := previous == nil || previous.uninstalling != 0 || previous.lost
+		if continues := !ended || (previous != nil && previous.uninstalled != 0); !continues && r.Version != 1 {
 			found.add(OneRevision, "revision %d follows no other", r.Version)
-		} else if previous != nil && r.Version != previous.Version+1 {
+		} else if continues && r.Version != previous.Version+1 {
 			found.add(OneRevision, "revision %d follows revision %d", r.Version, previous.Version)
+		}
+		if ended {
+			previous, lastDeployed = nil, nil
 		}
 		index := slices.IndexFunc(unused, func(d declaration) bool {
 			return d.values == r.Config && (r.byHelm || d.at < r.created) && (!d.renames || previous == nil)
@@ -100,6 +102,21 @@ func (s *story) checkEndings(found *Violations) {
 		}
 		if _, stands := s.declaredAt(r.uninstalling); stands {
 			found.add(KeepsData, "revision %d was uninstalled while its declaration stood", r.Version)
+		}
+	}
+}
+
+// checkCleanUps makes sure that a revision that was to clean up had done so when it was marked failed. Only one ConfigMap is its own.
+func (s *story) checkCleanUps(found *Violations) {
+	for _, r := range s.revisions {
+		declared, stands := s.declaredAt(r.failed)
+		if !stands || !declared.cleansUp || declared.values != r.Config {
+			continue
+		}
+		for _, added := range r.objects {
+			if left := s.left[originOf(added.GetLabels())]; added.GetKind() == "ConfigMap" && (left == 0 || left > r.failed) {
+				found.add(LeavesNone, "revision %d failed without deleting %s", r.Version, nameOf(added))
+			}
 		}
 	}
 }

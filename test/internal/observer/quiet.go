@@ -14,8 +14,11 @@ import (
 func (s *story) checkOutcome(found *Violations) {
 	stored := s.stored()
 	if s.release == nil {
-		if len(stored) > 0 {
+		switch keeps := len(s.declarations) > 0 && s.declarations[len(s.declarations)-1].keepsHistory; {
+		case !keeps && len(stored) > 0:
 			found.add(LeavesNone, "the declaration is gone and its records are not: %s", summarize(stored))
+		case keeps && (len(stored) < len(s.revisions) || (len(stored) > 0 && stored[len(stored)-1].uninstalled == 0)):
+			found.add(AsDeclared, "the history was to be kept, and to end as uninstalled: %s", summarize(stored))
 		}
 		return
 	}
@@ -25,7 +28,7 @@ func (s *story) checkOutcome(found *Violations) {
 	}
 	head := stored[len(stored)-1]
 	for _, r := range stored[:len(stored)-1] {
-		if r.Info.Status != statusSuperseded && r.Info.Status != statusFailed {
+		if r.Info.Status != statusSuperseded && r.Info.Status != statusFailed && r.Info.Status != statusUninstalled {
 			found.add(OneRevision, "revision %d is %s behind revision %d", r.Version, r.Info.Status, head.Version)
 		}
 	}
@@ -96,7 +99,7 @@ func (s *story) checkLeaks(found *Violations, starts []node.Start) {
 			// A Job's pod is the garbage collector's, which can miss the Job's end in a restart of the API server.
 		case runsPods(live) && !hasStarted:
 			found.add(LeavesNone, "%s is a copy that never started", name)
-		case len(stored) > 0 && stored[len(stored)-1].has(name), s.isKeptHook(live):
+		case len(stored) > 0 && stored[len(stored)-1].uninstalled == 0 && stored[len(stored)-1].has(name), s.isKeptHook(live):
 		case live.GetKind() == kindClaim && slices.ContainsFunc(s.revisions, func(r *revision) bool { return r.has(name) }):
 			s.checkKept(found, live)
 		default:

@@ -22,6 +22,7 @@ const (
 	statusFailed       = "failed"
 	statusSuperseded   = "superseded"
 	statusUninstalling = "uninstalling"
+	statusUninstalled  = "uninstalled"
 	pendingPrefix      = "pending-"
 )
 

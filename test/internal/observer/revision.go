@@ -30,7 +30,7 @@ type revision struct {
 	// lost is set on the head of a history that a person deleted.
 	lost bool
 
-	created, deployed, failed, reopened, uninstalling, removed instant
+	created, deployed, failed, reopened, uninstalling, uninstalled, removed instant
 }
 
 func (s *story) takeRecord(secret *object, gone bool) string {
@@ -101,8 +101,10 @@ func (r *revision) mayBecome(status string) bool {
 		return status == statusSuperseded || status == statusUninstalling
 	case statusFailed:
 		return status == statusUninstalling || (status == pendingPrefix+r.verb && r.Config.Gauge)
+	case statusUninstalling:
+		return status == statusUninstalled
 	}
-	return r.Info.Status != statusSuperseded && r.Info.Status != statusUninstalling
+	return r.Info.Status != statusSuperseded && r.Info.Status != statusUninstalled
 }
 
 func (s *story) advance(r *revision, now record, at instant) {
@@ -123,6 +125,8 @@ func (s *story) advance(r *revision, now record, at instant) {
 		r.failed = cmp.Or(r.failed, at)
 	case statusUninstalling:
 		r.uninstalling = cmp.Or(r.uninstalling, at)
+	case statusUninstalled:
+		r.uninstalled = cmp.Or(r.uninstalled, at)
 	}
 }
 
@@ -156,7 +160,7 @@ func (s *story) operations() []operation {
 	for _, r := range s.revisions {
 		all = append(all, operation{r, r.verb, r.deployed != 0})
 		if r.uninstalling != 0 {
-			all = append(all, operation{r, verbDelete, r.removed != 0})
+			all = append(all, operation{r, verbDelete, r.removed != 0 || r.uninstalled != 0})
 		}
 	}
 	return all

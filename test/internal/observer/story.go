@@ -22,6 +22,8 @@ type story struct {
 	release *object
 	// verdict is that of release, kept because it is polled for.
 	verdict string
+	// storage is the namespace that the declarations name for the records, if they name one.
+	storage string
 	// declarations are the distinct things that were asked for, oldest first.
 	declarations []declaration
 	// deletions says when each Release was first marked as deleted.
@@ -34,7 +36,9 @@ type story struct {
 	values map[types.UID][]origin
 	// appeared holds every origin that an object has had.
 	appeared map[origin]bool
-	data     data
+	// left says when an object of each origin was first deleted.
+	left map[origin]instant
+	data data
 	// mended is when a gauge first became healthy.
 	mended instant
 	// broken holds the violations that one event was enough to show.
@@ -51,6 +55,8 @@ type declaration struct {
 	values          Values
 	force           string
 	test, rollsBack bool
+	// cleansUp is set if a failed upgrade deletes what it has added.
+	cleansUp, keepsHistory bool
 	// renames is set if it asks, under a new name, for what an existing declaration does.
 	renames bool
 }
@@ -63,7 +69,8 @@ type moment struct {
 func newStory() *story {
 	return &story{
 		live: map[string]*object{}, deletions: map[types.UID]instant{}, values: map[types.UID][]origin{},
-		appeared: map[origin]bool{}, wantedBack: map[types.UID]string{}, data: data{born: map[types.UID]instant{}},
+		appeared: map[origin]bool{}, left: map[origin]instant{},
+		wantedBack: map[types.UID]string{}, data: data{born: map[types.UID]instant{}},
 	}
 }
 
@@ -119,8 +126,14 @@ func (s *story) takeRelease(now *object, leaving bool) string {
 	}
 	values, _ := field(now, "spec", "values").(map[string]any)
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(values, &declared.values)
-	if now.GetKind() == Charts.Kind {
+	switch now.GetKind() {
+	case Charts.Kind:
 		declared.rollsBack, err = true, json.Unmarshal([]byte(text(now, "spec", "values")), &declared.values)
+	case HelmReleases.Kind:
+		declared.test, s.storage = field(now, "spec", "test", "enable") == true, text(now, "spec", "storageNamespace")
+		declared.rollsBack = field(now, "spec", "upgrade", "remediation", "remediateLastFailure") == true
+		declared.cleansUp = field(now, "spec", "upgrade", "cleanupOnFail") == true
+		declared.keepsHistory = field(now, "spec", "uninstall", "keepHistory") == true
 	}
 	if err != nil {
 		s.broken.add(AsDeclared, "the values are not the chart's: %v", err)
@@ -170,7 +183,9 @@ func (s *story) newestDeclaration() *object {
 
 func (s *story) takeObject(before, now *object, leaving bool) string {
 	from := originOf(now.GetLabels())
-	s.appeared[from] = true
+	if s.appeared[from] = true; leaving {
+		s.left[from] = cmp.Or(s.left[from], instantOf(now))
+	}
 	if before != nil {
 		if was := originOf(before.GetLabels()); was != from {
 			if s.values[now.GetUID()] == nil {

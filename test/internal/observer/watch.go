@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,14 +55,18 @@ var (
 	Charts     = Declarations{
 		Kind: "Chart", Resource: resource("helm.k0sproject.io", "v1beta1", "charts"), Namespace: "kube-system",
 	}
+	HelmReleases = Declarations{Kind: "HelmRelease", Resource: resource("helm.toolkit.fluxcd.io", "v2", "helmreleases")}
 )
+
+// StorageSuffix follows a release's namespace in the name of another that may hold its records.
+const StorageSuffix = "-records"
 
 func resource(group, version, plural string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: group, Version: version, Resource: plural}
 }
 
 func isDeclaration(kind string) bool {
-	return kind == Releases.Kind || kind == HelmCharts.Kind || kind == Charts.Kind
+	return kind == Releases.Kind || kind == HelmCharts.Kind || kind == Charts.Kind || kind == HelmReleases.Kind
 }
 
 // kinds are all that the chart makes, and their surroundings.
@@ -154,6 +159,8 @@ func (o *Observer) deliver(changed *object, gone bool) {
 		namespace = changed.GetName()
 	case kindCRD:
 		namespace = changed.GetLabels()[NamespaceLabel]
+	case kindSecret:
+		namespace = strings.TrimSuffix(namespace, StorageSuffix)
 	}
 	o.mutex.Lock()
 	subject := o.subjects[namespace]
@@ -170,22 +177,26 @@ func (o *Observer) deliver(changed *object, gone bool) {
 // checkCurrent returns an error unless the watches have delivered all that the API server has.
 func (s *Subject) checkCurrent(ctx context.Context) error {
 	for _, watched := range s.observer.kinds {
-		namespace, options := s.namespace, metav1.ListOptions{LabelSelector: watched.selector()}
+		namespaces, options := []string{s.namespace}, metav1.ListOptions{LabelSelector: watched.selector()}
 		switch watched.name {
 		case kindNamespace:
-			namespace, options.FieldSelector = "", "metadata.name="+s.namespace
+			namespaces[0], options.FieldSelector = "", "metadata.name="+s.namespace
 		case Charts.Kind:
-			namespace, options.FieldSelector = Charts.Namespace, "metadata.name="+s.namespace
+			namespaces[0], options.FieldSelector = Charts.Namespace, "metadata.name="+s.namespace
 		case kindCRD:
-			namespace, options.LabelSelector = "", NamespaceLabel+"="+s.namespace
-		}
-		list, err := s.observer.metadata.Resource(watched.resource).Namespace(namespace).List(ctx, options)
-		if err != nil {
-			return fmt.Errorf("list each %s: %w", watched.name, err)
+			namespaces[0], options.LabelSelector = "", NamespaceLabel+"="+s.namespace
+		case kindSecret:
+			namespaces = slices.Compact(append(namespaces, s.storage()))
 		}
 		listed, seen := map[types.UID]instant{}, map[types.UID]instant{}
-		for _, item := range list.Items {
-			listed[item.UID] = instantOf(&item)
+		for _, namespace := range namespaces {
+			list, err := s.observer.metadata.Resource(watched.resource).Namespace(namespace).List(ctx, options)
+			if err != nil {
+				return fmt.Errorf("list each %s: %w", watched.name, err)
+			}
+			for _, item := range list.Items {
+				listed[item.UID] = instantOf(&item)
+			}
 		}
 		for _, known := range read(s, func(story *story) []*object { return story.liveOf(watched.name) }) {
 			seen[known.GetUID()] = instantOf(known)
