@@ -48,7 +48,9 @@ postRenderers:
   - kustomize:
       patches:
         - target: {kind: ConfigMap}
-          patch: "[{op: test, path: /data/value, value: first}, {op: replace, path: /data/value, value: second}]"
+          patch: |
+            - {op: test, path: /data/value, value: first}
+            - {op: replace, path: /data/value, value: second}
 `).ready(1)
 	hookImage := func() string { return h.Read[batchv1.Job](w.Env, "migrate").Spec.Template.Spec.Containers[0].Image }
 	web := h.Read[appsv1.Deployment](w.Env, "web")
@@ -61,8 +63,8 @@ postRenderers:
 	h.Want(w.Env, "the hook's image", hookImage(), "job")
 	h.Want(w.Env, "the dropped label", h.Read[appsv1.Deployment](w.Env, "web").Labels["team"], "")
 
-	r.edit(`postRenderers: [{kustomize: {patches: [{target: {kind: ConfigMap}, patch: "[{op: remove, path: /absent}]"}]}}]`)
-	r.awaitCondition("Ready=False UpgradeFailed", "postRenderers[0]")
+	r.edit(`postRenderers: [{kustomize: {patches: [{target: {kind: ConfigMap}, patch: "[{op: add, path: /a, value: b}]"}]}}]`)
+	r.awaitCondition("Ready=False UpgradeFailed", "postRenderers[0]", "unable to parse")
 	r.wantHistory("1 superseded, 2 deployed")
 }
 

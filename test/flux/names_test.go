@@ -40,10 +40,10 @@ func TestRecordsStayBesideAHelmReleaseThatTargetsAnotherNamespace(t *testing.T) 
 
 func TestAMovedReleaseStaysUntilItIsDeleted(t *testing.T) {
 	w, _ := start(t)
-	storage, name := w.namespace("storage"), strings.Repeat("long-", 12)+"name"
+	storage, name := w.namespace("storage"), strings.Repeat("long-", 11)+"name"
 	w.push("1.0.0", h.ConfigMap("settings"), hook("farewell", "pre-delete"))
 	r := w.declare(name, "storageNamespace: "+storage).ready(1).wantHistory("1 deployed")
-	h.Want(w.Env, "the shortened name", r.get().Status.History[0].Name, "long-long-long-long-long-long-long-long--83232e2b9f3f")
+	h.Want(w.Env, "the shortened name", r.get().Status.History[0].Name, "long-long-long-long-long-long-long-long--a584695976e2")
 
 	r.edit("{releaseName: other, values: {value: two}}").awaitCondition("Stalled=True ReleaseMoved", "/other")
 	r.edit("{releaseName: null, storageNamespace: null}").awaitCondition("Stalled=True ReleaseMoved", "records in "+storage)

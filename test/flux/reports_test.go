@@ -132,7 +132,10 @@ func TestAnIdleOrFailingHelmReleaseCausesNoWrite(t *testing.T) {
 	// wantNone waits for two seconds without such a request, and then for longer than the shortest timers.
 	wantNone := func(what string, matches func(faultproxy.Request) bool) {
 		matching := func() []faultproxy.Request {
-			return slices.DeleteFunc(proxy.Requests(), func(request faultproxy.Request) bool { return !matches(request) })
+			return slices.DeleteFunc(proxy.Requests(), func(request faultproxy.Request) bool {
+				isOthers := request.Namespace != "" && request.Namespace != w.Namespace // The sweeper looks at all tests' hooks.
+				return isOthers || !matches(request)
+			})
 		}
 		var count int
 		if !h.Poll(func() bool { count = len(matching()); clock.Elapse(2 * time.Second); return len(matching()) == count }) {

@@ -164,17 +164,61 @@ func TestATakeoverAndAReturnChangeNothing(t *testing.T) {
 	h.Want(w.Env, "a field from a person's revision", flags(), "[]")
 }
 
-func TestAHeadThatHelmControllerLeftFailedIsUpgraded(t *testing.T) {
-	w := parallel(t)
-	p := w.declareForFlux("values: {flags: two}", workload, hook("setup", "pre-install"), hook("migrate", "pre-upgrade"))
-	p.deploy(1, metav1.ManagedFieldsOperationApply)
-	mend := w.fail("migrate")
+// failUpgrade leaves revision 2 as helm-controller does when it gives up, with or without a rollback.
+func (p predecessor) failUpgrade(rollBack bool) {
+	w := p.w
+	w.T.Helper()
+	defer w.fail("migrate")()
 	_, err := h.Run("", h.Cluster.Tools.Helm4, p.helmArguments("--set=flags=two")...)
 	h.Want(w.Env, "the upgrade fails", err != nil, true)
-	mend()
-	w.startController()
-	p.ready(3).wantHistory("1 superseded, 2 failed, 3 deployed").awaitPosted("UpgradeSucceeded")
-	w.WantStarted("setup migrate migrate")
+
+	declared := p.get()
+	status := &declared.Status
+	add := func(action, state string) {
+		next := status.History[0]
+		next.Version, next.Action, next.Status = next.Version+1, action, state
+		status.History = slices.Insert(status.History, 0, next)
+	}
+	set := func(conditionType string, value metav1.ConditionStatus, reason string) {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: conditionType, Status: value, Reason: reason, Message: "in helm-controller's words", ObservedGeneration: declared.Generation,
+		})
+	}
+	add("upgrade", "failed")
+	set("Released", metav1.ConditionFalse, "UpgradeFailed")
+	set("Ready", metav1.ConditionFalse, "UpgradeFailed")
+	set("Stalled", metav1.ConditionTrue, "RetriesExceeded")
+	if rollBack {
+		w.Helm("rollback", "app", "1")
+		status.History[1].Status = "superseded"
+		add("rollback", "deployed")
+		set("Remediated", metav1.ConditionTrue, "RollbackSucceeded")
+		set("Ready", metav1.ConditionFalse, "RollbackSucceeded")
+	}
+	status.LastAttemptedReleaseAction, status.Failures, status.UpgradeFailures = "upgrade", 1, 1
+	w.Must(h.Client.Status().Update(w.T.Context(), declared))
+}
+
+func TestWhatHelmControllerGaveUpOnWaitsForAReset(t *testing.T) {
+	for name, rollBack := range map[string]bool{"failed": false, "rolled back": true} {
+		t.Run(name, func(t *testing.T) {
+			w := parallel(t)
+			p := w.declareForFlux(fmt.Sprintf("{values: {flags: two}, upgrade: {remediation: {remediateLastFailure: %t}}}", rollBack),
+				workload, hook("setup", "pre-install"), hook("migrate", "pre-upgrade"))
+			p.deploy(1, metav1.ManagedFieldsOperationApply)
+			p.failUpgrade(rollBack)
+			history, reason, states := p.release.History(), condition(p.get(), "Ready").Reason, p.follow()
+			w.startController()
+			p.awaitCondition("PawlReady=False Stalled:OperationFailed")
+			p.stalled(history).wantFailures(0, 1)
+			for _, state := range states() {
+				h.Want(w.Env, "the reason of Ready", condition(state, "Ready").Reason, reason)
+			}
+			w.WantStarted("setup migrate")
+			p.request("1", helmv2.ResetAnnotation).ready(len(strings.Split(history, ",")) + 1).awaitPosted("UpgradeSucceeded")
+			w.WantStarted("setup migrate migrate")
+		})
+	}
 }
 
 func TestAHeadThatHelmControllerLeftPendingIsUpgraded(t *testing.T) {

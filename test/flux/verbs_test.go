@@ -49,8 +49,8 @@ func TestCleanupOnFailSparesDataAndJobs(t *testing.T) {
 func TestCRDPoliciesAreThoseOfTheVerb(t *testing.T) {
 	w, _ := start(t)
 	group := w.Namespace + ".test.pawl.dev"
-	push := func(version, field string) {
-		w.push(version, h.ConfigMap("settings"), h.Files{"crds/widgets.yaml": h.CRD(group, "v1", field)})
+	push := func(version string, fields ...string) {
+		w.push(version, h.ConfigMap("settings"), h.Files{"crds/widgets.yaml": h.CRD(group, "v1", fields...)})
 	}
 	read := func(path string) string {
 		return w.Kubectl("", "get", "crd", "widgets."+group, "--ignore-not-found", "--output=jsonpath={"+path+"}")
@@ -62,13 +62,13 @@ func TestCRDPoliciesAreThoseOfTheVerb(t *testing.T) {
 	push("2.0.0", "two")
 	r.ready(2)
 	w.WantText(read(".metadata.labels"), `"`+helmv2.NameLabel+`":"app"`)
-	push("3.0.0", "three")
+	push("3.0.0", "two", "three")
 	r.ready(3)
 	h.Want(w.Env, "a created CRD", read(fields), `{"two":{"type":"string"}}`)
 	r.edit("{values: {value: four}, upgrade: {crds: CreateReplace}}").ready(4)
-	h.Want(w.Env, "a replaced CRD", read(fields), `{"three":{"type":"string"}}`)
+	h.Want(w.Env, "a replaced CRD", read(fields), `{"three":{"type":"string"},"two":{"type":"string"}}`)
 	r.remove()
-	h.Want(w.Env, "the CRD after the uninstall", read(fields), `{"three":{"type":"string"}}`)
+	h.Want(w.Env, "the CRD after the uninstall", read(fields), `{"three":{"type":"string"},"two":{"type":"string"}}`)
 }
 
 func TestOwnershipIsTakenAndForceReplaces(t *testing.T) {
@@ -91,18 +91,20 @@ func TestOwnershipIsTakenAndForceReplaces(t *testing.T) {
 func TestAnInstallFollowsAnUninstallThatKeptItsHistory(t *testing.T) {
 	w, _ := start(t)
 	w.push("1.0.0", h.ConfigMap("settings"), hook("install", "pre-install"), hook("upgrade", "pre-upgrade"), hook("delete", "pre-delete"))
-	r := w.declare("app", "uninstall: {keepHistory: true}").ready(1).remove().wantHistory("1 uninstalled")
+	w.fail("upgrade")
+	r := w.declare("app", "uninstall: {keepHistory: true}").ready(1).edit("values: {value: two}").stalled("1 deployed, 2 failed")
+	r.remove().wantHistory("1 superseded, 2 uninstalled")
 	h.Want(w.Env, "the object", w.Value("settings"), "absent")
 	w.WantText(w.Helm("history", "app"), "Uninstallation complete")
 
 	// One that never installs has nothing to uninstall.
 	w.declare("app", "chartRef: {kind: OCIRepository, name: absent}").awaitCondition("Ready=False SourceNotReady")
-	r.remove().wantHistory("1 uninstalled")
+	r.remove().wantHistory("1 superseded, 2 uninstalled")
 
-	w.declare("app", "").ready(2).wantConditions("Ready=True InstallSucceeded, Released=True InstallSucceeded")
+	w.declare("app", "").ready(3).wantConditions("Ready=True InstallSucceeded, Released=True InstallSucceeded")
 	h.Want(w.Env, "the object", w.Value("settings"), "none")
-	r.remove().wantHistory("").awaitPosted("InstallSucceeded UninstallSucceeded InstallSucceeded UninstallSucceeded")
-	w.WantStarted("install delete install delete")
+	r.remove().wantHistory("").awaitPosted("InstallSucceeded UpgradeFailed UninstallSucceeded InstallSucceeded UninstallSucceeded")
+	w.WantStarted("install upgrade delete install delete")
 }
 
 func TestAnUninstallCanOrphanDependentsAndNeedNotWait(t *testing.T) {

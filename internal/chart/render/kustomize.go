@@ -2,6 +2,7 @@ package render
 
 import (
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -90,8 +91,8 @@ var pluginConfig = regexp.MustCompile("(?s)trouble configuring builtin \\w+ with
 
 // withoutObjects cuts an error of Kustomize's where it starts to quote an object or a generator's literal.
 func withoutObjects(err error) string {
-	message := pluginConfig.ReplaceAllString(strings.ReplaceAll(withoutDump(err), mountPoint+"/", ""), "")
-	message = quotedValue.ReplaceAllString(message, "a value")
+	err = errors.New(pluginConfig.ReplaceAllString(err.Error(), ""))
+	message := quotedValue.ReplaceAllString(strings.ReplaceAll(withoutDump(err), mountPoint+"/", ""), "a value")
 	for _, start := range []string{" in object ", `{"`} {
 		message, _, _ = strings.Cut(message, start)
 	}

@@ -77,6 +77,8 @@ func declarationIsDeleted(f Facts) Decision {
 		return do(LetGo, "this declaration never installed or adopted it")
 	case f.History.Head().Busy():
 		return someoneElseIsAtWork(f)
+	case f.History.Head().Status == records.Uninstalled && f.Intent.PolicyFor(records.Uninstall).Options.Removal.KeepHistory:
+		return do(DropFinalizer, "the release is uninstalled, and its history is to stay")
 	}
 	return do(Uninstall, "the declaration was deleted")
 }

@@ -58,6 +58,7 @@ func anotherOwnsIt(f Facts) Decision {
 	case offered: // A person has changed the release since, so it is compared with the declaration.
 	case f.OtherOwner != "":
 		return f.conflict(fmt.Sprintf("%s %s/%s", stamp.Owner.Kind, stamp.Owner.Namespace, f.OtherOwner))
+	case head.Status == records.Uninstalled: // Only an install makes a kept history this declaration's, and so its to delete.
 	case f.repackaged():
 		return do(Adopt, "revision %d was made from a file", head.Revision).on(head)
 	case head.Stamped() && stamp.Owner.Kind == records.FileOwner:

@@ -111,6 +111,9 @@ func (e *Executor) removeAll(ctx context.Context, hold holding, confirm release.
 	} else if err != nil {
 		return release.ResultOf(err)
 	}
+	if e.removal().NoWait {
+		hold = max(hold, holdOperator)
+	}
 	if result := e.remove(ctx, confirm, judged, hold); !result.Done() {
 		if result.WaitsFor(release.ReasonPreparing) {
 			result.Wait.Reason = release.ReasonUninstalling
@@ -204,6 +207,11 @@ func (o *operation) purge(ctx context.Context) release.Result {
 func (o *operation) closeHistory(ctx context.Context) error {
 	if !o.removal().KeepHistory {
 		return o.Records.Delete(ctx, o.History...)
+	}
+	if deployed, found := o.History.BeforeHead().LastDeployed(); found && deployed.Status == records.Deployed {
+		if err := o.Records.Restate(ctx, deployed, records.Superseded, ""); err != nil {
+			return err
+		}
 	}
 	record := o.recordWithHookResults()
 	record.Info.Status, record.Info.Description = records.Uninstalled, release.WordingOf(records.Uninstall).Complete

@@ -23,7 +23,8 @@ type Offer struct {
 // Offer returns the offer of the release's owner, unless there is none or the uninstall has begun.
 func (h History) Offer() (Offer, bool) {
 	head, stamp := h.Head(), h.LastStamp()
-	return head.Offer, stamp != nil && head.Offer.By != "" && head.Offer.By == stamp.Owner.UID && head.Status != Uninstalling
+	isKept := head.Status == Uninstalled && head.Operation != nil && head.Operation.Options.Removal.KeepHistory
+	return head.Offer, stamp != nil && head.Offer.By != "" && head.Offer.By == stamp.Owner.UID && head.Status != Uninstalling && !isKept
 }
 
 // LacksHead reports whether the newest record shows that there was a later one.
