@@ -5,7 +5,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	applyv1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	h "pawl.dev/pawl/test/internal/harness"
 )
@@ -26,15 +27,14 @@ func TestRecordsStayBesideAHelmReleaseThatTargetsAnotherNamespace(t *testing.T) 
 	settings := h.Read[corev1.ConfigMap](target, "settings")
 	h.Want(w.Env, "the object's release", settings.Annotations["meta.helm.sh/release-namespace"], target.Namespace)
 
-	r.remove().wantHistory("")
+	r.remove().wantHistory("").awaitPosted("InstallFailed InstallSucceeded UpgradeSucceeded UninstallSucceeded")
+	w.WantText(w.receiver.Events("app")[3].Message, "Helm uninstall succeeded", "-app.v2 with chart")
 	target.WantStarted("migrate migrate farewell")
 	h.Want(w.Env, "the object", target.Value("settings"), "absent")
 
 	// A create that a dead replica had sent lands only now.
-	settings.ObjectMeta = metav1.ObjectMeta{
-		Namespace: target.Namespace, Name: settings.Name, Labels: settings.Labels, Annotations: settings.Annotations,
-	}
-	w.Create(settings)
+	late := applyv1.ConfigMap(settings.Name, target.Namespace).WithLabels(settings.Labels).WithAnnotations(settings.Annotations)
+	w.Must(h.Client.Apply(t.Context(), late, client.FieldOwner("helm")))
 	w.Eventually("the tombstone to undo it", func() bool { return target.Value("settings") == "absent" })
 }
 

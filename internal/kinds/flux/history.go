@@ -29,6 +29,9 @@ const maxSnapshots = 5
 // It reads only those that the status lacks, and leaves it as it is if that fails.
 func reportHistory(declared *helmv2.HelmRelease, head *release.Head) {
 	status, ended := &declared.Status, head.History
+	if ended.Head().Status == records.Uninstalling {
+		return // It makes no revision, so the one that it removes stays the newest.
+	}
 	if ended.Head().Busy() {
 		ended = ended.BeforeHead()
 	}
