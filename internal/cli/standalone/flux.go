@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
@@ -51,7 +52,7 @@ func (s *Session) tunnel(host string) source.Dial {
 		}
 		conn, err := s.forward.DialContext(ctx, network, address)
 		if err != nil {
-			return nil, fault.Permanent(source.ReasonSourceUnavailable, "cannot %w; fetching an artifact takes a ready pod, and in "+
+			return nil, fault.Permanent(source.ReasonSourceUnavailable, "cannot %s; fetching an artifact takes a ready pod, and in "+
 				"its namespace the rights to get services, list pods and create pods/portforward", err)
 		}
 		return conn, nil
@@ -66,13 +67,18 @@ func (s *Session) Foresee(ctx context.Context, live report.Declaration) (*prepar
 	}
 	plan, err := s.Preview(ctx, declared)
 	if err != nil && userIsRefused(declared.Intent, err) {
-		return nil, errors.New("you lack the rights to find out: " + err.Error())
+		return nil, errors.New("a right is missing, which Pawl itself may have: " + err.Error())
 	}
 	return plan, err
 }
 
-// userIsRefused tells a refusal of the user's own account from one of the account that the release acts as.
+// userIsRefused tells a refusal of the user from one of the account that the release acts as. Only its text has come this far.
 func userIsRefused(intent *release.Intent, err error) bool {
-	return apierrors.IsForbidden(intent.Invalid) || strings.Contains(err.Error(), "impersonate") ||
-		(fault.ReasonOf(err) == release.ReasonForbidden && !intent.IsRestricted())
+	switch account := cmp.Or(intent.Target.Account, intent.Account); fault.ReasonOf(err) {
+	case release.ReasonForbidden:
+		return !strings.Contains(err.Error(), fmt.Sprintf("User %q", serviceaccount.MakeUsername(account.Namespace, account.Name)))
+	case release.ReasonKubeConfigMissing:
+		return strings.Contains(err.Error(), "may not read")
+	}
+	return false
 }
