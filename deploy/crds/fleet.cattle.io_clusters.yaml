@@ -148,6 +148,9 @@ spec:
                 description: DesiredReadyGitRepos counts the GitRepos that deploy
                   here.
                 type: integer
+              desiredReadyHelmOps:
+                description: DesiredReadyHelmOps counts the HelmOps that deploy here.
+                type: integer
               display:
                 description: Display is the report in short.
                 properties:
@@ -162,6 +165,9 @@ spec:
               readyGitRepos:
                 description: ReadyGitRepos counts the GitRepos whose bundles are all
                   ready here.
+                type: integer
+              readyHelmOps:
+                description: ReadyHelmOps counts the HelmOps that are ready here.
                 type: integer
               summary:
                 description: Summary counts the releases by state.

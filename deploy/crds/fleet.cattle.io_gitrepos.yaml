@@ -323,8 +323,8 @@ spec:
                 description: Commit is the newest one that was read.
                 type: string
               conditions:
-                description: Conditions are Ready, Accepted, GitPolling, Stalled and
-                  Supported.
+                description: Conditions are Ready, Accepted, Stalled and Supported,
+                  with GitPolling for a GitRepo, or Polled and Observed for a HelmOp.
                 items:
                   description: Condition has the fields that Fleet's schema keeps.
                   properties:
@@ -358,7 +358,7 @@ spec:
                 description: Display is the report in short.
                 properties:
                   error:
-                    description: Error is true if the repository or one of its bundles
+                    description: Error is true if the source or one of the bundles
                       cannot be read.
                     type: boolean
                   message:

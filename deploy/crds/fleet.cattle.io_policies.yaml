@@ -17,16 +17,16 @@ spec:
   - name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Policy limits the GitRepos of its namespace and their bundles.
-          It adds up with others, and with GitRepoRestrictions.
+        description: Policy limits the GitRepos and HelmOps of its namespace. It adds
+          up with others, and with GitRepoRestrictions.
         properties:
           allowNamespaceCreation:
             description: AllowNamespaceCreation lets bundles create their namespaces
               although an account is required.
             type: boolean
           allowedServiceAccounts:
-            description: AllowedServiceAccounts lists the accounts that a GitRepo
-              or a fleet.yaml may name.
+            description: AllowedServiceAccounts lists the accounts that a GitRepo,
+              a fleet.yaml or a HelmOp may name.
             items:
               type: string
             nullable: true
@@ -39,7 +39,7 @@ spec:
               More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
             type: string
           gitRepo:
-            description: GitRepo holds defaults and further limits.
+            description: GitRepo holds defaults and further limits for GitRepos.
             properties:
               allowedClientSecretNames:
                 description: AllowedClientSecretNames lists what spec.clientSecretName
@@ -68,10 +68,39 @@ spec:
                 type: string
             type: object
           helmOp:
-            description: HelmOp is kept for Fleet. Pawl runs no HelmOp, so there is
-              nothing for it to limit.
+            description: HelmOp holds defaults and further limits for HelmOps.
+            properties:
+              allowedChartPatterns:
+                description: AllowedChartPatterns are the same for helm.chart.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              allowedHelmRepoPatterns:
+                description: AllowedHelmRepoPatterns are regular expressions, one
+                  of which must match all of each helm.repo that is set.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              allowedHelmSecretNames:
+                description: AllowedHelmSecretNames lists what spec.helmSecretName
+                  may name.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              defaultHelmSecretName:
+                description: DefaultHelmSecretName serves each HelmOp that has no
+                  spec.helmSecretName.
+                nullable: true
+                type: string
+              defaultServiceAccount:
+                description: DefaultServiceAccount serves each HelmOp that has no
+                  spec.serviceAccount.
+                nullable: true
+                type: string
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           kind:
             description: |-
               Kind is a string value representing the REST resource this object represents.
@@ -83,8 +112,8 @@ spec:
           metadata:
             type: object
           requireServiceAccount:
-            description: RequireServiceAccount refuses a GitRepo that has no spec.serviceAccount
-              and gets no default.
+            description: RequireServiceAccount refuses a GitRepo or HelmOp that has
+              no spec.serviceAccount and gets no default.
             type: boolean
         type: object
     served: true

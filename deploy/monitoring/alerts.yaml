@@ -36,9 +36,9 @@ groups:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has not been ready for 30 minutes."
           description: "Pawl is still waiting or trying. See: kubectl --namespace={{ $labels.namespace }} describe {{ $labels.kind }} {{ $labels.name }}"
 
-      # The releases of a ReleaseSet or GitRepo have alerts of their own.
+      # The releases of a ReleaseSet, GitRepo or HelmOp have alerts of their own.
       - alert: PawlUnhealthy
-        expr: max by (kind, namespace, name) (pawl_declaration_unhealthy{kind!~"ReleaseSet|GitRepo"}) == 1
+        expr: max by (kind, namespace, name) (pawl_declaration_unhealthy{kind!~"ReleaseSet|GitRepo|HelmOp"}) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -46,7 +46,7 @@ groups:
           description: "See which, and why: pawl why --namespace={{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.name }}"
 
       - alert: PawlDrifted
-        expr: max by (kind, namespace, name) (pawl_declaration_drifted{kind!~"ReleaseSet|GitRepo"}) == 1
+        expr: max by (kind, namespace, name) (pawl_declaration_drifted{kind!~"ReleaseSet|GitRepo|HelmOp"}) == 1
         for: 1h
         labels: {severity: info}
         annotations:

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,7 +41,7 @@ func (c connection) connect() (*report.Cluster, error) {
 
 func (c connection) declarations() (*declarations, error) { return c.search(report.FrontEnds()) }
 
-// declarationsAndGenerators also finds ReleaseSets and GitRepos.
+// declarationsAndGenerators also finds ReleaseSets, GitRepos and HelmOps.
 func (c connection) declarationsAndGenerators() (*declarations, error) {
 	return c.search(append(report.FrontEnds(), report.Generators()...))
 }
@@ -146,6 +147,10 @@ func (d *declarations) named(ctx context.Context, reference string) ([]report.De
 		return nil, err
 	}
 	found, err := narrowed.list(ctx)
+	// The name of a HelmOp, and of some GitRepos, is that of its ReleaseSet too.
+	found = slices.DeleteFunc(slices.Clone(found), func(made report.Declaration) bool {
+		return slices.ContainsFunc(found, func(by report.Declaration) bool { return metav1.IsControlledBy(made.Object, by.Object) })
+	})
 	if len(found) > 1 {
 		var choices []string
 		for _, declared := range found {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,7 +28,7 @@ pawl.dev/suspend, which applying the declaration again leaves in place.
 For a HelmRelease it sets spec.suspend instead, as flux suspend does. Deleting
 a suspended HelmRelease leaves its release.
 
-For a ReleaseSet or a GitRepo it sets spec.paused: no change reaches its
+For a ReleaseSet, GitRepo or HelmOp it sets spec.paused: no change reaches its
 Releases, and they keep working.`,
 		Example: "  pawl suspend web -n apps\n  pawl suspend releaseset/web -n edge",
 	})
@@ -40,7 +41,7 @@ func newResumeCommand(cluster connection) *cobra.Command {
 		Long: `End a suspension. Pawl then acts on whatever was declared in the meantime.
 
 It removes the annotation pawl.dev/suspend and the spec.suspend of a Release or
-a HelmRelease, or the spec.paused of a ReleaseSet or a GitRepo.`,
+a HelmRelease, or the spec.paused of a ReleaseSet, GitRepo or HelmOp.`,
 		Example: "  pawl resume web -n apps && pawl wait web -n apps",
 	})
 }
@@ -99,9 +100,12 @@ func checkNotGenerated(cmd *cobra.Command, declared report.Declaration, suspend 
 	s := declared.Summary
 	switch object := declared.Object.(type) {
 	case *v1alpha1.ReleaseSet:
-		if repo := object.Labels[bundle.RepoLabel]; repo != "" && s.Suspended != suspend {
-			return fmt.Errorf("%s follows GitRepo %s, which would undo this; set paused in its fleet.yaml, or run: %s",
-				fullName(s), repo, suggest(cmd, "pawl", cmd.Name(), "gitrepo/"+repo, "-n", s.Namespace))
+		if owner := bundle.LabelledOwner(object.Labels); owner.Name != "" && s.Suspended != suspend {
+			advice := "run: " + suggest(cmd, "pawl", cmd.Name(), strings.ToLower(owner.Kind)+"/"+owner.Name, "-n", s.Namespace)
+			if owner.Kind == bundle.KindGitRepo {
+				advice = "set paused in its fleet.yaml, or " + advice
+			}
+			return fmt.Errorf("%s follows %s, which would undo this; %s", fullName(s), owner, advice)
 		}
 	case *v1alpha1.Release:
 		if owner := metav1.GetControllerOf(object); owner != nil && object.Spec.Suspend && !suspend {
@@ -122,7 +126,7 @@ func setSuspended(ctx context.Context, api client.Writer, declared report.Declar
 		return mergePatch(ctx, api, object, textPatch{v1alpha1.SuspendAnnotation: nil}, spec)
 	}
 	switch object.(type) {
-	case *v1alpha1.ReleaseSet, *fleetv1.GitRepo:
+	case *v1alpha1.ReleaseSet, *fleetv1.GitRepo, *fleetv1.HelmOp:
 		spec := map[string]*bool{"paused": nil}
 		if suspend {
 			spec["paused"] = new(true)

@@ -33,10 +33,10 @@ func newWaitCommand(cluster connection) *cobra.Command {
 		Short: "Wait until releases are Ready, or fail as soon as one is not going to be",
 		Long: `Wait until releases are Ready, or fail as soon as one is not going to be.
 
-It takes ReleaseSets and GitRepos too. A status from before the last edit counts
-for nothing, so it can follow kubectl apply at once. It exits with 3 when one is
-Stalled, is held back by a suspension or is deleted, and with 4 when the time
-runs out. It goes on waiting through retries, and for an approval.
+It takes ReleaseSets, GitRepos and HelmOps too. A status from before the last
+edit counts for nothing, so it can follow kubectl apply at once. It exits with 3
+when one is Stalled, is held back by a suspension or is deleted, and with 4 when
+the time runs out. It goes on waiting through retries, and for an approval.
 
 --all and -l take the objects that exist when it starts, and pass over one that
 is deleted meanwhile. Progress goes to standard error. With -o, it prints the

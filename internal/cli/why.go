@@ -17,7 +17,7 @@ func newWhyCommand(cluster connection) *cobra.Command {
 
 It shows which input caused the last revision, the hook or object in the way
 with its events and the end of its log, and the commands to run next. For a
-ReleaseSet or a GitRepo it shows which clusters lag, and why.
+ReleaseSet, GitRepo or HelmOp it shows which clusters lag, and why.
 
 It only reads, with your own rights, and needs no controller. What it may not
 read, it says. It exits with 0 whatever the state; pawl wait tests that.`,

@@ -27,7 +27,7 @@ type Trust struct {
 	Namespaces []string
 	// Outbound namespaces are trusted only to have their own Secrets and ConfigMaps read, for releases in other clusters.
 	Outbound []string
-	// ForFleet lists those of both that are trusted only for what GitRepos generate.
+	// ForFleet lists those of both that are trusted only for what GitRepos and HelmOps generate.
 	ForFleet []string
 }
 

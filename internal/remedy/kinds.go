@@ -165,6 +165,32 @@ var HelmRelease = Vocabulary{
 		"or delete this HelmRelease, which uninstalls it, and create it again",
 }
 
+// HelmOp is Fleet's.
+var HelmOp = Vocabulary{
+	GiveLogin:       "name a Secret with them in the HelmOp's helmSecretName",
+	GiveAuthority:   "put its authority in cacerts of the Secret that the HelmOp's helmSecretName names",
+	GiveClientCert:  "not something that a HelmOp can give to a chart's server",
+	PlainHTTP:       "set basicHTTP in the Secret that the HelmOp's helmSecretName names",
+	PassLogin:       noPassing,
+	PollLess:        "raise the HelmOp's pollingInterval",
+	PinDigest:       "put its address in the HelmOp's helm.chart, and remove helm.repo and helm.version",
+	SetRepo:         "set the HelmOp's helm.repo to" + theFolder,
+	SetName:         "set the HelmOp's helm.chart to" + existing,
+	SetVersion:      "set the HelmOp's helm.version to" + existing,
+	SkipSchema:      "set the HelmOp's helm.skipSchemaValidation",
+	SkipPreflight:   liftFirst,
+	TakeOwnership:   "set the HelmOp's helm.takeOwnership",
+	ForceConflicts:  "remove the field from the chart",
+	Recreate:        "set the HelmOp's helm.force",
+	CreateNamespace: "let the HelmOp's createNamespace and the Policy allow that",
+	DeleteCRDs:      "set the HelmOp's deleteCRDResources",
+	DeleteData:      `consent with the annotation pawl.dev/delete-data: "true" on the HelmOp`,
+	OtherAccount:    "name another account in the HelmOp's serviceAccount",
+	MarkOptional:    "remove the entry from the HelmOp's helm.valuesFrom",
+	KubeConfigKey:   FleetChart[KubeConfigKey],
+	Orphan:          "set the HelmOp's keepResources",
+}
+
 func (v Vocabulary) with(changes Vocabulary) Vocabulary {
 	changed := maps.Clone(v)
 	maps.Copy(changed, changes)

@@ -23,6 +23,7 @@ func TestNoRemedyNamesAFieldThatItsKindLacks(t *testing.T) {
 	}{
 		"HelmChart": {HelmChart, chart}, "Chart": {K0sChart, chart}, "k0s.yaml": {K0sConfig, chart}, "fleet.yaml": {FleetChart, fleet},
 		"HelmRelease": {HelmRelease, []string{SkipSchema, TakeOwnership, Recreate, DeleteCRDs, DeleteData, Orphan, SkipPreflight}},
+		"HelmOp":      {HelmOp, slices.Concat(chart, []string{DeleteCRDs, CreateNamespace, MarkOptional, KubeConfigKey})},
 		"GitRepo":     {FleetGit, slices.Concat(fleet, []string{GiveSSHKey, GiveHostKey, SetGitRef, GitURL})},
 	} {
 		for _, advice := range c.advice {

@@ -32,7 +32,7 @@ type Explanation struct {
 	Kept []Kept `json:"kept,omitempty"`
 	// WaitsFor is a chain of dependencies that are not Ready, ending with the one that holds up the others.
 	WaitsFor []kinds.Summary `json:"waitsFor,omitempty"`
-	// Rollout is set for a ReleaseSet or a GitRepo.
+	// Rollout is set for a ReleaseSet, GitRepo or HelmOp.
 	Rollout *Rollout `json:"rollout,omitempty"`
 	// Notes say what limits this explanation, or else deserves attention.
 	Notes []string `json:"notes,omitempty"`

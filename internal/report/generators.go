@@ -11,11 +11,16 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet"
-	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 )
 
 // Generators returns the kinds that write Releases and report on them.
-func Generators() []kinds.Reporter { return []kinds.Reporter{releaseSets{}, gitRepos{}} }
+func Generators() []kinds.Reporter {
+	all := []kinds.Reporter{releaseSets{}}
+	for _, kind := range fleet.OwnerKinds {
+		all = append(all, fleetOwners{kind})
+	}
+	return all
+}
 
 type releaseSets struct{}
 
@@ -37,65 +42,55 @@ func (releaseSets) Summarize(object client.Object) kinds.Summary {
 	return summary
 }
 
-type gitRepos struct{}
+// fleetOwners are the GitRepos, or the HelmOps.
+type fleetOwners struct{ kind *fleet.OwnerKind }
 
-func (gitRepos) Kind() kinds.Kind {
-	return kinds.Kind{
-		GroupVersionKind: fleetv1.GroupVersion.WithKind("GitRepo"),
-		NewObject:        func() client.Object { return &fleetv1.GitRepo{} },
-		NewList:          func() client.ObjectList { return &fleetv1.GitRepoList{} },
-	}
+func (f fleetOwners) Kind() kinds.Kind {
+	return kinds.Kind{GroupVersionKind: f.kind.GroupVersionKind(), NewObject: f.kind.NewObject, NewList: f.kind.NewList}
 }
 
-func (gitRepos) Summarize(object client.Object) kinds.Summary {
-	repo := object.(*fleetv1.GitRepo)
-	ready, counts := fleetCondition(repo, fleetv1.ConditionReady), repo.Status.Summary
+func (fleetOwners) Summarize(object client.Object) kinds.Summary {
+	owner := fleet.OwnerOf(object)
+	ready, counts := owner.Status.Condition(fleetv1.ConditionReady), owner.Status.Summary
 	summary := kinds.Summary{
 		State: kinds.StateProgressing, Reason: ready.Reason, Message: ready.Message,
-		Drifted: counts.Modified > 0, Suspended: repo.Spec.Paused,
+		Drifted: counts.Modified > 0, Suspended: owner.Paused,
 	}
 	switch {
-	case repo.Status.ObservedGeneration != repo.Generation || ready.Status == "":
+	case owner.Status.ObservedGeneration != owner.Generation || ready.Status == "":
 		return outdated(summary, "this generation")
 	case ready.Status == metav1.ConditionTrue:
 		summary.State = kinds.StateReady
 		if summary.Message == "" {
-			summary.Message = repo.Status.Display.ReadyBundleDeployments + " releases are ready"
+			summary.Message = owner.Status.Display.ReadyBundleDeployments + " releases are ready"
 		}
 	// Fleet does not count a drifted release as ready, and Pawl does.
 	case ready.Reason == string(fleetv1.StateModified) && counts.Ready+counts.Modified == counts.DesiredReady:
 		summary.State = kinds.StateReady
-	case fleetCondition(repo, fleetv1.ConditionAccepted).Status == metav1.ConditionFalse,
+	case owner.Status.Condition(fleetv1.ConditionAccepted).Status == metav1.ConditionFalse,
 		ready.Reason == fleet.ReasonBundleStopped:
 		summary.State = kinds.StateStalled
-	case fleetCondition(repo, fleetv1.ConditionStalled).Status == metav1.ConditionTrue, counts.ErrApplied > 0:
+	case owner.Status.Condition(fleetv1.ConditionStalled).Status == metav1.ConditionTrue, counts.ErrApplied > 0:
 		summary.State = kinds.StateRetrying
-	case repo.Spec.Paused:
+	case owner.Paused:
 		summary.State = kinds.StateSuspended
 	}
 	return summary
 }
 
-// summarizeGenerator also asks a GitRepo's sets, since Fleet's states do not say whether a failure is tried again.
+// summarizeGenerator also asks the sets of a GitRepo or HelmOp, since Fleet's states do not say whether a failure is tried again.
 func (c *Cluster) summarizeGenerator(ctx context.Context, declared Declaration) kinds.Summary {
 	summary := declared.Summary
-	_, isRepo := declared.Reporter.(gitRepos)
-	if !isRepo || summary.Reason != string(fleetv1.StateErrApplied) || summary.State != kinds.StateRetrying {
+	owner := fleet.OwnerOf(declared.Object)
+	if owner == nil || summary.Reason != string(fleetv1.StateErrApplied) || summary.State != kinds.StateRetrying {
 		return summary
 	}
 	var sets v1alpha1.ReleaseSetList // Without them, the weaker verdict stands.
-	_ = c.API.List(ctx, &sets, client.InNamespace(summary.Namespace), client.MatchingLabels{bundle.RepoLabel: summary.Name})
+	_ = c.API.List(ctx, &sets, client.InNamespace(summary.Namespace), client.MatchingLabels(owner.Ref().Labels()))
 	if slices.ContainsFunc(sets.Items, func(set v1alpha1.ReleaseSet) bool {
 		return releaseSets{}.Summarize(&set).State == kinds.StateStalled
 	}) {
 		summary.State = kinds.StateStalled
 	}
 	return summary
-}
-
-func fleetCondition(repo *fleetv1.GitRepo, conditionType string) fleetv1.Condition {
-	if i := slices.IndexFunc(repo.Status.Conditions, func(c fleetv1.Condition) bool { return c.Type == conditionType }); i >= 0 {
-		return repo.Status.Conditions[i]
-	}
-	return fleetv1.Condition{}
 }

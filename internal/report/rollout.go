@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -10,12 +11,12 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
-	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/kinds/fleet"
 	"pawl.dev/pawl/internal/kinds/native"
 	"pawl.dev/pawl/internal/kinds/releaseset"
 )
 
-// Rollout says how far a ReleaseSet, or all those of a GitRepo, have come. It counts releases.
+// Rollout says how far a ReleaseSet, or all those of a GitRepo or HelmOp, have come. It counts releases.
 type Rollout struct {
 	Desired int32                     `json:"desired"`
 	Updated int32                     `json:"updated"`
@@ -44,13 +45,14 @@ func (c *Cluster) explainRollout(ctx context.Context, object client.Object, e *E
 		sets.Items = []v1alpha1.ReleaseSet{*generator}
 		members = client.MatchingLabels{v1alpha1.ReleaseSetLabel: generator.Name}
 		e.Rollout.Wave, e.Rollout.Sources = generator.Status.Wave, generator.Status.Sources
-	case *fleetv1.GitRepo:
-		members = client.MatchingLabels{bundle.RepoLabel: generator.Name}
+	case *fleetv1.GitRepo, *fleetv1.HelmOp:
+		owner := fleet.OwnerOf(generator)
+		members = owner.Ref().Labels()
 		// The address is left out, since a spec that has been refused may have a password in it.
-		source := v1alpha1.ResolvedSource{Reference: "the repository", Resolved: generator.Status.Commit}
-		source.Error = fleetCondition(generator, fleetv1.ConditionGitPolling).Message
+		source := v1alpha1.ResolvedSource{Reference: owner.Kind.Source, Resolved: cmp.Or(owner.Status.Commit, owner.Status.Version)}
+		source.Error = owner.Status.Condition(owner.Kind.Polling).Message
 		e.Rollout.Sources = []v1alpha1.ResolvedSource{source}
-		if supported := fleetCondition(generator, fleetv1.ConditionSupported); supported.Status == metav1.ConditionFalse {
+		if supported := owner.Status.Condition(fleetv1.ConditionSupported); supported.Status == metav1.ConditionFalse {
 			e.Notes = append(e.Notes, "Not supported: "+supported.Message)
 		}
 		if err := c.API.List(ctx, &sets, client.InNamespace(object.GetNamespace()), members); err != nil {

@@ -10,6 +10,7 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/fleet"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/kinds/releaseset"
 	"pawl.dev/pawl/internal/report"
@@ -23,12 +24,13 @@ type row struct {
 	Since    metav1.Time `json:"since"`
 	// Tried is the chart of a revision that has not succeeded. The row's own Chart is then the one that runs.
 	Tried v1alpha1.ChartStatus `json:"tried,omitzero"`
-	// Repo, Set and Cluster say what generated it, and for where.
+	// Repo or HelmOp, Set and Cluster say what generated it, and for where.
 	Repo    string `json:"repo,omitempty"`
+	HelmOp  string `json:"helmOp,omitempty"`
 	Set     string `json:"set,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
 
-	// Status is set for a rollout: a ReleaseSet or a GitRepo.
+	// Status is set for a rollout: a ReleaseSet, GitRepo or HelmOp.
 	Status *v1alpha1.ReleaseSetStatus `json:"status,omitempty"`
 	// Stages is empty if the user may not read Clusters.
 	Stages []releaseset.Stage `json:"stages,omitempty"`
@@ -42,20 +44,22 @@ func describe(reporter kinds.Reporter, object client.Object) row {
 	declared, labels := report.NewDeclaration(reporter, object), object.GetLabels()
 	described := row{
 		Summary: declared.Summary, Drift: declared.Drift(), Deleting: declared.Deleting(), Since: since(declared),
-		Repo: labels[bundle.RepoLabel], Set: labels[v1alpha1.ReleaseSetLabel], Cluster: labels[v1alpha1.ClusterLabel],
+		Repo: labels[bundle.RepoLabel], HelmOp: labels[bundle.HelmOpLabel],
+		Set: labels[v1alpha1.ReleaseSetLabel], Cluster: labels[v1alpha1.ClusterLabel],
 	}
 	described.Chart, described.Tried = described.Running()
 	switch rollout := object.(type) {
 	case *v1alpha1.ReleaseSet:
 		described.Status = rollout.Status.DeepCopy()
 		described.Status.Conditions = nil
-	case *fleetv1.GitRepo:
-		counts := rollout.Status.Summary
+	case *fleetv1.GitRepo, *fleetv1.HelmOp:
+		status := fleet.OwnerOf(rollout).Status
+		counts := status.Summary
 		described.Status = &v1alpha1.ReleaseSetStatus{
 			Desired: int32(counts.DesiredReady), Updated: int32(counts.DesiredReady - counts.Pending - counts.OutOfSync),
 			Ready: int32(counts.Ready + counts.Modified), Failed: int32(counts.ErrApplied), Drifted: int32(counts.Modified),
 		}
-		described.Chart.Commit = rollout.Status.Commit
+		described.Chart.Commit, described.Chart.Version = status.Commit, status.Version
 	}
 	return described
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/devcluster/port"
 	"pawl.dev/pawl/test/internal/harness"
 )
 
@@ -113,13 +115,15 @@ func TestReleasesAreLeftAloneWhileFleetRuns(t *testing.T) {
 	t.Cleanup(func() { local.kubectl("", "delete", "deployments,leases", "--all", "-n", system) })
 	commit := w.commit(plain("web", "one"))
 	w.start("--kubeconfig=" + local.cluster.Kubeconfig)
-	apps := w.gitRepo("apps", "")
+	w.Publish("1.0.0", echo)
+	apps, op := w.gitRepo("apps", ""), w.helmOp("op", "", "")
 	awaitStandDown := func(sign, data string) {
 		t.Helper()
 		w.Eventually("Pawl to stand down for "+sign, func() bool {
 			local.wantData("web", data)
 			var releases v1alpha1.ReleaseList
-			w.Must(local.client.List(context.Background(), &releases, client.InNamespace(w.Namespace)))
+			w.Must(local.client.List(context.Background(), &releases, client.InNamespace(w.Namespace),
+				client.HasLabels{"fleet.cattle.io/repo-name"}))
 			repo := apps.get()
 			message := condition(repo.Status.Conditions, fleetv1.ConditionSupported).Message
 			return strings.Contains(message, sign) && strings.Contains(message, "to zero") &&
@@ -129,8 +133,10 @@ func TestReleasesAreLeftAloneWhileFleetRuns(t *testing.T) {
 	awaitStandDown("Deployment "+system+"/fleet-controller", "absent")
 	report, _ := harness.Command(harness.Pawl, "doctor", "-n", w.Namespace, "--kubeconfig", local.cluster.Kubeconfig).Output()
 	w.WantText(string(report), "Fleet still runs", "scale deployment fleet-controller")
+	local.wantData("op", "absent")
 	local.kubectl("", "scale", "deployment", "fleet-controller", "--replicas=0", "-n", system)
 	apps.awaitReady(commit, 1)
+	op.awaitReady("1.0.0")
 
 	// It comes back, as Rancher may have it, and then ends without giving up its lease.
 	lease := &coordinationv1.Lease{
@@ -141,11 +147,20 @@ func TestReleasesAreLeftAloneWhileFleetRuns(t *testing.T) {
 	}
 	w.Must(local.client.Create(context.Background(), lease))
 	awaitStandDown("Lease "+system+"/fleet-agent", "v=one")
+	w.Eventually("Pawl to let the HelmOp go", func() bool {
+		left := op.get()
+		return len(left.Finalizers) == 0 && !local.get("op.local", &v1alpha1.Release{}) &&
+			strings.Contains(condition(left.Status.Conditions, fleetv1.ConditionReady).Message, "this HelmOp's releases alone")
+	})
+	local.wantData("op", "at=1.0.0 v=")
+	w.Publish("1.1.0", echo)
 	commit = w.commit(plain("web", "two"))
 	lease.Spec.LeaseDurationSeconds = new(int32(time.Since(lease.Spec.RenewTime.Time).Seconds()) + 2)
 	w.Must(local.client.Update(context.Background(), lease))
 	apps.awaitReady(commit, 1)
 	local.wantRevision("apps-web", 2)
+	op.awaitReady("1.0.0")
+	local.wantRevision("op", 1)
 
 	// Wherever it runs, its polls show.
 	apps.patchStatus(fmt.Sprintf(`{"lastPollingTriggered":%q}`, time.Now().Add(time.Hour).UTC().Format(time.RFC3339)))
@@ -159,14 +174,16 @@ func TestDeletingFleetsCRDsUninstallsNothing(t *testing.T) {
 	w := newOwnHub(t)
 	local := w.home
 	commit := w.commit(plain("web", "one"))
-	declare := func() *harness.Controller {
+	declare := func(flags ...string) *harness.Controller {
 		w.local("")
 		w.declare("ClusterGroup", "default", "", "selector: {}")
-		controller := w.start("--kubeconfig=" + local.cluster.Kubeconfig)
+		controller := w.start(append(flags, "--kubeconfig="+local.cluster.Kubeconfig)...)
 		w.gitRepo("apps", "targets: []").awaitReady(commit, 1)
 		return controller
 	}
 	controller := declare()
+	w.Publish("1.0.0", echo)
+	w.helmOp("op", "", "").awaitReady("1.0.0")
 	var before, after corev1.ConfigMap
 	local.get("web", &before)
 
@@ -174,10 +191,12 @@ func TestDeletingFleetsCRDsUninstallsNothing(t *testing.T) {
 	for _, namespace := range strings.Fields(local.kubectl("", "get",
 		"gitrepos", "-A", "-o=jsonpath={.items[*].metadata.namespace}")) {
 		if namespace != w.Namespace {
-			local.kubectl("", "patch", "gitrepo", "apps", "-n", namespace, "--type=merge", `-p={"metadata":{"finalizers":null}}`)
+			for object := range strings.FieldsSeq(local.kubectl("", "get", "gitrepos,helmops", "-n", namespace, "-o=name")) {
+				local.kubectl("", "patch", object, "-n", namespace, "--type=merge", `-p={"metadata":{"finalizers":null}}`)
+			}
 		}
 	}
-	for _, plural := range []string{"clustergroups", "gitrepos", "clusters"} {
+	for _, plural := range []string{"clustergroups", "gitrepos", "helmops", "clusters"} {
 		local.kubectl("", "delete", "crd", plural+".fleet.cattle.io", "--timeout=60s")
 	}
 	w.Eventually("the pawl.dev Cluster to go", func() bool { return !local.get("local", &v1alpha1.Cluster{}) })
@@ -185,7 +204,24 @@ func TestDeletingFleetsCRDsUninstallsNothing(t *testing.T) {
 
 	controller.Kill()
 	w.Must(installCRDs(local.cluster))
-	declare()
+
+	// An older Fleet has no HelmOps, and their CRD may come later.
+	local.kubectl("", "delete", "crd", "helmops.fleet.cattle.io")
+	number, release, err := port.Reserve()
+	w.Must(err)
+	t.Cleanup(func() { _ = release() })
+	address := fmt.Sprint("127.0.0.1:", number)
+	declare("--metrics-bind-address=" + address)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+"/metrics", nil)
+	w.Must(err)
+	metrics, err := http.DefaultClient.Do(request)
+	w.Must(err)
+	w.Must(metrics.Body.Close())
+	harness.Want(w.Env, "the answer to a scrape", metrics.StatusCode, http.StatusOK)
+	w.Must(installCRDs(local.cluster))
+	w.helmOp("op", "", "").awaitReady("1.0.0")
+	local.wantRevision("op", 1)
+
 	local.get("web", &after)
 	harness.Want(w.Env, "the ConfigMap", after.UID, before.UID)
 	local.wantRevision("apps-web", 1)

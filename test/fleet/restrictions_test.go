@@ -82,19 +82,18 @@ func TestKindsThatAreNotServedAreReported(t *testing.T) {
 	apps := w.gitRepo("apps", "")
 	apps.awaitReady(commit, 1)
 
-	local.addKinds("HelmOp", "Bundle", "BundleNamespaceMapping")
+	local.addKinds("Bundle", "BundleNamespaceMapping")
 	w.declare("Bundle", "fleet-agent-local", "", "")
 	w.declare("Bundle", "ingress", "fleet.cattle.io/fleet-helm-name: ingress", "")
 	w.declare("Bundle", "mine", "", "")
-	w.declare("HelmOp", "ingress", "", "")
 	local.kubectl("apiVersion: fleet.cattle.io/v1alpha1\nkind: BundleNamespaceMapping\nmetadata: {name: shared}\n",
 		"create", "-f", "-")
-	w.WantText(apps.awaitMessage(fleetv1.ConditionSupported, "3 in all"),
-		"Bundle mine", "HelmOp ingress", "BundleNamespaceMapping shared")
-	w.WantText(local.kubectl("", "get", "helmop/ingress", "-o=jsonpath={.status.conditions[0]}"),
+	w.WantText(apps.awaitMessage(fleetv1.ConditionSupported, "2 in all"),
+		"Bundle mine", "BundleNamespaceMapping shared")
+	w.WantText(local.kubectl("", "get", "bundle/mine", "-o=jsonpath={.status.conditions[0]}"),
 		`"status":"False"`, "has no effect")
 	report, _ := harness.Command(harness.Pawl, "doctor", "-n", w.Namespace, "--kubeconfig", local.cluster.Kubeconfig).Output()
-	w.WantText(string(report), "HelmOp "+w.Namespace+"/ingress", "Bundle "+w.Namespace+"/mine")
+	w.WantText(string(report), "BundleNamespaceMapping "+w.Namespace+"/shared", "Bundle "+w.Namespace+"/mine")
 }
 
 func TestClusterInNoPartitionGetsNothing(t *testing.T) {

@@ -86,6 +86,12 @@ type ClusterStatus struct {
 	// DesiredReadyGitRepos counts the GitRepos that deploy here.
 	// +optional
 	DesiredReadyGitRepos int `json:"desiredReadyGitRepos"`
+	// ReadyHelmOps counts the HelmOps that are ready here.
+	// +optional
+	ReadyHelmOps int `json:"readyHelmOps"`
+	// DesiredReadyHelmOps counts the HelmOps that deploy here.
+	// +optional
+	DesiredReadyHelmOps int `json:"desiredReadyHelmOps"`
 	// Summary counts the releases by state.
 	// +optional
 	Summary Summary `json:"summary,omitzero"`

@@ -17,7 +17,8 @@ var GroupVersion = schema.GroupVersion{Group: "fleet.cattle.io", Version: "v1alp
 // AddToScheme registers this API's types.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
-		&GitRepo{}, &GitRepoList{}, &Cluster{}, &ClusterList{}, &ClusterGroup{}, &ClusterGroupList{},
+		&GitRepo{}, &GitRepoList{}, &HelmOp{}, &HelmOpList{},
+		&Cluster{}, &ClusterList{}, &ClusterGroup{}, &ClusterGroupList{},
 		&GitRepoRestriction{}, &GitRepoRestrictionList{}, &Policy{}, &PolicyList{}, &Schedule{}, &ScheduleList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
@@ -26,6 +27,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 // The finalizers of Fleet's own controllers.
 const (
 	GitRepoFinalizer  = "fleet.cattle.io/gitrepo-finalizer"
+	HelmOpFinalizer   = "fleet.cattle.io/helmop-finalizer"
 	ClusterFinalizer  = "fleet.cattle.io/cluster-finalizer"
 	ScheduleFinalizer = "fleet.cattle.io/schedule-finalizer"
 )

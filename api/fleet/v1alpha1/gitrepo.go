@@ -154,46 +154,16 @@ type ImageScanCommit struct {
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type GitRepoStatus struct {
+	BundlesStatus `json:",inline"`
 	// ObservedGeneration is the generation that this report is about.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration"`
 	// Commit is the newest one that was read.
 	Commit string `json:"commit,omitempty"`
-	// ReadyClusters counts the targeted Clusters on which every bundle is ready.
-	// +optional
-	ReadyClusters int `json:"readyClusters"`
-	// DesiredReadyClusters counts the targeted Clusters.
-	// +optional
-	DesiredReadyClusters int `json:"desiredReadyClusters"`
-	// Summary counts the releases by state.
-	// +optional
-	Summary Summary `json:"summary,omitzero"`
-	// Display is the report in short.
-	// +optional
-	Display GitRepoDisplay `json:"display,omitzero"`
-	// Conditions are Ready, Accepted, GitPolling, Stalled and Supported.
-	Conditions []Condition `json:"conditions,omitempty"`
-
 	// UpdateGeneration is kept apart from spec.forceSyncGeneration, so that a Fleet that returns reads the repository again.
 	UpdateGeneration int64 `json:"updateGeneration,omitempty"`
 	// PollingCommit is the last that Fleet's polls saw. Pawl clears it, since Fleet would go back to it.
 	PollingCommit string `json:"pollingCommit,omitempty"`
 	// WebhookCommit is the same for Fleet's webhook.
 	WebhookCommit string `json:"webhookCommit,omitempty"`
-	// LastPollingTime is when Fleet last polled. A recent one shows that it runs.
-	// +nullable
-	// +optional
-	LastPollingTime metav1.Time `json:"lastPollingTriggered,omitzero"`
-}
-
-// GitRepoDisplay is a GitRepo's status in short.
-type GitRepoDisplay struct {
-	// ReadyBundleDeployments is READY/ALL, counting one release for each bundle and cluster.
-	ReadyBundleDeployments string `json:"readyBundleDeployments,omitempty"`
-	// State is the worst of their states, unless all are ready.
-	State string `json:"state,omitempty"`
-	// Message explains it.
-	Message string `json:"message,omitempty"`
-	// Error is true if the repository or one of its bundles cannot be read.
-	Error bool `json:"error,omitempty"`
 }

@@ -1,9 +1,6 @@
 package v1alpha1
 
-import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-)
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // GitRepoRestriction limits the GitRepos of its namespace. The lists of several add up, and an empty total allows anything.
 //
@@ -52,26 +49,45 @@ type GitRepoRules struct {
 	AllowedRepoPatterns []string `json:"allowedRepoPatterns,omitempty"`
 }
 
-// Policy limits the GitRepos of its namespace and their bundles. It adds up with others, and with GitRepoRestrictions.
+// Policy limits the GitRepos and HelmOps of its namespace. It adds up with others, and with GitRepoRestrictions.
 //
 // +kubebuilder:object:root=true
 type Policy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// RequireServiceAccount refuses a GitRepo that has no spec.serviceAccount and gets no default.
+	// RequireServiceAccount refuses a GitRepo or HelmOp that has no spec.serviceAccount and gets no default.
 	RequireServiceAccount bool `json:"requireServiceAccount,omitempty"`
-	// AllowedServiceAccounts lists the accounts that a GitRepo or a fleet.yaml may name.
+	// AllowedServiceAccounts lists the accounts that a GitRepo, a fleet.yaml or a HelmOp may name.
 	// +nullable
 	AllowedServiceAccounts []string `json:"allowedServiceAccounts,omitempty"`
 	// AllowNamespaceCreation lets bundles create their namespaces although an account is required.
 	AllowNamespaceCreation bool `json:"allowNamespaceCreation,omitempty"`
-	// GitRepo holds defaults and further limits.
+	// GitRepo holds defaults and further limits for GitRepos.
 	// +optional
 	GitRepo GitRepoRules `json:"gitRepo,omitzero"`
-	// HelmOp is kept for Fleet. Pawl runs no HelmOp, so there is nothing for it to limit.
-	// +kubebuilder:pruning:PreserveUnknownFields
-	HelmOp *runtime.RawExtension `json:"helmOp,omitempty"`
+	// HelmOp holds defaults and further limits for HelmOps.
+	// +optional
+	HelmOp HelmOpRules `json:"helmOp,omitzero"`
+}
+
+// HelmOpRules are a Policy's for HelmOps. Their defaults are not written to the spec.
+type HelmOpRules struct {
+	// DefaultServiceAccount serves each HelmOp that has no spec.serviceAccount.
+	// +nullable
+	DefaultServiceAccount string `json:"defaultServiceAccount,omitempty"`
+	// DefaultHelmSecretName serves each HelmOp that has no spec.helmSecretName.
+	// +nullable
+	DefaultHelmSecretName string `json:"defaultHelmSecretName,omitempty"`
+	// AllowedHelmSecretNames lists what spec.helmSecretName may name.
+	// +nullable
+	AllowedHelmSecretNames []string `json:"allowedHelmSecretNames,omitempty"`
+	// AllowedHelmRepoPatterns are regular expressions, one of which must match all of each helm.repo that is set.
+	// +nullable
+	AllowedHelmRepoPatterns []string `json:"allowedHelmRepoPatterns,omitempty"`
+	// AllowedChartPatterns are the same for helm.chart.
+	// +nullable
+	AllowedChartPatterns []string `json:"allowedChartPatterns,omitempty"`
 }
 
 // PolicyList is a list of Policies.

@@ -6,15 +6,53 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 const (
 	// ConditionReady is true when every release is as declared.
 	ConditionReady = "Ready"
-	// ConditionAccepted is false when the GitRepo's own spec cannot be followed.
+	// ConditionAccepted is false when the object's own spec cannot be followed.
 	ConditionAccepted = "Accepted"
 	// ConditionGitPolling is false while the repository cannot be read.
 	ConditionGitPolling = "GitPolling"
+	// ConditionPolled is false while a HelmOp's range cannot be resolved.
+	ConditionPolled = "Polled"
+	// ConditionObserved names the generation that a HelmOp's status is about, for which Fleet's schema has no field.
+	ConditionObserved = "Observed"
 	// ConditionStalled is true while a bundle cannot be read or written.
 	ConditionStalled = "Stalled"
 	// ConditionSupported is false when a field or a fleet.yaml key is set that Pawl does not act on.
 	ConditionSupported = "Supported"
 )
+
+// BundlesStatus is common to a GitRepo and a HelmOp.
+type BundlesStatus struct {
+	// ReadyClusters counts the targeted Clusters on which every bundle is ready.
+	// +optional
+	ReadyClusters int `json:"readyClusters"`
+	// DesiredReadyClusters counts the targeted Clusters.
+	// +optional
+	DesiredReadyClusters int `json:"desiredReadyClusters"`
+	// Summary counts the releases by state.
+	// +optional
+	Summary Summary `json:"summary,omitzero"`
+	// Display is the report in short.
+	// +optional
+	Display Display `json:"display,omitzero"`
+	// Conditions are Ready, Accepted, Stalled and Supported, with GitPolling for a GitRepo, or Polled and Observed for a HelmOp.
+	Conditions []Condition `json:"conditions,omitempty"`
+	// LastPollingTime is when Fleet last polled. A recent one shows that it runs.
+	// +nullable
+	// +optional
+	LastPollingTime metav1.Time `json:"lastPollingTriggered,omitzero"`
+}
+
+// Display is a BundlesStatus in short.
+type Display struct {
+	// ReadyBundleDeployments is READY/ALL, counting one release for each bundle and cluster.
+	ReadyBundleDeployments string `json:"readyBundleDeployments,omitempty"`
+	// State is the worst of their states, unless all are ready.
+	State string `json:"state,omitempty"`
+	// Message explains it.
+	Message string `json:"message,omitempty"`
+	// Error is true if the source or one of the bundles cannot be read.
+	Error bool `json:"error,omitempty"`
+}
 
 // Condition has the fields that Fleet's schema keeps.
 type Condition struct {

@@ -203,7 +203,7 @@ func (r *fileReader) wants(object *manifest.Object) (bool, error) {
 	if holdsValues || kind == helmv1.GroupVersion.WithKind("HelmChartConfig") {
 		return true, nil
 	}
-	if kind.Kind == "ReleaseSet" || kind.Kind == "GitRepo" {
+	if kind.Kind == "ReleaseSet" || kind.Kind == "GitRepo" || kind.Kind == "HelmOp" {
 		return false, fmt.Errorf(
 			"a %s needs a controller to write its Releases; apply it with kubectl, and preview those with pawl diff NAME",
 			kind.Kind)

@@ -32,9 +32,9 @@ var (
 	infoGauge      = perDeclaration("info", "1, with the release and the chart of its newest revision.",
 		"release", "target_namespace", "chart", "chart_version")
 	releasesGauge = perDeclaration("releases",
-		"The releases of a ReleaseSet or GitRepo that are desired, ready, failed or drifted.", "status")
+		"The releases of a ReleaseSet, GitRepo or HelmOp that are desired, ready, failed or drifted.", "status")
 	pollGauge = perDeclaration("poll_failing",
-		"1 while the source of a ReleaseSet or GitRepo cannot be asked for a newer version, else 0.")
+		"1 while the source of a ReleaseSet, GitRepo or HelmOp cannot be asked for a newer version, else 0.")
 )
 
 // State collects the state of each declaration from a cache, at each scrape.
@@ -80,7 +80,9 @@ func (s *State) Collect(out chan<- prometheus.Metric) {
 
 func (s *State) each(ctx context.Context, list client.ObjectList, visit func(client.Object)) error {
 	inShard := client.MatchingLabelsSelector{Selector: s.Shard}
-	if err := s.Cache.List(ctx, list, client.UnsafeDisableDeepCopy, inShard); err != nil {
+	if err := s.Cache.List(ctx, list, client.UnsafeDisableDeepCopy, inShard); meta.IsNoMatchError(err) {
+		return nil // A kind whose CRD is optional has no objects without it.
+	} else if err != nil {
 		return err
 	}
 	return meta.EachListItem(list, func(item runtime.Object) error {

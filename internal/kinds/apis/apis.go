@@ -30,7 +30,7 @@ type API struct {
 	CRDs string
 	// AddGenerators may be nil.
 	AddGenerators func(manager.Manager, generator.Shared) error
-	// Generators are its kinds that declare several releases.
+	// Generators are its kinds that declare several releases. One whose CRD AddGenerators does not insist on may be absent.
 	Generators []generator.Kind
 	// Webhooks are the kinds that hear of pushes.
 	Webhooks []webhook.Kind

@@ -86,7 +86,7 @@ func fleetAPI(options Options) API {
 		AddToScheme:   fleetv1.AddToScheme,
 		CRDs:          install.CRDs(fleetv1.GroupVersion.Group),
 		AddGenerators: func(mgr manager.Manager, shared generator.Shared) error { return fleet.Add(mgr, shared, options.Fleet) },
-		Generators:    []generator.Kind{fleet.Kind},
+		Generators:    fleet.Generators(),
 		Webhooks:      []webhook.Kind{fleet.Webhook},
 		Trusted:       []string{options.Fleet.Home().Namespace},
 		Outbound:      options.Fleet.Namespaces(),

@@ -38,17 +38,21 @@ var fleetKnownHosts = client.ObjectKey{Namespace: SystemNamespaces[0], Name: "kn
 
 type entries = map[string][]byte
 
-// readsSecret also covers the Secrets that are derived for a GitRepo.
-func readsSecret(repo *fleetv1.GitRepo, name string) bool {
-	spec := repo.Spec
-	named := []string{cmp.Or(spec.ClientSecretName, defaultGitSecret), spec.HelmSecretName, spec.HelmSecretNameForPaths}
-	return slices.Contains(named, name) || strings.HasPrefix(name, derivedPrefix(repo))
+// readsSecret also covers those that a Policy gives to an owner, and those that are derived for it.
+func (s *service) readsSecret(owner *Owner, name string) bool {
+	return slices.Contains(owner.secrets(), name) || slices.Contains(s.notes.read(owner).defaulted, name) ||
+		strings.HasPrefix(name, derivedPrefix(owner))
 }
 
-func (s *service) readSecret(ctx context.Context, repo *fleetv1.GitRepo, field, name string) (entries, error) {
+// reachOf says which addresses the owners of a namespace may have read.
+func (s *service) reachOf(namespace string) egress.Policy {
+	return egress.For(slices.Contains(s.Trust.Namespaces, namespace))
+}
+
+func (s *service) readSecret(ctx context.Context, namespace, field, name string) (entries, error) {
 	var secret corev1.Secret
-	if err := s.Live.Get(ctx, client.ObjectKey{Namespace: repo.Namespace, Name: name}, &secret); apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("%s: %w; create it in namespace %s", field, err, repo.Namespace)
+	if err := s.Live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &secret); apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("%s: %w; create it in namespace %s", field, err, namespace)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", field, err)
 	}
@@ -73,7 +77,7 @@ func (a *gitAccess) add(key string, value []byte) {
 
 func (s *service) gitAccess(ctx context.Context, repo *fleetv1.GitRepo) (access gitAccess, err error) {
 	access.secret = cmp.Or(repo.Spec.ClientSecretName, defaultGitSecret)
-	access.entries, err = s.readSecret(ctx, repo, "spec.clientSecretName", access.secret)
+	access.entries, err = s.readSecret(ctx, repo.Namespace, "spec.clientSecretName", access.secret)
 	switch {
 	case apierrors.IsNotFound(err) && repo.Spec.ClientSecretName == "":
 		access.secret = ""
@@ -97,7 +101,7 @@ func (s *service) gitAccess(ctx context.Context, repo *fleetv1.GitRepo) (access 
 	if access.credentials, err = source.CredentialsFromSecret(access.entries); err != nil {
 		return access, fmt.Errorf("spec.clientSecretName or spec.caBundle: %w", err)
 	}
-	access.credentials = access.credentials.Within(egress.For(slices.Contains(s.Trust.Namespaces, repo.Namespace)))
+	access.credentials = access.credentials.Within(s.reachOf(repo.Namespace))
 	return access, nil
 }
 
@@ -110,6 +114,21 @@ type helmLogin struct {
 	SSHKnownHosts      []byte `json:"sshKnownHosts"`
 	InsecureSkipVerify bool   `json:"insecureSkipVerify"`
 	BasicHTTP          bool   `json:"basicHTTP"`
+}
+
+// entries has Pawl's keys.
+func (l helmLogin) entries() entries {
+	all := entries{caKey: l.CABundle, "ssh-privatekey": l.SSHPrivateKey, knownHostsKey: l.SSHKnownHosts}
+	maps.DeleteFunc(all, func(_ string, value []byte) bool { return len(value) == 0 })
+	if l.Username+l.Password != "" {
+		all["username"], all["password"] = []byte(l.Username), []byte(l.Password)
+	}
+	return all
+}
+
+// access is what needs no Secret.
+func (l helmLogin) access() bundle.ChartAccess {
+	return bundle.ChartAccess{PlainHTTP: l.BasicHTTP, InsecureSkipTLSVerify: l.InsecureSkipVerify}
 }
 
 // chartAccesses says how each bundle reaches its chart.
@@ -131,10 +150,10 @@ func (a chartAccesses) of(dir string) bundle.ChartAccess {
 	return a.general
 }
 
-// chartAccesses copies the credentials for charts into Secrets that have Pawl's keys.
-func (s *service) chartAccesses(ctx context.Context, repo *fleetv1.GitRepo) (accesses chartAccesses, err error) {
-	if name := repo.Spec.HelmSecretNameForPaths; name != "" {
-		stored, err := s.readSecret(ctx, repo, "spec.helmSecretNameForPaths", name)
+// chartAccesses copies a GitRepo's credentials for charts into Secrets that have Pawl's keys.
+func (s *service) chartAccesses(ctx context.Context, owner *Owner, spec fleetv1.GitRepoSpec) (accesses chartAccesses, err error) {
+	if name := spec.HelmSecretNameForPaths; name != "" {
+		stored, err := s.readSecret(ctx, owner.Namespace, "spec.helmSecretNameForPaths", name)
 		if err != nil {
 			return accesses, err
 		}
@@ -144,28 +163,34 @@ func (s *service) chartAccesses(ctx context.Context, repo *fleetv1.GitRepo) (acc
 		}
 		accesses.byPath = map[string]bundle.ChartAccess{}
 		for pattern, login := range logins {
-			if accesses.byPath[pattern], err = s.chartAccess(ctx, repo, "path "+pattern, login); err != nil {
+			if accesses.byPath[pattern], err = s.chartAccess(ctx, owner, "path "+pattern, login); err != nil {
 				break
 			}
 		}
 		return accesses, err
 	}
-	var stored entries
-	if name := repo.Spec.HelmSecretName; name != "" {
-		if stored, err = s.readSecret(ctx, repo, "spec.helmSecretName", name); err != nil {
-			return accesses, err
-		}
+	login, err := s.readLogin(ctx, owner.Namespace, spec.HelmSecretName)
+	if err == nil {
+		accesses.general, err = s.chartAccess(ctx, owner, "charts", login)
 	}
+	return accesses, err
+}
+
+// readLogin reads the Secret of a helmSecretName, which may be empty.
+func (s *service) readLogin(ctx context.Context, namespace, name string) (helmLogin, error) {
+	if name == "" {
+		return helmLogin{}, nil
+	}
+	stored, err := s.readSecret(ctx, namespace, "spec.helmSecretName", name)
 	flag := func(key string) bool {
 		set, _ := strconv.ParseBool(strings.TrimSpace(string(stored[key])))
 		return set
 	}
-	accesses.general, err = s.chartAccess(ctx, repo, "charts", helmLogin{
+	return helmLogin{
 		Username: string(stored["username"]), Password: string(stored["password"]), CABundle: stored["cacerts"],
 		SSHPrivateKey: stored["ssh-privatekey"], SSHKnownHosts: stored[knownHostsKey],
 		InsecureSkipVerify: flag("insecureSkipVerify"), BasicHTTP: flag("basicHTTP"),
-	})
-	return accesses, err
+	}, err
 }
 
 // parseLogins passes on no parser's error, since that may quote a password.
@@ -181,41 +206,36 @@ func parseLogins(text []byte) (logins map[string]helmLogin, err error) {
 }
 
 func (s *service) chartAccess(
-	ctx context.Context, repo *fleetv1.GitRepo, purpose string, login helmLogin,
+	ctx context.Context, owner *Owner, purpose string, login helmLogin,
 ) (access bundle.ChartAccess, err error) {
-	access = bundle.ChartAccess{PlainHTTP: login.BasicHTTP, InsecureSkipTLSVerify: login.InsecureSkipVerify}
-	all := entries{caKey: login.CABundle, "ssh-privatekey": login.SSHPrivateKey, knownHostsKey: login.SSHKnownHosts}
-	maps.DeleteFunc(all, func(_ string, value []byte) bool { return len(value) == 0 })
-	if login.Username+login.Password != "" {
-		all["username"], all["password"] = []byte(login.Username), []byte(login.Password)
-	}
-	if len(all) > 0 {
-		access.Secret, err = s.deriveSecret(ctx, repo, purpose, all)
+	access = login.access()
+	if all := login.entries(); len(all) > 0 {
+		access.Secret, err = s.deriveSecret(ctx, owner, purpose, all)
 	}
 	if len(login.CABundle) > 0 && err == nil {
-		access.AnonymousSecret, err = s.deriveSecret(ctx, repo, "CA for "+purpose, entries{caKey: login.CABundle})
+		access.AnonymousSecret, err = s.deriveSecret(ctx, owner, "CA for "+purpose, entries{caKey: login.CABundle})
 	}
 	return access, err
 }
 
-func derivedPrefix(repo *fleetv1.GitRepo) string { return repo.Name + "-pawl-" }
+func derivedPrefix(owner *Owner) string { return owner.Name + "-pawl-" }
 
-// deriveSecret keeps a Secret that lives as long as the GitRepo. Its name follows from
+// deriveSecret keeps a Secret that lives as long as the owner. Its name follows from
 // its purpose alone, so new credentials also reach the Releases that a rollout holds back.
-func (s *service) deriveSecret(ctx context.Context, repo *fleetv1.GitRepo, purpose string, data entries) (string, error) {
-	key := client.ObjectKey{Namespace: repo.Namespace, Name: derivedPrefix(repo) + string(records.DigestOf(purpose)[:10])}
+func (s *service) deriveSecret(ctx context.Context, owner *Owner, purpose string, data entries) (string, error) {
+	key := client.ObjectKey{Namespace: owner.Namespace, Name: derivedPrefix(owner) + string(records.DigestOf(purpose)[:10])}
 	var secret corev1.Secret
 	err := s.Live.Get(ctx, key, &secret)
 	switch {
 	case apierrors.IsNotFound(err):
-		secret.ObjectMeta = metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: labelledFor(repo)}
-		secret.OwnerReferences, secret.Data = ownedBy(repo), data
+		secret.ObjectMeta = metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: labelledFor(owner)}
+		secret.OwnerReferences, secret.Data = ownedBy(owner), data
 		err = s.Live.Create(ctx, &secret)
 	case err != nil:
-	case !belongsTo(&secret, repo):
-		err = fmt.Errorf("the Secret %s is not this GitRepo's, which needs the name; rename or delete it", key.Name)
-	case !maps.EqualFunc(secret.Data, data, bytes.Equal) || !metav1.IsControlledBy(&secret, repo):
-		secret.OwnerReferences, secret.Data = ownedBy(repo), data
+	case !belongsTo(&secret, owner):
+		err = fmt.Errorf("the Secret %s is not this %s's, which needs the name; rename or delete it", key.Name, owner.Kind)
+	case !maps.EqualFunc(secret.Data, data, bytes.Equal) || !metav1.IsControlledBy(&secret, owner):
+		secret.OwnerReferences, secret.Data = ownedBy(owner), data
 		err = s.Live.Update(ctx, &secret)
 	}
 	return key.Name, err

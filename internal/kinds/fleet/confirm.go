@@ -9,7 +9,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/kinds/generator"
@@ -20,7 +19,7 @@ const (
 	// vanishedAnnotation marks the sets whose bundles all went at once, with the token that confirms their removal.
 	// Without it, the bundles that a wrong path or branch brings in their place would soon pass for survivors.
 	vanishedAnnotation = "pawl.dev/vanished"
-	// consentAnnotation tells a set's consent to delete data that came from its GitRepo from one that a person gave the set.
+	// consentAnnotation tells a set's consent to delete data that came from its owner from one that a person gave the set.
 	consentAnnotation = "pawl.dev/delete-data-from-repo"
 )
 
@@ -28,7 +27,7 @@ func vanishedToken(set *v1alpha1.ReleaseSet) generator.RemovalToken {
 	return generator.RemovalToken(set.Annotations[vanishedAnnotation])
 }
 
-// findVanished returns the sets to mark, which is none while any release of the GitRepo is still wanted.
+// findVanished returns the sets to mark, which is none while any release of the owner is still wanted.
 // missing are the sets that no bundle accounts for.
 func (d *draft) findVanished(missing []*v1alpha1.ReleaseSet) (gone []*v1alpha1.ReleaseSet) {
 	wanted := d.successors.wanted
@@ -38,7 +37,7 @@ func (d *draft) findVanished(missing []*v1alpha1.ReleaseSet) (gone []*v1alpha1.R
 			return nil
 		}
 	}
-	for _, r := range removals(d.repo, missing, wanted) {
+	for _, r := range removals(d.owner, missing, wanted) {
 		if r.uninstalls() {
 			gone = append(gone, r.set)
 		}
@@ -63,11 +62,11 @@ func (s *service) markVanished(ctx context.Context, sets []*v1alpha1.ReleaseSet,
 	return nil
 }
 
-func vanishedMessage(repo *fleetv1.GitRepo, sets []*v1alpha1.ReleaseSet) string {
+func vanishedMessage(owner *Owner, sets []*v1alpha1.ReleaseSet) string {
 	first := slices.MinFunc(sets, func(a, b *v1alpha1.ReleaseSet) int { return cmp.Compare(vanishedToken(a), vanishedToken(b)) })
 	return fmt.Sprintf("every bundle went at once, so nothing of %s is uninstalled; "+
 		"correct the paths, the branch or the commit, or confirm with: %s",
-		describeBundles(sets), vanishedToken(first).Command(Kind.Name, repo))
+		describeBundles(sets), vanishedToken(first).Command(owner.Kind.String(), owner))
 }
 
 func (s *service) annotate(ctx context.Context, set *v1alpha1.ReleaseSet, key, value string) error {
@@ -99,13 +98,13 @@ func emptiedOf(sets []*v1alpha1.ReleaseSet) (e emptied) {
 	return e
 }
 
-func (e emptied) message(repo *fleetv1.GitRepo) string {
+func (e emptied) message(owner *Owner) string {
 	if len(e.sets) == 0 {
 		return ""
 	}
 	return fmt.Sprintf("every cluster has left %s at once, so nothing is uninstalled; "+
 		"correct the targets or the Clusters' labels, or confirm with: %s",
-		describeBundles(e.sets), e.token.Command(Kind.Name, repo))
+		describeBundles(e.sets), e.token.Command(owner.Kind.String(), owner))
 }
 
 func describeBundles(sets []*v1alpha1.ReleaseSet) string {
@@ -116,13 +115,13 @@ func describeBundles(sets []*v1alpha1.ReleaseSet) string {
 	return fmt.Sprintf("bundle %s and %d more", first.Name, len(sets)-1)
 }
 
-// passOnConsent gives a GitRepo's sets what a person has allowed on it. That must not wait for a repository or a rollout.
-func (s *service) passOnConsent(ctx context.Context, repo *fleetv1.GitRepo) error {
-	sets, err := setsOf(ctx, s.cache, repo)
+// passOnConsent gives an owner's sets what a person has allowed on it. That must not wait for a repository or a rollout.
+func (s *service) passOnConsent(ctx context.Context, owner *Owner) error {
+	sets, err := setsOf(ctx, s.cache, owner)
 	if err != nil {
 		return err
 	}
-	consents := repo.Annotations[v1alpha1.DeleteDataAnnotation] == "true"
+	consents := owner.Annotations[v1alpha1.DeleteDataAnnotation] == "true"
 	for _, set := range sets {
 		if consents == (set.Annotations[consentAnnotation] != "") {
 			continue
@@ -134,7 +133,7 @@ func (s *service) passOnConsent(ctx context.Context, repo *fleetv1.GitRepo) erro
 			return err
 		}
 	}
-	if e := emptiedOf(sets); e.token.ConfirmedOn(repo) {
+	if e := emptiedOf(sets); e.token.ConfirmedOn(owner) {
 		for _, set := range e.sets {
 			token := releaseset.AwaitedRemoval(set)
 			if err := s.annotate(ctx, set, v1alpha1.ConfirmRemovalAnnotation, string(token)); err != nil {

@@ -14,17 +14,18 @@ import (
 	"pawl.dev/pawl/internal/kinds/generator"
 )
 
-// inputs are what a GitRepo's sets are made from, apart from its namespace's clusters and rules.
+// inputs are what an owner's sets are made from, apart from its namespace's clusters and rules.
 type inputs struct {
-	repo      *fleetv1.GitRepo
-	bundles   []bundle.Bundle
-	gitSecret string
-	charts    chartAccesses
+	owner   *Owner
+	bundles []bundle.Bundle
+	// base has what the owner gives to the translation of each bundle.
+	base   bundle.Input
+	charts chartAccesses
 	// empty is set if the repository has no bundle.
 	empty error
 }
 
-// draft compares the sets that a GitRepo should have with those that it has.
+// draft compares the sets that an owner should have with those that it has.
 type draft struct {
 	inputs
 	outcome *result
@@ -32,7 +33,7 @@ type draft struct {
 	// A change that cannot be written is stopped too.
 	changes []change
 	stopped []bundle.Bundle
-	// successors is read only if a set has lost its bundle. What they want includes what this GitRepo does.
+	// successors is read only if a set has lost its bundle. What they want includes what this owner does.
 	successors successors
 	// vanished are the sets to mark before any change, because all went at once.
 	vanished []*v1alpha1.ReleaseSet
@@ -57,12 +58,12 @@ func (d *draft) stop(b bundle.Bundle, problem error) {
 func (d *draft) settleRemovals() (due []removal) {
 	var unconfirmed []*v1alpha1.ReleaseSet
 	d.outcome.unconfirmed, d.outcome.awaited = "", ""
-	if d.repo.Spec.Paused {
+	if d.owner.Paused {
 		return nil
 	}
-	for _, r := range removals(d.repo, obsolete(d.sets, d.bundles, d.stopped), d.successors.wanted) {
+	for _, r := range removals(d.owner, obsolete(d.sets, d.bundles, d.stopped), d.successors.wanted) {
 		switch token := vanishedToken(r.set); {
-		case r.uninstalls() && token != "" && !token.ConfirmedOn(d.repo):
+		case r.uninstalls() && token != "" && !token.ConfirmedOn(d.owner):
 			unconfirmed = append(unconfirmed, r.set)
 		case r.uninstalls() && d.successors.awaited != "":
 			d.outcome.awaited = d.successors.awaited
@@ -71,7 +72,7 @@ func (d *draft) settleRemovals() (due []removal) {
 		}
 	}
 	if len(unconfirmed) > 0 {
-		d.outcome.unconfirmed, d.outcome.awaited = vanishedMessage(d.repo, unconfirmed), d.successors.awaited
+		d.outcome.unconfirmed, d.outcome.awaited = vanishedMessage(d.owner, unconfirmed), d.successors.awaited
 	}
 	return due
 }
@@ -85,12 +86,15 @@ func (s *service) draft(
 	ctx context.Context, reader client.Reader, from inputs, sets []*v1alpha1.ReleaseSet, outcome *result,
 ) (*draft, error) {
 	*outcome = result{pin: outcome.pin, digests: map[string]string{}, wanted: helmReleases{}}
-	limits, err := admittedBy(ctx, reader, from.repo)
+	limits, err := readRules(ctx, reader, from.owner.Namespace)
 	if err != nil {
 		return nil, err
+	} else if from.owner.lacksDefaults(limits) || from.owner.breach(limits) != nil {
+		return nil, errNotAdmitted
 	}
-	input := bundle.Input{Repo: from.repo, Commit: outcome.pin.Commit, GitSecret: from.gitSecret, Policy: limits.bundles}
-	unreached, err := s.addClusters(ctx, reader, &input)
+	input := from.base
+	input.Policy = limits.bundles
+	unreached, err := s.addClusters(ctx, reader, from.owner.Namespace, &input)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +104,7 @@ func (s *service) draft(
 	}
 	var names chartNames
 	if slices.ContainsFunc(from.bundles, func(b bundle.Bundle) bool { return byName[b.Name] == nil }) {
-		if names, err = s.chartNames(ctx, from.repo.Namespace); err != nil {
+		if names, err = s.chartNames(ctx, from.owner.Namespace); err != nil {
 			return nil, err
 		}
 	}
@@ -110,7 +114,7 @@ func (s *service) draft(
 		input.Helm, input.Existing = from.charts.of(b.Dir), live
 		input.ChartName = names.inheritedBy(b, input)
 		outcome.unreached = append(outcome.unreached, bundle.Targeted(b, input, unreached)...)
-		switch wanted, problem := s.translate(b, input, outcome); {
+		switch wanted, problem := s.translate(from.owner, b, input, outcome); {
 		case problem != nil:
 			d.stop(b, problem)
 		case live != nil && live.DeletionTimestamp.IsZero() && vanishedToken(live) == "" && upToDate(live, wanted):
@@ -121,7 +125,7 @@ func (s *service) draft(
 	}
 	outcome.unreached = slices.Compact(slices.Sorted(slices.Values(outcome.unreached)))
 	if missing := obsolete(sets, from.bundles, nil); len(missing) > 0 {
-		if d.successors, err = s.successorsOf(ctx, from.repo, outcome.pin.Commit); err != nil {
+		if d.successors, err = s.successorsOf(ctx, from.owner, outcome.pin.Commit); err != nil {
 			return nil, err
 		}
 		maps.Copy(d.successors.wanted, outcome.wanted)
@@ -130,14 +134,16 @@ func (s *service) draft(
 	return d, nil
 }
 
-// addClusters gives the input those Clusters of the GitRepo's namespace that can be reached, and its groups.
+// addClusters gives the input those Clusters of a namespace that can be reached, and its groups.
 // It returns the others.
-func (s *service) addClusters(ctx context.Context, from client.Reader, input *bundle.Input) ([]fleetv1.Cluster, error) {
-	view, err := readClusters(ctx, from, input.Repo.Namespace)
+func (s *service) addClusters(
+	ctx context.Context, from client.Reader, namespace string, input *bundle.Input,
+) ([]fleetv1.Cluster, error) {
+	view, err := readClusters(ctx, from, namespace)
 	if err != nil {
 		return nil, err
 	}
-	windows, err := s.timetable(ctx, input.Repo.Namespace, view.clusters)
+	windows, err := s.timetable(ctx, namespace, view.clusters)
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +170,7 @@ func (s *service) addClusters(ctx context.Context, from client.Reader, input *bu
 			return nil, lagging(name) // Dropping it from a set would uninstall.
 		}
 	}
-	if home := s.options.Home(); home.Namespace == input.Repo.Namespace {
+	if home := s.options.Home(); home.Namespace == namespace {
 		input.Local = home.Name
 	}
 	input.Groups = view.groups
@@ -172,7 +178,7 @@ func (s *service) addClusters(ctx context.Context, from client.Reader, input *bu
 }
 
 // translate returns a bundle's set, and adds its warnings to the outcome.
-func (s *service) translate(b bundle.Bundle, input bundle.Input, outcome *result) (*v1alpha1.ReleaseSet, error) {
+func (s *service) translate(owner *Owner, b bundle.Bundle, input bundle.Input, outcome *result) (*v1alpha1.ReleaseSet, error) {
 	wanted, warnings, err := bundle.Translate(b, input)
 	for _, warning := range slices.Concat(b.Warnings, warnings) {
 		if !slices.Contains(outcome.warnings, warning.Error()) {
@@ -183,10 +189,10 @@ func (s *service) translate(b bundle.Bundle, input bundle.Input, outcome *result
 		return nil, err
 	}
 	if !s.inShard(wanted) {
-		return nil, fmt.Errorf("%s: its labels take bundle %s out of the GitRepo's shard (%s); remove the label from fleet.yaml",
-			b.Dir, b.Name, s.Shard)
+		return nil, bundle.Problem{File: b.Dir, Message: fmt.Sprintf(
+			"its labels take bundle %s out of the %s's shard (%s); remove that label from them", b.Name, owner.Kind, s.Shard)}
 	}
-	complete(wanted, input.Repo, outcome.pin)
+	complete(wanted, owner, outcome.pin)
 	outcome.wanted.add(wanted)
 	return wanted, nil
 }

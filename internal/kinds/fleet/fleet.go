@@ -1,7 +1,8 @@
-// Package fleet serves Fleet's GitRepo, Cluster and ClusterGroup by writing ReleaseSets and Pawl's own Clusters.
+// Package fleet serves Fleet's GitRepo, HelmOp, Cluster and ClusterGroup by writing ReleaseSets and Pawl's own Clusters.
 //
-// Five controllers share the work, so that none waits for another's network: poll pins each GitRepo to a commit,
-// generate writes the ReleaseSets of that commit, mirror writes the Clusters, schedule keeps to the Schedules,
+// A GitRepo or HelmOp is the [Owner] of its bundles' sets.
+// Five controllers share the work, so that none waits for another's network: poll pins each owner to a commit or version,
+// generate writes the ReleaseSets of that pin, mirror writes the Clusters, schedule keeps to the Schedules,
 // and report writes the other statuses.
 package fleet
 
@@ -30,8 +31,8 @@ import (
 )
 
 const (
-	// gitWorkers is how many repositories can be slow before another has to wait.
-	gitWorkers = 256
+	// sourceWorkers is how many repositories can be slow before another has to wait.
+	sourceWorkers = 256
 	// apiWorkers bounds the work that waits only for the API server.
 	apiWorkers = 8
 
@@ -51,7 +52,7 @@ type service struct {
 	notes  noteStore
 	// told holds, by namespace, the versions of the unserved objects that have been reported.
 	told sync.Map
-	// writers holds a token for each GitRepo whose sets are being written.
+	// writers holds a token for each owner whose sets are being written.
 	writers chan struct{}
 }
 
@@ -73,10 +74,13 @@ func Add(mgr manager.Manager, shared generator.Shared, options Options) error {
 		retries := generator.Options(workers, firstRetryDelay, maxRetryDelay)
 		return builder.ControllerManagedBy(mgr).Named("fleet-" + name).WithOptions(retries)
 	}
-	return errors.Join(
+	for kind, prefix := range map[*OwnerKind]string{gitRepos: "", helmOps: "helmop-"} {
+		err = errors.Join(err,
+			s.watchOwners(named(prefix+"poll", sourceWorkers), kind, changesDeclaration).Complete(s.forOwners(kind, s.poll)),
+			s.watchForGenerate(named(prefix+"generate", sourceWorkers), kind).Complete(s.forOwners(kind, s.generate)))
+	}
+	return errors.Join(err,
 		mgr.Add(manager.RunnableFunc(s.guardNamespaces)),
-		s.watchAccess(named("poll", gitWorkers).For(&fleetv1.GitRepo{}, declared)).Complete(retrying(s.poll)),
-		s.watchForGenerate(named("generate", gitWorkers)).Complete(retrying(s.generate)),
 		s.watchForMirror(named("mirror", apiWorkers)).Complete(retrying(s.mirror)),
 		s.watchForSchedule(named("schedule", apiWorkers)).Complete(retrying(s.schedule)),
 		s.watchForReport(named("report", apiWorkers)).Complete(retrying(s.report)),
@@ -96,18 +100,20 @@ func retrying(pass func(context.Context, client.ObjectKey) (again time.Duration,
 	}
 }
 
-func (s *service) inShard(object client.Object) bool {
-	return s.Shard == nil || s.Shard.Matches(labels.Set(object.GetLabels()))
+// forOwners gives a pass its own copy of each owner of a kind that is in the shard.
+func (s *service) forOwners(kind *OwnerKind, pass func(context.Context, *Owner) (time.Duration, error)) reconcile.Func {
+	return retrying(func(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+		object := kind.NewObject()
+		if err := s.cache.Get(ctx, key, object); err != nil || !s.inShard(object) {
+			s.notes.forget(kind, key)
+			return 0, client.IgnoreNotFound(err)
+		}
+		return pass(ctx, OwnerOf(object))
+	})
 }
 
-// cachedRepo returns nil for a GitRepo that is gone, or in another shard.
-func (s *service) cachedRepo(ctx context.Context, key client.ObjectKey) (*fleetv1.GitRepo, error) {
-	repo := &fleetv1.GitRepo{}
-	if err := s.cache.Get(ctx, key, repo); err != nil || !s.inShard(repo) {
-		s.notes.forget(key)
-		return nil, client.IgnoreNotFound(err)
-	}
-	return repo, nil
+func (s *service) inShard(object client.Object) bool {
+	return s.Shard == nil || s.Shard.Matches(labels.Set(object.GetLabels()))
 }
 
 // Options say which of Fleet's namespaces this controller serves, and which Cluster it runs in.
@@ -121,7 +127,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.Var(&o.home, "fleet-cluster",
 		"the Fleet Cluster that Pawl runs against, whose namespace is trusted (default fleet-local/local)")
 	flags.StringSliceVar(&o.namespaces, "fleet-namespaces", nil,
-		"more `namespaces` to serve like fleet-default, whose GitRepos deploy to other clusters")
+		"more `namespaces` to serve like fleet-default, whose GitRepos and HelmOps deploy to other clusters")
 }
 
 // Given reports whether a flag was set.
@@ -132,7 +138,7 @@ func (o Options) Home() types.NamespacedName {
 	return cmp.Or(types.NamespacedName(o.home), types.NamespacedName{Namespace: "fleet-local", Name: "local"})
 }
 
-// Namespaces lists those whose GitRepos and Clusters are served.
+// Namespaces lists those whose GitRepos, HelmOps and Clusters are served.
 func (o Options) Namespaces() []string {
 	return append([]string{o.Home().Namespace, "fleet-local", "fleet-default"}, o.namespaces...)
 }

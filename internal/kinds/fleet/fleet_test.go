@@ -20,13 +20,13 @@ import (
 // GitRepos hold this text, and one that could not be read would move a GitRepo whose polling is off.
 func TestStoredPin(t *testing.T) {
 	const stored = `{"commit":"abc","uid":"u","generation":2,"refresh":"r"}`
-	repo := &fleetv1.GitRepo{ObjectMeta: metav1.ObjectMeta{
+	repo := OwnerOf(&fleetv1.GitRepo{ObjectMeta: metav1.ObjectMeta{
 		UID: "u", Generation: 2, Annotations: map[string]string{pinAnnotation: stored, v1alpha1.RefreshAnnotation: "r"},
-	}}
-	if written, _ := json.Marshal(pinAt(repo, "abc")); string(written) != stored {
+	}})
+	if written, _ := json.Marshal(pinAt(repo, Revision{Commit: "abc"})); string(written) != stored {
 		t.Errorf("wrote %s", written)
 	}
-	if read, current := pinOf(repo); !current || read != pinAt(repo, "abc") {
+	if read, current := pinOf(repo); !current || read != pinAt(repo, Revision{Commit: "abc"}) {
 		t.Errorf("read %+v, current %t", read, current)
 	}
 	repo.UID = "restored"
@@ -82,7 +82,7 @@ func TestSpared(t *testing.T) {
 		for _, set := range staying {
 			wanted.add(set)
 		}
-		return removals(&fleetv1.GitRepo{}, []*v1alpha1.ReleaseSet{gone}, wanted)[0].spared
+		return removals(&Owner{}, []*v1alpha1.ReleaseSet{gone}, wanted)[0].spared
 	}
 	for name, test := range map[string]struct {
 		got  []string
@@ -160,18 +160,24 @@ func TestStatusSettles(t *testing.T) {
 		for i, state := range rapid.SliceOfN(rapid.SampledFrom(worstFirst), 0, 30).Draw(t, "states") {
 			message := string(rapid.SliceOfN(rapid.Byte(), 0, 8).Draw(t, "message"))
 			name, cluster := fmt.Sprint("bundle-", i/3), fmt.Sprint("edge-", i%3)
-			deployments = append(deployments, deployment{"apps", name, cluster, state, strings.Repeat(message, 400)})
+			message = strings.Repeat(message, 400)
+			deployments = append(deployments, deployment{bundle: name, cluster: cluster, state: state, message: message})
 		}
-		repo, facts := &fleetv1.GitRepo{}, repoFacts{note: note{result: &result{}}, deployments: deployments}
-		first, _ := json.Marshal(repoStatus(repo, facts, time.Unix(0, 0)))
-		if err := json.Unmarshal(first, &repo.Status); err != nil {
+		object := rapid.SampledFrom(OwnerKinds).Draw(t, "kind").NewObject()
+		statusAt := func(deployments []deployment, now time.Time) []byte {
+			status, _ := ownerStatus(OwnerOf(object), ownerFacts{note: note{result: &result{}}, deployments: deployments}, now)
+			_, stored := OwnerOf(object).statusChange(status)
+			text, _ := json.Marshal(map[string]any{"status": stored})
+			return text
+		}
+		first := statusAt(deployments, time.Unix(0, 0))
+		if err := json.Unmarshal(first, object); err != nil {
 			t.Fatal(err)
 		}
-		facts.deployments = rapid.Permutation(deployments).Draw(t, "order")
-		if second, _ := json.Marshal(repoStatus(repo, facts, time.Unix(60, 0))); string(second) != string(first) {
+		if second := statusAt(rapid.Permutation(deployments).Draw(t, "order"), time.Unix(60, 0)); string(second) != string(first) {
 			t.Fatalf("%s became %s", first, second)
 		}
-		if sum := repo.Status.Summary; len(sum.NonReadyResources) != min(len(deployments)-sum.Ready, maxListed) {
+		if sum := OwnerOf(object).Status.Summary; len(sum.NonReadyResources) != min(len(deployments)-sum.Ready, maxListed) {
 			t.Fatalf("summary %+v", sum)
 		}
 	})

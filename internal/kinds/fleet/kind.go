@@ -11,39 +11,37 @@ import (
 	"pawl.dev/pawl/internal/release"
 )
 
-var repoKind = fleetv1.GroupVersion.WithKind("GitRepo")
-
-// Kind describes GitRepos.
-var Kind = generator.Kind{
-	Name:      repoKind.Kind,
-	NewObject: func() client.Object { return &fleetv1.GitRepo{} },
-	NewList:   func() client.ObjectList { return &fleetv1.GitRepoList{} },
-	Standing:  standingOf,
+// Generators describes the OwnerKinds.
+func Generators() (all []generator.Kind) {
+	for _, kind := range OwnerKinds {
+		all = append(all, generator.Kind{Name: kind.String(), NewObject: kind.NewObject, NewList: kind.NewList, Standing: standingOf})
+	}
+	return all
 }
 
 // standingOf puts Fleet's words into Pawl's. Fleet does not count a drifted release as ready, and Pawl does.
 func standingOf(object client.Object) generator.Standing {
-	repo := object.(*fleetv1.GitRepo)
-	conditions, sum := repo.Status.Conditions, repo.Status.Summary
+	owner := OwnerOf(object)
+	conditions, sum := owner.Status.Conditions, owner.Status.Summary
 	ready := conditionOf(conditions, fleetv1.ConditionReady)
 	stalled := conditionOf(conditions, fleetv1.ConditionStalled).Status == metav1.ConditionTrue
 	onlyDrifted := ready.Reason == string(fleetv1.StateModified) && sum.Ready+sum.Modified == sum.DesiredReady
 	standing := generator.Standing{
 		State: kinds.StateProgressing, Reason: ready.Reason,
-		PollFailing: conditionOf(conditions, fleetv1.ConditionGitPolling).Status == metav1.ConditionFalse,
+		PollFailing: conditionOf(conditions, owner.Kind.Polling).Status == metav1.ConditionFalse,
 		Desired:     sum.DesiredReady, Ready: sum.Ready + sum.Modified, Failed: sum.ErrApplied, Drifted: sum.Modified,
 	}
 	switch {
-	case ready.Reason == stateUpdating:
+	case ready.Reason == owner.Kind.updating:
 	case conditionOf(conditions, fleetv1.ConditionSupported).Reason == string(release.ReasonOtherWriter):
 		standing.State, standing.Reason = kinds.StateStalled, string(release.ReasonOtherWriter)
-	case ready.Status == "" || repo.Status.ObservedGeneration != repo.Generation:
+	case ready.Status == "" || owner.Status.ObservedGeneration != owner.Generation:
 		standing.State, standing.Reason = kinds.StatePending, ""
 	case stalled || sum.ErrApplied > 0 || ready.Reason == reasonOutOfReach:
 		standing.State = kinds.StateStalled
 	case ready.Status == metav1.ConditionTrue || onlyDrifted:
 		standing.State = kinds.StateReady
-	case repo.Spec.Paused:
+	case owner.Paused:
 		standing.State = kinds.StateSuspended
 	}
 	return standing
@@ -51,7 +49,7 @@ func standingOf(object client.Object) generator.Standing {
 
 // Webhook lets a signed push make a GitRepo look for a new commit.
 var Webhook = webhook.Kind{
-	NewList: Kind.NewList,
+	NewList: gitRepos.NewList,
 	Subscription: func(object client.Object) webhook.Subscription {
 		spec := object.(*fleetv1.GitRepo).Spec
 		return webhook.Subscription{

@@ -9,12 +9,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/kinds/generator"
 )
 
-// note is what this process has found out about one GitRepo. Losing it costs one poll and one scan.
+// note is what this process has found out about one owner. Losing it costs one poll and one scan.
 type note struct {
 	uid types.UID
 	// polled is the pin that the last poll left or, if it failed, was to fill in.
@@ -22,19 +21,22 @@ type note struct {
 	polledAt time.Time
 	pollErr  error
 
+	// defaulted names the Secrets that it reads once it has its defaults.
+	defaulted []string
+
 	scanned pin
 	bundles []bundle.Bundle
 	scanErr error
 
 	// behindSince is when the sets began to wait for a mirror, or zero.
 	behindSince time.Time
-	// deletionAwaits says which other GitRepo keeps this one, which is being deleted, from uninstalling.
+	// deletionAwaits says which other owner keeps this one, which is being deleted, from uninstalling.
 	deletionAwaits string
 	// result is nil until the sets have been written, or that has failed.
 	result *result
 }
 
-// result is the outcome of generating a GitRepo's sets.
+// result is the outcome of generating an owner's sets.
 type result struct {
 	pin pin
 	// err stopped all bundles, and each of problems one.
@@ -47,36 +49,41 @@ type result struct {
 	wanted helmReleases
 	// unreached names the targeted Clusters that are out of reach.
 	unreached []string
-	// unconfirmed and awaited say why a set that is gone has not been deleted: for want of a person, or of another GitRepo.
+	// unconfirmed and awaited say why a set that is gone has not been deleted: for want of a person, or of another owner.
 	unconfirmed, awaited string
+}
+
+type noteKey struct {
+	kind *OwnerKind
+	client.ObjectKey
 }
 
 // noteStore holds the notes, and has each change reported.
 type noteStore struct {
 	mutex   sync.Mutex
-	notes   map[client.ObjectKey]note
+	notes   map[noteKey]note
 	reports generator.Queue
 }
 
-func (s *noteStore) read(repo *fleetv1.GitRepo) note {
+func (s *noteStore) read(owner *Owner) note {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if found := s.notes[client.ObjectKeyFromObject(repo)]; found.uid == repo.UID {
+	if found := s.notes[noteKey{owner.Kind, owner.key()}]; found.uid == owner.UID {
 		return found
 	}
 	return note{}
 }
 
-func (s *noteStore) write(repo *fleetv1.GitRepo, change func(*note)) {
+func (s *noteStore) write(owner *Owner, change func(*note)) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	key := client.ObjectKeyFromObject(repo)
+	key := noteKey{owner.Kind, owner.key()}
 	current := s.notes[key]
-	if current.uid != repo.UID {
-		current = note{uid: repo.UID}
+	if current.uid != owner.UID {
+		current = note{uid: owner.UID}
 	}
 	if change(&current); s.notes == nil {
-		s.notes = map[client.ObjectKey]note{}
+		s.notes = map[noteKey]note{}
 	}
 	s.notes[key] = current
 }
@@ -90,10 +97,10 @@ func (s *noteStore) announce(namespace string) {
 	}
 }
 
-func (s *noteStore) forget(key client.ObjectKey) {
+func (s *noteStore) forget(kind *OwnerKind, key client.ObjectKey) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	delete(s.notes, key)
+	delete(s.notes, noteKey{kind, key})
 }
 
 func (s *noteStore) wakeReports(_ context.Context, reports generator.Queue) error {

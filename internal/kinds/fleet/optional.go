@@ -27,7 +27,6 @@ var (
 	scheduleKind    = optionalKind{"Schedule", "schedules"}
 	bundleKind      = optionalKind{"Bundle", "bundles"}
 	deploymentKind  = optionalKind{"BundleDeployment", "bundledeployments"}
-	helmOpKind      = optionalKind{"HelmOp", "helmops"}
 	mappingKind     = optionalKind{"BundleNamespaceMapping", "bundlenamespacemappings"}
 )
 

@@ -22,37 +22,37 @@ import (
 // so a replica that has read a set before another wrote a later commit cannot write it.
 const digestAnnotation = "pawl.dev/generated"
 
-func ownedBy(repo *fleetv1.GitRepo) []metav1.OwnerReference {
-	return []metav1.OwnerReference{*metav1.NewControllerRef(repo, repoKind)}
+func ownedBy(owner *Owner) []metav1.OwnerReference {
+	return []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.Kind.GroupVersionKind())}
 }
 
-func labelledFor(repo *fleetv1.GitRepo) client.MatchingLabels {
-	return client.MatchingLabels{bundle.RepoLabel: repo.Name}
-}
+func labelledFor(owner *Owner) client.MatchingLabels { return owner.Ref().Labels() }
 
-// belongsTo also accepts what an earlier GitRepo of the same name left, as after a restore from backup.
-func belongsTo(object client.Object, repo *fleetv1.GitRepo) bool {
-	return repoOf(object) == repo.Name
-}
+// belongsTo also accepts what an earlier owner of the same name left, as after a restore from backup.
+func belongsTo(object client.Object, owner *Owner) bool { return ownerRefOf(object) == owner.Ref() }
 
-// repoOf returns the name of the GitRepo that generated an object, or "".
-func repoOf(object client.Object) string {
-	owner := metav1.GetControllerOfNoCopy(object)
-	if owner == nil {
-		return object.GetLabels()[bundle.RepoLabel]
+// ownerRefOf names the owner that an object was generated from, if any.
+func ownerRefOf(object client.Object) bundle.OwnerRef {
+	switch controller := metav1.GetControllerOfNoCopy(object); {
+	case controller == nil:
+		return bundle.LabelledOwner(object.GetLabels())
+	case controller.APIVersion == fleetv1.GroupVersion.String():
+		return bundle.OwnerRef{Kind: controller.Kind, Name: controller.Name}
 	}
-	if owner.Kind == repoKind.Kind && owner.APIVersion == fleetv1.GroupVersion.String() {
-		return owner.Name
-	}
-	return ""
+	return bundle.OwnerRef{}
+}
+
+// isGenerated reports whether a set or Release is a bundle's.
+func isGenerated(object client.Object) bool {
+	return bundle.LabelledOwner(object.GetLabels()).Name != ""
 }
 
 // complete adds the owner, the commit and the digest to a translated set.
-func complete(set *v1alpha1.ReleaseSet, repo *fleetv1.GitRepo, at pin) {
-	set.OwnerReferences = ownedBy(repo)
-	metav1.SetMetaDataLabel(&set.ObjectMeta, bundle.RepoLabel, repo.Name)
-	template := &set.Spec.Template.Metadata
-	template.Annotations = labels.Merge(template.Annotations, labels.Set{v1alpha1.CommitAnnotation: repo.Name + "@" + at.Commit})
+func complete(set *v1alpha1.ReleaseSet, owner *Owner, at pin) {
+	set.OwnerReferences = ownedBy(owner)
+	if template := &set.Spec.Template.Metadata; at.Commit != "" {
+		template.Annotations = labels.Merge(template.Annotations, labels.Set{v1alpha1.CommitAnnotation: owner.Name + "@" + at.Commit})
+	}
 	text, _ := json.Marshal(set) // Its free-form parts came from JSON.
 	digest := records.DigestOf(at.Commit, fmt.Sprint(at.Generation), string(text))
 	metav1.SetMetaDataAnnotation(&set.ObjectMeta, digestAnnotation, string(digest))
@@ -136,24 +136,30 @@ type removal struct {
 	set *v1alpha1.ReleaseSet
 	// spared are those on which it must uninstall nothing.
 	spared []string
+	// sparesAll covers those too that have left its targets, and are yet to be uninstalled.
+	sparesAll bool
 }
 
+func (r removal) sparesAny() bool { return r.sparesAll || len(r.spared) > 0 }
+
 // isDue reports whether the set's deletion may need a write.
-func (r removal) isDue() bool { return r.set.DeletionTimestamp.IsZero() || len(r.spared) > 0 }
+func (r removal) isDue() bool { return r.set.DeletionTimestamp.IsZero() || r.sparesAny() }
 
 // uninstalls reports whether deleting the set would begin to uninstall something.
 func (r removal) uninstalls() bool {
-	return r.set.DeletionTimestamp.IsZero() && (len(r.spared) < len(clustersOf(r.set)) || releaseset.AwaitedRemoval(r.set) != "")
+	return r.set.DeletionTimestamp.IsZero() && !r.sparesAll &&
+		(len(r.spared) < len(clustersOf(r.set)) || releaseset.AwaitedRemoval(r.set) != "")
 }
 
 // removals plans the deletion of sets. It spares the clusters where one has keepResources, rolled out
-// or not, and those where another bundle wants the same release, as after a folder or a GitRepo has been renamed.
-func removals(repo *fleetv1.GitRepo, gone []*v1alpha1.ReleaseSet, wanted helmReleases) (all []removal) {
+// or not, and those where another bundle wants the same release, as after a folder or an owner has been renamed.
+func removals(owner *Owner, gone []*v1alpha1.ReleaseSet, wanted helmReleases) (all []removal) {
 	for _, set := range gone {
 		placements := placementsOf(set)
-		all = append(all, removal{set, slices.DeleteFunc(clustersOf(set), func(cluster string) bool {
+		keepsAll := owner.keepResources || set.Spec.Template.Spec.DeletionPolicy == v1alpha1.DeletionOrphan
+		all = append(all, removal{set: set, sparesAll: keepsAll, spared: slices.DeleteFunc(clustersOf(set), func(cluster string) bool {
 			at := placements[cluster]
-			return !repo.Spec.KeepResources && at.DeletionPolicy != v1alpha1.DeletionOrphan && !wanted[at.on(cluster)]
+			return !keepsAll && at.DeletionPolicy != v1alpha1.DeletionOrphan && !wanted[at.on(cluster)]
 		})})
 	}
 	return all

@@ -4,80 +4,76 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
-	"pawl.dev/pawl/internal/chart/source"
-	"pawl.dev/pawl/internal/fault"
-	"pawl.dev/pawl/internal/remedy"
 )
 
 const (
-	// pinAnnotation holds a GitRepo's pin.
+	// pinAnnotation holds an owner's pin.
 	pinAnnotation = "pawl.dev/pin"
-	// finalizer holds a GitRepo until its sets are gone.
+	// finalizer holds an owner until its sets are gone.
 	finalizer = "pawl.dev/delete-release-sets"
 )
 
-// pin is the commit that a GitRepo's sets come from. Each new generation is pinned anew before it
+// pin is the revision that an owner's sets come from. Each new generation is pinned anew before it
 // has any effect, so a forced sync and the commit that it finds are one change.
 type pin struct {
-	Commit     string    `json:"commit"`
+	Revision
 	UID        types.UID `json:"uid"`
 	Generation int64     `json:"generation"`
 	// Refresh is the last refresh token that was followed.
 	Refresh string `json:"refresh,omitempty"`
 }
 
-// pinOf returns a GitRepo's pin, and whether it is for the present spec.
-func pinOf(repo *fleetv1.GitRepo) (stored pin, current bool) {
-	err := json.Unmarshal([]byte(repo.Annotations[pinAnnotation]), &stored)
-	return stored, err == nil && stored.UID == repo.UID && stored.Generation == repo.Generation
+// pinOf returns an owner's pin, and whether it is for the present spec.
+func pinOf(owner metav1.Object) (stored pin, current bool) {
+	err := json.Unmarshal([]byte(owner.GetAnnotations()[pinAnnotation]), &stored)
+	return stored, err == nil && stored.UID == owner.GetUID() && stored.Generation == owner.GetGeneration()
 }
 
-func pinAt(repo *fleetv1.GitRepo, commit string) pin {
-	return pin{Commit: commit, UID: repo.UID, Generation: repo.Generation, Refresh: repo.Annotations[v1alpha1.RefreshAnnotation]}
+func pinAt(owner *Owner, at Revision) pin {
+	return pin{Revision: at, UID: owner.UID, Generation: owner.Generation, Refresh: owner.Annotations[v1alpha1.RefreshAnnotation]}
 }
 
-// poll keeps a GitRepo pinned to the commit that its branch or revision names.
-func (s *service) poll(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	repo, err := s.cachedRepo(ctx, key)
-	if repo == nil || !repo.DeletionTimestamp.IsZero() || s.options.refusal(repo) != nil {
-		return 0, err
+// poll keeps an owner pinned to what its branch, revision or range names.
+func (s *service) poll(ctx context.Context, owner *Owner) (time.Duration, error) {
+	if !owner.DeletionTimestamp.IsZero() || s.options.refusal(owner) != nil {
+		return 0, nil //nolint:nilerr // The status reports it, and trying again cannot help.
 	}
-	if fleet, err := s.presence(ctx); err != nil || fleet.at(repo) != "" {
+	if fleet, err := s.presence(ctx); err != nil || fleet.at(owner) != "" {
 		return presenceRecheck, err
 	}
-	if admitted, err := s.admit(ctx, s.cache, repo); !admitted {
+	if admitted, err := s.admit(ctx, s.cache, owner); !admitted {
 		return 0, err
 	}
-	interval, last := intervalOf(repo.Spec), s.notes.read(repo)
-	stored, _ := pinOf(repo)
-	upToDate := stored == pinAt(repo, stored.Commit) && controllerutil.ContainsFinalizer(repo, finalizer)
+	interval, last := owner.interval(), s.notes.read(owner)
+	stored, _ := pinOf(owner)
+	upToDate := stored == pinAt(owner, stored.Revision) && controllerutil.ContainsFinalizer(owner.Object, finalizer)
 	if upToDate && last.pollErr == nil {
-		if repo.Spec.DisablePolling {
+		if !owner.polls {
 			return 0, nil
 		}
 		if left := interval - time.Since(last.polledAt); left > 0 {
 			return left, nil
 		}
 	}
-	began := time.Now()
-	if !upToDate || (!repo.Spec.DisablePolling && s.mayHaveMoved(ctx, repo, stored.Commit, interval/2)) {
-		if err = s.repin(ctx, repo, last.polled != pinAt(repo, "")); lostRace(err) || ctx.Err() != nil {
+	var err error
+	began, unresolved := time.Now(), pinAt(owner, Revision{})
+	if !upToDate || (owner.polls && s.mayHaveMoved(ctx, owner, stored.Revision, interval/2)) {
+		if err = s.repin(ctx, owner, last.polled != unresolved); lostRace(err) || ctx.Err() != nil {
 			return 0, err
 		}
 	}
-	s.notes.write(repo, func(n *note) { n.polled, n.polledAt, n.pollErr = pinAt(repo, ""), began, err })
+	s.notes.write(owner, func(n *note) { n.polled, n.polledAt, n.pollErr = unresolved, began, err })
 	if err != nil || last.pollErr != nil {
-		s.notes.announce(repo.Namespace)
+		s.notes.announce(owner.Namespace)
 	}
 	if err != nil {
 		return min(interval, defaultInterval), nil //nolint:nilerr // The status reports it, and the next poll tries again.
@@ -85,56 +81,33 @@ func (s *service) poll(ctx context.Context, key client.ObjectKey) (time.Duration
 	return interval, nil
 }
 
-// mayHaveMoved accepts a recent answer, so that the GitRepos of one repository share their requests.
-func (s *service) mayHaveMoved(ctx context.Context, repo *fleetv1.GitRepo, from string, maxAge time.Duration) bool {
-	access, err := s.gitAccess(ctx, repo)
-	if err != nil {
-		return true
-	}
-	commit, err := s.Fetcher.Resolve(ctx, sourceOf(repo.Spec), access.credentials, maxAge)
-	return err != nil || commit != from
+// mayHaveMoved accepts a recent answer, so that the owners of one source share their requests.
+func (s *service) mayHaveMoved(ctx context.Context, owner *Owner, from Revision, maxAge time.Duration) bool {
+	found, err := owner.resolve(ctx, s, time.Now().Add(-maxAge), false)
+	return err != nil || found != from
 }
 
 // repin reads the pin, then asks the server, then swaps. So whichever replica wins has the later answer.
-// The first try for a spec or a refresh token does not wait for the repository's backoff.
-func (s *service) repin(ctx context.Context, cached *fleetv1.GitRepo, first bool) error {
-	repo, err := s.confirm(ctx, cached)
+// The first try for a spec or a refresh token does not wait for the source's backoff.
+func (s *service) repin(ctx context.Context, cached *Owner, first bool) error {
+	owner, err := s.confirm(ctx, cached)
 	if err != nil {
 		return err
 	}
-	if admitted, err := s.admit(ctx, s.Live, repo); !admitted {
+	if admitted, err := s.admit(ctx, s.Live, owner); !admitted {
 		return cmp.Or(err, errStale)
 	}
-	since := time.Now()
-	access, err := s.gitAccess(ctx, repo)
+	revision, err := owner.resolve(ctx, s, time.Now(), first)
 	if err != nil {
 		return err
 	}
-	if first {
-		access.credentials = access.credentials.Hurried(since)
-	}
-	commit, err := s.Fetcher.ResolveSince(ctx, sourceOf(repo.Spec), access.credentials, since)
-	if fault.ReasonOf(err) == source.ReasonChartNotFound && shortHash.MatchString(repo.Spec.Revision) {
-		return fmt.Errorf("spec.revision %s is not a tag; if it is a commit, write all 40 digits", repo.Spec.Revision)
-	} else if err != nil {
-		return remedy.FleetGit.Error(err)
-	}
-	found := pinAt(repo, commit)
-	if stored, _ := pinOf(repo); stored == found && controllerutil.ContainsFinalizer(repo, finalizer) {
+	found := pinAt(owner, revision)
+	if stored, _ := pinOf(owner); stored == found && controllerutil.ContainsFinalizer(owner.Object, finalizer) {
 		return nil
 	}
 	text, _ := json.Marshal(found) // Strings and a number always encode.
-	return edit(ctx, s.Live, repo, func(repo *fleetv1.GitRepo) {
-		metav1.SetMetaDataAnnotation(&repo.ObjectMeta, pinAnnotation, string(text))
-		controllerutil.AddFinalizer(repo, finalizer)
+	return edit(ctx, s.Live, owner.Object, func(object client.Object) {
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{pinAnnotation: string(text)}))
+		controllerutil.AddFinalizer(object, finalizer)
 	})
-}
-
-// confirm reads a GitRepo live, and returns errStale unless it declares what the cached one does.
-func (s *service) confirm(ctx context.Context, cached *fleetv1.GitRepo) (*fleetv1.GitRepo, error) {
-	repo, err := readOrNil[fleetv1.GitRepo](ctx, s.Live, client.ObjectKeyFromObject(cached))
-	if err == nil && (repo == nil || !sameDeclaration(cached, repo)) {
-		err = errStale
-	}
-	return repo, err
 }

@@ -26,8 +26,8 @@ import (
 var SystemNamespaces = []string{"cattle-fleet-system", "cattle-fleet-local-system"}
 
 var (
-	fleetDeployment = regexp.MustCompile(`^(fleet-controller|gitjob|fleet-agent)(-shard-.+)?$`)
-	fleetLease      = regexp.MustCompile(`^(fleet-(controller|gitops)-leader-election-shard.*|fleet-agent)$`)
+	fleetDeployment = regexp.MustCompile(`^(fleet-controller|gitjob|helmops|fleet-agent)(-shard-.+)?$`)
+	fleetLease      = regexp.MustCompile(`^(fleet-(controller|gitops|helmops)-leader-election-shard.*|fleet-agent)$`)
 )
 
 // presenceRecheck is how soon Fleet is looked for again while it runs. Nothing announces that a lease has run out.
@@ -52,14 +52,14 @@ func SignsOfFleet(deployments []appsv1.Deployment, leases []coordinationv1.Lease
 }
 
 // PolledByFleet finds a Fleet that runs anywhere else: only Fleet writes the time of its polls.
-func PolledByFleet(repo *fleetv1.GitRepo, now time.Time) bool {
+func PolledByFleet(owner *Owner, now time.Time) bool {
 	const shortest, longest = 5 * time.Second, 5 * time.Minute
-	return now.Sub(repo.Status.LastPollingTime.Time) < max(shortest, 2*min(intervalOf(repo.Spec), longest))
+	return now.Sub(owner.Status.LastPollingTime.Time) < max(shortest, 2*min(owner.interval(), longest))
 }
 
-// SeenByPawl reports whether a controller with --compat=fleet has reported on a GitRepo.
-func SeenByPawl(repo *fleetv1.GitRepo) bool {
-	return conditionOf(repo.Status.Conditions, fleetv1.ConditionSupported).Status != ""
+// SeenByPawl reports whether a controller with --compat=fleet has reported on an owner.
+func SeenByPawl(owner *Owner) bool {
+	return owner.Status.Condition(fleetv1.ConditionSupported).Status != ""
 }
 
 // presence says how Fleet was noticed, or is empty if it does not run.
@@ -95,15 +95,15 @@ func addSystemCache(mgr manager.Manager) (cache.Cache, error) {
 	return system.GetCache(), mgr.Add(system)
 }
 
-// at adds what a GitRepo shows.
-func (p presence) at(repo *fleetv1.GitRepo) presence {
-	if p == "" && PolledByFleet(repo, time.Now()) {
+// at adds what an owner shows.
+func (p presence) at(owner *Owner) presence {
+	if p == "" && PolledByFleet(owner, time.Now()) {
 		return "it polls this repository"
 	}
 	return p
 }
 
-func (p presence) message() string {
-	return fmt.Sprintf("Fleet still runs (%s), so Pawl leaves this GitRepo's releases alone; "+
-		"to move to Pawl, scale the Deployments fleet-controller, gitjob and fleet-agent to zero", p)
+func (p presence) message(kind *OwnerKind) string {
+	return fmt.Sprintf("Fleet still runs (%s), so Pawl leaves this %s's releases alone; "+
+		"to move to Pawl, scale the Deployments fleet-controller, gitjob, helmops and fleet-agent to zero", p, kind)
 }

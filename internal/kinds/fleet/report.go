@@ -20,43 +20,42 @@ import (
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
-	"pawl.dev/pawl/internal/remedy"
 )
 
-// maxEvents bounds the events about one report on a GitRepo.
+// maxEvents bounds the events about one report on an owner.
 const maxEvents = 50
 
 // report writes the statuses in a namespace that have changed. It reads only caches.
 func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	var repos fleetv1.GitRepoList
-	if err := kinds.ListShared(ctx, s.cache, &repos, key.Namespace); err != nil {
+	owners, err := s.owners(ctx, key.Namespace, OwnerKinds...)
+	if err != nil {
 		return 0, err
 	}
 	fleet, err := s.presence(ctx)
 	if err != nil {
 		return 0, err
 	}
-	// The statuses of the other kinds are Fleet's too if it serves any GitRepo here.
-	servedByFleet := func(repo fleetv1.GitRepo) bool { return fleet.at(&repo) != "" }
-	fleetIsHere := fleet != "" || slices.ContainsFunc(repos.Items, servedByFleet)
+	// The statuses of the other kinds are Fleet's too if it serves any owner here.
+	servedByFleet := func(owner *Owner) bool { return fleet.at(owner) != "" }
+	fleetIsHere := fleet != "" || slices.ContainsFunc(owners, servedByFleet)
 	found, err := s.readNamespace(ctx, key.Namespace, fleetIsHere)
 	if err != nil {
 		return 0, err
 	}
 	now := time.Now()
-	for i := range repos.Items {
-		switch repo := &repos.Items[i]; {
-		case !s.inShard(repo):
-		case fleet.at(repo) != "":
-			err = errors.Join(err, s.reportFleet(ctx, repo, fleet.at(repo), now))
+	for _, owner := range owners {
+		switch {
+		case !s.inShard(owner.Object):
+		case fleet.at(owner) != "":
+			err = errors.Join(err, s.reportFleet(ctx, owner, fleet.at(owner), now))
 		default:
-			facts := repoFacts{
-				refusal: cmp.Or(s.options.refusal(repo), found.limits.refusal(repo.Spec)),
-				note:    s.notes.read(repo), deployments: found.byRepo[repo.Name],
-				emptied: emptiedOf(found.sets[repo.Name]).message(repo), unserved: found.unserved,
+			facts := ownerFacts{
+				refusal: cmp.Or(s.options.refusal(owner), owner.breach(found.limits)),
+				note:    s.notes.read(owner), deployments: found.byOwner[owner.Ref()],
+				emptied: emptiedOf(found.sets[owner.Ref()]).message(owner), unserved: found.unserved,
 			}
-			if facts.refusal != nil || !awaitsCache(repo, facts.note.result, found.digests) {
-				err = errors.Join(err, s.reportRepo(ctx, repo, facts, now))
+			if facts.refusal != nil || !awaitsCache(owner, facts.note.result, found.digests) {
+				err = errors.Join(err, s.reportOwner(ctx, owner, facts, now))
 			}
 		}
 	}
@@ -66,15 +65,16 @@ func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Durati
 	return 0, errors.Join(err, s.reportClusters(ctx, found, now))
 }
 
-// findings are what the caches hold of one namespace, beside its GitRepos.
+// findings are what the caches hold of one namespace, beside its owners.
 type findings struct {
 	clusterView
 	limits   rules
 	unserved []string
-	// sets are by GitRepo, and digests by set.
-	sets              map[string][]*v1alpha1.ReleaseSet
-	digests           map[string]string
-	byRepo, byCluster map[string][]deployment
+	// sets are by owner, and digests by set.
+	sets      map[bundle.OwnerRef][]*v1alpha1.ReleaseSet
+	digests   map[string]string
+	byOwner   map[bundle.OwnerRef][]deployment
+	byCluster map[string][]deployment
 }
 
 func (s *service) readNamespace(ctx context.Context, namespace string, fleetIsHere bool) (found findings, err error) {
@@ -96,7 +96,7 @@ func (s *service) addDeployments(ctx context.Context, namespace string, found *f
 	var sets v1alpha1.ReleaseSetList
 	var releases v1alpha1.ReleaseList
 	for _, list := range []client.ObjectList{&sets, &releases} {
-		if err := kinds.ListShared(ctx, s.cache, list, namespace, client.HasLabels{bundle.RepoLabel}); err != nil {
+		if err := kinds.ListShared(ctx, s.cache, list, namespace); err != nil {
 			return err
 		}
 	}
@@ -106,25 +106,29 @@ func (s *service) addDeployments(ctx context.Context, namespace string, found *f
 	}
 	byName := map[setAndCluster]*v1alpha1.Release{}
 	for i := range releases.Items {
-		byName[setAndClusterOf(&releases.Items[i])] = &releases.Items[i]
+		if declared := &releases.Items[i]; isGenerated(declared) {
+			byName[setAndClusterOf(declared)] = declared
+		}
 	}
-	found.sets, found.digests = map[string][]*v1alpha1.ReleaseSet{}, map[string]string{}
-	found.byRepo, found.byCluster = map[string][]deployment{}, map[string][]deployment{}
+	found.sets, found.digests = map[bundle.OwnerRef][]*v1alpha1.ReleaseSet{}, map[string]string{}
+	found.byOwner, found.byCluster = map[bundle.OwnerRef][]deployment{}, map[string][]deployment{}
 	for i := range sets.Items {
 		set := &sets.Items[i]
-		if !s.inShard(set) {
+		owner := ownerRefOf(set)
+		kind := slices.IndexFunc(OwnerKinds, func(kind *OwnerKind) bool { return kind.String() == owner.Kind })
+		if kind < 0 || !s.inShard(set) {
 			continue
 		}
-		found.sets[repoOf(set)] = append(found.sets[repoOf(set)], set)
+		found.sets[owner] = append(found.sets[owner], set)
 		found.digests[set.Name] = set.Annotations[digestAnnotation]
 		for _, cluster := range clustersOf(set) {
-			d := deployment{repo: repoOf(set), bundle: set.Name, cluster: cluster}
+			d := deployment{owner: owner, bundle: set.Name, cluster: cluster}
 			d.state, d.message = stateOf(set, cluster, byName[setAndCluster{set.Name, cluster}])
-			d.message = remedy.FleetChart.Reword(d.message) // A set resolves a range itself.
+			d.message = OwnerKinds[kind].advice.Reword(d.message) // A set resolves a range itself.
 			if d.state == fleetv1.StateOutOfSync || d.state == fleetv1.StatePending {
 				d.message = cmp.Or(windows.forbids(d.cluster), d.message)
 			}
-			found.byRepo[d.repo] = append(found.byRepo[d.repo], d)
+			found.byOwner[owner] = append(found.byOwner[owner], d)
 			found.byCluster[cluster] = append(found.byCluster[cluster], d)
 		}
 	}
@@ -151,22 +155,22 @@ func (s *service) reportClusters(ctx context.Context, found findings, now time.T
 
 // reportFleet leaves the rest of the status to Fleet.
 // That puts its own Ready back at once, so Ready is written only along with Supported.
-func (s *service) reportFleet(ctx context.Context, repo *fleetv1.GitRepo, fleet presence, now time.Time) error {
-	why := objection{string(release.ReasonOtherWriter), fleet.message()}
-	if conditionOf(repo.Status.Conditions, fleetv1.ConditionSupported).Message == why.message {
+func (s *service) reportFleet(ctx context.Context, owner *Owner, fleet presence, now time.Time) error {
+	why := objection{string(release.ReasonOtherWriter), fleet.message(owner.Kind)}
+	if conditionOf(owner.Status.Conditions, fleetv1.ConditionSupported).Message == why.message {
 		return nil
 	}
-	s.warn(ctx, Kind.Name, repo, why.reason, why.message)
-	status := *repo.Status.DeepCopy()
-	objected := dated(status.Conditions, now, why.condition(fleetv1.ConditionReady), why.condition(fleetv1.ConditionSupported))
+	s.warn(ctx, owner.Kind.String(), owner.Object, why.reason, why.message)
+	objected := dated(owner.Status.Conditions, now, why.condition(fleetv1.ConditionReady), why.condition(fleetv1.ConditionSupported))
 	replaced := func(old fleetv1.Condition) bool { return conditionOf(objected, old.Type).Type != "" }
-	status.Conditions = append(slices.DeleteFunc(status.Conditions, replaced), objected...)
-	return publish(ctx, s.Live, repo, repo.Status, status)
+	after := *owner.Status.DeepCopy()
+	after.Conditions = append(slices.DeleteFunc(after.Conditions, replaced), objected...)
+	return publish(ctx, s.Live, owner.Object, owner.Status.BundlesStatus, after)
 }
 
-// awaitsCache keeps the Ready of the last commit's sets from being reported beside a new commit.
-func awaitsCache(repo *fleetv1.GitRepo, outcome *result, digests map[string]string) bool {
-	if outcome == nil || outcome.err != nil || outcome.pin.Generation != repo.Generation {
+// awaitsCache keeps the Ready of the last pin's sets from being reported beside a new one.
+func awaitsCache(owner *Owner, outcome *result, digests map[string]string) bool {
+	if outcome == nil || outcome.err != nil || outcome.pin.Generation != owner.Generation {
 		return false
 	}
 	for name, digest := range outcome.digests {
@@ -177,25 +181,29 @@ func awaitsCache(repo *fleetv1.GitRepo, outcome *result, digests map[string]stri
 	return false
 }
 
-func (s *service) reportRepo(ctx context.Context, repo *fleetv1.GitRepo, facts repoFacts, now time.Time) error {
-	status := repoStatus(repo, facts, now)
+func (s *service) reportOwner(ctx context.Context, owner *Owner, facts ownerFacts, now time.Time) error {
+	status, known := ownerStatus(owner, facts, now)
+	if !known {
+		return nil
+	}
 	news := func(conditionType string) (fleetv1.Condition, bool) {
 		condition := conditionOf(status.Conditions, conditionType)
-		before := conditionOf(repo.Status.Conditions, conditionType)
+		before := conditionOf(owner.Status.Conditions, conditionType)
 		return condition, condition.Message != "" && condition.Message != before.Message
 	}
 	if _, changed := news(fleetv1.ConditionSupported); changed {
-		s.warn(ctx, Kind.Name, repo, reasonUnsupported, facts.warnings(repo)...)
+		s.warn(ctx, owner.Kind.String(), owner.Object, reasonUnsupported, facts.warnings(owner)...)
 	}
-	for _, conditionType := range []string{fleetv1.ConditionStalled, fleetv1.ConditionGitPolling} {
+	for _, conditionType := range []string{fleetv1.ConditionStalled, owner.Kind.Polling} {
 		condition, changed := news(conditionType)
 		if changed && condition.Reason == ReasonBundleStopped && facts.note.result != nil {
-			s.warn(ctx, Kind.Name, repo, condition.Reason, facts.note.result.problems...)
+			s.warn(ctx, owner.Kind.String(), owner.Object, condition.Reason, facts.note.result.problems...)
 		} else if changed {
-			s.warn(ctx, Kind.Name, repo, condition.Reason, condition.Message)
+			s.warn(ctx, owner.Kind.String(), owner.Object, condition.Reason, condition.Message)
 		}
 	}
-	return publish(ctx, s.Live, repo, repo.Status, status)
+	before, after := owner.statusChange(status)
+	return publish(ctx, s.Live, owner.Object, before, after)
 }
 
 // publish patches a status, so that the fields that Fleet needs after a return to it stay.

@@ -16,17 +16,49 @@ import (
 
 // rules are the GitRepoRestrictions and Policies of a namespace, added up. An empty list allows anything.
 type rules struct {
-	defaultAccount, defaultSecret string
-	accounts, secrets, namespaces []string
-	repos                         []repoPattern
-	requireAccount                bool
-	// unsupported refuses every GitRepo, since to ignore a limit would widen a tenant's rights.
-	unsupported error
-	bundles     bundle.Policy
+	gitRepos gitRepoRules
+	helmOps  helmOpRules
+	bundles  bundle.Policy
 }
 
-// repoPattern allows an address that equals text or matches expression.
-type repoPattern struct{ text, expression string }
+// commonRules are those that each kind has its own of.
+type commonRules struct {
+	// givenBy names the kinds that they come from.
+	givenBy                       string
+	defaultAccount, defaultSecret string
+	accounts, secrets             []string
+	repos                         patterns
+	requireAccount                bool
+}
+
+type gitRepoRules struct {
+	commonRules
+	namespaces []string
+	// unsupported refuses every GitRepo, since to ignore a limit would widen a tenant's rights.
+	unsupported error
+}
+
+type helmOpRules struct {
+	commonRules
+	charts patterns
+}
+
+// pattern allows an address that equals text or matches expression.
+type pattern struct{ text, expression string }
+
+type patterns []pattern
+
+// How much of an address a pattern must match.
+const (
+	anyPart = "%s"
+	whole   = "^(?:%s)$"
+)
+
+func (p *patterns) add(format string, texts []string) {
+	for _, text := range texts {
+		*p = append(*p, pattern{text, fmt.Sprintf(format, text)})
+	}
+}
 
 // readRules takes a kind whose CRD is not installed to have no objects.
 func readRules(ctx context.Context, from client.Reader, namespace string) (rules, error) {
@@ -44,98 +76,134 @@ func readRules(ctx context.Context, from client.Reader, namespace string) (rules
 func rulesOf(restrictions []fleetv1.GitRepoRestriction, policies []fleetv1.Policy) (r rules) {
 	slices.SortFunc(restrictions, func(a, b fleetv1.GitRepoRestriction) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(policies, func(a, b fleetv1.Policy) int { return cmp.Compare(a.Name, b.Name) })
-	add := func(common fleetv1.GitRepoRules, accounts []string, patternFormat string) {
-		r.defaultAccount = cmp.Or(r.defaultAccount, common.DefaultServiceAccount)
-		r.defaultSecret = cmp.Or(r.defaultSecret, common.DefaultClientSecretName)
-		r.accounts, r.secrets = append(r.accounts, accounts...), append(r.secrets, common.AllowedClientSecretNames...)
-		for _, text := range common.AllowedRepoPatterns {
-			r.repos = append(r.repos, repoPattern{text, fmt.Sprintf(patternFormat, text)})
-		}
+	git, helm := &r.gitRepos, &r.helmOps
+	git.givenBy, helm.givenBy = "GitRepoRestriction or Policy", "Policy"
+	addForGit := func(given fleetv1.GitRepoRules, accounts []string, format string) {
+		git.add(given.DefaultServiceAccount, given.DefaultClientSecretName, accounts, given.AllowedClientSecretNames)
+		git.repos.add(format, given.AllowedRepoPatterns)
 	}
 	for _, restriction := range restrictions {
-		add(restriction.GitRepoRules, restriction.AllowedServiceAccounts, "%s")
-		r.namespaces = append(r.namespaces, restriction.AllowedTargetNamespaces...)
+		addForGit(restriction.GitRepoRules, restriction.AllowedServiceAccounts, anyPart)
+		git.namespaces = append(git.namespaces, restriction.AllowedTargetNamespaces...)
 		if restriction.AllowedTargetNamespaceSelector != nil {
-			r.unsupported = fmt.Errorf("GitRepoRestriction %s has allowedTargetNamespaceSelector, which is not supported; "+
+			git.unsupported = fmt.Errorf("GitRepoRestriction %s has allowedTargetNamespaceSelector, which is not supported; "+
 				"replace it with allowedTargetNamespaces", restriction.Name)
 		}
 	}
-	var mayCreate bool
+	var requireAccount, mayCreate bool
 	for _, policy := range policies {
-		add(policy.GitRepo, policy.AllowedServiceAccounts, "^(?:%s)$")
-		r.bundles.ServiceAccounts = append(r.bundles.ServiceAccounts, policy.AllowedServiceAccounts...)
-		r.requireAccount, mayCreate = r.requireAccount || policy.RequireServiceAccount, mayCreate || policy.AllowNamespaceCreation
+		addForGit(policy.GitRepo, policy.AllowedServiceAccounts, whole)
+		given := policy.HelmOp
+		helm.add(given.DefaultServiceAccount, given.DefaultHelmSecretName, policy.AllowedServiceAccounts, given.AllowedHelmSecretNames)
+		helm.repos.add(whole, given.AllowedHelmRepoPatterns)
+		helm.charts.add(whole, given.AllowedChartPatterns)
+		requireAccount, mayCreate = requireAccount || policy.RequireServiceAccount, mayCreate || policy.AllowNamespaceCreation
 	}
-	r.bundles.NoNamespaceCreation = r.requireAccount && !mayCreate
+	git.requireAccount, helm.requireAccount = requireAccount, requireAccount
+	r.bundles = bundle.Policy{ServiceAccounts: helm.accounts, NoNamespaceCreation: requireAccount && !mayCreate}
 	return r
 }
 
-// applyDefaults reports whether it changed the spec.
-func (r rules) applyDefaults(spec *fleetv1.GitRepoSpec) bool {
-	account, secret := spec.ServiceAccount, spec.ClientSecretName
-	spec.ServiceAccount, spec.ClientSecretName = cmp.Or(account, r.defaultAccount), cmp.Or(secret, r.defaultSecret)
-	return spec.ServiceAccount != account || spec.ClientSecretName != secret
+func (r *commonRules) add(defaultAccount, defaultSecret string, accounts, secrets []string) {
+	r.defaultAccount, r.defaultSecret = cmp.Or(r.defaultAccount, defaultAccount), cmp.Or(r.defaultSecret, defaultSecret)
+	r.accounts, r.secrets = append(r.accounts, accounts...), append(r.secrets, secrets...)
 }
 
-// admits reports whether a spec may be followed as it stands.
-func (r rules) admits(spec fleetv1.GitRepoSpec) bool {
-	return !r.applyDefaults(&spec) && r.refusal(spec) == nil
+// fill reports whether it changed either field.
+func (r commonRules) fill(account, secret *string) bool {
+	before := [2]string{*account, *secret}
+	*account, *secret = cmp.Or(*account, r.defaultAccount), cmp.Or(*secret, r.defaultSecret)
+	return before != [2]string{*account, *secret}
+}
+
+// applyDefaults reports whether it changed the spec.
+func (r gitRepoRules) applyDefaults(spec *fleetv1.GitRepoSpec) bool {
+	return r.fill(&spec.ServiceAccount, &spec.ClientSecretName)
+}
+
+func (r helmOpRules) applyDefaults(spec *fleetv1.HelmOpSpec) bool {
+	return r.fill(&spec.ServiceAccount, &spec.HelmSecretName)
 }
 
 // refusal says which rule a spec breaks once it has its defaults, or returns nil.
-func (r rules) refusal(spec fleetv1.GitRepoSpec) error {
+func (r gitRepoRules) refusal(spec fleetv1.GitRepoSpec) error {
 	r.applyDefaults(&spec)
 	switch {
 	case r.unsupported != nil:
 		return r.unsupported
 	case spec.TargetNamespace == "" && len(r.namespaces) > 0:
 		return fmt.Errorf("a GitRepoRestriction requires spec.targetNamespace; set it to one of %q", r.namespaces)
-	case spec.ServiceAccount == "" && r.requireAccount:
-		return errors.New("a Policy requires spec.serviceAccount; set it")
 	}
 	return cmp.Or(
-		unlisted("targetNamespace", spec.TargetNamespace, r.namespaces),
-		unlisted("serviceAccount", spec.ServiceAccount, r.accounts),
-		unlisted("clientSecretName", spec.ClientSecretName, r.secrets),
-		r.unmatched(spec.Repo))
+		r.unlisted("spec.targetNamespace", spec.TargetNamespace, r.namespaces),
+		r.checkAccount(spec.ServiceAccount),
+		r.unlisted("spec.clientSecretName", spec.ClientSecretName, r.secrets),
+		r.unmatched("spec.repo", spec.Repo, r.repos))
 }
 
-func unlisted(field, value string, allowed []string) error {
+// refusal also covers the charts of the targets, where Fleet does not look: they could take a Policy's Secret anywhere.
+func (r helmOpRules) refusal(spec fleetv1.HelmOpSpec) error {
+	r.applyDefaults(&spec)
+	checkChart := func(path string, helm *fleetv1.HelmOptions) error {
+		if helm == nil {
+			return nil
+		}
+		return cmp.Or(r.unmatched(path+".helm.repo", helm.Repo, r.repos), r.unmatched(path+".helm.chart", helm.Chart, r.charts))
+	}
+	err := cmp.Or(
+		r.checkAccount(spec.ServiceAccount),
+		r.unlisted("spec.helmSecretName", spec.HelmSecretName, r.secrets),
+		checkChart("spec", spec.Helm))
+	for i, target := range spec.Targets {
+		err = cmp.Or(err, checkChart(fmt.Sprintf("spec.targets[%d]", i), target.Helm))
+	}
+	return err
+}
+
+func (r commonRules) checkAccount(account string) error {
+	if account == "" && r.requireAccount {
+		return errors.New("a Policy requires spec.serviceAccount; set it")
+	}
+	return r.unlisted("spec.serviceAccount", account, r.accounts)
+}
+
+func (r commonRules) unlisted(field, value string, allowed []string) error {
 	if value == "" || len(allowed) == 0 || slices.Contains(allowed, value) {
 		return nil
 	}
-	return fmt.Errorf("no GitRepoRestriction or Policy allows spec.%s %q; use one of %q", field, value, allowed)
+	return fmt.Errorf("no %s allows %s %q; use one of %q", r.givenBy, field, value, allowed)
 }
 
 // unmatched does not quote the address, which may hold a password.
-func (r rules) unmatched(address string) error {
+func (r commonRules) unmatched(field, address string, allowed patterns) error {
+	if address == "" || len(allowed) == 0 {
+		return nil
+	}
 	var texts []string
 	var invalid error
-	for _, pattern := range r.repos {
+	for _, pattern := range allowed {
 		matches, err := regexp.MatchString(pattern.expression, address)
 		if matches || pattern.text == address {
 			return nil
 		}
 		if texts = append(texts, pattern.text); err != nil {
-			invalid = fmt.Errorf("spec.repo matches none of allowedRepoPatterns, and %q among them is not valid: %w; correct it",
-				pattern.text, err)
+			invalid = fmt.Errorf("%s matches none of the allowed patterns, and %q among them is not valid: %w; correct it",
+				field, pattern.text, err)
 		}
 	}
-	if invalid != nil || len(texts) == 0 {
-		return invalid
-	}
-	return fmt.Errorf("no GitRepoRestriction or Policy allows spec.repo; use an address that matches one of %q", texts)
+	return cmp.Or(invalid, fmt.Errorf("no %s allows %s; make it match one of %q", r.givenBy, field, texts))
 }
 
-// admit reports whether a GitRepo may be polled.
-// It writes the defaults into the spec, as Fleet does, and the new generation is then admitted.
-func (s *service) admit(ctx context.Context, from client.Reader, repo *fleetv1.GitRepo) (bool, error) {
-	r, err := readRules(ctx, from, repo.Namespace)
-	if err != nil || r.refusal(repo.Spec) != nil {
+// admit gives an owner its defaults, and reports whether it may be followed.
+func (s *service) admit(ctx context.Context, from client.Reader, owner *Owner) (bool, error) {
+	r, err := readRules(ctx, from, owner.Namespace)
+	if err != nil || owner.breach(r) != nil {
 		return false, err
 	}
-	if r.admits(repo.Spec) {
+	if !owner.lacksDefaults(r) {
 		return true, nil
 	}
-	return false, edit(ctx, s.Live, repo, func(repo *fleetv1.GitRepo) { r.applyDefaults(&repo.Spec) })
+	goOn, err := owner.takeDefaults(ctx, s, r)
+	s.notes.write(owner, func(n *note) { n.defaulted = owner.secrets() })
+	return goOn, err
 }

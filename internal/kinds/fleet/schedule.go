@@ -35,12 +35,13 @@ func (s *service) schedule(ctx context.Context, key client.ObjectKey) (time.Dura
 		return 0, err
 	}
 	var releases v1alpha1.ReleaseList
-	if err := kinds.ListShared(ctx, s.cache, &releases, key.Namespace, client.HasLabels{bundle.RepoLabel}); err != nil {
+	if err := kinds.ListShared(ctx, s.cache, &releases, key.Namespace); err != nil {
 		return 0, err
 	}
 	for i := range releases.Items {
-		release := &releases.Items[i]
-		err = errors.Join(err, s.suspend(ctx, release, windows.forbids(release.Labels[v1alpha1.ClusterLabel]) != ""))
+		if release := &releases.Items[i]; isGenerated(release) {
+			err = errors.Join(err, s.suspend(ctx, release, windows.forbids(release.Labels[v1alpha1.ClusterLabel]) != ""))
+		}
 	}
 	for _, w := range windows {
 		err = errors.Join(err, s.reportSchedule(ctx, w, view.groups))

@@ -12,6 +12,7 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -30,9 +31,10 @@ var holding = []string{"Paused", "ClusterPaused", "RolloutStopped", "WaitingForW
 
 // deployment is one bundle on one cluster.
 type deployment struct {
-	repo, bundle, cluster string
-	state                 fleetv1.State
-	message               string
+	owner           bundle.OwnerRef
+	bundle, cluster string
+	state           fleetv1.State
+	message         string
 }
 
 // setAndCluster tells generated Releases apart.

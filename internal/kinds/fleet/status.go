@@ -18,8 +18,6 @@ import (
 const ReasonBundleStopped = "BundleStopped"
 
 const (
-	// stateUpdating is Fleet's word for a GitRepo whose repository is being read.
-	stateUpdating = "GitUpdating"
 	// stateOutOfReach is Fleet's word for a Cluster that it has no contact with.
 	stateOutOfReach = "WaitCheckIn"
 
@@ -91,8 +89,8 @@ func conditionOf(conditions []fleetv1.Condition, conditionType string) fleetv1.C
 
 func shorten(message string) string { return generator.Shorten(message, maxMessageBytes) }
 
-// repoFacts are all that a GitRepo's status says.
-type repoFacts struct {
+// ownerFacts are all that an owner's status says.
+type ownerFacts struct {
 	refusal error
 	note    note
 	// deployments are those of the sets that exist.
@@ -104,69 +102,68 @@ type repoFacts struct {
 }
 
 // warnings lists what is set and not supported.
-func (f repoFacts) warnings(repo *fleetv1.GitRepo) []string {
-	return slices.Concat(unsupported(repo.Spec), cmp.Or(f.note.result, &result{}).warnings, f.unserved)
+func (f ownerFacts) warnings(owner *Owner) []string {
+	return slices.Concat(owner.unsupported(), cmp.Or(f.note.result, &result{}).warnings, f.unserved)
 }
 
-// repoStatus returns the present status while nothing is known that it does not say, as after a restart.
-func repoStatus(repo *fleetv1.GitRepo, f repoFacts, now time.Time) fleetv1.GitRepoStatus {
+// ownerStatus returns false while nothing is known that the present status does not say, as after a restart.
+func ownerStatus(owner *Owner, f ownerFacts, now time.Time) (Status, bool) {
 	refused := objectionTo(reasonNotAccepted, f.refusal)
 	var polling, stalled, updating, unreached objection
-	if f.note.polled.Generation == repo.Generation {
+	if f.note.polled.Generation == owner.Generation {
 		polling = objectionTo(reasonPollFailed, f.note.pollErr)
 	}
-	status := fleetv1.GitRepoStatus{
-		ObservedGeneration: repo.Generation, Commit: repo.Status.Commit, UpdateGeneration: repo.Spec.ForceSyncGeneration - 1,
-	}
-	_, pinned := pinOf(repo)
+	status := Status{ObservedGeneration: owner.Generation, Revision: owner.Status.Revision}
+	_, pinned := pinOf(owner)
 	switch outcome := f.note.result; {
-	case !repo.DeletionTimestamp.IsZero():
-		sets := "waiting for its ReleaseSets to go; see: kubectl get releasesets -n " + repo.Namespace
+	case !owner.DeletionTimestamp.IsZero():
+		sets := "waiting for its ReleaseSets to go; see: kubectl get releasesets -n " + owner.Namespace
 		updating = objection{"Deleting", cmp.Or(f.note.deletionAwaits, sets)}
 	case refused != objection{}:
 		stalled = refused
-	case outcome != nil && outcome.pin.Generation == repo.Generation:
-		status.Commit = outcome.pin.Commit
+	case outcome != nil && outcome.pin.Generation == owner.Generation:
+		status.Revision = outcome.pin.Revision
 		stalled = cmp.Or(objectionTo(reasonScanFailed, outcome.err), objectionToAll(ReasonBundleStopped, outcome.problems))
 		if unconfirmed := cmp.Or(outcome.unconfirmed, f.emptied); unconfirmed != "" {
 			message := strings.TrimPrefix(stalled.message+"; "+unconfirmed, "; ")
 			stalled = objection{string(generator.ReasonRemovalUnconfirmed), message}
 		}
 		if outcome.awaited != "" {
-			updating = objection{stateUpdating, outcome.awaited}
+			updating = objection{owner.Kind.updating, outcome.awaited}
 		}
-		unreached = objectionToUnreached(repo, outcome.unreached, len(f.deployments) > 0)
+		unreached = objectionToUnreached(owner, outcome.unreached, len(f.deployments) > 0)
 	case polling != objection{} && !pinned:
 		stalled = polling
-	case repo.Status.ObservedGeneration == repo.Generation:
-		return repo.Status
+	case owner.Status.ObservedGeneration == owner.Generation:
+		return Status{}, false
 	default:
-		status.ObservedGeneration, updating = repo.Status.ObservedGeneration, objection{stateUpdating, "reading the repository"}
+		status.ObservedGeneration = owner.Status.ObservedGeneration
+		updating = objection{owner.Kind.updating, "reading " + owner.Kind.Source}
 	}
 
 	sum := tallyOf(f.deployments)
 	lagging := sum.objection()
 	status.Summary = sum.summary
 	status.ReadyClusters, status.DesiredReadyClusters = countBy(f.deployments, func(d deployment) string { return d.cluster })
-	status.Display = fleetv1.GitRepoDisplay{
+	status.Display = fleetv1.Display{
 		ReadyBundleDeployments: sum.fraction(), State: cmp.Or(updating.reason, string(sum.state)),
 		Message: cmp.Or(stalled, polling, updating, lagging, unreached).message, Error: cmp.Or(stalled, polling) != objection{},
 	}
-	// A failed look for a newer commit leaves the releases as declared.
+	// A failed look for a newer revision leaves the releases as declared.
 	ready := cmp.Or(stalled, updating, lagging, unreached).condition(fleetv1.ConditionReady)
 	if ready.Status == metav1.ConditionTrue && len(f.deployments) == 0 {
 		ready.Reason = reasonNoClusters
-		ready.Message = "no Cluster matches the targets; see: kubectl get clusters.fleet.cattle.io -n " + repo.Namespace
+		ready.Message = "no Cluster matches the targets; see: kubectl get clusters.fleet.cattle.io -n " + owner.Namespace
 	}
-	status.Conditions = dated(repo.Status.Conditions, now, ready,
+	status.Conditions = dated(owner.Status.Conditions, now, ready,
 		refused.condition(fleetv1.ConditionAccepted),
-		polling.condition(fleetv1.ConditionGitPolling),
+		polling.condition(owner.Kind.Polling),
 		stalled.conditionThat(fleetv1.ConditionStalled, stalled != objection{}),
-		objectionToAll(reasonUnsupported, f.warnings(repo)).condition(fleetv1.ConditionSupported))
-	return status
+		objectionToAll(reasonUnsupported, f.warnings(owner)).condition(fleetv1.ConditionSupported))
+	return status, true
 }
 
-func objectionToUnreached(repo *fleetv1.GitRepo, clusters []string, hasOthers bool) objection {
+func objectionToUnreached(owner *Owner, clusters []string, hasOthers bool) objection {
 	if len(clusters) == 0 {
 		return objection{}
 	}
@@ -176,7 +173,7 @@ func objectionToUnreached(repo *fleetv1.GitRepo, clusters []string, hasOthers bo
 	}
 	return objection{reasonOutOfReach, fmt.Sprintf("%s: %d out of reach (%s); "+
 		"each says why in: kubectl get clusters.fleet.cattle.io -n %s",
-		lead, len(clusters), strings.Join(clusters[:min(len(clusters), maxListed)], ", "), repo.Namespace)}
+		lead, len(clusters), strings.Join(clusters[:min(len(clusters), maxListed)], ", "), owner.Namespace)}
 }
 
 // member is a Cluster with what runs there.
@@ -190,7 +187,12 @@ func clusterStatus(m member, now time.Time) fleetv1.ClusterStatus {
 	sum := tallyOf(m.deployments)
 	status := fleetv1.ClusterStatus{Summary: sum.summary}
 	status.Display = fleetv1.ClusterDisplay{ReadyBundles: sum.fraction(), State: string(sum.state)}
-	status.ReadyGitRepos, status.DesiredReadyGitRepos = countBy(m.deployments, func(d deployment) string { return d.repo })
+	count := func(kind *OwnerKind) (ready, all int) {
+		ofOtherKind := func(d deployment) bool { return d.owner.Kind != kind.String() }
+		return countBy(slices.DeleteFunc(slices.Clone(m.deployments), ofOtherKind), func(d deployment) string { return d.owner.Name })
+	}
+	status.ReadyGitRepos, status.DesiredReadyGitRepos = count(gitRepos)
+	status.ReadyHelmOps, status.DesiredReadyHelmOps = count(helmOps)
 	unready := sum.objection()
 	if m.outOfReach != nil {
 		status.Display.State, unready = stateOutOfReach, objection{reasonOutOfReach, "out of reach: " + m.outOfReach.Error()}

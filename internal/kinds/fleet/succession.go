@@ -16,7 +16,7 @@ import (
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 )
 
-// renameGrace is how long a deleted GitRepo waits for the one that the same commit creates in its place.
+// renameGrace is how long a deleted owner waits for the one that the same commit creates in its place.
 const renameGrace = 3 * time.Second
 
 // helmRelease is a Helm release on one cluster.
@@ -40,33 +40,31 @@ func (h helmReleases) overlap(set *v1alpha1.ReleaseSet) bool {
 	return false
 }
 
-// successors are the other GitRepos of a namespace, to which a release may be moving.
+// successors are the other owners of a namespace, to which a release may be moving.
 type successors struct {
 	wanted helmReleases
 	// awaited, unless it is empty, says which of them has yet to tell what it wants.
 	awaited string
 }
 
-// successorsOf takes the commit that repo is at, or "" if it is being deleted.
-func (s *service) successorsOf(ctx context.Context, repo *fleetv1.GitRepo, commit string) (successors, error) {
-	var all fleetv1.GitRepoList
-	if err := kinds.ListShared(ctx, s.cache, &all, repo.Namespace); err != nil {
+// successorsOf takes the commit that owner is at, or "" if it has none or is being deleted.
+func (s *service) successorsOf(ctx context.Context, owner *Owner, commit string) (successors, error) {
+	all, err := s.owners(ctx, owner.Namespace, OwnerKinds...)
+	if err != nil {
 		return successors{}, err
 	}
 	found := successors{wanted: helmReleases{}}
-	for i := range all.Items {
-		other := &all.Items[i]
-		refused := conditionOf(other.Status.Conditions, fleetv1.ConditionAccepted).Status == metav1.ConditionFalse
-		if other.Name == repo.Name || !other.DeletionTimestamp.IsZero() || !s.inShard(other) || refused {
+	for _, other := range all {
+		refused := other.Status.Condition(fleetv1.ConditionAccepted).Status == metav1.ConditionFalse
+		if other.Ref() == owner.Ref() || !other.DeletionTimestamp.IsZero() || !s.inShard(other.Object) || refused {
 			continue
 		}
 		known := s.notes.read(other)
 		if known.result != nil {
 			maps.Copy(found.wanted, known.result.wanted)
 		}
-		if mayYetWant(other, known, repo, commit) {
-			awaited := fmt.Sprintf("waiting to uninstall until GitRepo %s has been read, since a release may have moved there",
-				other.Name)
+		if mayYetWant(other, known, owner, commit) {
+			awaited := fmt.Sprintf("waiting to uninstall until %s has been read, since a release may have moved there", other.Ref())
 			if known.pollErr != nil {
 				awaited += "; its poll fails, so correct or delete it"
 			}
@@ -112,16 +110,16 @@ func (n chartNames) inheritedBy(b bundle.Bundle, input bundle.Input) string {
 	return ""
 }
 
-// mayYetWant reports whether other is about to read something that could name a release of repo's.
-func mayYetWant(other *fleetv1.GitRepo, known note, repo *fleetv1.GitRepo, commit string) bool {
+// mayYetWant reports whether other is about to read something that could name a release of owner's.
+func mayYetWant(other *Owner, known note, owner *Owner, commit string) bool {
 	stored, pinned := pinOf(other)
-	sameRepo, failing := other.Spec.Repo == repo.Spec.Repo, known.pollErr != nil
+	sameSource, failing := other.address == owner.address, known.pollErr != nil
 	switch {
 	case failing:
-		return sameRepo && stored.UID != other.UID // It has never worked, and may be the new name with a slip in it.
+		return sameSource && stored.UID != other.UID // It has never worked, and may be the new name with a slip in it.
 	case known.result == nil || known.result.pin.Generation != other.Generation:
-		return sameRepo || !pinned || time.Since(other.CreationTimestamp.Time) < time.Minute
+		return sameSource || !pinned || time.Since(other.CreationTimestamp.Time) < time.Minute
 	}
-	follows := sameRepo && refOf(other.Spec) == refOf(repo.Spec) && !other.Spec.DisablePolling
+	follows := sameSource && other.ref == owner.ref && other.polls
 	return follows && commit != "" && known.result.pin.Commit != commit
 }

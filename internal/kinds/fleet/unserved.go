@@ -13,11 +13,8 @@ import (
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 )
 
-// helmOpLabel marks the Bundle that Fleet made of a HelmOp.
-const helmOpLabel = "fleet.cattle.io/fleet-helm-name"
-
 // unservedKinds have Fleet deploy something, and Pawl nothing.
-var unservedKinds = []optionalKind{helmOpKind, bundleKind, mappingKind}
+var unservedKinds = []optionalKind{bundleKind, mappingKind}
 
 // UnservedKinds names them.
 func UnservedKinds() (names []string) {
@@ -31,12 +28,9 @@ func UnservedKinds() (names []string) {
 func Unserved(kind string, object metav1.Object) string {
 	labels := object.GetLabels()
 	switch {
-	case kind == helmOpKind.name:
-		return "declare its chart in a ReleaseSet or a fleet.yaml, which adopts its releases"
 	case kind == mappingKind.name:
-		return "copy the GitRepos to the namespaces of those Clusters"
-	case labels[bundle.RepoLabel]+labels[retiredLabel]+labels[helmOpLabel] != "",
-		strings.HasPrefix(object.GetName(), "fleet-agent"):
+		return "copy the GitRepos and HelmOps to the namespaces of those Clusters"
+	case bundle.LabelledOwner(labels).Name != "", labels[retiredLabel] != "", strings.HasPrefix(object.GetName(), "fleet-agent"):
 		return ""
 	}
 	return "put its files in a GitRepo's repository, which adopts its releases"

@@ -6,9 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -42,26 +40,30 @@ func changesDeclaration(update event.UpdateEvent) bool {
 	return !sameDeclaration(update.ObjectOld, update.ObjectNew)
 }
 
-func (s *service) watchForGenerate(b *builder.Builder) *builder.Builder {
-	declaredOrPolled := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(update event.UpdateEvent) bool {
-		return changesDeclaration(update) || PolledByFleet(update.ObjectNew.(*fleetv1.GitRepo), time.Now())
-	}})
-	all := s.wakeInNamespace(&fleetv1.GitRepoList{}, nil)
-	owner := s.wakeInNamespace(&fleetv1.GitRepoList{}, func(repo, set client.Object) bool {
-		return set.GetLabels()[bundle.RepoLabel] == repo.GetName()
+func (s *service) watchForGenerate(b *builder.Builder, kind *OwnerKind) *builder.Builder {
+	all := s.wakeOwners(kind, nil)
+	itsOwner := s.wakeOwners(kind, func(owner *Owner, set client.Object) bool {
+		return bundle.LabelledOwner(set.GetLabels()) == owner.Ref()
 	})
-	b.For(&fleetv1.GitRepo{}, declaredOrPolled).
+	s.watchOwners(b, kind, func(update event.UpdateEvent) bool {
+		return changesDeclaration(update) || PolledByFleet(OwnerOf(update.ObjectNew), time.Now())
+	}).
 		Watches(&fleetv1.Cluster{}, all, declared).
 		Watches(&fleetv1.ClusterGroup{}, all, declared).
 		Watches(&v1alpha1.Cluster{}, all, declared).
-		Watches(&v1alpha1.ReleaseSet{}, owner, declared).
-		Watches(&v1alpha1.ReleaseSet{}, all, deleted) // A set that goes frees its name for another GitRepo's bundle.
-	return s.watchFleet(s.watchAccess(b), &fleetv1.GitRepoList{})
+		Watches(&v1alpha1.ReleaseSet{}, itsOwner, declared).
+		Watches(&v1alpha1.ReleaseSet{}, all, deleted) // A set that goes frees its name for another owner's bundle.
+	return s.watchFleet(b, func(ctx context.Context) []reconcile.Request {
+		return s.ownerRequests(ctx, kind, metav1.NamespaceAll, func(*Owner) bool { return true })
+	})
 }
 
 func (s *service) watchForMirror(b *builder.Builder) *builder.Builder {
-	all := s.wakeInNamespace(&fleetv1.ClusterList{}, nil)
-	return s.watchFleet(b, &fleetv1.ClusterList{}).For(&fleetv1.Cluster{}, declared).
+	all := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) []reconcile.Request {
+		return s.clusterRequests(ctx, changed.GetNamespace())
+	})
+	return s.watchFleet(b, func(ctx context.Context) []reconcile.Request { return s.clusterRequests(ctx, metav1.NamespaceAll) }).
+		For(&fleetv1.Cluster{}, declared).
 		Watches(&v1alpha1.Cluster{}, &handler.EnqueueRequestForObject{}, declared).
 		Watches(&fleetv1.ClusterGroup{}, all, declared).
 		WatchesRawSource(s.onceInstalled(scheduleKind, &fleetv1.Schedule{}, all, predicate.GenerationChangedPredicate{}))
@@ -76,10 +78,12 @@ func (s *service) watchForSchedule(b *builder.Builder) *builder.Builder {
 
 func (s *service) watchForReport(b *builder.Builder) *builder.Builder {
 	for _, object := range []client.Object{
-		&fleetv1.GitRepo{}, &fleetv1.Cluster{}, &fleetv1.ClusterGroup{},
-		&v1alpha1.Cluster{}, &v1alpha1.ReleaseSet{}, &v1alpha1.Release{},
+		&fleetv1.Cluster{}, &fleetv1.ClusterGroup{}, &v1alpha1.Cluster{}, &v1alpha1.ReleaseSet{}, &v1alpha1.Release{},
 	} {
 		b.Watches(object, itsNamespace)
+	}
+	for _, kind := range OwnerKinds {
+		b.WatchesRawSource(s.onceInstalled(kind.crd, kind.NewObject(), itsNamespace))
 	}
 	for _, kind := range unservedKinds {
 		b.WatchesRawSource(s.onceInstalled(kind, kind.metadata(), itsNamespace))
@@ -89,13 +93,12 @@ func (s *service) watchForReport(b *builder.Builder) *builder.Builder {
 		WatchesRawSource(s.onceInstalled(scheduleKind, &fleetv1.Schedule{}, itsNamespace))
 }
 
-// watchAccess wakes a GitRepo when its Secrets or its namespace's rules change.
-func (s *service) watchAccess(b *builder.Builder) *builder.Builder {
+// watchOwners wakes an owner when it has changed, or its Secrets or its namespace's rules have.
+func (s *service) watchOwners(b *builder.Builder, kind *OwnerKind, changed func(event.UpdateEvent) bool) *builder.Builder {
+	itself := s.onceInstalled(kind.crd, kind.NewObject(), &handler.EnqueueRequestForObject{}, predicate.Funcs{UpdateFunc: changed})
 	secret := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
-	readers := s.wakeInNamespace(&fleetv1.GitRepoList{}, func(repo, secret client.Object) bool {
-		return readsSecret(repo.(*fleetv1.GitRepo), secret.GetName())
-	})
-	return s.watchRules(b, s.wakeInNamespace(&fleetv1.GitRepoList{}, nil)).WatchesMetadata(secret, readers)
+	readers := s.wakeOwners(kind, func(owner *Owner, secret client.Object) bool { return s.readsSecret(owner, secret.GetName()) })
+	return s.watchRules(b, s.wakeOwners(kind, nil)).WatchesRawSource(itself).WatchesMetadata(secret, readers)
 }
 
 func (s *service) watchRules(b *builder.Builder, wakes handler.EventHandler) *builder.Builder {
@@ -103,40 +106,43 @@ func (s *service) watchRules(b *builder.Builder, wakes handler.EventHandler) *bu
 		WatchesRawSource(s.onceInstalled(policyKind, &fleetv1.Policy{}, wakes))
 }
 
-// watchFleet wakes every object of a kind when a sign shows that Fleet runs. Each then looks again until it has stopped.
-func (s *service) watchFleet(b *builder.Builder, kind client.ObjectList) *builder.Builder {
+// watchFleet wakes all objects of a kind when a sign shows that Fleet runs. Each then looks again until it has stopped.
+func (s *service) watchFleet(b *builder.Builder, all func(context.Context) []reconcile.Request) *builder.Builder {
 	wakes := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
 		if fleet, _ := s.presence(ctx); fleet == "" {
 			return nil
 		}
-		return s.requests(ctx, kind, metav1.NamespaceAll, everything)
+		return all(ctx)
 	})
 	return b.WatchesRawSource(source.Kind[client.Object](s.system, &appsv1.Deployment{}, wakes)).
 		WatchesRawSource(source.Kind[client.Object](s.system, &coordinationv1.Lease{}, wakes))
 }
 
-// wakeInNamespace wakes the objects of a kind in a changed object's namespace: all, unless picks is set.
-func (s *service) wakeInNamespace(kind client.ObjectList, picks func(object, changed client.Object) bool) handler.EventHandler {
+// wakeOwners wakes the owners of a kind in a changed object's namespace: all, unless picks is set.
+func (s *service) wakeOwners(kind *OwnerKind, picks func(owner *Owner, changed client.Object) bool) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) []reconcile.Request {
-		return s.requests(ctx, kind, changed.GetNamespace(), func(object client.Object) bool {
-			return picks == nil || picks(object, changed)
+		return s.ownerRequests(ctx, kind, changed.GetNamespace(), func(owner *Owner) bool {
+			return picks == nil || picks(owner, changed)
 		})
 	})
 }
 
-type filter = func(client.Object) bool
-
-func everything(client.Object) bool { return true }
-
-func (s *service) requests(ctx context.Context, kind client.ObjectList, in string, picks filter) []reconcile.Request {
+func (s *service) ownerRequests(ctx context.Context, kind *OwnerKind, in string, picks func(*Owner) bool) []reconcile.Request {
 	var picked []reconcile.Request
-	list := kind.DeepCopyObject().(client.ObjectList)
-	_ = kinds.ListShared(ctx, s.cache, list, in) // Only an ending manager has no cache.
-	_ = meta.EachListItem(list, func(item runtime.Object) error {
-		if object := item.(client.Object); picks(object) {
-			picked = append(picked, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})
+	owners, _ := s.owners(ctx, in, kind) // Only an ending manager has no cache.
+	for _, owner := range owners {
+		if picks(owner) {
+			picked = append(picked, reconcile.Request{NamespacedName: owner.key()})
 		}
-		return nil
-	})
+	}
 	return picked
+}
+
+func (s *service) clusterRequests(ctx context.Context, in string) (all []reconcile.Request) {
+	var clusters fleetv1.ClusterList
+	_ = kinds.ListShared(ctx, s.cache, &clusters, in) // Only an ending manager has no cache.
+	for i := range clusters.Items {
+		all = append(all, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&clusters.Items[i])})
+	}
+	return all
 }

@@ -15,6 +15,7 @@ import (
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/kinds"
+	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/kinds/writers"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -43,9 +44,9 @@ func (FrontEnd) Kind() kinds.Kind {
 	}
 }
 
-// IsFromFleet reports whether a declaration was generated from a GitRepo.
+// IsFromFleet reports whether a declaration was generated from a GitRepo or a HelmOp.
 func IsFromFleet(object client.Object) bool {
-	return object.GetLabels()["fleet.cattle.io/repo-name"] != ""
+	return bundle.LabelledOwner(object.GetLabels()).Name != ""
 }
 
 // Serves implements kinds.FrontEnd.
@@ -66,6 +67,8 @@ func (FrontEnd) Spec(_ context.Context, _ client.Reader, object client.Object) (
 		intent.Replaces, intent.RecordClientSide = writers.BundleDeployment, true
 		if intent.Vocabulary = remedy.FleetChart; spec.Chart.Git != nil {
 			intent.Vocabulary = remedy.FleetGit
+		} else if bundle.LabelledOwner(declared.Labels).Kind == bundle.KindHelmOp {
+			intent.Vocabulary = remedy.HelmOp
 		}
 	}
 	return intent, nil

@@ -21,25 +21,34 @@ func (e *examination) checkFleet(ctx context.Context) {
 	if !hasPawl || !e.served.has(fleetv1.GroupVersion.WithKind("GitRepo").GroupKind()) {
 		return
 	}
-	repos, err := report.List[*fleetv1.GitRepo](ctx, e.cluster, &fleetv1.GitRepoList{}, client.InNamespace(e.Namespace))
-	if err != nil {
-		e.miss("GitRepos"+report.Scope(e.Namespace), err)
-		return
+	var owners []*fleet.Owner
+	for _, kind := range fleet.OwnerKinds {
+		if !e.served.has(kind.GroupVersionKind().GroupKind()) {
+			continue
+		}
+		objects, err := report.List[client.Object](ctx, e.cluster, kind.NewList(), client.InNamespace(e.Namespace))
+		if err != nil {
+			e.miss(kind.String()+"s"+report.Scope(e.Namespace), err)
+			return
+		}
+		for _, object := range objects {
+			owners = append(owners, fleet.OwnerOf(object))
+		}
 	}
-	signs, err := e.signsOfFleet(ctx, repos)
+	signs, err := e.signsOfFleet(ctx, owners)
 	e.miss("whether Fleet runs", err)
 	switch {
 	case len(signs) == 0 && err == nil:
 		e.checkUnserved(ctx)
 	case len(signs) == 0:
-	case slices.ContainsFunc(repos, fleet.SeenByPawl):
+	case slices.ContainsFunc(owners, fleet.SeenByPawl):
 		e.fleetRuns(signs)
-	case len(repos) > 0:
-		e.note("Fleet runs here. Pawl with --compat=fleet leaves its GitRepos alone until it is stopped.")
+	case len(owners) > 0:
+		e.note("Fleet runs here. Pawl with --compat=fleet leaves its GitRepos and HelmOps alone until it is stopped.")
 	}
 }
 
-func (e *examination) signsOfFleet(ctx context.Context, repos []*fleetv1.GitRepo) (signs []manifest.Key, err error) {
+func (e *examination) signsOfFleet(ctx context.Context, owners []*fleet.Owner) (signs []manifest.Key, err error) {
 	for _, namespace := range fleet.SystemNamespaces {
 		var deployments appsv1.DeploymentList
 		var leases coordinationv1.LeaseList
@@ -47,9 +56,9 @@ func (e *examination) signsOfFleet(ctx context.Context, repos []*fleetv1.GitRepo
 		err = errors.Join(err, e.cluster.API.List(ctx, &deployments, in), e.cluster.API.List(ctx, &leases, in))
 		signs = append(signs, fleet.SignsOfFleet(deployments.Items, leases.Items, e.now)...)
 	}
-	for _, repo := range repos {
-		if fleet.PolledByFleet(repo, e.now) {
-			signs = append(signs, fleetKey("GitRepo", repo))
+	for _, owner := range owners {
+		if fleet.PolledByFleet(owner, e.now) {
+			signs = append(signs, fleetKey(owner.Kind.String(), owner.Object))
 		}
 	}
 	return signs, err
@@ -68,8 +77,9 @@ func (e *examination) fleetRuns(signs []manifest.Key) {
 		}
 	}
 	e.add(OtherWriter, signs[0],
-		"Fleet still runs, so Pawl leaves the releases of its GitRepos alone. With both at work, each hook would run twice.",
-		"To move to Pawl, scale fleet-controller, gitjob and then every cluster's fleet-agent to zero. "+
+		"Fleet still runs, so Pawl leaves the releases of its GitRepos and HelmOps alone. "+
+			"With both at work, each hook would run twice.",
+		"To move to Pawl, scale fleet-controller, gitjob, helmops and then every cluster's fleet-agent to zero. "+
 			"To stay with Fleet, run Pawl without --compat=fleet.", commands...)
 }
 

@@ -29,7 +29,8 @@ export function cellsOf(sets) {
     }
     const waves = new Map(set.stages?.flatMap((stage) => stage.clusters.map((cluster) => [cluster, stage.name])));
     return [...new Set([...waves.keys(), ...releases.keys(), ...lags.keys()])].map((cluster) => ({
-      name: set.name, repo: set.repo, namespace: set.namespace, shown: "Pending", message: "It has no Release yet",
+      name: set.name, repo: set.repo, helmOp: set.helmOp, namespace: set.namespace,
+      shown: "Pending", message: "It has no Release yet",
       ...releases.get(cluster),
       ...heldBack(releases.get(cluster), lags.get(cluster), set.status),
       set: set.name, rollout: set, cluster, wave: waves.get(cluster), href: linkTo(releases.get(cluster) ?? set),

@@ -12,7 +12,7 @@ const fields = new Map(
     kind: (row) => [row.kind],
     chart: (row) => [row.chart?.name, row.chart?.version, row.chart?.commit],
     cluster: (row) => [row.cluster],
-    set: (row) => [row.set, row.repo],
+    set: (row) => [row.set, row.repo, row.helmOp],
   }),
 );
 

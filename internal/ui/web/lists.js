@@ -44,7 +44,8 @@ export function progress({ desired, ready, updated, failed }) {
 
 export function noRollouts() {
   return placeholder("No rollouts",
-    "A ReleaseSet, or a Fleet GitRepo, rolls a chart out to many clusters. Each appears here as soon as it is created.");
+    "A ReleaseSet, or a Fleet GitRepo or HelmOp, rolls a chart out to many clusters. " +
+    "Each appears here as soon as it is created.");
 }
 
 function noReleases() {

@@ -1,4 +1,4 @@
-// One rollout: a ReleaseSet's clusters wave by wave, or a GitRepo's part of the grid.
+// One rollout: a ReleaseSet's clusters wave by wave, or the part of the grid that a GitRepo or HelmOp has.
 
 import { cellLink, cellsOf, keepTabStop, moveAmongCells } from "./cells.js";
 import { el, patch, placeholder } from "./dom.js";
@@ -25,16 +25,16 @@ export function rolloutView([kind, namespace, name]) {
           el("a", { href: link("rollouts") }, "See all rollouts"), "."));
         return patch(waves);
       }
-      const isRepo = kind === "GitRepo";
-      const cells = cellsOf(isRepo ? store.rollouts.filter((row) => row.repo === name && row.namespace === namespace) : [set]);
+      const owner = { GitRepo: "repo", HelmOp: "helmOp" }[kind];
+      const cells = cellsOf(owner ? store.rollouts.filter((row) => row[owner] === name && row.namespace === namespace) : [set]);
       const found = filter.apply(cells);
-      patch(top, summary(set, isRepo ? [] : cells));
+      patch(top, summary(set, owner ? [] : cells));
       if (cells.length === 0) {
         patch(waves, placeholder("It has no releases", "A rollout chooses among the Clusters of its own namespace."));
       } else if (found.length === 0) {
         patch(waves, nothingMatches());
       } else {
-        patch(waves, isRepo ? el("div.matrices", { "data-key": "matrix" }, matrix(namespace, found, query))
+        patch(waves, owner ? el("div.matrices", { "data-key": "matrix" }, matrix(namespace, found, query))
           : drawWaves(set, found));
       }
       keepTabStop(waves);
@@ -59,7 +59,9 @@ function summary(set, cells) {
     ["Failed", number(failed)],
     ["Unhealthy", unhealthy > 0 && number(unhealthy)],
     ["Commit", set.chart?.commit && el("code", {}, version(set.chart))],
-    ["GitRepo", set.repo && el("a", { href: link(`rollouts/GitRepo/${set.namespace}/${set.repo}`) }, set.repo)],
+    ["Version", set.kind === "HelmOp" && set.chart?.version && el("code", {}, set.chart.version)],
+    ...Object.entries({ GitRepo: set.repo, HelmOp: set.helmOp }).map(([kind, name]) =>
+      [kind, name && el("a", { href: link(`rollouts/${kind}/${set.namespace}/${name}`) }, name)]),
     ...sources.map(({ reference, resolved, error }) =>
       [reference, error ?? el("code", {}, resolved?.replace(/^([0-9a-f]{7})[0-9a-f]{33,}$/, "$1"))]),
   ]);

@@ -3,6 +3,7 @@ package bundle
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -12,6 +13,8 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 )
+
+const fleetsOwn = "is Fleet's own field and is not supported; remove it"
 
 // check refuses what is invalid or would do harm if ignored, and warns of the rest that has no effect.
 // It also settles the bundle's name.
@@ -37,7 +40,8 @@ func (b *Bundle) check(warnings *problems) error {
 	}
 	for key := range config.Labels {
 		if strings.HasPrefix(key, ownPrefix) {
-			warnings.add(at.key("labels").key(key).that("has no effect, since labels under %s are Pawl's own", ownPrefix))
+			warnings.add(at.key("labels").key(key).unsupported(
+				"has no effect, since labels under %s are Pawl's own; choose another", ownPrefix))
 			delete(config.Labels, key)
 		}
 	}
@@ -115,7 +119,7 @@ var states = []fleetv1.State{
 	fleetv1.StateModified, fleetv1.StateWaitApplied, fleetv1.StateErrApplied,
 }
 
-func checkDependencies(dependencies []dependency, list place, warnings *problems) error {
+func checkDependencies(dependencies []fleetv1.Dependency, list place, warnings *problems) error {
 	for i, dependency := range dependencies {
 		at := list.item(i)
 		if dependency.Name == "" && dependency.Selector == nil {
@@ -128,8 +132,9 @@ func checkDependencies(dependencies []dependency, list place, warnings *problems
 		for j, state := range dependency.AcceptedStates {
 			if !slices.Contains(states, state) {
 				return at.key("acceptedStates").item(j).that("must be one of %v", states)
-			} else if state != fleetv1.StateReady {
-				warnings.add(at.key("acceptedStates").that("is not supported: the bundle waits until its dependency is Ready"))
+			} else if state != fleetv1.StateReady && state != fleetv1.StateModified {
+				warnings.add(at.key("acceptedStates").unsupported(
+					"is not supported: the bundle waits until its dependency is Ready or Modified; list only those"))
 			}
 		}
 	}
@@ -150,10 +155,14 @@ func (b block) check() error {
 			reservedPrefix)
 	case helm.MaxHistory < 0:
 		return at.key("helm").key("maxHistory").that("must not be negative")
+	case helm.MaxHistory > math.MaxInt32:
+		return at.key("helm").key("maxHistory").that("must be at most %d", math.MaxInt32)
+	case helm.TimeoutSeconds > math.MaxInt32:
+		return at.key("helm").key("timeoutSeconds").that("must be at most %d", math.MaxInt32)
 	}
 	for i, entry := range helm.ValuesFrom {
 		at := at.key("helm").key("valuesFrom").item(i)
-		err := cmp.Or(entry.ConfigMap.check(at.key("configMapKeyRef")), entry.Secret.check(at.key("secretKeyRef")))
+		err := cmp.Or(checkKeyRef(entry.ConfigMap, at.key("configMapKeyRef")), checkKeyRef(entry.Secret, at.key("secretKeyRef")))
 		if err != nil {
 			return err
 		}
@@ -166,7 +175,7 @@ func (b block) check() error {
 		checkLabels(b.NamespaceLabels, at.key("namespaceLabels")))
 }
 
-func (r *keyRef) check(at place) error {
+func checkKeyRef(r *fleetv1.KeyRef, at place) error {
 	switch {
 	case r == nil:
 		return nil
@@ -184,13 +193,18 @@ func (b block) warn(warnings *problems) {
 		everywhere = "applies to all of the bundle's clusters, matching or not, as in Fleet; move it to the top level"
 	)
 	at, inHelm, helm := b.origin, b.origin.key("helm"), b.helm()
+	if len(b.Ignore.Conditions) > 0 {
+		warnings.add(at.key("ignore").key("conditions").unsupported("is not supported: health is judged by fixed rules; remove it"))
+	}
+	if len(b.Overwrites) > 0 {
+		warnings.add(at.key("overwrites").unsupported(fleetsOwn))
+	}
 	keepsFailures := b.CorrectDrift != nil && b.CorrectDrift.KeepFailHistory
 	for _, rule := range []struct {
 		applies bool
 		at      place
 		message string
 	}{
-		{len(b.Ignore.Conditions) > 0, at.key("ignore").key("conditions"), "is not supported: health is judged by fixed rules"},
 		{b.DeleteNamespace, at.key("deleteNamespace"), "has no effect here, as in Fleet; delete the namespace yourself"},
 		{b.ForceSyncGeneration != 0, at.key("forceSyncGeneration"), "has no effect here; change it in the GitRepo"},
 		{keepsFailures, at.key("correctDrift").key("keepFailHistory"), "has no effect, since a repair adds no revision"},
@@ -213,7 +227,7 @@ func (b block) warn(warnings *problems) {
 		}
 	}
 	for i, patch := range b.Diff.ComparePatches {
-		patch.rules(at.key("diff").key("comparePatches").item(i), warnings)
+		ignoreRules(patch, at.key("diff").key("comparePatches").item(i), warnings)
 	}
 }
 

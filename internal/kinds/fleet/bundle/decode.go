@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/yamlslip"
 )
 
@@ -172,6 +173,9 @@ func conformMap(value any, want reflect.Type, at place, warnings *problems) (any
 		return nil, at.problem("the top level must be a map of keys and values")
 	} else if !isMap {
 		return nil, at.that("must be a map of keys and values; check the indentation")
+	}
+	if want == reflect.TypeFor[fleetv1.Unread]() {
+		return entries, nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		entryType := typeOfKey(want, key)

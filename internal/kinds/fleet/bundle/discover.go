@@ -1,4 +1,4 @@
-// Package bundle reads a repository as Fleet does, and translates each of its bundles into a ReleaseSet.
+// Package bundle reads a repository or a HelmOp as Fleet does, and translates each bundle into a ReleaseSet.
 // It reaches no cluster and no network, and runs no template.
 package bundle
 
@@ -14,11 +14,11 @@ import (
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 )
 
-// Bundle is a folder that becomes one Helm release on each of its clusters.
+// Bundle is a folder, or a HelmOp, that becomes one Helm release on each of its clusters.
 type Bundle struct {
 	// Name is the one that fleet.yaml gives or else, and also when that cannot be read, the derived one.
 	Name string
-	// Dir is the folder, from the repository's root.
+	// Dir is the folder, from the repository's root. It is empty for a HelmOp.
 	Dir string
 	// File is the options file under Dir that the GitRepo names, if any.
 	// With Dir it identifies a bundle whose name cannot be read.

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 )
 
@@ -16,13 +17,13 @@ func driftOf(o options) v1alpha1.Drift {
 	}
 	for _, patch := range o.Diff.ComparePatches {
 		// What is left out was reported when the file was read.
-		drift.Ignore = append(drift.Ignore, patch.rules(place{}, new(problems))...)
+		drift.Ignore = append(drift.Ignore, ignoreRules(patch, place{}, new(problems))...)
 	}
 	return drift
 }
 
-// rules translates the entry, and warns of the parts that cannot be.
-func (p comparePatch) rules(at place, warnings *problems) []v1alpha1.DriftIgnore {
+// ignoreRules translates an entry, and warns of the parts that cannot be.
+func ignoreRules(p fleetv1.ComparePatch, at place, warnings *problems) []v1alpha1.DriftIgnore {
 	if p.Kind == "" {
 		warnings.add(at.that("matches nothing without a kind; add one"))
 		return nil
@@ -47,21 +48,21 @@ func (p comparePatch) rules(at place, warnings *problems) []v1alpha1.DriftIgnore
 			if _, err := regexp.Compile(p.Name); err != nil {
 				warnings.add(at.key("name").that("ignores nothing: %v", err))
 			} else if p.Name == "" {
-				rules = append(rules, v1alpha1.DriftIgnore{Target: p.target(""), Missing: true})
+				rules = append(rules, v1alpha1.DriftIgnore{Target: targetOf(p.ObjectMatch, ""), Missing: true})
 			} else {
-				rules = append(rules, v1alpha1.DriftIgnore{Target: p.target(".*(?:" + p.Name + ").*"), Missing: true})
+				rules = append(rules, v1alpha1.DriftIgnore{Target: targetOf(p.ObjectMatch, ".*(?:"+p.Name+").*"), Missing: true})
 			}
 		default:
-			warnings.add(step.key("op").that("%q is not supported and hides nothing; use remove or ignore", operation.Op))
+			warnings.add(step.key("op").unsupported("%q is not supported and hides nothing; use remove or ignore", operation.Op))
 		}
 	}
 	if len(paths) > 0 {
-		rules = append(rules, v1alpha1.DriftIgnore{Target: p.target(regexp.QuoteMeta(p.Name)), Paths: paths})
+		rules = append(rules, v1alpha1.DriftIgnore{Target: targetOf(p.ObjectMatch, regexp.QuoteMeta(p.Name)), Paths: paths})
 	}
 	return rules
 }
 
-func (i identity) target(namePattern string) *v1alpha1.PatchTarget {
+func targetOf(i fleetv1.ObjectMatch, namePattern string) *v1alpha1.PatchTarget {
 	target := &v1alpha1.PatchTarget{Kind: i.Kind, Namespace: i.Namespace, Name: namePattern}
 	if group, _, grouped := strings.Cut(i.APIVersion, "/"); grouped {
 		target.Group = group

@@ -3,7 +3,6 @@ package bundle
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,7 +35,7 @@ func (g knownGroup) matters(used []criteria, clusters []fleetv1.Cluster) bool {
 // groupsInUse returns the value of GroupsAnnotation, or "". It fails if a group that the existing set rests on is gone:
 // going on would uninstall from its clusters, or take their customization away.
 func (b *Bundle) groupsInUse(in Input) (string, error) {
-	used, err := compile(b.selection(in.Repo).all())
+	used, err := compile(b.selection(in.repo()).all())
 	if err != nil {
 		return "", err
 	}
@@ -52,8 +51,8 @@ func (b *Bundle) groupsInUse(in Input) (string, error) {
 	for _, g := range remembered {
 		exists := slices.ContainsFunc(in.Groups, func(found fleetv1.ClusterGroup) bool { return found.Name == g.Name })
 		if !exists && g.matters(used, in.Clusters) {
-			return "", fmt.Errorf("%s: ClusterGroup %s is gone, so the bundle's releases stay as they are; "+
-				"create it again, with no selector if its clusters are to leave it, or take it out of the targets", b.Dir, g.Name)
+			return "", problemWith(b.Dir, "ClusterGroup %s is gone, so the bundle's releases stay as they are; "+
+				"create it again, with no selector if its clusters are to leave it, or take it out of the targets", g.Name)
 		}
 	}
 	if len(present) == 0 {

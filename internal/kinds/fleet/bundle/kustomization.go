@@ -25,7 +25,7 @@ func (b *Bundle) kustomizeDir(o options) string {
 // readKustomizations collects the files for each Kustomization that may have to run over a chart's output.
 func (b *Bundle) readKustomizations(repository tree) error {
 	blocks := b.blocks()
-	if !b.content.has(chartName) && !slices.ContainsFunc(blocks, func(block block) bool { return block.helm().namesChart() }) {
+	if !b.content.has(chartName) && !slices.ContainsFunc(blocks, func(block block) bool { return block.namesChart() }) {
 		return nil
 	}
 	b.kustomizations = map[string]map[string]string{}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 )
 
@@ -45,7 +46,7 @@ func (b *Bundle) layout(o options) (layout, error) {
 }
 
 // remoteChart's errors quote no address, since one may hold a password.
-func remoteChart(helm helmOptions) (v1alpha1.Chart, error) {
+func remoteChart(helm fleetv1.HelmOptions) (v1alpha1.Chart, error) {
 	switch {
 	case strings.HasPrefix(helm.Repo, ociScheme):
 		return registryChart(helm.Repo, helm.Version)
@@ -86,7 +87,7 @@ func checkAddress(address string) error {
 	case err != nil || parsed.Host == "":
 		return errors.New("the chart's address is not a valid URL")
 	case parsed.User != nil:
-		return errors.New("the chart's address holds a login; move it to the Secret that the GitRepo's helmSecretName names")
+		return errors.New("the chart's address holds a login; move it to the Secret that helmSecretName names")
 	}
 	return nil
 }
@@ -135,7 +136,7 @@ func (b *Bundle) checkLayouts(warnings *problems) error {
 	return nil
 }
 
-func chartPlace(at place, helm helmOptions) place {
+func chartPlace(at place, helm fleetv1.HelmOptions) place {
 	if helm.Repo != "" {
 		return at.key("helm").key("repo")
 	}

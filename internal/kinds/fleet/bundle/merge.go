@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/chart/values"
 )
 
@@ -18,12 +19,12 @@ func merge(base, custom options) options {
 	merged.CorrectDrift = cmp.Or(custom.CorrectDrift, base.CorrectDrift)
 	merged.KeepResources = base.KeepResources || custom.KeepResources
 	merged.YAML.Overlays = slices.Concat(base.YAML.Overlays, custom.YAML.Overlays)
-	merged.Diff.ComparePatches = mergeBy(base.Diff.ComparePatches, custom.Diff.ComparePatches, comparePatch.key)
+	merged.Diff.ComparePatches = mergeBy(base.Diff.ComparePatches, custom.Diff.ComparePatches, patchKey)
 	merged.Helm = new(mergeHelm(base.helm(), custom.helm()))
 	return merged
 }
 
-func mergeHelm(base, custom helmOptions) helmOptions {
+func mergeHelm(base, custom fleetv1.HelmOptions) fleetv1.HelmOptions {
 	merged := base
 	merged.Chart = cmp.Or(custom.Chart, base.Chart)
 	merged.Repo = cmp.Or(custom.Repo, base.Repo)
@@ -32,7 +33,7 @@ func mergeHelm(base, custom helmOptions) helmOptions {
 	merged.TimeoutSeconds = max(0, cmp.Or(custom.TimeoutSeconds, base.TimeoutSeconds))
 	merged.Values = values.Merge(base.Values, custom.Values)
 	merged.TemplateValues = overlaid(base.TemplateValues, custom.TemplateValues)
-	merged.ValuesFrom = mergeBy(base.ValuesFrom, custom.ValuesFrom, valuesFrom.identity)
+	merged.ValuesFrom = mergeBy(base.ValuesFrom, custom.ValuesFrom, sourceKey)
 	merged.DisablePreProcess = base.DisablePreProcess || custom.DisablePreProcess
 	merged.WaitForJobs = base.WaitForJobs || custom.WaitForJobs
 	merged.Atomic = base.Atomic || custom.Atomic
@@ -41,10 +42,10 @@ func mergeHelm(base, custom helmOptions) helmOptions {
 	return merged
 }
 
-func (p comparePatch) key() identity { return p.identity }
+func patchKey(p fleetv1.ComparePatch) fleetv1.ObjectMatch { return p.ObjectMatch }
 
-// identity leaves out the Secret of an entry that has both, as Fleet does.
-func (v valuesFrom) identity() (id struct{ configMap, secret keyRef }) {
+// sourceKey leaves out the Secret of an entry that has both, as Fleet does.
+func sourceKey(v fleetv1.ValuesFrom) (id struct{ configMap, secret fleetv1.KeyRef }) {
 	if v.ConfigMap != nil {
 		id.configMap = *v.ConfigMap
 	} else if v.Secret != nil {

@@ -43,7 +43,7 @@ func (b *Bundle) variant(customizations []int, in Input) (*variant, error) {
 			v.custom = customization.options
 		}
 	}
-	v.name, v.merged = strings.Join(names, "+"), merge(b.base(in.Repo.Spec), v.custom)
+	v.name, v.merged = strings.Join(names, "+"), merge(b.base(in.repo()), v.custom)
 	helm := v.merged.helm()
 	text, err := valuesText(helm.Values)
 	if err != nil {

@@ -10,15 +10,20 @@ import (
 
 // Problem is something wrong with a bundle. It is an error or a warning according to where it is returned.
 type Problem struct {
-	// File is a path from the repository's root.
+	// File is a path from the repository's root. It is empty for a HelmOp.
 	File string
 	// Line counts from 1. It is 0 if the problem is with the whole file or folder.
 	Line    int
 	Message string
+	// unsupported marks a warning of something that Fleet does and Pawl does not.
+	unsupported bool
 }
 
 func (p Problem) Error() string {
-	if p.Line == 0 {
+	switch {
+	case p.File == "":
+		return p.Message
+	case p.Line == 0:
 		return p.File + ": " + p.Message
 	}
 	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message)
@@ -37,7 +42,7 @@ func (p *problems) add(problem Problem) {
 	}
 }
 
-// place is a position in a YAML file. Stepping to a key that is not there keeps the line of the last one that was.
+// place is a position in a YAML file or a HelmOp. Stepping to a key that is not there keeps the line of the last one that was.
 type place struct {
 	file string
 	line int
@@ -73,6 +78,13 @@ func (p place) problem(format string, arguments ...any) Problem {
 // that starts the message with the key's path.
 func (p place) that(format string, arguments ...any) Problem {
 	return p.problem("%s %s", p.path, fmt.Sprintf(format, arguments...))
+}
+
+// unsupported is that, for a key that Fleet would act on.
+func (p place) unsupported(format string, arguments ...any) Problem {
+	problem := p.that(format, arguments...)
+	problem.unsupported = true
+	return problem
 }
 
 // lookUp finds the entry of a map that counts: the last one, where << stands for the entries that it merges.

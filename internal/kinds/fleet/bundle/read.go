@@ -96,7 +96,7 @@ func (b *Bundle) readValuesFiles(repository tree, warnings *problems) error {
 	for _, block := range b.blocks() {
 		at := block.origin.key("helm").key("valuesFiles")
 		for i, name := range block.helm().ValuesFiles {
-			if block.top && !block.Helm.namesChart() {
+			if block.top && !block.namesChart() {
 				warnings.add(at.that(
 					`has no effect without helm.chart or helm.repo, as in Fleet; set chart to "." for a chart in this folder`))
 				break
@@ -145,5 +145,5 @@ func (b *Bundle) inheritCharts() {
 }
 
 func (b *Bundle) empty() bool {
-	return len(b.content) == 0 && !slices.ContainsFunc(b.blocks(), func(block block) bool { return block.helm().namesChart() })
+	return len(b.content) == 0 && !slices.ContainsFunc(b.blocks(), func(block block) bool { return block.namesChart() })
 }

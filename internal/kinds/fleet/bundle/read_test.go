@@ -25,7 +25,7 @@ func TestErrorsNameTheFileAndLine(t *testing.T) {
 		{"name: a\nhelm: chart", "2: helm must be a map"},
 		{"paused: 'true'", "1: paused must be true or false"},
 		{"helm:\n  timeoutSeconds: 5m", "2: helm.timeoutSeconds must be a whole number"},
-		{"helm:\n  timeoutSeconds: 99999999999", "2: helm.timeoutSeconds must be a whole number"},
+		{"helm:\n  timeoutSeconds: 99999999999", "2: helm.timeoutSeconds must be at most"},
 		{"helm:\n  valuesFiles: a.yaml", "2: helm.valuesFiles must be a list"},
 		{"helm:\n  values: [a]", "2: helm.values must be a map"},
 		{"targets:\n- name: a\n- namespace: [b]", "3: targets[1].namespace must be text"},
@@ -118,7 +118,7 @@ func TestEachKeyWithoutEffectIsReported(t *testing.T) {
 			"3: targetCustomizations[0].helm.disableDependencyUpdate has no effect",
 		},
 		{custom + "namespaceLabels: {a: b}", "3: targetCustomizations[0].namespaceLabels applies to all"},
-		{"dependsOn: [{name: a, acceptedStates: [Ready, Modified]}]", "1: dependsOn[0].acceptedStates is not supported"},
+		{"dependsOn: [{name: a, acceptedStates: [Ready, NotReady]}]", "1: dependsOn[0].acceptedStates is not supported"},
 		{
 			"namespaceLabels:\n  pod-security.kubernetes.io/enforce: privileged",
 			"2: namespaceLabels.pod-security.kubernetes.io/enforce is never set",

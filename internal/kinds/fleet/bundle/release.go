@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source"
 )
@@ -34,7 +35,7 @@ var keepCRDs = v1alpha1.Patch{
 // releaseSpec translates merged options, apart from the values and the account.
 func (b *Bundle) releaseSpec(o options, in Input) (v1alpha1.ReleaseSpec, error) {
 	helm := o.helm()
-	namespace := cmp.Or(in.Repo.Spec.TargetNamespace, o.Namespace)
+	namespace := cmp.Or(in.repo().TargetNamespace, o.Namespace)
 	spec := v1alpha1.ReleaseSpec{
 		ReleaseName:       cmp.Or(helm.ReleaseName, Normalise(b.Name)),
 		TargetNamespace:   cmp.Or(namespace, o.DefaultNamespace, defaultNamespace),
@@ -47,7 +48,7 @@ func (b *Bundle) releaseSpec(o options, in Input) (v1alpha1.ReleaseSpec, error) 
 		DeleteCRDsInUse:      o.DeleteCRDResources,
 		SkipSchemaValidation: helm.SkipSchemaValidation,
 		TakeOwnership:        helm.TakeOwnership,
-		MaxHistory:           new(cmp.Or(helm.MaxHistory, defaultMaxHistory)),
+		MaxHistory:           new(int32(cmp.Or(helm.MaxHistory, defaultMaxHistory))),
 		Drift:                driftOf(o),
 	}
 	spec.ValuesFrom = valuesSources(helm.ValuesFrom, spec.TargetNamespace)
@@ -89,7 +90,7 @@ func (b *Bundle) releaseSpec(o options, in Input) (v1alpha1.ReleaseSpec, error) 
 
 func (b *Bundle) gitChart(layout layout, o options, in Input) v1alpha1.Chart {
 	git := &v1alpha1.GitSource{
-		URL:     in.Repo.Spec.Repo,
+		URL:     in.repo().Repo,
 		Ref:     v1alpha1.GitRef{Commit: in.Commit},
 		Root:    unlessTop(b.root),
 		Path:    unlessTop(layout.dir),
@@ -112,21 +113,22 @@ func (b *Bundle) gitChart(layout layout, o options, in Input) v1alpha1.Chart {
 			}
 		}
 	}
-	return v1alpha1.Chart{Git: git, SecretRef: secretRef(in.GitSecret), InsecureSkipTLSVerify: in.Repo.Spec.InsecureSkipTLSVerify}
+	return v1alpha1.Chart{Git: git, SecretRef: secretRef(in.GitSecret), InsecureSkipTLSVerify: in.repo().InsecureSkipTLSVerify}
 }
 
 // withAccess gives the credentials only to an address that the GitRepo allows, since anyone who can commit chooses the address.
+// In a HelmOp, one person chooses both.
 func withAccess(chart v1alpha1.Chart, address string, in Input) (v1alpha1.Chart, error) {
-	chart.SecretRef = secretRef(in.Helm.AnonymousSecret)
-	chart.InsecureSkipTLSVerify = in.Helm.InsecureSkipTLSVerify
-	chart.PlainHTTP = in.Helm.PlainHTTP && !isWebAddress(address)
+	chart = in.Helm.reaching(chart, address)
 	if chart.Repo != "" {
 		chart.Interval = &metav1.Duration{Duration: neverByItself}
 		if in.keepsVersions() && (source.Ref{Repo: chart.Repo, Name: chart.Name, Version: chart.Version}).Floating() {
 			chart.KeepVersions = cmp.Or(chart.Version, "*")
 		}
 	}
-	if pattern := in.Repo.Spec.HelmRepoURLRegex; pattern != "" {
+	if in.HelmOp != nil {
+		chart.SecretRef = secretRef(in.Helm.Secret)
+	} else if pattern := in.repo().HelmRepoURLRegex; pattern != "" {
 		allowed, err := regexp.Compile(pattern)
 		if err != nil {
 			return chart, fmt.Errorf("the GitRepo's helmRepoURLRegex is not valid: %w", err)
@@ -138,10 +140,17 @@ func withAccess(chart v1alpha1.Chart, address string, in Input) (v1alpha1.Chart,
 	return chart, nil
 }
 
+// reaching adds all but the credentials.
+func (a ChartAccess) reaching(chart v1alpha1.Chart, address string) v1alpha1.Chart {
+	chart.SecretRef, chart.InsecureSkipTLSVerify = secretRef(a.AnonymousSecret), a.InsecureSkipTLSVerify
+	chart.PlainHTTP = a.PlainHTTP && !isWebAddress(address)
+	return chart
+}
+
 // dependencyAccess is withAccess for subcharts, whose addresses are not known until the chart is read.
 func dependencyAccess(in Input) v1alpha1.GitDependencies {
 	access := v1alpha1.GitDependencies{PlainHTTP: in.Helm.PlainHTTP, InsecureSkipTLSVerify: in.Helm.InsecureSkipTLSVerify}
-	switch pattern := in.Repo.Spec.HelmRepoURLRegex; {
+	switch pattern := in.repo().HelmRepoURLRegex; {
 	case pattern != "" && in.Helm.Secret != "":
 		access.URLPattern, access.SecretRef = pattern, secretRef(in.Helm.Secret)
 	case in.Helm.AnonymousSecret != "":
@@ -178,7 +187,7 @@ func (b *Bundle) namespaceMetadata() *v1alpha1.NamespaceMetadata {
 	return &all
 }
 
-func dependencies(declared []dependency) []v1alpha1.Dependency {
+func dependencies(declared []fleetv1.Dependency) []v1alpha1.Dependency {
 	var all []v1alpha1.Dependency
 	for _, dependency := range declared {
 		next := v1alpha1.Dependency{Selector: dependency.Selector.DeepCopy()}
@@ -192,9 +201,9 @@ func dependencies(declared []dependency) []v1alpha1.Dependency {
 	return all
 }
 
-func valuesSources(entries []valuesFrom, releaseNamespace string) []v1alpha1.ValuesSource {
+func valuesSources(entries []fleetv1.ValuesFrom, releaseNamespace string) []v1alpha1.ValuesSource {
 	var sources []v1alpha1.ValuesSource
-	add := func(kind string, ref *keyRef) {
+	add := func(kind string, ref *fleetv1.KeyRef) {
 		if ref != nil {
 			sources = append(sources, v1alpha1.ValuesSource{
 				Kind: kind, Name: ref.Name, Key: ref.Key, Overrides: true,

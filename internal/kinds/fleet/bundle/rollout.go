@@ -26,7 +26,7 @@ var amountText = regexp.MustCompile(`^(\d{1,9}(\.\d+)?%|[1-9]\d{0,8})$`)
 
 func (s rolloutStrategy) check(at place, warnings *problems) error {
 	if s.MaxNew != nil {
-		warnings.add(at.key("maxNew").that("has no effect: new clusters get the bundle as soon as their wave does"))
+		warnings.add(at.key("maxNew").unsupported("has no effect: new clusters get the bundle as soon as their wave does; remove it"))
 	}
 	for i, partition := range s.Partitions {
 		at := at.key("partitions").item(i)

@@ -121,8 +121,8 @@ func (s selection) all() []fleetv1.GitTarget {
 	return slices.Concat(s.chosen, s.customized, s.partitioned)
 }
 
-func (b *Bundle) selection(repo *fleetv1.GitRepo) selection {
-	s := selection{chosen: repo.Spec.Targets, onlyFirst: b.config.Mode != allMatches}
+func (b *Bundle) selection(repo fleetv1.GitRepoSpec) selection {
+	s := selection{chosen: repo.Targets, onlyFirst: b.config.Mode != allMatches}
 	for _, customization := range b.config.Customizations {
 		s.customized = append(s.customized, customization.GitTarget)
 	}
@@ -149,10 +149,10 @@ func Targeted(b Bundle, in Input, clusters []fleetv1.Cluster) []string {
 }
 
 func (b *Bundle) targets(in Input) ([]target, error) {
-	s := b.selection(in.Repo)
+	s := b.selection(in.repo())
 	choosers, choosersErr := compile(s.chosen)
 	customizers, customizersErr := compile(s.customized)
-	candidates, membersErr := members(in.Repo.Namespace, in.Clusters, in.Groups, s.all())
+	candidates, membersErr := members(in.owner().Namespace, in.Clusters, in.Groups, s.all())
 	if err := cmp.Or(choosersErr, customizersErr, membersErr); err != nil {
 		return nil, err
 	}

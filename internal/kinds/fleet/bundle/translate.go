@@ -19,11 +19,13 @@ import (
 const (
 	// RepoLabel holds the GitRepo's name.
 	RepoLabel = "fleet.cattle.io/repo-name"
+	// HelmOpLabel holds the HelmOp's name instead.
+	HelmOpLabel = "fleet.cattle.io/fleet-helm-name"
 	// NameLabel holds the bundle's name.
 	NameLabel = "fleet.cattle.io/bundle-name"
-	// NamespaceLabel holds the GitRepo's namespace.
+	// NamespaceLabel holds the namespace of either.
 	NamespaceLabel = "fleet.cattle.io/bundle-namespace"
-	// DirAnnotation holds Bundle.Dir.
+	// DirAnnotation holds Bundle.Dir, unless that is empty.
 	DirAnnotation = "pawl.dev/bundle-dir"
 	// FileAnnotation holds Bundle.File, unless that is empty.
 	FileAnnotation = "pawl.dev/bundle-file"
@@ -42,9 +44,13 @@ const maxSetSize = 1 << 20
 
 // Input is what a ReleaseSet depends on besides its bundle. Translate changes none of it.
 type Input struct {
-	Repo *fleetv1.GitRepo
+	// Either Repo or HelmOp is set.
+	Repo   *fleetv1.GitRepo
+	HelmOp *fleetv1.HelmOp
 	// Commit is the one that the bundle was read from.
 	Commit string
+	// Version is what the HelmOp's own range has been resolved to.
+	Version string
 	// Clusters each need a pawl.dev Cluster of the same name.
 	Clusters []fleetv1.Cluster
 	Groups   []fleetv1.ClusterGroup
@@ -62,9 +68,27 @@ type Input struct {
 	Helm      ChartAccess
 }
 
-// refreshToken changes whenever Fleet would read the repository. It resolves a version range then, and at no other time.
+func (in Input) owner() *metav1.ObjectMeta {
+	if in.HelmOp != nil {
+		return &in.HelmOp.ObjectMeta
+	}
+	return &in.Repo.ObjectMeta
+}
+
+// repo returns what a GitRepo lays over its bundles. A HelmOp is a bundle itself, and so has little to add.
+func (in Input) repo() fleetv1.GitRepoSpec {
+	if in.HelmOp != nil {
+		return fleetv1.GitRepoSpec{ForceSyncGeneration: in.HelmOp.Spec.ForceSyncGeneration}
+	}
+	return in.Repo.Spec
+}
+
+// refreshToken changes whenever Fleet would read the source. It resolves a version range then, and at no other time.
 func (in Input) refreshToken() string {
-	return fmt.Sprintf("%s/%d", in.Commit, in.Repo.Spec.ForceSyncGeneration)
+	if op := in.HelmOp; op != nil {
+		return fmt.Sprintf("%s/%d/%s", in.Version, op.Generation, op.Annotations[v1alpha1.RefreshAnnotation])
+	}
+	return fmt.Sprintf("%s/%d", in.Commit, in.repo().ForceSyncGeneration)
 }
 
 // keepsVersions holds until the first commit or forced sync after a set was created.
@@ -86,7 +110,7 @@ func (b *Bundle) checkAccounts(in Input) error {
 	for _, block := range b.blocks() {
 		account := block.ServiceAccount
 		if block.top {
-			account = cmp.Or(in.Repo.Spec.ServiceAccount, account)
+			account = cmp.Or(in.repo().ServiceAccount, account)
 		}
 		if account != "" && len(allowed) > 0 && !slices.Contains(allowed, account) {
 			return block.origin.key("serviceAccount").problem("no Policy allows the service account %q; use one of %q",
@@ -98,7 +122,7 @@ func (b *Bundle) checkAccounts(in Input) error {
 
 // ChartAccess says how to reach a bundle's chart repositories. Its Secrets have the keys of a Release's chart.secretRef.
 type ChartAccess struct {
-	// Secret is for the addresses that the GitRepo's helmRepoURLRegex matches.
+	// Secret is for a HelmOp's addresses, or those that a GitRepo's helmRepoURLRegex matches.
 	Secret string
 	// AnonymousSecret is for all others, and so must hold no more than a CA.
 	AnonymousSecret       string
@@ -113,6 +137,10 @@ type ChartAccess struct {
 func Translate(b Bundle, in Input) (*v1alpha1.ReleaseSet, []Problem, error) {
 	if b.Err != nil {
 		return nil, nil, b.Err
+	}
+	if in.Version != "" {
+		b.config.Helm = b.config.Helm.DeepCopy()
+		b.config.Helm.Version = in.Version
 	}
 	if err := b.checkAccounts(in); err != nil {
 		return nil, nil, err
@@ -132,7 +160,7 @@ func Translate(b Bundle, in Input) (*v1alpha1.ReleaseSet, []Problem, error) {
 	set := &v1alpha1.ReleaseSet{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "ReleaseSet"},
 		ObjectMeta: b.metadata(in),
-		Spec:       v1alpha1.ReleaseSetSpec{Clusters: named(names(targets)), Paused: b.config.Paused || in.Repo.Spec.Paused},
+		Spec:       v1alpha1.ReleaseSetSpec{Clusters: named(names(targets)), Paused: b.config.Paused || in.repo().Paused},
 	}
 	if groups != "" {
 		set.Annotations[GroupsAnnotation] = groups
@@ -143,7 +171,7 @@ func Translate(b Bundle, in Input) (*v1alpha1.ReleaseSet, []Problem, error) {
 	if set.Spec.Rollout, err = b.rollout(targets); err != nil {
 		return nil, nil, err
 	}
-	if generation := in.Repo.Spec.ForceSyncGeneration; generation != 0 {
+	if generation := in.repo().ForceSyncGeneration; generation != 0 {
 		set.Spec.Template.Metadata.Annotations = map[string]string{v1alpha1.ForceAnnotation: strconv.FormatInt(generation, 10)}
 	}
 	if encoded, err := json.Marshal(set); err != nil {
@@ -157,14 +185,21 @@ func Translate(b Bundle, in Input) (*v1alpha1.ReleaseSet, []Problem, error) {
 }
 
 func (b *Bundle) metadata(in Input) metav1.ObjectMeta {
-	labels := visible(overlaid(in.Repo.Labels, b.config.Labels), "fleet.cattle.io/")
+	labels := visible(overlaid(in.owner().Labels, b.config.Labels), "fleet.cattle.io/")
 	maps.DeleteFunc(labels, func(key, _ string) bool { return key == v1alpha1.ReleaseSetLabel || key == v1alpha1.ClusterLabel })
-	own := map[string]string{RepoLabel: in.Repo.Name, NameLabel: b.Name, NamespaceLabel: in.Repo.Namespace}
+	owner := OwnerRef{Kind: KindGitRepo, Name: in.owner().Name}
+	if in.HelmOp != nil {
+		owner.Kind = KindHelmOp
+	}
+	own := map[string]string{NameLabel: b.Name, NamespaceLabel: in.owner().Namespace}
 	meta := metav1.ObjectMeta{
 		Name:        b.Name,
-		Namespace:   in.Repo.Namespace,
-		Labels:      overlaid(labels, own),
-		Annotations: map[string]string{DirAnnotation: b.Dir},
+		Namespace:   in.owner().Namespace,
+		Labels:      overlaid(labels, own, owner.Labels()),
+		Annotations: map[string]string{},
+	}
+	if b.Dir != "" {
+		meta.Annotations[DirAnnotation] = b.Dir
 	}
 	if b.File != "" {
 		meta.Annotations[FileAnnotation] = b.File
