@@ -130,7 +130,9 @@ func TestHelmOpFollowsARangeOnlyWithAnInterval(t *testing.T) {
 
 	w.Pawl("suspend", "polled")
 	w.Publish("1.2.0", echo)
-	polled.await("the change to be held", func(s fleetv1.HelmOpStatus) bool { return s.Version == "1.2.0" && s.Summary.OutOfSync == 1 })
+	polled.await("the change to be held", func(s fleetv1.HelmOpStatus) bool {
+		return s.Version == "1.2.0" && s.Summary.OutOfSync == 1
+	})
 	local.wantData("polled", "at=1.1.0 v=")
 	w.Pawl("resume", "helmop/polled")
 	polled.awaitReady("1.2.0")

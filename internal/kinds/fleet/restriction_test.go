@@ -42,7 +42,8 @@ func TestRules(t *testing.T) {
 		if err := yaml.UnmarshalStrict(text, &given); err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprint(rulesOf(given.Restrictions, given.Policies).gitRepos.refusal(given.Spec)); !strings.Contains(got, test.want) {
+		got := fmt.Sprint(rulesOf(given.Restrictions, given.Policies).gitRepos.refusal(given.Spec))
+		if !strings.Contains(got, test.want) {
 			t.Errorf("%s: got %s, want %s", test.name, got, test.want)
 		}
 	}
@@ -54,7 +55,8 @@ func TestOnlyPoliciesBindHelmOps(t *testing.T) {
 	for _, test := range []struct{ name, policy, spec, want string }{
 		{"no rule", "gitRepo: {allowedRepoPatterns: [git]}", "serviceAccount: any, helm: {repo: any}", fine},
 		{"an account", "allowedServiceAccounts: [a]", "serviceAccount: git", `no Policy allows spec.serviceAccount "git"`},
-		{"a GitRepo's default", "requireServiceAccount: true, gitRepo: {defaultServiceAccount: a}", "", "requires spec.serviceAccount"},
+		{"a GitRepo's default", "requireServiceAccount: true, gitRepo: {defaultServiceAccount: a}", "",
+			"requires spec.serviceAccount"},
 		{"its own default", "requireServiceAccount: true, helmOp: {defaultServiceAccount: a}", "", fine},
 		{"a default is checked", "helmOp: {defaultHelmSecretName: a, allowedHelmSecretNames: [b]}", "", `spec.helmSecretName "a"`},
 		{"part of a repository", "helmOp: {allowedHelmRepoPatterns: [example]}", "helm: {repo: example.com}", "spec.helm.repo"},
@@ -67,7 +69,8 @@ func TestOnlyPoliciesBindHelmOps(t *testing.T) {
 			Policies []fleetv1.Policy
 			Spec     fleetv1.HelmOpSpec
 		}
-		if err := yaml.UnmarshalStrict(fmt.Appendf(nil, "{policies: [{%s}], spec: {%s}}", test.policy, test.spec), &given); err != nil {
+		text := fmt.Appendf(nil, "{policies: [{%s}], spec: {%s}}", test.policy, test.spec)
+		if err := yaml.UnmarshalStrict(text, &given); err != nil {
 			t.Fatal(err)
 		}
 		if got := fmt.Sprint(rulesOf(restrictions, given.Policies).helmOps.refusal(given.Spec)); !strings.Contains(got, test.want) {
