@@ -11,6 +11,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"sync/atomic"
 	"syscall"
 
 	"pawl.dev/pawl/internal/fault"
@@ -29,7 +30,21 @@ const (
 	NoLinkLocal
 	// NoLocal also refuses the machine itself.
 	NoLocal
+
+	// WithReserved may be added to either of those, and lets reserved addresses pass.
+	WithReserved Policy = 1 << 4
 )
+
+// reserved may be nil. It holds for the whole process, as a NetworkPolicy does.
+var reserved atomic.Pointer[func(netip.Addr) bool]
+
+// Reserve picks the addresses that a NetworkPolicy may have opened to Pawl, and not to tenants.
+func Reserve(picks func(netip.Addr) bool) { reserved.Store(&picks) }
+
+func (p Policy) refusesAsReserved(address netip.Addr) bool {
+	picks := reserved.Load()
+	return p&WithReserved == 0 && picks != nil && (*picks)(address)
+}
 
 // For returns the policy for a declaration. Outside a pod, loopback is where a person's own registry or cluster runs.
 func For(trusted bool) Policy {
@@ -66,7 +81,9 @@ func (p Policy) Check(address netip.Addr) error {
 		return refusal(address.String(), "a link-local address")
 	case slices.Contains(metadataServices, address):
 		return refusal(address.String(), "a cloud's metadata service")
-	case p == NoLocal && (address.IsLoopback() || address.IsUnspecified()):
+	case p.refusesAsReserved(address):
+		return refusal(address.String(), "a server of Flux's")
+	case p&^WithReserved == NoLocal && (address.IsLoopback() || address.IsUnspecified()):
 		return refusal(address.String(), "a loopback address of Pawl's pod")
 	}
 	return nil

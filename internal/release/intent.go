@@ -64,13 +64,20 @@ type Compat struct {
 	ReusesValues bool
 	// Reclaims has a revision that anyone else has made compared with the declaration, and replaced if it differs.
 	Reclaims bool
-	// FailedTries counts how often that controller has failed at the declaration as it now is.
-	FailedTries int
+	LastTry  InheritedTry
 	// RetriesOnEdit has any change to the declaration try a failed revision again.
 	RetriesOnEdit bool
 	// RecordClientSide has records say that they were applied client-side. If that controller
 	// gets the release back, it follows them, and so does not conflict with Pawl's fields.
 	RecordClientSide bool
+}
+
+// InheritedTry is that controller's word that it made a revision with the declared post-rendering. If the chart's version and the
+// values are the declared ones too, it would leave the revision alone, however a render might come out today. It may be zero.
+type InheritedTry struct {
+	Revision int
+	// Failures counts the tries in a row that have failed.
+	Failures int
 }
 
 // Notes are what Pawl has stored on the declaration.

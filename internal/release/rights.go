@@ -29,7 +29,7 @@ type Rights struct {
 
 // Remote says how to reach a release in another cluster.
 type Remote struct {
-	// Secret is beside the declaration, and has the kubeconfig under Key.
+	// Secret is beside the declaration, and has the kubeconfig under Key. If it is "", Spec.Invalid says why there is none.
 	Secret, Key string
 	// OtherKey, if set, stands in for a Key that the Secret lacks.
 	OtherKey string `json:",omitempty"`

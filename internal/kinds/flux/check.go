@@ -1,6 +1,7 @@
 package flux
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,7 +25,8 @@ func checkFields(spec helmv2.HelmReleaseSpec) error {
 	case spec.Upgrade.PreserveValues:
 		return invalid("Pawl deploys only declared values, and cannot honour spec.upgrade.preserveValues; " +
 			"declare what helm get values shows, and remove the field")
-	case spec.KubeConfig != nil && (spec.KubeConfig.SecretRef == nil || spec.KubeConfig.ConfigMapRef != nil):
+	case spec.KubeConfig != nil && (cmp.Or(spec.KubeConfig.SecretRef, &helmv2.SecretKey{}).Name == "" ||
+		spec.KubeConfig.ConfigMapRef != nil):
 		return invalid("Pawl cannot log in to a cloud as spec.kubeConfig.configMapRef asks; " +
 			"put a kubeconfig in a Secret, and name that in spec.kubeConfig.secretRef")
 	}

@@ -49,7 +49,8 @@ func (*FrontEnd) Narrate(before, after client.Object, outcome release.Outcome) (
 	switch {
 	case outcome.Reason == release.ReasonOtherWriter:
 		told = []string{helmv2.ConditionPawl}
-	case outcome.State == release.Ready, outcome.AboutLastTry, outcome.Reason == ReasonSourceNotReady:
+	case outcome.State == release.Ready, outcome.State == release.Suspended, outcome.AboutLastTry,
+		outcome.Reason == ReasonSourceNotReady:
 	case meta.IsStatusConditionFalse(is.Conditions, v1alpha1.ConditionReady):
 		told = append(told, v1alpha1.ConditionReady)
 	}
@@ -66,10 +67,10 @@ func (*FrontEnd) Narrate(before, after client.Object, outcome release.Outcome) (
 
 // Relay implements kinds.Narrator.
 func (f *FrontEnd) Relay(object client.Object, event release.Event) {
-	if slices.Contains(unrelayed, event.Reason) {
+	declared := object.(*helmv2.HelmRelease)
+	if slices.Contains(unrelayed, event.Reason) || (declared.Spec.Suspend && event.Reason == release.EventDriftDetected) {
 		return
 	}
-	declared := object.(*helmv2.HelmRelease)
 	host, _ := os.Hostname() // It only names the sender.
 	f.relay.add(notification{
 		InvolvedObject: corev1.ObjectReference{

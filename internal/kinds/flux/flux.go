@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -129,7 +128,7 @@ func (f *FrontEnd) Translate(declared *helmv2.HelmRelease) release.Intent {
 		Rights:   f.rightsOf(declared),
 		Requests: release.Requests{Suspend: spec.Suspend, Refresh: declared.Annotations[helmv2.ReconcileAnnotation]},
 		Compat: release.Compat{
-			Inherited: len(declared.Status.History) > 0, FailedTries: failedTries(declared),
+			Inherited: hasReported(declared), LastTry: lastTryOf(declared),
 			Reclaims: true, RetriesOnEdit: true, RefuseInvalid: true,
 			// With force, helm-controller would then replace objects that it used to apply.
 			RecordClientSide: !spec.Upgrade.Force && !spec.Rollback.Force,
@@ -140,18 +139,4 @@ func (f *FrontEnd) Translate(declared *helmv2.HelmRelease) release.Intent {
 		intent.HealthChecks = spec.HealthCheckExprs
 	}
 	return intent
-}
-
-func failedTries(declared *helmv2.HelmRelease) int {
-	status := declared.Status
-	hasFailed := meta.IsStatusConditionFalse(status.Conditions, helmv2.ConditionReleased)
-	if !hasFailed || status.LastAttemptedGeneration != declared.Generation {
-		return 0
-	}
-	return int(cmp.Or(status.UpgradeFailures, status.InstallFailures))
-}
-
-// hasRelease reports whether either controller has begun to install one.
-func hasRelease(declared *helmv2.HelmRelease) bool {
-	return len(declared.Status.History) > 0 || declared.Annotations[kinds.InventoryAnnotation] != ""
 }

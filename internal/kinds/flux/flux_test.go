@@ -149,15 +149,29 @@ func TestWhatFollowsAFailedUpgrade(t *testing.T) {
 	}
 }
 
-func TestOnlyFailuresOfThisGenerationAreInherited(t *testing.T) {
-	const failed = "upgradeFailures: 3, conditions: [{type: Released, status: 'False'}]"
-	for status, want := range map[string]int{
-		"lastAttemptedGeneration: 2, " + failed:                                                          3,
-		"lastAttemptedGeneration: 1, " + failed:                                                          0,
-		"lastAttemptedGeneration: 2, upgradeFailures: 1, conditions: [{type: Released, status: 'True'}]": 0,
+func TestWhatHelmControllersStatusVouchesFor(t *testing.T) {
+	const (
+		deployed = "{name: web, namespace: apps, version: 3, status: deployed, chartName: c, chartVersion: v}"
+		released = "{type: Released, status: 'True', message: 'for release apps/web.v3 with chart c@v'}"
+		failed   = "{type: Released, status: 'False'}"
+		undone   = "upgradeFailures: 2, history: [" + deployed + ", {version: 2, status: superseded}], "
+	)
+	for _, c := range []struct {
+		spec, status string
+		want         release.InheritedTry
+	}{
+		{"", "history: [" + deployed + "], conditions: [" + released + "]", release.InheritedTry{Revision: 3}},
+		{"commonMetadata: {}", "history: [" + deployed + "], conditions: [" + released + "]", release.InheritedTry{}},
+		{"", "history: [{version: 4, status: deployed}], conditions: [" + released + "]", release.InheritedTry{}},
+		{"", "lastAttemptedGeneration: 2, installFailures: 1, history: [{version: 1, status: failed}], conditions: [" + failed + "]",
+			release.InheritedTry{Revision: 1, Failures: 1}},
+		{"", undone + "lastAttemptedGeneration: 2, conditions: [" + released +
+			", {type: TestSuccess, status: 'False'}, {type: Remediated}]",
+			release.InheritedTry{Revision: 2, Failures: 2}},
+		{"", undone + "lastAttemptedGeneration: 1, conditions: [" + failed + ", {type: Remediated}]", release.InheritedTry{}},
 	} {
-		if got := translatedWith(t, Options{}, "}, status: {"+status).FailedTries; got != want {
-			t.Errorf("%s: got %d, want %d", status, got, want)
+		if got := translatedWith(t, Options{}, c.spec+"}, status: {"+c.status).LastTry; got != c.want {
+			t.Errorf("%s with %s: got %+v, want %+v", c.spec, c.status, got, c.want)
 		}
 	}
 }
@@ -235,7 +249,7 @@ func TestARequestCountsOnlyBesideItsReconcileAndOnce(t *testing.T) {
 	} {
 		declared := &helmv2.HelmRelease{ObjectMeta: metav1.ObjectMeta{Annotations: c.annotations}}
 		declared.Status.LastHandledForceAt = c.handled
-		if got := newRequests(declared); len(got) != c.want {
+		if got := (&FrontEnd{}).newRequests(declared); len(got) != c.want {
 			t.Errorf("%v after %q: got %v, want %d", c.annotations, c.handled, got, c.want)
 		}
 	}

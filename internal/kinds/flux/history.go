@@ -26,11 +26,16 @@ import (
 const maxSnapshots = 5
 
 // reportHistory describes the revisions that have ended, back to the one that a rollback would restore.
-// It reads only those that the status lacks, and leaves it as it is if that fails.
-func reportHistory(declared *helmv2.HelmRelease, head *release.Head) {
-	status, ended := &declared.Status, head.History
-	if ended.Head().Status == records.Uninstalling {
+// It reads only those that the status lacks, and adds nothing if that fails.
+func (r report) reportHistory(head *release.Head) {
+	declared, status, ended := r.declared, r.status, head.History
+	switch newest := ended.Head(); {
+	case newest.Status == records.Uninstalling:
 		return // It makes no revision, so the one that it removes stays the newest.
+	case newest.Status.IsPending() || len(r.Ended) > 0:
+		// After a helm uninstall, the same numbers come again.
+		isReused := func(known helmv2.Snapshot) bool { return known.Version >= newest.Revision }
+		status.History = slices.DeleteFunc(status.History, isReused)
 	}
 	if ended.Head().Busy() {
 		ended = ended.BeforeHead()

@@ -2,7 +2,9 @@ package flux
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
@@ -17,12 +20,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"pawl.dev/pawl/internal/egress"
 	"pawl.dev/pawl/internal/kinds"
 )
 
 const (
 	// leaseName is helm-controller's. That of a shard has a suffix.
 	leaseName = controllerName + "-leader-election"
+	// sourcePrefix starts the names of the Services that serve artifacts.
+	sourcePrefix = "source-"
 	// stillRuns starts the message with which Pawl stands back.
 	stillRuns = "Flux's helm-controller still runs"
 )
@@ -45,11 +51,40 @@ func watchInstallation(mgr manager.Manager, namespace string) (*installation, er
 		return nil, err
 	}
 	found := &installation{watches, namespace}
+	for _, kind := range []client.Object{&corev1.Service{}, &discoveryv1.EndpointSlice{}} {
+		if _, err := watches.GetInformer(context.Background(), kind); err != nil {
+			return nil, err
+		}
+	}
+	egress.Reserve(found.servesArtifacts)
 	return found, mgr.Add(found)
 }
 
 // GetCache makes the manager start the watches before any reconciler.
 func (i *installation) GetCache() cache.Cache { return i.Cache }
+
+// servesArtifacts reports whether an address is that of source-controller or its like. They ask for no login,
+// so a tenant's Release could otherwise name another tenant's private chart there.
+func (i *installation) servesArtifacts(address netip.Addr) bool {
+	services, endpoints, ctx := &corev1.ServiceList{}, &discoveryv1.EndpointSliceList{}, context.Background()
+	if errors.Join(i.List(ctx, services, client.UnsafeDisableDeepCopy), i.List(ctx, endpoints, client.UnsafeDisableDeepCopy)) != nil {
+		return true // Nothing is fetched before the watches have started.
+	}
+	var addresses []string
+	for _, service := range services.Items {
+		if strings.HasPrefix(service.Name, sourcePrefix) {
+			addresses = append(addresses, service.Spec.ClusterIPs...)
+		}
+	}
+	for _, slice := range endpoints.Items {
+		for _, endpoint := range slice.Endpoints {
+			if strings.HasPrefix(slice.Labels[discoveryv1.LabelServiceName], sourcePrefix) {
+				addresses = append(addresses, endpoint.Addresses...)
+			}
+		}
+	}
+	return slices.Contains(addresses, address.String())
+}
 
 // helmController says that one runs, with the remedy, or returns "".
 func (i *installation) helmController(ctx context.Context) (string, error) {

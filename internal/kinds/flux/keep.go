@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -41,7 +42,7 @@ func (f *FrontEnd) Keep(ctx context.Context, cached client.Reader, live client.C
 	if declared.DeletionTimestamp == nil {
 		controllerutil.AddFinalizer(declared, helmv2.Finalizer) // It holds the HelmChart too.
 	}
-	if requests := newRequests(declared); len(requests) > 0 {
+	if requests := f.newRequests(declared); len(requests) > 0 {
 		declared.Annotations = labels.Merge(declared.Annotations, requests)
 	}
 	f.noteSettings(declared)
@@ -58,7 +59,7 @@ func (f *FrontEnd) Keep(ctx context.Context, cached client.Reader, live client.C
 }
 
 // newRequests returns Pawl's own annotations for what the flux CLI has asked. Those outlast Flux's, and take effect once.
-func newRequests(declared *helmv2.HelmRelease) labels.Set {
+func (f *FrontEnd) newRequests(declared *helmv2.HelmRelease) labels.Set {
 	annotations, requests := declared.Annotations, labels.Set{}
 	translate := func(theirs, handled, ours string) {
 		token := annotations[theirs]
@@ -66,8 +67,16 @@ func newRequests(declared *helmv2.HelmRelease) labels.Set {
 			requests[ours] = token
 		}
 	}
-	translate(helmv2.ForceAnnotation, declared.Status.LastHandledForceAt, v1alpha1.ForceAnnotation)
-	translate(helmv2.ResetAnnotation, declared.Status.LastHandledResetAt, v1alpha1.RetryAnnotation)
+	status, again := declared.Status, v1alpha1.RetryAnnotation
+	if hasInheritedFailedTest(declared) {
+		again = v1alpha1.ForceAnnotation
+	}
+	translate(helmv2.ForceAnnotation, status.LastHandledForceAt, v1alpha1.ForceAnnotation)
+	translate(helmv2.ResetAnnotation, status.LastHandledResetAt, again)
+	if status.Failures > 0 && meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionReady) &&
+		f.retriesOnFailure(lastActionOf(declared).Strategy) {
+		translate(helmv2.ReconcileAnnotation, status.LastHandledReconcileAt, again)
+	}
 	return requests
 }
 
@@ -97,8 +106,9 @@ func (f *FrontEnd) keepHelmChart(ctx context.Context, cached client.Reader, live
 		return err
 	}
 	switch keeper := indexByKeeper(existing); {
-	case len(keeper) > 0 && keeper[0] != byKeeper[keeperIndex]:
-		return fault.Transient(ReasonSourceNotReady, "HelmChart %s is kept for HelmRelease %s; rename one of the two", key, keeper[0])
+	case existing.UID != "" && !slices.Contains(keeper, byKeeper[keeperIndex]):
+		return fault.Transient(ReasonSourceNotReady,
+			"HelmChart %s exists, and is not kept for this HelmRelease; delete it, or rename the HelmRelease", key)
 	case existing.Annotations[templateAnnotation] == wanted.Annotations[templateAnnotation] &&
 		equality.Semantic.DeepEqual(existing.Spec, wanted.Spec):
 		return nil

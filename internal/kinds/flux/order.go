@@ -62,7 +62,9 @@ func (f *FrontEnd) unreadiness(self *helmv2.HelmRelease, readyExpr string, other
 		}
 	}
 	status := other.Status
-	if status.ObservedGeneration != other.Generation || !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) {
+	holds := func(condition string) bool { return meta.IsStatusConditionTrue(status.Conditions, condition) }
+	// Ready stands while the next revision is being prepared.
+	if status.ObservedGeneration != other.Generation || !holds(v1alpha1.ConditionReady) || holds(v1alpha1.ConditionReconciling) {
 		return "is not Ready"
 	}
 	return ""

@@ -10,6 +10,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 // storageAnnotation completes the pin with the namespace of the records.
@@ -34,6 +35,9 @@ func placeOf(declared *helmv2.HelmRelease) place {
 	at, status := declaredPlace(declared), declared.Status
 	if len(status.History) > 0 {
 		latest := status.History[0]
+		if latest.Status == string(records.Uninstalled) { // Its records were kept, and bind nothing.
+			return at
+		}
 		return place{manifest.Release{Namespace: latest.Namespace, Name: latest.Name}, cmp.Or(status.StorageNamespace, at.storage)}
 	}
 	if release, pinned := kinds.Pinned(declared); pinned {
@@ -44,9 +48,12 @@ func placeOf(declared *helmv2.HelmRelease) place {
 
 // Pin implements kinds.Pinner.
 func (*FrontEnd) Pin(object client.Object) {
-	at := placeOf(object.(*helmv2.HelmRelease))
-	kinds.Pin(object, at.Release)
-	object.GetAnnotations()[storageAnnotation] = at.storage
+	declared := object.(*helmv2.HelmRelease)
+	at := placeOf(declared)
+	kinds.Pin(declared, at.Release)
+	if declared.Annotations[storageAnnotation] = at.storage; wasUntracked(declared) {
+		declared.Annotations[untrackedAnnotation] = "true"
+	}
 }
 
 // checkNotMoved refuses the edit for which helm-controller uninstalls the release.

@@ -61,8 +61,7 @@ func (f *FrontEnd) rightsOf(declared *helmv2.HelmRelease) release.Rights {
 	if remote == nil {
 		return rights
 	}
-	// With no Secret to name, it still must not be taken for a release in this cluster.
-	secret := cmp.Or(remote.SecretRef, &helmv2.SecretKey{Name: "spec.kubeConfig.secretRef"})
+	secret := cmp.Or(remote.SecretRef, &helmv2.SecretKey{})
 	if rights.Remote = (&release.Remote{Secret: secret.Name, Key: secret.Key}); secret.Key == "" {
 		rights.Remote.Key, rights.Remote.OtherKey = "value", "value.yaml"
 	}

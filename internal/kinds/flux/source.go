@@ -27,6 +27,8 @@ import (
 const (
 	// sourceIndex finds HelmReleases by the object that has their artifact.
 	sourceIndex = "source"
+	// untrackedAnnotation notes at the takeover that helm-controller wrote no digest into the version.
+	untrackedAnnotation = "pawl.dev/no-chart-digest"
 	// buildDigits of an OCI digest go into the chart's version.
 	buildDigits = 12
 )
@@ -184,7 +186,13 @@ func (f *FrontEnd) tracksDigest(declared *helmv2.HelmRelease) bool {
 	if off, given := f.Gates[GateNoChartDigest]; given {
 		return !off
 	}
+	return !wasUntracked(declared)
+}
+
+func wasUntracked(declared *helmv2.HelmRelease) bool {
 	history := declared.Status.History
-	return len(history) == 0 || history[0].OCIDigest == "" ||
-		strings.Contains(history[0].ChartVersion, "+"+buildOf(history[0].OCIDigest))
+	if declared.Annotations[kinds.InventoryAnnotation] != "" || len(history) == 0 { // The status is no longer helm-controller's.
+		return declared.Annotations[untrackedAnnotation] == "true"
+	}
+	return history[0].OCIDigest != "" && !strings.Contains(history[0].ChartVersion, "+"+buildOf(history[0].OCIDigest))
 }

@@ -43,6 +43,13 @@ var obstacles = map[fault.Reason]fault.Reason{
 var deadEnds = []fault.Reason{
 	ReasonAccessDenied, reasonInvalidCEL, kinds.ReasonSpecInvalid, kinds.ReasonReleaseMoved, release.ReasonChartRenamed,
 	release.ReasonHealthCheckInvalid, release.ReasonDependencyInvalid, release.ReasonOutcomeUnknown, release.ReasonRecordsMissing,
+	release.ReasonClusterChanged,
+}
+
+// refusals cost helm-controller a revision, after which it stalls too.
+var refusals = []fault.Reason{
+	release.ReasonRejected, release.ReasonImmutableField, release.ReasonDataAtRisk,
+	release.ReasonCRDFieldInUse, release.ReasonCRDVersionInUse,
 }
 
 // report writes one outcome in Flux's terms.
@@ -54,7 +61,7 @@ type report struct {
 }
 
 // Report implements kinds.FrontEnd.
-func (*FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
+func (f *FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
 	declared := object.(*helmv2.HelmRelease)
 	r := report{
 		kinds.ConditionWriter{Conditions: &declared.Status.Conditions, Generation: declared.Generation},
@@ -65,12 +72,12 @@ func (*FrontEnd) Report(object client.Object, outcome release.Outcome) bool {
 		return changed // All else is helm-controller's.
 	}
 	if head := outcome.Head; head != nil && r.isOwn(head.History) {
-		reportHistory(declared, head)
+		r.reportHistory(head)
 		r.reportLastTry(head)
 	}
 	r.reportState()
 	r.reportObjects()
-	r.reportHandled()
+	r.reportHandled(len(f.newRequests(declared)) > 0)
 	return changed
 }
 
@@ -94,6 +101,12 @@ func (r report) find(conditionType string) metav1.Condition {
 func (r report) reportState() {
 	isPreparing := r.Reason == release.ReasonPreparing || r.Reason == release.ReasonConnecting
 	switch {
+	case r.State == release.Ready && r.Reason != release.ReasonDeployed: // What runs is not what is declared.
+		r.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, r.Reason, r.Message)
+		r.stall(r.Reason)
+	case r.State == release.Ready && hasInheritedFailedTest(r.declared):
+		r.setReadyFromLastTry()
+		r.stall(reasonRetriesExceeded)
 	case r.State == release.Ready:
 		r.setReadyFromLastTry()
 		r.settle()
@@ -104,7 +117,7 @@ func (r report) reportState() {
 	case r.AboutLastTry:
 		r.setReadyFromLastTry()
 		r.goOn(reasonRetrying)
-	case r.declared.Spec.Suspend && !r.isOperating():
+	case r.State == release.Suspended, r.declared.Spec.Suspend && !r.isOperating():
 		if r.find(v1alpha1.ConditionReady).Status == metav1.ConditionUnknown {
 			r.setReadyFromLastTry()
 		}
@@ -121,7 +134,11 @@ func (r report) reportState() {
 	default:
 		reason, message := r.obstacle()
 		r.Set(v1alpha1.ConditionReady, metav1.ConditionFalse, reason, message)
-		r.goOn(reasonRetrying)
+		if r.State == release.Stalled && slices.Contains(refusals, r.Reason) {
+			r.stall(reason)
+		} else {
+			r.goOn(reasonRetrying)
+		}
 	}
 }
 
@@ -183,12 +200,12 @@ func (r report) reportObjects() {
 }
 
 // reportHandled answers the flux CLI, which then takes the status for the result of its request.
-func (r report) reportHandled() {
+func (r report) reportHandled(hasNewRequests bool) {
 	annotations, status := r.declared.Annotations, r.status
 	if status.HelmChart = ""; r.declared.Spec.Chart != nil && r.Reason != ReasonAccessDenied {
 		status.HelmChart = sourceOf(r.declared).Namespace + "/" + sourceOf(r.declared).Name
 	}
-	if len(newRequests(r.declared)) > 0 {
+	if hasNewRequests {
 		return // They came after this pass had begun.
 	}
 	status.LastHandledForceAt = cmp.Or(annotations[helmv2.ForceAnnotation], status.LastHandledForceAt)

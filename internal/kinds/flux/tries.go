@@ -51,14 +51,18 @@ func (r report) reportLastTry(head *release.Head) {
 	failure := cmp.Or(tried.Operation, &records.Operation{}).Failure
 	switch {
 	case tried.Resumable() && tried.Operation.Verb != records.Uninstall:
-		r.remove(helmv2.ConditionTestSuccess, helmv2.ConditionRemediated)
+		if r.remove(helmv2.ConditionTestSuccess, helmv2.ConditionRemediated); tried.Operation.Verb == records.Install {
+			r.remove(helmv2.ConditionReleased) // It may be about an earlier release with the same revision numbers.
+		}
 		r.noteAttempt(string(tried.Operation.Verb))
 		r.status.LastAttemptedRevision = tried.Operation.Chart.Version
 		return
-	case snapshot.Status != string(tried.Status), !tried.Stamped() && r.State != release.Ready:
+	case snapshot.Status != string(tried.Status), !tried.Stamped():
 		return
 	case tried.Status == records.Deployed:
-		r.reportSuccess(snapshot)
+		if r.reportSuccess(snapshot); hasInheritedFailedTest(r.declared) {
+			return
+		}
 		r.status.Failures = 0
 	case failure == nil || failure.Reason == release.ReasonSuperseded:
 		return
@@ -111,10 +115,10 @@ func (r report) reportSuccess(snapshot helmv2.Snapshot) {
 }
 
 func (r report) reportTests(snapshot helmv2.Snapshot) {
-	var failed string
-	for name, result := range snapshot.TestHooks {
+	var failed int
+	for _, result := range snapshot.TestHooks {
 		if result.Phase == string(releasev1.HookPhaseFailed) {
-			failed = max(failed, name)
+			failed++
 		}
 	}
 	tested := r.find(helmv2.ConditionTestSuccess)
@@ -123,8 +127,8 @@ func (r report) reportTests(snapshot helmv2.Snapshot) {
 		r.remove(helmv2.ConditionTestSuccess)
 	case tested.Status != metav1.ConditionUnknown && strings.Contains(tested.Message, describe(snapshot)):
 		r.Set(tested.Type, tested.Status, fault.Reason(tested.Reason), tested.Message)
-	case failed != "":
-		r.setResult(helmv2.ConditionTestSuccess, "test", false, "Helm test failed for %s: test %s failed", describe(snapshot), failed)
+	case failed > 0:
+		r.setResult(helmv2.ConditionTestSuccess, "test", false, "Helm test failed for %s: %d failed", describe(snapshot), failed)
 	default:
 		passed := cmp.Or(map[int]string{0: "no test hooks", 1: "1 test hook completed successfully"}[len(snapshot.TestHooks)],
 			fmt.Sprintf("%d test hooks completed successfully", len(snapshot.TestHooks)))
@@ -151,15 +155,22 @@ func (r report) reportRemedy(newest, tried records.Entry) {
 		"Helm rollback to previous %s %s", describe(target), result)
 }
 
+// lastActionOf returns the options of an install or of an upgrade, whichever was last tried.
+func lastActionOf(declared *helmv2.HelmRelease) helmv2.Deploy {
+	if declared.Status.LastAttemptedReleaseAction == string(records.Install) {
+		return declared.Spec.Install.Deploy
+	}
+	return declared.Spec.Upgrade.Deploy
+}
+
+func ignoresTests(declared *helmv2.HelmRelease) bool {
+	return *cmp.Or(lastActionOf(declared).Remediation.IgnoreTestFailures, &declared.Spec.Test.IgnoreFailures)
+}
+
 // setReadyFromLastTry repeats the most telling of the conditions about the last try. A rollback is no success.
 func (r report) setReadyFromLastTry() {
-	spec, remediation := r.declared.Spec, r.declared.Spec.Upgrade.Remediation
-	if r.status.LastAttemptedReleaseAction == string(records.Install) {
-		remediation = spec.Install.Remediation
-	}
 	telling := r.find(helmv2.ConditionReleased)
-	ignoresTests := *cmp.Or(remediation.IgnoreTestFailures, &spec.Test.IgnoreFailures)
-	if tested := r.find(helmv2.ConditionTestSuccess); tested.Type != "" && !ignoresTests {
+	if tested := r.find(helmv2.ConditionTestSuccess); tested.Type != "" && !ignoresTests(r.declared) {
 		telling = tested
 	}
 	if remedy := r.find(helmv2.ConditionRemediated); remedy.Type != "" {

@@ -87,7 +87,8 @@ func first(all []Writer, matches func(Writer) bool) *Writer {
 func list(ctx context.Context, reader cluster.Reader, isPawls func(*manifest.Object) bool) (all []Writer, err error) {
 	for _, kind := range Kinds {
 		err := eachServed(ctx, reader, kind, "", func(object *manifest.Object) {
-			if writer, atWork := Of(object); atWork && (isPawls == nil || !isPawls(object)) {
+			// A HelmRelease counts whoever serves it: helm-controller may still run, and its records may be in another namespace.
+			if writer, atWork := Of(object); atWork && (kind == HelmRelease || isPawls == nil || !isPawls(object)) {
 				all = append(all, writer)
 			}
 		})

@@ -53,11 +53,11 @@ func nothingIsStamped(f Facts) Decision {
 
 // inheritedFailure returns the last try of the controller before Pawl, if that has failed. A takeover must not repeat it.
 func (f Facts) inheritedFailure() (none records.Entry) {
-	tried := f.History.Head()
+	last, tried := f.Intent.LastTry, f.History.Head()
 	if tried.Status == records.Deployed { // That is its rollback.
 		tried = f.History.BeforeHead().Head()
 	}
-	if f.Intent.FailedTries == 0 || tried.Status != records.Failed || tried.Stamped() || f.Intent.AsksForRetry(f.History.LastStamp()) {
+	if last.Failures == 0 || tried.Revision != last.Revision || tried.Stamped() || f.Intent.AsksForRetry(f.History.LastStamp()) {
 		return none
 	}
 	return tried
@@ -65,7 +65,7 @@ func (f Facts) inheritedFailure() (none records.Entry) {
 
 // reclaims spares a person's rescue, which is not answered with the same failure.
 func (f Facts) reclaims() bool {
-	isRescue := f.declarationFailed() && f.change(f.History.LastStamp().Tried()) == ""
+	isRescue := f.declarationFailed() && f.change(f.History.LastStamp().Tried()) == "" && f.inheritedFailure().UID == ""
 	return f.Intent.Reclaims && !f.History.Head().Stamped() && !isRescue
 }
 

@@ -40,7 +40,8 @@ func (f Facts) isInItsCluster() bool {
 
 // clusterHasChanged keeps a kubeconfig that leads elsewhere from abandoning one release and installing a second.
 func clusterHasChanged(f Facts) Decision {
-	if f.Intent.Remote == nil || f.Intent.InFile() || !f.Intent.HasFinalizer || !f.Intent.Inventory.Stored() || f.isInItsCluster() {
+	isHome := (f.Intent.Remote == nil && f.Intent.ClusterID == "") || (f.Intent.Remote != nil && f.isInItsCluster())
+	if isHome || f.Intent.InFile() || !f.Intent.HasFinalizer || !f.Intent.Inventory.Stored() {
 		return Decision{}
 	}
 	if f.Intent.Deleting() && f.Intent.Orphan {
@@ -50,6 +51,10 @@ func clusterHasChanged(f Facts) Decision {
 		f.Intent.AnnotateCommand(v1alpha1.ClusterIDAnnotation, cmp.Or(f.Clusters.UID, f.Clusters.Address))
 	if f.Intent.Deleting() {
 		advice = "To leave it running there, " + remedy.Orphan
+	}
+	if f.Intent.Remote == nil {
+		return report(release.Stalled, release.ReasonClusterChanged,
+			"release %s was installed in another cluster; put kubeConfig back. %s", f.Intent.Release, advice)
 	}
 	return report(release.Stalled, release.ReasonClusterChanged,
 		"Secret %s no longer leads to the cluster that release %s was installed in; point it back. %s",

@@ -9,6 +9,7 @@ import "pawl.dev/pawl/internal/release"
 
 // rules are in order of priority. Each may rely on those before it having passed.
 var rules = []func(Facts) Decision{
+	troubleIsAnothers,
 	deletionIsLockedOut,
 	aStepHasStopped,
 	nothingIsObserved,

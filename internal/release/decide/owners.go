@@ -13,6 +13,14 @@ import (
 // ownerRecheck is needed because another owner can go without touching the records.
 const ownerRecheck = 15 * time.Second
 
+// troubleIsAnothers keeps Pawl from reporting a failure, or giving up a deletion, while the controller before it still runs.
+func troubleIsAnothers(f Facts) Decision {
+	if f.Intent.OtherWriter == "" || f.Stop == nil || f.Stop.State == release.Gone || (f.Intent.Deleting() && f.Intent.Orphan) {
+		return Decision{}
+	}
+	return report(release.Stalled, release.ReasonOtherWriter, "%s", f.Intent.OtherWriter).again(ownerRecheck)
+}
+
 func anotherControllerWrites(f Facts) Decision {
 	switch deleting := f.Intent.Deleting(); {
 	case f.Intent.OtherWriter != "" && (!deleting || f.Spared == ""):

@@ -143,8 +143,10 @@ func (w *world) declare(settings []string) {
 			intent.Inherited, intent.Reclaims = true, true
 		case "retries-on-edit":
 			intent.RetriesOnEdit = true
-		case "failed-tries":
-			intent.FailedTries = must(strconv.Atoi(value))
+		case "failed-at-2":
+			intent.LastTry = release.InheritedTry{Revision: 2, Failures: must(strconv.Atoi(value))}
+		case "other-writer":
+			intent.OtherWriter = value
 		case "manual-approval":
 			intent.Approval.Manual = true
 		case "deleted":

@@ -69,8 +69,8 @@ func (f Facts) towardRevision(d Decision) Decision {
 func (f Facts) adopted(d Decision) records.Entry {
 	head, reproduced := f.History.Head(), d.Record
 	head.Stamp, head.Operation = new(f.newStamp(head.Revision, 1)), f.Reproduced.Clone()
-	if head.Operation.Why = d.Why; reproduced.Status == records.Failed {
-		head.Stamp.Attempt, head.Operation.Generation = f.Intent.FailedTries, f.Intent.Generation
+	if head.Operation.Why = d.Why; reproduced.UID == f.inheritedFailure().UID {
+		head.Stamp.Attempt, head.Operation.Generation = f.Intent.LastTry.Failures, f.Intent.Generation
 	}
 	if reproduced.UID != head.UID { // The head is its rollback, with another chart and other objects.
 		head.Stamp.Inputs, head.Stamp.Failed = records.Inputs{}, head.Stamp.Inputs

@@ -97,6 +97,9 @@ func (p *pass) actAsRelease(ctx context.Context) (*cluster.Client, error) {
 
 // openRemote reads the kubeconfig each time, since the right to read it is what entitles a declaration to the cluster.
 func (p *pass) openRemote(ctx context.Context) (*cluster.Remote, error) {
+	if p.Intent.Remote.Secret == "" {
+		return nil, p.Intent.Invalid
+	}
 	key := cluster.RemoteKey{Namespace: p.Intent.Owner.Namespace, Secret: p.Intent.Remote.Secret, Key: p.Intent.Remote.Key}
 	key.Trusted = p.Intent.MayUseMachine() && !p.Intent.NoKubeconfigAccess
 	entries, supplied := p.Intent.Supplied[manifest.NewKey(manifest.Secret, key.Namespace, key.Secret)]

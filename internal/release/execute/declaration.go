@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -103,6 +105,18 @@ func (e *Executor) DropFinalizer(ctx context.Context) release.Result {
 	return release.Wait(release.Gone, "", 0, "")
 }
 
+// closeIfHomeless marks records that outlive their release's namespace as uninstalled, if the account may.
+// Otherwise the next declaration would take them over, and be Ready with nothing running.
+func (e *Executor) closeIfHomeless(ctx context.Context) {
+	if len(e.History) == 0 || e.Intent.Location().Namespace == e.Intent.Release.Namespace || !e.Intent.Owns(e.History) {
+		return
+	}
+	home, err := e.Own.Namespace(ctx, e.Intent.Release.Namespace)
+	if apierrors.IsNotFound(err) || (err == nil && home.DeletionTimestamp != nil) {
+		_ = e.Records.Restate(ctx, e.History.Head(), records.Uninstalled, "Its namespace was deleted")
+	}
+}
+
 // GiveUp ends a deletion for which the rights are lacking, and says what is left.
 func (e *Executor) GiveUp(ctx context.Context, reason fault.Reason) release.Result {
 	if e.Intent.HasTargetRights() {
@@ -112,6 +126,7 @@ func (e *Executor) GiveUp(ctx context.Context, reason fault.Reason) release.Resu
 		e.Log.Warn("Gave up an uninstall for lack of rights", "reason", reason)
 		return e.DropFinalizer(ctx)
 	}
+	e.closeIfHomeless(ctx)
 	names, objects := []string{"Helm's records"}, e.Intent.Inventory.Objects()
 	if err := e.Place(ctx, objects...); err != nil {
 		return release.ResultOf(err)

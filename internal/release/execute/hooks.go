@@ -9,6 +9,7 @@ import (
 
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
+	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
@@ -106,6 +107,10 @@ func (o *operation) yieldBefore(ctx context.Context, hook release.Hook, run *rec
 		return release.ResultOf(err)
 	case live == nil || mark.RunOf(live) != o.markFor(*run) || run.Object.RunsToCompletion(): // The sweeper sees to those.
 		return yielded()
+	case o.Intent.Checks.Cover(manifest.KindOf(live)):
+		if state, _ := o.Intent.Checks.Of(live); state != health.Healthy { // It is still at work, or has failed.
+			return yielded()
+		}
 	}
 	run.State, run.UID = records.RunSucceeded, live.GetUID()
 	run.Started, run.Ended = live.GetCreationTimestamp().UTC(), o.Now().UTC()

@@ -77,6 +77,9 @@ func (e *Executor) Resume(ctx context.Context, options Options) release.Result {
 	if err := o.honourRetry(ctx); err != nil {
 		return release.ResultOf(err)
 	}
+	if o.uninstalling() && e.Intent.PolicyFor(records.Uninstall).Options.NoHooks { // That is how a person gets past one that fails.
+		o.journal.Options.NoHooks = true
+	}
 	steps := o.journal.Steps()
 	for _, step := range steps[max(0, slices.Index(steps, o.journal.Step)):] {
 		if step != o.journal.Step {

@@ -46,11 +46,11 @@ func (o *operation) prune(ctx context.Context) release.Result {
 	return release.ResultOf(o.noteKept(ctx, g, dropped, judged))
 }
 
-// removeAdded deletes what only a failed revision has, if its options ask for that.
+// removeAdded deletes the objects that a failed operation has created, if its options ask for that.
 // A Job stays, since it would otherwise be cut short, or be run again by the next try.
 func (o *operation) removeAdded(ctx context.Context) error {
 	deployed, found := o.History.LastDeployed()
-	if !o.journal.Options.CleanUp || !found || o.journal.Failure.Reason == release.ReasonSuperseded {
+	if !o.journal.Options.CleanUp || !found || o.journal.Step == records.Test || o.journal.Failure.Reason == release.ReasonSuperseded {
 		return nil
 	}
 	staying, err := o.PlacedObjectsOf(ctx, nil, records.History{deployed})
@@ -61,8 +61,15 @@ func (o *operation) removeAdded(ctx context.Context) error {
 		return err
 	}
 	g := gate.ForUpgrade(o.View, staying).InRollback(false)
-	judged, err := g.JudgeDue(ctx, slices.DeleteFunc(slices.Clone(o.Objects), func(object *manifest.Object) bool {
+	added, err := gate.Due(ctx, o.View, slices.DeleteFunc(slices.Clone(o.Objects), func(object *manifest.Object) bool {
 		return g.Stays(manifest.KeyOf(object)) || manifest.KeyOf(object).RunsToCompletion()
+	}))
+	if err != nil {
+		return err
+	}
+	judged, err := g.Judge(ctx, slices.DeleteFunc(added, func(live *manifest.Object) bool { // Those were taken over.
+		return manifest.Annotation(live, manifest.CreatedUnderAnnotation) == "" ||
+			live.GetCreationTimestamp().Time.Before(o.History.Head().Created)
 	}))
 	if err != nil {
 		return err

@@ -16,7 +16,11 @@ import (
 )
 
 func (o *operation) markFor(run records.Run) mark.Run {
-	return mark.ForRun(o.Intent.Location(), o.head(), run)
+	marked := mark.ForRun(o.Intent.Location(), o.head(), run)
+	if target := o.Intent.Release.Namespace; target != marked.Namespace {
+		marked.Target = target
+	}
+	return marked
 }
 
 // hookWentWrong says what a failed or lost hook means for the operation.

@@ -35,7 +35,7 @@ func (e *Executor) Uninstall(ctx context.Context, why string) release.Result {
 	}
 	operation := &records.Operation{
 		Verb: records.Uninstall, Why: why, Step: records.PreHooks,
-		PriorStatus: head.Status, Chart: stored.ChartMetadata(), Absent: stillAbsent(head),
+		PriorStatus: head.Status, PriorVersion: head.ResourceVersion, Chart: stored.ChartMetadata(), Absent: stillAbsent(head),
 	}
 	if operation.Options, err = prepare.Options(ctx, e.View, records.Uninstall); err != nil {
 		return release.ResultOf(err)

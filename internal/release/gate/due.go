@@ -6,15 +6,29 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/mark"
+	"pawl.dev/pawl/internal/release/records"
 )
 
 // IsRemovable reports whether a live object is the release's to delete.
 func IsRemovable(v *release.View, live *manifest.Object) bool {
 	return live != nil && manifest.ReleaseOf(live) == v.Intent.Release && !manifest.Kept(live)
+}
+
+// isSuccessors recognises an object that was created for a record which is younger than the head's uninstall.
+// That is a release of the same name whose records are in another namespace, and Helm's marks do not tell the two apart.
+func isSuccessors(history records.History, live *manifest.Object) bool {
+	if !history.Uninstalling() {
+		return false
+	}
+	createdUnder := manifest.Annotation(live, manifest.CreatedUnderAnnotation)
+	order, err := resourceversion.CompareResourceVersion(createdUnder, history.Head().Operation.PriorVersion)
+	return err == nil && order > 0 && !mark.IsHook(live)
 }
 
 // Due returns the live forms of those candidates that exist and are the release's.
@@ -44,7 +58,7 @@ func readOwned(ctx context.Context, v *release.View, candidates []*manifest.Obje
 		return nil, err
 	}
 	live = slices.DeleteFunc(live, func(object *manifest.Object) bool {
-		return object == nil || manifest.ReleaseOf(object) != v.Intent.Release
+		return object == nil || manifest.ReleaseOf(object) != v.Intent.Release || isSuccessors(v.History, object)
 	})
 	for i, err := range unserved {
 		// The objects of an aggregated API that is down go with its APIService.

@@ -94,6 +94,5 @@ func (j *judgement) goesAnyway(ctx context.Context, object *manifest.Object, pre
 }
 
 func (j *judgement) isOwnHook(object *manifest.Object) bool {
-	marked := mark.RunOf(object)
-	return manifest.Release{Namespace: marked.Namespace, Name: marked.Release} == j.view.Intent.Release && !manifest.Kept(object)
+	return mark.RunOf(object).Owner() == j.view.Intent.Release && !manifest.Kept(object)
 }

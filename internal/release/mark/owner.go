@@ -46,7 +46,7 @@ func OwnerOf(live *manifest.Object) manifest.Release {
 		return manifest.Release{Namespace: mark.Namespace, Name: mark.Release}
 	}
 	if mark := RunOf(live); mark.Step != records.Apply { // A Job in the manifest is given away by taking Helm's marks off it.
-		return manifest.Release{Namespace: mark.Namespace, Name: mark.Release}
+		return mark.Owner()
 	}
 	return manifest.Release{}
 }

@@ -2,6 +2,7 @@
 package mark
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -23,6 +24,8 @@ type Run struct {
 	Namespace string         `json:"namespace"`
 	Release   string         `json:"release"`
 	Driver    records.Driver `json:"driver,omitempty"`
+	// Target is the release's namespace, if that is not Namespace, which holds its records.
+	Target    string         `json:"target,omitempty"`
 	Operation records.Digest `json:"operation"`
 	Step      records.Step   `json:"step"`
 	Index     int            `json:"index,omitempty"`
@@ -53,6 +56,11 @@ func RunOf(live *manifest.Object) Run {
 		return Run{}
 	}
 	return found
+}
+
+// Owner returns the release that the object was made for.
+func (m Run) Owner() manifest.Release {
+	return manifest.Release{Namespace: cmp.Or(m.Target, m.Namespace), Name: m.Release}
 }
 
 // Put marks an object.

@@ -63,6 +63,9 @@ func (d *Drafter) reproduces(
 	if request.Values, err = d.Charts.Inputs.ToDeploy(ctx, d.View); err != nil {
 		return false, err
 	}
+	if stored.Record.Revision == d.Intent.LastTry.Revision && reflect.DeepEqual(storedValues, values.AsStored(request.Values)) {
+		return true, nil
+	}
 	if d.Charts.Inputs.Watched != nil && manifest.Contains(storedValues, values.AsStored(d.Charts.Inputs.Watched)) {
 		request.Values = storedValues // What differs came from a layer whose changes cause no upgrade.
 	}

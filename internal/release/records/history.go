@@ -149,7 +149,11 @@ func (h History) BeforeHead() History { return h[:max(0, len(h)-1)] }
 // LastTry returns the head or, if that is Pawl's own answer to a failure, the revision that failed.
 func (h History) LastTry() Entry {
 	head, previous := h.Head(), h.BeforeHead().Head()
-	if head.Stamped() && head.Stamp.IsRollback() && previous.Status == Failed && (head.Operation == nil || !head.Operation.Requested) {
+	isAnswer := previous.Status == Failed
+	if head.Operation != nil {
+		isAnswer = !head.Operation.Requested && previous.UID != ""
+	}
+	if head.Stamped() && head.Stamp.IsRollback() && isAnswer {
 		return previous
 	}
 	return head

@@ -72,10 +72,11 @@ type Operation struct {
 	// Reopened counts the times that the operation has gone on after a timeout, and BaseReopened those of Base when it was claimed.
 	Reopened     int `json:"reopened,omitempty"`
 	BaseReopened int `json:"baseReopened,omitempty"`
-	// PriorStatus is what an uninstall found on the head.
-	PriorStatus Status  `json:"priorStatus,omitempty"`
-	Options     Options `json:"options,omitzero"`
-	Chart       Chart   `json:"chart,omitzero"`
+	// PriorStatus is what an uninstall found on the head, and PriorVersion the head's resourceVersion then.
+	PriorStatus  Status  `json:"priorStatus,omitempty"`
+	PriorVersion string  `json:"priorVersion,omitempty"`
+	Options      Options `json:"options,omitzero"`
+	Chart        Chart   `json:"chart,omitzero"`
 	// Resolved lists what a Git chart's unlocked dependencies were resolved to, as in "db@1.2.0 cache@3.1.4".
 	Resolved string `json:"resolved,omitempty"`
 	// Refresh is the digest of the last refresh token that has been served.

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/chart/source"
 	"pawl.dev/pawl/internal/fault"
@@ -93,11 +91,10 @@ func (s Sources) fromArchive(ref source.Ref, maxAge time.Duration) getChart {
 		if err != nil {
 			return nil, err
 		}
-		artifact := ptr.Deref(ref.Artifact, source.Artifact{})
 		chart, err := s.inspect(ctx, render.Archive{Data: fetched.Data, Digest: fetched.Digest}, credentials, "")
 		if err == nil {
 			chart.listedAs = fetched.Version
-			err = chart.relabel(artifact)
+			err = chart.relabel(ref.Artifact)
 		}
 		if err != nil {
 			return nil, err
@@ -106,11 +103,12 @@ func (s Sources) fromArchive(ref source.Ref, maxAge time.Duration) getChart {
 	}
 }
 
-// relabel gives the chart the version that an artifact calls for.
-func (c *Chart) relabel(artifact source.Artifact) error {
-	version, err := artifact.VersionOf(c.Version)
-	if err == nil && version != c.Version {
-		c.Version, c.Archive.Version, c.Content = version, version, records.DigestOf(string(c.Content), version)
+// relabel gives the chart the version that an artifact calls for. That and its name are then all that counts,
+// since an artifact may be built again from files that have not been released.
+func (c *Chart) relabel(artifact *source.Artifact) (err error) {
+	if artifact != nil {
+		c.Version, err = artifact.VersionOf(c.Version)
+		c.Archive.Version, c.Content = c.Version, records.DigestOf("artifact", c.Name, c.Version)
 	}
 	return err
 }

@@ -58,7 +58,11 @@ func Read(ctx context.Context, intent *release.Intent, hub, target cluster.Reade
 	if intent.Access != nil {
 		read.accessErr = r.readAccess(ctx)
 	}
-	read.credentials = read.credentials.Within(egress.For(intent.MayUseMachine()))
+	policy := egress.For(intent.MayUseMachine())
+	if policy != egress.Unrestricted && read.chart.Artifact != nil {
+		policy |= egress.WithReserved
+	}
+	read.credentials = read.credentials.Within(policy)
 	if read.Digests.Source = sourceDigest(read.chart); intent.KeepVersions != "" {
 		read.Digests.Source = records.DigestOf(string(read.Digests.Source), intent.KeepVersions)
 	}
