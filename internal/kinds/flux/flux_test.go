@@ -37,7 +37,7 @@ func declaredWith(t *testing.T, spec string) *helmv2.HelmRelease {
 
 func translatedWith(t *testing.T, options Options, spec string) release.Intent {
 	t.Helper()
-	return (&FrontEnd{Options: options}).Translate(declaredWith(t, spec))
+	return (&FrontEnd{Options: options, tenancy: &tenancy{}}).Translate(declaredWith(t, spec))
 }
 
 func TestNamesAndNamespaces(t *testing.T) {
