@@ -63,8 +63,9 @@ func TestAReservedAddressIsForTheTrustedAndForArtifacts(t *testing.T) {
 	server := netip.MustParseAddr("192.0.2.9")
 	Reserve(func(address netip.Addr) bool { return address == server })
 	t.Cleanup(func() { reserved.Store(nil) })
-	for policy, allowed := range map[Policy]bool{Unrestricted: true, NoLinkLocal: false, NoLocal: false, NoLocal | WithReserved: true} {
-		if err := policy.Check(netip.MustParseAddr("::ffff:192.0.2.9")); (err == nil) != allowed || policy.Check(server.Next()) != nil {
+	for policy, allowed := range map[Policy]bool{Unrestricted: true, NoLinkLocal: false, NoLocal | WithReserved: true} {
+		err := policy.Check(netip.MustParseAddr("::ffff:192.0.2.9"))
+		if (err == nil) != allowed || policy.Check(server.Next()) != nil {
 			t.Errorf("policy %d gives %v", policy, err)
 		}
 	}

@@ -67,6 +67,8 @@ type Compat struct {
 	LastTry  InheritedTry
 	// RetriesOnEdit has any change to the declaration try a failed revision again.
 	RetriesOnEdit bool
+	// FieldManager, if set, is that controller's. Pawl applies under it, so that either can remove a field that the other has set.
+	FieldManager string
 	// RecordClientSide has records say that they were applied client-side. If that controller
 	// gets the release back, it follows them, and so does not conflict with Pawl's fields.
 	RecordClientSide bool

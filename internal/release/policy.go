@@ -14,6 +14,8 @@ type Policy struct {
 	KeepClientSide       bool
 	CRDs                 v1alpha1.CRDPolicy
 	SkipSchemaValidation bool
+	// UpdatesOwnCRDs has CRDsCreate update those that are the release's own, unless the operation is client-side.
+	UpdatesOwnCRDs bool
 
 	// Retries is how many tries follow a failed one, or Unlimited.
 	Retries int

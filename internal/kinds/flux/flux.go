@@ -14,6 +14,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/generator"
+	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/forward"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/remedy"
@@ -129,9 +130,7 @@ func (f *FrontEnd) Translate(declared *helmv2.HelmRelease) release.Intent {
 		Requests: release.Requests{Suspend: spec.Suspend, Refresh: declared.Annotations[helmv2.ReconcileAnnotation]},
 		Compat: release.Compat{
 			Inherited: hasReported(declared), LastTry: lastTryOf(declared),
-			Reclaims: true, RetriesOnEdit: true, RefuseInvalid: true,
-			// With force, helm-controller would then replace objects that it used to apply.
-			RecordClientSide: !spec.Upgrade.Force && !spec.Rollback.Force,
+			Reclaims: true, RetriesOnEdit: true, RefuseInvalid: true, FieldManager: cluster.FluxManager,
 		},
 	}
 	intent.Policy, intent.PolicyByVerb = f.policiesOf(spec)

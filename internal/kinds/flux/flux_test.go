@@ -82,8 +82,10 @@ func TestDefaultsOfEachVerb(t *testing.T) {
 	deploy := run
 	deploy.TakeOwnership = true
 	for verb, want := range map[records.Verb]release.Policy{
-		records.Install:   {Options: deploy, CRDs: v1alpha1.CRDsCreate},
-		records.Upgrade:   {Options: deploy, CRDs: v1alpha1.CRDsCreate, KeepClientSide: true, KeepLastFailure: true},
+		records.Install: {Options: deploy, UpdatesOwnCRDs: true, CRDs: v1alpha1.CRDsCreate},
+		records.Upgrade: {
+			Options: deploy, UpdatesOwnCRDs: true, CRDs: v1alpha1.CRDsCreate, KeepClientSide: true, KeepLastFailure: true,
+		},
 		records.Rollback:  {Options: run, CRDs: v1alpha1.CRDsCreate, KeepClientSide: true},
 		records.Uninstall: {Options: run},
 	} {

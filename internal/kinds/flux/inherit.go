@@ -32,11 +32,13 @@ func lastTryOf(declared *helmv2.HelmRelease) (none release.InheritedTry) {
 		tried = status.History[1]
 	}
 	failures := int(cmp.Or(status.UpgradeFailures, status.InstallFailures))
-	hasFailed := released.Status == metav1.ConditionFalse || meta.IsStatusConditionFalse(status.Conditions, helmv2.ConditionTestSuccess)
+	hasFailed := released.Status == metav1.ConditionFalse ||
+		meta.IsStatusConditionFalse(status.Conditions, helmv2.ConditionTestSuccess)
 	switch {
 	case tried.Status == string(records.Deployed) && strings.Contains(released.Message, describe(tried)):
 		return release.InheritedTry{Revision: tried.Version}
-	case tried.Status != string(records.Deployed) && hasFailed && failures > 0 && status.LastAttemptedGeneration == declared.Generation:
+	case tried.Status != string(records.Deployed) && hasFailed && failures > 0 &&
+		status.LastAttemptedGeneration == declared.Generation:
 		return release.InheritedTry{Revision: tried.Version, Failures: failures}
 	}
 	return none

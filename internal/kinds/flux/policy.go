@@ -40,7 +40,7 @@ func (f *FrontEnd) policiesOf(spec helmv2.HelmReleaseSpec) (release.Policy, map[
 	install := f.deployPolicy(spec, spec.Install.Deploy)
 	install.Options.ClientSide = !ptr.Deref(spec.Install.ServerSideApply, !f.Gates[GateHelm3Defaults])
 	if spec.Install.SkipCRDs && spec.Install.CRDs == "" {
-		install.CRDs = v1alpha1.CRDsSkip
+		install.CRDs, install.UpdatesOwnCRDs = v1alpha1.CRDsSkip, false
 	}
 
 	upgrade := replacing(f.deployPolicy(spec, spec.Upgrade.Deploy), spec.Upgrade.Replacement)
@@ -77,6 +77,8 @@ func (f *FrontEnd) deployPolicy(spec helmv2.HelmReleaseSpec, deploy helmv2.Deplo
 	if f.retriesOnFailure(deploy.Strategy) {
 		policy.Retries, policy.RetryInterval = release.Unlimited, cmp.Or(deploy.Strategy.RetryInterval, defaultRetryInterval).Duration
 	}
+	// helm-controller's Create is an apply when it works server-side, whatever its manual says, and releases rely on that.
+	policy.UpdatesOwnCRDs = policy.CRDs == v1alpha1.CRDsCreate
 	policy.Options.TakeOwnership = !deploy.DisableTakeOwnership
 	if policy.Options.Test = spec.Test.Enable; spec.Test.Enable {
 		policy.Options.Tests = testsOf(spec)

@@ -114,7 +114,7 @@ func (c *Client) write(
 	if err != nil {
 		return nil, err
 	}
-	if request.Body(body).Param("fieldManager", helmManager); o.DryRun {
+	if request.Body(body).Param("fieldManager", c.installer); o.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
 	answer := request.Do(ctx)
@@ -132,7 +132,7 @@ func (c *Client) create(ctx context.Context, desired *manifest.Object, options m
 	}
 	object := conditionalOn(nil, desired)
 	object.SetResourceVersion("")
-	options.FieldManager = helmManager
+	options.FieldManager = c.installer
 	created, err := endpoint.Create(ctx, object, options)
 	return created, withField(err, object)
 }

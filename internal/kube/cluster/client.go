@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,8 +21,10 @@ import (
 )
 
 const (
-	// helmManager owns what charts declare. Any other name would make the helm CLI conflict with Pawl.
+	// helmManager owns what charts declare, by default. Any other name makes the helm CLI conflict with Pawl.
 	helmManager = "helm"
+	// FluxManager and fleetManager are the names under which Flux and Fleet run Helm.
+	FluxManager, fleetManager = "helm-controller", "fleetagent"
 	// pawlManager owns Pawl's own marks.
 	pawlManager = "pawl"
 	// fenceManager owns nothing that exists. See Fence.
@@ -46,6 +49,15 @@ type Client struct {
 	rest    rest.Interface
 	dynamic dynamic.Interface
 	catalog *catalog
+	// installer is the field manager of what charts declare.
+	installer string
+}
+
+// ApplyingAs returns a client whose applies have another field manager, which is FluxManager or "" for Helm's.
+func (c *Client) ApplyingAs(installer string) *Client {
+	other := *c
+	other.installer = cmp.Or(installer, helmManager)
+	return &other
 }
 
 // Snapshot returns what the cluster serves.

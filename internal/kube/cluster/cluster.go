@@ -73,7 +73,7 @@ func (c *Cluster) As(account Account) (*Client, error) {
 		identity := transport.ImpersonationConfig{UserName: "system:serviceaccount:" + account.Namespace + ":" + account.Name}
 		connection.Transport = transport.NewImpersonatingRoundTripper(identity, c.transport)
 	}
-	client := &Client{Account: account, catalog: c.catalog}
+	client := &Client{Account: account, catalog: c.catalog, installer: helmManager}
 	var err error
 	if client.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(c.config), connection); err != nil {
 		return nil, err

@@ -27,14 +27,19 @@ type Takeover struct {
 	Additions bool
 	// LeaveReplicas gives up spec.replicas, which then keeps its value.
 	LeaveReplicas bool
+
+	installer string
 }
 
-// WrittenClientSide reports whether client-side Helm, or the predecessor, owns fields of an object.
-func WrittenClientSide(live *manifest.Object, predecessor string) bool {
+// ChangesHands reports whether fields of an object are Helm's, or the predecessor's, other than through
+// the apply of installer, which is as for ApplyingAs.
+func ChangesHands(live *manifest.Object, installer, predecessor string) bool {
 	return slices.ContainsFunc(entriesIn(live), func(entry fieldsEntry) bool {
 		updates := entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == ""
-		byHelm := entry.Manager == helmManager || entry.Manager == predecessor
-		return writtenByAlias(entry.ManagedFieldsEntry) || updates && byHelm
+		if isInstaller(entry.ManagedFieldsEntry) {
+			return updates || entry.Manager != cmp.Or(installer, helmManager)
+		}
+		return updates && entry.Manager == predecessor
 	})
 }
 
@@ -42,7 +47,7 @@ func WrittenClientSide(live *manifest.Object, predecessor string) bool {
 // manager, so that the next apply removes those that the chart has dropped.
 // Nothing but the object's managedFields changes.
 func (c *Client) TakeOverFields(ctx context.Context, live *manifest.Object, takeover Takeover) (*manifest.Object, error) {
-	if !takeover.changes(live) {
+	if takeover.installer = c.installer; !takeover.changes(live) {
 		return live, nil
 	}
 	entries, err := takeover.entriesOf(live)
@@ -53,7 +58,7 @@ func (c *Client) TakeOverFields(ctx context.Context, live *manifest.Object, take
 }
 
 func (t Takeover) changes(live *manifest.Object) bool {
-	if !t.LeaveReplicas && !t.Additions && !WrittenClientSide(live, t.Predecessor) {
+	if !t.LeaveReplicas && !t.Additions && !ChangesHands(live, t.installer, t.Predecessor) {
 		return false
 	}
 	entries, err := t.entriesOf(live)
@@ -61,17 +66,18 @@ func (t Takeover) changes(live *manifest.Object) bool {
 }
 
 func (t Takeover) entriesOf(live *manifest.Object) ([]managedEntry, error) {
-	current, err := aliasesAsHelms(live.GetManagedFields())
+	installer := cmp.Or(t.installer, helmManager)
+	current, err := underOneName(live.GetManagedFields(), installer)
 	if err != nil {
 		return nil, err
 	}
 	changed := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: current}}
-	clientSide := sets.New(helmManager, cmp.Or(t.Predecessor, helmManager))
-	if err := csaupgrade.UpgradeManagedFields(changed, clientSide, helmManager); err != nil {
+	clientSide := sets.New(installer, cmp.Or(t.Predecessor, installer))
+	if err := csaupgrade.UpgradeManagedFields(changed, clientSide, installer); err != nil {
 		return nil, err
 	}
 	entries := changed.ManagedFields
-	helm := slices.IndexFunc(entries, func(e managedEntry) bool { return e.Manager == helmManager && e.Subresource == "" })
+	helm := slices.IndexFunc(entries, func(e managedEntry) bool { return e.Manager == installer && e.Subresource == "" })
 	if helm < 0 {
 		return entries, nil
 	}

@@ -36,7 +36,7 @@ var controlPlaneManagers = []string{
 
 func roleOf(entry managedEntry) Role {
 	switch {
-	case (entry.Manager == helmManager && entry.Subresource == "") || writtenByAlias(entry):
+	case isInstaller(entry):
 		return Installer
 	case entry.Manager == pawlManager || entry.Manager == fenceManager || strings.HasPrefix(entry.Manager, pawlManager+"/"):
 		return Bookkeeper
@@ -75,7 +75,7 @@ func ManagersOf(live *manifest.Object) ([]Manager, error) {
 }
 
 func isHelmsApply(entry managedEntry) bool {
-	return entry.Manager == helmManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+	return isInstaller(entry) && entry.Manager != fleetManager && entry.Operation == metav1.ManagedFieldsOperationApply
 }
 
 func timeOf(entry managedEntry) time.Time {
@@ -92,12 +92,13 @@ func (c *Client) TakeFields(ctx context.Context, live *manifest.Object, fields *
 		return live, nil
 	}
 	entries := live.GetManagedFields()
-	if !slices.ContainsFunc(entries, isHelmsApply) {
-		entries = append(entries, newEntry(live, helmManager, metav1.ManagedFieldsOperationApply))
+	isOwn := func(entry managedEntry) bool { return isHelmsApply(entry) && entry.Manager == c.installer }
+	if !slices.ContainsFunc(entries, isOwn) {
+		entries = append(entries, newEntry(live, c.installer, metav1.ManagedFieldsOperationApply))
 	}
 	for i, entry := range entries {
 		owned, err := fieldsOf(entry)
-		if err == nil && isHelmsApply(entry) {
+		if err == nil && isOwn(entry) {
 			err = setFields(&entries[i], owned.Union(fields))
 		} else if err == nil && roleOf(entry) == Outsider {
 			err = setFields(&entries[i], owned.Difference(fields))
@@ -158,25 +159,24 @@ func entriesIn(object metav1.Object) []fieldsEntry {
 	return entries
 }
 
-// helmAliases are the names under which Fleet's agent and Flux's helm-controller run Helm, client-side or server-side.
-var helmAliases = []string{"fleetagent", "helm-controller"}
-
-func writtenByAlias(entry managedEntry) bool {
-	return slices.Contains(helmAliases, entry.Manager) && entry.Subresource == ""
+// isInstaller reports whether an entry is Helm's under any of its names, client-side or server-side.
+func isInstaller(entry managedEntry) bool {
+	return slices.Contains([]string{helmManager, FluxManager, fleetManager}, entry.Manager) && entry.Subresource == ""
 }
 
-// aliasesAsHelms returns the entries with the fields of helmAliases joined to those that Helm owns through the same kind of write.
-func aliasesAsHelms(entries []managedEntry) ([]managedEntry, error) {
-	joined := slices.DeleteFunc(slices.Clone(entries), writtenByAlias)
+// underOneName joins the fields of Helm's other names to those that installer owns through the same kind of write.
+func underOneName(entries []managedEntry, installer string) ([]managedEntry, error) {
+	isAlias := func(entry managedEntry) bool { return isInstaller(entry) && entry.Manager != installer }
+	joined := slices.DeleteFunc(slices.Clone(entries), isAlias)
 	for _, entry := range entries {
-		if !writtenByAlias(entry) {
+		if !isAlias(entry) {
 			continue
 		}
 		helm := slices.IndexFunc(joined, func(other managedEntry) bool {
-			return other.Manager == helmManager && other.Operation == entry.Operation && other.Subresource == ""
+			return other.Manager == installer && other.Operation == entry.Operation && other.Subresource == ""
 		})
 		if helm < 0 {
-			entry.Manager = helmManager
+			entry.Manager = installer
 			joined = append(joined, entry)
 			continue
 		}

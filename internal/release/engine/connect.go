@@ -47,6 +47,7 @@ func (p *pass) connect(ctx context.Context) release.Result {
 	if p.client, err = p.actAsRelease(ctx); err != nil {
 		return release.ResultOf(err)
 	}
+	p.client = p.client.ApplyingAs(intent.FieldManager)
 	p.Cluster, p.drift.Watcher = p.client, p.site.Watcher
 	p.records.Connect(records.NewStore(p.client.Core, p.client.Metadata, intent.Location()), p.site.Mirrors[intent.Driver])
 	// Redacting twice must not hide the word in the mark itself.

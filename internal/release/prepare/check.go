@@ -153,7 +153,7 @@ func (c *checker) markSettled(earlier []*manifest.Object) (unchanged map[manifes
 	for i, object := range c.draft.Objects {
 		key, live := manifest.KeyOf(object), c.draft.Seen[i]
 		unchanged[key] = manifest.Equal(object, deployed[key])
-		changesHands := live == nil || options.Replace || cluster.WrittenClientSide(live, options.Predecessor)
+		changesHands := live == nil || options.Replace || cluster.ChangesHands(live, c.Intent.FieldManager, options.Predecessor)
 		c.draft.Settled[key] = unchanged[key] && !changesHands
 	}
 	return unchanged

@@ -58,7 +58,8 @@ func (c *checker) readCRDs(ctx context.Context, placed *PlacedCRDs) (err error) 
 	if len(c.draft.crdFiles) == 0 {
 		return nil
 	}
-	folder, texts := &c.draft.CRDs, []string{string(c.policy().CRDs), fmt.Sprint(c.policy().Options.TakeOwnership)}
+	folder := &c.draft.CRDs
+	texts := []string{string(c.policy().CRDs), fmt.Sprint(c.policy().Options.TakeOwnership, c.updatesCRDs())}
 	for _, file := range c.draft.crdFiles {
 		texts = append(texts, string(file.Data))
 	}
@@ -97,10 +98,15 @@ func (c *checker) parseCRDs(ctx context.Context) ([]*manifest.Object, error) {
 	}), err
 }
 
+func (c *checker) updatesCRDs() bool {
+	policy := c.policy()
+	return policy.CRDs == v1alpha1.CRDsCreateAndUpdate || (policy.UpdatesOwnCRDs && !c.draft.Operation.Options.ClientSide)
+}
+
 // judgeCRDs marks the CRDs to write, and gives those their mark.
 func (c *checker) judgeCRDs(ctx context.Context, past *CRDHistory) error {
 	crds := &c.draft.CRDs
-	templated, updates := manifest.KeysOf(c.draft.Objects), c.policy().CRDs == v1alpha1.CRDsCreateAndUpdate
+	templated, updates := manifest.KeysOf(c.draft.Objects), c.updatesCRDs()
 	desired := slices.Clone(crds.Desired) // past has the copies as they are.
 	for i, copied := range crds.Desired {
 		verdict, live := writeCRD, crds.Live[i]

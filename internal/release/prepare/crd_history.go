@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/crd"
@@ -147,6 +149,10 @@ func (h *CRDHistory) unchanged(ctx context.Context, copied *manifest.Object) (bo
 func (h *CRDHistory) owns(ctx context.Context, live *manifest.Object) (bool, error) {
 	if owner := mark.OwnerOf(live); owner.Name != "" {
 		return owner == h.Intent.Release, nil
+	}
+	if shaping := h.Intent.PostRender; shaping != nil && len(shaping.OriginLabels) > 0 &&
+		labels.SelectorFromValidatedSet(shaping.OriginLabels).Matches(labels.Set(live.GetLabels())) {
+		return true, nil
 	}
 	for _, entry := range h.revisions {
 		earlier, err := h.copyIn(ctx, entry, manifest.KeyOf(live))

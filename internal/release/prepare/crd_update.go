@@ -27,7 +27,8 @@ const (
 
 // judge writes only for a reason: a new copy of the release's own CRD, or new consent to take another's.
 func (h *CRDHistory) judge(ctx context.Context, copied, live *manifest.Object) (crdVerdict, error) {
-	written, takeOwnership := mark.CRDOf(live).Copy, h.operation.Options.TakeOwnership
+	written := mark.CRDOf(live).Copy
+	takeOwnership := h.operation.Options.TakeOwnership && !h.Intent.PolicyFor(h.operation.Verb).UpdatesOwnCRDs
 	if written == "" && isAsCopied(live, copied) {
 		return leaveCRD, nil
 	}

@@ -95,7 +95,7 @@ func (p *Previewer) effectOn(ctx context.Context, d *DesiredState, object, live,
 	found, options := effect{before: live}, d.operation.Options
 	var unknown bool
 	takeover.Additions = false // They are warned of by their managers' names.
-	how := cluster.ApplyOptions{Force: !mayConflict(live, options), Takeover: &takeover}
+	how := cluster.ApplyOptions{Force: !p.mayConflict(live, options), Takeover: &takeover}
 	how.OnUnknown = func(ctx context.Context, object *manifest.Object, fields []string) error {
 		if unknown = true; !newKind {
 			found.warnings = []string{p.Secrets.Error(describeUnknown(object, fields))}
@@ -117,7 +117,7 @@ func (p *Previewer) effectOn(ctx context.Context, d *DesiredState, object, live,
 	case live == nil:
 		found.after = desired
 	// A dry run keeps the fields that a client-side apply wrote and the chart has dropped.
-	case result == nil || (was != nil && cluster.WrittenClientSide(live, options.Predecessor)):
+	case result == nil || (was != nil && cluster.ChangesHands(live, p.Intent.FieldManager, options.Predecessor)):
 		p.Secrets.AddObject(live.Object)
 		found.before, found.after = cmp.Or(was, live), object.DeepCopy()
 		p.Intent.Release.Own(found.after)
@@ -130,9 +130,9 @@ func (p *Previewer) effectOn(ctx context.Context, d *DesiredState, object, live,
 }
 
 // mayConflict is false where the real apply is forced, or follows a takeover or deletion that a dry run cannot make.
-func mayConflict(live *manifest.Object, options records.Options) bool {
+func (p *Previewer) mayConflict(live *manifest.Object, options records.Options) bool {
 	return live != nil && !options.ForceConflicts && !options.Replace && live.GetDeletionTimestamp() == nil &&
-		!mark.IsUnstarted(live) && !cluster.WrittenClientSide(live, options.Predecessor)
+		!mark.IsUnstarted(live) && !cluster.ChangesHands(live, p.Intent.FieldManager, options.Predecessor)
 }
 
 // warnOfAdditions names those whose fields a dry run keeps, and a replacing upgrade removes.
