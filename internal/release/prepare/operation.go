@@ -69,11 +69,7 @@ func hasBeenInstalled(history records.History) bool {
 func Options(ctx context.Context, v *release.View, verb records.Verb) (records.Options, error) {
 	policy := v.Intent.PolicyFor(verb)
 	options := policy.Options
-	switch last := v.History.Head().Operation; {
-	case !policy.KeepClientSide || len(v.History.Live()) == 0:
-	case last != nil && slices.Contains([]records.Verb{records.Install, records.Upgrade, records.Rollback}, last.Verb):
-		options.ClientSide = last.Options.ClientSide // With RecordClientSide, its record says otherwise.
-	default:
+	if policy.KeepClientSide && len(v.History.Live()) > 0 {
 		head, err := v.Load(ctx, v.History.Head())
 		if err != nil {
 			return options, err
