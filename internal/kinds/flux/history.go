@@ -155,6 +155,7 @@ func recordDigest(record *records.Record, origin string) string {
 		Name: record.Name, Version: record.Revision, Info: record.Info, Chart: chart.Metadata,
 		Manifest: record.Manifest, Namespace: record.Namespace, Origin: origin,
 	}
+	covered.Info.RollbackRevision = 0 // Its Helm, 4.2, does not know that field.
 	if config := record.Values(); len(config) > 0 {
 		covered.Config = config
 	}
