@@ -35,15 +35,7 @@ var (
 func (*FrontEnd) Narrate(before, after client.Object, outcome release.Outcome) (events []release.Event) {
 	was, is := before.(*helmv2.HelmRelease).Status, after.(*helmv2.HelmRelease).Status
 	for _, event := range outcome.Events {
-		if event.Reason == release.EventUninstalled {
-			event.Reason = reasonOf(string(records.Uninstall), true)
-			if event.Message = "Helm uninstall succeeded"; len(is.History) > 0 {
-				event.Message += " for " + describe(is.History[0])
-			}
-		}
-		if !slices.Contains(retold, event.Reason) {
-			events = append(events, event)
-		}
+		events = append(events, inFluxsWords(event, was, is)...)
 	}
 	told := []string{helmv2.ConditionReleased, helmv2.ConditionTestSuccess, helmv2.ConditionRemediated}
 	switch {
@@ -63,6 +55,34 @@ func (*FrontEnd) Narrate(before, after client.Object, outcome release.Outcome) (
 		}
 	}
 	return events
+}
+
+// inFluxsWords gives the events that helm-controller has for one of the engine's.
+func inFluxsWords(event release.Event, was, is helmv2.HelmReleaseStatus) []release.Event {
+	if slices.Contains(retold, event.Reason) {
+		return nil
+	}
+	if event.Reason == release.EventUninstalled {
+		event.Reason, event.Message = reasonOf(string(records.Uninstall), true), "Helm uninstall succeeded"
+		if len(is.History) > 0 {
+			event.Message += " for " + describe(is.History[0])
+		}
+	}
+	if len(is.History) == 0 {
+		return []release.Event{event}
+	}
+	state := "Cluster state of release " + nameOf(is.History[0])
+	detected := state + " has drifted from the desired state:\n" + event.Message
+	switch event.Reason {
+	case release.EventDriftDetected:
+		event.Message = detected
+	case release.EventDriftCorrected:
+		event.Message = state + " has been corrected:\n" + event.Message
+		if !meta.IsStatusConditionTrue(was.Conditions, v1alpha1.ConditionDrifted) { // An Alert for errors must hear of it too.
+			return []release.Event{{Reason: release.EventDriftDetected, Message: detected, Warning: true}, event}
+		}
+	}
+	return []release.Event{event}
 }
 
 // Relay implements kinds.Narrator.
@@ -93,7 +113,7 @@ func metadataOf(declared *helmv2.HelmRelease, event release.Event) map[string]st
 	}
 	named := slices.IndexFunc(declared.Status.History, func(snapshot helmv2.Snapshot) bool {
 		failure := fmt.Sprintf("%s: revision %d:", chartOf(snapshot), snapshot.Version)
-		return strings.Contains(event.Message, describe(snapshot)) || strings.Contains(event.Message, failure)
+		return strings.Contains(event.Message, "release "+nameOf(snapshot)+" ") || strings.Contains(event.Message, failure)
 	})
 	if named < 0 {
 		return metadata
