@@ -95,7 +95,7 @@ func TestAControllerOffThePodNetworkReachesFluxByPortForward(t *testing.T) {
 	w.Must(w.sources.Offer(t.Context(), sourcev1.OCIRepositoryKind, w.Key(h.ChartName), artifact))
 	w.startController("--events-addr=")
 	w.declare("app", "").ready(1).awaitPosted("InstallSucceeded")
-	h.Want(w.Env, "the policies", w.Kubectl("", "get", "networkpolicies", "-o=name"), "networkpolicy.networking.k8s.io/own-pods-only\n")
+	h.Want(w.Env, "the policies", w.Kubectl("", "get", "networkpolicies", "-o=jsonpath={..metadata.name}"), "own-pods-only")
 }
 
 func TestPawlOpensOnlyThePodsOfFluxThatAreShutAlready(t *testing.T) {
@@ -111,7 +111,8 @@ func TestPawlOpensOnlyThePodsOfFluxThatAreShutAlready(t *testing.T) {
 			return w.Kubectl("", "get", "networkpolicies", "-l=pawl.dev/admits=home", "-o=jsonpath={..metadata.name}") == want
 		})
 	}
-	w.Kubectl(strings.Replace(shutNamespace, "podSelector: {}", "podSelector: {matchLabels: {app: source-controller}}", 1), "apply", "-f", "-")
+	shutSources := strings.Replace(shutNamespace, "podSelector: {}", "podSelector: {matchLabels: {app: source-controller}}", 1)
+	w.Kubectl(shutSources, "apply", "-f", "-")
 	awaitOpenings("allow-home-to-source-controller")
 	opening := h.Read[networkingv1.NetworkPolicy](w.Env, "allow-home-to-source-controller")
 	spec, err := yaml.Marshal(opening.Spec)

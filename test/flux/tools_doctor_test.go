@@ -47,7 +47,8 @@ spec:
   group: kustomize.toolkit.fluxcd.io
   scope: Namespaced
   names: {kind: Kustomization, plural: kustomizations}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `
 
 const selfManaged = `---
@@ -71,7 +72,8 @@ func (c fluxCluster) kubectl(stdin string, args ...string) {
 
 func (c fluxCluster) applyToFlux(objects string) {
 	c.T.Helper()
-	c.kubectl(objects, "apply", "--server-side", "--force-conflicts", "--field-manager=kustomize-controller", "-n", "flux-system", "-f", "-")
+	c.kubectl(objects, "apply", "--server-side", "--force-conflicts", "--field-manager=kustomize-controller",
+		"-n", "flux-system", "-f", "-")
 }
 
 // declare leaves a HelmRelease as helm-controller does, with the release of archive unless that is "".
@@ -158,8 +160,9 @@ func TestDoctorForecastsATakeoverAndThenWatchesOverIt(t *testing.T) {
 		"edited NewRevision, forged Refused DigestMismatch, lost Refused SourceNotReady, preserving Refused SpecInvalid, "+
 			"same NoRevision, shared NewRevision, stray Unknown SourceUnavailable")
 	h.Want(w.Env, "what changes", fmt.Sprint(report.Takeover.HelmReleases[0].Changes), "[ConfigMap "+w.Namespace+"/edited]")
-	w.WantText(c.pawl(0, "doctor"), "no revision   HelmRelease "+w.Namespace+"/same", "revision 1 differs", "pawl diff helmrelease/edited",
-		"pawl manifests --compat=flux --feature-gates=OOMWatch=true --flux-trust-all-namespaces", "Kustomization flux-system/flux-system applies")
+	w.WantText(c.pawl(0, "doctor"), "no revision   HelmRelease "+w.Namespace+"/same", "revision 1 differs",
+		"pawl diff helmrelease/edited", "Kustomization flux-system/flux-system applies",
+		"pawl manifests --compat=flux --feature-gates=OOMWatch=true --flux-trust-all-namespaces")
 
 	// The other commands know whose it is, too.
 	w.WantText(c.pawl(0, "get", "hr/same"), "Flux's helm-controller serves it, and reports Ready=True")
@@ -175,8 +178,8 @@ func TestDoctorForecastsATakeoverAndThenWatchesOverIt(t *testing.T) {
 	c.kubectl("", "create", "role", "reader", "-n", w.Namespace, "--verb=get,list", "--resource=*.*")
 	c.kubectl("", "create", "rolebinding", "reader", "-n", w.Namespace, "--role=reader", "--user=reader")
 	c.wantVerdicts(c.doctor(anyCode, "--as=reader", "--flux-trust-all-namespaces"), "--compat=flux --flux-trust-all-namespaces",
-		"edited Unknown SourceUnavailable, forged Unknown SourceUnavailable, lost Refused SourceNotReady, preserving Refused SpecInvalid, "+
-			"same Unknown SourceUnavailable, shared Unknown, stray Unknown SourceUnavailable")
+		"edited Unknown SourceUnavailable, forged Unknown SourceUnavailable, lost Refused SourceNotReady, "+
+			"preserving Refused SpecInvalid, same Unknown SourceUnavailable, shared Unknown, stray Unknown SourceUnavailable")
 
 	// Locked down, the releases act as an account that has no rights yet.
 	c.applyToFlux(fmt.Sprintf(helmControllerYAML, 1, "--default-service-account=default"))

@@ -39,7 +39,7 @@ func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
 
 func TestBadFilesAreRefusedWithTheirCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                       "no Release, HelmChart or k0s Chart",
+		"":                                       "no Release, HelmRelease, HelmChart or k0s Chart",
 		"replicas: 3":                            "document 1: it is not a Kubernetes object",
 		releaseFile(chart + "approver: Manual"):  `unknown field "spec.approver"`,
 		releaseFile(chart + "approval: manual"):  "spec.approval: value must be one of",

@@ -17,7 +17,8 @@ const PortAnnotation = "devcluster.pawl.dev/port-"
 
 // handleForward serves `kubectl port-forward`.
 func (n *Node) handleForward(w http.ResponseWriter, request *http.Request) {
-	pod, err := n.client.CoreV1().Pods(request.PathValue("namespace")).Get(request.Context(), request.PathValue("pod"), metav1.GetOptions{})
+	pods := n.client.CoreV1().Pods(request.PathValue("namespace"))
+	pod, err := pods.Get(request.Context(), request.PathValue("pod"), metav1.GetOptions{})
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return

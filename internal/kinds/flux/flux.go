@@ -37,8 +37,9 @@ type FrontEnd struct {
 	Confined bool
 	// PodNamespace is the value of PodNamespaceVariable.
 	PodNamespace string
-	// tenancy is nil in a command that acts with its user's rights alone.
+	// tenancy is nil in a command, unless that rehearses. There asUser has the user's own rights stand in for Pawl's.
 	tenancy *tenancy
+	asUser  bool
 	// running is nil in a command.
 	*running
 }

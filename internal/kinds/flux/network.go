@@ -87,8 +87,8 @@ func shutBy(
 	}
 	for _, policy := range policies {
 		selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
-		if err == nil && policy.Labels[admitsLabel] == "" && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress) &&
-			!slices.ContainsFunc(pods, func(pod labels.Set) bool { return !selector.Matches(pod) }) {
+		isolates := policy.Labels[admitsLabel] == "" && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
+		if err == nil && isolates && !slices.ContainsFunc(pods, func(pod labels.Set) bool { return !selector.Matches(pod) }) {
 			owners = append(owners, metav1.OwnerReference{
 				APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: "NetworkPolicy", Name: policy.Name, UID: policy.UID,
 			})
@@ -146,7 +146,8 @@ func (f *FrontEnd) keepOpenings(ctx context.Context) error {
 	for _, policy := range wanted {
 		live := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: policy.Namespace, Name: policy.Name}}
 		if _, err := controllerutil.CreateOrUpdate(ctx, f.Live, live, func() error {
-			live.Labels, live.OwnerReferences, live.Spec = labels.Merge(live.Labels, policy.Labels), policy.OwnerReferences, policy.Spec
+			live.Labels = labels.Merge(live.Labels, policy.Labels)
+			live.OwnerReferences, live.Spec = policy.OwnerReferences, policy.Spec
 			return nil
 		}); err != nil {
 			return fmt.Errorf("write NetworkPolicy %s, which lets Pawl reach Flux: %w", client.ObjectKeyFromObject(live), err)

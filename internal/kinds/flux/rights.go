@@ -39,8 +39,8 @@ func (f *FrontEnd) isPrivileged(namespace string) bool {
 }
 
 func (f *FrontEnd) trusts(namespace string) bool {
-	return f.tenancy == nil || f.isPrivileged(namespace) ||
-		(slices.Contains(f.tenancy.Namespaces, namespace) && !slices.Contains(f.tenancy.ForFleet, namespace))
+	return f.asUser || f.isPrivileged(namespace) ||
+		(f.tenancy != nil && slices.Contains(f.tenancy.Namespaces, namespace) && !slices.Contains(f.tenancy.ForFleet, namespace))
 }
 
 // accountOf is zero if the trust of the HelmRelease's namespace is to decide.
@@ -82,7 +82,7 @@ func (f *FrontEnd) checkAccess(
 		return fault.Permanent(ReasonAccessDenied,
 			"%s %s is in another namespace, which --no-cross-namespace-refs forbids; use one in %s",
 			kind.Kind, key, declared.Namespace)
-	case f.trusts(declared.Namespace):
+	case f.tenancy == nil || f.trusts(declared.Namespace):
 		return nil
 	}
 	account := cmp.Or(f.accountOf(declared), cluster.Account{Namespace: declared.Namespace, Name: "default"})

@@ -140,6 +140,7 @@ func (f *FrontEnd) noteSettings(declared *helmv2.HelmRelease) {
 // asNotedOn returns a command's front end with the flags of the controller that serves a HelmRelease, if Pawl does.
 // A tenant can forge the note, and so it holds nothing that the spec could not say.
 func (f FrontEnd) asNotedOn(declared *helmv2.HelmRelease) *FrontEnd {
+	f.asUser = true
 	noted, err := parseSettings(strings.Fields(declared.Annotations[settingsAnnotation]))
 	if err == nil && f.ServerOf(declared) == kinds.Pawl {
 		f.DefaultServiceAccount, f.Gates = noted.DefaultServiceAccount, noted.Gates

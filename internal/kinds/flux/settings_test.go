@@ -37,8 +37,9 @@ func TestHelmControllersSettingsCarryOver(t *testing.T) {
 		{shards: "--watch-all-namespaces=false", helmRelease: "apps/", want: "--watch-all-namespaces=false"},
 		{shards: "--watch-label-selector=shard=a", helmRelease: "apps/", want: "--shard-selector=shard=a"},
 		{
-			home: "gitops", shards: "--events-addr=http://events.$(RUNTIME_NAMESPACE).svc/ --insecure-kubeconfig-exec", helmRelease: "gitops/",
-			want: "--events-addr=http://events.gitops.svc/ --flux-namespace=gitops --insecure-kubeconfig-exec",
+			home: "gitops", helmRelease: "gitops/",
+			shards: "--events-addr=http://events.$(RUNTIME_NAMESPACE).svc/ --insecure-kubeconfig-exec",
+			want:   "--events-addr=http://events.gitops.svc/ --flux-namespace=gitops --insecure-kubeconfig-exec",
 		},
 		{
 			shards: "--feature-gates=OOMWatch=true,Newer=true --feature-gates=UseHelm3Defaults=true", helmRelease: "flux-system/",
@@ -48,7 +49,7 @@ func TestHelmControllersSettingsCarryOver(t *testing.T) {
 			shards: "--watch-label-selector=!shard | --watch-label-selector=shard=a --no-cross-namespace-refs", helmRelease: "apps/",
 			want: "--no-cross-namespace-refs", remark: "2 shards",
 		},
-		{shards: "--concurrent=4", pawl: "controller --trusted-namespaces=apps", helmRelease: "apps/", want: "--trusted-namespaces=apps"},
+		{shards: "--concurrent=4", pawl: "--trusted-namespaces=apps", helmRelease: "apps/", want: "--trusted-namespaces=apps"},
 		{helmRelease: "apps/", remark: "settings are unknown"},
 	} {
 		setup := Setup{Namespace: Options{Namespace: test.home}.namespace()}

@@ -103,8 +103,8 @@ func (s Setup) Successor(all []*helmv2.HelmRelease) (next Settings, remarks []st
 		}
 	}
 	if count := len(s.HelmControllers); count == 0 {
-		remarks = append(remarks, fmt.Sprintf("No Deployment of helm-controller was seen in namespace %s, so its settings are unknown. "+
-			"Give pawl doctor --flux-namespace, or the flags that you would give Pawl.", s.Namespace))
+		remarks = append(remarks, fmt.Sprintf("No Deployment of helm-controller was seen in namespace %s, "+
+			"so its settings are unknown. Give pawl doctor --flux-namespace, or the flags that you would give Pawl.", s.Namespace))
 	} else if count > 1 {
 		remarks = append(remarks, fmt.Sprintf("helm-controller has %d shards. One Pawl takes the place of all, "+
 			"with the strictest of their limits on tenants and the other settings of the first.", count))

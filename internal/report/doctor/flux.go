@@ -46,9 +46,9 @@ func (e *examination) checkFlux(ctx context.Context) {
 	var err error
 	f.Setup, err = flux.ReadSetup(ctx, e.cluster.API, e.Flux.Namespace)
 	f.missInFlux("The Deployments of Flux and Pawl", err)
-	leases, err := report.List[*coordinationv1.Lease](ctx, e.cluster, &coordinationv1.LeaseList{}, client.InNamespace(f.Setup.Namespace))
-	f.missInFlux("Leases"+report.Scope(f.Setup.Namespace), err)
-	f.stillRuns = flux.FindHelmController(f.Setup.Namespace, f.Deployments, values(leases), e.now)
+	var leases coordinationv1.LeaseList
+	f.missInFlux("Leases"+report.Scope(f.Setup.Namespace), e.cluster.API.List(ctx, &leases, client.InNamespace(f.Setup.Namespace)))
+	f.stillRuns = flux.FindHelmController(f.Setup.Namespace, f.Deployments, leases.Items, e.now)
 
 	isAtWork := f.Pawl.ServesFlux() || slices.ContainsFunc(f.helmReleases, func(declared report.Declaration) bool {
 		return declared.Reason == string(release.ReasonOtherWriter) || (declared.ServedByPawl() && f.stillRuns == "")
@@ -62,14 +62,6 @@ func (e *examination) checkFlux(ctx context.Context) {
 	}
 	f.checkReturn(ctx, isAtWork)
 	f.forecast(ctx)
-}
-
-func values[T any](pointers []*T) []T {
-	all := make([]T, len(pointers))
-	for i, pointer := range pointers {
-		all[i] = *pointer
-	}
-	return all
 }
 
 // missInFlux allows for a tenant, whose own namespace is no less checked for that.
@@ -89,8 +81,8 @@ func (f *fluxCheck) checkBeside() {
 	}
 	var commands []string
 	for _, controller := range f.HelmControllers {
-		if ptr.Deref(controller.Deployment.Spec.Replicas, 1) > 0 {
-			commands = append(commands, f.kubectl(f.Setup.Namespace, "scale", "deployment", controller.Deployment.Name, "--replicas=0"))
+		if running := controller.Deployment; ptr.Deref(running.Spec.Replicas, 1) > 0 {
+			commands = append(commands, f.kubectl(running.Namespace, "scale", "deployment", running.Name, "--replicas=0"))
 		}
 	}
 	f.add(OtherWriter, deploymentKey(f.Setup.Namespace, "helm-controller"), "Pawl leaves every HelmRelease alone: "+f.stillRuns+".",
@@ -155,7 +147,8 @@ func (f *fluxCheck) checkReturn(ctx context.Context, isAtWork bool) {
 			}
 			const fix = "In that Kustomization's source, patch the Deployment to replicas: 0."
 			if isAtWork && f.stillRuns == "" {
-				f.add(HelmControllerReturns, key, fmt.Sprintf("%s would start it again %s, and Pawl would then stand back.", by, when), fix)
+				f.add(HelmControllerReturns, key,
+					fmt.Sprintf("%s would start it again %s, and Pawl would then stand back.", by, when), fix)
 			} else {
 				f.note("%s applies %s, and would undo a kubectl scale %s. %s", by, key, when, fix)
 			}
