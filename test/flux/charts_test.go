@@ -164,3 +164,15 @@ func TestARenamedChartWaitsForConsent(t *testing.T) {
 	r.wantHistory("1 deployed").edit("upgrade: {chartNameChangeStrategy: InPlaceUpdate}").ready(2)
 	h.Want(w.Env, "the objects", w.Value("settings")+" "+w.Value("other"), "absent none")
 }
+
+func TestAHelmChartThatIsAnothersIsLeftAlone(t *testing.T) {
+	w, _ := start(t)
+	w.publish("1.0.0", versioned)
+	theirs := &sourcev1.HelmChart{ObjectMeta: w.Meta(w.Namespace + "-app")}
+	theirs.Spec.Chart, theirs.Spec.SourceRef = "theirs", sourcev1.LocalReference{Kind: "HelmRepository", Name: "theirs"}
+	w.Create(theirs)
+	r := w.declare("app", fromRepository("1.0.0"))
+	r.awaitCondition("Ready=False SourceNotReady", "is not kept for this HelmRelease")
+	r.remove()
+	h.Want(w.Env, "its chart", h.Read[sourcev1.HelmChart](w.Env, theirs.Name).Spec.Chart, "theirs")
+}

@@ -122,3 +122,14 @@ func TestHealthCheckExprsDecideTheWait(t *testing.T) {
 	w.Kubectl("", "patch", "widgets."+group, "db", "--type=merge", `--patch={"spec": {"state": "up"}}`)
 	r.ready(1)
 }
+
+func TestAnEditDoesNotPassAHookThatItsRuleHolds(t *testing.T) {
+	w, _ := start(t)
+	const gate = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: gate, annotations: {helm.sh/hook: pre-install}}\n"
+	w.push("1.0.0", h.ConfigMap("settings"), h.Files{"gate.yaml": gate})
+	r := w.declare("app", `healthCheckExprs: [{apiVersion: v1, kind: ConfigMap, current: "metadata.name != 'gate'"}]`)
+	r.awaitCondition("Ready=Unknown Progressing", "waiting for hook")
+	r.edit("{values: {value: two}, dependsOn: [{name: absent}]}").awaitCondition("Ready=False DependencyNotReady")
+	r.wantHistory("1 pending-install")
+	h.Want(w.Env, "the object behind the hook", w.Value("settings"), "absent")
+}

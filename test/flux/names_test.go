@@ -1,6 +1,7 @@
 package flux
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	applyv1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	helmv2 "pawl.dev/pawl/api/flux/helm/v2"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -74,7 +76,8 @@ func TestKubeConfigLeadsToTheCluster(t *testing.T) {
 	r.awaitCondition("Ready=False InstallFailed", "remote")
 	proxy, path := w.ProxyTo(h.Cluster.Config)
 	w.Kubectl("", "create", "secret", "generic", "remote", "--from-file=value.yaml="+path)
-	r.ready(1).remove().wantHistory("")
+	r.ready(1).edit("kubeConfig: null").awaitCondition("Stalled=True ClusterChanged", "put kubeConfig back")
+	r.edit("kubeConfig: {secretRef: {name: remote}}").ready(1).remove().wantHistory("")
 	w.WantStarted("migrate")
 	var verbs []string
 	for _, request := range proxy.Requests() {
@@ -83,4 +86,25 @@ func TestKubeConfigLeadsToTheCluster(t *testing.T) {
 		}
 	}
 	h.Want(w.Env, "writes through the kubeconfig", strings.Join(verbs, " "), "apply delete")
+}
+
+func TestAnUninstallSparesASuccessorWithItsRecordsElsewhere(t *testing.T) {
+	w, _ := start(t)
+	w.push("1.0.0", h.ConfigMap("settings"), hook("farewell", "post-delete"))
+	old, finish := w.declare("old", "{releaseName: app, storageNamespace: "+w.namespace("storage")+"}").ready(1), w.hold("farewell")
+	w.Delete(old.stub())
+	w.AwaitStart("farewell", 1)
+	w.declare("new", "releaseName: app").ready(1)
+	finish()
+	old.await("deletion", func(object *helmv2.HelmRelease) bool { return object == nil })
+	h.Want(w.Env, "the successor's object", w.Value("settings"), "none")
+}
+
+func TestAHookIsItsReleasesOwnWhereverTheRecordsAre(t *testing.T) {
+	w, _ := start(t)
+	const settings = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings, annotations: {%s}}\n"
+	w.push("1.0.0", h.Files{"settings.yaml": fmt.Sprintf(settings, "helm.sh/hook: pre-install")})
+	r := w.declare("app", "{storageNamespace: "+w.namespace("storage")+", upgrade: {disableTakeOwnership: true}}").ready(1)
+	w.push("2.0.0", h.Files{"settings.yaml": fmt.Sprintf(settings, "")})
+	r.ready(2).wantHistory("1 superseded, 2 deployed")
 }

@@ -150,6 +150,9 @@ func TestATakeoverAndAReturnChangeNothing(t *testing.T) {
 	// Events are posted in order, so this one shows that the takeover had none.
 	p.edit("values: null").ready(2).awaitPosted("UpgradeSucceeded")
 	h.Want(w.Env, "a field that helm-controller applied", flags(), "[]")
+	for _, entry := range h.Read[appsv1.Deployment](w.Env, "web").ManagedFields {
+		h.Want(w.Env, "a manager that helm-controller cannot take fields from", entry.Manager == "helm", false)
+	}
 	w.WantStarted("migrate migrate")
 
 	controller.Kill()
@@ -162,6 +165,21 @@ func TestATakeoverAndAReturnChangeNothing(t *testing.T) {
 	w.Helm(p.helmArguments("--set=flags=manual", "--no-hooks")...)
 	p.ready(6)
 	h.Want(w.Env, "a field from a person's revision", flags(), "[]")
+}
+
+func TestATakeoverDoesNotFollowWhatHasChangedInTheCluster(t *testing.T) {
+	w := parallel(t)
+	const follows = `apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: settings
+data: {value: "{{ not (empty (lookup "v1" "Secret" .Release.Namespace "later")) }}"}
+`
+	p := w.declareForFlux("", workload, h.Files{"settings.yaml": follows})
+	p.deploy(1, metav1.ManagedFieldsOperationApply)
+	w.Create(&corev1.Secret{ObjectMeta: w.Meta("later")})
+	p.takeOver(1)
+	h.Want(w.Env, "the value", w.Value("settings"), "false")
 }
 
 // failUpgrade leaves revision 2 as helm-controller does when it gives up, with or without a rollback.
@@ -261,7 +279,7 @@ func TestPawlStandsBackWhileHelmControllerRuns(t *testing.T) {
 	p, fresh := w.declareForFlux("", workload), w.declare("fresh", fromRepository("1.0.0"))
 	p.deploy(1, metav1.ManagedFieldsOperationApply)
 	p.edit("values: {flags: two}")
-	before := p.get().Status
+	before, tenant := p.get().Status, w.declareIn(w.namespace("tenant"), "tenant", "")
 	proxy, throughProxy := w.Proxy()
 	w.startController(throughProxy)
 	const standsBack = "PawlReady=False Stalled:OtherWriter"
@@ -280,6 +298,8 @@ func TestPawlStandsBackWhileHelmControllerRuns(t *testing.T) {
 	p.patch("metadata: {annotations: {" + helmv2.ReconcileAnnotation + ": now, " + helmv2.ForceAnnotation + ": now}}")
 	p.awaitCondition(standsBack, "Deployment "+w.Namespace+"/helm-controller", "scale")
 	fresh.awaitCondition(standsBack)
+	tenant.awaitCondition(standsBack)
+	h.Want(w.Env, "the conditions of one that Pawl has no rights for", len(tenant.get().Status.Conditions), 1)
 
 	after := p.get().Status
 	if meta.RemoveStatusCondition(&after.Conditions, helmv2.ConditionPawl); !equality.Semantic.DeepEqual(before, after) {

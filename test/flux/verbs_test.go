@@ -34,16 +34,23 @@ uninstall: {disableHooks: true}
 	w.WantStarted("upgrade")
 }
 
-func TestCleanupOnFailSparesDataAndJobs(t *testing.T) {
+func TestCleanupOnFailSparesDataJobsAndWhatWasThere(t *testing.T) {
 	w, _ := start(t)
 	w.push("1.0.0", h.ConfigMap("old"), h.ConfigMap("staying"))
 	r := w.declare("app", "upgrade: {cleanupOnFail: true}").ready(1)
 	w.fail("verify")
-	w.push("2.0.0", h.ConfigMap("staying"), h.ConfigMap("added"), h.Claim("data"), h.Job("task", nil), hook("verify", "post-upgrade"))
+	w.Create(&corev1.ConfigMap{ObjectMeta: w.Meta("taken")})
+	w.push("2.0.0", h.ConfigMap("staying"), h.ConfigMap("added"), h.ConfigMap("taken"), h.Claim("data"), h.Job("task", nil),
+		hook("verify", "post-upgrade"))
 	r.stalled("1 deployed, 2 failed")
-	h.Want(w.Env, "the ConfigMaps", w.Value("staying")+" "+w.Value("added"), "none absent")
+	h.Want(w.Env, "the ConfigMaps", w.Value("staying")+" "+w.Value("added")+" "+w.Value("taken"), "none absent none")
 	h.Want(w.Env, "the claim's deletion", h.Read[corev1.PersistentVolumeClaim](w.Env, "data").DeletionTimestamp, nil)
 	h.Want(w.Env, "the Job's deletion", h.Read[batchv1.Job](w.Env, "task").DeletionTimestamp, nil)
+
+	// A person's rescue stands, but is not what is declared.
+	w.Helm("rollback", "app", "1")
+	r.awaitCondition("Ready=False ForeignRevision")
+	r.awaitCondition("Stalled=True ForeignRevision")
 }
 
 func TestCRDPoliciesAreThoseOfTheVerb(t *testing.T) {
@@ -62,13 +69,35 @@ func TestCRDPoliciesAreThoseOfTheVerb(t *testing.T) {
 	push("2.0.0", "two")
 	r.ready(2)
 	w.WantText(read(".metadata.labels"), `"`+helmv2.NameLabel+`":"app"`)
+	const updated = `{"three":{"type":"string"},"two":{"type":"string"}}`
+	replaced := `{"four":{"type":"string"},` + updated[1:]
 	push("3.0.0", "two", "three")
 	r.ready(3)
-	h.Want(w.Env, "a created CRD", read(fields), `{"two":{"type":"string"}}`)
-	r.edit("{values: {value: four}, upgrade: {crds: CreateReplace}}").ready(4)
-	h.Want(w.Env, "a replaced CRD", read(fields), `{"three":{"type":"string"},"two":{"type":"string"}}`)
+	h.Want(w.Env, "its own CRD, server-side", read(fields), updated)
+	r.edit("upgrade: {serverSideApply: disabled}").ready(3)
+	push("4.0.0", "two", "three", "four")
+	r.ready(4)
+	h.Want(w.Env, "its own CRD, client-side", read(fields), updated)
+	r.edit("{values: {value: five}, upgrade: {crds: CreateReplace}}").ready(5)
+	h.Want(w.Env, "a replaced CRD", read(fields), replaced)
+
+	w.pushAs("other", "1.0.0", h.Files{"crds/widgets.yaml": h.CRD(group, "v1", "five")})
+	w.declare("other", "chartRef: {kind: OCIRepository, name: other}").ready(1)
+	h.Want(w.Env, "another release's CRD", read(fields), replaced)
 	r.remove()
-	h.Want(w.Env, "the CRD after the uninstall", read(fields), `{"three":{"type":"string"},"two":{"type":"string"}}`)
+	h.Want(w.Env, "the CRD after the uninstall", read(fields), replaced)
+}
+
+func TestDisablingHooksFreesAnUninstallThatOneHasStopped(t *testing.T) {
+	w, _ := start(t)
+	w.push("1.0.0", h.ConfigMap("settings"), hook("farewell", "pre-delete"))
+	w.fail("farewell")
+	r := w.declare("app", "").ready(1)
+	w.Delete(r.stub())
+	r.awaitCondition("Ready=False UninstallFailed", "farewell")
+	r.edit("uninstall: {disableHooks: true}").await("deletion", func(object *helmv2.HelmRelease) bool { return object == nil })
+	h.Want(w.Env, "the object", w.Value("settings"), "absent")
+	w.WantStarted("farewell")
 }
 
 func TestOwnershipIsTakenAndForceReplaces(t *testing.T) {
