@@ -12,7 +12,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream/spdy"
 )
 
-// PortAnnotation, followed by the number of a pod's port, names the port on this machine's loopback that answers for it.
+// PortAnnotation is followed by the number of a pod's port, and names the port on loopback that answers for it.
 const PortAnnotation = "devcluster.pawl.dev/port-"
 
 // handleForward serves `kubectl port-forward`.

@@ -102,7 +102,7 @@ func (f *FrontEnd) Spec(ctx context.Context, companions client.Reader, object cl
 		}
 	}
 	if intent.Invalid != nil || declared.DeletionTimestamp != nil {
-		return intent, nil
+		return intent, nil //nolint:nilerr // A bad spec is no failed read.
 	}
 	if intent.Chart, err = f.chartOf(ctx, companions, declared); fault.ReasonOf(err) != "" {
 		intent.Invalid, err = err, nil

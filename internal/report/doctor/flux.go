@@ -27,7 +27,7 @@ var kustomizationKind = schema.GroupVersionKind{Group: "kustomize.toolkit.fluxcd
 // fluxCheck is a cluster with HelmReleases under examination.
 type fluxCheck struct {
 	*examination
-	flux.Setup
+	setup        flux.Setup
 	helmReleases []report.Declaration
 	// stillRuns says that helm-controller does, or is "".
 	stillRuns string
@@ -44,19 +44,19 @@ func (e *examination) checkFlux(ctx context.Context) {
 		return
 	}
 	var err error
-	f.Setup, err = flux.ReadSetup(ctx, e.cluster.API, e.Flux.Namespace)
+	f.setup, err = flux.ReadSetup(ctx, e.cluster.API, e.Flux.Namespace)
 	f.missInFlux("The Deployments of Flux and Pawl", err)
 	var leases coordinationv1.LeaseList
-	f.missInFlux("Leases"+report.Scope(f.Setup.Namespace), e.cluster.API.List(ctx, &leases, client.InNamespace(f.Setup.Namespace)))
-	f.stillRuns = flux.FindHelmController(f.Setup.Namespace, f.Deployments, leases.Items, e.now)
+	f.missInFlux("Leases"+report.Scope(f.setup.Namespace), e.cluster.API.List(ctx, &leases, client.InNamespace(f.setup.Namespace)))
+	f.stillRuns = flux.FindHelmController(f.setup.Namespace, f.setup.Deployments, leases.Items, e.now)
 
-	isAtWork := f.Pawl.ServesFlux() || slices.ContainsFunc(f.helmReleases, func(declared report.Declaration) bool {
+	isAtWork := f.setup.Pawl.ServesFlux() || slices.ContainsFunc(f.helmReleases, func(declared report.Declaration) bool {
 		return declared.Reason == string(release.ReasonOtherWriter) || (declared.ServedByPawl() && f.stillRuns == "")
 	})
 	if isAtWork {
 		f.checkBeside()
 	}
-	if f.Pawl.ServesFlux() {
+	if f.setup.Pawl.ServesFlux() {
 		f.checkLockdown()
 		f.checkNetwork(ctx)
 	}
@@ -66,7 +66,7 @@ func (e *examination) checkFlux(ctx context.Context) {
 
 // missInFlux allows for a tenant, whose own namespace is no less checked for that.
 func (f *fluxCheck) missInFlux(what string, err error) {
-	if f.Options.Namespace == "" || !apierrors.IsForbidden(err) {
+	if f.Namespace == "" || !apierrors.IsForbidden(err) {
 		f.miss(what, err)
 	}
 }
@@ -80,19 +80,19 @@ func (f *fluxCheck) checkBeside() {
 		return
 	}
 	var commands []string
-	for _, controller := range f.HelmControllers {
+	for _, controller := range f.setup.HelmControllers {
 		if running := controller.Deployment; ptr.Deref(running.Spec.Replicas, 1) > 0 {
 			commands = append(commands, f.kubectl(running.Namespace, "scale", "deployment", running.Name, "--replicas=0"))
 		}
 	}
-	f.add(OtherWriter, deploymentKey(f.Setup.Namespace, "helm-controller"), "Pawl leaves every HelmRelease alone: "+f.stillRuns+".",
+	f.add(OtherWriter, deploymentKey(f.setup.Namespace, "helm-controller"), "Pawl leaves every HelmRelease alone: "+f.stillRuns+".",
 		"Stop helm-controller, and Pawl takes over by itself. Or to stay with it, take flux out of Pawl's --compat.", commands...)
 }
 
 func (f *fluxCheck) checkLockdown() {
-	next, _ := f.Successor(f.objects())
-	if lost := f.Pawl.Lacks(next); len(lost) > 0 {
-		own := f.Pawl.Deployment
+	next, _ := f.setup.Successor(f.objects())
+	if lost := f.setup.Pawl.Lacks(next); len(lost) > 0 {
+		own := f.setup.Pawl.Deployment
 		f.add(LockdownLost, deploymentKey(own.Namespace, own.Name),
 			fmt.Sprintf("helm-controller has %s, and Pawl does not, so HelmReleases are not held to the same limits.",
 				strings.Join(lost, " and ")),
@@ -101,12 +101,12 @@ func (f *fluxCheck) checkLockdown() {
 }
 
 func (f *fluxCheck) checkNetwork(ctx context.Context) {
-	if !f.Pawl.IsOnPodNetwork() {
+	if !f.setup.Pawl.IsOnPodNetwork() {
 		return
 	}
-	own := f.Pawl.Deployment
-	wanted, kept, err := flux.Openings(ctx, f.cluster.API, f.Setup.Namespace, own.Namespace)
-	f.missInFlux("NetworkPolicies"+report.Scope(f.Setup.Namespace), err)
+	own := f.setup.Pawl.Deployment
+	wanted, kept, err := flux.Openings(ctx, f.cluster.API, f.setup.Namespace, own.Namespace)
+	f.missInFlux("NetworkPolicies"+report.Scope(f.setup.Namespace), err)
 	for _, policy := range wanted {
 		if slices.ContainsFunc(kept, func(other networkingv1.NetworkPolicy) bool { return other.Name == policy.Name }) {
 			continue
@@ -136,9 +136,9 @@ func (f *fluxCheck) checkReturn(ctx context.Context, isAtWork bool) {
 	f.missInFlux("Kustomizations"+report.Scope(""), err)
 	for _, kustomization := range kustomizations {
 		for _, name := range f.helmControllersIn(kustomization) {
-			key, by := deploymentKey(f.Setup.Namespace, name), manifest.KeyOf(kustomization)
-			i := slices.IndexFunc(f.Deployments, func(deployment appsv1.Deployment) bool { return deployment.Name == name })
-			if i >= 0 && staysAsItIs(f.Deployments[i]) {
+			key, by := deploymentKey(f.setup.Namespace, name), manifest.KeyOf(kustomization)
+			i := slices.IndexFunc(f.setup.Deployments, func(deployment appsv1.Deployment) bool { return deployment.Name == name })
+			if i >= 0 && staysAsItIs(f.setup.Deployments[i]) {
 				continue
 			}
 			when := "at its next run"
@@ -159,7 +159,7 @@ func (f *fluxCheck) checkReturn(ctx context.Context, isAtWork bool) {
 // helmControllersIn goes by the inventory, which also has a Deployment that was deleted by hand.
 func (f *fluxCheck) helmControllersIn(kustomization *manifest.Object) (names []string) {
 	for _, entry := range manifest.Items(kustomization, "status", "inventory", "entries") {
-		rest, isHere := strings.CutPrefix(manifest.Text(entry, "id"), f.Setup.Namespace+"_")
+		rest, isHere := strings.CutPrefix(manifest.Text(entry, "id"), f.setup.Namespace+"_")
 		if name, isDeployment := strings.CutSuffix(rest, "_apps_Deployment"); isHere && isDeployment && flux.IsHelmController(name) {
 			names = append(names, name)
 		}

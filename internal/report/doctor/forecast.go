@@ -98,11 +98,11 @@ func (f *fluxCheck) forecast(ctx context.Context) {
 func (f *fluxCheck) settings() flux.Settings {
 	given := f.Flux
 	if given.Namespace = ""; given.Given() {
-		return f.Complete(flux.Settings{Options: given})
-	} else if f.Pawl.ServesFlux() {
-		return f.Pawl.Settings
+		return f.setup.Complete(flux.Settings{Options: given})
+	} else if f.setup.Pawl.ServesFlux() {
+		return f.setup.Pawl.Settings
 	}
-	settings, remarks := f.Successor(f.objects())
+	settings, remarks := f.setup.Successor(f.objects())
 	f.result.Notes = append(f.result.Notes, remarks...)
 	return settings
 }
