@@ -12,7 +12,11 @@ import (
 
 func TestValuesFromMergeInOrderUnderTheInlineOnes(t *testing.T) {
 	w, _ := start(t)
-	w.push("1.0.0", h.Files{"all.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: all}, data: {value: {{ toJson .Values | quote }} }}`})
+	w.push("1.0.0", h.Files{"all.yaml": `apiVersion: v1
+kind: ConfigMap
+metadata: {name: all}
+data: {value: {{ toJson .Values | quote }} }
+`})
 	base := &corev1.ConfigMap{ObjectMeta: w.Meta("base"), Data: map[string]string{
 		"values.yaml": "{a: base, b: base, c: base}", "more.yaml": "\ufeffb: more\r\n",
 	}}
@@ -88,7 +92,8 @@ func TestAFieldThatCannotBeHonouredStopsTheRelease(t *testing.T) {
 
 func TestDriftIsIgnoredReportedOrCorrected(t *testing.T) {
 	w, _ := start(t)
-	w.push("1.0.0", h.ConfigMap("settings"), h.ConfigMap("ignored"), h.ConfigMap("marked", "helm.toolkit.fluxcd.io/driftDetection: disabled"))
+	w.push("1.0.0", h.ConfigMap("settings"), h.ConfigMap("ignored"),
+		h.ConfigMap("marked", "helm.toolkit.fluxcd.io/driftDetection: disabled"))
 	r := w.declare("app", "").ready(1)
 	for _, name := range []string{"settings", "ignored", "marked"} {
 		w.Patch(&corev1.ConfigMap{ObjectMeta: w.Meta(name)}, `{"data": {"value": "edited"}}`)

@@ -179,7 +179,8 @@ func (r helmRelease) follow() (states func() []*helmv2.HelmRelease) {
 	r.w.T.Helper()
 	seen := []*helmv2.HelmRelease{r.get()}
 	changes, err := h.Client.Watch(r.w.T.Context(), &helmv2.HelmReleaseList{}, client.InNamespace(r.Namespace),
-		client.MatchingFields{"metadata.name": r.Name}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: seen[0].ResourceVersion}})
+		client.MatchingFields{"metadata.name": r.Name},
+		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: seen[0].ResourceVersion}})
 	r.w.Must(err)
 	r.w.T.Cleanup(changes.Stop)
 	return func() []*helmv2.HelmRelease {

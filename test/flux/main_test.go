@@ -61,7 +61,8 @@ func start(t *testing.T, flags ...string) (*world, *h.Controller) {
 
 func (w *world) startController(flags ...string) *h.Controller {
 	w.T.Helper()
-	return w.StartController(append([]string{compat, "--flux-namespace=" + w.Namespace, "--events-addr=" + w.receiver.URL}, flags...)...)
+	own := []string{compat, "--flux-namespace=" + w.Namespace, "--events-addr=" + w.receiver.URL}
+	return w.StartController(append(own, flags...)...)
 }
 
 // push gives the OCIRepository named app a version of the chart, and returns its digest in the registry.

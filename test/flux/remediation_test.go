@@ -23,7 +23,8 @@ func failsToUpgrade(t *testing.T, spec string) (w *world, r helmRelease, mend fu
 func (r helmRelease) wantFailures(install, upgrade int) {
 	r.w.T.Helper()
 	status := r.get().Status
-	h.Want(r.w.Env, "failures of install and upgrade", fmt.Sprint(status.InstallFailures, status.UpgradeFailures), fmt.Sprint(install, upgrade))
+	h.Want(r.w.Env, "failures of install and upgrade",
+		fmt.Sprint(status.InstallFailures, status.UpgradeFailures), fmt.Sprint(install, upgrade))
 }
 
 func TestEachFailedTryIsRolledBack(t *testing.T) {
@@ -47,7 +48,8 @@ func TestTheLastFailureCanBeLeftStanding(t *testing.T) {
 
 func TestNoRemedyDeletesAClaim(t *testing.T) {
 	w, _ := start(t)
-	w.push("1.0.0", h.ConfigMap("settings"), h.Claim("data"), hook("verify", "post-install,post-upgrade"), hook("farewell", "pre-delete"))
+	w.push("1.0.0", h.ConfigMap("settings"), h.Claim("data"),
+		hook("verify", "post-install,post-upgrade"), hook("farewell", "pre-delete"))
 	mend := w.fail("verify")
 	r := w.declare("app", `
 install: {remediation: {retries: 1, remediateLastFailure: true}}

@@ -199,7 +199,8 @@ func (p predecessor) failUpgrade(rollBack bool) {
 	}
 	set := func(conditionType string, value metav1.ConditionStatus, reason string) {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: conditionType, Status: value, Reason: reason, Message: "in helm-controller's words", ObservedGeneration: declared.Generation,
+			Type: conditionType, Status: value, Reason: reason,
+			Message: "in helm-controller's words", ObservedGeneration: declared.Generation,
 		})
 	}
 	add("upgrade", "failed")
@@ -306,7 +307,8 @@ func TestPawlStandsBackWhileHelmControllerRuns(t *testing.T) {
 		t.Errorf("the status has changed from %+v to %+v", before, after)
 	}
 	writes := slices.DeleteFunc(proxy.Requests(), func(request faultproxy.Request) bool {
-		return !request.IsWrite() || request.Resource == "events" || (request.Resource == "helmreleases" && request.Subresource == "status")
+		isReport := request.Resource == "events" || (request.Resource == "helmreleases" && request.Subresource == "status")
+		return !request.IsWrite() || isReport || (request.Namespace != "" && request.Namespace != w.Namespace) // Or the sweeper's.
 	})
 	h.Want(w.Env, "other writes", fmt.Sprint(writes), "[]")
 

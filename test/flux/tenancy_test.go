@@ -27,6 +27,8 @@ func (w *world) tenant(suffix string) *h.Env {
 	return e
 }
 
+var getSources = rbacv1.PolicyRule{APIGroups: []string{sourcev1.GroupVersion.Group}, Resources: []string{"*"}, Verbs: []string{"get"}}
+
 func grant(in, tenant *h.Env, rule rbacv1.PolicyRule) {
 	in.T.Helper()
 	in.Create(&rbacv1.Role{ObjectMeta: in.Meta("deployer"), Rules: []rbacv1.PolicyRule{rule}})
@@ -70,7 +72,7 @@ func TestForgottenFlagsGiveATenantNoRights(t *testing.T) {
 	byRef.awaitCondition("Ready=False AccessDenied", "OCIRepository", "deployer")
 	byChart.awaitCondition("Ready=False AccessDenied", "HelmRepository", "deployer")
 	h.Want(w.Env, "a HelmChart beside the source", h.Read[sourcev1.HelmChart](w.Env, tenant.Namespace+"-chart"), nil)
-	grant(w.Env, tenant, rbacv1.PolicyRule{APIGroups: []string{sourcev1.GroupVersion.Group}, Resources: []string{"*"}, Verbs: []string{"get"}})
+	grant(w.Env, tenant, getSources)
 	byRef.ready(1)
 	byChart.ready(1)
 }
@@ -79,7 +81,7 @@ func TestALockedDownClusterStaysSo(t *testing.T) {
 	w, _ := start(t, "--default-service-account=deployer", "--no-cross-namespace-refs")
 	tenant := w.tenant("tenant")
 	chartRef, chart := w.foreignCharts()
-	grant(w.Env, tenant, rbacv1.PolicyRule{APIGroups: []string{sourcev1.GroupVersion.Group}, Resources: []string{"*"}, Verbs: []string{"get"}})
+	grant(w.Env, tenant, getSources)
 	trusted, r := w.declare("app", ""), w.declareIn(tenant.Namespace, "app", "")
 	byRef, byChart := w.declareIn(tenant.Namespace, "ref", chartRef), w.declareIn(tenant.Namespace, "chart", chart)
 	elsewhere := w.declareIn(tenant.Namespace, "elsewhere", "{releaseName: elsewhere, targetNamespace: "+w.Namespace+"}")

@@ -15,7 +15,8 @@ import (
 func TestEachVerbHasItsOwnHooksWaitAndTimeout(t *testing.T) {
 	w, _ := start(t)
 	w.push("1.0.0", h.Deployment("web"), h.ConfigMap("settings"),
-		hook("install", "pre-install"), hook("upgrade", "post-upgrade"), hook("rollback", "pre-rollback"), hook("delete", "pre-delete"))
+		hook("install", "pre-install"), hook("upgrade", "post-upgrade"),
+		hook("rollback", "pre-rollback"), hook("delete", "pre-delete"))
 	r := w.declare("app", `
 values: {image: broken}
 timeout: 1h
@@ -119,7 +120,8 @@ func TestOwnershipIsTakenAndForceReplaces(t *testing.T) {
 
 func TestAnInstallFollowsAnUninstallThatKeptItsHistory(t *testing.T) {
 	w, _ := start(t)
-	w.push("1.0.0", h.ConfigMap("settings"), hook("install", "pre-install"), hook("upgrade", "pre-upgrade"), hook("delete", "pre-delete"))
+	w.push("1.0.0", h.ConfigMap("settings"),
+		hook("install", "pre-install"), hook("upgrade", "pre-upgrade"), hook("delete", "pre-delete"))
 	w.fail("upgrade")
 	r := w.declare("app", "uninstall: {keepHistory: true}").ready(1).edit("values: {value: two}").stalled("1 deployed, 2 failed")
 	r.remove().wantHistory("1 superseded, 2 uninstalled")
@@ -163,8 +165,10 @@ func TestTestsAreFilteredAndMayFail(t *testing.T) {
 	r.wantConditions("Ready=True UpgradeSucceeded, Released=True UpgradeSucceeded, TestSuccess=False TestFailed")
 	w.WantStarted("good bad")
 
-	r.edit("{values: {value: three}, upgrade: {remediation: {ignoreTestFailures: false}}}").stalled("1 superseded, 2 deployed, 3 failed")
-	r.wantConditions("Ready=False TestFailed, Released=True UpgradeSucceeded, Stalled=True RetriesExceeded, TestSuccess=False TestFailed")
+	r.edit("{values: {value: three}, upgrade: {remediation: {ignoreTestFailures: false}}}")
+	r.stalled("1 superseded, 2 deployed, 3 failed")
+	r.wantConditions(
+		"Ready=False TestFailed, Released=True UpgradeSucceeded, Stalled=True RetriesExceeded, TestSuccess=False TestFailed")
 	r.awaitPosted("InstallSucceeded TestSucceeded UpgradeSucceeded TestFailed UpgradeSucceeded TestFailed")
 }
 

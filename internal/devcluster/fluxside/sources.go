@@ -83,7 +83,8 @@ func (s *Sources) report(ctx context.Context, source client.Object, artifact *so
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, "Succeeded", "serving "+artifact.Revision
 		status["observedGeneration"] = source.GetGeneration()
 		status["artifact"] = map[string]any{
-			"url": artifact.URL, "digest": artifact.Digest, "revision": artifact.Revision, "path": source.GetName(), "lastUpdateTime": now,
+			"url": artifact.URL, "digest": artifact.Digest, "revision": artifact.Revision,
+			"path": source.GetName(), "lastUpdateTime": now,
 		}
 	}
 	patch, err := json.Marshal(map[string]any{"status": status})

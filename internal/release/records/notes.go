@@ -24,7 +24,8 @@ type Offer struct {
 func (h History) Offer() (Offer, bool) {
 	head, stamp := h.Head(), h.LastStamp()
 	isKept := head.Status == Uninstalled && head.Operation != nil && head.Operation.Options.Removal.KeepHistory
-	return head.Offer, stamp != nil && head.Offer.By != "" && head.Offer.By == stamp.Owner.UID && head.Status != Uninstalling && !isKept
+	isOwners := stamp != nil && head.Offer.By != "" && head.Offer.By == stamp.Owner.UID
+	return head.Offer, isOwners && head.Status != Uninstalling && !isKept
 }
 
 // LacksHead reports whether the newest record shows that there was a later one.
