@@ -209,6 +209,69 @@ func TestHelmOpsAndGitReposShareANamespace(t *testing.T) {
 	local.wantRevision("moving", 1)
 }
 
+func TestReleaseWaitsForAHelmOpThatCannotTakeItYet(t *testing.T) {
+	w := newWorld(t)
+	local := w.local("")
+	w.Publish("1.0.0", echo)
+	w.commit(plain("db", "one"), files{"moving/fleet.yaml": fmt.Sprintf(
+		"{name: moving, defaultNamespace: $NS, helm: {repo: %q, chart: app, version: 1.0.0}}", w.Repo.URL)})
+	w.start()
+	apps := w.gitRepo("apps", "paths: [db, moving]")
+	apps.await("both bundles", func(s fleetv1.GitRepoStatus) bool { return s.Summary.Ready == 2 })
+	next := w.helmOp("next", "version: 1.0.0, releaseName: moving", "deleteNamespace: true, helmSecretName: login")
+	next.awaitMessage(fleetv1.ConditionAccepted, "deleteNamespace")
+	apps.edit("paths: [db]")
+	apps.await("the removal to wait", func(s fleetv1.GitRepoStatus) bool {
+		return strings.Contains(s.Display.Message, "HelmOp next names that release")
+	})
+	next.edit("deleteNamespace: false").awaitMessage(fleetv1.ConditionStalled, "spec.helmSecretName")
+	w.secret("login", files{})
+	next.awaitReady("1.0.0")
+	local.wantRevision("moving", 1)
+}
+
+func TestHeldReleaseKeepsTheLoginOfItsRepository(t *testing.T) {
+	w := newWorld(t)
+	w.local("")
+	w.Publish("1.0.0", echo)
+	w.secret("old", files{"username": "reader", "password": "old"})
+	w.secret("new", files{"username": "reader", "password": "new"})
+	w.start()
+	web := w.helmOp("web", "version: 1.0.0", "helmSecretName: old")
+	web.awaitReady("1.0.0")
+	password := func() string {
+		name := w.Kubectl("", "get", "releases.pawl.dev", "-o=jsonpath={.items[0].spec.chart.secretRef.name}")
+		return string(harness.Read[corev1.Secret](w.Env, name).Data["password"])
+	}
+	web.edit(fmt.Sprintf("paused: true, helmSecretName: new, helm: {repo: %q}", w.Repo.URL+"/")).
+		await("the change to be held", func(s fleetv1.HelmOpStatus) bool { return s.Summary.OutOfSync == 1 })
+	harness.Want(w.Env, "the held Release's password", password(), "old")
+	web.edit("paused: false").awaitReady("1.0.0")
+	harness.Want(w.Env, "the password", password(), "new")
+}
+
+func TestVersionOfAnotherChartIsNotInherited(t *testing.T) {
+	w := newWorld(t)
+	w.local("")
+	w.Publish("1.0.0", echo)
+	w.Publish("1.1.0", echo)
+	byFleet, byPawl := w.helmOp("by-fleet", "version: 1.x", ""), w.helmOp("by-pawl", "version: 1.0.0", "")
+	for op, status := range map[*helmOp]string{
+		byFleet: `{"version":"1.0.7"}`,
+		byPawl:  `{"version":"1.0.0","conditions":[{"type":"Observed","status":"True","message":"generation 1"}]}`,
+	} {
+		w.Must(harness.Client.Status().Patch(t.Context(), op.object,
+			client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+	}
+	byPawl.edit("helm: {version: 1.x}, helmSecretName: late")
+	w.start()
+	byFleet.awaitReady("1.1.0")
+	// A failed poll must not make the version look like the present spec's.
+	byPawl.awaitMessage(fleetv1.ConditionPolled, "spec.helmSecretName")
+	w.secret("late", files{})
+	byPawl.awaitReady("1.1.0")
+}
+
 func TestDeletedHelmOpKeepsData(t *testing.T) {
 	w := newWorld(t)
 	local := w.local("")

@@ -31,6 +31,8 @@ const (
 	// caKey is where Pawl's sources look for a CA.
 	caKey         = "ca.crt"
 	knownHostsKey = "known_hosts"
+	// originalAnnotation names the Secret that a derived one is a copy of.
+	originalAnnotation = "pawl.dev/copy-of"
 )
 
 // fleetKnownHosts is the ConfigMap that serves each SSH Secret without known_hosts.
@@ -163,7 +165,7 @@ func (s *service) chartAccesses(ctx context.Context, owner *Owner, spec fleetv1.
 		}
 		accesses.byPath = map[string]bundle.ChartAccess{}
 		for pattern, login := range logins {
-			if accesses.byPath[pattern], err = s.chartAccess(ctx, owner, "path "+pattern, login); err != nil {
+			if accesses.byPath[pattern], err = s.chartAccess(ctx, owner, "path "+pattern, name, login); err != nil {
 				break
 			}
 		}
@@ -171,7 +173,7 @@ func (s *service) chartAccesses(ctx context.Context, owner *Owner, spec fleetv1.
 	}
 	login, err := s.readLogin(ctx, owner.Namespace, spec.HelmSecretName)
 	if err == nil {
-		accesses.general, err = s.chartAccess(ctx, owner, "charts", login)
+		accesses.general, err = s.chartAccess(ctx, owner, "charts", spec.HelmSecretName, login)
 	}
 	return accesses, err
 }
@@ -206,36 +208,43 @@ func parseLogins(text []byte) (logins map[string]helmLogin, err error) {
 }
 
 func (s *service) chartAccess(
-	ctx context.Context, owner *Owner, purpose string, login helmLogin,
+	ctx context.Context, owner *Owner, purpose, original string, login helmLogin,
 ) (access bundle.ChartAccess, err error) {
 	access = login.access()
 	if all := login.entries(); len(all) > 0 {
-		access.Secret, err = s.deriveSecret(ctx, owner, purpose, all)
+		access.Secret, err = s.deriveSecret(ctx, owner, purpose, original, all)
 	}
 	if len(login.CABundle) > 0 && err == nil {
-		access.AnonymousSecret, err = s.deriveSecret(ctx, owner, "CA for "+purpose, entries{caKey: login.CABundle})
+		access.AnonymousSecret, err = s.deriveSecret(ctx, owner, "CA for "+purpose, original, entries{caKey: login.CABundle})
 	}
 	return access, err
 }
 
 func derivedPrefix(owner *Owner) string { return owner.Name + "-pawl-" }
 
-// deriveSecret keeps a Secret that lives as long as the owner. Its name follows from
-// its purpose alone, so new credentials also reach the Releases that a rollout holds back.
-func (s *service) deriveSecret(ctx context.Context, owner *Owner, purpose string, data entries) (string, error) {
+// deriveSecret keeps a copy of the Secret named original, which lives as long as the owner. New credentials in that
+// Secret also reach the Releases that a rollout holds back. Those of another Secret must not, since they may be for
+// another address. So the name follows from the purpose for the first original, and from both for any later one.
+func (s *service) deriveSecret(ctx context.Context, owner *Owner, purpose, original string, data entries) (string, error) {
 	key := client.ObjectKey{Namespace: owner.Namespace, Name: derivedPrefix(owner) + string(records.DigestOf(purpose)[:10])}
 	var secret corev1.Secret
+	fill := func() {
+		secret.OwnerReferences, secret.Data = ownedBy(owner), data
+		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, originalAnnotation, original)
+	}
 	err := s.Live.Get(ctx, key, &secret)
-	switch {
+	switch copied, marked := secret.Annotations[originalAnnotation]; {
 	case apierrors.IsNotFound(err):
 		secret.ObjectMeta = metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: labelledFor(owner)}
-		secret.OwnerReferences, secret.Data = ownedBy(owner), data
+		fill()
 		err = s.Live.Create(ctx, &secret)
 	case err != nil:
 	case !belongsTo(&secret, owner):
 		err = fmt.Errorf("the Secret %s is not this %s's, which needs the name; rename or delete it", key.Name, owner.Kind)
-	case !maps.EqualFunc(secret.Data, data, bytes.Equal) || !metav1.IsControlledBy(&secret, owner):
-		secret.OwnerReferences, secret.Data = ownedBy(owner), data
+	case marked && copied != original:
+		return s.deriveSecret(ctx, owner, purpose+" from "+original, original, data)
+	case !marked || !maps.EqualFunc(secret.Data, data, bytes.Equal) || !metav1.IsControlledBy(&secret, owner):
+		fill()
 		err = s.Live.Update(ctx, &secret)
 	}
 	return key.Name, err

@@ -62,17 +62,17 @@ func (d *draft) settleRemovals() (due []removal) {
 		return nil
 	}
 	for _, r := range removals(d.owner, obsolete(d.sets, d.bundles, d.stopped), d.successors.wanted) {
+		awaited := d.successors.awaitedBy(r)
+		d.outcome.awaited = max(d.outcome.awaited, awaited)
 		switch token := vanishedToken(r.set); {
 		case r.uninstalls() && token != "" && !token.ConfirmedOn(d.owner):
 			unconfirmed = append(unconfirmed, r.set)
-		case r.uninstalls() && d.successors.awaited != "":
-			d.outcome.awaited = d.successors.awaited
-		default:
+		case awaited == "":
 			due = append(due, r)
 		}
 	}
 	if len(unconfirmed) > 0 {
-		d.outcome.unconfirmed, d.outcome.awaited = vanishedMessage(d.owner, unconfirmed), d.successors.awaited
+		d.outcome.unconfirmed = vanishedMessage(d.owner, unconfirmed)
 	}
 	return due
 }

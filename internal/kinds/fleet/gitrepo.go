@@ -82,6 +82,8 @@ func (g gitRepo) secrets() []string {
 	return []string{cmp.Or(g.Spec.ClientSecretName, defaultGitSecret), g.Spec.HelmSecretName, g.Spec.HelmSecretNameForPaths}
 }
 
+func (gitRepo) namedReleases() []client.ObjectKey { return nil }
+
 func (g gitRepo) unsupported() (warnings []string) {
 	spec := g.Spec
 	warnIf := func(set bool, warning string) {
@@ -127,7 +129,7 @@ func (g gitRepo) gather(ctx context.Context, s *service, at pin) (from inputs, e
 		return from, err
 	}
 	if access.added {
-		if from.base.GitSecret, err = s.deriveSecret(ctx, from.owner, "git", access.entries); err != nil {
+		if from.base.GitSecret, err = s.deriveSecret(ctx, from.owner, "git", access.secret, access.entries); err != nil {
 			return from, err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source"
+	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
 	"pawl.dev/pawl/internal/kinds/native"
 	"pawl.dev/pawl/internal/redact"
@@ -62,6 +63,9 @@ func (h helmOp) statusChange(to Status) (before, after any) {
 	}
 	isObserved := func(c fleetv1.Condition) bool { return c.Type == observed.Type }
 	to.Conditions = append(slices.DeleteFunc(slices.Clone(to.Conditions), isObserved), observed)
+	if _, stale := h.inherited(); stale {
+		to.Version = "" // Beside the new generation, it would pass for that one's.
+	}
 	return h.Status, fleetv1.HelmOpStatus{BundlesStatus: to.BundlesStatus, Version: to.Version}
 }
 
@@ -81,15 +85,24 @@ func (helmOp) unsupported() []string { return nil }
 
 func (h helmOp) secrets() []string { return []string{h.Spec.HelmSecretName} }
 
-// resolve asks only about a range. The first answer is the version that Fleet had chosen, so that a takeover moves nothing.
+func (h helmOp) namedReleases() []client.ObjectKey { return bundle.NamedReleases(h.HelmOp) }
+
+// inherited returns the status's version while there is no pin. It is stale if Pawl wrote it for an earlier spec.
+// Fleet's status does not say which spec it is about.
+func (h helmOp) inherited() (version string, stale bool) {
+	if stored, _ := pinOf(h); stored.UID == h.UID {
+		return "", false
+	}
+	observed := h.owner().Status.ObservedGeneration
+	return h.Status.Version, 0 < observed && observed < h.Generation
+}
+
+// resolve asks only about a range. The first answer is the version that Fleet had chosen, if the chart has it,
+// so that a takeover moves nothing.
 func (h helmOp) resolve(ctx context.Context, s *service, since time.Time, hurried bool) (Revision, error) {
 	b := bundle.OfHelmOp(h.HelmOp)
 	if declared := native.SourceRef(b.RemoteChart(bundle.ChartAccess{})); !declared.Floating() {
 		return Revision{Version: declared.Version}, nil
-	}
-	stored, _ := pinOf(h)
-	if stored.UID != h.UID && inRange(h.Status.Version, h.Spec.Helm.Version) {
-		return Revision{Version: h.Status.Version}, nil
 	}
 	login, err := h.login(ctx, s)
 	if err != nil {
@@ -102,8 +115,16 @@ func (h helmOp) resolve(ctx context.Context, s *service, since time.Time, hurrie
 	if credentials = credentials.Within(s.reachOf(h.Namespace)); hurried {
 		credentials = credentials.Hurried(since)
 	}
+	stored, _ := pinOf(h)
 	ref := native.SourceRef(b.RemoteChart(login.access())).From(stored.Version)
-	archive, err := s.Fetcher.Fetch(ctx, ref, credentials, time.Since(since))
+	first := ref
+	if version, stale := h.inherited(); !stale && inRange(version, ref.Version) {
+		first.Version = version
+	}
+	archive, err := s.Fetcher.Fetch(ctx, first, credentials, time.Since(since))
+	if first.Version != ref.Version && fault.ReasonOf(err) == source.ReasonChartNotFound {
+		archive, err = s.Fetcher.Fetch(ctx, ref, credentials, time.Since(since))
+	}
 	if err != nil {
 		var secrets redact.Redactor
 		secrets.Add(login.Password)
@@ -142,6 +163,6 @@ func (h helmOp) gather(ctx context.Context, s *service, at pin) (from inputs, er
 	from = inputs{
 		owner: h.owner(), bundles: []bundle.Bundle{bundle.OfHelmOp(op)}, base: bundle.Input{HelmOp: op, Version: at.Version},
 	}
-	from.charts.general, err = s.chartAccess(ctx, from.owner, "a HelmOp's chart", login)
+	from.charts.general, err = s.chartAccess(ctx, from.owner, "a HelmOp's chart", h.Spec.HelmSecretName, login)
 	return from, err
 }

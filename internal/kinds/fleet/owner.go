@@ -100,6 +100,8 @@ type particulars interface {
 	unsupported() []string
 	// secrets names those that the spec refers to.
 	secrets() []string
+	// namedReleases are those that the spec tells of without the source.
+	namedReleases() []client.ObjectKey
 
 	// resolve returns what the source named after since. If it is hurried, it does not wait for the source's backoff.
 	resolve(ctx context.Context, s *service, since time.Time, hurried bool) (Revision, error)

@@ -59,13 +59,14 @@ func (s *service) uninstall(ctx context.Context, owner *Owner, sets []*v1alpha1.
 	if err != nil {
 		return 0, err
 	}
-	s.notes.write(owner, func(n *note) { n.deletionAwaits = others.awaited })
-	s.notes.announce(owner.Namespace)
 	going := removals(owner, sets, others.wanted)
+	awaited := others.awaitedBy(going...)
+	s.notes.write(owner, func(n *note) { n.deletionAwaits = awaited })
+	s.notes.announce(owner.Namespace)
 	if slices.ContainsFunc(going, removal.uninstalls) {
 		if left := renameGrace - time.Since(owner.DeletionTimestamp.Time); left > 0 {
 			return min(left, renameGrace), nil
-		} else if others.awaited != "" {
+		} else if awaited != "" {
 			return deletionRecheck, nil
 		}
 	}

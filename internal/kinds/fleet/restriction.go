@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -144,11 +146,14 @@ func (r gitRepoRules) refusal(spec fleetv1.GitRepoSpec) error {
 // refusal also covers the charts of the targets, where Fleet does not look: they could take a Policy's Secret anywhere.
 func (r helmOpRules) refusal(spec fleetv1.HelmOpSpec) error {
 	r.applyDefaults(&spec)
-	checkChart := func(path string, helm *fleetv1.HelmOptions) error {
+	checkChart := func(at string, helm *fleetv1.HelmOptions) error {
 		if helm == nil {
 			return nil
 		}
-		return cmp.Or(r.unmatched(path+".helm.repo", helm.Repo, r.repos), r.unmatched(path+".helm.chart", helm.Chart, r.charts))
+		return cmp.Or(
+			r.unmatched(at+".helm.repo", helm.Repo, r.repos),
+			r.unmatched(at+".helm.chart", helm.Chart, r.charts),
+			r.checkAddress(at+".helm.chart", helm.Chart))
 	}
 	err := cmp.Or(
 		r.checkAccount(spec.ServiceAccount),
@@ -158,6 +163,19 @@ func (r helmOpRules) refusal(spec fleetv1.HelmOpSpec) error {
 		err = cmp.Or(err, checkChart(fmt.Sprintf("spec.targets[%d]", i), target.Helm))
 	}
 	return err
+}
+
+// checkAddress holds a chart that is an address to the patterns for repositories, which it would otherwise get around.
+// An archive also passes if its folder would as a repository.
+func (r helmOpRules) checkAddress(field, chart string) error {
+	if !strings.Contains(chart, "://") {
+		return nil
+	}
+	allowed := func(address string) bool { return r.unmatched(field, address, r.repos) == nil }
+	if folder, _ := path.Split(chart); strings.HasPrefix(chart, "http") && (allowed(folder) || allowed(folder[:len(folder)-1])) {
+		return nil
+	}
+	return r.unmatched("the repository of "+field, chart, r.repos)
 }
 
 func (r commonRules) checkAccount(account string) error {

@@ -62,6 +62,13 @@ func TestOnlyPoliciesBindHelmOps(t *testing.T) {
 		{"part of a repository", "helmOp: {allowedHelmRepoPatterns: [example]}", "helm: {repo: example.com}", "spec.helm.repo"},
 		{"a chart", "helmOp: {allowedChartPatterns: [web-.*]}", "helm: {chart: db}", "spec.helm.chart"},
 		{"a registry has no chart", "helmOp: {allowedChartPatterns: [web]}", "helm: {repo: 'oci://a/b'}", fine},
+		{"an archive elsewhere", "helmOp: {defaultHelmSecretName: a, allowedHelmRepoPatterns: ['https://a']}",
+			"helm: {chart: 'https://b/x.tgz'}", "the repository of spec.helm.chart"},
+		{"an archive elsewhere, and any chart", "helmOp: {allowedHelmRepoPatterns: ['https://a'], allowedChartPatterns: ['.*']}",
+			"helm: {chart: 'https://a.b/x.tgz'}", "the repository of spec.helm.chart"},
+		{"an archive in the repository", "helmOp: {allowedHelmRepoPatterns: ['https://a']}", "helm: {chart: 'https://a/x.tgz'}", fine},
+		{"a target's registry", "helmOp: {allowedHelmRepoPatterns: ['https://a/.*']}",
+			"helm: {chart: 'https://a/x.tgz'}, targets: [{helm: {chart: 'oci://b/x'}}]", "of spec.targets[0].helm.chart"},
 		{"a target", "helmOp: {allowedHelmRepoPatterns: [a]}", "helm: {repo: a}, targets: [{}, {helm: {repo: b}}]",
 			"spec.targets[1].helm.repo"},
 	} {

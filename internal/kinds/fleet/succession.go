@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,8 +44,10 @@ func (h helmReleases) overlap(set *v1alpha1.ReleaseSet) bool {
 // successors are the other owners of a namespace, to which a release may be moving.
 type successors struct {
 	wanted helmReleases
-	// awaited, unless it is empty, says which of them has yet to tell what it wants.
-	awaited string
+	// unread, unless it is empty, says which of them has yet to tell what it wants.
+	unread string
+	// claimed says, for a release on any cluster, which of them names it in a spec that has not become a set.
+	claimed map[client.ObjectKey]string
 }
 
 // successorsOf takes the commit that owner is at, or "" if it has none or is being deleted.
@@ -53,26 +56,55 @@ func (s *service) successorsOf(ctx context.Context, owner *Owner, commit string)
 	if err != nil {
 		return successors{}, err
 	}
-	found := successors{wanted: helmReleases{}}
+	found := successors{wanted: helmReleases{}, claimed: map[client.ObjectKey]string{}}
 	for _, other := range all {
-		refused := other.Status.Condition(fleetv1.ConditionAccepted).Status == metav1.ConditionFalse
-		if other.Ref() == owner.Ref() || !other.DeletionTimestamp.IsZero() || !s.inShard(other.Object) || refused {
-			continue
-		}
-		known := s.notes.read(other)
-		if known.result != nil {
-			maps.Copy(found.wanted, known.result.wanted)
-		}
-		if mayYetWant(other, known, owner, commit) {
-			awaited := fmt.Sprintf("waiting to uninstall until %s has been read, since a release may have moved there", other.Ref())
-			if known.pollErr != nil {
-				awaited += "; its poll fails, so correct or delete it"
-			}
-			// The greatest, so that the status does not follow the cache's order.
-			found.awaited = max(found.awaited, awaited)
+		if other.Ref() != owner.Ref() && other.DeletionTimestamp.IsZero() && s.inShard(other.Object) {
+			found.add(other, s.notes.read(other), owner, commit)
 		}
 	}
 	return found, nil
+}
+
+// add keeps the greatest of several messages, so that the status does not follow the cache's order.
+func (s *successors) add(other *Owner, known note, owner *Owner, commit string) {
+	refused := other.Status.Condition(fleetv1.ConditionAccepted).Status == metav1.ConditionFalse
+	last := known.result
+	if refused || last == nil || last.pin.Generation != other.Generation || last.err != nil || len(last.problems) > 0 {
+		for _, key := range other.namedReleases() {
+			s.claimed[key] = max(s.claimed[key], fmt.Sprintf(
+				"waiting to uninstall %s, since %s names that release and has yet to take it over; "+
+					"if it is stalled, correct or delete it", key, other.Ref()))
+		}
+	}
+	if refused {
+		return
+	}
+	if last != nil {
+		maps.Copy(s.wanted, last.wanted)
+	}
+	if mayYetWant(other, known, owner, commit) {
+		unread := fmt.Sprintf("waiting to uninstall until %s has been read, since a release may have moved there", other.Ref())
+		if known.pollErr != nil {
+			unread += "; its poll fails, so correct or delete it"
+		}
+		s.unread = max(s.unread, unread)
+	}
+}
+
+// awaitedBy says for which of them some removals must wait, or returns "".
+func (s *successors) awaitedBy(going ...removal) (awaited string) {
+	for _, r := range going {
+		if !r.uninstalls() {
+			continue
+		}
+		awaited = max(awaited, s.unread)
+		for cluster, at := range placementsOf(r.set) {
+			if !slices.Contains(r.spared, cluster) {
+				awaited = max(awaited, s.claimed[client.ObjectKey{Namespace: at.TargetNamespace, Name: at.ReleaseName}])
+			}
+		}
+	}
+	return awaited
 }
 
 // chartNames holds, for each release of a namespace's bundles, the name that a chart made of its files has.

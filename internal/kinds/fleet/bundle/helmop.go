@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/chart/source"
@@ -34,6 +36,15 @@ func OfHelmOp(op *fleetv1.HelmOp) Bundle {
 		b.Warnings = warnings
 	}
 	return b
+}
+
+// NamedReleases returns the releases that a HelmOp could have on any cluster, even if it is refused.
+func NamedReleases(op *fleetv1.HelmOp) (all []types.NamespacedName) {
+	b := OfHelmOp(op)
+	for _, block := range b.blocks() {
+		all = append(all, b.releaseKey(merge(b.config.options, *block.options), ""))
+	}
+	return all
 }
 
 // RemoteChart returns the address of a HelmOp's chart, which its targets may replace. The bundle must have no Err.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	fleetv1 "pawl.dev/pawl/api/fleet/v1alpha1"
@@ -32,14 +33,22 @@ var keepCRDs = v1alpha1.Patch{
 	Patch:    "metadata:\n  annotations:\n    helm.sh/resource-policy: keep\n",
 }
 
+// releaseKey takes merged options, and the GitRepo's targetNamespace.
+func (b *Bundle) releaseKey(o options, targetNamespace string) types.NamespacedName {
+	return types.NamespacedName{
+		Namespace: cmp.Or(targetNamespace, o.Namespace, o.DefaultNamespace, defaultNamespace),
+		Name:      cmp.Or(o.helm().ReleaseName, Normalise(b.Name)),
+	}
+}
+
 // releaseSpec translates merged options, apart from the values and the account.
 func (b *Bundle) releaseSpec(o options, in Input) (v1alpha1.ReleaseSpec, error) {
 	helm := o.helm()
-	namespace := cmp.Or(in.repo().TargetNamespace, o.Namespace)
+	at := b.releaseKey(o, in.repo().TargetNamespace)
 	spec := v1alpha1.ReleaseSpec{
-		ReleaseName:       cmp.Or(helm.ReleaseName, Normalise(b.Name)),
-		TargetNamespace:   cmp.Or(namespace, o.DefaultNamespace, defaultNamespace),
-		ForceNamespace:    namespace != "",
+		ReleaseName:       at.Name,
+		TargetNamespace:   at.Namespace,
+		ForceNamespace:    cmp.Or(in.repo().TargetNamespace, o.Namespace) != "",
 		CreateNamespace:   ptr.Deref(o.CreateNamespace, true) && !in.Policy.NoNamespaceCreation,
 		NamespaceMetadata: b.namespaceMetadata(),
 		DependsOn:         dependencies(b.config.DependsOn),
