@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	applyv1 "k8s.io/client-go/applyconfigurations/core/v1"
@@ -98,6 +99,17 @@ func TestAnUninstallSparesASuccessorWithItsRecordsElsewhere(t *testing.T) {
 	finish()
 	old.await("deletion", func(object *helmv2.HelmRelease) bool { return object == nil })
 	h.Want(w.Env, "the successor's object", w.Value("settings"), "none")
+}
+
+func TestAnUninstallDeletesWhatWasRestoredFromAnotherCluster(t *testing.T) {
+	w, _ := start(t)
+	w.push("1.0.0", h.ConfigMap("settings"))
+	r := w.declare("app", "").ready(1)
+	w.Kubectl("", "annotate", "--overwrite", "configmap", "settings", "pawl.dev/created-under=999999999999")
+	time.Sleep(time.Second) // Timestamps have whole seconds.
+	w.Delete(r.stub())
+	r.await("deletion", func(object *helmv2.HelmRelease) bool { return object == nil })
+	h.Want(w.Env, "the object", w.Value("settings"), "absent")
 }
 
 func TestAHookIsItsReleasesOwnWhereverTheRecordsAre(t *testing.T) {

@@ -39,16 +39,16 @@ func (s *Session) prepareFlux(ctx context.Context, front *flux.FrontEnd) {
 	})
 }
 
-// tunnel reaches an artifact on a Service. A tenant can write its address, and must not steer the user's rights to any pod.
+// tunnel reaches an artifact on a Service.
 func (s *Session) tunnel(host string) source.Dial {
 	service, isService := forward.ServiceAt(host)
 	if !isService {
 		return nil
 	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		if service.Namespace != s.loadFlux() && !s.options.TrustCluster {
-			return nil, fault.Permanent(source.ReasonSourceUnavailable, "the artifact is on Service %s, outside Flux's namespace %s; "+
-				"to port-forward there with your own rights, run pawl diff with --trust", service, s.loadFlux())
+		if !flux.HasArtifacts(service, s.loadFlux()) && !s.options.TrustCluster {
+			return nil, fault.Permanent(source.ReasonSourceUnavailable, "the artifact is on Service %s, not on a source-* of "+
+				"Flux's namespace %s; to port-forward there with your own rights, run pawl diff with --trust", service, s.loadFlux())
 		}
 		conn, err := s.forward.DialContext(ctx, network, address)
 		if err != nil {
@@ -77,6 +77,8 @@ func userIsRefused(intent *release.Intent, err error) bool {
 	switch account := cmp.Or(intent.Target.Account, intent.Account); fault.ReasonOf(err) {
 	case release.ReasonForbidden:
 		return !strings.Contains(err.Error(), fmt.Sprintf("User %q", serviceaccount.MakeUsername(account.Namespace, account.Name)))
+	case flux.ReasonAccessDenied:
+		return strings.Contains(err.Error(), "is forbidden")
 	case release.ReasonKubeConfigMissing:
 		return strings.Contains(err.Error(), "may not read")
 	}

@@ -27,8 +27,6 @@ import (
 const (
 	// leaseName is helm-controller's. That of a shard has a suffix.
 	leaseName = controllerName + "-leader-election"
-	// sourcePrefix starts the names of the Services that serve artifacts.
-	sourcePrefix = "source-"
 	// stillRuns starts the message with which Pawl stands back.
 	stillRuns = "Flux's helm-controller still runs"
 )
@@ -56,29 +54,29 @@ func watchInstallation(mgr manager.Manager, namespace string) (*installation, er
 			return nil, err
 		}
 	}
-	egress.Reserve(found.servesArtifacts)
+	egress.Reserve(found.isOpenedToPawl)
 	return found, mgr.Add(found)
 }
 
 // GetCache makes the manager start the watches before any reconciler.
 func (i *installation) GetCache() cache.Cache { return i.Cache }
 
-// servesArtifacts reports whether an address is that of source-controller or its like. They ask for no login,
+// isOpenedToPawl reports whether an address is that of a Service that Pawl needs. They ask for no login,
 // so a tenant's Release could otherwise name another tenant's private chart there.
-func (i *installation) servesArtifacts(address netip.Addr) bool {
+func (i *installation) isOpenedToPawl(address netip.Addr) bool {
 	services, endpoints, ctx := &corev1.ServiceList{}, &discoveryv1.EndpointSliceList{}, context.Background()
 	if errors.Join(i.List(ctx, services, client.UnsafeDisableDeepCopy), i.List(ctx, endpoints, client.UnsafeDisableDeepCopy)) != nil {
 		return true // Nothing is fetched before the watches have started.
 	}
 	var addresses []string
 	for _, service := range services.Items {
-		if strings.HasPrefix(service.Name, sourcePrefix) {
+		if isNeeded(service.Name) {
 			addresses = append(addresses, service.Spec.ClusterIPs...)
 		}
 	}
 	for _, slice := range endpoints.Items {
 		for _, endpoint := range slice.Endpoints {
-			if strings.HasPrefix(slice.Labels[discoveryv1.LabelServiceName], sourcePrefix) {
+			if isNeeded(slice.Labels[discoveryv1.LabelServiceName]) {
 				addresses = append(addresses, endpoint.Addresses...)
 			}
 		}

@@ -37,9 +37,19 @@ const (
 // neededServices begin the names of those that have artifacts or take events.
 var neededServices = []string{"source-controller", "source-watcher", "notification-controller"}
 
-// Tunnel is that of source.Options. Only Flux's own namespace is reached in that way, since a tenant can write an address.
+func isNeeded(service string) bool {
+	return slices.ContainsFunc(neededServices, func(name string) bool { return strings.HasPrefix(service, name) })
+}
+
+// HasArtifacts reports whether a Service is source-controller's or its like, for a Flux in that namespace.
+// A tenant can write an artifact's address, and must not steer a port-forward to any other pod.
+func HasArtifacts(service client.ObjectKey, namespace string) bool {
+	return service.Namespace == namespace && strings.HasPrefix(service.Name, "source-")
+}
+
+// Tunnel is that of source.Options.
 func (f *FrontEnd) Tunnel(host string) source.Dial {
-	if service, isService := forward.ServiceAt(host); isService && service.Namespace == f.namespace() && f.PodNamespace == "" {
+	if service, _ := forward.ServiceAt(host); HasArtifacts(service, f.namespace()) && f.PodNamespace == "" {
 		return f.forwarder.DialContext
 	}
 	return nil
@@ -47,8 +57,8 @@ func (f *FrontEnd) Tunnel(host string) source.Dial {
 
 // transportTo returns the one for an address of notification-controller.
 func (f *FrontEnd) transportTo(host string) http.RoundTripper {
-	if dial := f.Tunnel(host); dial != nil {
-		return &http.Transport{DialContext: dial, DisableKeepAlives: true}
+	if service, _ := forward.ServiceAt(host); service.Namespace == f.namespace() && f.PodNamespace == "" {
+		return &http.Transport{DialContext: f.forwarder.DialContext, DisableKeepAlives: true}
 	}
 	return http.DefaultTransport
 }
@@ -63,8 +73,7 @@ func Openings(ctx context.Context, api client.Reader, flux, pawl string) (wanted
 		}
 	}
 	for _, service := range services.Items {
-		isNeeded := slices.ContainsFunc(neededServices, func(name string) bool { return strings.HasPrefix(service.Name, name) })
-		if shut := shutBy(service, deployments.Items, policies.Items); isNeeded && len(shut) > 0 {
+		if shut := shutBy(service, deployments.Items, policies.Items); isNeeded(service.Name) && len(shut) > 0 {
 			wanted = append(wanted, opening(service, pawl, shut))
 		}
 	}

@@ -143,7 +143,7 @@ func (f FrontEnd) asNotedOn(declared *helmv2.HelmRelease) *FrontEnd {
 	f.asUser = true
 	noted, err := parseSettings(strings.Fields(declared.Annotations[settingsAnnotation]))
 	if err == nil && f.ServerOf(declared) == kinds.Pawl {
-		f.DefaultServiceAccount, f.Gates = noted.DefaultServiceAccount, noted.Gates
+		f.DefaultServiceAccount, f.Gates = cmp.Or(f.DefaultServiceAccount, noted.DefaultServiceAccount), noted.Gates
 	}
 	return &f
 }

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	helmv2 "pawl.dev/pawl/api/flux/helm/v2"
 )
@@ -68,6 +69,18 @@ func TestHelmControllersSettingsCarryOver(t *testing.T) {
 		}
 		if !strings.Contains(remark, test.remark) || (remark != "" && test.remark == "") {
 			t.Errorf("%s: remarks %q, want %q", test.shards, remark, test.remark)
+		}
+	}
+}
+
+func TestAForgedNoteDoesNotLiftTheDefaultAccount(t *testing.T) {
+	declared := &helmv2.HelmRelease{}
+	declared.Status.Conditions = []metav1.Condition{{Type: helmv2.ConditionPawl}}
+	for _, note := range []string{"", "--default-service-account=other"} {
+		declared.Annotations = map[string]string{settingsAnnotation: note}
+		front := FrontEnd{Options: Options{DefaultServiceAccount: "tenant"}}
+		if got := front.asNotedOn(declared).accountOf(declared).Name; got != "tenant" {
+			t.Errorf("with the note %q, a command acts as %q", note, got)
 		}
 	}
 }

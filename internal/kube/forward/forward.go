@@ -12,7 +12,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -55,7 +57,7 @@ func (d *Dialer) DialContext(ctx context.Context, _, address string) (conn net.C
 	service, _ := ServiceAt(host)
 	pod, target, err := d.backend(ctx, service, port)
 	if err == nil {
-		conn, err = d.open(pod, target)
+		conn, err = d.open(ctx, pod, target)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("port-forward to Service %s: %w", service, err)
@@ -103,10 +105,19 @@ func isReady(pod corev1.Pod) bool {
 	})
 }
 
-func (d *Dialer) open(pod *corev1.Pod, port int32) (net.Conn, error) {
+// handshakeTimeout bounds what client-go's dialers, which take no context, would wait for without end.
+const handshakeTimeout = 30 * time.Second
+
+func (d *Dialer) open(ctx context.Context, pod *corev1.Pod, port int32) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	config := rest.CopyConfig(d.config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return promhttp.RoundTripperFunc(func(r *http.Request) (*http.Response, error) { return next.RoundTrip(r.WithContext(ctx)) })
+	})
 	url := d.core.RESTClient().Post().Resource("pods").Namespace(pod.Namespace).Name(pod.Name).SubResource("portforward").URL()
-	transport, upgrader, err := spdy.RoundTripperFor(d.config)
-	overWebSocket, webSocketErr := portforward.NewSPDYOverWebsocketDialerForStreaming(url, d.config)
+	transport, upgrader, err := spdy.RoundTripperFor(config)
+	overWebSocket, webSocketErr := portforward.NewSPDYOverWebsocketDialerForStreaming(url, config)
 	if err = cmp.Or(err, webSocketErr); err != nil {
 		return nil, err
 	}

@@ -43,6 +43,8 @@ type tombstone struct {
 	PawlReads bool                  `json:"pawlReads,omitempty"`
 	Remote    *release.Remote       `json:"remote,omitempty"`
 	Target    release.TargetAccount `json:"target,omitzero"`
+	// NoPrograms is release.Rights.NoKubeconfigAccess.
+	NoPrograms bool `json:"noPrograms,omitempty"`
 
 	// Version is the last resourceVersion of the release's head.
 	Version string                 `json:"version"`
@@ -78,7 +80,7 @@ func (o *operation) leaveTombstone(ctx context.Context) error {
 	}
 	text := records.Marshal(tombstone{
 		Format: tombstoneFormat, Owner: intent.Owner, Name: intent.Name, Release: intent.Release, Driver: intent.Driver,
-		Storage: intent.StorageNamespace, PawlReads: intent.PawlReadsReferences,
+		Storage: intent.StorageNamespace, PawlReads: intent.PawlReadsReferences, NoPrograms: intent.NoKubeconfigAccess,
 		Account: intent.Account, Trusted: intent.Trusted, Remote: intent.Remote, Target: intent.Target,
 		Version: o.head().ResourceVersion, Absent: records.Fitting(absent, maxTombstoneBytes),
 	})
@@ -135,7 +137,7 @@ func (t *Tombstones) Read(ctx context.Context, name string) (*Uninstalled, error
 		Spec:     release.Spec{Release: stone.Release, Driver: stone.Driver, StorageNamespace: stone.Storage},
 		Rights: release.Rights{
 			Account: stone.Account, Trusted: stone.Trusted, PawlReadsReferences: stone.PawlReads,
-			Remote: stone.Remote, Target: stone.Target,
+			Remote: stone.Remote, Target: stone.Target, NoKubeconfigAccess: stone.NoPrograms,
 		},
 	}, secret.CreationTimestamp.Time
 	return &Uninstalled{intent, absences(stone.Absent, stone.Version, left), left.Add(longestFlight)}, nil

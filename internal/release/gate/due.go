@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -22,8 +23,9 @@ func IsRemovable(v *release.View, live *manifest.Object) bool {
 
 // isSuccessors recognises an object that was created for a record which is younger than the head's uninstall.
 // That is a release of the same name whose records are in another namespace, and Helm's marks do not tell the two apart.
-func isSuccessors(history records.History, live *manifest.Object) bool {
-	if !history.Uninstalling() {
+// An object that was restored from a backup has another cluster's resourceVersion, but is older than the deletion.
+func isSuccessors(history records.History, deleted time.Time, live *manifest.Object) bool {
+	if !history.Uninstalling() || live.GetCreationTimestamp().Time.Before(deleted) {
 		return false
 	}
 	createdUnder := manifest.Annotation(live, manifest.CreatedUnderAnnotation)
@@ -58,7 +60,7 @@ func readOwned(ctx context.Context, v *release.View, candidates []*manifest.Obje
 		return nil, err
 	}
 	live = slices.DeleteFunc(live, func(object *manifest.Object) bool {
-		return object == nil || manifest.ReleaseOf(object) != v.Intent.Release || isSuccessors(v.History, object)
+		return object == nil || manifest.ReleaseOf(object) != v.Intent.Release || isSuccessors(v.History, v.Intent.Deleted, object)
 	})
 	for i, err := range unserved {
 		// The objects of an aggregated API that is down go with its APIService.

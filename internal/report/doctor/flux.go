@@ -86,7 +86,8 @@ func (f *fluxCheck) checkBeside() {
 		}
 	}
 	f.add(OtherWriter, deploymentKey(f.setup.Namespace, "helm-controller"), "Pawl leaves every HelmRelease alone: "+f.stillRuns+".",
-		"Stop helm-controller, and Pawl takes over by itself. Or to stay with it, take flux out of Pawl's --compat.", commands...)
+		"Stop helm-controller, and Pawl takes over by itself. Or to stay with it, take flux out of Pawl's --compat, "+
+			"and delete the NetworkPolicies with the label pawl.dev/admits.", commands...)
 }
 
 func (f *fluxCheck) checkLockdown() {
