@@ -27,7 +27,7 @@ HUB_PACKAGES := $(call packages,fleet rollout store/migrate clusters install)
 PLANELESS_PACKAGES := $(call packages,store/conformance store/trouble store/serve docs)
 # Then the longest run one by one. Beside them run those that start two, and after those the rest, in pairs and longest first.
 LONG_PACKAGES := $(call packages,e2e faults)
-DOUBLE_PACKAGES := $(call packages,cli store/faults)
+DOUBLE_PACKAGES := $(call packages,cli flux store/faults)
 EARLY_PACKAGES := $(call packages,k0s limits charts differential drift)
 CLUSTER_PACKAGES = $(shell go list ./test/... ./cmd/devcluster ./internal/devcluster)
 LATE_PACKAGES = $(filter-out $(HUB_PACKAGES) $(PLANELESS_PACKAGES) $(LONG_PACKAGES) $(DOUBLE_PACKAGES) $(EARLY_PACKAGES),\

@@ -94,18 +94,18 @@ func condition(object *helmv2.HelmRelease, conditionType string) (none metav1.Co
 	return *found
 }
 
-// awaitCondition waits for one such as "Ready=False UpgradeFailed", whose message has each of parts, and returns that message.
-func (r helmRelease) awaitCondition(want string, parts ...string) string {
+// awaitCondition waits for one such as "Ready=False UpgradeFailed", whose message has each of parts.
+func (r helmRelease) awaitCondition(want string, parts ...string) {
 	r.w.T.Helper()
 	conditionType, _, _ := strings.Cut(want, "=")
-	return condition(r.await(fmt.Sprint(want, parts), func(object *helmv2.HelmRelease) bool {
+	r.await(fmt.Sprint(want, parts), func(object *helmv2.HelmRelease) bool {
 		found := condition(object, conditionType)
 		matches := fmt.Sprintf("%s=%s %s", found.Type, found.Status, found.Reason) == want
 		for _, part := range parts {
 			matches = matches && strings.Contains(found.Message, part)
 		}
 		return matches
-	}), conditionType).Message
+	})
 }
 
 // ready waits until the present generation is Ready, with that revision as the newest, and nothing is under way.
@@ -134,7 +134,7 @@ func (r helmRelease) remove() helmRelease {
 }
 
 // awaitPosted waits until notification-controller has had just these reasons, in order and separated by spaces.
-func (r helmRelease) awaitPosted(want string) helmRelease {
+func (r helmRelease) awaitPosted(want string) {
 	r.w.T.Helper()
 	var reasons []string
 	h.Poll(func() bool {
@@ -147,7 +147,6 @@ func (r helmRelease) awaitPosted(want string) helmRelease {
 	if got := strings.Join(reasons, " "); got != want {
 		r.w.T.Fatalf("posted %q, want %q: %+v", got, want, r.w.receiver.Events(r.Name))
 	}
-	return r
 }
 
 // stalled waits until the last try has failed, and nothing is to follow it.
@@ -161,7 +160,7 @@ func (r helmRelease) stalled(history string) helmRelease {
 }
 
 // wantConditions checks those that Flux knows, in the form "Ready=True InstallSucceeded, Released=…" and in order of type.
-func (r helmRelease) wantConditions(want string) helmRelease {
+func (r helmRelease) wantConditions(want string) {
 	r.w.T.Helper()
 	var got []string
 	for _, found := range r.get().Status.Conditions {
@@ -171,7 +170,6 @@ func (r helmRelease) wantConditions(want string) helmRelease {
 	}
 	slices.Sort(got)
 	h.Want(r.w.Env, "conditions", strings.Join(got, ", "), want)
-	return r
 }
 
 // follow records each state of the object, and returns those up to the present one.

@@ -26,21 +26,27 @@ type scene struct {
 	controller *h.Controller
 }
 
-func newScene(t *testing.T, values observer.Values) *scene {
-	t.Parallel()
-	e := h.New(t)
-	watching, err := observer.Start(t.Context(), h.Cluster.Config, h.Cluster.Node, observer.Releases)
+// observe moves e to a new namespace, with the observer's chart on offer.
+func observe(e *h.Env, kind observer.Declarations) *scene {
+	watching, err := observer.Start(e.T.Context(), h.Cluster.Config, h.Cluster.Node, kind)
 	e.Must(err)
 	e.Namespace += "-observed"
-	s := &scene{Env: e, Subject: watching.Observe(e.Namespace), controller: e.StartController()}
+	s := &scene{Env: e, Subject: watching.Observe(e.Namespace)}
 	e.CreateNamespace(e.Namespace)
-	e.Repo.Add("probe", "1.0.0", sourcetest.Archive(t, observer.Chart()))
+	e.Repo.Add("probe", "1.0.0", sourcetest.Archive(e.T, observer.Chart()))
+	return s
+}
+
+func newScene(t *testing.T, values observer.Values) *scene {
+	t.Parallel()
+	s := observe(h.New(t), observer.Releases)
+	s.controller = s.StartController()
 	spec := func(value string) string {
 		values.Value = value
 		text, _ := json.Marshal(values)
 		return "{chart: {name: probe}, waitForJobs: true, values: " + string(text) + "}"
 	}
-	s.release = e.Declare("app", spec("v1")).AwaitReady().Edit(spec("v2")).AwaitReady()
+	s.release = s.Declare("app", spec("v1")).AwaitReady().Edit(spec("v2")).AwaitReady()
 	s.wantSound()
 	return s
 }
