@@ -72,14 +72,13 @@ func (r helmRelease) request(token string, further ...string) helmRelease {
 }
 
 // await waits until done is true of the object, which may be nil.
-func (r helmRelease) await(what string, done func(*helmv2.HelmRelease) bool) *helmv2.HelmRelease {
+func (r helmRelease) await(what string, done func(*helmv2.HelmRelease) bool) {
 	r.w.T.Helper()
 	var last *helmv2.HelmRelease
 	if !h.Poll(func() bool { last = r.get(); return done(last) }) {
 		status, _ := yaml.Marshal(cmp.Or(last, r.stub()).Status)
 		r.w.T.Fatalf("gave up waiting for %s: %s; history: %s; status:\n%s", r.ObjectKey, what, r.release.History(), status)
 	}
-	return last
 }
 
 // condition returns one that is about the present generation, or else the zero one.

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	helmv2 "pawl.dev/pawl/api/flux/helm/v2"
+	"pawl.dev/pawl/test/internal/clock"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -106,7 +107,7 @@ func TestAnUninstallDeletesWhatWasRestoredFromAnotherCluster(t *testing.T) {
 	w.push("1.0.0", h.ConfigMap("settings"))
 	r := w.declare("app", "").ready(1)
 	w.Kubectl("", "annotate", "--overwrite", "configmap", "settings", "pawl.dev/created-under=999999999999")
-	time.Sleep(time.Second) // Timestamps have whole seconds.
+	clock.Elapse(time.Second) // Timestamps have whole seconds.
 	w.Delete(r.stub())
 	r.await("deletion", func(object *helmv2.HelmRelease) bool { return object == nil })
 	h.Want(w.Env, "the object", w.Value("settings"), "absent")

@@ -1,6 +1,10 @@
 package flux
 
-import "testing"
+import (
+	"testing"
+
+	"pawl.dev/pawl/internal/kube/forward"
+)
 
 func TestOnlyFluxsSourcesAreTunnelledTo(t *testing.T) {
 	for host, want := range map[string]bool{
@@ -10,7 +14,7 @@ func TestOnlyFluxsSourcesAreTunnelledTo(t *testing.T) {
 		"source-controller.tenant.svc":                     false,
 		"source-controller.flux-system.example.com":        false,
 	} {
-		if got := (&FrontEnd{}).Tunnel(host) != nil; got != want {
+		if got := (&FrontEnd{running: &running{forwarder: &forward.Dialer{}}}).Tunnel(host) != nil; got != want {
 			t.Errorf("%s: tunnelled is %t, want %t", host, got, want)
 		}
 	}

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,13 +50,6 @@ type Client struct {
 	catalog *catalog
 	// installer is the field manager of what charts declare.
 	installer string
-}
-
-// ApplyingAs returns a client whose applies have another field manager, which is FluxManager or "" for Helm's.
-func (c *Client) ApplyingAs(installer string) *Client {
-	other := *c
-	other.installer = cmp.Or(installer, helmManager)
-	return &other
 }
 
 // Snapshot returns what the cluster serves.

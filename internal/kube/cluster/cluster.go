@@ -2,6 +2,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -33,7 +34,7 @@ type Cluster struct {
 	catalog   *catalog
 
 	mutex   sync.Mutex
-	clients map[Account]*Client
+	clients map[actor]*Client
 }
 
 // Account is a service account. The zero Account stands for Pawl's own rights.
@@ -58,14 +59,25 @@ func New(config *rest.Config) (*Cluster, error) {
 		return nil, err
 	}
 	apis := &catalog{client: discoverer}
-	return &Cluster{config: config, transport: roundTripper, catalog: apis, clients: map[Account]*Client{}}, nil
+	return &Cluster{config: config, transport: roundTripper, catalog: apis, clients: map[actor]*Client{}}, nil
+}
+
+// actor is what sets one client apart from another.
+type actor struct {
+	account   Account
+	installer string
 }
 
 // As returns a client that has the rights of account and no others.
-func (c *Cluster) As(account Account) (*Client, error) {
+func (c *Cluster) As(account Account) (*Client, error) { return c.Applying(account, "") }
+
+// Applying is As for a field manager, which is FluxManager or "" for Helm's.
+// The same arguments give the same client, so that a caller can tell when a release's rights have changed.
+func (c *Cluster) Applying(account Account, installer string) (*Client, error) {
+	key := actor{account, cmp.Or(installer, helmManager)}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if client, known := c.clients[account]; known {
+	if client, known := c.clients[key]; known {
 		return client, nil
 	}
 	connection := &http.Client{Transport: c.transport, Timeout: requestTimeout}
@@ -73,7 +85,7 @@ func (c *Cluster) As(account Account) (*Client, error) {
 		identity := transport.ImpersonationConfig{UserName: "system:serviceaccount:" + account.Namespace + ":" + account.Name}
 		connection.Transport = transport.NewImpersonatingRoundTripper(identity, c.transport)
 	}
-	client := &Client{Account: account, catalog: c.catalog, installer: helmManager}
+	client := &Client{Account: account, catalog: c.catalog, installer: key.installer}
 	var err error
 	if client.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(c.config), connection); err != nil {
 		return nil, err
@@ -87,7 +99,7 @@ func (c *Cluster) As(account Account) (*Client, error) {
 	if client.Core, err = corev1client.NewForConfigAndClient(typed, connection); err != nil {
 		return nil, err
 	}
-	c.clients[account] = client
+	c.clients[key] = client
 	return client, nil
 }
 

@@ -32,7 +32,7 @@ type Takeover struct {
 }
 
 // ChangesHands reports whether fields of an object are Helm's, or the predecessor's, other than through
-// the apply of installer, which is as for ApplyingAs.
+// the apply of installer, which is as for Cluster.Applying.
 func ChangesHands(live *manifest.Object, installer, predecessor string) bool {
 	return slices.ContainsFunc(entriesIn(live), func(entry fieldsEntry) bool {
 		updates := entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == ""

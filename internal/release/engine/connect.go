@@ -47,7 +47,6 @@ func (p *pass) connect(ctx context.Context) release.Result {
 	if p.client, err = p.actAsRelease(ctx); err != nil {
 		return release.ResultOf(err)
 	}
-	p.client = p.client.ApplyingAs(intent.FieldManager)
 	p.Cluster, p.drift.Watcher = p.client, p.site.Watcher
 	p.records.Connect(records.NewStore(p.client.Core, p.client.Metadata, intent.Location()), p.site.Mirrors[intent.Driver])
 	// Redacting twice must not hide the word in the mark itself.
@@ -79,7 +78,7 @@ func (p *pass) findSite(ctx context.Context) release.Result {
 
 func (p *pass) actAsRelease(ctx context.Context) (*cluster.Client, error) {
 	if !p.Intent.HasTargetRights() {
-		return p.site.Cluster.As(p.Intent.Account)
+		return p.site.Cluster.Applying(p.Intent.Account, p.Intent.FieldManager)
 	}
 	if p.Intent.Remote == nil && !p.Intent.Trusted {
 		return nil, fault.Permanent(release.ReasonForbidden,
@@ -93,7 +92,7 @@ func (p *pass) actAsRelease(ctx context.Context) (*cluster.Client, error) {
 			target.Account = cluster.Account{}
 		}
 	}
-	return p.site.Cluster.As(target.Account)
+	return p.site.Cluster.Applying(target.Account, p.Intent.FieldManager)
 }
 
 // openRemote reads the kubeconfig each time, since the right to read it is what entitles a declaration to the cluster.
