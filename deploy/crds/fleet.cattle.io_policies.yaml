@@ -77,8 +77,9 @@ spec:
                 nullable: true
                 type: array
               allowedHelmRepoPatterns:
-                description: AllowedHelmRepoPatterns are regular expressions, one
-                  of which must match all of each helm.repo that is set.
+                description: |-
+                  AllowedHelmRepoPatterns are regular expressions, one of which must match all of each helm.repo that is set.
+                  An address in helm.chart must match one too, whole or by its folder.
                 items:
                   type: string
                 nullable: true

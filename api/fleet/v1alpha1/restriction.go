@@ -83,6 +83,7 @@ type HelmOpRules struct {
 	// +nullable
 	AllowedHelmSecretNames []string `json:"allowedHelmSecretNames,omitempty"`
 	// AllowedHelmRepoPatterns are regular expressions, one of which must match all of each helm.repo that is set.
+	// An address in helm.chart must match one too, whole or by its folder.
 	// +nullable
 	AllowedHelmRepoPatterns []string `json:"allowedHelmRepoPatterns,omitempty"`
 	// AllowedChartPatterns are the same for helm.chart.
