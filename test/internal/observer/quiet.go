@@ -15,6 +15,8 @@ func (s *story) checkOutcome(found *Violations) {
 	stored := s.stored()
 	if s.release == nil {
 		switch keeps := len(s.declarations) > 0 && s.declarations[len(s.declarations)-1].keepsHistory; {
+		case len(stored) == 1 && stored[0].unadopted && stored[0].Info.Status == statusDeployed:
+			// A declaration that went before it had adopted the release has no claim on it.
 		case !keeps && len(stored) > 0:
 			found.add(LeavesNone, "the declaration is gone and its records are not: %s", summarize(stored))
 		case keeps && (len(stored) < len(s.revisions) || (len(stored) > 0 && stored[len(stored)-1].uninstalled == 0)):

@@ -25,6 +25,8 @@ type revision struct {
 	verb    string
 	// byHelm is set if the helm CLI created it.
 	byHelm bool
+	// unadopted is set while such a record has no stamp of Pawl's.
+	unadopted bool
 	// written is set by any write after the creation.
 	written bool
 	// lost is set on the head of a history that a person deleted.
@@ -44,7 +46,7 @@ func (s *story) takeRecord(secret *object, gone bool) string {
 	index := slices.IndexFunc(s.revisions, func(r *revision) bool { return r.uid == secret.GetUID() })
 	switch {
 	case index < 0:
-		created := &revision{record: now, uid: secret.GetUID(), byHelm: journal == "", created: at}
+		created := &revision{record: now, uid: secret.GetUID(), byHelm: journal == "", unadopted: journal == "", created: at}
 		if err := created.parse(); err != nil {
 			s.broken.add(OrdinaryHelm, "revision %d holds what is not a manifest: %v", now.Version, err)
 			return err.Error()
@@ -59,6 +61,9 @@ func (s *story) takeRecord(secret *object, gone bool) string {
 		s.revisions[index].removed = at
 	default:
 		s.revisions[index].written = true
+		if secret.GetLabels()["pawl.dev/stamp"] != "" {
+			s.revisions[index].unadopted = false
+		}
 		s.advance(s.revisions[index], now, at)
 	}
 	return fmt.Sprintf("%s, value %s, %q %s", now.Info.Status, now.Config.Value, now.Info.Description, progressIn(journal))
