@@ -3,7 +3,9 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )
 
@@ -121,6 +124,27 @@ func TestMisspeltValueKeepsABoundClaimUntilItIsTakenUpAgain(t *testing.T) {
 	e.Declare("web", "{wait: false, "+withPersistence+"}").AwaitReady().WantHistory("1 deployed")
 	wantSame(e, claim)
 	h.Want(e, "doctor still tells of it", strings.Contains(e.Pawl("doctor"), command), false)
+}
+
+func TestAClaimIsTakenUpAlthoughThatIsRefusedAtFirst(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Publish("1.0.0", h.ConfigMap("settings"), enabled(h.Claim("data")))
+	proxy, _ := startBehindProxy(e)
+	web := e.Declare("web", withPersistence).AwaitReady()
+	claim := boundClaim(e, e.Key("data"), 0)
+	web.Edit(misspelt).AwaitReady()
+
+	var refused atomic.Bool
+	proxy.SetPolicy(func(request faultproxy.Request) faultproxy.Fault {
+		if request.Resource == "persistentvolumeclaims" && request.Verb == "patch" && !refused.Swap(true) {
+			return faultproxy.Status(http.StatusInternalServerError)
+		}
+		return nil
+	})
+	web.Edit(withPersistence).AwaitReady()
+	h.Want(e, "whether a patch was refused", refused.Load(), true)
+	h.Want(e, "the mark", wantSame(e, claim).Labels["pawl.dev/kept"], "")
 }
 
 func TestConsentDeletesData(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"pawl.dev/pawl/internal/kube/health"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/gate"
 	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/release/prepare"
 	"pawl.dev/pawl/internal/release/records"
@@ -43,6 +44,9 @@ func (o *operation) apply(ctx context.Context) release.Result {
 		return release.ResultOf(unserved)
 	}
 	o.OnApply(ctx, o.Revision, o.applied, len(o.leftCRDs) == 0)
+	if err := o.takeUp(ctx); err != nil {
+		return release.ResultOf(err)
+	}
 	if options := o.journal.Options; !options.Wait && !options.WaitForJobs && !options.Test && !o.hasPostHooks() {
 		return release.Done() // The write that ends the operation confirms as well, and spares a list.
 	}
@@ -290,4 +294,30 @@ func (o *operation) inheritJob(ctx context.Context, run records.Run, live *manif
 		}
 	}
 	return o.saveRun(ctx, run)
+}
+
+// takeUp removes the marks from the kept objects that this revision has declared again.
+// It is part of the apply step, since a pass that resumes at a later one has not seen the objects.
+func (o *operation) takeUp(ctx context.Context) error {
+	var marked []*manifest.Object
+	for _, applied := range o.applied {
+		if applied == nil {
+			continue
+		}
+		if mark.IsKept(applied) {
+			marked = append(marked, applied)
+		}
+		if !gate.DeletesClaims(applied) || applied.GetCreationTimestamp().Time.Before(o.History.Head().Created) {
+			continue
+		}
+		claims, err := o.Cluster.ListMetadata(ctx, manifest.Claim.WithVersion("v1"), applied.GetNamespace(), mark.KeptLabel)
+		if err != nil && !cluster.IsUnauthorized(err) {
+			return err
+		}
+		isOthers := func(claim *manifest.Object) bool { return gate.OrdinalOf(claim, applied) == "" }
+		marked = append(marked, slices.DeleteFunc(claims, isOthers)...)
+	}
+	return release.InParallel(len(marked), func(i int) error {
+		return release.Ignore(o.amend(ctx, o.Confirm, marked[i], mark.TakeUp), gate.CannotLook)
+	})
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
@@ -20,9 +19,6 @@ const maxKeptEvents = 10
 // prune deletes what the last deployed revision, or any tried since, has and this one lacks.
 func (o *operation) prune(ctx context.Context) release.Result {
 	if err := o.Place(ctx, o.Objects...); err != nil {
-		return release.ResultOf(err)
-	}
-	if err := o.takeUp(ctx); err != nil {
 		return release.ResultOf(err)
 	}
 	g, dropped, err := o.findDropped(ctx)
@@ -136,31 +132,6 @@ func (o *operation) noteKept(ctx context.Context, g gate.Gate, dropped []*manife
 	}
 	o.Intent.Inventory = inventory
 	return nil
-}
-
-// takeUp removes the marks from the kept objects that this revision has declared again.
-func (o *operation) takeUp(ctx context.Context) error {
-	var marked []*manifest.Object
-	for _, applied := range o.applied {
-		if applied == nil {
-			continue
-		}
-		if mark.IsKept(applied) {
-			marked = append(marked, applied)
-		}
-		if !gate.DeletesClaims(applied) || applied.GetCreationTimestamp().Time.Before(o.History.Head().Created) {
-			continue
-		}
-		claims, err := o.Cluster.ListMetadata(ctx, manifest.Claim.WithVersion("v1"), applied.GetNamespace(), mark.KeptLabel)
-		if err != nil && !cluster.IsUnauthorized(err) {
-			return err
-		}
-		isOthers := func(claim *manifest.Object) bool { return gate.OrdinalOf(claim, applied) == "" }
-		marked = append(marked, slices.DeleteFunc(claims, isOthers)...)
-	}
-	return release.InParallel(len(marked), func(i int) error {
-		return release.Ignore(o.amend(ctx, o.Confirm, marked[i], mark.TakeUp), gate.CannotLook)
-	})
 }
 
 // announceKept gives each object one event in a pass.
