@@ -32,14 +32,8 @@ const (
 
 var commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
-// Resolve returns the commit that ref.Git names. The server's answer was asked
-// for no more than maxAge ago, and all who share it cost one request.
-// Errors and ctx are as for Fetch.
-func (f *Fetcher) Resolve(ctx context.Context, ref Ref, creds Credentials, maxAge time.Duration) (string, error) {
-	return f.ResolveSince(ctx, ref, creds, f.gitCache.now().Add(-maxAge))
-}
-
-// ResolveSince is Resolve with an answer that was asked for after since, and so knows of every push before then.
+// ResolveSince returns the commit that ref.Git names. The server's answer was asked for after since, and so knows
+// of every push before then. All who share it cost one request. Errors and ctx are as for Fetch.
 func (f *Fetcher) ResolveSince(ctx context.Context, ref Ref, creds Credentials, since time.Time) (string, error) {
 	r, err := f.gitRemote(ref, creds)
 	if err != nil {

@@ -31,7 +31,7 @@ func gitDefault(address string) Ref { return gitAt(address, v1alpha1.GitRef{}) }
 
 // readVersion returns the file "version" of the commit that ref names now.
 func readVersion(t *testing.T, f *Fetcher, ref Ref, creds Credentials) (string, error) {
-	commit, err := f.Resolve(t.Context(), ref, creds, 0)
+	commit, err := f.ResolveSince(t.Context(), ref, creds, f.gitCache.now())
 	if err != nil {
 		return "", err
 	}
@@ -128,7 +128,7 @@ func TestGitCallersShareOneListingAndOneFetch(t *testing.T) {
 	var callers sync.WaitGroup
 	for range 30 {
 		callers.Go(func() {
-			commit, err := f.Resolve(t.Context(), gitDefault(g.URL), Credentials{}, time.Hour)
+			commit, err := f.ResolveSince(t.Context(), gitDefault(g.URL), Credentials{}, time.Now().Add(-time.Hour))
 			if err == nil {
 				_, err = f.Checkout(t.Context(), gitDefault(g.URL), Credentials{}, commit)
 			}
@@ -153,7 +153,7 @@ func TestResolveSinceIgnoresAnAnswerAlreadyOnItsWay(t *testing.T) {
 		once.Do(func() { close(answered); <-release })
 	})
 	ref := gitDefault(slow.URL + "/repo.git")
-	go f.Resolve(t.Context(), ref, Credentials{}, 0) //nolint:errcheck // Only its request matters.
+	go f.ResolveSince(t.Context(), ref, Credentials{}, f.gitCache.now()) //nolint:errcheck // Only its request matters.
 	<-answered
 	second := g.Commit(fileSet{"version": "2"})
 	since := time.Now()

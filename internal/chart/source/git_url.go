@@ -101,7 +101,7 @@ func PushToken(commit string, sum [sha256.Size]byte) string {
 }
 
 // PushedCommit returns the commit that a refresh token announces, or "". An answer from
-// Resolve that gives this commit knows of the push, however old it is.
+// ResolveSince that gives this commit knows of the push, however old it is.
 func PushedCommit(token string) string {
 	if commit, _, cut := strings.Cut(token, "/"); cut && commitHash.MatchString(commit) {
 		return commit

@@ -23,7 +23,7 @@ import (
 // ask reaches any kind of source.
 func (f *fixture) ask(ref Ref, creds Credentials) (err error) {
 	if ref.Git != nil {
-		_, err = f.Resolve(f.t.Context(), ref, creds, 0)
+		_, err = f.ResolveSince(f.t.Context(), ref, creds, f.gitCache.now())
 	} else {
 		_, err = f.Fetch(f.t.Context(), ref, creds, 0)
 	}

@@ -22,7 +22,7 @@ type Ref struct {
 	URL string
 	// Content is a .tgz.
 	Content []byte
-	// Git is for Resolve and Checkout, not for Fetch. It is shared, and must not be changed.
+	// Git is for ResolveSince and Checkout, not for Fetch. It is shared, and must not be changed.
 	Git *v1alpha1.GitSource
 	// Artifact is set if URL and Digest name a copy of the chart that another program has made. It must not be changed.
 	Artifact *Artifact

@@ -69,6 +69,16 @@ func (s selector) choose(versions []string) int {
 	return chosen
 }
 
+// InRange reports whether a range admits a version. An empty one admits pre-releases too, unlike "*".
+func InRange(version, versionRange string) bool {
+	parsed, err := semver.NewVersion(version)
+	if err != nil || versionRange == "" {
+		return err == nil
+	}
+	constraint, err := semver.NewConstraint(versionRange)
+	return err == nil && constraint.Check(parsed)
+}
+
 // IsOtherBuild reports whether wanted names a build, as 1.2.3+abc does, that version is not. Ranges take no notice of builds.
 func IsOtherBuild(version, wanted string) bool {
 	exact := fullVersion(strings.TrimLeft(wanted, "= "))

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/Masterminds/semver/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
@@ -118,7 +117,7 @@ func (h helmOp) resolve(ctx context.Context, s *service, since time.Time, hurrie
 	stored, _ := pinOf(h)
 	ref := native.SourceRef(b.RemoteChart(login.access())).From(stored.Version)
 	first := ref
-	if version, stale := h.inherited(); !stale && inRange(version, ref.Version) {
+	if version, stale := h.inherited(); !stale && source.InRange(version, cmp.Or(ref.Version, "*")) {
 		first.Version = version
 	}
 	archive, err := s.Fetcher.Fetch(ctx, first, credentials, time.Since(since))
@@ -131,12 +130,6 @@ func (h helmOp) resolve(ctx context.Context, s *service, since time.Time, hurrie
 		return Revision{}, errors.New(remedy.HelmOp.Reword(secrets.Error(err.Error())))
 	}
 	return Revision{Version: archive.Version}, nil
-}
-
-func inRange(version, versions string) bool {
-	parsed, versionErr := semver.NewVersion(version)
-	constraint, rangeErr := semver.NewConstraint(cmp.Or(versions, "*"))
-	return versionErr == nil && rangeErr == nil && constraint.Check(parsed)
 }
 
 // login lets the spec alone say whether certificates are checked, as Fleet does.

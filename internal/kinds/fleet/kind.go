@@ -22,18 +22,18 @@ func Generators() (all []generator.Kind) {
 // standingOf puts Fleet's words into Pawl's. Fleet does not count a drifted release as ready, and Pawl does.
 func standingOf(object client.Object) generator.Standing {
 	owner := OwnerOf(object)
-	conditions, sum := owner.Status.Conditions, owner.Status.Summary
-	ready := conditionOf(conditions, fleetv1.ConditionReady)
-	stalled := conditionOf(conditions, fleetv1.ConditionStalled).Status == metav1.ConditionTrue
+	sum := owner.Status.Summary
+	ready := owner.Status.Condition(fleetv1.ConditionReady)
+	stalled := owner.Status.Condition(fleetv1.ConditionStalled).Status == metav1.ConditionTrue
 	onlyDrifted := ready.Reason == string(fleetv1.StateModified) && sum.Ready+sum.Modified == sum.DesiredReady
 	standing := generator.Standing{
 		State: kinds.StateProgressing, Reason: ready.Reason,
-		PollFailing: conditionOf(conditions, owner.Kind.Polling).Status == metav1.ConditionFalse,
+		PollFailing: owner.Status.Condition(owner.Kind.Polling).Status == metav1.ConditionFalse,
 		Desired:     sum.DesiredReady, Ready: sum.Ready + sum.Modified, Failed: sum.ErrApplied, Drifted: sum.Modified,
 	}
 	switch {
 	case ready.Reason == owner.Kind.updating:
-	case conditionOf(conditions, fleetv1.ConditionSupported).Reason == string(release.ReasonOtherWriter):
+	case owner.Status.Condition(fleetv1.ConditionSupported).Reason == string(release.ReasonOtherWriter):
 		standing.State, standing.Reason = kinds.StateStalled, string(release.ReasonOtherWriter)
 	case ready.Status == "" || owner.Status.ObservedGeneration != owner.Generation:
 		standing.State, standing.Reason = kinds.StatePending, ""

@@ -42,11 +42,6 @@ func ownerRefOf(object client.Object) bundle.OwnerRef {
 	return bundle.OwnerRef{}
 }
 
-// isGenerated reports whether a set or Release is a bundle's.
-func isGenerated(object client.Object) bool {
-	return bundle.LabelledOwner(object.GetLabels()).Name != ""
-}
-
 // complete adds the owner, the commit and the digest to a translated set.
 func complete(set *v1alpha1.ReleaseSet, owner *Owner, at pin) {
 	set.OwnerReferences = ownedBy(owner)

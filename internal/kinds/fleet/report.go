@@ -18,6 +18,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/kinds/native"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -106,7 +107,7 @@ func (s *service) addDeployments(ctx context.Context, namespace string, found *f
 	}
 	byName := map[setAndCluster]*v1alpha1.Release{}
 	for i := range releases.Items {
-		if declared := &releases.Items[i]; isGenerated(declared) {
+		if declared := &releases.Items[i]; native.IsFromFleet(declared) {
 			byName[setAndClusterOf(declared)] = declared
 		}
 	}
@@ -157,7 +158,7 @@ func (s *service) reportClusters(ctx context.Context, found findings, now time.T
 // That puts its own Ready back at once, so Ready is written only along with Supported.
 func (s *service) reportFleet(ctx context.Context, owner *Owner, fleet presence, now time.Time) error {
 	why := objection{string(release.ReasonOtherWriter), fleet.message(owner.Kind)}
-	if conditionOf(owner.Status.Conditions, fleetv1.ConditionSupported).Message == why.message {
+	if owner.Status.Condition(fleetv1.ConditionSupported).Message == why.message {
 		return nil
 	}
 	s.warn(ctx, owner.Kind.String(), owner.Object, why.reason, why.message)
@@ -187,8 +188,8 @@ func (s *service) reportOwner(ctx context.Context, owner *Owner, facts ownerFact
 		return nil
 	}
 	news := func(conditionType string) (fleetv1.Condition, bool) {
-		condition := conditionOf(status.Conditions, conditionType)
-		before := conditionOf(owner.Status.Conditions, conditionType)
+		condition := status.Condition(conditionType)
+		before := owner.Status.Condition(conditionType)
 		return condition, condition.Message != "" && condition.Message != before.Message
 	}
 	if _, changed := news(fleetv1.ConditionSupported); changed {

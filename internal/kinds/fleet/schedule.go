@@ -15,6 +15,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/kinds/native"
 )
 
 // schedule suspends a namespace's Releases outside their windows, and reports on its Schedules.
@@ -39,7 +40,7 @@ func (s *service) schedule(ctx context.Context, key client.ObjectKey) (time.Dura
 		return 0, err
 	}
 	for i := range releases.Items {
-		if release := &releases.Items[i]; isGenerated(release) {
+		if release := &releases.Items[i]; native.IsFromFleet(release) {
 			err = errors.Join(err, s.suspend(ctx, release, windows.forbids(release.Labels[v1alpha1.ClusterLabel]) != ""))
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/Masterminds/semver/v3"
 	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/api/v1alpha1"
@@ -170,23 +169,15 @@ func (c *Charts) chartToKeep(ctx context.Context) (none records.Chart, _ error) 
 			continue // The new reference may be its correction.
 		}
 		chart, err := c.Of(ctx, entry)
-		isResolved := declared.Floating() && !otherReference && (declared.HasMovingTag() || inRange(chart.Version, declared.Version))
-		isKept := kept != "" && (!otherReference || chart.Name == path.Base(declared.Name)) && inRange(chart.Version, kept)
+		isResolved := declared.Floating() && !otherReference &&
+			(declared.HasMovingTag() || source.InRange(chart.Version, declared.Version))
+		isKept := kept != "" && (!otherReference || chart.Name == path.Base(declared.Name)) && source.InRange(chart.Version, kept)
 		if err == nil && (isResolved || isKept) {
 			return chart, nil
 		}
 		return none, err
 	}
 	return none, nil
-}
-
-func inRange(version, versionRange string) bool {
-	parsed, err := semver.NewVersion(version)
-	if err != nil || versionRange == "" {
-		return err == nil
-	}
-	constraint, err := semver.NewConstraint(versionRange)
-	return err == nil && constraint.Check(parsed)
 }
 
 // Earlier gets the chart of an earlier revision again. It returns nil if the declared source can no longer give it.
