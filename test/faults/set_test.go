@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds/releaseset"
 	h "pawl.dev/pawl/test/internal/harness"
 	"pawl.dev/pawl/test/internal/observer"
 )
@@ -128,6 +129,10 @@ func (u *setUser) misspellSelector() {
 		h.Want(u.Env, "the Release stands", stands, true)
 		u.Note("correct it")
 		u.replace(u.set, "/spec/clusters", choose("prod"))
+		// A cluster that is relabelled before then looks like one that has yet to be put back, and is rightly held.
+		u.await("the set to stop asking", func() bool {
+			return releaseset.AwaitedRemoval(h.Read[v1alpha1.ReleaseSet](u.Env, u.set.Name)) == ""
+		})
 	})
 	u.soak.count(slipSelector)
 }
