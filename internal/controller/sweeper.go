@@ -13,6 +13,7 @@ import (
 
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/release/engine"
 	"pawl.dev/pawl/internal/release/execute"
 	"pawl.dev/pawl/internal/release/mark"
@@ -111,13 +112,23 @@ func (s *sweeper) run(ctx context.Context) {
 		}
 		again, err := s.sweep(ctx, key)
 		if err != nil && ctx.Err() == nil {
-			s.engine.Log.Warn("Cannot sweep", "object", key.String(), "error", err)
+			s.warn(key, err)
 			s.due.AddAfter(key, sweepDelay)
 		} else if again {
 			s.due.AddAfter(key, sweepAgain)
 		}
 		s.due.Done(key)
 	}
+}
+
+func (s *sweeper) warn(key manifest.Key, err error) {
+	if cluster.IsRace(err) {
+		return // Its operation is at work on it too.
+	}
+	if s.held[key.GroupKind()] != nil {
+		key.Name, err = redact.Mark, redact.Names(err, key.Name)
+	}
+	s.engine.Log.Warn("Cannot sweep", "object", key.String(), "error", err)
 }
 
 func (s *sweeper) sweep(ctx context.Context, key manifest.Key) (again bool, err error) {

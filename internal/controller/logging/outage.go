@@ -76,7 +76,7 @@ func (o Observer) RoundTrip(request *http.Request) (*http.Response, error) {
 	switch {
 	case errors.Is(request.Context().Err(), context.Canceled):
 	case err == nil && (response.StatusCode == http.StatusUnauthorized || response.StatusCode > http.StatusInternalServerError):
-		o.Note(fmt.Errorf("%s %s: %s", request.Method, request.URL.Path, response.Status))
+		o.Note(fmt.Errorf("%s %s: %s", request.Method, request.URL.Host, response.Status)) // The path may hold a secret name.
 	default:
 		o.Note(err)
 	}

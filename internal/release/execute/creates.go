@@ -10,6 +10,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/gate"
 	"pawl.dev/pawl/internal/release/mark"
@@ -107,7 +108,7 @@ func (e *Executor) UndoLateCreates(ctx context.Context, findOwner release.OwnerF
 	for key, create := range creates {
 		live, err := e.Cluster.Get(ctx, key)
 		if err != nil && !cluster.IsUnauthorized(err) {
-			return err
+			return redact.Names(err, key.Name)
 		}
 		if live == nil || !create.is(live, e.Intent.Location()) || live.GetLabels()[mark.KeptLabel] != "" {
 			e.Memory.Creates.forget(key)
@@ -132,11 +133,11 @@ func (e *Executor) UndoLateCreates(ctx context.Context, findOwner release.OwnerF
 		case result.Stale || cluster.IsRace(result.Err):
 			return records.ErrStale
 		case result.Wait != nil: // The declaration may be gone, so only a failure is sure to be tried again.
-			return errors.New(result.Wait.Message)
+			return redact.Names(errors.New(result.Wait.Message), key.Name)
 		case result.Err == nil, cluster.IsUnauthorized(result.Err), fault.IsPermanent(result.Err): // Later is no different.
 			e.Memory.Creates.forget(key)
 		default:
-			return result.Err
+			return redact.Names(result.Err, key.Name)
 		}
 	}
 	return nil
@@ -187,7 +188,8 @@ func (e *Executor) undoCreate(ctx context.Context, live *manifest.Object, now wa
 		return release.ResultOf(err)
 	}
 	if len(judged.Delete) > 0 {
-		e.Log.Info("Undoing a create that outlived its claim", "object", e.Printable(key.String()))
+		key.Name = redact.Mark // No record that would tell whether it was made from a secret has been read.
+		e.Log.Info("Undoing a create that outlived its claim", "object", key.String())
 	}
 	switch {
 	case !isHook:

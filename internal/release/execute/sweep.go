@@ -11,6 +11,7 @@ import (
 	"pawl.dev/pawl/internal/fault"
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
+	"pawl.dev/pawl/internal/redact"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/release/records"
@@ -52,7 +53,7 @@ func (e *Executor) SweepRelease(ctx context.Context) error {
 	}
 	history, err := e.List(ctx)
 	for i := 0; err == nil && i < len(held); i++ {
-		err = sweep(ctx, e.Client, held[i], history)
+		err = redact.Names(sweep(ctx, e.Client, held[i], history), held[i].GetName())
 	}
 	return err
 }
