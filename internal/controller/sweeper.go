@@ -126,7 +126,7 @@ func (s *sweeper) warn(key manifest.Key, err error) {
 		return // Its operation is at work on it too.
 	}
 	if s.held[key.GroupKind()] != nil {
-		key.Name, err = redact.Mark, redact.Names(err, key.Name)
+		key.Name, err = redact.Mark, redact.Name(err, key.Name)
 	}
 	s.engine.Log.Warn("Cannot sweep", "object", key.String(), "error", err)
 }

@@ -108,7 +108,7 @@ func (e *Executor) UndoLateCreates(ctx context.Context, findOwner release.OwnerF
 	for key, create := range creates {
 		live, err := e.Cluster.Get(ctx, key)
 		if err != nil && !cluster.IsUnauthorized(err) {
-			return redact.Names(err, key.Name)
+			return redact.Name(err, key.Name)
 		}
 		if live == nil || !create.is(live, e.Intent.Location()) || live.GetLabels()[mark.KeptLabel] != "" {
 			e.Memory.Creates.forget(key)
@@ -133,11 +133,11 @@ func (e *Executor) UndoLateCreates(ctx context.Context, findOwner release.OwnerF
 		case result.Stale || cluster.IsRace(result.Err):
 			return records.ErrStale
 		case result.Wait != nil: // The declaration may be gone, so only a failure is sure to be tried again.
-			return redact.Names(errors.New(result.Wait.Message), key.Name)
+			return redact.Name(errors.New(result.Wait.Message), key.Name)
 		case result.Err == nil, cluster.IsUnauthorized(result.Err), fault.IsPermanent(result.Err): // Later is no different.
 			e.Memory.Creates.forget(key)
 		default:
-			return redact.Names(result.Err, key.Name)
+			return redact.Name(result.Err, key.Name)
 		}
 	}
 	return nil

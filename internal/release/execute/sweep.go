@@ -53,7 +53,7 @@ func (e *Executor) SweepRelease(ctx context.Context) error {
 	}
 	history, err := e.List(ctx)
 	for i := 0; err == nil && i < len(held); i++ {
-		err = redact.Names(sweep(ctx, e.Client, held[i], history), held[i].GetName())
+		err = redact.Name(sweep(ctx, e.Client, held[i], history), held[i].GetName())
 	}
 	return err
 }

@@ -1,15 +1,13 @@
 package redact
 
-// Names hides the names of a chart's objects in an error, which it wraps. A name may have been made from a secret, and this
+// Name hides the name of a chart's object in an error, which it wraps. The name may have been made from a secret, and this
 // serves work that has not read the records which would tell.
-func Names(err error, names ...string) error {
+func Name(err error, name string) error {
 	if err == nil {
 		return nil
 	}
 	var r Redactor
-	for _, name := range names {
-		r.Add(name)
-	}
+	r.Add(name)
 	return unnamedError{r.Text(err.Error()), err}
 }
 
