@@ -63,6 +63,8 @@ type task func(context.Context) (time.Duration, error)
 
 // subject is something that does jobs, as the measured account.
 type subject interface {
+	// name is the one that -subjects knows.
+	name() string
 	// prepare does what is not measured, and returns the rest.
 	prepare(job) (task, error)
 	// cpu is all that the subject has used so far.

@@ -72,9 +72,9 @@ func main() {
 	flag.IntVar(&b.unrelatedObjects, "unrelated", 20_000, "how many unrelated Secrets and ConfigMaps")
 	flag.IntVar(&b.clusters, "clusters", 50, "how many remote clusters")
 	flag.DurationVar(&b.idleTime, "idle", 20*time.Second, "how long to watch an idle controller")
-	flag.BoolVar(&b.verbose, "v", false, "break the requests down by resource and verb")
+	flag.BoolVar(&b.verbose, "v", false, "break the requests, and the API server's time, down by resource and verb")
 	flag.StringVar(&b.chart, "chart", "", "an SVG `file` for a bar chart of the scenario work")
-	flag.StringVar(&b.profiles, "profile", "", "a `folder` for the controller's CPU and heap profiles of each phase")
+	flag.StringVar(&b.profiles, "profile", "", "a `folder` for profiles of each phase: Pawl's CPU and heap, and the API server's CPU")
 	flag.Parse()
 	rig.Main(b.run)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -83,16 +82,20 @@ func (b *bench) measure(ctx context.Context, p *plane, s subject, j job) (phase,
 	if err != nil {
 		return phase{}, err
 	}
-	saveProfile, err := b.profile(s, fmt.Sprintf("%s-%d-%s", j.repo.chart.Name(), len(j.releases), j.verb))
+	saveProfile, err := b.profileController(ctx, s, j)
 	if err != nil {
 		return phase{}, err
+	}
+	saveServerProfile, err := b.profileAPIServer(ctx, p, s, j)
+	if err != nil {
+		return phase{}, errors.Join(err, saveProfile())
 	}
 	result := phase{verb: j.verb, operations: len(j.releases)}
 	stopSampling, cpu, servers := meter.SamplePeak(s.pids), s.cpu(), p.cpuSince(serverCPU{})
 	result.took, err = run(ctx)
 	result.servers, result.cpu = p.cpuSince(servers), s.cpu()-cpu
 	var after meter.Requests
-	if err == nil {
+	if err = errors.Join(err, saveServerProfile()); err == nil {
 		after, err = p.settle(ctx)
 	}
 	// Only a controller goes on working. The floor shares this process, which has been reading metrics.
@@ -105,14 +108,6 @@ func (b *bench) measure(ctx context.Context, p *plane, s subject, j job) (phase,
 	}
 	progress("  %s of %d: %s", j.verb, len(j.releases), duration(result.took))
 	return result, nil
-}
-
-// profile starts profiling if that is wanted and the subject is the controller.
-func (b *bench) profile(s subject, name string) (save func() error, err error) {
-	if controller, isPawl := s.(*pawl); isPawl && controller.pprof != "" {
-		return meter.Profile(controller.pprof, filepath.Join(b.profiles, name))
-	}
-	return func() error { return nil }, nil
 }
 
 // rounds are one subject's repetitions of the same phases.

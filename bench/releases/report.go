@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -73,27 +70,6 @@ func (b *bench) printPhases(results ...result) {
 			b.printRequests(r.title+", "+string(p.verb), p.requests, p.operations)
 		}
 	}
-}
-
-// printRequests breaks requests down, if that is wanted.
-func (b *bench) printRequests(title string, requests meter.Requests, operations int) {
-	if !b.verbose {
-		return
-	}
-	fmt.Printf("%s: %d reads, %d writes and %d requests for the lease. With those of Kubernetes and of the benchmark:\n\n",
-		title, requests.Reads, requests.Writes, requests.Leases)
-	rows := [][]string{{"Resource", "Verb", "Code", "Requests", "Each"}}
-	for _, call := range slices.SortedFunc(maps.Keys(requests.Everyone), func(a, b meter.Call) int {
-		return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)))
-	}) {
-		count := requests.Everyone[call]
-		if call.DryRun {
-			call.Verb += ", dry run"
-		}
-		each := fmt.Sprintf("%.2f", float64(count)/float64(operations))
-		rows = append(rows, []string{call.Resource, call.Verb, call.Code, fmt.Sprint(count), each})
-	}
-	printTable(rows)
 }
 
 func duration(d time.Duration) string {

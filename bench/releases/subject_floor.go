@@ -44,6 +44,8 @@ func newFloor(p *plane) (*floor, error) {
 	return f, nil
 }
 
+func (f *floor) name() string { return floorName }
+
 func (f *floor) prepare(j job) (task, error) {
 	operations := make([][]write, len(j.releases))
 	for i, r := range j.releases {

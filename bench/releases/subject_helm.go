@@ -27,6 +27,8 @@ type helm struct {
 
 func newHelm(p *plane) *helm { return &helm{plane: p, running: sets.New[int]()} }
 
+func (h *helm) name() string { return helmName }
+
 func (h *helm) prepare(j job) (task, error) {
 	run := func(ctx context.Context, _ int, r release) error { return h.run(ctx, j, r) }
 	return timedEach(helmProcesses, j.releases, run), nil

@@ -91,6 +91,8 @@ func (s *pawl) settle(ctx context.Context) (meter.Requests, error) {
 	return counts, s.explain(err)
 }
 
+func (s *pawl) name() string { return pawlName }
+
 func (s *pawl) prepare(j job) (task, error) {
 	// Each job changes the spec once, so the generation is the revision.
 	goal := rig.Ready(int64(j.revision))

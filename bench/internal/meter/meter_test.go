@@ -1,10 +1,13 @@
 package meter
 
 import (
+	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
 	"testing"
+	"time"
 )
 
 func TestRequestsAreSplitBySchemaAndLeaveOutLeases(t *testing.T) {
@@ -20,12 +23,34 @@ apiserver_request_total{code="200",dry_run="",resource="secrets",subresource="",
 	if err != nil {
 		t.Fatal(err)
 	}
-	status := counts.Everyone[Call{Verb: "PATCH", Resource: "releases/status", Code: "200"}]
+	status := counts.Everyone[Call{Route{Verb: "PATCH", Resource: "releases/status"}, "200"}]
 	if counts.Total() != 8 || counts.Leases != 40 || counts.EveryonesWrites() != 2 || status != 2 {
 		t.Errorf("got %+v", counts)
 	}
 	if _, err := parseRequests(nil); err == nil {
 		t.Error("a page without the counter reads as no requests")
+	}
+}
+
+func TestTimeIsAddedUpOverScopesAndKeepsDryRunsApart(t *testing.T) {
+	read := func(applies int, seconds float64) Requests {
+		counts, err := parseRequests(fmt.Appendf(nil, `%s{flow_schema="exempt"} 1
+apiserver_request_total{code="200",dry_run="",resource="secrets",verb="APPLY"} %d
+apiserver_request_total{code="200",dry_run="All",resource="secrets",verb="APPLY"} %[2]d
+apiserver_request_total{code="200",dry_run="",resource="secrets",verb="GET"} 1
+apiserver_request_duration_seconds_sum{dry_run="",resource="secrets",scope="resource",verb="APPLY"} %g
+apiserver_request_duration_seconds_sum{dry_run="",resource="secrets",scope="namespace",verb="APPLY"} %[3]g
+apiserver_request_duration_seconds_sum{dry_run="All",resource="secrets",scope="resource",verb="APPLY"} %[3]g
+apiserver_request_duration_seconds_sum{dry_run="",resource="secrets",scope="resource",verb="GET"} 9
+`, bySchema, applies, seconds))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return counts
+	}
+	want := map[Route]time.Duration{{"APPLY", "secrets", false}: time.Second, {"APPLY", "secrets", true}: time.Second / 2}
+	if got := read(5, 0.75).Since(read(2, 0.25)).Spent; !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

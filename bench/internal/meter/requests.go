@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
+	"time"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -15,6 +17,7 @@ import (
 const (
 	bySchema    = "apiserver_flowcontrol_dispatched_requests_total"
 	byResource  = "apiserver_request_total"
+	timeSpent   = "apiserver_request_duration_seconds_sum"
 	longRunning = "apiserver_longrunning_requests"
 )
 
@@ -24,14 +27,22 @@ type Requests struct {
 	Reads, Writes, Leases int
 	// Everyone has the finished requests of all clients.
 	Everyone map[Call]int
+	// Spent is how long the API server took over those, which includes its waits for etcd and for a core.
+	Spent map[Route]time.Duration
 	// Watches is how many all clients have open.
 	Watches int
 }
 
-// Call is a kind of request.
+// Route is a kind of request.
+type Route struct {
+	Verb, Resource string
+	DryRun         bool
+}
+
+// Call is a kind of request, with the status of its answer.
 type Call struct {
-	Verb, Resource, Code string
-	DryRun               bool
+	Route
+	Code string
 }
 
 // Total leaves out the requests for a lease, which depend on time and not on work.
@@ -51,11 +62,12 @@ func (r Requests) EveryonesWrites() (total int) {
 func (r Requests) Since(earlier Requests) Requests {
 	added := Requests{
 		Reads: r.Reads - earlier.Reads, Writes: r.Writes - earlier.Writes, Leases: r.Leases - earlier.Leases,
-		Everyone: map[Call]int{}, Watches: r.Watches - earlier.Watches,
+		Everyone: map[Call]int{}, Spent: map[Route]time.Duration{}, Watches: r.Watches - earlier.Watches,
 	}
 	for call, count := range r.Everyone {
 		if count > earlier.Everyone[call] {
 			added.Everyone[call] = count - earlier.Everyone[call]
+			added.Spent[call.Route] = r.Spent[call.Route] - earlier.Spent[call.Route]
 		}
 	}
 	return added
@@ -76,7 +88,7 @@ func parseRequests(page []byte) (Requests, error) {
 	var wanted bytes.Buffer
 	for line := range bytes.Lines(page) {
 		name, _, _ := bytes.Cut(line, []byte("{"))
-		if string(name) == bySchema || string(name) == byResource || string(name) == longRunning {
+		if slices.Contains([]string{bySchema, byResource, timeSpent, longRunning}, string(name)) {
 			wanted.Write(line)
 		}
 	}
@@ -93,17 +105,24 @@ func parseRequests(page []byte) (Requests, error) {
 		schemas[label(sample, "flow_schema")] += value(sample)
 	}
 	counts := Requests{
-		Reads: schemas[readSchema], Writes: schemas[writeSchema], Leases: schemas[leaseSchema], Everyone: map[Call]int{},
+		Reads: schemas[readSchema], Writes: schemas[writeSchema], Leases: schemas[leaseSchema],
+		Everyone: map[Call]int{}, Spent: map[Route]time.Duration{},
 	}
 	for _, sample := range families[byResource].GetMetric() {
-		resource := path.Join(label(sample, "resource"), label(sample, "subresource"))
-		call := Call{label(sample, "verb"), resource, label(sample, "code"), label(sample, "dry_run") != ""}
-		counts.Everyone[call] += value(sample)
+		counts.Everyone[Call{routeOf(sample), label(sample, "code")}] += value(sample)
+	}
+	for _, sample := range families[timeSpent].GetMetric() {
+		counts.Spent[routeOf(sample)] += time.Duration(sample.GetUntyped().GetValue() * float64(time.Second))
 	}
 	for _, sample := range families[longRunning].GetMetric() {
 		counts.Watches += value(sample)
 	}
 	return counts, nil
+}
+
+func routeOf(sample *dto.Metric) Route {
+	resource := path.Join(label(sample, "resource"), label(sample, "subresource"))
+	return Route{Verb: label(sample, "verb"), Resource: resource, DryRun: label(sample, "dry_run") != ""}
 }
 
 func value(sample *dto.Metric) int { return int(sample.GetUntyped().GetValue()) }
