@@ -1,4 +1,4 @@
-// Command releases measures the controller beside the helm CLI and a bare client,
+// Command releases measures the controller beside the helm CLI, a bare client and perhaps Flux,
 // on one machine in one run. docs/reference/performance.md gives the method.
 package main
 
@@ -26,12 +26,15 @@ type bench struct {
 	idleTime                            time.Duration
 	verbose                             bool
 	chart, profiles                     string
+	fluxDir, fluxFlags                  string
 
 	app *repository
+	// flux is nil unless -flux names one.
+	flux *fluxBuild
 	// stage is nil unless one is running.
 	stage *stage
-	// baseline is Pawl's first measure with the usual number of releases.
-	baseline phases
+	// These are Pawl's and the floor's first measures with the usual number of releases.
+	baseline, floorBaseline phases
 }
 
 type scenario struct {
@@ -58,13 +61,15 @@ func main() {
 	for _, s := range scenarios {
 		b.scenarios = append(b.scenarios, s.name)
 	}
-	for _, c := range contenders {
+	for _, c := range allContenders {
 		b.subjects = append(b.subjects, c.name)
 	}
 	choose(&b.scenarios, "scenarios")
 	choose(&b.subjects, "subjects")
 	flag.StringVar(&b.program, "pawl", "bin/pawl", "the program to measure")
 	flag.StringVar(&b.controllerFlags, "controller-flags", "", "more flags for the controller, with spaces between")
+	flag.StringVar(&b.fluxDir, "flux", "", "a `folder` with "+fluxFiles+", which adds the subject flux")
+	flag.StringVar(&b.fluxFlags, "flux-flags", "", "more flags for helm-controller, after "+strings.Join(fluxTuning, " "))
 	flag.IntVar(&b.releases, "releases", 200, "how many releases; the scenarios scale and restart have ten times as many")
 	flag.IntVar(&b.namespaces, "namespaces", 1, "how many namespaces they are installed in")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of the scenario work, of which the median is reported")
@@ -108,8 +113,23 @@ func (b *bench) checkFlags() error {
 	return nil
 }
 
+// findFlux leaves Flux out if its programs are not given, unless it was asked for.
+func (b *bench) findFlux(ctx context.Context) (err error) {
+	if b.fluxDir != "" {
+		b.flux, err = openFlux(ctx, b.fluxDir)
+		return err
+	}
+	flag.Visit(func(given *flag.Flag) {
+		if given.Name == "flux-flags" || given.Name == "subjects" && slices.Contains(b.subjects, fluxName) {
+			err = fmt.Errorf("-%s asks for Flux; give -flux a folder with %s", given.Name, fluxFiles)
+		}
+	})
+	b.subjects = slices.DeleteFunc(b.subjects, func(name string) bool { return name == fluxName })
+	return err
+}
+
 func (b *bench) run(ctx context.Context) (err error) {
-	if err := errors.Join(b.checkFlags(), meter.Supported()); err != nil {
+	if err := errors.Join(b.checkFlags(), b.findFlux(ctx), meter.Supported()); err != nil {
 		return err
 	}
 	if b.app, err = serveApp(); err != nil {

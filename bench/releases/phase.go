@@ -44,6 +44,8 @@ type phases []phase
 
 func (p phases) installAndUpgrade() time.Duration { return p[0].took + p[1].took }
 
+func (p phases) uninstall() time.Duration { return p[2].took }
+
 func (p phases) peak() (peak meter.MiB) {
 	for _, one := range p {
 		peak = max(peak, one.peak)
@@ -98,8 +100,8 @@ func (b *bench) measure(ctx context.Context, p *plane, s subject, j job) (phase,
 	if err = errors.Join(err, saveServerProfile()); err == nil {
 		after, err = p.settle(ctx)
 	}
-	// Only a controller goes on working. The floor shares this process, which has been reading metrics.
-	if _, isPawl := s.(*pawl); isPawl {
+	// A controller goes on working. The floor shares this process, which has been reading metrics.
+	if s.name() != floorName {
 		result.cpu = s.cpu() - cpu
 	}
 	result.requests, result.peak = after.Since(before), stopSampling()
@@ -140,18 +142,18 @@ func (r rounds) medians() (middle phases) {
 	return middle
 }
 
-// ratioAtMost compares install plus upgrade with the other's in the same round, or in its only one.
-func (r rounds) ratioAtMost(measure string, other rounds, limit float64) verdict {
+// ratio is the median of the ratios of a time to the other's in the same round, or in its only one.
+func (r rounds) ratio(timeOf func(phases) time.Duration, other rounds) (middle float64, text string) {
 	var ratios []float64
 	for i, own := range r {
-		ratios = append(ratios, own.installAndUpgrade().Seconds()/other[i%len(other)].installAndUpgrade().Seconds())
+		ratios = append(ratios, timeOf(own).Seconds()/timeOf(other[i%len(other)]).Seconds())
 	}
-	middle := median(ratios)
-	text := fmt.Sprintf("%.2fx", middle)
+	middle = median(ratios)
+	text = fmt.Sprintf("%.2fx", middle)
 	if len(ratios) > 1 {
 		text += fmt.Sprintf(" (from %.2fx to %.2fx)", slices.Min(ratios), slices.Max(ratios))
 	}
-	return verdict{measure, text, fmt.Sprintf("at most %gx", limit), middle <= limit}
+	return middle, text
 }
 
 // medianBy returns the higher of the two middle items if their number is even.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"pawl.dev/pawl/bench/internal/meter"
 	"pawl.dev/pawl/bench/internal/rig"
 	"pawl.dev/pawl/internal/devcluster"
+	"pawl.dev/pawl/internal/devcluster/port"
 )
 
 const (
@@ -164,6 +166,16 @@ func (p *plane) settle(ctx context.Context) (meter.Requests, error) {
 			return now, err
 		}
 	}
+}
+
+// reserveAddress picks one on loopback for a program that ends with the plane.
+func (p *plane) reserveAddress() (string, error) {
+	number, release, err := port.Reserve()
+	if err != nil {
+		return "", err
+	}
+	p.onClose(release)
+	return fmt.Sprint("127.0.0.1:", number), nil
 }
 
 func (p *plane) onClose(cleanup func() error) { p.cleanups = append(p.cleanups, cleanup) }

@@ -14,7 +14,8 @@ import (
 
 // profilePath names a profile of a phase. A later round replaces it.
 func (b *bench) profilePath(s subject, j job, kind string) string {
-	return filepath.Join(b.profiles, fmt.Sprintf("%s-%s-%d-%s.%s.pprof", s.name(), j.repo.chart.Name(), len(j.releases), j.verb, kind))
+	name := fmt.Sprintf("%s-%s-%d-%s.%s.pprof", s.name(), j.repo.chart.Name(), len(j.releases), j.verb, kind)
+	return filepath.Join(b.profiles, name)
 }
 
 // profileAPIServer starts a CPU profile, if that is wanted. Saving it before the next reading of metrics keeps their cost out.
@@ -32,11 +33,11 @@ func (b *bench) profileAPIServer(ctx context.Context, p *plane, s subject, j job
 
 // profileController starts a CPU profile, if that is wanted and the subject is Pawl. The heap is saved with it.
 func (b *bench) profileController(ctx context.Context, s subject, j job) (save func() error, err error) {
-	controller, isPawl := s.(*pawl)
-	if !isPawl || controller.pprof == "" {
+	controller, isPawl := s.(interface{ profiler() meter.Profiler })
+	if !isPawl || b.profiles == "" {
 		return nothing, nil
 	}
-	server := meter.Profiler{Address: controller.pprof}
+	server := controller.profiler()
 	saveCPU, err := server.StartCPU(ctx, b.profilePath(s, j, "cpu"))
 	if err != nil {
 		return nil, err

@@ -23,7 +23,8 @@ var appFiles embed.FS
 // repository serves one chart over HTTP on loopback, and counts what is asked of it.
 type repository struct {
 	*httptest.Server
-	chart *chartv2.Chart
+	chart   *chartv2.Chart
+	archive []byte
 	// values gives the JSON to declare for a revision. Each revision's differs in one value.
 	values             func(revision int) string
 	indexes, downloads atomic.Int64
@@ -49,7 +50,7 @@ func serve(archive []byte, values func(revision int) string) (*repository, error
 	if err != nil {
 		return nil, fmt.Errorf("load the chart: %w", err)
 	}
-	r := &repository{chart: chart, values: values}
+	r := &repository{chart: chart, archive: archive, values: values}
 	name, version := chart.Name(), chart.Metadata.Version
 	index := fmt.Appendf(nil, "apiVersion: v1\nentries:\n  %q:\n"+
 		"  - {apiVersion: v2, name: %[1]q, version: %q, digest: \"%x\", urls: [chart.tgz]}\n",

@@ -9,26 +9,68 @@ import (
 // scaleFactor is how many times more releases the large stage has.
 const scaleFactor = 10
 
-// scale compares the install and upgrade of many more releases with those of the usual number.
-func (b *bench) scale(ctx context.Context) error {
+// scale compares the install and upgrade of many more releases with those of the usual number. The control plane
+// itself slows as it fills, so Pawl's growth is held against the floor's. Pawl goes last, and leaves its stage running.
+func (b *bench) scale(ctx context.Context) (err error) {
 	if b.baseline == nil {
 		if _, err := b.settled(ctx, b.releases); err != nil {
 			return err
 		}
 	}
+	if b.floorBaseline == nil {
+		if b.floorBaseline, err = b.fillByFloor(ctx, b.releases); err != nil {
+			return err
+		}
+	}
 	many := scaleFactor * b.releases
+	bare, err := b.fillByFloor(ctx, many)
+	if err != nil {
+		return err
+	}
 	s, err := b.settled(ctx, many)
 	if err != nil {
 		return err
 	}
 	fmt.Printf("## %d releases\n\n", many)
-	b.printPhases(result{pawlTitle, s.phases})
-	printVerdicts(
-		ratioAtMost(fmt.Sprintf("Install plus upgrade, to that of %d", b.releases),
-			s.phases.installAndUpgrade(), b.baseline.installAndUpgrade(), 12),
-		memoryAtMost("Peak memory", s.phases.peak(), 200),
-	)
+	own := growth{b.baseline, s.phases}
+	results := []result{{pawlTitle, s.phases}}
+	verdicts := []verdict{figure(fmt.Sprintf("Pawl's growth: install plus upgrade, to that of %d", b.releases), own.String())}
+	if bare != nil {
+		results = append(results, result{floorTitle, bare})
+		verdicts = append(verdicts, own.against(growth{b.floorBaseline, bare})...)
+	}
+	b.printPhases(results...)
+	printVerdicts(append(verdicts, memoryAtMost("Peak memory", s.phases.peak(), 200))...)
 	return nil
+}
+
+// fillByFloor measures the floor's install and upgrade, unless -subjects leaves it out.
+func (b *bench) fillByFloor(ctx context.Context, count int) (all phases, _ error) {
+	err := b.withSubject(ctx, byFloor, func(p *plane, s subject) (err error) {
+		first := newJob(b.app, "app", count, b.namespaces)
+		all, err = b.measureAll(ctx, p, s, []job{first, first.upgraded()})
+		return err
+	})
+	return all, err
+}
+
+// growth is one subject's measures with the usual number of releases, and with many.
+type growth struct{ few, many phases }
+
+func (g growth) factor() float64 {
+	return g.many.installAndUpgrade().Seconds() / g.few.installAndUpgrade().Seconds()
+}
+
+func (g growth) String() string {
+	return fmt.Sprintf("%.2fx (%s to %s)", g.factor(), duration(g.many.installAndUpgrade()), duration(g.few.installAndUpgrade()))
+}
+
+func (g growth) against(floor growth) []verdict {
+	ratio := g.factor() / floor.factor()
+	return []verdict{
+		figure("The floor's growth", floor.String()),
+		{"Pawl's growth, to the floor's", fmt.Sprintf("%.2fx", ratio), "at most 1.05x", ratio <= 1.05},
+	}
 }
 
 // restart starts a controller over the large stage twice: with nothing to do, and with a change made as it starts.

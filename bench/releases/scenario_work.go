@@ -4,53 +4,19 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 )
 
-const (
-	pawlName, pawlTitle   = "pawl", "Pawl"
-	floorName, floorTitle = "floor", "Floor"
-	helmName, helmTitle   = "helm", "helm CLI"
-)
+// measures are the rounds of each subject, by its name.
+type measures map[string]rounds
 
-// contender is a subject that -subjects can name.
-type contender struct {
-	name, title string
-	start       func(*bench, context.Context, *plane) (subject, error)
-}
-
-var contenders = []contender{
-	{pawlName, pawlTitle, func(b *bench, ctx context.Context, p *plane) (subject, error) { return b.startPawl(ctx, p) }},
-	{floorName, floorTitle, func(_ *bench, _ context.Context, p *plane) (subject, error) { return newFloor(p) }},
-	{helmName, helmTitle, func(_ *bench, _ context.Context, p *plane) (subject, error) { return newHelm(p), nil }},
-}
-
-// withSubject calls use for a contender on a control plane of its own, unless -subjects leaves it out.
-func (b *bench) withSubject(ctx context.Context, c contender, use func(*plane, subject) error) error {
-	if !slices.Contains(b.subjects, c.name) {
-		return nil
-	}
-	progress("%s:", c.title)
-	return b.withPlane(ctx, func(p *plane) error {
-		s, err := c.start(b, ctx, p)
-		if err == nil {
-			err = use(p, s)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", c.title, err)
-		}
-		return nil
-	})
-}
-
-// work has each subject install, upgrade and uninstall all releases. A machine's speed
-// wanders, so Pawl and the floor take turns for some rounds. The helm CLI is too slow to repeat.
+// work has each subject install, upgrade and uninstall all releases. A machine's speed wanders,
+// so they take turns for some rounds. The helm CLI and Flux take so long that one round evens that out.
 func (b *bench) work(ctx context.Context) error {
-	measured := map[string]rounds{}
+	measured := measures{}
 	for round := range b.rounds {
-		for _, c := range contenders {
-			if c.name == helmName && round != b.rounds/2 {
+		for _, c := range allContenders {
+			if (c.name == helmName || c.name == fluxName) && round != b.rounds/2 {
 				continue
 			}
 			err := b.withSubject(ctx, c, func(p *plane, s subject) error {
@@ -64,7 +30,7 @@ func (b *bench) work(ctx context.Context) error {
 		}
 	}
 	var results []result
-	for _, c := range contenders {
+	for _, c := range allContenders {
 		if all := measured[c.name]; all != nil {
 			results = append(results, result{c.title, all.medians()})
 		}
@@ -72,12 +38,16 @@ func (b *bench) work(ctx context.Context) error {
 	fmt.Printf("## %d releases of five objects\n\n"+
 		"The upgrade changes one value, which reaches the ConfigMap and the Deployment's pod template.\n", b.releases)
 	if b.rounds > 1 {
-		fmt.Printf("Each figure is the median of %d rounds, except that the helm CLI runs once.\n", b.rounds)
+		fmt.Printf("Each figure is the median of %d rounds, except that the helm CLI and Flux run once.\n", b.rounds)
+	}
+	if measured[helmReleasesName] != nil || measured[fluxName] != nil {
+		fmt.Println(b.aboutFlux())
 	}
 	fmt.Println()
 	b.printPhases(results...)
-	if b.baseline = measured[pawlName].medians(); b.baseline != nil {
-		printVerdicts(workVerdicts(measured[pawlName], measured[helmName], measured[floorName])...)
+	b.baseline, b.floorBaseline = measured[pawlName].medians(), measured[floorName].medians()
+	if verdicts := measured.verdicts(); verdicts != nil {
+		printVerdicts(verdicts...)
 	}
 	if b.chart == "" {
 		return nil
@@ -85,17 +55,52 @@ func (b *bench) work(ctx context.Context) error {
 	return os.WriteFile(b.chart, barChart(fmt.Sprintf("Time for %d releases (shorter is better)", b.releases), results), 0o644)
 }
 
-func workVerdicts(all, helm, floor rounds) (verdicts []verdict) {
-	if helm != nil {
-		verdicts = append(verdicts, all.ratioAtMost("Install plus upgrade, to the helm CLI", helm, 0.1))
+func (b *bench) aboutFlux() string {
+	if b.flux == nil {
+		return "HelmReleases have a stand-in for source-controller, which is not counted. -flux adds Flux itself."
 	}
-	if floor != nil {
-		verdicts = append(verdicts, all.ratioAtMost("Install plus upgrade, to the floor", floor, 2))
+	return "The figures of HelmReleases, and Flux's, include source-controller."
+}
+
+// comparisons are the ratios of time that work reports. A limit of zero is no target.
+var comparisons = []struct {
+	measure   string
+	timeOf    func(phases) time.Duration
+	own, peer string
+	limit     float64
+}{
+	{"Install plus upgrade, to the floor", phases.installAndUpgrade, pawlName, floorName, 1.6},
+	{"Uninstall, to the floor", phases.uninstall, pawlName, floorName, 2},
+	{"Install plus upgrade, to the helm CLI", phases.installAndUpgrade, pawlName, helmName, 0.1},
+	{"Install plus upgrade, to Flux", phases.installAndUpgrade, pawlName, fluxName, 0.1},
+	{"Uninstall, to Flux", phases.uninstall, pawlName, fluxName, 0},
+	{"Install plus upgrade of HelmReleases, to the floor", phases.installAndUpgrade, helmReleasesName, floorName, 0},
+	{"Install plus upgrade of HelmReleases, to Flux", phases.installAndUpgrade, helmReleasesName, fluxName, 0},
+	{"Uninstall of HelmReleases, to Flux", phases.uninstall, helmReleasesName, fluxName, 0},
+}
+
+// verdicts leaves out those about a subject that has not run.
+func (m measures) verdicts() (verdicts []verdict) {
+	for _, c := range comparisons {
+		if m[c.own] == nil || m[c.peer] == nil {
+			continue
+		}
+		if ratio, text := m[c.own].ratio(c.timeOf, m[c.peer]); c.limit == 0 {
+			verdicts = append(verdicts, figure(c.measure, text))
+		} else {
+			verdicts = append(verdicts, verdict{c.measure, text, fmt.Sprintf("at most %gx", c.limit), ratio <= c.limit})
+		}
 	}
-	own := all.medians()
-	requests, cpu := own[1].requestsEach(), own[1].each(own[1].cpu)
+	own := m[pawlName].medians()
+	if own == nil {
+		return verdicts
+	}
+	for _, p := range own {
+		each := p.requestsEach()
+		verdicts = append(verdicts, verdict{"Requests for an " + string(p.verb), fmt.Sprintf("%.2f", each), "at most 13", each <= 13})
+	}
+	cpu := own[1].each(own[1].cpu)
 	return append(verdicts,
-		verdict{"Requests for an upgrade", fmt.Sprintf("%.1f", requests), "at most 20", requests <= 20},
 		verdict{"CPU for an upgrade", duration(cpu), "at most 15 ms", cpu <= 15*time.Millisecond},
 		memoryAtMost("Peak memory", own.peak(), 100),
 	)

@@ -10,15 +10,8 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/bench/internal/meter"
 	"pawl.dev/pawl/bench/internal/rig"
-	"pawl.dev/pawl/internal/devcluster/port"
 )
 
 const logTailLines = 15
@@ -35,7 +28,7 @@ type pawl struct {
 }
 
 // startPawl starts a controller that ends with the plane, and waits until it leads and is idle.
-func (b *bench) startPawl(ctx context.Context, p *plane) (*pawl, error) {
+func (b *bench) startPawl(ctx context.Context, p *plane, flags ...string) (*pawl, error) {
 	s := &pawl{plane: p, program: filepath.Join(p.dir, "pawl")}
 	// Any other process of the same file would take a share of its pages, and flatter the proportional memory.
 	program, err := os.ReadFile(b.program)
@@ -50,19 +43,17 @@ func (b *bench) startPawl(ctx context.Context, p *plane) (*pawl, error) {
 		servers = append(servers, "pprof")
 	}
 	for _, server := range servers {
-		number, release, err := port.Reserve()
+		address, err := p.reserveAddress()
 		if err != nil {
 			return nil, err
 		}
-		p.onClose(release)
-		address := fmt.Sprint("127.0.0.1:", number)
 		s.flags = append(s.flags, "--"+server+"-bind-address="+address)
 		if server == "pprof" {
 			s.pprof = address
 		}
 	}
 	// A fixed wait before each uninstall would hide the work that is measured.
-	s.flags = slices.Concat(s.flags, []string{"--rename-window=0s"}, strings.Fields(b.controllerFlags))
+	s.flags = slices.Concat(s.flags, []string{"--rename-window=0s"}, flags, strings.Fields(b.controllerFlags))
 	if s.log, err = os.Create(filepath.Join(p.dir, "controller.log")); err != nil {
 		return nil, err
 	}
@@ -91,61 +82,34 @@ func (s *pawl) settle(ctx context.Context) (meter.Requests, error) {
 	return counts, s.explain(err)
 }
 
+func (s *pawl) profiler() meter.Profiler { return meter.Profiler{Address: s.pprof} }
+
 func (s *pawl) name() string { return pawlName }
 
 func (s *pawl) prepare(j job) (task, error) {
-	// Each job changes the spec once, so the generation is the revision.
-	goal := rig.Ready(int64(j.revision))
-	if j.verb == uninstall {
-		goal = rig.Gone
-	}
-	var names []string
-	for _, r := range j.releases {
-		names = append(names, r.name)
-	}
-	return func(ctx context.Context) (time.Duration, error) {
-		ctx, cancel := s.controller.Guard(ctx)
-		defer cancel()
-		took, err := s.plane.Time(ctx, home, names, goal, func(ctx context.Context) error {
-			return rig.Each(ctx, connections, j.releases, func(ctx context.Context, _ int, r release) error {
-				return s.declare(ctx, j, r)
-			})
-		})
-		return took, s.explain(err)
-	}, nil
+	return func(ctx context.Context) (time.Duration, error) { return s.serve(ctx, asReleases, j) }, nil
 }
 
-func (s *pawl) declare(ctx context.Context, j job, r release) error {
-	object := &v1alpha1.Release{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: r.name}}
-	switch j.verb {
-	case upgrade:
-		return s.plane.API.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"values":`+j.values()+`}}`)))
-	case uninstall:
-		return s.plane.API.Delete(ctx, object)
-	}
-	object.Spec = v1alpha1.ReleaseSpec{
-		Chart:           v1alpha1.Chart{Repo: j.repo.URL, Name: j.repo.chart.Name(), Version: j.repo.chart.Metadata.Version},
-		TargetNamespace: r.namespace,
-		Values:          &runtime.RawExtension{Raw: []byte(j.values())},
-		Wait:            &j.wait,
-	}
-	if r.kubeconfig != "" {
-		object.Spec.KubeConfig = &v1alpha1.KubeConfig{SecretRef: v1alpha1.SecretKeyRef{Name: r.kubeconfig, Key: kubeconfigKey}}
-	}
-	return s.plane.API.Create(ctx, object)
+func (s *pawl) serve(ctx context.Context, kind declarations, j job) (time.Duration, error) {
+	ctx, cancel := s.controller.Guard(ctx)
+	defer cancel()
+	took, err := s.plane.declare(ctx, kind, j)
+	return took, s.explain(err)
 }
 
 func (s *pawl) cpu() time.Duration { return meter.CPU(s.pids()...) }
 
 func (s *pawl) pids() []int { return meter.Family(s.controller.PID()) }
 
-// explain quotes the controller's log, which goes with the plane.
-func (s *pawl) explain(err error) error {
+func (s *pawl) explain(err error) error { return withLog(err, "the controller", s.log.Name()) }
+
+// withLog adds the end of a program's log to an error, since the file goes with the plane.
+func withLog(err error, program, path string) error {
 	if err == nil {
 		return nil
 	}
-	log, readErr := os.ReadFile(s.log.Name())
+	log, readErr := os.ReadFile(path)
 	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
 	tail := strings.Join(lines[max(0, len(lines)-logTailLines):], "\n")
-	return errors.Join(fmt.Errorf("%w\nThe controller's log ends:\n%s", err, tail), readErr)
+	return errors.Join(fmt.Errorf("%w\nThe log of %s ends:\n%s", err, program, tail), readErr)
 }

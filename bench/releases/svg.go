@@ -13,7 +13,7 @@ const (
 	pawlColour  = "#2f81f7"
 	otherColour = "#8c959f"
 
-	chartWidth, barsLeft, longestBar            = 720, 170, 480
+	chartWidth, barsLeft, longestBar            = 720, 220, 440
 	titleHeight, rowHeight, barHeight, groupGap = 36, 24, 16, 14
 )
 
@@ -31,7 +31,7 @@ func barChart(title string, results []result) []byte {
 		fmt.Fprintf(&bars, `<text y="%d" font-weight="bold">%s</text>`+"\n", y+barHeight-3, first.verb)
 		for _, r := range results {
 			colour := otherColour
-			if r.title == pawlTitle {
+			if r.title == pawlTitle || r.title == helmReleasesTitle {
 				colour = pawlColour
 			}
 			took, baseline := r.phases[i].took, y+barHeight-3

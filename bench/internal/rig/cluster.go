@@ -20,6 +20,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	helmv2 "pawl.dev/pawl/api/flux/helm/v2"
+	sourcev1 "pawl.dev/pawl/api/flux/source/v1"
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/devcluster"
 )
@@ -57,13 +59,14 @@ func Start(ctx context.Context, pawl string, options devcluster.Options) (*Clust
 	if c.Cluster, err = devcluster.Start(ctx, options); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(c.install(ctx, crds), c.connect()); err != nil {
+	if err := errors.Join(c.InstallCRDs(ctx, crds), c.connect()); err != nil {
 		return nil, errors.Join(err, c.Stop())
 	}
 	return c, nil
 }
 
-func (c *Cluster) install(ctx context.Context, crds []byte) error {
+// InstallCRDs returns once they are served.
+func (c *Cluster) InstallCRDs(ctx context.Context, crds []byte) error {
 	commands := [][]string{{"apply", "--server-side", "-f", "-"}, {"wait", "--for=condition=Established", "crd", "--all"}}
 	for _, args := range commands {
 		kubectl := exec.CommandContext(ctx, c.Tools.Kubectl, append(args, "--kubeconfig="+c.Kubeconfig, "--cache-dir=")...)
@@ -77,7 +80,8 @@ func (c *Cluster) install(ctx context.Context, crds []byte) error {
 
 func (c *Cluster) connect() (err error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme, helmv2.AddToScheme, sourcev1.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
 	config := rest.CopyConfig(c.Config)

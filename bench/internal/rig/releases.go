@@ -19,39 +19,63 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	helmv2 "pawl.dev/pawl/api/flux/helm/v2"
+	sourcev1 "pawl.dev/pawl/api/flux/source/v1"
 	"pawl.dev/pawl/api/v1alpha1"
 )
 
-// Goal says whether an event shows that a Release is where it should be.
-type Goal func(watch.EventType, *v1alpha1.Release) (bool, error)
+// Goal is where objects of one kind should get to.
+type Goal struct {
+	// list is an empty one of that kind.
+	list    client.ObjectList
+	reached func(watch.EventType, client.Object) (bool, error)
+}
 
-// Ready is reached when a generation is Ready, and fails when it has stalled.
+// Of returns the goal for another kind than Release: HelmRelease or HelmChart.
+func (g Goal) Of(list client.ObjectList) Goal { return Goal{list, g.reached} }
+
+// Ready is reached when a generation of a Release is Ready, and fails when it has stalled.
 func Ready(generation int64) Goal {
-	return func(_ watch.EventType, release *v1alpha1.Release) (bool, error) {
+	return Goal{&v1alpha1.ReleaseList{}, func(_ watch.EventType, object client.Object) (bool, error) {
 		holds := func(kind string) *metav1.Condition {
-			condition := meta.FindStatusCondition(release.Status.Conditions, kind)
+			condition := meta.FindStatusCondition(conditionsOf(object), kind)
 			if condition == nil || condition.ObservedGeneration != generation || condition.Status != metav1.ConditionTrue {
 				return nil
 			}
 			return condition
 		}
 		if stalled := holds(v1alpha1.ConditionStalled); stalled != nil {
-			return false, fmt.Errorf("the Release %s has stalled: %s", release.Name, stalled.Message)
+			return false, fmt.Errorf("%s has stalled: %s", object.GetName(), stalled.Message)
 		}
 		return holds(v1alpha1.ConditionReady) != nil, nil
-	}
+	}}
 }
 
 // Gone is reached when the Release no longer exists.
-func Gone(event watch.EventType, _ *v1alpha1.Release) (bool, error) {
+var Gone = Goal{&v1alpha1.ReleaseList{}, func(event watch.EventType, _ client.Object) (bool, error) {
 	return event == watch.Deleted, nil
+}}
+
+func conditionsOf(object client.Object) []metav1.Condition {
+	switch object := object.(type) {
+	case *v1alpha1.Release:
+		return object.Status.Conditions
+	case *sourcev1.HelmChart:
+		return object.Status.Conditions
+	case *helmv2.HelmRelease:
+		// As for Flux's own tools, they count only once the whole status is about this generation.
+		if object.Status.ObservedGeneration == object.Generation {
+			return object.Status.Conditions
+		}
+	}
+	return nil
 }
 
-// Time returns how long it is from the call of write until a watch has shown each named Release at the goal.
+// Time returns how long it is from the call of write until a watch has shown each named object at the goal.
 func (c *Cluster) Time(
 	ctx context.Context, namespace string, names []string, goal Goal, write func(context.Context) error,
 ) (time.Duration, error) {
-	changes, err := c.watchReleases(ctx, namespace)
+	changes, err := c.watch(ctx, goal.list, namespace)
 	if err != nil {
 		return 0, err
 	}
@@ -64,15 +88,15 @@ func (c *Cluster) Time(
 	return time.Since(began), err
 }
 
-// watchReleases shows the changes from now on, and resumes if a busy API server drops it.
-func (c *Cluster) watchReleases(ctx context.Context, namespace string) (watch.Interface, error) {
-	now := &v1alpha1.ReleaseList{}
+// watch shows the changes from now on, and resumes if a busy API server drops it.
+func (c *Cluster) watch(ctx context.Context, kind client.ObjectList, namespace string) (watch.Interface, error) {
+	now := kind.DeepCopyObject().(client.ObjectList)
 	if err := c.API.List(ctx, now, client.InNamespace(namespace), client.Limit(1)); err != nil {
 		return nil, err
 	}
-	return watchtools.NewRetryWatcherWithContext(ctx, now.ResourceVersion, &cache.ListWatch{
+	return watchtools.NewRetryWatcherWithContext(ctx, now.GetResourceVersion(), &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return c.API.Watch(ctx, &v1alpha1.ReleaseList{}, &client.ListOptions{Namespace: namespace, Raw: &options})
+			return c.API.Watch(ctx, kind, &client.ListOptions{Namespace: namespace, Raw: &options})
 		},
 	})
 }
@@ -83,21 +107,20 @@ func await(ctx context.Context, changes watch.Interface, pending sets.Set[string
 	for pending.Len() > 0 {
 		select {
 		case change := <-changes.ResultChan():
-			release, isRelease := change.Object.(*v1alpha1.Release)
-			if !isRelease {
-				return errors.Join(errors.New("the watch of Releases ended"), context.Cause(ctx))
+			object, isObject := change.Object.(client.Object)
+			if !isObject {
+				return errors.Join(errors.New("the watch ended"), context.Cause(ctx))
 			}
-			reached, err := goal(change.Type, release)
+			reached, err := goal.reached(change.Type, object)
 			if err != nil {
 				return err
 			}
-			if reached && pending.Has(release.Name) {
-				pending.Delete(release.Name)
+			if reached && pending.Has(object.GetName()) {
+				pending.Delete(object.GetName())
 				stuck.Reset(Patience)
 			}
 		case <-stuck.C:
-			return fmt.Errorf("%d Releases, such as %s, have not finished after %s",
-				pending.Len(), sets.List(pending)[0], Patience)
+			return fmt.Errorf("%s and %d more have not finished after %s", sets.List(pending)[0], pending.Len()-1, Patience)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
