@@ -5,6 +5,7 @@ package records
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,6 +40,8 @@ const (
 	recordHeadroom = 8 << 10
 	// maxDecodedBytes stops a record that is a decompression bomb.
 	maxDecodedBytes = 128 << 20
+	// usualRatio is more than charts and manifests are compressed by.
+	usualRatio = 16
 )
 
 // ErrTooLarge means that a record does not fit in a Secret.
@@ -105,11 +108,14 @@ func Encode(record *Record) (Encoded, error) {
 	return Encoded{record: record, data: data}, err
 }
 
-// A compressor is larger than most records, so a few are shared. This library's takes 0.8 MB, where the standard one's takes 1.2.
+// fastLevel makes a large record a quarter smaller than the fastest does, for 3 ms. Each save of progress stores the whole record.
+const fastLevel = 5
+
+// A compressor is larger than most records, so a few are shared.
 var fastCompressors = func() chan *gzip.Writer {
 	idle := make(chan *gzip.Writer, 2)
 	for range cap(idle) {
-		writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
+		writer, _ := gzip.NewWriterLevel(nil, fastLevel)
 		idle <- writer
 	}
 	return idle
@@ -117,32 +123,48 @@ var fastCompressors = func() chan *gzip.Writer {
 
 // encode compresses hard only when it must, because that takes several times as long.
 func encode(record *Record, limit int) ([]byte, error) {
-	plain, err := json.Marshal(record)
+	plain, err := record.inParts()
 	if err != nil {
 		return nil, err
 	}
-	data, err := packFast(plain)
+	data, err := packFast(plain...)
 	if err != nil || len(data) <= limit {
 		return data, err
 	}
 	best, _ := gzip.NewWriterLevel(nil, gzip.BestCompression)
-	if data, err = pack(best, plain); err == nil && len(data) > limit {
+	if data, err = pack(best, plain...); err == nil && len(data) > limit {
 		return nil, fmt.Errorf("%w (it needs %d KiB)", ErrTooLarge, (len(data)+MaxRecordBytes-limit)>>10)
 	}
 	return data, err
 }
 
-func packFast(plain []byte) ([]byte, error) {
-	fast := <-fastCompressors
-	defer func() { fastCompressors <- fast }()
-	return pack(fast, plain)
+// inParts returns the record's JSON. The chart is most of it, and is JSON already, so it is neither checked again nor copied.
+func (r *Record) inParts() ([][]byte, error) {
+	rest := *r
+	rest.Chart = nil
+	text, err := json.Marshal(&rest)
+	if err != nil || len(r.Chart) == 0 {
+		return [][]byte{text}, err
+	}
+	return [][]byte{bytes.TrimSuffix(text, []byte("}")), []byte(`,"chart":`), r.Chart, []byte("}")}, nil
 }
 
-func pack(compressor *gzip.Writer, plain []byte) ([]byte, error) {
+func packFast(plain ...[]byte) ([]byte, error) {
+	fast := <-fastCompressors
+	defer func() { fastCompressors <- fast }()
+	return pack(fast, plain...)
+}
+
+func pack(compressor *gzip.Writer, plain ...[]byte) ([]byte, error) {
 	var compressed bytes.Buffer
 	compressor.Reset(&compressed)
-	_, err := compressor.Write(plain)
-	if err := errors.Join(err, compressor.Close()); err != nil {
+	defer compressor.Reset(nil) // Or a shared one would hold on to the last record.
+	for _, part := range plain {
+		if _, err := compressor.Write(part); err != nil {
+			return nil, err
+		}
+	}
+	if err := compressor.Close(); err != nil {
 		return nil, err
 	}
 	return base64.StdEncoding.AppendEncode(nil, compressed.Bytes()), nil
@@ -157,17 +179,21 @@ func unpack(data []byte, limit int) ([]byte, error) {
 	if !bytes.HasPrefix(plain, []byte{0x1f, 0x8b}) {
 		return plain, nil
 	}
+	var unpacked bytes.Buffer
 	reader, err := gzip.NewReader(bytes.NewReader(plain))
 	if err == nil {
-		plain, err = io.ReadAll(io.LimitReader(reader, int64(limit)+1))
+		// The stream ends with its length, which is believed only as far as is usual.
+		stated := binary.LittleEndian.Uint32(plain[len(plain)-4:])
+		unpacked.Grow(int(min(stated, uint32(usualRatio*len(plain)))) + bytes.MinRead)
+		_, err = unpacked.ReadFrom(io.LimitReader(reader, int64(limit)+1))
 	}
 	if err != nil {
 		return nil, errors.New("its compressed data is damaged")
 	}
-	if len(plain) > limit {
+	if unpacked.Len() > limit {
 		return nil, fmt.Errorf("it unpacks to more than %d MiB", limit>>20)
 	}
-	return plain, nil
+	return unpacked.Bytes(), nil
 }
 
 // decode never quotes the record in its errors, since it holds Secrets.
