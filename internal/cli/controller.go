@@ -3,19 +3,25 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/chart/render"
 	"pawl.dev/pawl/internal/controller"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/apis"
 	"pawl.dev/pawl/internal/release/engine"
 )
+
+// controllerQuiet outlasts the pauses between the requests of one pass.
+const controllerQuiet = 250 * time.Millisecond
 
 func newControllerCommand(cluster connection) *cobra.Command {
 	var options controller.Options
@@ -58,6 +64,10 @@ func newControllerCommand(cluster connection) *cobra.Command {
 			}
 			isGiven := func(name string) bool { return slices.Contains(given, name) }
 			options.Trust.ForFleet = slices.DeleteFunc(slices.Clone(options.Trust.Outbound), isGiven)
+			if options.ProfileAddress == "0" {
+				runtime.MemProfileRate = 0 // Its table takes 2 MiB.
+			}
+			go budget.TendHeap(cmd.Context(), controllerQuiet)
 			log := logFlags.start(cmd.ErrOrStderr())
 			config.Wrap(log.Outage.Observe)
 			options.Log = log.Pawl
