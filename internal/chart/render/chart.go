@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
+	helmarchive "helm.sh/helm/v4/pkg/chart/loader/archive"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
@@ -20,12 +21,13 @@ import (
 // loadedChart is a chart with what has been worked out about it so far.
 type loadedChart struct {
 	// pristine is never given to Helm, which alters the charts that it renders.
-	pristine *chartv2.Chart
-	digest   string
-	info     ChartInfo
-	bytes    int64
-	schemas  map[string]*valuesSchema // by the schema's text
-	crdAPIs  map[*common.File][]string
+	pristine     *chartv2.Chart
+	digest       string
+	info         ChartInfo
+	bytes        int64
+	schemas      map[string]*valuesSchema // by the schema's text
+	crdAPIs      map[*common.File][]string
+	crdSummaries map[*common.File]crdSummary
 }
 
 func loadChart(digest string, archive []byte) (*loadedChart, error) {
@@ -33,7 +35,7 @@ func loadChart(digest string, archive []byte) (*loadedChart, error) {
 	if err := budget.walk(bytes.NewReader(archive), 0); err != nil {
 		return nil, err
 	}
-	chart, err := loader.LoadArchive(bytes.NewReader(archive))
+	chart, err := loadArchive(archive)
 	if err != nil {
 		if again := (archiveBudget{explain: true}); again.walk(bytes.NewReader(archive), 0) == nil && again.slip != nil {
 			return nil, fault.Permanent(ReasonChartInvalid, "cannot load the chart: %w", again.slip)
@@ -53,10 +55,23 @@ func loadChart(digest string, archive []byte) (*loadedChart, error) {
 			Name: chart.Name(), Version: chart.Metadata.Version, AppVersion: chart.AppVersion(),
 			ContentDigest: contentDigest(chart),
 		},
-		bytes:   budget.bytes,
-		schemas: map[string]*valuesSchema{},
-		crdAPIs: map[*common.File][]string{},
+		bytes:        budget.bytes,
+		schemas:      map[string]*valuesSchema{},
+		crdAPIs:      map[*common.File][]string{},
+		crdSummaries: map[*common.File]crdSummary{},
 	}, nil
+}
+
+// loadArchive is Helm's, less the spare room in its buffers, which can be as large as the files.
+func loadArchive(data []byte) (*chartv2.Chart, error) {
+	files, err := helmarchive.LoadArchiveFiles(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		file.Data = bytes.Clone(file.Data)
+	}
+	return loader.LoadFiles(files)
 }
 
 // sortSubcharts replaces the loader's random order, so that children agree.

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -8,11 +9,13 @@ import (
 	"math"
 	"net/http"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"syscall"
 	"time"
 
+	"pawl.dev/pawl/internal/chart/budget"
 	"pawl.dev/pawl/internal/fault"
 )
 
@@ -23,6 +26,9 @@ const childFlag = "--render-child"
 // maxStackBytes is far above what Helm's thousand nested includes need.
 const maxStackBytes = 64 << 20
 
+// childQuiet is short, so that a child has shrunk by the time that its parent has most to hold.
+const childQuiet = 20 * time.Millisecond
+
 // ServeIfChild serves a Pool and exits if this process is a render child, and
 // otherwise returns at once. It must be the first call in main and in TestMain.
 func ServeIfChild() {
@@ -30,6 +36,8 @@ func ServeIfChild() {
 		return
 	}
 	debug.SetMaxStack(maxStackBytes)
+	runtime.MemProfileRate = 0
+	go budget.TendHeap(context.Background(), childQuiet)
 	raiseOOMScore()
 	// Kustomize would fetch a URL that is given in place of a file. It cannot run git, for want of a PATH.
 	http.DefaultTransport = offline{}
@@ -60,15 +68,15 @@ func newLink(in io.Reader, out io.Writer) *link {
 	return l
 }
 
-func (l *link) tell(m message) {
-	if err := send(l.out, m); err != nil {
+func exitIfUnsent(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
 func (l *link) ask(m message) []byte {
-	l.tell(m)
+	exitIfUnsent(send(l.out, m))
 	return <-l.frames
 }
 
@@ -109,7 +117,7 @@ func (c *child) serve(encodedJob []byte) {
 		done = outcome{Failure: &failure{Reason: fault.ReasonOf(err), Message: shorten(err.Error())}}
 	}
 	done.CPU = processorTime()
-	c.parent.tell(message{Outcome: &done})
+	exitIfUnsent(sendOutcome(c.parent.out, &done))
 }
 
 func (c *child) do(next job) (done outcome, err error) {
@@ -142,7 +150,8 @@ func (c *child) do(next job) (done outcome, err error) {
 	}
 	done.Info = loaded.info
 	if next.Request == nil {
-		return done, nil
+		done.Files, err = loaded.readCRDs(next.CRDs)
+		return done, err
 	}
 
 	// What loading logged is dropped: warnings must not depend on the cache.

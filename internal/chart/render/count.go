@@ -18,9 +18,8 @@ func TooManyObjects() error {
 		"the chart renders more than %d objects, which is the limit for one release; check its values, or split it", MaxObjects)
 }
 
-// checkCount refuses what clearly has too many objects. It goes by their text, since parsing is what takes time and memory.
-func checkCount(documents []document) error {
-	count := 0
+// countObjects errs on the low side. It goes by their text, since parsing is what takes time and memory.
+func countObjects(documents []document) (count int) {
 	for _, next := range documents {
 		words := strings.Count(next.text, "metadata:") + strings.Count(next.text, `"metadata":`)
 		if words > mostMetadata && strings.Contains(next.text, "items") && listKind.MatchString(next.text) {
@@ -29,8 +28,5 @@ func checkCount(documents []document) error {
 			count++
 		}
 	}
-	if count > MaxObjects {
-		return TooManyObjects()
-	}
-	return nil
+	return count
 }

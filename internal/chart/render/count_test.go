@@ -19,8 +19,8 @@ func TestTooManyObjectsAreRefusedUnparsed(t *testing.T) {
 		"a list in JSON":      {`{"items":[` + strings.Repeat(`{"metadata":{}},`, 10*MaxObjects) + `null],"kind":"List"}`, true},
 		"one large object":    {"kind: ConfigMap\ndata:\n  items: |\n" + strings.Repeat("    metadata: {}\n", 10*MaxObjects), false},
 	} {
-		if err := checkCount(splitDocuments(map[string]string{"a.yaml": c.text})); (err != nil) != c.refused {
-			t.Errorf("%s: got %v", name, err)
+		if count := countObjects(splitDocuments(map[string]string{"a.yaml": c.text})); (count > MaxObjects) != c.refused {
+			t.Errorf("%s: counted %d", name, count)
 		}
 	}
 }

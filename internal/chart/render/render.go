@@ -150,6 +150,8 @@ type Request struct {
 	// Repeatable stops the clock and takes the chance out of random functions, so that
 	// two renders differ only by their inputs. The result must never be deployed.
 	Repeatable bool
+	// OutputOnly leaves out the StoredChart, for a render that is only compared.
+	OutputOnly bool
 	// AsHelm3 treats nulls and the ends of documents as Helm 3 does, to reproduce what it deployed.
 	AsHelm3 bool
 	// ValuesTemplate, if set, is expanded in place of a chart. Only ExpandValues sets it.
@@ -176,8 +178,8 @@ type Result struct {
 	Manifest string
 	Hooks    []*releasev1.Hook
 	Notes    string
-	// CRDs are the crds/ files of the root chart and its enabled subcharts.
-	CRDs []File
+	// CRDs are the crds/ files of the root chart and its enabled subcharts. Pool.ReadCRDs has their text.
+	CRDs []CRDFile
 	// StoredChart is the record's chart field.
 	StoredChart json.RawMessage
 	// LargestFiles are the five largest contributors to the record, largest first.

@@ -139,7 +139,7 @@ func TestCRDsCountAmongCapabilities(t *testing.T) {
 	const root = "34 [v1 apps/v1 shop.example.com/v1 shop.example.com/v1/Basket shop.example.com/v1/Till"
 	wantNotes(t, pool, request, root+" mail.example.com/v1 mail.example.com/v1/Letter]")
 	if crds := mustRender(t, pool, request).CRDs; len(crds) != 3 || crds[2].Name != "shop/charts/mailer/crds/letters.json" {
-		t.Errorf("CRDs: %s", crds)
+		t.Errorf("CRDs: %v", crds)
 	}
 
 	request.Values = map[string]any{"tags": map[string]any{"extras": false}}
@@ -150,7 +150,7 @@ func TestCRDsCountAmongCapabilities(t *testing.T) {
 		{"shop/crds/baskets.yaml", []byte(chart["crds/baskets.yaml"])},
 		{"shop/crds/more.yml", []byte(chart["crds/more.yml"])},
 	}
-	if diff := cmp.Diff(want, mustRender(t, pool, request).CRDs); diff != "" {
+	if diff := cmp.Diff(want, must(pool.ReadCRDs(t.Context(), request.Chart, mustRender(t, pool, request).CRDs))); diff != "" {
 		t.Error(diff)
 	}
 }

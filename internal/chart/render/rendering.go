@@ -65,16 +65,14 @@ func (r rendering) run() (*Result, error) {
 
 	takeLiteralFiles(chart, files)
 	result := &Result{LargestFiles: largestFiles(chart, files), Notes: takeNotes(chart, files)}
-	crds := map[string]string{}
-	for _, crd := range chart.CRDObjects() {
-		result.CRDs, crds[crd.Filename] = append(result.CRDs, File{Name: crd.Filename, Data: crd.File.Data}), string(crd.File.Data)
-	}
+	var inCRDs int
+	result.CRDs, inCRDs = r.source.listCRDs(chart)
 	documents := splitDocuments(files)
 	if r.request.AsHelm3 {
 		trimAsHelm3(documents)
 	}
-	if err := checkCount(slices.Concat(documents, splitDocuments(crds))); err != nil {
-		return nil, err
+	if countObjects(documents)+inCRDs > MaxObjects {
+		return nil, TooManyObjects()
 	}
 	if documents, err = r.postRender(chart.Name(), documents); err != nil {
 		return nil, err
@@ -82,10 +80,12 @@ func (r rendering) run() (*Result, error) {
 	if result.Manifest, result.Hooks, err = assemble(documents); err != nil {
 		return nil, err
 	}
+	if result.Warnings = r.warnings.list(); r.request.OutputOnly {
+		return result, nil
+	}
 	if result.StoredChart, err = json.Marshal(chart); err != nil {
 		return nil, fault.Permanent(ReasonChartInvalid, "the chart cannot be stored as JSON: %w; correct its values.yaml", err)
 	}
-	result.Warnings = r.warnings.list()
 	return result, nil
 }
 

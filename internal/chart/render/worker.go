@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -219,8 +220,9 @@ func (w *worker) converse(ctx context.Context, encodedJob []byte, current task, 
 	if err := writeFrame(w.toChild, encodedJob); err != nil {
 		return nil, err
 	}
+	replies := bufio.NewReader(w.fromChild) // Nothing follows the outcome, so nothing is left in it.
 	for {
-		payload, err := readFrame(w.fromChild, w.options.OutputBytes)
+		payload, err := readFrame(replies, w.options.OutputBytes)
 		if err != nil {
 			return nil, err
 		}
@@ -230,7 +232,7 @@ func (w *worker) converse(ctx context.Context, encodedJob []byte, current task, 
 		}
 		switch {
 		case next.Outcome != nil:
-			return next.Outcome, nil
+			return next.Outcome, next.Outcome.readBulk(replies, w.options.OutputBytes-int64(len(payload)))
 		case next.Lookup != nil, next.Schema != "":
 			answer := lookups.serve(ctx, next)
 			if err = ctx.Err(); err == nil {

@@ -19,6 +19,9 @@ const maxExactInteger = 1<<53 - 1
 // HasCiphertext reports whether text holds a value that SOPS has encrypted.
 func HasCiphertext(text string) bool { return ciphertext.MatchString(text) }
 
+// BytesHaveCiphertext is HasCiphertext for a text that is too large to copy.
+func BytesHaveCiphertext(text []byte) bool { return ciphertext.Match(text) }
+
 // HasLFSPointer reports whether text holds what Git LFS commits in place of a file.
 func HasLFSPointer(text string) bool { return lfsPointer.MatchString(text) }
 

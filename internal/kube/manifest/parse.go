@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,14 +29,15 @@ const ReasonInvalid fault.Reason = "ManifestInvalid"
 // may have a generateName and no name. origin names the text in errors, for documents that have no "# Source:" comment.
 func Parse(text, origin string) ([]*Object, error) { return Parsed(nil).Parse(text, origin) }
 
-// Parsed holds objects by the text of their document. Most documents of a revision are also in the one before it.
-type Parsed map[string][]*Object
+// Parsed holds objects by the digest of their document. Most documents of a revision are also in the one before it.
+type Parsed map[[sha256.Size]byte][]*Object
 
 // Parse returns the very objects that it has returned before for an equal document. A nil Parsed remembers nothing.
 func (p Parsed) Parse(text, origin string) ([]*Object, error) {
 	var objects []*Object
 	for document, err := range documents(text) {
-		found, known := p[string(document)]
+		digest := sha256.Sum256(document)
+		found, known := p[digest]
 		if err == nil && !known {
 			found, err = parseDocument(document)
 			for _, object := range found {
@@ -46,7 +48,7 @@ func (p Parsed) Parse(text, origin string) ([]*Object, error) {
 			return nil, invalid(cmp.Or(sourceOf(string(document)), origin), err)
 		}
 		if p != nil && !known {
-			p[string(document)] = found
+			p[digest] = found
 		}
 		objects = append(objects, found...)
 	}

@@ -29,7 +29,7 @@ func (d *Drafter) Plan(ctx context.Context, chart *resolve.Chart) (*Draft, recor
 		string(d.Charts.Inputs.Digests.Values), string(next.Record.Config), string(settings),
 	}
 	request, found := next.request, answers.digests()
-	request.Repeatable = true
+	request.Repeatable, request.OutputOnly = true, true
 	steady, err := d.Render(ctx, chart, request)
 	if err != nil {
 		// A chart may refuse the stand-ins for random values.

@@ -20,7 +20,7 @@ func (c *checker) checkContent(supplied values.Values) error {
 		return fault.Permanent(release.ReasonValuesInvalid,
 			"the number at %s is 2^53 or more, where Helm loses digits; quote it, or give it through set", path)
 	}
-	if stored := c.draft.Record.Chart; values.HasCiphertext(string(stored)) {
+	if stored := c.draft.Record.Chart; values.BytesHaveCiphertext(stored) {
 		var chart struct {
 			Defaults values.Values `json:"values"`
 		}

@@ -61,7 +61,7 @@ func (c *checker) readCRDs(ctx context.Context, placed *PlacedCRDs) (err error) 
 	folder := &c.draft.CRDs
 	texts := []string{string(c.policy().CRDs), fmt.Sprint(c.policy().Options.TakeOwnership, c.updatesCRDs())}
 	for _, file := range c.draft.crdFiles {
-		texts = append(texts, string(file.Data))
+		texts = append(texts, string(file.Digest[:]))
 	}
 	if folder.digest = records.DigestOf(texts...); placed.holds(ctx, c.Cluster, folder.digest) {
 		folder.foreign = placed.foreign
@@ -87,7 +87,7 @@ func (c *checker) parseCRDs(ctx context.Context) ([]*manifest.Object, error) {
 		}
 		wanted = manifest.KeysOf(earlier)
 	}
-	objects, err := parseFiles(c.draft.crdFiles)
+	objects, err := c.draft.parseCRDs(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/mark"
 	"pawl.dev/pawl/internal/release/records"
+	"pawl.dev/pawl/internal/release/resolve"
 )
 
 // crdCopies are a chart's CRDs, and whatever else is in its crds/ folders.
@@ -31,7 +32,12 @@ func (c crdCopies) add(ctx context.Context, v *release.View, objects []*manifest
 	return err
 }
 
-func parseFiles(files []render.File) ([]*manifest.Object, error) {
+// parseCRDs returns the objects in the files that a render of chart has listed.
+func (r *Renderer) parseCRDs(ctx context.Context, chart *resolve.Chart, listed []render.CRDFile) ([]*manifest.Object, error) {
+	files, err := r.Pool.ReadCRDs(ctx, chart.Archive, listed)
+	if err != nil {
+		return nil, err
+	}
 	var objects []*manifest.Object
 	for _, file := range files {
 		parsed, err := manifest.Parse(string(file.Data), file.Name)
@@ -69,11 +75,11 @@ func (d *Drafter) fetchCRDs(ctx context.Context, entry records.Entry, record *re
 	if was == nil {
 		return nil, err
 	}
-	rendered, err := d.Render(ctx, was, render.Request{Revision: entry.Revision, Values: record.Values()})
+	rendered, err := d.Render(ctx, was, render.Request{Revision: entry.Revision, Values: record.Values(), OutputOnly: true})
 	if err != nil {
 		return nil, release.Ignore(err, fault.IsPermanent)
 	}
-	objects, err := parseFiles(rendered.CRDs)
+	objects, err := d.parseCRDs(ctx, was, rendered.CRDs)
 	return objects, release.Ignore(err, fault.IsPermanent)
 }
 

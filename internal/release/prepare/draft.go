@@ -31,7 +31,9 @@ type Draft struct {
 	Checked
 
 	request  render.Request
-	crdFiles []render.File
+	crdFiles []render.CRDFile
+	// parseCRDs returns the objects of crdFiles.
+	parseCRDs func(context.Context) ([]*manifest.Object, error)
 	// parsed spares the checks a second parse of what an earlier revision has too.
 	parsed manifest.Parsed
 }
@@ -63,11 +65,12 @@ func (d *Drafter) draft(ctx context.Context, chart *resolve.Chart, lookup render
 	}
 	request := render.Request{Revision: d.History.Head().Revision + 1, Values: config, Lookup: lookup}
 	request.IsInstall = operation.Verb == records.Install
-	rendered, trace, err := d.renderAndTrace(ctx, chart, request)
+	parsed := manifest.Parsed{}
+	rendered, trace, err := d.renderAndTrace(ctx, chart, request, parsed)
 	if err != nil {
 		return nil, err
 	}
-	next, err := d.followHead(ctx, d.newRecord(rendered, trace, config), operation)
+	next, err := d.followHead(ctx, d.newRecord(rendered, trace, config), operation, parsed)
 	if errors.Is(err, records.ErrTooLarge) {
 		var largest []string
 		for _, file := range rendered.LargestFiles {
@@ -80,6 +83,7 @@ func (d *Drafter) draft(ctx context.Context, chart *resolve.Chart, lookup render
 		return nil, err
 	}
 	next.request, next.crdFiles, next.Warnings = request, rendered.CRDs, rendered.Warnings
+	next.parseCRDs = func(ctx context.Context) ([]*manifest.Object, error) { return d.parseCRDs(ctx, chart, next.crdFiles) }
 	return next, next.checkCounts()
 }
 
@@ -141,11 +145,13 @@ func (d *Drafter) Rollback(ctx context.Context, target records.Entry, requested 
 	if operation.Chart, err = d.Charts.Of(ctx, target); err != nil {
 		return nil, err
 	}
-	return d.followHead(ctx, record, operation)
+	return d.followHead(ctx, record, operation, manifest.Parsed{})
 }
 
 // followHead completes a record as the pending revision after the head.
-func (d *Drafter) followHead(ctx context.Context, record *records.Record, operation *records.Operation) (_ *Draft, err error) {
+func (d *Drafter) followHead(
+	ctx context.Context, record *records.Record, operation *records.Operation, parsed manifest.Parsed,
+) (_ *Draft, err error) {
 	head, words := d.History.Head(), release.WordingOf(operation.Verb)
 	record.Name, record.Namespace, record.Revision = d.Intent.Release.Name, d.Intent.Release.Namespace, head.Revision+1
 	if record.ApplyMethod = appliedServerSide; operation.Options.ClientSide || d.Intent.RecordClientSide {
@@ -161,7 +167,7 @@ func (d *Drafter) followHead(ctx context.Context, record *records.Record, operat
 		}
 		record.Info.FirstDeployed = base.Info.FirstDeployed
 	}
-	next := &Draft{Operation: operation, parsed: manifest.Parsed{}}
+	next := &Draft{Operation: operation, parsed: parsed}
 	if next.Revision, err = d.Decode(next.parsed, record); err != nil {
 		return nil, err
 	}

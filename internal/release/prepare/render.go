@@ -65,6 +65,7 @@ func (r *Renderer) run(ctx context.Context, request render.Request) (*render.Res
 }
 
 func (r *Renderer) renderRevision(ctx context.Context, chart *resolve.Chart, request render.Request) (*release.Revision, error) {
+	request.OutputOnly = true
 	rendered, err := r.Render(ctx, chart, request)
 	if err != nil {
 		return nil, err

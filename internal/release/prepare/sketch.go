@@ -27,7 +27,8 @@ type Sketch struct {
 
 // Sketch needs no Cluster in its View. The request must have its capabilities and its lookup.
 func (r *Renderer) Sketch(ctx context.Context, chart *resolve.Chart, request render.Request) (*Sketch, error) {
-	rendered, trace, err := r.renderAndTrace(ctx, chart, request)
+	parsed := manifest.Parsed{}
+	rendered, trace, err := r.renderAndTrace(ctx, chart, request, parsed)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +39,7 @@ func (r *Renderer) Sketch(ctx context.Context, chart *resolve.Chart, request ren
 		verb = records.Install
 	}
 	draft := &Draft{Operation: &records.Operation{Verb: verb, Options: r.Intent.PolicyFor(verb).Options}}
-	if draft.Revision, err = r.Decode(nil, record); err != nil {
+	if draft.Revision, err = r.Decode(parsed, record); err != nil {
 		return nil, err
 	}
 	c := &checker{r.View, draft}
@@ -49,7 +50,7 @@ func (r *Renderer) Sketch(ctx context.Context, chart *resolve.Chart, request ren
 		return nil, err
 	}
 	sketch := &Sketch{Revision: draft.Revision, Chart: chart.Chart, Warnings: rendered.Warnings}
-	if sketch.CRDs, err = parseFiles(rendered.CRDs); err != nil {
+	if sketch.CRDs, err = r.parseCRDs(ctx, chart, rendered.CRDs); err != nil {
 		return nil, err
 	}
 	manifest.GuessPlaces(slices.Concat(sketch.CRDs, sketch.Everything()), record.Namespace)

@@ -16,9 +16,9 @@ import (
 )
 
 // renderAndTrace renders a revision, and finds what in it depends on a secret by rendering it again with stand-ins.
-// That sends no request, and a release with no secret input is rendered once.
+// That sends no request, and a release with no secret input is rendered once. It adds the documents that it parses to parsed.
 func (r *Renderer) renderAndTrace(
-	ctx context.Context, chart *resolve.Chart, request render.Request,
+	ctx context.Context, chart *resolve.Chart, request render.Request, parsed manifest.Parsed,
 ) (*render.Result, *redact.Trace, error) {
 	answers := lookupAnswers{}
 	if request.Lookup == nil {
@@ -30,6 +30,7 @@ func (r *Renderer) renderAndTrace(
 	if standIns == nil && flipped == nil {
 		return rendered, &redact.Trace{}, err
 	}
+	outputOf := outputReader(parsed)
 	output, err := outputOf(rendered, err)
 	if err != nil {
 		return nil, nil, r.traceFailure(ctx, chart, standIns, err)
@@ -56,7 +57,7 @@ func (r *Renderer) renderAndTrace(
 // variantsOf returns a request with stand-ins for its secret texts and numbers, and with its secret booleans
 // flipped. Each is nil if it would change nothing. Booleans go apart, since they turn whole objects on and off.
 func (r *Renderer) variantsOf(request render.Request, answers lookupAnswers) (standIns, flipped *render.Request) {
-	request.SkipSchemaValidation = true
+	request.SkipSchemaValidation, request.OutputOnly = true, true
 	otherAnswers, secretAnswers := answers.withStandIns()
 	if others, secretValues := r.Secrets.WithStandIns(request.Values); secretValues || secretAnswers {
 		standIns = new(request)
@@ -69,16 +70,18 @@ func (r *Renderer) variantsOf(request render.Request, answers lookupAnswers) (st
 	return standIns, flipped
 }
 
-// outputOf decodes the result of a render, or passes its error on.
-func outputOf(rendered *render.Result, err error) (redact.Output, error) {
-	if err != nil {
-		return redact.Output{}, err
+// outputReader returns a function that decodes the result of a render, or passes its error on.
+func outputReader(parsed manifest.Parsed) func(*render.Result, error) (redact.Output, error) {
+	return func(rendered *render.Result, err error) (redact.Output, error) {
+		if err != nil {
+			return redact.Output{}, err
+		}
+		revision, err := release.RevisionOf(parsed, &records.Record{Manifest: rendered.Manifest, Hooks: rendered.Hooks})
+		if err != nil {
+			return redact.Output{}, err
+		}
+		return redact.Output{Objects: revision.Everything(), Notes: rendered.Notes}, nil
 	}
-	revision, err := release.RevisionOf(nil, &records.Record{Manifest: rendered.Manifest, Hooks: rendered.Hooks})
-	if err != nil {
-		return redact.Output{}, err
-	}
-	return redact.Output{Objects: revision.Everything(), Notes: rendered.Notes}, nil
 }
 
 var (
@@ -96,7 +99,7 @@ func (r *Renderer) traceFailure(ctx context.Context, chart *resolve.Chart, stand
 	if standIns == nil || !slices.Contains(quotingFailures, reason) {
 		return failure
 	}
-	_, other := outputOf(r.Render(ctx, chart, *standIns))
+	_, other := outputReader(nil)(r.Render(ctx, chart, *standIns))
 	if other != nil && !fault.IsPermanent(other) {
 		return other
 	}
