@@ -12,6 +12,7 @@ const (
 	helmName, helmTitle                 = "helm", "helm CLI"
 	helmReleasesName, helmReleasesTitle = "helmreleases", "Pawl, HelmReleases"
 	fluxName, fluxTitle                 = "flux", "Flux"
+	unvalidatedName, unvalidatedTitle   = "flux-unvalidated", "Flux, unvalidated"
 )
 
 // contender is a subject that -subjects can name.
@@ -31,12 +32,17 @@ var (
 		return newHelm(p), nil
 	}}
 	byHelmReleases = contender{helmReleasesName, helmReleasesTitle, (*bench).startCompatible}
-	byFlux         = contender{fluxName, fluxTitle, (*bench).startFlux}
+	byFlux         = contender{fluxName, fluxTitle, func(b *bench, ctx context.Context, p *plane) (subject, error) {
+		return b.startFlux(ctx, p, fluxName, asHelmReleases)
+	}}
+	byUnvalidated = contender{unvalidatedName, unvalidatedTitle, func(b *bench, ctx context.Context, p *plane) (subject, error) {
+		return b.startFlux(ctx, p, unvalidatedName, asUnvalidated)
+	}}
 
 	// contenders need no HelmChart made for them, so any scenario can use them.
 	contenders = []contender{byPawl, byFloor, byHelm}
-	// allContenders are in an order in which each runs next to the one that it is held against.
-	allContenders = []contender{byFloor, byPawl, byHelmReleases, byFlux, byHelm}
+	// allContenders are in an order in which each runs close to those that it is held against.
+	allContenders = []contender{byFloor, byPawl, byHelmReleases, byUnvalidated, byFlux, byHelm}
 )
 
 // withSubject calls use for a contender on a control plane of its own, unless -subjects leaves it out.

@@ -28,6 +28,7 @@ type declarations struct {
 var (
 	asReleases     = declarations{&v1alpha1.ReleaseList{}, releaseFor}
 	asHelmReleases = declarations{&helmv2.HelmReleaseList{}, helmReleaseFor}
+	asUnvalidated  = declarations{&helmv2.HelmReleaseList{}, unvalidatedFor}
 )
 
 func releaseFor(j job, r release) client.Object {
@@ -53,6 +54,13 @@ func helmReleaseFor(j job, r release) client.Object {
 	}
 	spec.Install.DisableWait, spec.Upgrade.DisableWait, spec.Uninstall.DisableWait = !j.wait, !j.wait, !j.wait
 	return &helmv2.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: r.name}, Spec: spec}
+}
+
+// unvalidatedFor gives up Helm's check of each object against the cluster's OpenAPI schemas, which is most of Flux's CPU.
+func unvalidatedFor(j job, r release) client.Object {
+	object := helmReleaseFor(j, r).(*helmv2.HelmRelease)
+	object.Spec.Install.DisableOpenAPIValidation, object.Spec.Upgrade.DisableOpenAPIValidation = true, true
+	return object
 }
 
 // declare writes a job's declarations as an administrator, and times it from the first write until a controller has done all.

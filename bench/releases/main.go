@@ -68,7 +68,7 @@ func main() {
 	choose(&b.subjects, "subjects")
 	flag.StringVar(&b.program, "pawl", "bin/pawl", "the program to measure")
 	flag.StringVar(&b.controllerFlags, "controller-flags", "", "more flags for the controller, with spaces between")
-	flag.StringVar(&b.fluxDir, "flux", "", "a `folder` with "+fluxFiles+", which adds the subject flux")
+	flag.StringVar(&b.fluxDir, "flux", "", "a `folder` with "+fluxFiles+", which adds Flux as a peer")
 	flag.StringVar(&b.fluxFlags, "flux-flags", "", "more flags for helm-controller, after "+strings.Join(fluxTuning, " "))
 	flag.IntVar(&b.releases, "releases", 200, "how many releases; the scenarios scale and restart have ten times as many")
 	flag.IntVar(&b.namespaces, "namespaces", 1, "how many namespaces they are installed in")
@@ -120,11 +120,11 @@ func (b *bench) findFlux(ctx context.Context) (err error) {
 		return err
 	}
 	flag.Visit(func(given *flag.Flag) {
-		if given.Name == "flux-flags" || given.Name == "subjects" && slices.Contains(b.subjects, fluxName) {
+		if given.Name == "flux-flags" || given.Name == "subjects" && slices.ContainsFunc(b.subjects, needsFlux) {
 			err = fmt.Errorf("-%s asks for Flux; give -flux a folder with %s", given.Name, fluxFiles)
 		}
 	})
-	b.subjects = slices.DeleteFunc(b.subjects, func(name string) bool { return name == fluxName })
+	b.subjects = slices.DeleteFunc(b.subjects, needsFlux)
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -16,7 +17,7 @@ func (b *bench) work(ctx context.Context) error {
 	measured := measures{}
 	for round := range b.rounds {
 		for _, c := range allContenders {
-			if (c.name == helmName || c.name == fluxName) && round != b.rounds/2 {
+			if (c.name == helmName || needsFlux(c.name)) && round != b.rounds/2 {
 				continue
 			}
 			err := b.withSubject(ctx, c, func(p *plane, s subject) error {
@@ -40,7 +41,7 @@ func (b *bench) work(ctx context.Context) error {
 	if b.rounds > 1 {
 		fmt.Printf("Each figure is the median of %d rounds, except that the helm CLI and Flux run once.\n", b.rounds)
 	}
-	if measured[helmReleasesName] != nil || measured[fluxName] != nil {
+	if measured[helmReleasesName] != nil || slices.ContainsFunc(b.subjects, needsFlux) {
 		fmt.Println(b.aboutFlux())
 	}
 	fmt.Println()
@@ -59,7 +60,7 @@ func (b *bench) aboutFlux() string {
 	if b.flux == nil {
 		return "HelmReleases have a stand-in for source-controller, which is not counted. -flux adds Flux itself."
 	}
-	return "The figures of HelmReleases, and Flux's, include source-controller."
+	return "The figures of HelmReleases, and Flux's, include source-controller. Unvalidated is with `disableOpenAPIValidation`."
 }
 
 // comparisons are the ratios of time that work reports. A limit of zero is no target.
@@ -73,9 +74,11 @@ var comparisons = []struct {
 	{"Uninstall, to the floor", phases.uninstall, pawlName, floorName, 2},
 	{"Install plus upgrade, to the helm CLI", phases.installAndUpgrade, pawlName, helmName, 0.1},
 	{"Install plus upgrade, to Flux", phases.installAndUpgrade, pawlName, fluxName, 0.1},
+	{"Install plus upgrade, to Flux unvalidated", phases.installAndUpgrade, pawlName, unvalidatedName, 0},
 	{"Uninstall, to Flux", phases.uninstall, pawlName, fluxName, 0},
 	{"Install plus upgrade of HelmReleases, to the floor", phases.installAndUpgrade, helmReleasesName, floorName, 0},
 	{"Install plus upgrade of HelmReleases, to Flux", phases.installAndUpgrade, helmReleasesName, fluxName, 0},
+	{"Install plus upgrade of HelmReleases, to Flux unvalidated", phases.installAndUpgrade, helmReleasesName, unvalidatedName, 0},
 	{"Uninstall of HelmReleases, to Flux", phases.uninstall, helmReleasesName, fluxName, 0},
 }
 

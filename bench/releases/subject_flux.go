@@ -18,25 +18,30 @@ var fluxTuning = []string{
 	"--min-retry-delay=50ms",
 }
 
+// needsFlux reports whether a subject is one of those that -flux adds.
+func needsFlux(name string) bool { return name == fluxName || name == unvalidatedName }
+
 // flux does jobs by writing HelmReleases for Flux's own controllers.
 type flux struct {
-	plane *plane
 	fluxProcesses
+	plane       *plane
+	subjectName string
+	kind        declarations
 }
 
-func (b *bench) startFlux(ctx context.Context, p *plane) (subject, error) {
+func (b *bench) startFlux(ctx context.Context, p *plane, name string, kind declarations) (subject, error) {
 	sources, err := b.startSources(ctx, p)
 	if err != nil {
 		return nil, err
 	}
 	controller, err := b.flux.start(p, helmController, slices.Concat(fluxTuning, strings.Fields(b.fluxFlags))...)
-	return &flux{p, append(sources, controller)}, err
+	return &flux{append(sources, controller), p, name, kind}, err
 }
 
-func (s *flux) name() string { return fluxName }
+func (s *flux) name() string { return s.subjectName }
 
 func (s *flux) prepare(j job) (task, error) {
-	return s.guard(func(ctx context.Context) (time.Duration, error) { return s.plane.declare(ctx, asHelmReleases, j) }), nil
+	return s.guard(func(ctx context.Context) (time.Duration, error) { return s.plane.declare(ctx, s.kind, j) }), nil
 }
 
 func (s *flux) cpu() time.Duration { return meter.CPU(s.pids()...) }
