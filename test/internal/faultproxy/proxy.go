@@ -41,6 +41,7 @@ type Proxy struct {
 	mutex         sync.Mutex
 	policy        func(Request) Fault
 	requests      []Request
+	openWatches   []Request
 	resourceHolds map[string]*latch
 }
 
@@ -118,6 +119,25 @@ func (p *Proxy) Requests() []Request {
 	return slices.Clone(p.requests)
 }
 
+// OpenWatches returns the watches that their clients have not ended, without their numbers.
+func (p *Proxy) OpenWatches() []Request {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return slices.Clone(p.openWatches)
+}
+
+func (p *Proxy) noteWatch(watch Request) (ended func()) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.openWatches = append(p.openWatches, watch)
+	return func() {
+		p.mutex.Lock()
+		defer p.mutex.Unlock()
+		i := slices.Index(p.openWatches, watch)
+		p.openWatches = slices.Delete(p.openWatches, i, i+1)
+	}
+}
+
 // Drain waits until nothing but watches is in flight. Late and held requests
 // count, as does one whose policy or After function has not returned.
 func (p *Proxy) Drain(ctx context.Context) error {
@@ -162,6 +182,9 @@ func (p *Proxy) serve(w http.ResponseWriter, incoming *http.Request) {
 		disconnect()
 	}
 	e.request.readBody(e.body)
+	if e.isWatch() {
+		defer p.noteWatch(e.request)()
+	}
 
 	if fault := p.admit(&e.request); fault != nil {
 		fault(e)
