@@ -7,6 +7,8 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -25,7 +27,16 @@ const (
 	sweepDelay = 2 * time.Second
 	// sweepAgain is how often an object that is rightly held is looked at again.
 	sweepAgain = 10 * time.Second
+	// After a change of its records, another cluster is searched again once a create that was in flight must have landed.
+	// From then on that is only for the creates of a replica that was frozen.
+	searchAgain, searchRarely = 50 * time.Second, 10 * time.Minute
 )
+
+// heldKinds are those that an operation holds.
+var heldKinds = map[schema.GroupKind]schema.GroupVersionResource{
+	manifest.Job: batchv1.SchemeGroupVersion.WithResource("jobs"),
+	manifest.Pod: corev1.SchemeGroupVersion.WithResource("pods"),
+}
 
 // sweeper removes what a crashed or stale replica left and no declaration will
 // come back for: Jobs that will never start, finalizers, and void claims.
@@ -33,7 +44,7 @@ type sweeper struct {
 	engine *engine.Engine
 	site   engine.Site
 	due    workqueue.TypedDelayingInterface[manifest.Key]
-	// held tells from a watch whether an object of that kind is still held.
+	// held tells, with no request, whether an object of that kind may still be held.
 	held map[schema.GroupKind]existence
 	// claimOf tells from a watch which release the records behind a key may hold an unconfirmed claim on, or returns "".
 	claimOf func(manifest.Key) string
@@ -46,8 +57,6 @@ func newSweeper(ctx context.Context, in *engine.Engine, site engine.Site) *sweep
 	s := &sweeper{engine: in, site: site, held: map[schema.GroupKind]existence{}}
 	s.due = workqueue.NewTypedDelayingQueue[manifest.Key]()
 	context.AfterFunc(ctx, s.due.ShutDown)
-	s.held[manifest.Job] = s.subscribe(manifest.Job, batchv1.SchemeGroupVersion.WithResource("jobs"), mark.HeldLabel)
-	s.held[manifest.Pod] = s.subscribe(manifest.Pod, corev1.SchemeGroupVersion.WithResource("pods"), mark.HeldLabel)
 	return s
 }
 
@@ -60,6 +69,9 @@ func (s *sweeper) subscribe(kind schema.GroupKind, resource schema.GroupVersionR
 // sweepLocal sweeps the cluster whose records are mirrored, until ctx ends.
 func sweepLocal(ctx context.Context, in *engine.Engine) error {
 	s := newSweeper(ctx, in, in.Hub)
+	for kind, resource := range heldKinds {
+		s.held[kind] = s.subscribe(kind, resource, mark.HeldLabel)
+	}
 	s.claimOf = func(key manifest.Key) string {
 		at := locationOf(key, key.Name)
 		history, _ := in.Hub.Mirrors[at.Driver].History(at) // One that cannot be read holds no claim of Pawl's.
@@ -93,8 +105,18 @@ func sweepLocal(ctx context.Context, in *engine.Engine) error {
 // sweepRemote sweeps another cluster, of whose records only the names are kept, until ctx ends.
 func sweepRemote(ctx context.Context, in *engine.Engine, remote *cluster.Remote) {
 	s := newSweeper(ctx, in, engine.SiteOf(remote))
-	const isPending = "owner=helm,status in (pending-install,pending-upgrade,pending-rollback)"
-	pending := s.subscribe(manifest.Secret, corev1.SchemeGroupVersion.WithResource("secrets"), isPending)
+	for kind := range heldKinds {
+		s.held[kind] = func(toolscache.ObjectName) bool { return true }
+	}
+	secrets, changed := corev1.SchemeGroupVersion.WithResource("secrets"), make(chan struct{}, 1)
+	pending := s.subscribe(manifest.Secret, secrets, cluster.PendingRecordSelector)
+	s.site.Watcher.Subscribe(secrets, cluster.RecordSelector, func(toolscache.ObjectName) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})
+	go s.searchAfter(ctx, changed)
 	s.claimOf = func(key manifest.Key) string {
 		if !pending(toolscache.ObjectName{Namespace: key.Namespace, Name: key.Name}) {
 			return ""
@@ -102,6 +124,51 @@ func sweepRemote(ctx context.Context, in *engine.Engine, remote *cluster.Remote)
 		return manifest.ReleaseByRecordName(key.Name)
 	}
 	s.run(ctx)
+}
+
+// searchAfter stands in for two watches that would nearly always be empty: only an operation holds an object,
+// and that changes its records.
+func (s *sweeper) searchAfter(ctx context.Context, changed <-chan struct{}) {
+	lastChange := time.Now()
+	for pause := sweepDelay; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+			time.Sleep(sweepDelay)
+			lastChange = time.Now()
+		case <-time.After(pause):
+		}
+		switch err := s.search(ctx); {
+		case err != nil: // The cluster's releases report what is wrong with it.
+			pause = sweepAgain
+		case time.Since(lastChange) < searchAgain:
+			pause = searchAgain
+		default:
+			pause = searchRarely
+		}
+	}
+}
+
+// search queues each object that is held.
+func (s *sweeper) search(ctx context.Context) error {
+	own, err := s.site.Cluster.As(cluster.Account{})
+	if err != nil {
+		return err
+	}
+	for kind, resource := range heldKinds {
+		// The API server's cache is recent enough, and spares its storage a scan of all pods.
+		found, err := own.Metadata.Resource(resource).List(ctx, metav1.ListOptions{LabelSelector: mark.HeldLabel, ResourceVersion: "0"})
+		if apierrors.IsForbidden(err) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		for i := range found.Items {
+			s.due.Add(manifest.NewKey(kind, found.Items[i].Namespace, found.Items[i].Name))
+		}
+	}
+	return nil
 }
 
 func (s *sweeper) run(ctx context.Context) {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
+
+	"pawl.dev/pawl/internal/kube/manifest"
 )
 
 const (
@@ -39,6 +43,11 @@ type Resource struct {
 	HasStatus bool
 }
 
+// isPermanent reports whether it is a stable API of Kubernetes itself, which is never withdrawn.
+func (r Resource) isPermanent() bool {
+	return manifest.IsBuiltIn(schema.GroupKind{Group: r.Group}) && strings.Trim(r.Version, "v0123456789") == ""
+}
+
 // Snapshot is what a cluster serves at one time.
 type Snapshot struct {
 	Version *version.Info
@@ -50,6 +59,8 @@ type Snapshot struct {
 	unavailable map[string]bool
 	// began and ended bound the time in which the cluster was asked.
 	began, ended time.Time
+	// tag is the ETag of the list of API groups, if it had one.
+	tag string
 }
 
 // catalog keeps the current snapshot.
@@ -57,12 +68,58 @@ type catalog struct {
 	client *discovery.DiscoveryClient
 	// changed is when the set of APIs was last seen to change, in Unix nanoseconds.
 	changed atomic.Int64
+	// unwatched is set if no watch tells of that. doubted is then when there was last a reason to ask.
+	unwatched bool
+	doubted   atomic.Int64
 
 	mutex    sync.Mutex
 	snapshot *Snapshot
+	// confirmed is when the snapshot was last known to be right.
+	confirmed time.Time
 }
 
 func (c *catalog) invalidate() { c.changed.Store(time.Now().UnixNano()) }
+
+func (c *catalog) doubt() { c.doubted.Store(time.Now().UnixNano()) }
+
+// latest returns a snapshot that shows each change of a CRD or APIService so far.
+func (c *catalog) latest(ctx context.Context) (*Snapshot, error) {
+	if c.unwatched {
+		c.dropIfOutdated(ctx)
+	}
+	return c.current(ctx, snapshotLifetime)
+}
+
+// dropIfOutdated stands in for two watches, with one request that has an empty answer unless the APIs have changed.
+func (c *catalog) dropIfOutdated(ctx context.Context) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	now := time.Now()
+	if c.snapshot == nil || (c.confirmed.UnixNano() > c.doubted.Load() && now.Sub(c.confirmed) < discoveryLag) {
+		return
+	}
+	var status int
+	if c.snapshot.tag != "" {
+		c.client.RESTClient().Get().AbsPath("/apis").SetHeader("Accept", discovery.AcceptV2+","+discovery.AcceptV1).
+			SetHeader("If-None-Match", c.snapshot.tag).Do(ctx).StatusCode(&status)
+	}
+	if c.confirmed = now; status != http.StatusNotModified {
+		c.snapshot = nil
+	}
+}
+
+// tagReader puts the ETag of the list of API groups where a request's context says, since the discovery client drops it.
+type tagReader struct{ next http.RoundTripper }
+
+func (t tagReader) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	if tag, wanted := request.Context().Value(tagKey{}).(*string); wanted && err == nil && path.Base(request.URL.Path) == "apis" {
+		*tag = response.Header.Get("ETag")
+	}
+	return response, err
+}
+
+type tagKey struct{}
 
 // current returns a snapshot that is no older than maxAge.
 func (c *catalog) current(ctx context.Context, maxAge time.Duration) (*Snapshot, error) {
@@ -81,7 +138,7 @@ func (c *catalog) current(ctx context.Context, maxAge time.Duration) (*Snapshot,
 	if err != nil {
 		return nil, fmt.Errorf("ask the cluster for its APIs: %w", err)
 	}
-	c.snapshot = snapshot
+	c.snapshot, c.confirmed = snapshot, snapshot.began
 	return snapshot, nil
 }
 
@@ -91,7 +148,7 @@ func discover(ctx context.Context, client *discovery.DiscoveryClient) (*Snapshot
 	if snapshot.Version, err = client.ServerVersionWithContext(ctx); err != nil {
 		return nil, err
 	}
-	groups, lists, err := client.ServerGroupsAndResourcesWithContext(ctx)
+	groups, lists, err := client.ServerGroupsAndResourcesWithContext(context.WithValue(ctx, tagKey{}, &snapshot.tag))
 	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
 		for groupVersion := range partial.Groups {
 			snapshot.unavailable[groupVersion.Group] = true
@@ -139,19 +196,20 @@ func (c *catalog) resource(ctx context.Context, kind schema.GroupVersionKind) (R
 	snapshot := c.snapshot
 	c.mutex.Unlock()
 	// A kind does not move, so a hit in an outdated snapshot is good. A miss is not.
-	if snapshot != nil && kind.Version != "" {
-		if resource, found := snapshot.resources[kind]; found {
+	if snapshot != nil {
+		if resource, found := snapshot.resources[kind]; found && (kind.Version != "" || (c.unwatched && resource.isPermanent())) {
 			return resource, nil
 		}
 	}
-	for _, maxAge := range []time.Duration{snapshotLifetime, missPause} {
-		var err error
-		if snapshot, err = c.current(ctx, maxAge); err != nil {
-			return Resource{}, err
-		}
-		if resource, found := snapshot.resources[kind]; found {
-			return resource, nil
-		}
+	snapshot, err := c.latest(ctx)
+	if err == nil && snapshot.resources[kind] == (Resource{}) {
+		snapshot, err = c.current(ctx, missPause)
+	}
+	if err != nil {
+		return Resource{}, err
+	}
+	if resource, found := snapshot.resources[kind]; found {
+		return resource, nil
 	}
 	cause := ErrUnknownKind
 	if snapshot.unavailable[kind.Group] {

@@ -54,7 +54,7 @@ type Client struct {
 
 // Snapshot returns what the cluster serves.
 func (c *Client) Snapshot(ctx context.Context) (*Snapshot, error) {
-	return c.catalog.current(ctx, snapshotLifetime)
+	return c.catalog.latest(ctx)
 }
 
 // Resource finds where a kind is served. An empty version stands for any.

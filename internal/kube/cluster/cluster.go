@@ -53,7 +53,7 @@ func New(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	connection := &http.Client{Transport: roundTripper, Timeout: requestTimeout}
+	connection := &http.Client{Transport: tagReader{roundTripper}, Timeout: requestTimeout}
 	discoverer, err := discovery.NewDiscoveryClientForConfigAndClient(config, connection)
 	if err != nil {
 		return nil, err

@@ -94,28 +94,18 @@ func latest(a, b time.Time) time.Time {
 
 // summary is all that a watch keeps of an object.
 type summary struct {
-	metav1.PartialObjectMetadata
-	fingerprint fingerprint
+	ResourceVersion string
+	fingerprint     fingerprint
 	// release and verdict are set only by a watch of whole objects.
 	release manifest.Release
 	verdict Verdict
 }
 
-func keepFingerprint(object any) (any, error) {
-	switch full := object.(type) {
-	case *metav1.PartialObjectMetadata:
-		return summaryOf(full), nil
-	case *manifest.Object:
-		seen := summaryOf(full)
-		seen.release, seen.verdict = manifest.ReleaseOf(full), verdictOf(full)
-		return seen, nil
-	}
-	return object, nil
-}
-
 func summaryOf(object metav1.Object) *summary {
-	seen := &summary{fingerprint: fingerprintOf(object)}
-	seen.Namespace, seen.Name, seen.ResourceVersion = object.GetNamespace(), object.GetName(), object.GetResourceVersion()
+	seen := &summary{ResourceVersion: object.GetResourceVersion(), fingerprint: fingerprintOf(object)}
+	if whole, is := object.(*manifest.Object); is {
+		seen.release, seen.verdict = manifest.ReleaseOf(whole), verdictOf(whole)
+	}
 	return seen
 }
 

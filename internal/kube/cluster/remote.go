@@ -21,6 +21,14 @@ const (
 	connectPatience = 300 * time.Millisecond
 	// linger keeps a cluster that no release uses open for long enough to be swept.
 	linger = time.Minute
+	// idleWatchLife carries a watch from one wait to the next.
+	idleWatchLife = 10 * time.Second
+)
+
+// A Remote's watch of Secrets serves these selectors, and that of the releases' own objects.
+const (
+	RecordSelector        = "owner=helm"
+	PendingRecordSelector = RecordSelector + ",status in (pending-install,pending-upgrade,pending-rollback)"
 )
 
 // Remotes shares one connection and one set of watches among the releases that use a kubeconfig.
@@ -87,6 +95,7 @@ func (r *Remotes) Use(key RemoteKey, secret *corev1.Secret, waiter *Waiter, rele
 		remote.version = secret.ResourceVersion
 	}
 	remote.users[waiter] = release
+	remote.catalog.doubt() // What the pass has read may rest on a CRD that is only just there.
 	return remote, nil
 }
 
@@ -104,6 +113,7 @@ func (r *Remotes) connect(key RemoteKey, kubeconfig []byte) (*Remote, error) {
 	if remote.Cluster, err = New(config); err != nil {
 		return nil, errors.New("its certificates or its key cannot be read; check it with: kubectl --kubeconfig FILE version")
 	}
+	remote.catalog.unwatched = true
 	own, err := remote.As(Account{})
 	if err != nil {
 		return nil, err
@@ -122,12 +132,17 @@ func (r *Remotes) connect(key RemoteKey, kubeconfig []byte) (*Remote, error) {
 }
 
 func (r *Remote) startWatching(lifetime context.Context) error {
-	watcher, err := r.Watch(lifetime)
+	watcher, err := r.newWatcher(lifetime)
 	if err != nil {
 		return err
 	}
+	watcher.idleLife = idleWatchLife
+	secrets := corev1.SchemeGroupVersion.WithResource("secrets")
+	if err := watcher.combine(secrets, RecordSelector, PendingRecordSelector, manifest.OwnedSelector); err != nil {
+		return err
+	}
 	r.watcher.Store(watcher)
-	watcher.Subscribe(corev1.SchemeGroupVersion.WithResource("secrets"), "owner=helm", func(record cache.ObjectName) {
+	watcher.Subscribe(secrets, RecordSelector, func(record cache.ObjectName) {
 		changed := manifest.Release{Namespace: record.Namespace, Name: manifest.ReleaseByRecordName(record.Name)}
 		r.wake(func(release manifest.Release) bool { return release == changed })
 	})

@@ -2,18 +2,20 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"math"
 	"net/http"
+	"slices"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 
 	"pawl.dev/pawl/internal/kube/manifest"
@@ -26,6 +28,8 @@ type Watcher struct {
 	catalog  *catalog
 	client   metadata.Interface
 	whole    dynamic.Interface
+	// idleLife is how long a watch outlives the last interest in it, or zero if for good.
+	idleLife time.Duration
 
 	mutex   sync.Mutex
 	streams map[streamKey]*stream
@@ -45,18 +49,27 @@ type streamKey struct {
 	temporary bool
 }
 
+// stream holds the objects that a key selects, and who is interested in each. The watcher's mutex guards it.
 type stream struct {
-	key       streamKey
-	informer  cache.SharedIndexInformer
-	stop      context.CancelFunc
-	waiters   map[cache.ObjectName]map[*Waiter]bool
-	tracked   map[cache.ObjectName][]*tracked
-	monitored map[cache.ObjectName][]*monitored
+	key streamKey
+	// filter is set if its feed brings more than the key selects.
+	filter labels.Selector
+	stop   context.CancelFunc
+	// objects are as they were at the resourceVersion reached, which is "" until they have been listed.
+	objects map[cache.ObjectName]*summary
+	reached string
+
+	subscribers []func(cache.ObjectName)
+	waiters     map[cache.ObjectName]map[*Waiter]bool
+	tracked     map[cache.ObjectName][]*tracked
+	monitored   map[cache.ObjectName][]*monitored
 	// refusal is the API server's last denial of the watch, and refusedAt the version that it had then reached.
 	refusal   error
 	refusedAt string
 	// ended is set once the watch has stopped for good.
 	ended bool
+	// idle runs from when the last interest ended.
+	idle *time.Timer
 }
 
 type interest struct {
@@ -67,13 +80,8 @@ type interest struct {
 // Watch returns a Watcher that uses Pawl's own rights until ctx ends. From then
 // on, the cluster's discovery snapshot follows CRDs and APIServices.
 func (c *Cluster) Watch(ctx context.Context) (*Watcher, error) {
-	connection := &http.Client{Transport: c.transport}
-	w := &Watcher{lifetime: ctx, catalog: c.catalog, streams: map[streamKey]*stream{}, interests: map[*Waiter][]interest{}}
-	var err error
-	if w.client, err = metadata.NewForConfigAndClient(c.config, connection); err != nil {
-		return nil, err
-	}
-	if w.whole, err = dynamic.NewForConfigAndClient(c.config, connection); err != nil {
+	w, err := c.newWatcher(ctx)
+	if err != nil {
 		return nil, err
 	}
 	for _, resource := range []schema.GroupVersionResource{
@@ -85,18 +93,49 @@ func (c *Cluster) Watch(ctx context.Context) (*Watcher, error) {
 	return w, nil
 }
 
+func (c *Cluster) newWatcher(ctx context.Context) (_ *Watcher, err error) {
+	connection := &http.Client{Transport: c.transport}
+	w := &Watcher{lifetime: ctx, catalog: c.catalog, streams: map[streamKey]*stream{}, interests: map[*Waiter][]interest{}}
+	if w.client, err = metadata.NewForConfigAndClient(c.config, connection); err != nil {
+		return nil, err
+	}
+	w.whole, err = dynamic.NewForConfigAndClient(c.config, connection)
+	return w, err
+}
+
+// combine serves several selectors of a resource from one lasting watch of all its objects, since no selector can say "or".
+// It keeps only the objects that one of them matches.
+func (w *Watcher) combine(resource schema.GroupVersionResource, selectors ...string) (err error) {
+	streams := make([]*stream, len(selectors))
+	for i, selector := range selectors {
+		streams[i] = newStream(streamKey{resource: resource, selector: selector})
+		if streams[i].filter, err = labels.Parse(selector); err != nil {
+			return err
+		}
+	}
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.startFeed(streamKey{resource: resource}, streams...)
+	return nil
+}
+
 // Subscribe calls changed for each object of a resource that exists, changes or goes. It must not block.
 // The result tells whether the watch holds an object now.
 func (w *Watcher) Subscribe(
 	resource schema.GroupVersionResource, selector string, changed func(cache.ObjectName),
 ) (exists func(cache.ObjectName) bool) {
 	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	informer := w.stream(streamKey{resource: resource, selector: selector}).informer
-	onEvent(informer, changed)
+	s := w.stream(streamKey{resource: resource, selector: selector})
+	s.subscribers = append(s.subscribers, changed)
+	known := slices.Collect(maps.Keys(s.objects))
+	w.mutex.Unlock()
+	for _, name := range known {
+		changed(name)
+	}
 	return func(name cache.ObjectName) bool {
-		_, found, _ := informer.GetStore().GetByKey(name.String())
-		return found
+		w.mutex.Lock()
+		defer w.mutex.Unlock()
+		return s.objects[name] != nil
 	}
 }
 
@@ -123,6 +162,7 @@ func (w *Watcher) Forget(waiter *Waiter) {
 	for _, held := range w.interests[waiter] {
 		if delete(held.stream.waiters[held.name], waiter); len(held.stream.waiters[held.name]) == 0 {
 			delete(held.stream.waiters, held.name)
+			w.endIfUnused(held.stream)
 		}
 	}
 	delete(w.interests, waiter)
@@ -133,50 +173,29 @@ func (w *Watcher) stream(key streamKey) *stream {
 	if running, found := w.streams[key]; found {
 		return running
 	}
-	informer := w.informerFor(key)
-	ctx, stop := context.WithCancel(w.lifetime)
-	started := &stream{
-		key: key, informer: informer, stop: stop, waiters: map[cache.ObjectName]map[*Waiter]bool{},
-		tracked: map[cache.ObjectName][]*tracked{}, monitored: map[cache.ObjectName][]*monitored{},
-	}
-	w.streams[key] = started
-
-	// These fail only on an informer that has started.
-	_ = informer.SetTransform(keepFingerprint)
-	_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
-		if !apierrors.IsNotFound(err) {
-			cache.DefaultWatchErrorHandler(ctx, reflector, err)
-		}
-		w.failed(started, err)
-	})
-	onEvent(informer, func(name cache.ObjectName) {
-		w.mutex.Lock()
-		defer w.mutex.Unlock()
-		started.wake(name)
-	})
-	go informer.RunWithContext(ctx)
-	go w.announceList(ctx, started)
+	started := newStream(key)
+	w.startFeed(key, started)
 	return started
 }
 
-func (w *Watcher) informerFor(key streamKey) cache.SharedIndexInformer {
-	selected := func(options *metav1.ListOptions) { options.LabelSelector = key.selector }
-	resource, namespace, none := key.resource, key.namespace, cache.Indexers{}
-	if (key.temporary || key.selector == manifest.OwnedSelector) && hasLastingHealth(resource.GroupResource()) {
-		return dynamicinformer.NewFilteredDynamicInformer(w.whole, resource, namespace, 0, none, selected).Informer()
+func newStream(key streamKey) *stream {
+	return &stream{
+		key: key, objects: map[cache.ObjectName]*summary{}, waiters: map[cache.ObjectName]map[*Waiter]bool{},
+		tracked: map[cache.ObjectName][]*tracked{}, monitored: map[cache.ObjectName][]*monitored{},
 	}
-	return metadatainformer.NewFilteredMetadataInformer(w.client, resource, namespace, 0, none, selected).Informer()
 }
 
-// announceList tells monitors of the objects that a watch's first list lacks, for which there is no event.
-func (w *Watcher) announceList(ctx context.Context, s *stream) {
-	select {
-	case <-ctx.Done():
-	case <-s.informer.HasSyncedChecker().Done():
-		w.mutex.Lock()
-		defer w.mutex.Unlock()
-		for name := range s.monitored {
-			s.wakeMonitors(name)
+// change calls apply under the mutex, and tells of the objects that it returns.
+func (w *Watcher) change(s *stream, apply func() []cache.ObjectName) {
+	w.mutex.Lock()
+	names, subscribers := apply(), s.subscribers
+	for _, name := range names {
+		s.wake(name)
+	}
+	w.mutex.Unlock()
+	for _, changed := range subscribers {
+		for _, name := range names {
+			changed(name)
 		}
 	}
 }
@@ -192,13 +211,9 @@ func (w *Watcher) streamFor(resource schema.GroupVersionResource, namespace stri
 	return w.stream(streamKey{resource: resource, namespace: namespace, temporary: true})
 }
 
-// lookUp returns the version that the watch has reached, and what it holds of an object or nil.
+// lookUp returns the version that the watch has reached, and what it holds of an object or nil. The caller holds the mutex.
 func (s *stream) lookUp(name cache.ObjectName) (reached string, seen *summary) {
-	// In the other order, the object could arrive between the two.
-	reached = s.informer.GetStore().LastStoreSyncResourceVersion()
-	item, _, _ := s.informer.GetStore().GetByKey(name.String())
-	seen, _ = item.(*summary)
-	return reached, seen
+	return s.reached, s.objects[name]
 }
 
 func (w *Watcher) failed(s *stream, err error) {
@@ -211,7 +226,7 @@ func (w *Watcher) failed(s *stream, err error) {
 			s.wake(name)
 		}
 	case apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err):
-		s.refusal, s.refusedAt = err, s.informer.LastSyncResourceVersion()
+		s.refusal, s.refusedAt = err, s.reached
 	}
 	for name := range s.tracked {
 		s.wakeTrackers(name)
@@ -222,9 +237,25 @@ func (w *Watcher) failed(s *stream, err error) {
 }
 
 func (w *Watcher) endIfUnused(s *stream) {
-	if s.key.temporary && len(s.tracked) == 0 && len(s.monitored) == 0 {
+	switch {
+	case !s.isUnused():
+	case s.key.temporary:
 		w.end(s)
+	case s.idle != nil:
+		s.idle.Reset(w.idleLife)
+	case w.idleLife > 0:
+		s.idle = time.AfterFunc(w.idleLife, func() {
+			w.mutex.Lock()
+			defer w.mutex.Unlock()
+			if s.isUnused() && s.refused() == nil { // A refusal leads the next object to a narrower watch.
+				w.end(s)
+			}
+		})
 	}
+}
+
+func (s *stream) isUnused() bool {
+	return s.filter == nil && len(s.subscribers)+len(s.waiters)+len(s.tracked)+len(s.monitored) == 0
 }
 
 func (w *Watcher) end(s *stream) {
@@ -236,7 +267,7 @@ func (w *Watcher) end(s *stream) {
 
 // refused returns the API server's refusal, unless the watch has got through since.
 func (s *stream) refused() error {
-	if s.informer.LastSyncResourceVersion() != s.refusedAt {
+	if s.reached != s.refusedAt {
 		return nil
 	}
 	return s.refusal
@@ -248,18 +279,6 @@ func (s *stream) wake(name cache.ObjectName) {
 	}
 	s.wakeTrackers(name)
 	s.wakeMonitors(name)
-}
-
-func onEvent(informer cache.SharedIndexInformer, changed func(cache.ObjectName)) {
-	handle := func(object any) {
-		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-			changed(name)
-		}
-	}
-	// This fails only on an informer that has stopped.
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: handle, DeleteFunc: handle, UpdateFunc: func(_, object any) { handle(object) },
-	})
 }
 
 // NameOnly is a cache transform that keeps just enough of an object's metadata to tell that it changed.
@@ -301,8 +320,8 @@ func (w *Watcher) await(waiter *Waiter, key streamKey, name cache.ObjectName) st
 		watched.waiters[name][waiter] = true
 		w.interests[waiter] = append(w.interests[waiter], interest{watched, name})
 	}
-	if cached, found, _ := watched.informer.GetStore().GetByKey(name.String()); found {
-		return cached.(metav1.Object).GetResourceVersion()
+	if seen := watched.objects[name]; seen != nil {
+		return seen.ResourceVersion
 	}
 	return ""
 }
