@@ -25,6 +25,8 @@ type tracker struct {
 	commits map[string]bool
 	// served is the generation at which each cluster was last ready.
 	served map[string]int64
+	// removing is set if a Release that has gone is finished, and not about to be replaced.
+	removing bool
 }
 
 func (s set) track() *tracker {
@@ -53,7 +55,7 @@ func (w *tracker) note(release *v1alpha1.Release, deleted bool) {
 	defer w.mutex.Unlock()
 	cluster := release.Labels[v1alpha1.ClusterLabel]
 	ready := harness.Current(release, v1alpha1.ConditionReady)
-	if !deleted && ready != nil && ready.Status == metav1.ConditionTrue {
+	if (deleted && w.removing) || (!deleted && ready != nil && ready.Status == metav1.ConditionTrue) {
 		delete(w.down, cluster)
 		w.served[cluster] = release.Generation
 	} else if !w.down[cluster] && release.Generation != w.served[cluster] {
@@ -61,6 +63,12 @@ func (w *tracker) note(release *v1alpha1.Release, deleted bool) {
 	}
 	w.commits[release.Spec.Chart.Git.Ref.Commit] = true
 	w.moments = append(w.moments, slices.Sorted(maps.Keys(w.down)))
+}
+
+func (w *tracker) expectRemovals() {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.removing = true
 }
 
 func (w *tracker) await(what string, done func() bool) {

@@ -53,6 +53,8 @@ type service struct {
 	notes  noteStore
 	// told holds, by namespace, the versions of the unserved objects that have been reported.
 	told sync.Map
+	// nextReport holds, by namespace, the time before which it is not reported on again.
+	nextReport sync.Map
 	// writers holds a token for each owner whose sets are being written.
 	writers chan struct{}
 }

@@ -147,7 +147,7 @@ func TestStateOf(t *testing.T) {
 		if test.lag != "" {
 			set.Status.Lagging = []v1alpha1.LaggingCluster{{Cluster: "edge", Reason: test.lag}}
 		}
-		if got, _ := stateOf(set, "edge", test.release); got != test.want {
+		if got, _ := stateOf(set, "edge", test.release, len(set.Status.Outdated) > 0); got != test.want {
 			t.Errorf("%s: got %s, want %s", test.name, got, test.want)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"pawl.dev/pawl/api/v1alpha1"
 	"pawl.dev/pawl/internal/kinds"
 	"pawl.dev/pawl/internal/kinds/fleet/bundle"
+	"pawl.dev/pawl/internal/kinds/generator"
 	"pawl.dev/pawl/internal/kinds/native"
 	"pawl.dev/pawl/internal/release"
 	"pawl.dev/pawl/internal/release/records"
@@ -28,6 +29,12 @@ const maxEvents = 50
 
 // report writes the statuses in a namespace that have changed. It reads only caches.
 func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	if next, paused := s.nextReport.LoadAndDelete(key.Namespace); paused {
+		if left := time.Until(next.(time.Time)); left > 0 {
+			s.nextReport.Store(key.Namespace, next)
+			return left, nil
+		}
+	}
 	owners, err := s.owners(ctx, key.Namespace, OwnerKinds...)
 	if err != nil {
 		return 0, err
@@ -44,6 +51,9 @@ func (s *service) report(ctx context.Context, key client.ObjectKey) (time.Durati
 		return 0, err
 	}
 	now := time.Now()
+	if pause := generator.ReportPause(len(found.clusters)); pause > reportDelay {
+		s.nextReport.Store(key.Namespace, now.Add(pause))
+	}
 	for _, owner := range owners {
 		switch {
 		case !s.inShard(owner.Object):
@@ -122,9 +132,13 @@ func (s *service) addDeployments(ctx context.Context, namespace string, found *f
 		}
 		found.sets[owner] = append(found.sets[owner], set)
 		found.digests[set.Name] = set.Annotations[digestAnnotation]
+		outdated := map[string]bool{}
+		for _, cluster := range set.Status.Outdated {
+			outdated[cluster] = true
+		}
 		for _, cluster := range clustersOf(set) {
 			d := deployment{owner: owner, bundle: set.Name, cluster: cluster}
-			d.state, d.message = stateOf(set, cluster, byName[setAndCluster{set.Name, cluster}])
+			d.state, d.message = stateOf(set, cluster, byName[setAndCluster{set.Name, cluster}], outdated[cluster])
 			d.message = OwnerKinds[kind].advice.Reword(d.message) // A set resolves a range itself.
 			lags := d.state == fleetv1.StateOutOfSync || d.state == fleetv1.StatePending
 			if mirror := found.mirrors[cluster]; lags && mirror != nil && neverOpens(mirror) {

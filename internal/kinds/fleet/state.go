@@ -48,7 +48,8 @@ func setAndClusterOf(release client.Object) setAndCluster {
 }
 
 // stateOf needs the set as well, since a Release that is Ready may still lack the set's newest change. declared may be nil.
-func stateOf(set *v1alpha1.ReleaseSet, cluster string, declared *v1alpha1.Release) (fleetv1.State, string) {
+// outdated is set if the set's status names the cluster as that.
+func stateOf(set *v1alpha1.ReleaseSet, cluster string, declared *v1alpha1.Release, outdated bool) (fleetv1.State, string) {
 	own, message := fleetv1.StatePending, "its Release has not been written yet"
 	if declared != nil {
 		own, message = stateOfRelease(declared)
@@ -65,7 +66,7 @@ func stateOf(set *v1alpha1.ReleaseSet, cluster string, declared *v1alpha1.Releas
 	}
 	i := slices.IndexFunc(set.Status.Lagging, func(lag v1alpha1.LaggingCluster) bool { return lag.Cluster == cluster })
 	if i < 0 {
-		if own == fleetv1.StateReady && slices.Contains(set.Status.Outdated, cluster) { // A set lists only so many.
+		if own == fleetv1.StateReady && outdated { // A set lists only so many.
 			return fleetv1.StateOutOfSync, "the rollout has not reached it"
 		}
 		return own, message

@@ -120,6 +120,10 @@ func ClusterDigest(cluster *v1alpha1.Cluster) string {
 	return string(records.DigestOf(string(text))[:12])
 }
 
+// ReportPause is the least time between two reports of progress on so many clusters. A report looks at them all,
+// so one for each step of a rollout would cost the square of their number.
+func ReportPause(clusters int) time.Duration { return time.Duration(clusters) * 2 * time.Millisecond }
+
 // Queue holds the objects that are due for a pass.
 type Queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 

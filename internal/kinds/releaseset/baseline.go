@@ -5,9 +5,12 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds"
 )
 
 // maxCacheLag is how long the cache may take to show this process's writes before the API server is asked instead.
@@ -18,6 +21,8 @@ const maxCacheLag = 2 * time.Second
 type baseline struct {
 	versions versions
 	pins     []pin
+	// doomed holds the Releases that the live view has found waiting only for their turn to be deleted, each with its Cluster.
+	doomed map[types.UID]clusterVersion
 	// setVersion is the set's resourceVersion as this process left it, or "" after a write that failed.
 	setVersion string
 	// replacedVersion is the one that its last report replaced.
@@ -47,22 +52,78 @@ func (b *baseline) isAheadOf(v *view) bool {
 
 // allows reports whether a snapshot of a cache that has the baseline's versions may be carried out. One watch delivers all
 // Releases in order, so such a cache shows them as they all were at one moment, after every write that has used budget.
-// A new change, a deletion and any sign of another writer, who would report in the set's status, need a live view.
-func (b *baseline) allows(ctx context.Context, live client.Reader, s *snapshot) bool {
-	writes := s.writes()
-	newChange := s.set.ResourceVersion != b.setVersion || !slices.Equal(s.pins(), b.pins)
-	deletes := s.ending() || len(s.dueLeftovers()) > 0 || slices.ContainsFunc(writes, func(t *target) bool { return t.replaced })
-	if newChange || deletes || s.departureIsNews() || len(s.outdatedConsents()) > 0 || len(s.withOtherWindows()) > 0 {
+// A new change, a deletion that no live view has called for, and any sign of another writer,
+// who would report in the set's status, need a live view. The set, and each Cluster that is acted on, are read live.
+func (b *baseline) allows(ctx context.Context, live client.Client, s *snapshot) bool {
+	if s.set.ResourceVersion != b.setVersion || !slices.Equal(s.pins(), b.pins) || s.hasChores() {
 		return false
 	}
-	set := &v1alpha1.ReleaseSet{}
-	if live.Get(ctx, client.ObjectKeyFromObject(s.set), set) != nil || set.ResourceVersion != b.setVersion {
+	writes, leftovers, clusters := s.writes(), s.dueLeftovers(), map[string]clusterVersion{}
+	for _, t := range writes[:min(len(writes), maxWrites)] {
+		if clusters[t.cluster] = t.from; t.replaced && !b.dooms(t.release, t.clusterObject) {
+			return false
+		}
+	}
+	for _, found := range leftovers[:min(len(leftovers), maxWrites)] {
+		if found.disposal != uninstalled || !b.dooms(found.release, found.cluster) {
+			return false
+		}
+		clusters[found.cluster.Name] = versionOf(found.cluster)
+	}
+	return b.isLive(ctx, live, s.view, clusters)
+}
+
+func (b *baseline) dooms(release *v1alpha1.Release, cluster *v1alpha1.Cluster) bool {
+	version, found := b.doomed[release.UID]
+	return found && version.is(cluster)
+}
+
+// isLive reports whether the API server still has the set as this process left it, and some of its Clusters at their versions.
+func (b *baseline) isLive(ctx context.Context, live client.Client, v *view, clusters map[string]clusterVersion) bool {
+	kind := v1alpha1.GroupVersion.WithKind(Kind.Name)
+	set := &metav1.PartialObjectMetadata{} // The rest grows with the number of clusters.
+	set.SetGroupVersionKind(kind)
+	if live.Get(ctx, client.ObjectKeyFromObject(v.set), set) != nil || set.ResourceVersion != b.setVersion {
 		return false
 	}
-	return !slices.ContainsFunc(writes[:min(len(writes), maxWrites)], func(t *target) bool {
+	if v.ending() {
+		if removed, err := kinds.KindIsBeingRemoved(ctx, live, kind.GroupKind()); removed || err != nil {
+			return false
+		}
+	}
+	for name, version := range clusters {
 		cluster := &v1alpha1.Cluster{}
-		return live.Get(ctx, client.ObjectKey{Namespace: set.Namespace, Name: t.cluster}, cluster) != nil || !t.from.is(cluster)
-	})
+		if live.Get(ctx, client.ObjectKey{Namespace: set.Namespace, Name: name}, cluster) != nil || !version.is(cluster) {
+			return false
+		}
+	}
+	return true
+}
+
+// forgetEnded takes out the Releases whose deletion it knows of, and the cache has seen to its end.
+func (b *baseline) forgetEnded(fresh news) {
+	for _, seen := range fresh.releases {
+		if seen.gone && seen.DeletionTimestamp != nil && b.versions[seen.UID] == seen.Generation {
+			delete(b.versions, seen.UID)
+			delete(b.written, seen.UID)
+		}
+	}
+}
+
+// doomed is for the baseline of a live view.
+func (s *snapshot) doomed() map[types.UID]clusterVersion {
+	doomed := map[types.UID]clusterVersion{}
+	for _, t := range s.targets {
+		if t.replaced {
+			doomed[t.release.UID] = t.from
+		}
+	}
+	for _, found := range s.leftovers {
+		if found.disposal == uninstalled && found.hold == notHeld && found.cluster != nil {
+			doomed[found.release.UID] = versionOf(found.cluster)
+		}
+	}
+	return doomed
 }
 
 func (s *snapshot) pins() (pins []pin) {

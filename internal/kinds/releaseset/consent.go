@@ -21,11 +21,15 @@ func lacksSetsConsent(set *v1alpha1.ReleaseSet, release *v1alpha1.Release) bool 
 	return consents(set.Annotations) && !consents(release.Annotations)
 }
 
-// outdatedConsents returns the Releases that passConsent would change.
+func hasOutdatedConsent(set *v1alpha1.ReleaseSet, release *v1alpha1.Release) bool {
+	return lacksSetsConsent(set, release) || (release.Annotations[consentAnnotation] != "" && !consents(set.Annotations))
+}
+
+// findOutdatedConsents returns the Releases that passConsent would change.
 // That goes through no waves, since it changes nothing that runs.
-func (v *view) outdatedConsents() (outdated []*v1alpha1.Release) {
+func (v *view) findOutdatedConsents() (outdated []*v1alpha1.Release) {
 	for _, release := range v.releases {
-		if lacksSetsConsent(v.set, release) || (release.Annotations[consentAnnotation] != "" && !consents(v.set.Annotations)) {
+		if hasOutdatedConsent(v.set, release) {
 			outdated = append(outdated, release)
 		}
 	}

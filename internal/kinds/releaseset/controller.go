@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -51,7 +50,6 @@ func Add(mgr manager.Manager, shared generator.Shared) error {
 		}
 	}
 	r := &reconciler{shared: shared, cache: mgr.GetCache(), known: map[reconcile.Request]*memory{}}
-	waiting := r.setsThat(func(m *memory) bool { return m.watchesOthers.Load() })
 	edited := predicate.GenerationChangedPredicate{}
 	redeclared := predicate.Or[client.Object](edited, predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 	err := builder.ControllerManagedBy(mgr).
@@ -64,9 +62,9 @@ func Add(mgr manager.Manager, shared generator.Shared) error {
 			return nil
 		})).
 		Watches(&v1alpha1.ReleaseSet{}, generator.WakeAfter(settle, itself)).
-		Watches(&v1alpha1.Release{}, generator.WakeAfter(settle, namedBy(v1alpha1.ReleaseSetLabel))).
-		Watches(&v1alpha1.Release{}, waiting, builder.WithPredicates(edited)).
-		Watches(&v1alpha1.Cluster{}, r.setsThat(func(*memory) bool { return true }), builder.WithPredicates(redeclared)).
+		Watches(&v1alpha1.Release{}, r.tellOwner()).
+		Watches(&v1alpha1.Release{}, r.tellNearby((*memory).hearOfEdit), builder.WithPredicates(edited)).
+		Watches(&v1alpha1.Cluster{}, r.tellNearby((*memory).hearOfCluster), builder.WithPredicates(redeclared)).
 		Complete(r)
 	return errors.Join(err, addClusterReporter(mgr, shared))
 }
@@ -93,28 +91,16 @@ type reconciler struct {
 	known map[reconcile.Request]*memory
 }
 
-// setsThat wakes sets in a changed object's namespace, and those that look beyond their own.
-// It need not find a set that has had no pass: its first is still to come.
-func (r *reconciler) setsThat(concerned func(*memory) bool) handler.EventHandler {
-	return generator.WakeAfter(settle, func(changed client.Object) (sets []client.ObjectKey) {
-		r.mutex.Lock()
-		defer r.mutex.Unlock()
-		for request, m := range r.known {
-			if (request.Namespace == changed.GetNamespace() || m.watchesAbroad.Load()) && concerned(m) {
-				sets = append(sets, request.NamespacedName)
-			}
-		}
-		return sets
-	})
-}
-
 func (r *reconciler) recall(request reconcile.Request) *memory {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.known[request] == nil {
-		queue := r.queue
-		wake := func() { queue.Add(request) }
-		r.known[request] = &memory{shared: r.shared, cache: r.cache, wake: wake, refusals: map[string]refusal{}}
+		queue, m := r.queue, &memory{shared: r.shared, cache: r.cache, refusals: map[string]refusal{}}
+		m.wake = func() {
+			m.inbox.addSweeping()
+			queue.Add(request)
+		}
+		r.known[request] = m
 	}
 	return r.known[request]
 }
@@ -128,20 +114,37 @@ func (r *reconciler) forget(request reconcile.Request) {
 // Reconcile runs one pass.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	m := r.recall(request)
+	fresh := m.inbox.take()
+	m.baseline.forgetEnded(fresh)
+	again, err := m.strideOn(ctx, fresh)
+	if again == 0 {
+		if m.stride = nil; err == nil {
+			again, err = r.lookAtAll(ctx, m, request)
+		}
+	}
+	if errors.Is(err, errStale) {
+		return reconcile.Result{RequeueAfter: settle}, nil
+	}
+	return reconcile.Result{RequeueAfter: again}, err
+}
+
+// lookAtAll takes a step from a new view, and reports. It returns how soon to look again if nothing happens, or zero for never.
+func (r *reconciler) lookAtAll(ctx context.Context, m *memory, request reconcile.Request) (time.Duration, error) {
 	s, err := r.step(ctx, m, request.NamespacedName)
 	if s != nil && ctx.Err() == nil {
 		err = errors.Join(err, m.publish(ctx, s))
 	}
 	switch {
-	case errors.Is(err, errStale):
-		return reconcile.Result{RequeueAfter: settle}, nil
 	case err != nil:
-		return reconcile.Result{}, err
+		return 0, err
 	case s == nil:
 		r.forget(request)
-		return reconcile.Result{}, nil
+		return 0, nil
 	}
-	return reconcile.Result{RequeueAfter: s.nextPass()}, nil
+	if m.stride = strideFrom(s); s.hasWork() {
+		return settle, nil
+	}
+	return s.lasts(), nil
 }
 
 // step returns the snapshot to report, or nil if the set is not this controller's to serve.
@@ -166,12 +169,14 @@ func (r *reconciler) step(ctx context.Context, m *memory, key client.ObjectKey) 
 	if v, err = readLive(ctx, r.shared.Live, key); err != nil || !r.serves(v) {
 		return nil, err
 	}
-	return m.carryOut(ctx, m.snapshot(ctx, v))
+	s := m.snapshot(ctx, v)
+	m.baseline.doomed = s.doomed()
+	return m.carryOut(ctx, s)
 }
 
 // carryOut acts on a snapshot that can be relied on, and returns the one that follows.
 func (m *memory) carryOut(ctx context.Context, s *snapshot) (_ *snapshot, err error) {
-	m.baseline = baseline{pins: s.pins(), written: versions{}, at: time.Now()}
+	m.baseline = baseline{pins: s.pins(), doomed: m.baseline.doomed, written: versions{}, at: time.Now()}
 	if s.hasWork() {
 		err = m.act(ctx, s)
 		s, m.baseline.at = m.snapshot(ctx, s.view), time.Now()
@@ -196,18 +201,18 @@ func (m *memory) publish(ctx context.Context, s *snapshot) error {
 		m.baseline.setVersion, m.baseline.replacedVersion = reported.ResourceVersion, s.set.ResourceVersion
 		m.baseline.at = time.Now()
 	}
+	if err == nil {
+		s.set = reported
+	}
 	return staleIfOvertaken(err)
 }
 
-// nextPass is how soon to look again if nothing happens, or zero for never.
-func (s *snapshot) nextPass() (soonest time.Duration) {
+// lasts is how soon time alone may outdate a snapshot, or zero for never.
+func (s *snapshot) lasts() (soonest time.Duration) {
 	within := func(delay time.Duration) {
 		if delay = max(delay, settle); soonest == 0 || delay < soonest {
 			soonest = delay
 		}
-	}
-	if s.hasWork() {
-		within(settle)
 	}
 	if len(s.leftovers) > 0 {
 		within(recheck)

@@ -45,24 +45,28 @@ func noteReach(set *v1alpha1.ReleaseSet, release, existing *v1alpha1.Release) {
 // findCutOffs counts it as a failure if a cluster was lost after it took a change that others still wait for, since the
 // change may be the cause. One that was lost before, or after the rollout had reached all, says nothing against it.
 func (s *snapshot) findCutOffs() {
-	var longestWait time.Time
 	for _, t := range s.targets {
-		if !t.updated && !t.skipped && (longestWait.IsZero() || t.waitsSince().Before(longestWait)) {
-			longestWait = t.waitsSince()
+		if !t.updated && !t.skipped && (s.longestWait.IsZero() || t.waitsSince().Before(s.longestWait)) {
+			s.longestWait = t.waitsSince()
 		}
 	}
-	for _, t := range s.targets {
-		if t.release == nil || t.report.Reason != string(release.ReasonClusterUnreachable) {
-			continue
-		}
-		// Without the finalizer, no operation has ever begun there.
-		tookChange := t.updated && controllerutil.ContainsFinalizer(t.release, v1alpha1.Finalizer)
-		othersWait := !longestWait.IsZero() && writtenAt(t.release).After(longestWait)
-		if policy := s.set.Spec.Rollout.OnUnreachable; policy == "" && tookChange && othersWait {
-			t.health = failed
-		} else if policy == v1alpha1.UnreachableSkip && wasCutOff(t.release) {
-			t.health = unreachable
-		}
+	for _, t := range filter(s.targets, (*target).reportsUnreachable) {
+		s.judgeCutOff(t)
+	}
+}
+
+func (t *target) reportsUnreachable() bool {
+	return t.release != nil && t.report.Reason == string(release.ReasonClusterUnreachable)
+}
+
+func (s *snapshot) judgeCutOff(t *target) {
+	// Without the finalizer, no operation has ever begun there.
+	tookChange := t.updated && controllerutil.ContainsFinalizer(t.release, v1alpha1.Finalizer)
+	othersWait := !s.longestWait.IsZero() && writtenAt(t.release).After(s.longestWait)
+	if policy := s.set.Spec.Rollout.OnUnreachable; policy == "" && tookChange && othersWait {
+		t.health = failed
+	} else if policy == v1alpha1.UnreachableSkip && wasCutOff(t.release) {
+		t.health = unreachable
 	}
 }
 

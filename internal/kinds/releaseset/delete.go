@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
@@ -20,6 +22,12 @@ type remover struct {
 	view *view
 	// others reads live, once.
 	others func() (otherSets, error)
+}
+
+func (m *memory) newRemover(ctx context.Context, v *view) *remover {
+	// The set itself grows with its clusters.
+	notItself := client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("metadata.name", v.set.Name)}
+	return &remover{m, v, sync.OnceValues(func() (otherSets, error) { return m.otherSets(ctx, m.shared.Live, v.set, notItself) })}
 }
 
 func (r *remover) remove(ctx context.Context, found *leftover) error {
@@ -84,9 +92,11 @@ func asDeleted(release *v1alpha1.Release) *v1alpha1.Release {
 // A renamed set is among them, and its waves may be far from a Release that it will take over.
 type otherSets []*drafter
 
-func (m *memory) otherSets(ctx context.Context, from client.Reader, set *v1alpha1.ReleaseSet) (others otherSets, _ error) {
+func (m *memory) otherSets(
+	ctx context.Context, from client.Reader, set *v1alpha1.ReleaseSet, only ...client.ListOption,
+) (others otherSets, _ error) {
 	var list v1alpha1.ReleaseSetList
-	if err := kinds.ListShared(ctx, from, &list, set.Namespace); err != nil {
+	if err := kinds.ListShared(ctx, from, &list, set.Namespace, only...); err != nil {
 		return nil, fmt.Errorf("list the ReleaseSets: %w", err)
 	}
 	for i := range list.Items {

@@ -15,8 +15,9 @@ const departureAnnotation = "pawl.dev/set-departure"
 
 // departure is an occasion on which every cluster left a set at once. The zero departure is none.
 type departure struct {
-	Token    generator.RemovalToken `json:"token"`
-	Clusters []string               `json:"clusters"`
+	Token generator.RemovalToken `json:"token"`
+	// Clusters are in order of name.
+	Clusters []string `json:"clusters"`
 }
 
 func storedDeparture(set *v1alpha1.ReleaseSet) departure {
@@ -24,6 +25,7 @@ func storedDeparture(set *v1alpha1.ReleaseSet) departure {
 	if json.Unmarshal([]byte(set.Annotations[departureAnnotation]), &stored) != nil || stored.Token == "" {
 		return departure{}
 	}
+	slices.Sort(stored.Clusters)
 	return stored
 }
 
@@ -35,7 +37,10 @@ func AwaitedRemoval(set *v1alpha1.ReleaseSet) generator.RemovalToken {
 	return ""
 }
 
-func (d departure) includes(cluster string) bool { return slices.Contains(d.Clusters, cluster) }
+func (d departure) includes(cluster string) bool {
+	_, found := slices.BinarySearch(d.Clusters, cluster)
+	return found
+}
 
 func (d departure) holds(set *v1alpha1.ReleaseSet, cluster string) bool {
 	return !d.Token.ConfirmedOn(set) && d.includes(cluster)
@@ -62,12 +67,8 @@ func (s *snapshot) findDeparture() departure {
 	if someStay || !slices.ContainsFunc(leaving, func(cluster string) bool { return !stored.includes(cluster) }) {
 		return stored
 	}
+	slices.Sort(leaving)
 	return departure{Token: generator.NewRemovalToken(string(s.set.UID), s.set.ResourceVersion), Clusters: leaving}
-}
-
-// departureIsNews reports whether the set's annotation is out of date.
-func (s *snapshot) departureIsNews() bool {
-	return s.invalid == nil && !s.ending() && s.departure.Token != storedDeparture(s.set).Token
 }
 
 // storeOn also takes off the confirmation of the departure before.

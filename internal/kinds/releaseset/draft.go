@@ -58,6 +58,10 @@ type clusterVersion struct {
 	labels, annotations map[string]string
 }
 
+func versionOf(cluster *v1alpha1.Cluster) clusterVersion {
+	return clusterVersion{cluster.UID, cluster.Generation, cluster.Labels, cluster.Annotations}
+}
+
 func (v clusterVersion) is(cluster *v1alpha1.Cluster) bool {
 	return v.uid == cluster.UID && v.generation == cluster.Generation &&
 		maps.Equal(v.labels, cluster.Labels) && maps.Equal(v.annotations, cluster.Annotations)
@@ -103,7 +107,7 @@ func (d *drafter) draftAll(ctx context.Context, clusters []v1alpha1.Cluster, dea
 }
 
 func (d *drafter) draft(ctx context.Context, cluster *v1alpha1.Cluster, deadline time.Time) *draft {
-	made := &draft{from: clusterVersion{cluster.UID, cluster.Generation, cluster.Labels, cluster.Annotations}}
+	made := &draft{from: versionOf(cluster)}
 	var overrides []int
 	if overrides, made.waveIndex, made.excluded = d.place(cluster); made.excluded {
 		return made

@@ -51,7 +51,11 @@ type member struct {
 	closed bool
 	// soakLeft is how long one that is updated and ready must still stay so.
 	soakLeft time.Duration
+	// others is how many more it stands for. They are just like it, come later, and are given no move.
+	others int
 }
+
+func (m member) weight() int { return 1 + m.others }
 
 // move is what a rollout does with one member.
 type move int
@@ -84,9 +88,9 @@ type tally struct {
 	size, unfinished, failed, broken, unavailable int
 	// budget is the most that may be unavailable.
 	budget int
-	// lacking counts those that are still to be given the change, and soaks holds the soakLeft of those that have any.
-	lacking int
-	soaks   []time.Duration
+	// lacking counts those that are still to be given the change, and soaking those that have a soakLeft, which soaks holds.
+	lacking, soaking int
+	soaks            []time.Duration
 }
 
 func (t tally) hasRoom() bool { return t.unavailable < t.budget }
@@ -95,8 +99,8 @@ func (t tally) lacksChange() bool { return t.lacking > 0 }
 
 // soakLeft is how soon no more than tolerance are unfinished or soaking, in a wave that has finished.
 func (t tally) soakLeft(tolerance int) time.Duration {
-	if needed := t.unfinished + len(t.soaks) - tolerance; needed > 0 {
-		return slices.Sorted(slices.Values(t.soaks))[needed-1]
+	if needed := t.unfinished + t.soaking - tolerance; needed > 0 {
+		return slices.Sorted(slices.Values(t.soaks))[min(needed, len(t.soaks))-1]
 	}
 	return 0
 }
@@ -143,24 +147,25 @@ func (r *rollout) reached(m member) bool { return r.wave == noWave || m.wave <= 
 
 func (r *rollout) countProgress(members []member) {
 	for _, m := range members {
-		wave := &r.waves[m.wave]
-		if wave.size++; !m.updated && !m.skipped {
-			wave.lacking++
+		wave, weight := &r.waves[m.wave], m.weight()
+		r.all.size += weight
+		if wave.size += weight; !m.updated && !m.skipped {
+			wave.lacking += weight
 		} else if r.counts(m) && m.soakLeft > 0 {
-			wave.soaks = append(wave.soaks, m.soakLeft)
+			wave.soaking, wave.soaks = wave.soaking+weight, append(wave.soaks, m.soakLeft)
 		}
 		if m.broken && !m.skipped {
-			wave.unfinished++
-			wave.broken++
+			wave.unfinished += weight
+			wave.broken += weight
 			continue
 		}
 		if !r.counts(m) || (m.updated && m.health == ready) {
 			continue
 		}
-		wave.unfinished++
+		wave.unfinished += weight
 		// The failure of an earlier change says nothing against this one.
 		if m.updated && m.health == failed {
-			wave.failed++
+			wave.failed += weight
 		}
 	}
 }
@@ -195,7 +200,7 @@ func (r *rollout) findCurrentWave() {
 }
 
 func (r *rollout) countUnavailable(members []member) {
-	r.all.budget = share(r.policy.MaxUnavailable, len(members), len(members))
+	r.all.budget = share(r.policy.MaxUnavailable, r.all.size, r.all.size)
 	for i := range r.waves {
 		wave := &r.waves[i]
 		if wave.budget = wave.size; i < len(r.policy.Waves) {
@@ -208,8 +213,8 @@ func (r *rollout) countUnavailable(members []member) {
 		// These wait for their wave even when they are down, so they must not keep the change from the waves before.
 		queued := !r.reached(m) && (m.health == unhealthy || m.health == outsideWindow || (m.leaving && !m.updated))
 		if r.counts(m) && !serving && !queued {
-			r.waves[m.wave].unavailable++
-			r.all.unavailable++
+			r.waves[m.wave].unavailable += m.weight()
+			r.all.unavailable += m.weight()
 		}
 	}
 }

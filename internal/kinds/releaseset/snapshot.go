@@ -26,6 +26,9 @@ type memory struct {
 	shared generator.Shared
 	cache  client.Reader
 	wake   func()
+	inbox  inbox
+	// stride is nil unless the next pass may go on from the last.
+	stride *stride
 
 	drafter   *drafter
 	followers map[records.Digest]*follower
@@ -53,11 +56,21 @@ type snapshot struct {
 	// invalid is set if it cannot be told which clusters the set is for. The rest is then empty.
 	invalid error
 	// targets are ordered by wave and name.
-	targets   []*target
-	plan      plan
-	followers []*follower
-	leftovers []*leftover
-	departure departure
+	targets []*target
+	// slots has what the plan has a move for.
+	slots []slot
+	plan  plan
+	// metadata is the digest of what all its Releases are labelled and annotated with.
+	metadata records.Digest
+	// longestWait is a time before the change that has waited longest for a cluster, or zero.
+	longestWait time.Time
+	followers   []*follower
+	leftovers   []*leftover
+	departure   departure
+	// departureIsNews is set if the set's annotation is out of date.
+	departureIsNews bool
+	// outdatedConsents are the Releases that passConsent would change.
+	outdatedConsents []*v1alpha1.Release
 	// leftoverWait is what is left of leftoverDelay.
 	leftoverWait time.Duration
 	// windows holds, by cluster, those that the rollout waits for.
@@ -77,8 +90,37 @@ type target struct {
 	obstacle error
 }
 
+func newTarget(made *draft, cluster *v1alpha1.Cluster, release *v1alpha1.Release) *target {
+	return &target{
+		wanted: wanted{draft: made, cluster: cluster.Name}, member: member{wave: made.waveIndex},
+		release: release, clusterObject: cluster,
+	}
+}
+
+// slot is a place in a rollout, for a target or else for a leftover. member is as it was planned.
+type slot struct {
+	member
+	target   *target
+	leftover *leftover
+}
+
+func (s slot) releaseName(set *v1alpha1.ReleaseSet) string {
+	if s.target != nil {
+		return ReleaseName(set.Name, s.target.cluster)
+	}
+	return s.leftover.release.Name
+}
+
+func (s slot) setMove(next move) {
+	if s.target != nil {
+		s.target.move = next
+	} else {
+		s.leftover.move = next
+	}
+}
+
 func (m *memory) snapshot(ctx context.Context, v *view) *snapshot {
-	s := &snapshot{view: v}
+	s := &snapshot{view: v, outdatedConsents: v.findOutdatedConsents()}
 	if m.drafter == nil || m.drafter.set.UID != v.set.UID || m.drafter.set.Generation != v.set.Generation {
 		var invalid error
 		if m.drafter, invalid = newDrafter(v.set, m.shared); invalid != nil && !v.ending() {
@@ -90,18 +132,16 @@ func (m *memory) snapshot(ctx context.Context, v *view) *snapshot {
 		s.findTargets(m.drafter.draftAll(ctx, v.clusters, time.Now().Add(renderBudget)))
 		m.follow(ctx, s)
 	}
-	s.now = time.Now()
-	metadata := digestOf(metadataOf(v.set))
+	s.now, s.metadata = time.Now(), digestOf(metadataOf(v.set))
 	// It is set again before those are read, so no change to them is missed.
 	m.watchesOthers.Store(false)
 	m.watchesAbroad.Store(false)
 	for _, t := range s.targets {
-		m.assess(ctx, v.set, t, metadata)
-		t.closed = !t.updated && !t.calendar(v.set).IsOpen(s.now)
-		t.assessSoak(v.set.Spec.Rollout, s.now)
+		m.assess(ctx, s, t)
 	}
 	s.findCutOffs()
 	m.findLeftovers(ctx, s)
+	s.departureIsNews = !s.ending() && s.departure.Token != storedDeparture(s.set).Token
 	s.schedule(m.drafter)
 	s.windows = s.awaitedWindows()
 	return s
@@ -109,42 +149,38 @@ func (m *memory) snapshot(ctx context.Context, v *view) *snapshot {
 
 // schedule plans the targets and the uninstalls as one rollout. d is nil if the set is deleted and invalid.
 func (s *snapshot) schedule(d *drafter) {
-	type slot struct {
-		member
-		move *move
-	}
-	slots := make([]slot, 0, len(s.targets)+len(s.leftovers))
+	s.slots = make([]slot, 0, len(s.targets)+len(s.leftovers))
 	for _, t := range s.targets {
-		slots = append(slots, slot{t.member, &t.move})
+		s.slots = append(s.slots, slot{member: t.member, target: t})
 	}
 	for _, found := range s.leftovers {
 		if m, takesPart := found.member(d, s.now); takesPart {
-			slots = append(slots, slot{m, &found.move})
+			s.slots = append(s.slots, slot{member: m, leftover: found})
 		}
 	}
-	slices.SortStableFunc(slots, func(a, b slot) int { return cmp.Compare(a.wave, b.wave) })
-	members := make([]member, len(slots))
-	for i := range slots {
-		members[i] = slots[i].member
+	slices.SortStableFunc(s.slots, func(a, b slot) int { return cmp.Compare(a.wave, b.wave) })
+	members := make([]member, len(s.slots))
+	for i := range s.slots {
+		members[i] = s.slots[i].member
 	}
-	policy := s.set.Spec.Rollout
+	s.plan = decide(s.policy(), members)
+	for i := range s.slots {
+		s.slots[i].setMove(s.plan.moves[i])
+	}
+}
+
+func (s *snapshot) policy() v1alpha1.Rollout {
 	if s.ending() {
-		policy = withRoomForOne(policy)
+		return withRoomForOne(s.set.Spec.Rollout)
 	}
-	s.plan = decide(policy, members)
-	for i := range slots {
-		*slots[i].move = s.plan.moves[i]
-	}
+	return s.set.Spec.Rollout
 }
 
 func (s *snapshot) findTargets(drafts map[string]*draft) {
 	for i := range s.clusters {
 		cluster := &s.clusters[i]
 		if made := drafts[cluster.Name]; !made.excluded {
-			s.targets = append(s.targets, &target{
-				wanted: wanted{draft: made, cluster: cluster.Name}, member: member{wave: made.waveIndex},
-				release: s.releases[ReleaseName(s.set.Name, cluster.Name)], clusterObject: cluster,
-			})
+			s.targets = append(s.targets, newTarget(made, cluster, s.releases[ReleaseName(s.set.Name, cluster.Name)]))
 		}
 	}
 	slices.SortFunc(s.targets, func(a, b *target) int {
@@ -177,13 +213,14 @@ func (m *memory) follow(ctx context.Context, s *snapshot) {
 }
 
 // assess completes a target.
-func (m *memory) assess(ctx context.Context, set *v1alpha1.ReleaseSet, t *target, metadata records.Digest) {
+func (m *memory) assess(ctx context.Context, s *snapshot, t *target) {
+	set := s.set
 	t.health, t.report = healthOf(t.release)
 	if t.obstacle = t.err; t.obstacle == nil {
 		if used := t.variant.origin; used != nil {
 			t.pin, t.obstacle = m.followers[used.key].pinToWrite()
 		}
-		t.compare(metadata)
+		t.compare(s.metadata)
 	}
 	if refused := m.refusals[t.cluster]; refused.digest == t.digest && time.Now().Before(refused.until) {
 		t.obstacle = refused.err
@@ -200,6 +237,8 @@ func (m *memory) assess(ctx context.Context, set *v1alpha1.ReleaseSet, t *target
 	paused := t.clusterObject.Spec.Paused
 	t.skipped = paused && (t.updated || !set.Spec.Rollout.WaitForPaused)
 	t.broken, t.busy = fault.IsPermanent(t.obstacle), leaving || paused || t.obstacle != nil
+	t.closed = !t.updated && !t.calendar(set).IsOpen(s.now)
+	t.assessSoak(set.Spec.Rollout, s.now)
 }
 
 // compare holds the Release that a target has against the one that it should have. Its draft and pin must be complete.
@@ -209,15 +248,12 @@ func (t *target) compare(metadata records.Digest) {
 	t.replaced = t.release != nil && t.replaces(t.release)
 }
 
-// unmarked returns the targets whose failedAnnotation or soakAnnotation is out of date. Only a staged rollout needs them.
-func (s *snapshot) unmarked() []*target {
-	if !isStaged(s.set.Spec.Rollout) {
-		return nil
-	}
-	return filter(s.targets, func(t *target) bool {
-		outdated := t.updated && ((t.health == failed && !hasFailed(t.release)) || (t.health == ready && hasFailed(t.release)))
-		return outdated || s.soakMark(t) != ""
-	})
+func (s *snapshot) unmarked() []*target { return filter(s.targets, s.isUnmarked) }
+
+// isUnmarked reports whether a target's failedAnnotation or soakAnnotation is out of date. Only a staged rollout needs them.
+func (s *snapshot) isUnmarked(t *target) bool {
+	outdated := t.updated && ((t.health == failed && !hasFailed(t.release)) || (t.health == ready && hasFailed(t.release)))
+	return isStaged(s.set.Spec.Rollout) && (outdated || s.soakMark(t) != "")
 }
 
 // writes returns the targets to write now.

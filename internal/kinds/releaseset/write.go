@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,8 +34,12 @@ var errStale = errors.New("an object changed since it was read")
 
 // hasWork reports whether act would write.
 func (s *snapshot) hasWork() bool {
-	return len(s.dueLeftovers()) > 0 || len(s.writes()) > 0 || len(s.unmarked()) > 0 || len(s.outdatedConsents()) > 0 ||
-		len(s.withOtherWindows()) > 0 || s.departureIsNews() || s.wantsFinalizer() != s.hasFinalizer()
+	return len(s.dueLeftovers()) > 0 || len(s.writes()) > 0 || len(s.unmarked()) > 0 || s.hasChores()
+}
+
+// hasChores reports whether it would write something that goes through no waves.
+func (s *snapshot) hasChores() bool {
+	return len(s.outdatedConsents) > 0 || len(s.withOtherWindows()) > 0 || s.departureIsNews || s.wantsFinalizer() != s.hasFinalizer()
 }
 
 func (s *snapshot) hasFinalizer() bool {
@@ -52,15 +55,15 @@ func (m *memory) act(ctx context.Context, s *snapshot) error {
 	if err := m.setFinalizer(ctx, s); err != nil {
 		return err
 	}
-	if s.departureIsNews() {
+	if s.departureIsNews {
 		if err := m.patchSet(ctx, s.view, s.departure.storeOn); err != nil {
 			return err
 		}
 	}
-	if outdated := s.outdatedConsents(); len(outdated) > 0 {
-		return m.passConsents(ctx, s.view, outdated) // Nothing is deleted before that.
+	if len(s.outdatedConsents) > 0 {
+		return m.passConsents(ctx, s.view, s.outdatedConsents) // Nothing is deleted before that.
 	}
-	remover := &remover{m, s.view, sync.OnceValues(func() (otherSets, error) { return m.otherSets(ctx, m.shared.Live, s.set) })}
+	remover := m.newRemover(ctx, s.view)
 	unmarked, writes, leftovers := s.unmarked(), s.writes(), s.dueLeftovers()
 	for _, t := range unmarked[:min(len(unmarked), maxWrites)] {
 		if err := m.mark(ctx, s, t); err != nil {
