@@ -1,57 +1,85 @@
 package main
 
 import (
+	"encoding/pem"
 	"errors"
-	"io"
+	"fmt"
+	"log/slog"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path"
 	"sync/atomic"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 )
 
-// forwarder gives one server many loopback addresses, and counts the connections that are open through them.
+// forwarder makes many clusters of one API server. Each has a loopback address, and its lists and watches show
+// one namespace, as those of a cluster that holds nothing else would.
 type forwarder struct {
-	target    string
-	listeners []net.Listener
-	open      atomic.Int64
+	target    *url.URL
+	transport http.RoundTripper
+	// namespaced holds the path of each collection that spans namespaces.
+	namespaced map[string]bool
+	servers    []*httptest.Server
+	// open counts the connections to them.
+	open atomic.Int64
 }
 
-// listen adds an address.
-func (f *forwarder) listen() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+func newForwarder(p *plane) (_ *forwarder, err error) {
+	f := &forwarder{namespaced: map[string]bool{}}
+	if f.target, err = url.Parse(p.Config.Host); err != nil {
+		return nil, err
 	}
-	f.listeners = append(f.listeners, listener)
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go f.forward(conn)
+	if f.transport, err = rest.TransportFor(rest.AnonymousClientConfig(p.Config)); err != nil {
+		return nil, err
+	}
+	lists, err := discovery.NewDiscoveryClient(p.metrics).ServerPreferredNamespacedResources()
+	for _, list := range lists {
+		root := "/apis"
+		if list.GroupVersion == "v1" {
+			root = "/api"
 		}
-	}()
-	return listener.Addr().String(), nil
+		for _, resource := range list.APIResources {
+			f.namespaced[path.Join(root, list.GroupVersion, resource.Name)] = true
+		}
+	}
+	return f, err
 }
 
-func (f *forwarder) forward(client net.Conn) {
-	f.open.Add(1)
-	defer f.open.Add(-1)
-	defer client.Close()
-	server, err := net.Dial("tcp", f.target)
-	if err != nil {
-		return
+// add starts the cluster of a namespace.
+func (f *forwarder) add(namespace string) (address string, authority []byte) {
+	quiet := slog.NewLogLogger(slog.DiscardHandler, slog.LevelError) // Each watch that is ended is an error to it.
+	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
+		Transport: f.transport, ErrorLog: quiet,
+		Rewrite: func(request *httputil.ProxyRequest) {
+			if request.SetURL(f.target); f.namespaced[request.Out.URL.Path] {
+				group, resource := path.Split(request.Out.URL.Path)
+				request.Out.URL.Path = path.Join(group, "namespaces", namespace, resource)
+			}
+		},
+	})
+	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			f.open.Add(1)
+		} else if state == http.StateClosed {
+			f.open.Add(-1)
+		}
 	}
-	// Whichever side ends, and why, the other sees its connection close.
-	go func() {
-		defer server.Close()
-		_, _ = io.Copy(server, client)
-	}()
-	_, _ = io.Copy(client, server)
+	server.StartTLS()
+	f.servers = append(f.servers, server)
+	// Clients share a transport among the clusters whose authority has the same text, which real ones do not.
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	return server.URL, fmt.Appendf(nil, "# %s\n%s", namespace, certificate)
 }
 
 func (f *forwarder) close() (err error) {
-	for _, listener := range f.listeners {
-		err = errors.Join(err, listener.Close())
+	for _, server := range f.servers {
+		err = errors.Join(err, server.Config.Close())
 	}
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,11 +15,11 @@ import (
 const (
 	kubeconfigKey = "value"
 	// fleetSize is the number of clusters that the figures are scaled up to.
-	fleetSize = 1000
+	fleetSize = 10_000
 )
 
 // remote measures what the controller needs for each further cluster. All are one
-// API server, at an address of its own for each, so Pawl shares nothing among them.
+// API server, behind a forwarder.
 func (b *bench) remote(ctx context.Context) error {
 	return b.withPlane(ctx, func(hub *plane) error {
 		far, err := b.newPlane(ctx)
@@ -36,11 +35,15 @@ func (b *bench) measureRemotes(ctx context.Context, hub, far *plane) error {
 	if err != nil {
 		return err
 	}
-	// As much work in its own cluster first, so that a first render's cost is not put down to the clusters.
-	if _, err := b.measureAll(ctx, hub, s, []job{newJob(b.app, "near", b.clusters, 1)}); err != nil {
+	// Some work in its own cluster first, so that a first render's cost is not put down to the clusters.
+	if _, err := b.measureAll(ctx, hub, s, []job{newJob(b.app, "near", min(warmUpReleases, b.clusters), 1)}); err != nil {
 		return err
 	}
-	j, doors := newJob(b.app, "far", b.clusters, 1), &forwarder{target: strings.TrimPrefix(far.Config.Host, "https://")}
+	j := newJob(b.app, "far", b.clusters, b.clusters)
+	doors, err := newForwarder(far)
+	if err != nil {
+		return err
+	}
 	hub.onClose(doors.close)
 	if err := errors.Join(far.createNamespaces(ctx, j), addClusters(ctx, hub, far, doors, j.releases)); err != nil {
 		return err
@@ -51,7 +54,13 @@ func (b *bench) measureRemotes(ctx context.Context, hub, far *plane) error {
 	}
 	// Render children come and go, and hold nothing for a cluster.
 	base := meter.Memory(s.controller.PID())
-	if _, err := do(ctx, s, j); err != nil {
+	stopSampling := meter.SamplePeak(func() []int { return []int{s.controller.PID()} })
+	saveProfile, err := b.profileController(ctx, s, j)
+	if err == nil {
+		_, err = do(ctx, s, j)
+	}
+	peak := stopSampling()
+	if err != nil {
 		return err
 	}
 	// The remote API server never falls quiet, since Pawl probes each cluster.
@@ -67,7 +76,7 @@ func (b *bench) measureRemotes(ctx context.Context, hub, far *plane) error {
 	}
 	memory, open := meter.Memory(s.controller.PID()), doors.open.Load()
 	later, err := far.requests(ctx)
-	if err := errors.Join(err, far.verify(ctx, j)); err != nil {
+	if err := errors.Join(err, saveProfile(), far.verify(ctx, j)); err != nil {
 		return err
 	}
 
@@ -78,11 +87,11 @@ func (b *bench) measureRemotes(ctx context.Context, hub, far *plane) error {
 			fmt.Sprintf("%.2f", each), fmt.Sprintf("%.0f", fixed+fleetSize*each),
 		}
 	}
-	fmt.Printf("## %d remote clusters\n\n"+
-		"Each has one release, and its watches also show the objects of the others.\n\n", b.clusters)
+	fmt.Printf("## %d remote clusters\n\nEach has one release.\n\n", b.clusters)
 	printTable([][]string{
 		{"Measure", "With none", fmt.Sprint("With ", b.clusters), "For each", fmt.Sprintf("With %d, extrapolated", fleetSize)},
 		row("Memory of the controller's own process, in MiB", float64(base), float64(memory-base)),
+		row("The same at its peak, while all are installed at once", float64(base), float64(peak-base)),
 		row("Connections to them", 0, float64(open)),
 		row("Watches on them", 0, float64(later.Since(before).Watches)),
 		row("Requests to them in an idle minute", 0, float64(later.Since(installed).Total())/b.idleTime.Minutes()),
@@ -93,11 +102,10 @@ func (b *bench) measureRemotes(ctx context.Context, hub, far *plane) error {
 // addClusters gives each release a kubeconfig of its own.
 func addClusters(ctx context.Context, hub, far *plane, doors *forwarder, releases []release) error {
 	for i, r := range releases {
-		address, err := doors.listen()
-		if err != nil {
-			return err
-		}
-		kubeconfig, err := clientcmd.Write(far.kubeconfigAt("https://" + address))
+		address, authority := doors.add(r.namespace)
+		config := far.kubeconfigAt(address)
+		config.Clusters[config.CurrentContext].CertificateAuthorityData = authority
+		kubeconfig, err := clientcmd.Write(config)
 		if err != nil {
 			return err
 		}
