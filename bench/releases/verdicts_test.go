@@ -10,11 +10,11 @@ import (
 )
 
 // took makes the phases of ten releases from their seconds. They cost 12, 13 and 14 requests each.
-func took(seconds ...time.Duration) (all phases) {
+func took(seconds ...int) (all phases) {
 	for i, s := range seconds {
 		all = append(all, phase{
 			verb: []verb{install, upgrade, uninstall}[i], operations: 10,
-			took: s * time.Second, requests: meter.Requests{Writes: 120 + 10*i},
+			took: time.Duration(s) * time.Second, requests: meter.Requests{Writes: 120 + 10*i},
 		})
 	}
 	return all
