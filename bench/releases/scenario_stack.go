@@ -31,13 +31,14 @@ func (b *bench) stack(ctx context.Context) error {
 	}
 	defer repo.Close()
 	var results []result
+	upgrades := map[string]phase{}
 	for _, c := range contenders {
 		if c.name == floorName {
 			continue
 		}
 		err := b.withSubject(ctx, c, func(p *plane, s subject) error {
 			middle, err := b.upgradeStack(ctx, p, s, newJob(repo, "stack", 1, 1))
-			results = append(results, result{c.title, phases{middle}})
+			results, upgrades[c.name] = append(results, result{c.title, phases{middle}}), middle
 			return err
 		})
 		if err != nil {
@@ -48,8 +49,10 @@ func (b *bench) stack(ctx context.Context) error {
 		"Each runs the chart's hooks, and waits for nothing else.\n\n",
 		stackChart, repo.chart.Metadata.Version, stackUpgrades)
 	b.printPhases(results...)
-	if len(results) == 2 {
-		printVerdicts(ratioAtMost("An upgrade, to the helm CLI", results[0].phases[0].took, results[1].phases[0].took, 0.5))
+	own, hasOwn := upgrades[pawlName]
+	if other, hasOther := upgrades[helmName]; hasOwn && hasOther {
+		printVerdicts(ratioAtMost("An upgrade, to the helm CLI", own.took, other.took, 0.5),
+			verdict{"Its peak memory", own.peak.String(), "under the helm CLI's " + other.peak.String(), own.peak < other.peak})
 	}
 	return nil
 }
