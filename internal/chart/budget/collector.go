@@ -14,8 +14,6 @@ const (
 	leastPercent, usualPercent, percentStep = 20, 100, 10
 	// quietBytes is the most that a process allocates in a period that counts as quiet.
 	quietBytes = 1 << 20
-	// leastReturnBytes is the growth that is worth a collection to give back.
-	leastReturnBytes = 4 << 20
 )
 
 // TendHeap keeps this process's heap near what it uses, until ctx ends. It does nothing if GOGC is set.
@@ -31,7 +29,7 @@ func TendHeap(ctx context.Context, period time.Duration) {
 	collected, percent := nextCollection(), usualPercent
 	var look <-chan time.Time
 	last := readHeap()
-	settled := last.held
+	returnedAt := last.allocated
 	for {
 		select {
 		case <-ctx.Done():
@@ -47,11 +45,9 @@ func TendHeap(ctx context.Context, period time.Duration) {
 			switch {
 			case now.allocated-last.allocated > quietBytes:
 				look, last = time.After(period), now
-			case now.held > settled+max(leastReturnBytes, settled/4):
+			case now.allocated-returnedAt > now.held/4: // Less is not worth a collection.
 				debug.FreeOSMemory()
-				settled = readHeap().held
-			default:
-				settled = min(settled, now.held)
+				returnedAt = now.allocated
 			}
 		}
 	}
