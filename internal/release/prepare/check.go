@@ -66,9 +66,6 @@ func (d *Drafter) Check(ctx context.Context, draft *Draft, placed *PlacedCRDs) (
 	if err := c.checkNamespaced(ctx); err != nil {
 		return err
 	}
-	if draft.Namespace, err = c.missingNamespace(ctx); err != nil {
-		return err
-	}
 	accepted, err := c.look(ctx)
 	if err != nil {
 		return err

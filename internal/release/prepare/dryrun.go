@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,33 +38,50 @@ type attempt struct {
 // dryRuns reports whether the API server is to be asked before a revision is claimed.
 func dryRuns(intent *release.Intent) bool { return intent.Preflight || intent.RefuseInvalid }
 
-// look reads the draft's objects. Those of a first install are seldom there, so it tries
-// to create them instead: a dry run that passes also shows that the name is free.
+// look finds whether the draft's namespace is missing, and reads its objects. Those of a first install are seldom there,
+// so it tries to create them instead: a dry run that passes also shows that the name is free, and that the namespace exists.
 func (c *checker) look(ctx context.Context) (accepted map[manifest.Key]bool, err error) {
-	draft, accepted := c.draft, map[manifest.Key]bool{}
+	draft := c.draft
 	// An account that may create but not read would find out too late, and a previewing user's dry run may be none.
 	if !dryRuns(c.Intent) || len(c.History) > 0 || c.Intent.IsRestricted() || userReaderOf(c.View) != nil {
-		draft.Seen, err = c.ReadAll(ctx, draft.Objects)
+		if draft.Namespace, err = c.missingNamespace(ctx); err == nil {
+			draft.Seen, err = c.ReadAll(ctx, draft.Objects)
+		}
 		return nil, err
 	}
-	var mutex sync.Mutex
-	state := NewDesiredState(c.View, draft.Revision, draft.Operation)
+	state, passed := NewDesiredState(c.View, draft.Revision, draft.Operation), make([]bool, len(draft.Objects))
+	first := slices.IndexFunc(draft.Objects, func(object *manifest.Object) bool {
+		return object.GetNamespace() == c.Intent.Release.Namespace && isTriedEarly(object)
+	})
+	if first >= 0 && state.tryCreate(ctx, draft.Objects[first]) == nil {
+		passed[first] = true
+	} else if draft.Namespace, err = c.missingNamespace(ctx); err != nil {
+		return nil, err
+	}
 	draft.Seen = make([]*manifest.Object, len(draft.Objects))
-	return accepted, release.InParallel(len(draft.Objects), func(i int) (err error) {
+	err = release.InParallel(len(draft.Objects), func(i int) (err error) {
 		object := draft.Objects[i]
 		if draft.needsNamespace(object) {
 			return nil
 		}
-		triedLater := manifest.IsCRD(object) || !manifest.IsBuiltIn(manifest.KindOf(object)) || len(addressesOf(object)) > 0
-		if triedLater || state.tryCreate(ctx, object) != nil {
-			draft.Seen[i], err = c.Read(ctx, object)
-			return err
+		if i != first {
+			passed[i] = isTriedEarly(object) && state.tryCreate(ctx, object) == nil
 		}
-		mutex.Lock()
-		defer mutex.Unlock()
-		accepted[manifest.KeyOf(object)] = true
-		return nil
+		if !passed[i] {
+			draft.Seen[i], err = c.Read(ctx, object)
+		}
+		return err
 	})
+	accepted = map[manifest.Key]bool{}
+	for i, object := range draft.Objects {
+		accepted[manifest.KeyOf(object)] = passed[i]
+	}
+	return accepted, err
+}
+
+// isTriedEarly is false for an object that can be judged only along with others.
+func isTriedEarly(object *manifest.Object) bool {
+	return !manifest.IsCRD(object) && manifest.IsBuiltIn(manifest.KindOf(object)) && len(addressesOf(object)) == 0
 }
 
 func (d *Draft) needsNamespace(object *manifest.Object) bool {
