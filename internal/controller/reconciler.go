@@ -111,8 +111,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		failed := release.Status{State: release.Retrying, Reason: reason, Message: unkept.Error(), After: keepDelay}
 		return r.publish(ctx, state, object, release.Outcome{Status: failed})
 	}
-	if after, settled := r.isSettled(ctx, object, state); settled {
-		return reconcile.Result{RequeueAfter: after}, nil
+	if outcome, idle := r.engine.FromMirror(ctx, intent, state.memory); idle && r.isReported(object, outcome) {
+		r.notices.Saw(ctx, r.front, object, outcome) // The last process may have ended before a ledger was written.
+		return reconcile.Result{RequeueAfter: outcome.After}, nil
+	} else if idle && r.isReported(object, outcome.WithoutHealth()) { // Health comes from the watches in any case.
+		return r.publish(ctx, state, object, outcome)
 	}
 	if successor, ok := r.front.(kinds.Successor); ok {
 		waitingFor, err := successor.Clear(ctx, r.cache, r.live, object)
@@ -136,18 +139,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return r.publish(ctx, state, declaration.Object, outcome)
 }
 
-// isSettled reports whether the caches show nothing to do and nothing new to say.
-func (r *reconciler) isSettled(ctx context.Context, object client.Object, state *known) (after time.Duration, settled bool) {
-	outcome, idle := r.engine.FromMirror(ctx, state.intent, state.memory)
-	if !idle {
-		return 0, false
-	}
+// isReported reports whether an outcome has nothing new to say.
+func (r *reconciler) isReported(object client.Object, outcome release.Outcome) bool {
 	reported := object.DeepCopyObject().(client.Object)
 	r.front.Report(reported, outcome)
-	if settled = equality.Semantic.DeepEqual(object, reported); settled {
-		r.notices.Saw(ctx, r.front, object, outcome) // The last process may have ended before a ledger was written.
-	}
-	return outcome.After, settled
+	return equality.Semantic.DeepEqual(object, reported)
 }
 
 // publish is the one place that writes status, and does so only onto the very state of the object that the outcome is about.

@@ -57,6 +57,12 @@ type Outcome struct {
 	AboutLastTry bool
 }
 
+// WithoutHealth returns the outcome that lets the last report of health stand.
+func (o Outcome) WithoutHealth() Outcome {
+	o.Health = Health{}
+	return o
+}
+
 // Drift says how someone has changed a release. Its Reason is empty if the objects are not being compared.
 type Drift struct {
 	Reason  fault.Reason

@@ -21,6 +21,8 @@ const (
 	Awaited Verdict = iota
 	Working
 	NotReady
+	// Young is NotReady for a workload that Kubernetes has yet to look at.
+	Young
 	Failed
 	// Unused is for a claim that is not bound, and that no pod has asked for. Only Assess tells whether that is healthy.
 	Unused
@@ -46,6 +48,8 @@ func verdictOf(live *manifest.Object) Verdict {
 		return Failed
 	case health.IsUnobserved(live):
 		return Awaited
+	case health.IsNew(live):
+		return Young
 	case health.DecidingClass(live) != "":
 		return Unused
 	}

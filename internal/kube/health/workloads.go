@@ -95,6 +95,11 @@ func IsUnobserved(live *manifest.Object) bool {
 	return manifest.KindOf(live).Group == "apps" && observed > 0 && observed < live.GetGeneration()
 }
 
+// IsNew reports whether Kubernetes has yet to take its first look at a workload.
+func IsNew(live *manifest.Object) bool {
+	return manifest.KindOf(live).Group == "apps" && number(live, "status", "observedGeneration") == 0
+}
+
 func pod(live *manifest.Object) (State, string) {
 	if state, detail := Completion(live); state != Progressing {
 		return state, detail

@@ -21,6 +21,9 @@ const (
 	// unwatchedHealthRecheck is for what no watch reports: the return of a kind, a right or a StorageClass.
 	unwatchedHealthRecheck = time.Minute
 	raceDelay              = 100 * time.Millisecond
+	// firstLookPatience is how long a report waits for Kubernetes to look at what has just been applied.
+	// That is usually a few milliseconds, and spares a status that no one would have time to see.
+	firstLookPatience = 250 * time.Millisecond
 )
 
 func notAssessed(why string) release.Health {
@@ -29,8 +32,8 @@ func notAssessed(why string) release.Health {
 
 // symptoms quote nothing of an object, so they hold no secret, and a pod that comes or goes causes no write of status.
 var symptoms = map[cluster.Verdict]string{
-	cluster.NotReady: "is not ready", cluster.Unused: "is not ready", cluster.Failed: "has failed",
-	cluster.Missing: "is missing", cluster.Unserved: "is missing",
+	cluster.NotReady: "is not ready", cluster.Young: "is not ready", cluster.Unused: "is not ready",
+	cluster.Failed: "has failed", cluster.Missing: "is missing", cluster.Unserved: "is missing",
 }
 
 // healthWatch follows the objects of one revision.
@@ -38,6 +41,10 @@ type healthWatch struct {
 	basis   basis
 	checks  records.Digest
 	monitor *cluster.Monitor
+	// news holds a token once the monitor has woken the release.
+	news chan struct{}
+	// early is set if, at the last assessment, a verdict was about to change.
+	early bool
 	// optional holds the objects that may be missing.
 	optional map[manifest.Key]bool
 	// boundOnUse holds the claims that are known to wait for a pod, which is no fault.
@@ -48,6 +55,16 @@ func (m *Memory) endHealthWatch() {
 	if m.health != nil {
 		m.health.monitor.Close()
 		m.health = nil
+	}
+}
+
+// awaitNews returns false if ctx ends first.
+func (w *healthWatch) awaitNews(ctx context.Context) bool {
+	select {
+	case <-w.news:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 
@@ -66,8 +83,16 @@ func (c *Checker) watchHealth(revision records.Entry, objects []*manifest.Object
 	c.Memory.endHealthWatch()
 	w := &healthWatch{
 		basis: c.basisFor(revision), optional: map[manifest.Key]bool{}, boundOnUse: map[manifest.Key]bool{},
-		checks: c.Intent.ChecksDigest(), monitor: c.Watcher.Monitor(c.Intent.Release, c.Intent.Checks, objects, c.Wake),
+		checks: c.Intent.ChecksDigest(), news: make(chan struct{}, 1),
 	}
+	wake := c.Wake // The watch must not keep the pass alive.
+	w.monitor = c.Watcher.Monitor(c.Intent.Release, c.Intent.Checks, objects, func() {
+		select {
+		case w.news <- struct{}{}:
+		default:
+		}
+		wake()
+	})
 	rules, err := Compile(c.Intent.Drift)
 	if err != nil { // The report of drift names the rule.
 		rules, _ = Compile(v1alpha1.Drift{})
@@ -118,6 +143,13 @@ func (c *Checker) Health(ctx context.Context, f decide.Facts, state release.Stat
 		return notAssessed(c.Printable(c.Intent.Checks.Err.Error())), 0
 	}
 	found, after, err := c.assessHealth(ctx, deployed)
+	if len(c.Ended) > 0 {
+		patience, cancel := context.WithTimeout(ctx, firstLookPatience)
+		defer cancel()
+		for err == nil && c.Memory.health.early && c.Memory.health.awaitNews(patience) {
+			found, after, err = c.assessHealth(ctx, deployed)
+		}
+	}
 	if errors.Is(err, records.ErrStale) {
 		return release.Health{}, raceDelay
 	} else if err != nil {
@@ -141,8 +173,10 @@ func (c *Checker) assessHealth(ctx context.Context, deployed records.Entry) (_ r
 	}
 	found, unhealthy := release.Health{Reason: release.ReasonObjectsHealthy}, []string{}
 	var awaited bool
+	w.early = false
 	for _, key := range slices.SortedFunc(maps.Keys(verdicts), manifest.Key.Compare) {
 		verdict := verdicts[key]
+		w.early = w.early || verdict == cluster.Awaited || verdict == cluster.Young
 		if verdict == cluster.Unused {
 			if verdict, err = c.judgeUnused(ctx, w, key); err != nil {
 				return release.Health{}, 0, err

@@ -89,7 +89,7 @@ func (e *Engine) Reconcile(ctx context.Context, declared release.Declaration, hi
 }
 
 // FromMirror returns the outcome for a release whose mirrored history shows nothing to do.
-// A mirror may be stale, so that outcome may only confirm an earlier one.
+// A mirror may be stale, so that outcome may only confirm an earlier one, but for its health.
 func (e *Engine) FromMirror(ctx context.Context, intent *release.Intent, memory *Memory) (release.Outcome, bool) {
 	memory.mirrored = nil
 	mirror := e.Hub.Mirrors[intent.Driver]
