@@ -33,6 +33,9 @@ func (p *pass) orOwn(ctx context.Context, in *cluster.Cluster, account cluster.A
 	if p.userRights == nil || account == (cluster.Account{}) || (in != p.engine.Hub.Cluster && !p.hasUsersCredentials()) {
 		return account
 	}
+	if p.userRights.refused[account] && in == p.engine.Hub.Cluster && p.Intent.Remote == nil {
+		return cluster.Account{}
+	}
 	client, err := in.As(account)
 	if err != nil || !cluster.RefusesImpersonation(client.Core.RESTClient().Get().AbsPath("/version").Do(ctx).Error()) {
 		return account
