@@ -39,19 +39,32 @@ func KindIsBeingRemoved(ctx context.Context, live client.Client, kind schema.Gro
 // It sends a whole object and not a patch. The API server deletes the object in a second step, for which only
 // an update gives it a UID: a slow patch can delete a successor that has since been given the same name.
 func DropFinalizers(ctx context.Context, live client.Client, object client.Object, names ...string) error {
-	kind, err := live.GroupVersionKindFor(object)
+	whole, err := readWhole(ctx, live, object)
 	if err != nil {
 		return err
 	}
-	// Pawl's own types may lack fields that the cluster's CRD has.
+	return updateWithout(ctx, live, whole, object, names)
+}
+
+// readWhole reads an object with the fields that the cluster's CRD has and Pawl's own types may lack.
+func readWhole(ctx context.Context, live client.Client, object client.Object) (*unstructured.Unstructured, error) {
+	kind, err := live.GroupVersionKindFor(object)
+	if err != nil {
+		return nil, err
+	}
 	whole := &unstructured.Unstructured{}
 	whole.SetGroupVersionKind(kind)
-	if err := live.Get(ctx, client.ObjectKeyFromObject(object), whole); err != nil {
-		return err
-	}
+	return whole, live.Get(ctx, client.ObjectKeyFromObject(object), whole)
+}
+
+// updateWithout is the write of DropFinalizers.
+func updateWithout(
+	ctx context.Context, live client.Client, whole *unstructured.Unstructured, object client.Object, names []string,
+) error {
 	whole.SetUID(object.GetUID())
 	whole.SetResourceVersion(object.GetResourceVersion())
 	whole.SetFinalizers(slices.DeleteFunc(whole.GetFinalizers(), func(name string) bool { return slices.Contains(names, name) }))
+	whole.SetManagedFields(nil) // The API server then keeps those that it has, and need not parse them.
 	return live.Update(ctx, whole)
 }
 

@@ -8,7 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -31,20 +33,40 @@ type Declaration struct {
 	Shard labels.Selector
 	// Object is the state that was last read or written.
 	Object client.Object
+
+	// recalled is set while nothing has shown that Object, which came from a cache, is current.
+	recalled bool
+	// whole is the last read of an object that is being deleted, with the fields that Object may lack.
+	whole *unstructured.Unstructured
 }
 
 // Read implements release.Declaration.
 func (d *Declaration) Read(ctx context.Context) (*release.Intent, error) {
-	live := d.Front.Kind().NewObject()
-	err := d.Client.Get(ctx, client.ObjectKeyFromObject(d.Object), live)
+	live, err := d.get(ctx)
 	if client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("read the declaration: %w", err)
 	}
 	if apierrors.IsNotFound(err) || !d.Shard.Matches(labels.Set(live.GetLabels())) || !d.Front.Serves(live) {
 		return nil, nil
 	}
-	d.Object = live
+	d.Object, d.recalled = live, false
 	return IntentOf(ctx, d.Front, d.Client, live, d.Trust)
+}
+
+func (d *Declaration) get(ctx context.Context) (live client.Object, err error) {
+	if live = d.Front.Kind().NewObject(); d.Object.GetDeletionTimestamp() == nil {
+		return live, d.Client.Get(ctx, client.ObjectKeyFromObject(d.Object), live)
+	}
+	if d.whole, err = readWhole(ctx, d.Client, d.Object); err != nil {
+		return nil, err
+	}
+	return live, runtime.DefaultUnstructuredConverter.FromUnstructured(d.whole.Object, live)
+}
+
+// Recall implements release.Recaller.
+func (d *Declaration) Recall(ctx context.Context) (*release.Intent, error) {
+	d.recalled = true
+	return IntentOf(ctx, d.Front, d.Client, d.Object, d.Trust)
 }
 
 // Identify implements release.Declaration.
@@ -52,6 +74,9 @@ func (d *Declaration) Identify(ctx context.Context) (release.Identity, error) {
 	live := Stub(d.Front.Kind().GroupVersionKind, "", "")
 	if err := d.Client.Get(ctx, client.ObjectKeyFromObject(d.Object), live); err != nil {
 		return release.Identity{}, client.IgnoreNotFound(err)
+	}
+	if d.recalled && live.ResourceVersion != d.Object.GetResourceVersion() {
+		return release.Identity{}, nil
 	}
 	return d.Front.Kind().identityOf(live), nil
 }
@@ -126,6 +151,9 @@ func (d *Declaration) dropFinalizers(ctx context.Context, names ...string) error
 		kept := slices.DeleteFunc(slices.Clone(d.Object.GetFinalizers()), dropped)
 		return d.patch(ctx, func(object client.Object) { object.SetFinalizers(kept) })
 	}
+	if d.whole != nil && d.whole.GetResourceVersion() == d.Object.GetResourceVersion() {
+		return staleIfChanged(updateWithout(ctx, d.Client, d.whole, d.Object, names))
+	}
 	return staleIfChanged(DropFinalizers(ctx, d.Client, d.Object, names...))
 }
 
@@ -145,7 +173,7 @@ func (d *Declaration) patch(ctx context.Context, change func(client.Object)) err
 	if err := d.Client.Patch(ctx, changed, LockedMergeFrom(d.Object)); err != nil {
 		return staleIfChanged(err)
 	}
-	d.Object = changed
+	d.Object, d.recalled = changed, false
 	return nil
 }
 

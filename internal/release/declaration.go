@@ -36,6 +36,13 @@ type Declaration interface {
 	LetGo(ctx context.Context) error
 }
 
+// Recaller is a Declaration whose object came from a cache.
+type Recaller interface {
+	// Recall is Read without a request for the object itself. If that proves to have
+	// changed, a write returns records.ErrStale as ever, and Identify the zero identity.
+	Recall(ctx context.Context) (*Intent, error)
+}
+
 // Witness is a Declaration that hears at once of what leaves no trace by the end of a pass. It may be told the same again.
 type Witness interface {
 	// Kept is given the message of an event about kept data.

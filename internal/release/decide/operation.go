@@ -90,6 +90,8 @@ func claimIsVoid(f Facts) Decision {
 		cause = "on a history that has changed"
 	case f.owned() && f.Intent.Deleting(), !f.owned() && f.OtherOwner == "":
 		cause = "for a deleted declaration"
+	case f.owned() && head.Operation.Generation < f.Intent.Generation:
+		cause = "for a declaration that has changed"
 	case head.Operation.TakesUp && f.owned() && !f.Intent.AsksToTakeUp():
 		cause = "on the answer to an earlier loss of records"
 	case f.owned() && !f.claimMayBegin():

@@ -30,7 +30,7 @@ func (p *pass) observeAfter(ctx context.Context, connected release.Result) relea
 		return connected
 	}
 	history, freshness, historyErr := p.readHistory(ctx)
-	intent, err := p.Declaration.Read(ctx)
+	intent, err := p.readDeclaration(ctx, history, freshness)
 	if err != nil {
 		return release.ResultOf(err)
 	} else if intent == nil {
@@ -72,6 +72,17 @@ func (p *pass) readHistory(ctx context.Context) (records.History, decide.Freshne
 	}
 	history, err := p.List(ctx)
 	return history, decide.Live, err
+}
+
+// readDeclaration believes a cache whose declaration is later than the one that made the mirrored head, and so cannot
+// undo that. A claim is confirmed only once the declaration has been written or identified, which shows a later change.
+func (p *pass) readDeclaration(ctx context.Context, history records.History, freshness decide.Freshness) (*release.Intent, error) {
+	hint, made := p.Intent, history.Head().Operation
+	isLater := len(history) == 0 || (made != nil && made.Generation > 0 && made.Generation < hint.Generation && hint.Owns(history))
+	if cached, ok := p.Declaration.(release.Recaller); ok && freshness == decide.Mirrored && isLater && !hint.Deleting() {
+		return cached.Recall(ctx)
+	}
+	return p.Declaration.Read(ctx)
 }
 
 func (p *pass) readInputs(ctx context.Context) {
