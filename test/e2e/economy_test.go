@@ -2,14 +2,18 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )
@@ -144,7 +148,7 @@ func TestRecordsAreMirroredWithoutStreamedLists(t *testing.T) {
 }
 
 // docs/reference/performance.md accounts for each of them.
-func TestUpgradeOfTwoObjectsInFiveCostsEighteenRequests(t *testing.T) {
+func TestRequestsOfEachOperationOnFiveObjects(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)
 	e.Publish("1.0.0", h.ConfigMap("settings"), h.Deployment("web", "replicas: 0"), h.Files{"fixed.yaml": `
@@ -155,18 +159,50 @@ func TestUpgradeOfTwoObjectsInFiveCostsEighteenRequests(t *testing.T) {
 {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}
 `})
 	proxy, _ := startBehindProxy(e)
-	web := e.Declare("web", "wait: false").AwaitReady()
-	// A race with Kubernetes' own writes, or a slow watch, can only add to the count.
-	var counts []int
-	for i := range 5 {
+	// A race with Kubernetes' own writes, or a slow watch, can only add to a count.
+	fewest := map[string][]faultproxy.Request{}
+	count := func(operation string, do func()) {
 		before := len(proxy.Requests())
-		web.Edit(fmt.Sprintf("values: {value: v%d, image: v%[1]d}", i)).AwaitReady()
-		counts = append(counts,
-			len(slices.DeleteFunc(slices.Clone(proxy.Requests()[before:]), func(request faultproxy.Request) bool {
-				return request.Verb == "watch" || request.Namespace != e.Namespace
-			})))
+		do()
+		made := slices.DeleteFunc(slices.Clone(proxy.Requests()[before:]), func(request faultproxy.Request) bool {
+			return request.Verb == "watch" || request.Resource == ""
+		})
+		if known, found := fewest[operation]; !found || len(made) < len(known) {
+			fewest[operation] = made
+		}
 	}
-	if t.Log("requests:", counts); slices.Min(counts) > 18 {
-		t.Error("each upgrade took more than 18")
+	want := map[string]int{"install": 17, "upgrade": 17, "uninstall": 16}
+	isAbove := func(operation string) bool { return len(fewest[operation]) > want[operation] }
+	for round := 1; round == 1 || (round <= 10 && slices.ContainsFunc(slices.Collect(maps.Keys(want)), isAbove)); round++ {
+		web := e.Release("web")
+		count("install", func() { e.Declare("web", "wait: false").AwaitReady().AwaitHealth(metav1.ConditionTrue) })
+		installed := time.Now() // Only what is older than the deletion, to the second, is surely no successor's.
+		count("upgrade", func() { web.Edit("values: {value: second, image: second}").AwaitReady() })
+		clock.Elapse(time.Until(installed.Add(time.Second)))
+		count("uninstall", func() {
+			web.Delete().AwaitGone()
+			e.Eventually("the last event", func() bool { return strings.Count(sent(proxy, 0, "create"), "events/") == 3*round })
+		})
 	}
+	for operation, most := range want {
+		if isAbove(operation) {
+			t.Errorf("each %s took more than %d requests: %v", operation, most, fewest[operation])
+		}
+	}
+}
+
+func TestChangeOfHealthCostsOneRequest(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Publish("1.0.0", h.Deployment("web"))
+	proxy, _ := startBehindProxy(e)
+	web := e.Declare("web", "").AwaitReady()
+	web.AwaitHealth(metav1.ConditionTrue)
+	before := len(proxy.Requests())
+	e.Crash("web")
+	web.AwaitHealth(metav1.ConditionFalse)
+	made := slices.DeleteFunc(slices.Clone(proxy.Requests()[before:]), func(request faultproxy.Request) bool {
+		return request.Verb == "watch" || request.Namespace != e.Namespace || request.Subresource == "status"
+	})
+	h.Want(e, "requests beside the status", fmt.Sprint(made), "[]")
 }

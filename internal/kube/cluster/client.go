@@ -183,16 +183,27 @@ func (c *Client) patch(ctx context.Context, live *manifest.Object, patch []byte)
 
 // Delete removes an object that is still as live was read. One that is already gone is no error.
 func (c *Client) Delete(ctx context.Context, live *manifest.Object, propagation metav1.DeletionPropagation) error {
+	_, err := c.Remove(ctx, live, propagation)
+	return err
+}
+
+// Remove is Delete, and reports whether the answer shows that nothing has kept the object from going at once.
+func (c *Client) Remove(ctx context.Context, live *manifest.Object, propagation metav1.DeletionPropagation) (gone bool, err error) {
 	key := manifest.KeyOf(live)
-	endpoint, err := c.endpoint(ctx, live.GroupVersionKind(), key.Namespace)
-	if err == nil {
-		unchanged := &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}
-		err = endpoint.Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: unchanged, PropagationPolicy: &propagation})
+	request, err := c.aim(ctx, c.rest.Delete(), live.GroupVersionKind(), key)
+	if err != nil {
+		return false, about("delete", key, err)
 	}
-	if apierrors.IsNotFound(err) {
-		return nil
+	unchanged := &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}
+	answer := request.Body(&metav1.DeleteOptions{Preconditions: unchanged, PropagationPolicy: &propagation}).Do(ctx)
+	if err := answer.Error(); apierrors.IsNotFound(err) {
+		return true, nil
+	} else if err != nil {
+		return false, about("delete", key, err)
 	}
-	return about("delete", key, err)
+	// Kubernetes answers with a Status, or with the object's last state. An aggregated API may mean something else by either.
+	last, err := objectIn(answer)
+	return err == nil && last.GetDeletionTimestamp() == nil && manifest.IsBuiltIn(key.GroupKind()), nil
 }
 
 func about(verb string, key manifest.Key, err error) error {

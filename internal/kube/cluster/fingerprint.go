@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"pawl.dev/pawl/internal/kube/manifest"
 )
@@ -96,16 +97,30 @@ func latest(a, b time.Time) time.Time {
 type summary struct {
 	ResourceVersion string
 	fingerprint     fingerprint
-	// release and verdict are set only by a watch of whole objects.
-	release manifest.Release
+	release         manifest.Release
+	uid             types.UID
+	created         metav1.Time
+	// plain is set if nothing in the metadata holds a delete up, or speaks against it.
+	plain bool
+	// verdict is set only by a watch of whole objects.
 	verdict Verdict
 }
 
 func summaryOf(object metav1.Object) *summary {
-	seen := &summary{ResourceVersion: object.GetResourceVersion(), fingerprint: fingerprintOf(object)}
-	if whole, is := object.(*manifest.Object); is {
-		seen.release, seen.verdict = manifest.ReleaseOf(whole), verdictOf(whole)
+	seen := &summary{
+		ResourceVersion: object.GetResourceVersion(), fingerprint: fingerprintOf(object),
+		uid: object.GetUID(), created: object.GetCreationTimestamp(),
 	}
+	marked, isWhole := object.(*manifest.Object)
+	if isWhole {
+		seen.verdict = verdictOf(marked)
+	} else {
+		marked = &manifest.Object{}
+		marked.SetLabels(object.GetLabels())
+		marked.SetAnnotations(object.GetAnnotations())
+	}
+	seen.release = manifest.ReleaseOf(marked)
+	seen.plain = len(object.GetFinalizers()) == 0 && object.GetDeletionTimestamp() == nil && !manifest.HasResourcePolicy(marked)
 	return seen
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -12,6 +13,9 @@ import (
 	"pawl.dev/pawl/internal/release/gate"
 	"pawl.dev/pawl/internal/release/records"
 )
+
+// chartName is in the labels of the objects of Pawl's own chart.
+const chartName = "pawl"
 
 var (
 	deploymentKind     = schema.GroupKind{Group: "apps", Kind: "Deployment"}
@@ -41,7 +45,7 @@ func (p *pass) spareIfOwn(ctx context.Context, history records.History) error {
 		return nil
 	}
 	for _, object := range p.Intent.Inventory.Objects() {
-		own, err := p.isPartOfPawl(ctx, object)
+		own, err := p.isPartOfPawl(ctx, history.Head(), object)
 		if own {
 			p.spare("it holds Pawl itself; to remove it, use helm uninstall")
 		}
@@ -53,7 +57,7 @@ func (p *pass) spareIfOwn(ctx context.Context, history records.History) error {
 }
 
 // isPartOfPawl recognises the Deployment of Pawl's chart, and the account of this process with whatever Deployment uses it.
-func (p *pass) isPartOfPawl(ctx context.Context, object *manifest.Object) (bool, error) {
+func (p *pass) isPartOfPawl(ctx context.Context, head records.Entry, object *manifest.Object) (bool, error) {
 	kind := manifest.KindOf(object)
 	if kind != deploymentKind && kind != serviceAccountKind {
 		return false, nil
@@ -64,11 +68,16 @@ func (p *pass) isPartOfPawl(ctx context.Context, object *manifest.Object) (bool,
 	if kind == serviceAccountKind && !isOwn(object.GetName()) {
 		return false, nil
 	}
+	// Outside the account's namespace only the label can tell, and a manifest without the word does not have that.
+	if record := p.Loaded(head); record != nil && head.HasPrunedAll() && object.GetNamespace() != own.Namespace &&
+		!strings.Contains(record.Manifest, chartName) {
+		return false, nil
+	}
 	live, err := p.Cluster.Get(ctx, manifest.KeyOf(object))
 	if !gate.IsRemovable(p.View, live) {
 		return false, release.Ignore(err, cluster.IsUnauthorized) // What may not be read is not deleted either.
 	}
-	return kind == serviceAccountKind || live.GetLabels()["app.kubernetes.io/name"] == "pawl" ||
+	return kind == serviceAccountKind || live.GetLabels()["app.kubernetes.io/name"] == chartName ||
 		isOwn(manifest.Text(live, "spec", "template", "spec", "serviceAccountName")), nil
 }
 

@@ -62,7 +62,7 @@ func (s *steps) write(ctx context.Context, e *execute.Executor, chosen decide.De
 	case decide.Rollback:
 		return s.rollBack(ctx, chosen)
 	case decide.Uninstall:
-		return e.Uninstall(ctx, chosen.Why)
+		return e.Uninstall(ctx, chosen.Why, s.site.Watcher.Glance)
 	case decide.Resume:
 		s.drift.BeforeOperation()
 		s.observation.Freshness = decide.Aged

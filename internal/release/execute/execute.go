@@ -4,6 +4,7 @@ package execute
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -11,6 +12,7 @@ import (
 	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 	"pawl.dev/pawl/internal/release"
+	"pawl.dev/pawl/internal/release/gate"
 	"pawl.dev/pawl/internal/release/prepare"
 	"pawl.dev/pawl/internal/release/records"
 )
@@ -28,6 +30,10 @@ type Executor struct {
 
 	// claimed is the record that has been created since the release was observed.
 	claimed types.UID
+	// judged is the verdict on which an uninstall has just begun, until it is carried out.
+	judged *gate.Verdict
+	// gone holds the UIDs of the objects whose delete has shown that they went at once.
+	gone sync.Map
 }
 
 // Memory is what an Executor keeps from pass to pass. Losing it changes no result.

@@ -125,7 +125,11 @@ func (e *Executor) delete(ctx context.Context, confirm release.Confirmer, judged
 		case !gate.IsAsJudged(live, judged):
 			return records.ErrStale
 		}
-		return e.Client.Delete(ctx, live, cmp.Or(e.removal().Propagation, metav1.DeletePropagationBackground))
+		gone, err := e.Client.Remove(ctx, live, cmp.Or(e.removal().Propagation, metav1.DeletePropagationBackground))
+		if gone {
+			e.gone.Store(live.GetUID(), true)
+		}
+		return err
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,6 +57,9 @@ type Tombstones struct {
 	// Client has Pawl's own rights in the cluster that holds the declarations.
 	Client           *cluster.Client
 	Namespace, Shard string
+
+	// unread holds those that this process has left, by name, until it reads them.
+	unread sync.Map
 }
 
 func (t *Tombstones) prefix() string {
@@ -85,10 +89,13 @@ func (o *operation) leaveTombstone(ctx context.Context) error {
 		Version: o.head().ResourceVersion, Absent: records.Fitting(absent, maxTombstoneBytes),
 	})
 	name := fmt.Sprintf("%s%s.%s.%.10s", in.prefix(), intent.Release.Namespace, intent.Release.Name, mark.OperationID(o.head()))
-	_, err := in.Client.Core.Secrets(in.Namespace).Create(ctx, &corev1.Secret{
+	left, err := in.Client.Core.Secrets(in.Namespace).Create(ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Type:       tombstoneType, Immutable: new(true), Data: map[string][]byte{tombstoneKey: []byte(text)},
 	}, metav1.CreateOptions{})
+	if err == nil {
+		in.unread.Store(name, left)
+	}
 	if cluster.IsObstructed(err) || cluster.IsRejected(err) {
 		o.Log.Warn("Cannot leave a tombstone, so a create that is still in flight would stay", "error", err)
 		return nil
@@ -123,7 +130,7 @@ type Uninstalled struct {
 
 // Read returns nil unless there is a tombstone of that name which this version can read.
 func (t *Tombstones) Read(ctx context.Context, name string) (*Uninstalled, error) {
-	secret, err := t.Client.Core.Secrets(t.Namespace).Get(ctx, name, metav1.GetOptions{})
+	secret, err := t.secret(ctx, name)
 	if err != nil {
 		return nil, release.Ignore(err, apierrors.IsNotFound)
 	}
@@ -143,7 +150,15 @@ func (t *Tombstones) Read(ctx context.Context, name string) (*Uninstalled, error
 	return &Uninstalled{intent, absences(stone.Absent, stone.Version, left), left.Add(longestFlight)}, nil
 }
 
+func (t *Tombstones) secret(ctx context.Context, name string) (*corev1.Secret, error) {
+	if own, found := t.unread.LoadAndDelete(name); found {
+		return own.(*corev1.Secret), nil
+	}
+	return t.Client.Core.Secrets(t.Namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
 // Delete removes one that has expired.
 func (t *Tombstones) Delete(ctx context.Context, name string) error {
+	t.unread.Delete(name) // It may have been read before its create was answered.
 	return release.Ignore(t.Client.Core.Secrets(t.Namespace).Delete(ctx, name, metav1.DeleteOptions{}), apierrors.IsNotFound)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,7 +22,7 @@ import (
 )
 
 // Uninstall swaps the head to uninstalling. That write is the claim.
-func (e *Executor) Uninstall(ctx context.Context, why string) release.Result {
+func (e *Executor) Uninstall(ctx context.Context, why string, glance gate.Glance) release.Result {
 	head := e.History.Head()
 	stored, err := e.Load(ctx, head)
 	if err != nil {
@@ -40,8 +41,11 @@ func (e *Executor) Uninstall(ctx context.Context, why string) release.Result {
 	if operation.Options, err = prepare.Options(ctx, e.View, records.Uninstall); err != nil {
 		return release.ResultOf(err)
 	}
+	var judged *gate.Verdict
 	if head.Status == records.Uninstalled {
 		operation.Step = records.Finish // A person has done the rest.
+	} else if judged = e.judgeAhead(ctx, stored, glance); judged != nil {
+		operation.Step = records.Delete
 	}
 	if e.Intent.AsksForRetry(e.History.LastStamp()) {
 		operation.SkipHooks = e.Intent.SkipHooks
@@ -55,14 +59,39 @@ func (e *Executor) Uninstall(ctx context.Context, why string) release.Result {
 	record := *stored
 	record.Info.Status, record.Info.Deleted = records.Uninstalling, e.Now()
 	record.Info.Description = release.WordingOf(records.Uninstall).Underway
-	// The swap does not notice a later revision. One claimed after this look finds the deletion, and is withdrawn.
-	if err = e.Confirm(ctx); err == nil {
-		err = e.Records.Rewrite(ctx, head, &record)
+	// The swap does not notice a later revision. One claimed after the history was read finds the deletion, and is
+	// withdrawn, provided that the deletion came first. The declaration's own offer shows that it did.
+	if head.Offer.By != e.Intent.Owner.UID {
+		err = e.Confirm(ctx)
 	}
 	if err == nil {
-		e.Log.Info("Began to uninstall", "revision", head.Revision)
+		err = e.Records.Rewrite(ctx, head, &record)
+	}
+	if err != nil {
+		return release.ResultOf(err)
+	}
+	e.Log.Info("Began to uninstall", "revision", head.Revision)
+	if err = e.ConfirmWrite(ctx); err == nil {
+		e.judged = judged
 	}
 	return release.ResultOf(err)
+}
+
+// judgeAhead lets the swap itself say that deleting has begun. It returns nil unless deleting is what comes next.
+func (e *Executor) judgeAhead(ctx context.Context, head *records.Record, glance gate.Glance) *gate.Verdict {
+	comesFirst := func(hook *releasev1.Hook) bool { return slices.Contains(hook.Events, releasev1.HookPreDelete) }
+	if slices.ContainsFunc(head.Hooks, comesFirst) {
+		return nil
+	}
+	objects, err := gate.ToUninstall(ctx, e.View)
+	if err != nil {
+		return nil // The operation meets that again, and tells of it.
+	}
+	judged, err := gate.ForUninstall(e.View).JudgeAtAGlance(ctx, objects, glance)
+	if err != nil || len(judged.Delete) == 0 {
+		return nil
+	}
+	return &judged
 }
 
 // DeleteInventory uninstalls a release whose records are gone, as when its namespace was deleted first.
@@ -86,8 +115,13 @@ func (o *operation) deleteBeforeHooks(ctx context.Context) release.Result {
 
 // deleteObjects deletes the release's objects and waits until they are gone.
 func (o *operation) deleteObjects(ctx context.Context, hold holding) release.Result {
-	return o.removeAll(ctx, hold, func(ctx context.Context) error {
-		if o.History.HasBegunDeleting() {
+	judged, isFirst := o.judged, true
+	confirm := func(ctx context.Context) error {
+		switch {
+		case judged != nil && isFirst: // The swap came after the gate's reads, and has been confirmed.
+			isFirst = false
+			return nil
+		case o.History.HasBegunDeleting():
 			return o.Confirm(ctx)
 		}
 		// From the first delete on, calling the uninstall off cannot restore the release.
@@ -95,7 +129,11 @@ func (o *operation) deleteObjects(ctx context.Context, hold holding) release.Res
 			return err
 		}
 		return o.ConfirmWrite(ctx)
-	})
+	}
+	if o.judged = nil; judged != nil {
+		return o.removeJudged(ctx, hold, confirm, *judged)
+	}
+	return o.removeAll(ctx, hold, confirm)
 }
 
 // removeAll has no timeout: giving up would leave objects behind in silence.
@@ -111,6 +149,10 @@ func (e *Executor) removeAll(ctx context.Context, hold holding, confirm release.
 	} else if err != nil {
 		return release.ResultOf(err)
 	}
+	return e.removeJudged(ctx, hold, confirm, judged)
+}
+
+func (e *Executor) removeJudged(ctx context.Context, hold holding, confirm release.Confirmer, judged gate.Verdict) release.Result {
 	if e.removal().NoWait {
 		hold = max(hold, holdOperator)
 	}
@@ -120,7 +162,10 @@ func (e *Executor) removeAll(ctx context.Context, hold holding, confirm release.
 		}
 		return result
 	}
-	remaining, err := gate.Due(ctx, e.View, judged.Delete)
+	remaining, err := gate.Due(ctx, e.View, slices.DeleteFunc(slices.Clone(judged.Delete), func(live *manifest.Object) bool {
+		_, gone := e.gone.Load(live.GetUID())
+		return gone
+	}))
 	if err != nil {
 		return release.ResultOf(err)
 	}
@@ -187,7 +232,8 @@ func (o *operation) purge(ctx context.Context) release.Result {
 		}
 	}
 	var err error
-	if o.History.Head().Operation.Step != records.Finish && len(o.History) > 1 {
+	// Without an earlier record that has objects, deleting them could not be repeated as it was.
+	if o.History.Head().Operation.Step != records.Finish && len(o.History.Live()) > 1 {
 		err = o.save(ctx)
 	}
 	if err == nil {

@@ -25,11 +25,14 @@ func IsRemovable(v *release.View, live *manifest.Object) bool {
 // That is a release of the same name whose records are in another namespace, and Helm's marks do not tell the two apart.
 // An object that was restored from a backup has another cluster's resourceVersion, but is older than the deletion.
 func isSuccessors(history records.History, deleted time.Time, live *manifest.Object) bool {
-	if !history.Uninstalling() || live.GetCreationTimestamp().Time.Before(deleted) {
+	if deleted.IsZero() || live.GetCreationTimestamp().Time.Before(deleted) {
 		return false
 	}
-	createdUnder := manifest.Annotation(live, manifest.CreatedUnderAnnotation)
-	order, err := resourceversion.CompareResourceVersion(createdUnder, history.Head().Operation.PriorVersion)
+	last := history.Head().ResourceVersion
+	if history.Uninstalling() {
+		last = history.Head().Operation.PriorVersion
+	}
+	order, err := resourceversion.CompareResourceVersion(manifest.Annotation(live, manifest.CreatedUnderAnnotation), last)
 	return err == nil && order > 0 && !mark.IsHook(live)
 }
 
@@ -41,16 +44,10 @@ func Due(ctx context.Context, v *release.View, candidates []*manifest.Object) ([
 
 // readOwned is Due, with those that have the keep policy.
 func readOwned(ctx context.Context, v *release.View, candidates []*manifest.Object) ([]*manifest.Object, error) {
-	var distinct []*manifest.Object
-	seen := map[manifest.Key]bool{}
-	for _, object := range candidates {
-		if key := manifest.KeyOf(object); !seen[key] {
-			seen[key], distinct = true, append(distinct, object)
-		}
-	}
-	live, unserved := make([]*manifest.Object, len(distinct)), make([]error, len(distinct))
-	err := release.InParallel(len(distinct), func(i int) (err error) {
-		live[i], err = v.Cluster.Get(ctx, manifest.KeyOf(distinct[i]))
+	candidates = distinct(candidates)
+	live, unserved := make([]*manifest.Object, len(candidates)), make([]error, len(candidates))
+	err := release.InParallel(len(candidates), func(i int) (err error) {
+		live[i], err = v.Cluster.Get(ctx, manifest.KeyOf(candidates[i]))
 		if errors.Is(err, cluster.ErrGroupUnavailable) || apierrors.IsServiceUnavailable(err) {
 			unserved[i], err = err, nil
 		}
@@ -66,13 +63,24 @@ func readOwned(ctx context.Context, v *release.View, candidates []*manifest.Obje
 		// The objects of an aggregated API that is down go with its APIService.
 		serves := func(api *manifest.Object) bool {
 			return manifest.KindOf(api) == manifest.APIService && !manifest.Kept(api) &&
-				manifest.Text(api, "spec", "group") == manifest.KindOf(distinct[i]).Group
+				manifest.Text(api, "spec", "group") == manifest.KindOf(candidates[i]).Group
 		}
 		if err != nil && !slices.ContainsFunc(live, serves) {
 			return nil, err
 		}
 	}
 	return live, nil
+}
+
+// distinct keeps the first of each object.
+func distinct(objects []*manifest.Object) (first []*manifest.Object) {
+	seen := map[manifest.Key]bool{}
+	for _, object := range objects {
+		if key := manifest.KeyOf(object); !seen[key] {
+			seen[key], first = true, append(first, object)
+		}
+	}
+	return first
 }
 
 // Dropped returns those of earlier and of the inventory that do not stay. What was
@@ -120,6 +128,10 @@ func (g Gate) JudgeDue(ctx context.Context, candidates []*manifest.Object) (Verd
 	if err != nil {
 		return Verdict{}, err
 	}
+	return g.judgeOwned(ctx, owned)
+}
+
+func (g Gate) judgeOwned(ctx context.Context, owned []*manifest.Object) (Verdict, error) {
 	judged, err := g.Judge(ctx, slices.DeleteFunc(slices.Clone(owned), manifest.Kept))
 	judged.Spared = slices.DeleteFunc(owned, func(live *manifest.Object) bool { return !manifest.Kept(live) })
 	return judged, err
