@@ -23,7 +23,8 @@ type bench struct {
 	scenarios, subjects                 []string
 	releases, namespaces, rounds        int
 	changes, unrelatedObjects, clusters int
-	setSize, steps                      int
+	setSizes                            []int
+	steps                               int
 	idleTime                            time.Duration
 	verbose                             bool
 	chart, profiles                     string
@@ -78,7 +79,8 @@ func main() {
 	flag.IntVar(&b.changes, "changes", 31, "how many single changes to time")
 	flag.IntVar(&b.unrelatedObjects, "unrelated", 20_000, "how many unrelated Secrets and ConfigMaps")
 	flag.IntVar(&b.clusters, "clusters", 500, "how many remote clusters")
-	flag.IntVar(&b.setSize, "set", 100, "how many clusters a rollout has, and then ten times as many")
+	b.setSizes = []int{100, 1000}
+	flag.Func("sets", "the `numbers` of clusters in the rollouts, with commas between (default 100,1000)", b.chooseSetSizes)
 	flag.IntVar(&b.steps, "steps", 100, "how many steps of each rollout to measure, at most")
 	flag.DurationVar(&b.idleTime, "idle", 20*time.Second, "how long to watch an idle controller")
 	flag.BoolVar(&b.verbose, "v", false, "break the requests, and the API server's time, down by resource and verb")
@@ -107,7 +109,7 @@ func (b *bench) checkFlags() error {
 	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("%q is not a flag; -help lists them", flag.Arg(0))
-	case min(b.releases, b.rounds, b.namespaces, b.changes, b.unrelatedObjects, b.clusters, b.setSize, b.steps) < 1 || b.idleTime <= 0:
+	case min(b.releases, b.rounds, b.namespaces, b.changes, b.unrelatedObjects, b.clusters, b.steps) < 1 || b.idleTime <= 0:
 		return errors.New("each count, and -idle, must be above zero")
 	case b.chart != "" && !slices.Contains(b.scenarios, "work"):
 		return errors.New("-chart draws the scenario work; add that to -scenarios")

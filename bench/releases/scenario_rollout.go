@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"testing/fstest"
 	"time"
 
@@ -29,6 +31,18 @@ var tinyChart = fstest.MapFS{
 	},
 }
 
+func (b *bench) chooseSetSizes(text string) error {
+	b.setSizes = nil
+	for word := range strings.SplitSeq(text, ",") {
+		size, err := strconv.Atoi(word)
+		if err != nil || size < 1 {
+			return fmt.Errorf("%q is not a number above zero", word)
+		}
+		b.setSizes = append(b.setSizes, size)
+	}
+	return nil
+}
+
 // rollout measures the controller's CPU for each step of a change that goes to one Cluster at a time.
 // Each Cluster is the local one, with an override for its release's name.
 func (b *bench) rollout(ctx context.Context) error {
@@ -43,7 +57,7 @@ func (b *bench) rollout(ctx context.Context) error {
 	defer repo.Close()
 	rows := [][]string{{"Clusters", "Steps", "Time each", "CPU each", "Against the first", "Requests each", "API server CPU each"}}
 	var first time.Duration
-	for _, size := range []int{b.setSize, 10 * b.setSize} {
+	for _, size := range b.setSizes {
 		var p phase
 		err := b.withPlane(ctx, func(hub *plane) (err error) {
 			p, err = b.measureRollout(ctx, hub, newJob(repo, "cluster", size, 1))
