@@ -24,6 +24,7 @@ type bench struct {
 	releases, namespaces, rounds        int
 	changes, unrelatedObjects, clusters int
 	setSizes                            []int
+	notifier                            bool
 	steps                               int
 	idleTime                            time.Duration
 	verbose                             bool
@@ -81,6 +82,7 @@ func main() {
 	flag.IntVar(&b.clusters, "clusters", 500, "how many remote clusters")
 	b.setSizes = []int{100, 1000}
 	flag.Func("sets", "the `numbers` of clusters in the rollouts, with commas between (default 100,1000)", b.chooseSetSizes)
+	flag.BoolVar(&b.notifier, "notifier", false, "have a Notifier send a webhook for each step")
 	flag.IntVar(&b.steps, "steps", 100, "how many steps of each rollout to measure, at most")
 	flag.DurationVar(&b.idleTime, "idle", 20*time.Second, "how long to watch an idle controller")
 	flag.BoolVar(&b.verbose, "v", false, "break the requests, and the API server's time, down by resource and verb")

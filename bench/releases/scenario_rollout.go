@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"testing/fstest"
@@ -83,6 +85,11 @@ func (b *bench) measureRollout(ctx context.Context, hub *plane, j job) (result p
 	if err != nil {
 		return result, err
 	}
+	if b.notifier {
+		if err := addNotifier(ctx, hub); err != nil {
+			return result, err
+		}
+	}
 	set, names := setOf(j)
 	// await times a write until the Releases of the first clusters have reached a job's revision.
 	await := func(j job, clusters int, write func(context.Context) error) (time.Duration, error) {
@@ -119,6 +126,16 @@ func (b *bench) measureRollout(ctx context.Context, hub *plane, j job) (result p
 	after, countErr := hub.requests(ctx)
 	result.requests = after.Since(before)
 	return result, errors.Join(err, countErr, saveProfile())
+}
+
+// addNotifier covers the declarations, for a receiver that takes everything.
+func addNotifier(ctx context.Context, hub *plane) error {
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	hub.onClose(func() error { receiver.Close(); return nil })
+	return hub.API.Create(ctx, &v1alpha1.Notifier{
+		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: setName},
+		Spec:       v1alpha1.NotifierSpec{Type: v1alpha1.NotifyWebhook, URL: receiver.URL},
+	})
 }
 
 // setOf returns a set that has a job's releases, and the names of its Releases in the order in which they change.
