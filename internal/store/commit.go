@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -20,6 +21,9 @@ const (
 	// A batch of more than lockedBytes sends its values before it takes the lock, except the tiny ones.
 	lockedBytes = 256 << 10
 	tinyValue   = 1 << 10
+
+	// gatherTime is how long a batch goes on giving way to requests that this process is still reading.
+	gatherTime = time.Millisecond
 
 	retryPause = 50 * time.Millisecond
 	// readOnlyPause is longer, since each attempt makes new connections.
@@ -104,15 +108,23 @@ type committer struct {
 	stored  bool
 }
 
-// gather starts a batch, with writes that are waiting until it has limit bytes.
+// gather starts a batch, with writes that are waiting until it has limit bytes. It never waits for a client.
 func (c *committer) gather(first *write, limit int) {
 	c.batch, c.bytes, c.noSpace, c.stored = nil, 0, nil, false
-	for w := first; ; w = <-c.writes {
+	for w, started := first, time.Now(); ; w = <-c.writes {
 		c.batch = append(c.batch, w)
 		for _, value := range w.values {
 			c.bytes += len(value)
 		}
-		if len(c.writes) == 0 || len(c.batch) == maxBatchWrites || c.bytes >= limit {
+		if len(c.batch) == maxBatchWrites || c.bytes >= limit {
+			return
+		}
+		// Go runs a goroutine that was just woken before the others, so
+		// the first write of a burst would otherwise get a commit to itself.
+		if len(c.writes) == 0 && time.Since(started) < gatherTime {
+			runtime.Gosched()
+		}
+		if len(c.writes) == 0 {
 			return
 		}
 	}
