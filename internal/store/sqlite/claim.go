@@ -94,27 +94,3 @@ func (c *claim) release() (err error) {
 	}
 	return err
 }
-
-// openFile is a file that SQLite is writing to.
-type openFile struct {
-	path   string
-	opened fs.FileInfo
-}
-
-func noteOpen(path string) (openFile, error) {
-	info, err := os.Stat(path)
-	return openFile{path, info}, err
-}
-
-// size refuses a file that has lost its name, since what is written to it would be gone at the next start.
-func (f openFile) size() (int64, error) {
-	info, err := os.Stat(f.path)
-	if errors.Is(err, fs.ErrNotExist) || (err == nil && !os.SameFile(info, f.opened)) {
-		return 0, fmt.Errorf("%w, since %s was removed or replaced; put it back, or restore a backup there before a restart",
-			backend.ErrReadOnly, f.path)
-	}
-	if err != nil {
-		return 0, err
-	}
-	return info.Size(), nil
-}

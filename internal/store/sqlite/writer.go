@@ -60,7 +60,7 @@ func (w *writer) configure(ctx context.Context, path string) (err error) {
 		return err
 	}
 	settings := `PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;`
-	if w.file.opened.Size() == 0 {
+	if w.file.opened.size == 0 {
 		// Three typical objects fit in a page of this size.
 		settings = `PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;` + settings
 	}
