@@ -13,15 +13,17 @@ import (
 
 // SQLSTATE codes.
 const (
-	codeUniqueViolation   = "23505"
-	codeReadOnly          = "25006"
-	codeNoSuchDatabase    = "3D000"
-	codeSerialization     = "40001"
-	codeDuplicateDatabase = "42P04"
-	codeDiskFull          = "53100"
-	codeWrongState        = "55000"
-	codeLockTimeout       = "55P03"
-	codeSchemaChanged     = "PW001"
+	codeUniqueViolation    = "23505"
+	codeReadOnly           = "25006"
+	codeNoSuchStatement    = "26000"
+	codeNoSuchDatabase     = "3D000"
+	codeSerialization      = "40001"
+	codeDuplicateDatabase  = "42P04"
+	codeDuplicateStatement = "42P05"
+	codeDiskFull           = "53100"
+	codeWrongState         = "55000"
+	codeLockTimeout        = "55P03"
+	codeSchemaChanged      = "PW001"
 )
 
 func codeOf(err error) string {

@@ -39,7 +39,7 @@ const (
 // Pull implements backend.Backend.
 func (db *DB) Pull(ctx context.Context, after backend.Mark, valueBytes int) (tail backend.Tail, err error) {
 	err = db.withControl(ctx, func(conn *pgxpool.Conn) error {
-		rows, _ := conn.Query(ctx, pullQuery, backend.SchemaVersion, after.Seq, backend.PullLimit, valueBytes, math.MaxInt)
+		rows := db.queryOften(ctx, conn, pullQuery, backend.SchemaVersion, after.Seq, backend.PullLimit, valueBytes, math.MaxInt)
 		defer rows.Close()
 		tail, err = scanTail(backend.Heard(ctx, rows), after, math.MaxInt)
 		return explain(err)
@@ -57,8 +57,11 @@ func (db *DB) withControl(ctx context.Context, use func(*pgxpool.Conn) error) er
 	if err = use(conn); errors.Is(err, backend.ErrReadOnly) || (conn.Conn().IsClosed() && ctx.Err() == nil) {
 		db.reconnect()
 	}
-	if codeOf(err) == codeLockTimeout {
+	switch codeOf(err) {
+	case codeLockTimeout:
 		evictStalledHolder(ctx, conn)
+	case codeNoSuchStatement, codeDuplicateStatement:
+		db.namesLost.Store(true)
 	}
 	return err
 }
@@ -117,10 +120,8 @@ func (db *DB) Append(ctx context.Context, commit *backend.Commit) error {
 	}
 	send := func() error {
 		return db.withControl(ctx, func(conn *pgxpool.Conn) error {
-			var stored bool
-			// Scan waits for the end of the implicit transaction.
-			err := conn.QueryRow(ctx, query, arguments...).Scan(&stored)
-			return db.appended(stored, err)
+			// Collecting the row waits for the end of the implicit transaction.
+			return db.appended(pgx.CollectExactlyOneRow(db.queryOften(ctx, conn, query, arguments...), pgx.RowTo[bool]))
 		})
 	}
 	return db.withReserve(ctx, send, func() bool { return !commit.Adds() })

@@ -3,7 +3,9 @@ package postgres
 import (
 	"context"
 	"crypto/rand"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,8 +15,14 @@ import (
 
 const (
 	// announceGap coalesces signals, each of which takes a lock across the whole instance.
-	announceGap    = 5 * time.Millisecond
+	announceGap = 5 * time.Millisecond
+	// loneGap takes its place until a peer has been heard. One that is there all the same still gets signals.
+	loneGap        = 50 * time.Millisecond
 	reconnectPause = time.Second
+
+	notifyQuery = `SELECT pg_notify('pawl_store', $1)`
+	// greeting begins the signal of a process that has started to listen. Its peers answer with one of theirs.
+	greeting = "hello "
 )
 
 // peers tells other processes of our commits, and hears of theirs. All of it is
@@ -24,6 +32,7 @@ type peers struct {
 	// self marks our own signals.
 	self               string
 	committed, pending chan struct{}
+	heard              atomic.Bool
 
 	started sync.Once
 	running context.Context
@@ -39,8 +48,8 @@ func newPeers(pool *pgxpool.Pool) *peers {
 
 func (p *peers) start() {
 	p.started.Do(func() {
-		p.workers.Go(func() { p.repeat(announceGap, p.notify) })
-		p.workers.Go(func() { p.repeat(reconnectPause, p.listen) })
+		p.workers.Go(func() { p.repeat(p.notify) })
+		p.workers.Go(func() { p.repeat(p.listen) })
 	})
 }
 
@@ -49,11 +58,10 @@ func (p *peers) close() {
 	p.workers.Wait()
 }
 
-func (p *peers) repeat(pause time.Duration, task func()) {
+func (p *peers) repeat(task func() (pause time.Duration)) {
 	for {
-		task()
 		select {
-		case <-time.After(pause):
+		case <-time.After(task()):
 		case <-p.running.Done():
 			return
 		}
@@ -69,29 +77,45 @@ func raise(flag chan<- struct{}) {
 	}
 }
 
-func (p *peers) notify() {
+func (p *peers) notify() (pause time.Duration) {
 	select {
 	case <-p.pending:
 		ctx, cancel := context.WithTimeout(p.running, connectTimeout)
 		defer cancel()
-		_, _ = p.pool.Exec(ctx, `SELECT pg_notify('pawl_store', $1)`, p.self)
+		_, _ = p.pool.Exec(ctx, notifyQuery, p.self)
 	case <-p.running.Done():
 	}
+	if p.heard.Load() {
+		return announceGap
+	}
+	return loneGap
 }
 
-func (p *peers) listen() {
+func (p *peers) listen() (pause time.Duration) {
 	config := p.pool.Config().ConnConfig
-	config.OnNotification = func(_ *pgconn.PgConn, notification *pgconn.Notification) {
-		if notification.Payload != p.self {
-			raise(p.committed)
-		}
-	}
+	config.OnNotification = p.hear
 	conn, err := pgx.ConnectConfig(p.running, config)
 	if err != nil {
-		return
+		return reconnectPause
 	}
 	defer conn.Close(p.running)
-	for _, err = conn.Exec(p.running, `LISTEN pawl_store`); err == nil; {
+	if _, err = conn.Exec(p.running, `LISTEN pawl_store`); err == nil {
+		_, _ = conn.Exec(p.running, notifyQuery, pgx.QueryExecModeExec, greeting+p.self)
+	}
+	for err == nil {
 		err = conn.PgConn().WaitForNotification(p.running)
+	}
+	return reconnectPause
+}
+
+func (p *peers) hear(_ *pgconn.PgConn, notification *pgconn.Notification) {
+	sender, greets := strings.CutPrefix(notification.Payload, greeting)
+	if sender == p.self {
+		return
+	}
+	p.heard.Store(true)
+	raise(p.committed)
+	if greets {
+		p.announce()
 	}
 }

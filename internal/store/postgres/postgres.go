@@ -46,6 +46,8 @@ type DB struct {
 	control, bulk *pgxpool.Pool
 	peers         *peers
 	reserve       reserve
+	// namesLost is set once a connection that seemed direct has lost a named statement, or found another's.
+	namesLost atomic.Bool
 }
 
 var _ backend.Backend = (*DB)(nil)
@@ -60,11 +62,12 @@ func Open(ctx context.Context, config Config) (*DB, error) {
 	bulk.MaxConns = int32(max(MinConnections, cmp.Or(config.MaxConnections, DefaultMaxConnections)) - controlConnections - 1)
 	bulk.MaxConnLifetime = cmp.Or(config.MaxLifetime, 100*365*24*time.Hour)
 	bulk.MaxConnIdleTime = cmp.Or(config.MaxIdleTime, 2*time.Minute)
-	bulk.AfterConnect = detectDeadClient
+	bulk.AfterConnect = setUpConnection
 
 	control := bulk.Copy()
 	control.MaxConns = controlConnections
 	control.BeforeConnect = forbidCancelRequests
+	control.AfterConnect = setUpControlConnection
 
 	db := &DB{reserve: reserve{resizing: semaphore.NewWeighted(1)}}
 	ctx = context.WithoutCancel(ctx)
@@ -80,9 +83,9 @@ func Open(ctx context.Context, config Config) (*DB, error) {
 }
 
 func configureConnections(config *pgx.ConnConfig) {
-	// PgBouncer before 1.21 has no named statements.
+	// PgBouncer before 1.21 has no named statements, so only queryOften uses them.
 	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	config.StatementCacheCapacity = 0
+	config.StatementCacheCapacity = namedStatements
 	// A pooled server connection may still be listening for someone else.
 	config.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
@@ -96,6 +99,18 @@ func configureConnections(config *pgx.ConnConfig) {
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "pawl-store"
 	}
+}
+
+func setUpConnection(ctx context.Context, conn *pgx.Conn) error {
+	presizeArrays(conn.TypeMap())
+	return detectDeadClient(ctx, conn)
+}
+
+func setUpControlConnection(ctx context.Context, conn *pgx.Conn) error {
+	if err := setUpConnection(ctx, conn); err != nil {
+		return err
+	}
+	return detectPooler(ctx, conn)
 }
 
 // detectDeadClient makes the server drop the lock of a host that has vanished in the middle of a request.

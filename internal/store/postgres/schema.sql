@@ -32,6 +32,12 @@ CREATE TABLE pawl_changes (
     PRIMARY KEY (revision, ordinal)
 ) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05);
 
+-- Rows are found only by revision. By default, each ANALYZE would copy 30,000 of them and sort every column.
+ALTER TABLE pawl_changes
+    ALTER revision SET STATISTICS 10, ALTER ordinal SET STATISTICS 10, ALTER version SET STATISTICS 10,
+    ALTER prev_revision SET STATISTICS 10, ALTER prev_ordinal SET STATISTICS 10,
+    ALTER create_revision SET STATISTICS 0, ALTER lease SET STATISTICS 0, ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0;
+
 CREATE TABLE pawl_leases (
     id       bigint PRIMARY KEY,
     ttl      bigint NOT NULL,
