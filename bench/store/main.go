@@ -26,12 +26,14 @@ type bench struct {
 	mysql    *mysqlserver.Server
 	// databases selects those to measure.
 	databases *regexp.Regexp
-	dir       string
-	duration  time.Duration
-	rounds    int
-	maxKeys   int
-	profiles  string
-	results   []result
+	// writers selects the loads of writes.
+	writers  *regexp.Regexp
+	dir      string
+	duration time.Duration
+	rounds   int
+	maxKeys  int
+	profiles string
+	results  []result
 }
 
 // result is a row of the report.
@@ -48,6 +50,8 @@ func main() {
 	b.databases = regexp.MustCompile("")
 	flag.TextVar(b.databases, "databases", b.databases,
 		"a regular expression for the databases of writes and lists: PostgreSQL, MySQL, SQLite")
+	b.writers = regexp.MustCompile("")
+	flag.TextVar(b.writers, "writers", b.writers, "a regular expression for the numbers of writers: 64, 1")
 	flag.DurationVar(&b.duration, "duration", 5*time.Second, "how long one round of writes lasts")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure, of which the median is reported")
 	flag.IntVar(&b.maxKeys, "keys", 500_000, "keys in the largest store")
@@ -86,12 +90,14 @@ func (b *bench) run(ctx context.Context, only string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.postgres.Close()) }()
-	// MariaDB's own defaults have no binary log, and MySQL's have one.
-	if b.mysql, err = mysqlserver.Start(ctx, mysqlserver.Options{Durable: true}); err != nil {
-		return err
+	if b.databases.MatchString(string(onMySQL)) {
+		// MariaDB's own defaults have no binary log, and MySQL's have one.
+		if b.mysql, err = mysqlserver.Start(ctx, mysqlserver.Options{Durable: true}); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, b.mysql.Close()) }()
+		progress("MySQL is %s", b.mysql.Version())
 	}
-	defer func() { err = errors.Join(err, b.mysql.Close()) }()
-	progress("MySQL is %s", b.mysql.Version())
 	for _, measure := range []struct {
 		name string
 		take func(context.Context) error

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 )
 
@@ -20,6 +21,9 @@ const updatedKeys = 1024
 func (b *bench) writes(ctx context.Context) error {
 	databases := b.chosen(onPostgres, onMySQL, onSQLite)
 	for _, writers := range []int{manyWriters, 1} {
+		if !b.writers.MatchString(strconv.Itoa(writers)) {
+			continue
+		}
 		// Rounds alternate between contenders, so that a slow spell of the machine falls on all.
 		rates := map[contender][]float64{}
 		for range b.rounds {
@@ -40,11 +44,11 @@ func (b *bench) writes(ctx context.Context) error {
 			case writers == 1:
 				measure = fmt.Sprintf("Writes/s, one writer, %s", db)
 			case db == onPostgres:
-				factor = 3
+				factor = 6
 			case db == onMySQL:
 				factor = 4
 			default:
-				peer, theirs = etcd, etcds
+				peer, theirs, factor = etcd, etcds, 2
 			}
 			b.results = append(b.results, result{
 				measure: measure,
