@@ -41,6 +41,10 @@ func (c *Client) Apply(ctx context.Context, desired, live *manifest.Object, o Ap
 	if desired, err = AsMeant(desired, live); err != nil {
 		return nil, err
 	}
+	if o.Takeover != nil {
+		o.Takeover = new(*o.Takeover)
+		o.Takeover.installer = c.installer
+	}
 	if key.GroupKind() == manifest.Secret && live != nil {
 		applied, err = c.applySecret(ctx, desired, live, o)
 	} else if err = checkHeadless(desired, live, o); err == nil {
