@@ -8,8 +8,9 @@ import (
 )
 
 func TestAnotherChildReadsTheCRDsOfAnAlias(t *testing.T) {
+	const aliased = "{name: db, version: 1.0.0, alias: main}"
 	request := requestFor(files{
-		"Chart.yaml":             "{apiVersion: v2, name: top, version: 1.0.0, dependencies: [{name: db, version: 1.0.0, alias: main}]}",
+		"Chart.yaml":             "{apiVersion: v2, name: top, version: 1.0.0, dependencies: [" + aliased + "]}",
 		"crds/empty.yaml":        "",
 		"charts/db/Chart.yaml":   "{apiVersion: v2, name: db, version: 1.0.0}",
 		"charts/db/crds/db.yaml": "# db",
