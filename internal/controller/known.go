@@ -26,6 +26,8 @@ type known struct {
 	// latest is the declaration as the last pass left it, until the cache has caught up. ended is set if that pass found it gone.
 	latest client.Object
 	ended  bool
+	// outdated is set if the last write of status met a later declaration, which a stalled cache would go on hiding.
+	outdated bool
 }
 
 // newest returns the later of a cached declaration and the one that the last pass left.

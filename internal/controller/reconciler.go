@@ -114,8 +114,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if outcome, idle := r.engine.FromMirror(ctx, intent, state.memory); idle && r.isReported(object, outcome) {
 		r.notices.Saw(ctx, r.front, object, outcome) // The last process may have ended before a ledger was written.
 		return reconcile.Result{RequeueAfter: outcome.After}, nil
-	} else if idle && r.isReported(object, outcome.WithoutHealth()) { // Health comes from the watches in any case.
-		return r.publish(ctx, state, object, outcome)
+	} else if idle && !state.outdated && r.isReported(object, outcome.WithoutHealth()) {
+		return r.publish(ctx, state, object, outcome) // Health comes from the watches in any case.
 	}
 	if successor, ok := r.front.(kinds.Successor); ok {
 		waitingFor, err := successor.Clear(ctx, r.cache, r.live, object)
@@ -170,7 +170,7 @@ func (r *reconciler) publish(
 		return reconcile.Result{RequeueAfter: outcome.After}, nil
 	}
 	err := r.live.Status().Patch(ctx, reported, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{}))
-	if apierrors.IsConflict(err) {
+	if state.outdated = apierrors.IsConflict(err); state.outdated {
 		return reconcile.Result{RequeueAfter: conflictDelay}, nil
 	}
 	if err == nil {

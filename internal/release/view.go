@@ -40,6 +40,11 @@ func (v *View) ConfirmIntent(ctx context.Context) error {
 	if err := v.Confirm(ctx); err != nil {
 		return err
 	}
+	return v.ConfirmDeclaration(ctx)
+}
+
+// ConfirmDeclaration returns records.ErrStale if the declaration has changed or gone.
+func (v *View) ConfirmDeclaration(ctx context.Context) error {
 	live, err := v.Declaration.Identify(ctx)
 	if err == nil && (live.Owner != v.Intent.Owner || live.Generation != v.Intent.Generation) {
 		return records.ErrStale

@@ -171,7 +171,7 @@ func TestRequestsOfEachOperationOnFiveObjects(t *testing.T) {
 			fewest[operation] = made
 		}
 	}
-	want := map[string]int{"install": 17, "upgrade": 17, "uninstall": 16}
+	want := map[string]int{"install": 17, "upgrade": 17, "uninstall": 17}
 	isAbove := func(operation string) bool { return len(fewest[operation]) > want[operation] }
 	for round := 1; round == 1 || (round <= 10 && slices.ContainsFunc(slices.Collect(maps.Keys(want)), isAbove)); round++ {
 		web := e.Release("web")

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/internal/faultproxy"
@@ -70,6 +72,45 @@ func TestUpgradeRestoresAnObjectWhoseLossAStalledWatchDoesNotShow(t *testing.T) 
 	e.Kubectl("", "delete", "configmap/settings")
 	web.Edit("values: {unused: true}").AwaitRevision(2).AwaitReady()
 	h.Want(e, "value", e.Value("settings"), "none")
+}
+
+func TestStalledWatchOfDeclarationsHidesNeitherAFixNorAChangeOfHealth(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Publish("1.0.0", h.ConfigMap("settings"), h.Deployment("web"))
+	proxy, _ := startBehindProxy(e)
+	web := e.Declare("web", "").AwaitReady()
+	web.Edit("chart: {version: 9.9.9}").AwaitMessage("9.9.9")
+	defer proxy.HoldWatchesOf("releases")()
+	web.Edit("{chart: {version: 1.0.0}, values: {value: fixed}}").AwaitRevision(2).AwaitReady()
+	web.AwaitHealth(metav1.ConditionTrue)
+	web.Annotate("example.com/note", "unseen")
+	e.Crash("web")
+	web.AwaitHealth(metav1.ConditionFalse)
+}
+
+func TestDeclarationThatIsDeletedBehindAStalledWatchCreatesNoNamespace(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Publish("1.0.0", h.ConfigMap("settings"))
+	target := e.Namespace + "-target"
+	// The first dry run comes once the cache has shown the declaration.
+	var once sync.Once
+	noticed, deleted := make(chan struct{}), make(chan struct{})
+	proxy, _ := startUnderPolicy(e, func(request faultproxy.Request) faultproxy.Fault {
+		if !request.DryRun {
+			return nil
+		}
+		once.Do(func() { close(noticed) })
+		return faultproxy.Hold(deleted)
+	})
+	web := e.Declare("web", "{createNamespace: true, targetNamespace: "+target+"}")
+	<-noticed
+	defer proxy.HoldWatchesOf("releases")()
+	web.Delete().AwaitGone()
+	close(deleted)
+	e.Eventually("the controller to look for it", func() bool { return strings.Contains(sent(proxy, 0, "get"), "releases/web") })
+	h.Want(e, "the namespace", e.Get(client.ObjectKey{Name: target}, &corev1.Namespace{}), false)
 }
 
 func TestSlipThatIsPutRightBehindAStalledWatchIsNotDeployed(t *testing.T) {

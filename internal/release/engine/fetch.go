@@ -35,7 +35,10 @@ func (p *pass) fetch(ctx context.Context, chosen decide.Decision) (result releas
 	case decide.Observe:
 		return p.observeAfter(ctx, p.connect(ctx))
 	case decide.Confirm:
-		if err = p.Confirm(ctx); err == nil {
+		if err = p.Confirm(ctx); err == nil && !p.Intent.Deleting() { // A deleted declaration is never taken from the cache.
+			err = p.ConfirmDeclaration(ctx)
+		}
+		if err == nil {
 			p.observation.Freshness = decide.Live
 		} else {
 			p.observation.Freshness = decide.Unread

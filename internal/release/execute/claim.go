@@ -69,6 +69,9 @@ func (e *Executor) finishDryRun(ctx context.Context, next *prepare.Draft) releas
 // writeNamespace creates the one that the records need, unless missing is nil, and gives it the declared metadata.
 func (e *Executor) writeNamespace(ctx context.Context, missing *manifest.Object) error {
 	if missing != nil {
+		if err := e.ConfirmDeclaration(ctx); err != nil { // Nothing would remove it.
+			return err
+		}
 		if _, err := e.Client.Apply(ctx, missing, nil, cluster.ApplyOptions{}); err != nil && !cluster.IsRace(err) {
 			return err
 		}

@@ -59,22 +59,16 @@ func (e *Executor) Uninstall(ctx context.Context, why string, glance gate.Glance
 	record := *stored
 	record.Info.Status, record.Info.Deleted = records.Uninstalling, e.Now()
 	record.Info.Description = release.WordingOf(records.Uninstall).Underway
-	// The swap does not notice a later revision. One claimed after the history was read finds the deletion, and is
-	// withdrawn, provided that the deletion came first. The declaration's own offer shows that it did.
-	if head.Offer.By != e.Intent.Owner.UID {
-		err = e.Confirm(ctx)
-	}
-	if err == nil {
+	// The swap does not notice a later revision. One claimed after this look finds the deletion, and is withdrawn.
+	if err = e.Confirm(ctx); err == nil {
 		err = e.Records.Rewrite(ctx, head, &record)
 	}
 	if err != nil {
 		return release.ResultOf(err)
 	}
 	e.Log.Info("Began to uninstall", "revision", head.Revision)
-	if err = e.ConfirmWrite(ctx); err == nil {
-		e.judged = judged
-	}
-	return release.ResultOf(err)
+	e.judged = judged
+	return release.Done()
 }
 
 // judgeAhead lets the swap itself say that deleting has begun. It returns nil unless deleting is what comes next.
@@ -118,9 +112,9 @@ func (o *operation) deleteObjects(ctx context.Context, hold holding) release.Res
 	judged, isFirst := o.judged, true
 	confirm := func(ctx context.Context) error {
 		switch {
-		case judged != nil && isFirst: // The swap came after the gate's reads, and has been confirmed.
+		case judged != nil && isFirst: // The swap came after the gate's reads.
 			isFirst = false
-			return nil
+			return o.ConfirmWrite(ctx)
 		case o.History.HasBegunDeleting():
 			return o.Confirm(ctx)
 		}

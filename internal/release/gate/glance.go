@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
 	"pawl.dev/pawl/internal/kube/manifest"
 )
 
@@ -12,9 +14,9 @@ type Glance func(ctx context.Context, declared *manifest.Object) *manifest.Objec
 
 // JudgeAtAGlance is JudgeDue for a release that is being uninstalled, and spares the reads that a watch can answer. A
 // delete's precondition catches a stale answer, but only about its own object. So the watch is believed only where
-// no verdict rests on another: where nothing contains others, nothing is kept, and nothing lingers.
+// no object's fate or turn rests on another's: where none may bear on others, is kept, or lingers.
 func (g Gate) JudgeAtAGlance(ctx context.Context, candidates []*manifest.Object, glance Glance) (Verdict, error) {
-	if slices.ContainsFunc(candidates, func(object *manifest.Object) bool { return IsContainer(manifest.KindOf(object)) }) {
+	if slices.ContainsFunc(candidates, mayBearOnOthers) {
 		return g.JudgeDue(ctx, candidates)
 	}
 	var glanced, unseen []*manifest.Object
@@ -36,8 +38,14 @@ func (g Gate) JudgeAtAGlance(ctx context.Context, candidates []*manifest.Object,
 	return judged, err
 }
 
-// needsOnlyIdentity is false for the kinds whose content the gate looks at, and for what may be a successor's.
+// mayBearOnOthers is true for what contains other objects, and for the signs of an operator that puts finalizers on them.
+func mayBearOnOthers(object *manifest.Object) bool {
+	kind := manifest.KindOf(object)
+	return IsContainer(kind) || !manifest.IsBuiltIn(kind) || kind.Group == rbacv1.GroupName
+}
+
+// needsOnlyIdentity is false for a StatefulSet, whose policy for claims counts, and for what may be a successor's.
 func (g Gate) needsOnlyIdentity(live *manifest.Object) bool {
 	return IsRemovable(g.view, live) && live.GetCreationTimestamp().Time.Before(g.view.Intent.Deleted) &&
-		manifest.KindOf(live) != manifest.StatefulSet && !isClusterRole(live)
+		manifest.KindOf(live) != manifest.StatefulSet
 }

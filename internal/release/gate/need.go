@@ -20,10 +20,6 @@ func isRight(kind schema.GroupKind) bool {
 	return kind.Group == rbacv1.GroupName || kind == schema.GroupKind{Kind: rbacv1.ServiceAccountKind}
 }
 
-func isClusterRole(object *manifest.Object) bool {
-	return manifest.KindOf(object) == schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
-}
-
 // MayNeed reports whether objects that linger may need any of later in order to go: something that
 // they name, or that could be part of an operator. Nothing says for certain whose a finalizer is.
 func MayNeed(lingering, later []*manifest.Object) bool {

@@ -46,6 +46,9 @@ func (v Verdict) Turns() (admission []*manifest.Object, turns [][]*manifest.Obje
 // aggregatesFirst deletes an aggregated ClusterRole before its parts. Kubernetes
 // answers the loss of a part with an apply, which brings back a role that was deleted meanwhile.
 func aggregatesFirst(objects []*manifest.Object) [][]*manifest.Object {
+	isClusterRole := func(live *manifest.Object) bool {
+		return isRight(manifest.KindOf(live)) && live.GetKind() == "ClusterRole"
+	}
 	aggregates := func(live *manifest.Object) bool { return isClusterRole(live) && live.Object["aggregationRule"] != nil }
 	if !slices.ContainsFunc(objects, aggregates) {
 		return [][]*manifest.Object{objects}
