@@ -64,10 +64,12 @@ func (f *forwarder) add(namespace string) (address string, authority []byte) {
 	})
 	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			f.open.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			f.open.Add(-1)
+		default:
 		}
 	}
 	server.StartTLS()

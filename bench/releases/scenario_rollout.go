@@ -28,9 +28,13 @@ const setName = "rollout"
 // tinyChart leaves a step little to do but the set's own work.
 var tinyChart = fstest.MapFS{
 	"tiny/Chart.yaml": {Data: []byte("{apiVersion: v2, name: tiny, version: 1.0.0}")},
-	"tiny/templates/settings.yaml": {
-		Data: []byte("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\ndata:\n  setting: {{ .Values.setting }}\n"),
-	},
+	"tiny/templates/settings.yaml": {Data: []byte(`apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+data:
+  setting: {{ .Values.setting }}
+`)},
 }
 
 func (b *bench) chooseSetSizes(text string) error {

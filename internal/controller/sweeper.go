@@ -156,9 +156,10 @@ func (s *sweeper) search(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The API server's cache is recent enough, and spares its storage a scan of all pods.
+	held := metav1.ListOptions{LabelSelector: mark.HeldLabel, ResourceVersion: "0"}
 	for kind, resource := range heldKinds {
-		// The API server's cache is recent enough, and spares its storage a scan of all pods.
-		found, err := own.Metadata.Resource(resource).List(ctx, metav1.ListOptions{LabelSelector: mark.HeldLabel, ResourceVersion: "0"})
+		found, err := own.Metadata.Resource(resource).List(ctx, held)
 		if apierrors.IsForbidden(err) {
 			continue
 		} else if err != nil {

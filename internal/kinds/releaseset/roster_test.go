@@ -37,7 +37,8 @@ func TestARosterPlansAsIfItHadLookedAtEveryMember(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		policy, limit := drawPolicy(t), rapid.IntRange(1, 5).Draw(t, "most writes")
 		kinds := rapid.SampledFrom(slices.Concat(
-			rapid.SliceOfN(rapid.SampledFrom(common), 1, 6).Draw(t, "common"), rapid.SliceOfN(rapid.SampledFrom(rare), 0, 3).Draw(t, "rare")))
+			rapid.SliceOfN(rapid.SampledFrom(common), 1, 6).Draw(t, "common"),
+			rapid.SliceOfN(rapid.SampledFrom(rare), 0, 3).Draw(t, "rare")))
 		r, all := newRoster(), map[int]member{}
 		file := func(place int) {
 			m := kinds.Draw(t, "member")

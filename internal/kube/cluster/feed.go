@@ -27,6 +27,7 @@ const firstRelistPause, maxRelistPause, relistCalm = 800 * time.Millisecond, 30 
 type feed struct {
 	watcher *Watcher
 	streams []*stream
+	stop    context.CancelFunc
 }
 
 // arrival is an object that a feed has received, with the streams that it belongs in.
@@ -39,11 +40,11 @@ type arrival struct {
 // startFeed opens the watch of key for streams. The caller holds the mutex.
 func (w *Watcher) startFeed(key streamKey, streams ...*stream) {
 	ctx, stop := context.WithCancel(w.lifetime)
+	f := &feed{w, streams, stop}
 	for _, s := range streams {
-		s.stop, w.streams[s.key] = stop, s
+		s.feed, w.streams[s.key] = f, s
 	}
 	source, example := w.sourceOf(key)
-	f := &feed{w, streams}
 	options := cache.ReflectorOptions{Name: "Shared watch", TypeDescription: key.resource.String()}
 	go f.run(ctx, cache.NewReflectorWithOptions(source, example, f, options))
 }
@@ -76,18 +77,20 @@ func selecting[L runtime.Object](
 func (f *feed) run(ctx context.Context, reflector *cache.Reflector) {
 	pauses := wait.Backoff{Duration: firstRelistPause, Cap: maxRelistPause, Steps: math.MaxInt32, Factor: 2, Jitter: 1}
 	_ = pauses.DelayWithReset(clock.RealClock{}, relistCalm).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		err := reflector.ListAndWatchWithContext(ctx)
-		if err == nil || ctx.Err() != nil {
-			return false, nil
-		}
-		if !apierrors.IsNotFound(err) {
-			cache.DefaultWatchErrorHandler(ctx, reflector, err)
-		}
-		for _, s := range f.streams {
-			f.watcher.failed(s, err)
+		if err := reflector.ListAndWatchWithContext(ctx); err != nil && ctx.Err() == nil {
+			f.failed(ctx, reflector, err)
 		}
 		return false, nil
 	})
+}
+
+func (f *feed) failed(ctx context.Context, reflector *cache.Reflector, err error) {
+	if !apierrors.IsNotFound(err) {
+		cache.DefaultWatchErrorHandler(ctx, reflector, err)
+	}
+	for _, s := range f.streams {
+		f.watcher.failed(s, err)
+	}
 }
 
 func (f *feed) Add(object any) error    { return f.note(object, true) }

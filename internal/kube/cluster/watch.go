@@ -51,10 +51,10 @@ type streamKey struct {
 
 // stream holds the objects that a key selects, and who is interested in each. The watcher's mutex guards it.
 type stream struct {
-	key streamKey
+	key  streamKey
+	feed *feed
 	// filter is set if its feed brings more than the key selects.
 	filter labels.Selector
-	stop   context.CancelFunc
 	// objects are as they were at the resourceVersion reached, which is "" until they have been listed.
 	objects map[cache.ObjectName]*summary
 	reached string
@@ -259,7 +259,7 @@ func (s *stream) isUnused() bool {
 }
 
 func (w *Watcher) end(s *stream) {
-	s.stop()
+	s.feed.stop()
 	if s.ended = true; w.streams[s.key] == s {
 		delete(w.streams, s.key)
 	}
