@@ -93,7 +93,11 @@ func (b *bench) measure(ctx context.Context, p *plane, s subject, j job) (phase,
 		return phase{}, errors.Join(err, saveProfile())
 	}
 	result := phase{verb: j.verb, operations: len(j.releases)}
-	stopSampling, cpu, servers := meter.SamplePeak(s.pids), s.cpu(), p.cpuSince(serverCPU{})
+	period := meter.SamplePeriod
+	if len(j.releases) == 1 {
+		period = meter.ShortSamplePeriod
+	}
+	stopSampling, cpu, servers := meter.SamplePeak(period, s.pids), s.cpu(), p.cpuSince(serverCPU{})
 	result.took, err = run(ctx)
 	result.servers, result.cpu = p.cpuSince(servers), s.cpu()-cpu
 	var after meter.Requests

@@ -54,7 +54,7 @@ func (b *bench) measureRemotes(ctx context.Context, hub, far *plane) error {
 	}
 	// Render children come and go, and hold nothing for a cluster.
 	base := meter.Memory(s.controller.PID())
-	stopSampling := meter.SamplePeak(func() []int { return []int{s.controller.PID()} })
+	stopSampling := meter.SamplePeak(meter.SamplePeriod, func() []int { return []int{s.controller.PID()} })
 	saveProfile, err := b.profileController(ctx, s, j)
 	if err == nil {
 		_, err = do(ctx, s, j)

@@ -71,7 +71,7 @@ func (s *stage) restart(ctx context.Context, meanwhile func() error) (meter.Requ
 
 // observe returns the counts of requests once all is quiet after an action, and the controller's peak memory until then.
 func (s *stage) observe(ctx context.Context, action func() error) (meter.Requests, meter.MiB, error) {
-	stopSampling := meter.SamplePeak(s.pawl.pids)
+	stopSampling := meter.SamplePeak(meter.SamplePeriod, s.pawl.pids)
 	if err := action(); err != nil {
 		return meter.Requests{}, stopSampling(), err
 	}

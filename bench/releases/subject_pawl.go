@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,10 +32,7 @@ type pawl struct {
 func (b *bench) startPawl(ctx context.Context, p *plane, flags ...string) (*pawl, error) {
 	s := &pawl{plane: p, program: filepath.Join(p.dir, "pawl")}
 	// Any other process of the same file would take a share of its pages, and flatter the proportional memory.
-	program, err := os.ReadFile(b.program)
-	if err == nil {
-		err = os.WriteFile(s.program, program, 0o700)
-	}
+	err := unpack(b.program, s.program)
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +100,22 @@ func (s *pawl) cpu() time.Duration { return meter.CPU(s.pids()...) }
 func (s *pawl) pids() []int { return meter.Family(s.controller.PID()) }
 
 func (s *pawl) explain(err error) error { return withLog(err, "the controller", s.log.Name()) }
+
+// unpack copies a program in small writes, as an image's layer or the helm CLI's archive is unpacked.
+// After one large write, Linux may cache the file in huge pages, and then counts nearly all of it as resident.
+func unpack(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o700)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(struct{ io.Writer }{target}, struct{ io.Reader }{source}) // Two files would leave it to the kernel.
+	return errors.Join(err, target.Close())
+}
 
 // withLog adds the end of a program's log to an error, since the file goes with the plane.
 func withLog(err error, program, path string) error {

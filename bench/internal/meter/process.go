@@ -11,8 +11,10 @@ import (
 const (
 	// tick is the unit of CPU time in /proc on every architecture that Go supports.
 	tick = 10 * time.Millisecond
-	// samplePeriod keeps the sampler's own cost near one percent of a core.
-	samplePeriod = 200 * time.Millisecond
+	// SamplePeriod keeps the sampler's own cost near one percent of a core.
+	SamplePeriod = 200 * time.Millisecond
+	// ShortSamplePeriod catches a peak that comes only once, such as that of one render.
+	ShortSamplePeriod = 40 * time.Millisecond
 )
 
 // MiB is an amount of memory.
@@ -74,10 +76,10 @@ func living(pids []int) (processes []procfs.Proc) {
 }
 
 // SamplePeak samples the memory of a changing set of processes, until the returned function is called for the highest.
-func SamplePeak(pids func() []int) (stop func() MiB) {
+func SamplePeak(period time.Duration, pids func() []int) (stop func() MiB) {
 	stopped, result := make(chan struct{}), make(chan MiB)
 	go func() {
-		ticker := time.NewTicker(samplePeriod)
+		ticker := time.NewTicker(period)
 		defer ticker.Stop()
 		var peak MiB
 		for {
