@@ -134,7 +134,8 @@ func (r *rendering) sketch(ctx context.Context, install bool) *sketched {
 		}
 		if request.Repeatable, request.Revision = false, request.Revision+1; steady == sketch {
 			if names := r.differing(ctx, steady, request); len(names) > 0 {
-				doubts = append(doubts, "the parts of "+list(names)+" that are random, or follow the clock or the revision")
+				doubts = append(doubts, "the parts of "+release.Listed(names, ", ")+
+					" that are random, or follow the clock or the revision")
 			}
 		}
 		return doubts
@@ -179,14 +180,6 @@ func (r *rendering) lookup(_ context.Context, _, kind, namespace, name string) (
 	return map[string]any{}, nil
 }
 
-func list(names []string) string {
-	const most = 3
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
-
 // rendered returns nil if the release has not been rendered, or could not be.
 func (d *declared) rendered() *prepare.Sketch {
 	if d == nil || d.sketch == nil {
@@ -223,7 +216,8 @@ var lockedOut = []fault.Reason{
 func (d *declared) doubts() []string {
 	all := d.origin
 	if d.sketch != nil && len(d.sketch.lookups) > 0 {
-		all = all.with("what the chart's lookup finds of " + list(d.sketch.lookups) + "; it is rendered as if that were nothing")
+		all = all.with("what the chart's lookup finds of " + release.Listed(d.sketch.lookups, ", ") +
+			"; it is rendered as if that were nothing")
 	}
 	if sketch := d.rendered(); sketch != nil {
 		if ref, _ := d.inputs.Ref(); d.files == nil && ref.Floating() {
