@@ -3,6 +3,7 @@ package render
 import (
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"slices"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -23,7 +24,9 @@ func (p *Pool) ReadCRDs(ctx context.Context, chart Archive, files []CRDFile) ([]
 	if len(files) == 0 {
 		return nil, nil
 	}
-	done, err := p.run(ctx, "", task{job: job{CRDs: files}, archive: chart.withDigest()})
+	chart = chart.withDigest()
+	key := fmt.Sprintf("%s/crds/%x", chart.Digest, sha256.Sum256(fmt.Append(nil, files)))
+	done, err := p.run(ctx, key, task{job: job{CRDs: files}, archive: chart})
 	if err != nil {
 		return nil, err
 	}
