@@ -37,7 +37,7 @@ const (
 	grpcOverhead = 512 << 10
 	// flowWindow is fixed, which saves the pings by which gRPC would estimate it.
 	flowWindow     = 4 << 20
-	socketBuffer   = 256 << 10
+	writeBuffer    = 256 << 10
 	streamWorkers  = 128
 	healthInterval = 250 * time.Millisecond
 )
@@ -86,8 +86,7 @@ func NewServer(st *store.Store, options Options) *Server {
 		grpc.MaxSendMsgSize(math.MaxInt32),
 		grpc.StaticStreamWindowSize(flowWindow),
 		grpc.StaticConnWindowSize(flowWindow),
-		grpc.ReadBufferSize(socketBuffer),
-		grpc.WriteBufferSize(socketBuffer),
+		grpc.WriteBufferSize(writeBuffer),
 		grpc.NumStreamWorkers(streamWorkers),
 		// The API server pings more often than gRPC allows by default.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
