@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pawl.dev/pawl/api/v1alpha1"
+	"pawl.dev/pawl/internal/kinds/releaseset"
 	"pawl.dev/pawl/test/internal/harness"
 )
 
@@ -105,6 +106,22 @@ func TestClustersThatLeaveAreUninstalledInStagesAndKeepTheirClaims(t *testing.T)
 	s.relabel("b1", "prod")
 	web.release("b1").AwaitReady()
 	web.wantClaims(claims...)
+}
+
+func TestTheLastClusterToLeaveHoldsTheRestBackEvenBehindAStalledWatch(t *testing.T) {
+	s := newScene(t, "a1", "b1", "c1")
+	proxy, flag := s.Proxy()
+	web := s.withClaims("rollout: {maxUnavailable: 1}", flag)
+	web.release("a1").Annotate(v1alpha1.SuspendAnnotation, "true")
+	s.relabel("a1", "Prod")
+	web.await("Suspended a1=Suspended")
+	s.relabel("b1", "Prod")
+	web.await("Suspended a1=Suspended b1=WaitingForBudget")
+	defer proxy.HoldWatchesOf("clusters")()
+	s.relabel("c1", "Prod")
+	web.release("a1").Annotate(v1alpha1.SuspendAnnotation, "false").AwaitGone()
+	s.Eventually("a request for confirmation", func() bool { return releaseset.AwaitedRemoval(web.get()) != "" })
+	web.wantRunning("-@0 one@1 one@1")
 }
 
 func TestADeletedSetUninstallsInStages(t *testing.T) {

@@ -2,6 +2,7 @@ package releaseset
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -21,8 +22,7 @@ const maxCacheLag = 2 * time.Second
 type baseline struct {
 	versions versions
 	pins     []pin
-	// doomed holds the Releases that the live view has found waiting only for their turn to be deleted, each with its Cluster.
-	doomed map[types.UID]clusterVersion
+	doomed   doomed
 	// setVersion is the set's resourceVersion as this process left it, or "" after a write that failed.
 	setVersion string
 	// replacedVersion is the one that its last report replaced.
@@ -69,12 +69,13 @@ func (b *baseline) allows(ctx context.Context, live client.Client, s *snapshot) 
 			return false
 		}
 		clusters[found.cluster.Name] = versionOf(found.cluster)
+		maps.Copy(clusters, b.doomed.staying)
 	}
 	return b.isLive(ctx, live, s.view, clusters)
 }
 
 func (b *baseline) dooms(release *v1alpha1.Release, cluster *v1alpha1.Cluster) bool {
-	version, found := b.doomed[release.UID]
+	version, found := b.doomed.releases[release.UID]
 	return found && version.is(cluster)
 }
 
@@ -110,20 +111,30 @@ func (b *baseline) forgetEnded(fresh news) {
 	}
 }
 
-// doomed is for the baseline of a live view.
-func (s *snapshot) doomed() map[types.UID]clusterVersion {
-	doomed := map[types.UID]clusterVersion{}
+// doomed is what a live view has found waiting only for its turn to be deleted.
+type doomed struct {
+	// releases has the Cluster of each.
+	releases map[types.UID]clusterVersion
+	// staying has one Cluster that stays, if any does. Without it, the rest would need a person's confirmation.
+	staying map[string]clusterVersion
+}
+
+func (s *snapshot) doomed() doomed {
+	d := doomed{releases: map[types.UID]clusterVersion{}, staying: map[string]clusterVersion{}}
 	for _, t := range s.targets {
 		if t.replaced {
-			doomed[t.release.UID] = t.from
+			d.releases[t.release.UID] = t.from
+		}
+		if t.release != nil && len(d.staying) == 0 {
+			d.staying[t.cluster] = versionOf(t.clusterObject)
 		}
 	}
 	for _, found := range s.leftovers {
 		if found.disposal == uninstalled && found.hold == notHeld && found.cluster != nil {
-			doomed[found.release.UID] = versionOf(found.cluster)
+			d.releases[found.release.UID] = versionOf(found.cluster)
 		}
 	}
-	return doomed
+	return d
 }
 
 func (s *snapshot) pins() (pins []pin) {

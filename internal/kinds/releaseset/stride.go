@@ -123,8 +123,9 @@ func (m *memory) takeIn(ctx context.Context, fresh news) bool {
 	}
 	for cluster := range fresh.dependencies {
 		if place, found := m.stride.places[ReleaseName(s.set.Name, cluster)]; found {
-			if t := s.slots[place].target; t != nil && !t.updated {
-				m.reassess(ctx, place)
+			// That may change who is next, which a replica that lags would not see. Only a report warns it.
+			if t := s.slots[place].target; t != nil && !t.updated && m.reassess(ctx, place) {
+				return false
 			}
 		}
 	}
