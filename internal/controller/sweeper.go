@@ -46,6 +46,8 @@ type sweeper struct {
 	due    workqueue.TypedDelayingInterface[manifest.Key]
 	// held tells, with no request, whether an object of that kind may still be held.
 	held map[schema.GroupKind]existence
+	// searches is set if it cannot tell, and so finds again by itself what is still held.
+	searches bool
 	// claimOf tells from a watch which release the records behind a key may hold an unconfirmed claim on, or returns "".
 	claimOf func(manifest.Key) string
 }
@@ -105,6 +107,7 @@ func sweepLocal(ctx context.Context, in *engine.Engine) error {
 // sweepRemote sweeps another cluster, of whose records only the names are kept, until ctx ends.
 func sweepRemote(ctx context.Context, in *engine.Engine, remote *cluster.Remote) {
 	s := newSweeper(ctx, in, engine.SiteOf(remote))
+	s.searches = true
 	for kind := range heldKinds {
 		s.held[kind] = func(toolscache.ObjectName) bool { return true }
 	}
@@ -180,8 +183,9 @@ func (s *sweeper) run(ctx context.Context) {
 		}
 		again, err := s.sweep(ctx, key)
 		if err != nil && ctx.Err() == nil {
-			s.warn(key, err)
-			s.due.AddAfter(key, sweepDelay)
+			if s.warn(key, err); !s.searches || s.held[key.GroupKind()] == nil || !apierrors.IsForbidden(err) {
+				s.due.AddAfter(key, sweepDelay)
+			}
 		} else if again {
 			s.due.AddAfter(key, sweepAgain)
 		}

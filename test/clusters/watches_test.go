@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"pawl.dev/pawl/test/internal/clock"
 	"pawl.dev/pawl/test/internal/faultproxy"
 	h "pawl.dev/pawl/test/internal/harness"
 )
@@ -89,6 +91,29 @@ func TestAChartSeesACRDThatHasJustArrivedInItsCluster(t *testing.T) {
 	})
 	web.Edit("values: {value: three}").AwaitRevision(3)
 	h.Want(e, "the value", settingIn(e, edge), "three true")
+}
+
+func TestAKindThatHasGoneFromItsClusterIsNoLongerWatched(t *testing.T) {
+	e, _ := start(t)
+	edge := h.Remote(t, 0).Join(e, "edge")
+	proxy, group := behindProxy(e, edge, "edge"), e.Namespace+".example.com"
+	e.Publish("1.0.0", h.ConfigMap("settings"), h.Files{
+		"crds/widget.yaml": h.CRD(group, "v1"),
+		"widget.yaml":      "{{ if not .Values.done }}{apiVersion: " + group + "/v1, kind: Widget, metadata: {name: one}}{{ end }}",
+	})
+	web := declareIn(e, edge, "edge", "web", "wait: false").AwaitReady()
+	web.Edit("values: {done: true}").AwaitRevision(2).AwaitReady()
+	before := len(proxy.Requests())
+	tries := func() int {
+		isOther := func(request faultproxy.Request) bool { return request.Resource != "widgets" }
+		return len(slices.DeleteFunc(proxy.Requests()[before:], isOther))
+	}
+	edge.Run(e, edge.Tools.Kubectl, "delete", "crd", "widgets."+group)
+	e.Eventually("the watch to be tried again", func() bool { return tries() > 0 })
+	clock.Elapse(4 * time.Second) // The watch may pause once before it finds the kind gone.
+	if count := tries(); count > 20 {
+		t.Errorf("it was tried %d times", count)
+	}
 }
 
 func TestAJobThatNoOperationNeedsIsFreedInAnotherCluster(t *testing.T) {

@@ -84,28 +84,29 @@ func (c *catalog) doubt() { c.doubted.Store(time.Now().UnixNano()) }
 
 // latest returns a snapshot that shows each change of a CRD or APIService so far.
 func (c *catalog) latest(ctx context.Context) (*Snapshot, error) {
-	if c.unwatched {
-		c.dropIfOutdated(ctx)
+	if c.unwatched && c.mayBeOutdated(ctx) {
+		return c.current(ctx, 0)
 	}
 	return c.current(ctx, snapshotLifetime)
 }
 
-// dropIfOutdated stands in for two watches, with one request that has an empty answer unless the APIs have changed.
-func (c *catalog) dropIfOutdated(ctx context.Context) {
+// mayBeOutdated stands in for two watches, with one request that has an empty answer unless the APIs have changed.
+func (c *catalog) mayBeOutdated(ctx context.Context) bool {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	now := time.Now()
 	if c.snapshot == nil || (c.confirmed.UnixNano() > c.doubted.Load() && now.Sub(c.confirmed) < discoveryLag) {
-		return
+		return false
 	}
 	var status int
 	if c.snapshot.tag != "" {
 		c.client.RESTClient().Get().AbsPath("/apis").SetHeader("Accept", discovery.AcceptV2+","+discovery.AcceptV1).
 			SetHeader("If-None-Match", c.snapshot.tag).Do(ctx).StatusCode(&status)
 	}
-	if c.confirmed = now; status != http.StatusNotModified {
-		c.snapshot = nil
+	if status == http.StatusNotModified {
+		c.confirmed = now
 	}
+	return status != http.StatusNotModified
 }
 
 // tagReader puts the ETag of the list of API groups where a request's context says, since the discovery client drops it.

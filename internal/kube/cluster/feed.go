@@ -55,7 +55,11 @@ func (w *Watcher) sourceOf(key streamKey) (_ *cache.ListWatch, example runtime.O
 		return selecting(key.selector, whole.List, whole.Watch), &manifest.Object{}
 	}
 	partial := w.client.Resource(key.resource).Namespace(key.namespace)
-	return selecting(key.selector, partial.List, partial.Watch), &metav1.PartialObjectMetadata{}
+	list := partial.List
+	if key.selector == "" {
+		list = InPages(partial)
+	}
+	return selecting(key.selector, list, partial.Watch), &metav1.PartialObjectMetadata{}
 }
 
 func selecting[L runtime.Object](

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
 
 	"pawl.dev/pawl/internal/kube/manifest"
 )
@@ -35,6 +36,20 @@ func (c *Client) ListMetadata(ctx context.Context, kind GVK, namespace, selector
 		return nil, nil
 	}
 	return nil, fmt.Errorf("list each %s: %w", kind.Kind, err)
+}
+
+// InPages is a reflector's list of a kind that may have very many objects, for API servers that cannot stream one.
+func InPages(kind metadata.ResourceInterface) func(context.Context, metav1.ListOptions) (*metav1.PartialObjectMetadataList, error) {
+	return func(ctx context.Context, options metav1.ListOptions) (*metav1.PartialObjectMetadataList, error) {
+		// A list at a version ignores the limit.
+		options.ResourceVersion, options.ResourceVersionMatch, options.Limit = "", "", listPage
+		page, err := kind.List(ctx, options)
+		if apierrors.IsResourceExpired(err) {
+			// The pager would answer that with one request for everything, and take the next page for it.
+			return nil, errors.New("the list expired between two pages")
+		}
+		return page, err
+	}
 }
 
 // MetadataObject returns an object that has only its kind and metadata.

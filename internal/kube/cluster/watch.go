@@ -221,6 +221,7 @@ func (w *Watcher) failed(s *stream, err error) {
 	defer w.mutex.Unlock()
 	switch {
 	case apierrors.IsNotFound(err): // The CRD is gone. Whoever waits on it next starts a new watch.
+		w.catalog.invalidate() // In another cluster, nothing else would tell.
 		w.end(s)
 		for name := range s.waiters {
 			s.wake(name)

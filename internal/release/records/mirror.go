@@ -2,18 +2,17 @@ package records
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
+	"pawl.dev/pawl/internal/kube/cluster"
 	"pawl.dev/pawl/internal/kube/manifest"
 )
 
@@ -67,13 +66,8 @@ func (m *Mirror) Run(ctx context.Context) {
 
 // list serves API servers that cannot stream a list. It holds one page of other objects at a time.
 func (m *Mirror) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	const pageSize = 500
-	options.ResourceVersion, options.ResourceVersionMatch, options.Limit = "", "", pageSize // A list at a version ignores the limit.
-	page, err := m.client.List(ctx, options)
-	if apierrors.IsResourceExpired(err) {
-		// The pager would answer that with one request for everything, and take the next page for it.
-		return nil, errors.New("the list expired between two pages")
-	} else if err != nil {
+	page, err := cluster.InPages(m.client)(ctx, options)
+	if err != nil {
 		return nil, err
 	}
 	isNoRecord := func(object metav1.PartialObjectMetadata) bool { return ReleaseOf(&object) == "" }
