@@ -99,10 +99,10 @@ func TestAKindThatHasGoneFromItsClusterIsNoLongerWatched(t *testing.T) {
 	proxy, group := behindProxy(e, edge, "edge"), e.Namespace+".example.com"
 	e.Publish("1.0.0", h.ConfigMap("settings"), h.Files{
 		"crds/widget.yaml": h.CRD(group, "v1"),
-		"widget.yaml":      "{{ if not .Values.done }}{apiVersion: " + group + "/v1, kind: Widget, metadata: {name: one}}{{ end }}",
+		"widget.yaml":      "{apiVersion: " + group + "/v1, kind: Widget, metadata: {name: one}}",
 	})
-	web := declareIn(e, edge, "edge", "web", "wait: false").AwaitReady()
-	web.Edit("values: {done: true}").AwaitRevision(2).AwaitReady()
+	declareIn(e, edge, "edge", "web", "wait: false").AwaitReady().Delete().AwaitGone()
+	clock.Elapse(3 * time.Second) // By then its tombstone looks out for a late Widget.
 	before := len(proxy.Requests())
 	tries := func() int {
 		isOther := func(request faultproxy.Request) bool { return request.Resource != "widgets" }

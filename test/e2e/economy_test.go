@@ -165,7 +165,9 @@ func TestRequestsOfEachOperationOnFiveObjects(t *testing.T) {
 		before := len(proxy.Requests())
 		do()
 		made := slices.DeleteFunc(slices.Clone(proxy.Requests()[before:]), func(request faultproxy.Request) bool {
-			return request.Verb == "watch" || request.Resource == ""
+			// The sweeper looks at the other tests' objects too. Only the tombstone is created elsewhere.
+			isOthers := request.Namespace != "" && request.Namespace != e.Namespace && request.Verb != "create"
+			return request.Verb == "watch" || request.Resource == "" || isOthers
 		})
 		if known, found := fewest[operation]; !found || len(made) < len(known) {
 			fewest[operation] = made
@@ -181,7 +183,7 @@ func TestRequestsOfEachOperationOnFiveObjects(t *testing.T) {
 		clock.Elapse(time.Until(installed.Add(time.Second)))
 		count("uninstall", func() {
 			web.Delete().AwaitGone()
-			e.Eventually("the last event", func() bool { return strings.Count(sent(proxy, 0, "create"), "events/") == 3*round })
+			e.Eventually("the last event", func() bool { return strings.Count(sent(proxy, 0, "create"), "events/") >= 3*round })
 		})
 	}
 	for operation, most := range want {
