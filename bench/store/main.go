@@ -73,6 +73,9 @@ func (b *bench) run(ctx context.Context, only string) (err error) {
 	if err != nil {
 		return err
 	}
+	if len(b.chosen(onPostgres, onMySQL, onSQLite)) == 0 {
+		return fmt.Errorf("-databases %q matches none; give a regular expression, such as 'PostgreSQL|SQLite'", b.databases)
+	}
 	for peer, name := range map[product]gotool.Name{kine: gotool.Kine, etcd: gotool.Etcd} {
 		if b.programs[peer], err = gotool.Path(ctx, name, os.Stderr); err != nil {
 			return err
