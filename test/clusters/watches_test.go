@@ -78,10 +78,14 @@ func TestAChartSeesACRDThatHasJustArrivedInItsCluster(t *testing.T) {
 		isOther := func(request faultproxy.Request) bool { return request.Name != "/api" }
 		return len(slices.DeleteFunc(proxy.Requests(), isOther))
 	}
-	before := discoveries()
-	web.Edit("values: {value: two}").AwaitRevision(2)
-	h.Want(e, "the value", settingIn(e, edge), "two false")
-	h.Want(e, "the discoveries of unchanged APIs", discoveries()-before, 0)
+	revision := int32(1)
+	e.Eventually("an upgrade with no discovery", func() bool { // Another test's CRD may come or go meanwhile.
+		before := discoveries()
+		revision++
+		web.Edit(fmt.Sprintf("values: {value: v%d}", revision)).AwaitRevision(revision).AwaitReady()
+		return discoveries() == before
+	})
+	h.Want(e, "the value", settingIn(e, edge), fmt.Sprintf("v%d false", revision))
 
 	path := filepath.Join(t.TempDir(), "crd.yaml")
 	e.Must(os.WriteFile(path, []byte(h.CRD(group, "v1")), 0o600))
@@ -89,8 +93,8 @@ func TestAChartSeesACRDThatHasJustArrivedInItsCluster(t *testing.T) {
 	e.Eventually("the kind to be served", func() bool {
 		return strings.Contains(edge.Run(e, edge.Tools.Kubectl, "api-versions"), group)
 	})
-	web.Edit("values: {value: three}").AwaitRevision(3)
-	h.Want(e, "the value", settingIn(e, edge), "three true")
+	web.Edit("values: {value: last}").AwaitRevision(revision + 1).AwaitReady()
+	h.Want(e, "the value", settingIn(e, edge), "last true")
 }
 
 func TestAKindThatHasGoneFromItsClusterIsNoLongerWatched(t *testing.T) {
